@@ -1,0 +1,64 @@
+# make             build/vfl, and the GPU module beside it when nvcc is found
+# make test        every test (tests/run.sh)
+# make lint        formatting and static checks
+# make NVCC=       build without CUDA
+# make BUILD=build-asan SANITIZE=address,undefined
+
+BUILD    ?= build
+CFLAGS   ?= -O2 -g
+NVCC     ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
+SANITIZE ?=
+WERROR   ?=
+
+PACKAGES := gmp libsodium libcjson openblas lapacke zlib libcrypto ompi-c
+WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
+            -Wmissing-prototypes -Wformat=2 -Wundef -Wvla $(WERROR)
+INCLUDES := -I. -D_GNU_SOURCE $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
+RUNTIME  := -fopenmp -pthread $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
+COMPILE   = $(CC) -std=c11 -fPIC -fvisibility=hidden $(INCLUDES) $(WARNINGS) $(RUNTIME) $(CPPFLAGS) $(CFLAGS)
+LIBS     := -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lcsv -ldl -lm
+LINK      = $(CC) $(RUNTIME) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+objects   = $(patsubst %,$(BUILD)/obj/%.o,$(1))
+CORE     := $(BUILD)/libcore.a
+FL       := $(BUILD)/libfl.a
+UNITS    := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
+SUPPORT  := $(BUILD)/libsupport.a
+
+.PHONY: all gpu test-programs test lint clean
+.SECONDARY:
+all: $(BUILD)/vfl gpu
+
+$(BUILD)/vfl: $(call objects,fl/main.c $(wildcard fl/*/*.c core/*/*.c))
+	@echo "LINK $@"
+	@$(LINK)
+
+$(CORE): $(call objects,$(wildcard core/*/*.c))
+$(FL): $(call objects,$(wildcard fl/*/*.c))
+$(SUPPORT): $(call objects,$(wildcard tests/support/*.c))
+$(BUILD)/%.a:
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(BUILD)/obj/%.c.o: %.c
+	@mkdir -p $(@D)
+	@echo "CC   $<"
+	@$(COMPILE) -MMD -MP -c -o $@ $<
+
+$(BUILD)/tests/test_%: $(BUILD)/obj/tests/unit/test_%.c.o $(SUPPORT) $(FL) $(CORE)
+	@mkdir -p $(@D)
+	@$(LINK) $(shell pkg-config --libs check)
+
+test-programs: all $(UNITS)
+
+test: test-programs
+	BUILD=$(BUILD) tests/run.sh
+
+lint:
+	INCLUDES='$(INCLUDES)' .ci/lint
+
+clean:
+	rm -rf $(BUILD)
+
+include gpu/module.mk $(wildcard tests/*/*.mk)
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

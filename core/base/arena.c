@@ -1,0 +1,57 @@
+#include "core/base/arena.h"
+
+#include <sodium.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+struct vfl_arena_block {
+    struct vfl_arena_block *next;
+    size_t bytes;
+    max_align_t data[];
+};
+
+void *vfl_arena_alloc(vfl_arena *arena, size_t count, size_t size)
+{
+    struct vfl_arena_block *block = NULL;
+
+    if (size == 0 || count <= (PTRDIFF_MAX - sizeof *block) / size)
+        block = calloc(1, sizeof *block + count * size);
+    if (block == NULL) {
+        arena->failed = true;
+        return NULL;
+    }
+    block->next = arena->blocks;
+    block->bytes = count * size;
+    arena->blocks = block;
+    return block->data;
+}
+
+char *vfl_arena_printf(vfl_arena *arena, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    const size_t bytes = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    va_end(arguments);
+
+    char *text = VFL_NEW(arena, char, bytes);
+    if (text != NULL) {
+        va_start(arguments, format);
+        vsnprintf(text, bytes, format, arguments);
+        va_end(arguments);
+    }
+    return text;
+}
+
+void vfl_arena_free(vfl_arena *arena)
+{
+    while (arena->blocks != NULL) {
+        struct vfl_arena_block *block = arena->blocks;
+        arena->blocks = block->next;
+        sodium_memzero(block->data, block->bytes);
+        free(block);
+    }
+    arena->failed = false;
+}

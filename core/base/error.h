@@ -1,0 +1,37 @@
+/* Statuses and messages. A function that can fail returns a status and explains it in a vfl_error.
+ * A message names the file, line, key or party at fault, and never holds a secret. */
+#ifndef VFL_BASE_ERROR_H
+#define VFL_BASE_ERROR_H
+
+#define VFL_MUST_USE __attribute__((warn_unused_result))
+#define VFL_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+
+typedef enum {
+    VFL_OK = 0,
+    VFL_EINPUT,   /* a bad job or bad data: exit status 2 */
+    VFL_EPROTO,   /* a peer sent something wrong, or nothing */
+    VFL_ENOMEM,   /* host memory */
+    VFL_EIO,      /* an output could not be written */
+    VFL_EDEVICE,  /* no GPU, a CUDA error, or device memory */
+    VFL_ENUMERIC, /* arithmetic that cannot go on */
+} vfl_status;
+
+typedef struct {
+    char message[1024];
+} vfl_error;
+
+VFL_PRINTF(2, 3) void vfl_explain(vfl_error *err, const char *format, ...);
+
+/* Set the message and give the status. A macro, so that static analysis sees the value. */
+#define vfl_fail(err, status, ...) (vfl_explain(err, __VA_ARGS__), (status))
+#define vfl_no_memory(err) vfl_fail(err, VFL_ENOMEM, "out of memory")
+
+/* Return at once if the call fails. For functions that hold nothing of their own to free. */
+#define VFL_TRY(call)                                                                              \
+    do {                                                                                           \
+        const vfl_status vfl_tried = (call);                                                       \
+        if (vfl_tried != VFL_OK)                                                                   \
+            return vfl_tried;                                                                      \
+    } while (0)
+
+#endif

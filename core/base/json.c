@@ -1,0 +1,111 @@
+#include "core/base/json.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int compare_keys(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static vfl_status check_keys(const cJSON *object, const char *name, vfl_error *err)
+{
+    const char **keys = calloc((size_t)cJSON_GetArraySize(object) + 1, sizeof *keys);
+    size_t count = 0;
+    vfl_status status = VFL_OK;
+
+    if (keys == NULL)
+        return vfl_no_memory(err);
+    for (const cJSON *child = object->child; child != NULL; child = child->next)
+        keys[count++] = child->string;
+    qsort(keys, count, sizeof *keys, compare_keys);
+    for (size_t i = 1; i < count && status == VFL_OK; i++)
+        if (strcmp(keys[i - 1], keys[i]) == 0)
+            status = vfl_fail(err, VFL_EINPUT, "%s: the key \"%s\" appears twice", name, keys[i]);
+    free(keys);
+    return status;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): cJSON limits the depth to 1000 */
+static vfl_status check(const cJSON *item, const char *name, vfl_error *err)
+{
+    if (cJSON_IsNumber(item) && !isfinite(item->valuedouble))
+        return vfl_fail(err, VFL_EINPUT, "%s: the number in \"%s\" is too large", name,
+                        item->string != NULL ? item->string : "a list");
+    if (cJSON_IsObject(item))
+        VFL_TRY(check_keys(item, name, err));
+    for (const cJSON *child = item->child; child != NULL; child = child->next)
+        VFL_TRY(check(child, name, err));
+    return VFL_OK;
+}
+
+vfl_status vfl_json_parse(cJSON **out, const char *text, size_t length, const char *name,
+                          vfl_error *err)
+{
+    const char *end = text;
+
+    *out = NULL;
+    if (strlen(text) != length)
+        return vfl_fail(err, VFL_EINPUT, "%s is not UTF-8 text: save it as UTF-8", name);
+    cJSON *json = cJSON_ParseWithOpts(text, &end, true);
+    if (json == NULL) {
+        size_t line = 1;
+        for (const char *at = text; at < end; at++)
+            line += *at == '\n';
+        return vfl_fail(err, VFL_EINPUT, "%s, line %zu: not valid JSON", name, line);
+    }
+    const vfl_status status = check(json, name, err);
+    if (status == VFL_OK)
+        *out = json;
+    else
+        cJSON_Delete(json);
+    return status;
+}
+
+vfl_status vfl_json_read(cJSON **out, const char *path, size_t limit, vfl_error *err)
+{
+    FILE *file = fopen(path, "rb");
+    char *text = malloc(limit + 1); /* only the pages that are read into take memory */
+    vfl_status status = VFL_OK;
+
+    *out = NULL;
+    const size_t length = file != NULL && text != NULL ? fread(text, 1, limit + 1, file) : 0;
+    if (text == NULL) {
+        status = vfl_no_memory(err);
+    } else if (file == NULL || ferror(file)) {
+        status = vfl_fail(err, VFL_EINPUT, "cannot read %s: %s", path, strerror(errno));
+    } else if (length > limit) {
+        status = vfl_fail(err, VFL_EINPUT, "%s is over the limit of %zu bytes", path, limit);
+    } else {
+        text[length] = '\0';
+        status = vfl_json_parse(out, text, length, path, err);
+    }
+    free(text);
+    if (file != NULL)
+        fclose(file);
+    return status;
+}
+
+cJSON *vfl_json_number(double value)
+{
+    char text[32];
+
+    if (!isfinite(value))
+        return cJSON_CreateNull();
+    snprintf(text, sizeof text, "%.15g", value);
+    if (strtod(text, NULL) != value)
+        snprintf(text, sizeof text, "%.17g", value);
+    return cJSON_CreateRaw(text);
+}
+
+cJSON *vfl_json_put(bool *ok, cJSON *parent, const char *key, cJSON *item)
+{
+    if (key != NULL ? cJSON_AddItemToObject(parent, key, item) : cJSON_AddItemToArray(parent, item))
+        return item;
+    cJSON_Delete(item);
+    *ok = false;
+    return NULL;
+}

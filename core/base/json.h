@@ -1,0 +1,25 @@
+/* What cJSON leaves to its caller: strict reading, and doubles that survive a round trip. */
+#ifndef VFL_BASE_JSON_H
+#define VFL_BASE_JSON_H
+
+#include "core/base/error.h"
+
+#include <cjson/cJSON.h>
+#include <stdbool.h>
+
+/* Parse `length` bytes, followed by a NUL. Repeated keys, trailing text and numbers too large for a
+ * double are VFL_EINPUT, and the message starts with `name`. The caller deletes *out. */
+VFL_MUST_USE vfl_status vfl_json_parse(cJSON **out, const char *text, size_t length,
+                                       const char *name, vfl_error *err);
+
+/* The same for a file of at most `limit` bytes. */
+VFL_MUST_USE vfl_status vfl_json_read(cJSON **out, const char *path, size_t limit, vfl_error *err);
+
+/* A number that prints exactly, or null if it is not finite. NULL when memory runs out. */
+cJSON *vfl_json_number(double value);
+
+/* Put `item` in an object under `key`, or at the end of an array when `key` is NULL, and give it
+ * back. If either is NULL or memory runs out, delete the item, clear *ok and give NULL. */
+cJSON *vfl_json_put(bool *ok, cJSON *parent, const char *key, cJSON *item);
+
+#endif

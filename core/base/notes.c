@@ -1,0 +1,46 @@
+#include "core/base/notes.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+VFL_PRINTF(3, 0)
+static void add(vfl_notes *notes, bool warning, const char *format, va_list arguments)
+{
+    char text[2048];
+
+    vsnprintf(text, sizeof text, format, arguments);
+    if (notes->speaker != NULL)
+        fprintf(stderr, "%s: %s%s\n", notes->speaker, warning ? "warning: " : "", text);
+
+    vfl_note_entry *entry = VFL_NEW(&notes->arena, vfl_note_entry, 1);
+    const char *copy = vfl_arena_printf(&notes->arena, "%s", text);
+    if (entry == NULL || copy == NULL)
+        return;
+    *entry = (vfl_note_entry){.warning = warning, .text = copy};
+    *(notes->last != NULL ? &notes->last->next : &notes->first) = entry;
+    notes->last = entry;
+}
+
+void vfl_note(vfl_notes *notes, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    add(notes, false, format, arguments);
+    va_end(arguments);
+}
+
+void vfl_warn(vfl_notes *notes, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    add(notes, true, format, arguments);
+    va_end(arguments);
+}
+
+void vfl_notes_free(vfl_notes *notes)
+{
+    vfl_arena_free(&notes->arena);
+    notes->first = notes->last = NULL;
+}

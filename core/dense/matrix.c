@@ -1,0 +1,63 @@
+#include "core/dense/matrix.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void quantise(double *values, size_t count)
+{
+    const double scale = (double)(1 << VFL_FEATURE_BITS);
+
+#pragma omp parallel for if (count > 100000)
+    for (size_t i = 0; i < count; i++)
+        values[i] = rint(values[i] * scale) / scale;
+}
+
+void vfl_matrix_quantise(vfl_matrix *x)
+{
+    quantise(x->dense, x->rows * x->dense_columns);
+    if (x->sparse_columns > 0) {
+        quantise(x->value, x->start[x->sparse_columns]);
+        quantise(x->centre, x->sparse_columns);
+    }
+}
+
+size_t vfl_matrix_seek(const vfl_matrix *x, size_t sparse_column, size_t row)
+{
+    size_t low = x->start[sparse_column];
+    size_t high = x->start[sparse_column + 1];
+
+    while (low < high) {
+        const size_t middle = low + (high - low) / 2;
+        if (x->row[middle] < row)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+void vfl_matrix_expand(const vfl_matrix *x, double *out, size_t first, size_t count)
+{
+    for (size_t j = 0; j < x->dense_columns; j++)
+        memcpy(out + j * count, x->dense + j * x->rows + first, count * sizeof *out);
+    for (size_t k = 0; k < x->sparse_columns; k++) {
+        double *column = out + (x->dense_columns + k) * count;
+        const size_t end = vfl_matrix_seek(x, k, first + count);
+
+        for (size_t i = 0; i < count; i++)
+            column[i] = -x->centre[k];
+        for (size_t at = vfl_matrix_seek(x, k, first); at < end; at++)
+            column[x->row[at] - first] += x->value[at];
+    }
+}
+
+void vfl_matrix_free(vfl_matrix *x)
+{
+    free(x->dense);
+    free(x->start);
+    free(x->row);
+    free(x->value);
+    free(x->centre);
+    *x = (vfl_matrix){0};
+}

@@ -1,0 +1,40 @@
+/* A party's design matrix, in host memory: dense columns first, then sparse ones.
+ * A sparse column's entry is its stored value (0 where none is stored) minus its centre, so that
+ * centring never fills it in. Rows number under 2^32. */
+#ifndef VFL_DENSE_MATRIX_H
+#define VFL_DENSE_MATRIX_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Features are quantised to this many fractional bits. With 16, ill-conditioned fits end 3% off. */
+#define VFL_FEATURE_BITS 24
+
+/* Every array comes from malloc, and belongs to the matrix. */
+typedef struct {
+    size_t rows, dense_columns, sparse_columns;
+    double *dense;  /* column-major: entry (i, j) is dense[j * rows + i] */
+    size_t *start;  /* sparse column k stores [start[k], start[k + 1]); NULL if there is none */
+    uint32_t *row;  /* increasing within a column */
+    double *value;  /* beside `row` */
+    double *centre; /* one for each sparse column */
+} vfl_matrix;
+
+static inline size_t vfl_matrix_columns(const vfl_matrix *x)
+{
+    return x->dense_columns + x->sparse_columns;
+}
+
+/* Round every stored value and centre to a multiple of 2^-VFL_FEATURE_BITS. */
+void vfl_matrix_quantise(vfl_matrix *x);
+
+/* Where a sparse column stores its first entry at or after `row`. */
+size_t vfl_matrix_seek(const vfl_matrix *x, size_t sparse_column, size_t row);
+
+/* Write rows [first, first + count) with every column filled in: out[j * count + i]. */
+void vfl_matrix_expand(const vfl_matrix *x, double *out, size_t first, size_t count);
+
+/* Free the arrays and leave an empty matrix. */
+void vfl_matrix_free(vfl_matrix *x);
+
+#endif

@@ -1,0 +1,59 @@
+/* From a table's columns to standardised features: one-hot categories, filled-in missing cells,
+ * winsorising and scaling. An encoder is learnt from the training rows, saved in the model, and
+ * applied in the same way to any later rows, matching columns by name. */
+#ifndef VFL_ENCODE_ENCODER_H
+#define VFL_ENCODE_ENCODER_H
+
+#include "core/dense/matrix.h"
+#include "core/device/device.h"
+#include "core/table/table.h"
+
+#include <cjson/cJSON.h>
+
+typedef enum {
+    VFL_MISSING_MEAN, /* the column's mean, or a level of its own */
+    VFL_MISSING_REFUSE,
+    VFL_MISSING_LOW_RANK,
+} vfl_missing_rule;
+
+typedef struct {
+    vfl_missing_rule missing;
+    size_t imputation_rank; /* 0 leaves it to the encoder */
+    size_t min_level_rows;  /* rarer levels are pooled; 0 pools none */
+    double winsorise;       /* the fraction clipped at each end; 0 clips none */
+} vfl_encoder_options;
+
+/* The matrix holds (raw - mean) / scale, where scale is the population standard deviation. */
+typedef struct {
+    const char *name; /* "column", or "column=level" */
+    double mean, scale;
+} vfl_feature;
+
+typedef struct vfl_encoder vfl_encoder;
+
+VFL_MUST_USE vfl_status vfl_encoder_fit(vfl_encoder **out, const vfl_table *table, vfl_rows rows,
+                                        const vfl_encoder_options *options,
+                                        const vfl_device *device, vfl_notes *notes, vfl_error *err);
+void vfl_encoder_free(vfl_encoder *encoder); /* accepts NULL */
+
+/* The features, in the order of the matrix's columns. There may be none. */
+size_t vfl_encoder_features(const vfl_encoder *encoder, const vfl_feature **features);
+
+/* Columns dropped as constant. They are reported with a coefficient of 0. */
+vfl_names vfl_encoder_constants(const vfl_encoder *encoder);
+
+/* Read a later file (validation or prediction), taking each column as it was taken in training. */
+VFL_MUST_USE vfl_status vfl_encoder_read_table(const vfl_encoder *encoder, vfl_table **out,
+                                               const char *path, const vfl_table_options *options,
+                                               vfl_notes *notes, vfl_error *err);
+
+/* Encode rows. With `intercept`, column 0 is all ones and the features follow it. */
+VFL_MUST_USE vfl_status vfl_encoder_apply(const vfl_encoder *encoder, vfl_matrix *out,
+                                          const vfl_table *table, vfl_rows rows, bool intercept,
+                                          vfl_notes *notes, vfl_error *err);
+
+/* The model file's "preprocessing". Saving gives NULL when memory runs out. */
+cJSON *vfl_encoder_to_json(const vfl_encoder *encoder);
+VFL_MUST_USE vfl_status vfl_encoder_from_json(vfl_encoder **out, const cJSON *json, vfl_error *err);
+
+#endif

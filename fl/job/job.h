@@ -1,0 +1,86 @@
+/* A job file, validated and with its defaults filled in. docs/job-file.md describes each key. */
+#ifndef VFL_JOB_JOB_H
+#define VFL_JOB_JOB_H
+
+#include "core/encode/encoder.h"
+#include "core/model/family.h"
+#include "core/solver/minibatch.h"
+
+/* Parties are numbered so: the arbiter, the guest, then the hosts in the job's order. */
+enum {
+    VFL_ARBITER = 0,
+    VFL_GUEST = 1,
+    VFL_FIRST_HOST = 2,
+};
+
+/* Paths are ready to open. A party's copy of the job may leave out the other parties' paths, so
+ * whoever opens one checks that it is not NULL, with vfl_job_need_data. */
+typedef struct {
+    const char *name; /* "arbiter", "guest", or the host's: safe as a folder name */
+    const char *data, *validation;
+    vfl_table_options table;
+    vfl_encoder_options encoding;
+    const char *event;        /* guest */
+    bool allow_small_batches; /* guest */
+    bool allow_scoring;       /* host; true for the others */
+    const char *identity;     /* the party's pinned public key, or NULL */
+    const char *identity_file;
+} vfl_job_party;
+
+typedef struct {
+    size_t count;
+    double *items;
+} vfl_numbers;
+
+typedef enum {
+    VFL_SOLVER_LBFGS,
+    VFL_SOLVER_DIRECT, /* gaussian, by the normal equations */
+    VFL_SOLVER_MINIBATCH,
+} vfl_solver_kind;
+
+typedef struct {
+    vfl_arena arena; /* owns everything below */
+    size_t party_count;
+    vfl_job_party *parties;
+    struct {
+        vfl_family_kind family;
+        double l2, l1;
+        bool taylor;   /* "sigmoid": "taylor" */
+        bool balanced; /* "class_weight": "balanced" */
+        bool standard_errors;
+    } model;
+    struct {
+        vfl_solver_kind solver;
+        vfl_minibatch_rule rule; /* of VFL_SOLVER_MINIBATCH */
+        const char *solver_name;
+        size_t max_passes, batch_size;
+        double max_score, learning_rate;
+        size_t seed;            /* public: deals the rows into batches, folds and the holdout */
+        const char *warm_start; /* an earlier run's output folder, or NULL */
+    } train;
+    struct {
+        double fraction;    /* held out; 0 for none */
+        size_t folds;       /* 0 for no cross-validation */
+        vfl_numbers l2, l1; /* the penalties to try; an empty list means the model's own */
+    } validation;
+    unsigned key_bits;
+    bool same_order; /* "align": "same_order" */
+    vfl_device_kind device;
+    size_t shards;  /* ranks in each party */
+    double timeout; /* seconds of silence after which a peer counts as frozen */
+    bool audit;
+    const char *output;
+    bool resume; /* --resume */
+    /* "key=value", in a fixed order, for every setting on which the parties must agree. */
+    vfl_names agreed;
+} vfl_job;
+
+/* Read the job that a command's arguments name: JOB.json [--set KEY=VALUE]... [--resume].
+ * `arguments` holds those alone. A bad job is VFL_EINPUT, and names the key. */
+VFL_MUST_USE vfl_status vfl_job_from_arguments(vfl_job **out, vfl_names arguments, vfl_error *err);
+void vfl_job_free(vfl_job *job); /* accepts NULL */
+
+/* VFL_EINPUT, naming the key, if this copy of the job gives no data file for the party. */
+VFL_MUST_USE vfl_status vfl_job_need_data(const vfl_job *job, size_t party, vfl_error *err);
+
+#endif

@@ -1,0 +1,72 @@
+#include "core/paillier/key.h"
+#include "fl/cli/commands.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#pragma weak vfl_command_train
+#pragma weak vfl_command_predict
+#pragma weak vfl_command_fit
+#pragma weak vfl_command_check
+#pragma weak vfl_command_bench
+#pragma weak vfl_command_identity
+#pragma weak vfl_crypto_start
+
+static const struct {
+    const char *name, *usage, *purpose;
+    int (*run)(vfl_names arguments);
+} commands[] = {
+    {"train", "JOB.json [--set KEY=VALUE]... [--resume]", "fit the model under encryption",
+     vfl_command_train},
+    {"predict", "JOB.json [--set KEY=VALUE]...", "score the job's files with its saved models",
+     vfl_command_predict},
+    {"check", "JOB.json [--set KEY=VALUE]... [--party NAME]", "show how the data files are read",
+     vfl_command_check},
+    {"fit", "JOB.json [--set KEY=VALUE]...", "fit in plaintext, holding all the files",
+     vfl_command_fit},
+    {"bench", "[--device NAME] [--key-bits BITS] [--json FILE]", "time every back end present",
+     vfl_command_bench},
+    {"identity", "FILE", "make a party's long-term key, or show its public half",
+     vfl_command_identity},
+};
+
+static void help(FILE *stream)
+{
+    fputs("vfl: vertical federated regression on Paillier-encrypted gradients\n\n", stream);
+    for (size_t i = 0; i < VFL_COUNT(commands); i++)
+        fprintf(stream, "  vfl %s %s\n      %s\n", commands[i].name, commands[i].usage,
+                commands[i].purpose);
+    fputs("  vfl --help | --version\n\n"
+          "--set overrides a job key, as in --set model.l2=0.1 --set hosts.0.data=partner.csv\n"
+          "Under mpirun, rank 0 is the arbiter, rank 1 the guest, and the hosts follow.\n"
+          "Exit status: 0 done, 2 bad job or data, 1 any other failure.\n",
+          stream);
+}
+
+int main(int argc, char **argv)
+{
+    vfl_error err;
+
+    for (int i = 1; i < argc; i++) {
+        if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0) {
+            help(stdout);
+            return 0;
+        }
+        if (strcmp(argv[i], "--version") == 0) {
+            puts("vfl " VFL_VERSION);
+            return 0;
+        }
+    }
+    if (argc < 2) {
+        help(stderr);
+        return 2;
+    }
+    const vfl_status status = vfl_crypto_start ? vfl_crypto_start(&err) : VFL_OK;
+    if (status != VFL_OK)
+        return vfl_exit_status(status, "vfl", &err);
+    for (size_t i = 0; i < VFL_COUNT(commands); i++)
+        if (strcmp(argv[1], commands[i].name) == 0)
+            return commands[i].run((vfl_names){(size_t)argc - 2, (const char **)argv + 2});
+    fprintf(stderr, "vfl: error: unknown command \"%s\"; see vfl --help\n", argv[1]);
+    return 2;
+}

@@ -1,0 +1,51 @@
+/* Sealed channels between the ranks of a job. This folder alone knows of MPI.
+ *
+ * A peer is a party's number (job.h), which reaches that party's rank with the same shard as ours,
+ * or a vfl_net_sibling. Messages between two ranks arrive in order. Each has a kind, a short name
+ * such as "masked-scores", and holds `count` items of `size` bytes; the receiver states what it
+ * expects, and anything else is VFL_EPROTO. One thread calls these functions. Waiting sleeps. */
+#ifndef VFL_NET_NET_H
+#define VFL_NET_NET_H
+
+#include "fl/job/job.h"
+
+typedef struct vfl_net vfl_net;
+
+/* What a rank does between joining the job and leaving it. */
+typedef vfl_status (*vfl_rank_main)(const vfl_job *job, vfl_net *net, vfl_notes *notes,
+                                    vfl_error *err);
+
+/* Run a command as one rank of a job: read the job from `arguments`, open the channels, compare the
+ * parties' settings and `command`, call `rank_main`, and leave once everything sent has arrived.
+ * A failure at any rank is printed once and ends every rank, with exit status 2 for VFL_EINPUT and
+ * 1 otherwise. Outside mpirun it launches the job's ranks on this machine instead.
+ * Gives the exit status. */
+int vfl_net_run(const char *command, vfl_names arguments, vfl_rank_main rank_main);
+
+size_t vfl_net_party(const vfl_net *net);
+size_t vfl_net_shard(const vfl_net *net);
+
+/* The peer that is another shard of our own party. */
+size_t vfl_net_sibling(const vfl_net *net, size_t shard);
+
+/* This rank's number among those on its machine. */
+unsigned vfl_net_local_rank(const vfl_net *net);
+
+/* Returns once `items` may be reused; the message, of any size, leaves in the background. It waits
+ * for the peer only when VFL_NET_WINDOW messages to it are not yet received. */
+#define VFL_NET_WINDOW 8
+VFL_MUST_USE vfl_status vfl_net_send(vfl_net *net, size_t peer, const char *kind, const void *items,
+                                     size_t count, size_t size, vfl_error *err);
+
+VFL_MUST_USE vfl_status vfl_net_receive(vfl_net *net, size_t peer, const char *kind, void *items,
+                                        size_t count, size_t size, vfl_error *err);
+
+/* Wait for the peer's next message, and give its count without taking it. More than `limit` items
+ * is VFL_EPROTO. */
+VFL_MUST_USE vfl_status vfl_net_peek(vfl_net *net, size_t peer, const char *kind, size_t *count,
+                                     size_t limit, size_t size, vfl_error *err);
+
+/* Bytes that this rank has sent, frames included. */
+uint64_t vfl_net_bytes_sent(const vfl_net *net);
+
+#endif

@@ -1,0 +1,44 @@
+"""Running the built program on jobs in a temporary folder. Only the standard library is used."""
+
+import json
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / os.environ.get("BUILD", "build")
+VFL = BUILD / "vfl"
+DATASETS = ROOT / "datasets"
+MPIRUN = "mpirun --allow-run-as-root --oversubscribe --bind-to none".split()
+MPIRUN += "--mca pml ob1 --mca btl self,vader".split()
+
+
+class JobTest(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+        self.out = self.folder / "out"
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return str(path)
+
+    def write_job(self, job, name="job.json"):
+        return self.write(name, json.dumps({"output": str(self.out), **job}))
+
+    def vfl(self, *arguments, ranks=0, status=0):
+        """Run vfl, under mpirun if `ranks` is given, and check its exit status."""
+        launcher = [*MPIRUN, "-np", str(ranks)] if ranks else []
+        command = [*launcher, str(VFL), *map(str, arguments)]
+        done = subprocess.run(
+            command, cwd=self.folder, capture_output=True, text=True, errors="replace", timeout=600
+        )
+        self.assertEqual(done.returncode, status, done.stderr)
+        return done
+
+    def read(self, party, name):
+        return json.loads((self.out / party / name).read_text())
