@@ -1,0 +1,50 @@
+#include "core/cipher/back_ends.h"
+
+#include "core/paillier/number.h"
+
+const vfl_cipher_ops *const *vfl_cipher_back_ends(const vfl_device *device)
+{
+    static const vfl_cipher_ops *const reference[] = {&vfl_cipher_reference, NULL};
+    static const vfl_cipher_ops *const cpu[] = {&vfl_cipher_reference, NULL};
+
+    if (device->kind == VFL_DEVICE_REFERENCE)
+        return reference;
+    return vfl_device_table(device, "vfl_gpu_ciphers", cpu);
+}
+
+vfl_status vfl_cipher_open(vfl_cipher **out, const vfl_device *device, const vfl_public_key *key,
+                           const vfl_private_key *secret, size_t encryptions, vfl_error *err)
+{
+    *out = NULL;
+    for (const vfl_cipher_ops *const *ops = vfl_cipher_back_ends(device); *ops != NULL; ops++)
+        if ((*ops)->supports(key))
+            return (*ops)->open(out, key, secret, encryptions, err);
+    return vfl_fail(err, VFL_EDEVICE, "no %s back end supports a key of %u bits",
+                    vfl_device_name(device), key->bits);
+}
+
+vfl_status vfl_wire_check(const vfl_public_key *key, const uint64_t *wire, size_t count,
+                          vfl_error *err)
+{
+    const size_t words = 2 * key->words;
+    uint64_t limit[2 * VFL_MAX_KEY_WORDS];
+
+    vfl_number_write(limit, words, key->n_squared);
+    for (size_t i = 0; i < count; i++, wire += words)
+        if (mpn_zero_p(wire, (mp_size_t)words) || mpn_cmp(wire, limit, (mp_size_t)words) >= 0)
+            return vfl_fail(err, VFL_EPROTO, "ciphertext %zu is 0 or not under n^2", i);
+    return VFL_OK;
+}
+
+bool vfl_supports_any_key(const vfl_public_key *key)
+{
+    (void)key;
+    return true;
+}
+
+vfl_status vfl_wait_for_nothing(vfl_cipher *cipher, vfl_error *err)
+{
+    (void)cipher;
+    (void)err;
+    return VFL_OK;
+}
