@@ -1,5 +1,5 @@
 /* Tall-skinny plaintext algebra on a design matrix: cuBLAS on a GPU, BLAS on the CPU.
- * Vectors and results are in host memory. */
+ * Sparse columns are always the CPU's work. Vectors and results are in host memory. */
 #ifndef VFL_DENSE_DENSE_H
 #define VFL_DENSE_DENSE_H
 
@@ -11,6 +11,10 @@ typedef struct vfl_dense vfl_dense;
 /* Put x on the device, or arrange to stream it if it does not fit. x must outlive the result. */
 VFL_MUST_USE vfl_status vfl_dense_open(vfl_dense **out, const vfl_device *device,
                                        const vfl_matrix *x, vfl_error *err);
+
+/* The same, keeping at most `memory` bytes of x on a GPU. */
+VFL_MUST_USE vfl_status vfl_dense_open_within(vfl_dense **out, const vfl_device *device,
+                                              const vfl_matrix *x, size_t memory, vfl_error *err);
 void vfl_dense_close(vfl_dense *dense); /* accepts NULL */
 
 /* z = X w on rows [first, first + count), for several w at once.

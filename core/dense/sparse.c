@@ -1,0 +1,134 @@
+#include "core/dense/sparse.h"
+
+#include <string.h>
+
+/* With fewer rows than this, threads cost more than they save. */
+enum {
+    THREAD_ROWS = 20000
+};
+
+vfl_status vfl_sparse_index(vfl_sparse *out, vfl_arena *arena, const vfl_matrix *x, vfl_error *err)
+{
+    const size_t entries = x->start[x->sparse_columns];
+
+    *out = (vfl_sparse){
+        .x = x,
+        .start = VFL_NEW(arena, size_t, x->rows + 2),
+        .column = VFL_NEW(arena, uint32_t, entries),
+        .value = VFL_NEW(arena, double, entries),
+        .sums = VFL_NEW(arena, double, vfl_matrix_columns(x)),
+    };
+    VFL_TRY(vfl_arena_check(arena, err));
+    /* A counting sort. start[i + 1] is row i's cursor, and ends at the start of row i + 1. */
+    for (size_t at = 0; at < entries; at++)
+        out->start[(size_t)x->row[at] + 2]++;
+    for (size_t i = 0; i < x->rows; i++)
+        out->start[i + 2] += out->start[i + 1];
+    for (size_t k = 0; k < x->sparse_columns; k++) {
+        for (size_t at = x->start[k]; at < x->start[k + 1]; at++) {
+            const size_t to = out->start[(size_t)x->row[at] + 1]++;
+            out->column[to] = (uint32_t)k;
+            out->value[to] = x->value[at];
+        }
+    }
+    return VFL_OK;
+}
+
+void vfl_sparse_add_scores(const vfl_sparse *sparse, double *z, const double *w, size_t first,
+                           size_t count)
+{
+    const vfl_matrix *x = sparse->x;
+    double shift = 0;
+
+    w += x->dense_columns;
+    for (size_t k = 0; k < x->sparse_columns; k++)
+        shift += x->centre[k] * w[k];
+#pragma omp parallel for if (count > THREAD_ROWS)
+    for (size_t i = 0; i < count; i++) {
+        double sum = -shift;
+        for (size_t at = sparse->start[first + i]; at < sparse->start[first + i + 1]; at++)
+            sum += sparse->value[at] * w[sparse->column[at]];
+        z[i] += sum;
+    }
+}
+
+static double weight_of(const double *weights, size_t row)
+{
+    return weights != NULL ? weights[row] : 1;
+}
+
+static double total_weight(const double *weights, size_t rows)
+{
+    double total = 0;
+
+#pragma omp simd reduction(+ : total)
+    for (size_t i = 0; i < rows; i++)
+        total += weight_of(weights, i);
+    return total;
+}
+
+/* The weighted sum of what a column stores, without its centre. */
+static double stored_sum(const vfl_matrix *x, size_t column, const double *weights)
+{
+    double sum = 0;
+
+    if (column < x->dense_columns) {
+        for (size_t i = 0; i < x->rows; i++)
+            sum += x->dense[column * x->rows + i] * weight_of(weights, i);
+        return sum;
+    }
+    const size_t k = column - x->dense_columns;
+    for (size_t at = x->start[k]; at < x->start[k + 1]; at++)
+        sum += x->value[at] * weight_of(weights, x->row[at]);
+    return sum;
+}
+
+void vfl_sparse_correlate(const vfl_matrix *x, double *out, const double *r)
+{
+    const double total = total_weight(r, x->rows);
+
+#pragma omp parallel for schedule(dynamic, 8) if (x->rows > THREAD_ROWS)
+    for (size_t j = x->dense_columns; j < vfl_matrix_columns(x); j++)
+        out[j] = stored_sum(x, j, r) - x->centre[j - x->dense_columns] * total;
+}
+
+/* Sparse column k's products with the columns up to it, as they are stored. */
+static void stored_products(const vfl_sparse *sparse, double *out, size_t k, const double *weights)
+{
+    const vfl_matrix *x = sparse->x;
+
+    memset(out, 0, (x->dense_columns + k + 1) * sizeof *out);
+    for (size_t at = x->start[k]; at < x->start[k + 1]; at++) {
+        const size_t i = x->row[at];
+        const double scaled = x->value[at] * weight_of(weights, i);
+
+        for (size_t j = 0; j < x->dense_columns; j++)
+            out[j] += scaled * x->dense[j * x->rows + i];
+        for (size_t e = sparse->start[i]; e < sparse->start[i + 1] && sparse->column[e] <= k; e++)
+            out[x->dense_columns + sparse->column[e]] += scaled * sparse->value[e];
+    }
+}
+
+void vfl_sparse_gram(const vfl_sparse *sparse, double *gram, const double *weights)
+{
+    const vfl_matrix *x = sparse->x;
+    const size_t dense = x->dense_columns;
+    const size_t columns = vfl_matrix_columns(x);
+    const double total = total_weight(weights, x->rows);
+    double *sums = sparse->sums;
+
+#pragma omp parallel for schedule(dynamic) if (x->rows > THREAD_ROWS)
+    for (size_t j = 0; j < columns; j++)
+        sums[j] = stored_sum(x, j, weights);
+#pragma omp parallel for schedule(dynamic) if (x->rows > THREAD_ROWS)
+    for (size_t k = 0; k < x->sparse_columns; k++) {
+        double *out = gram + (dense + k) * columns;
+        const double centred_sum = sums[dense + k] - x->centre[k] * total;
+
+        stored_products(sparse, out, k, weights);
+        for (size_t j = 0; j <= dense + k; j++)
+            out[j] -= x->centre[k] * sums[j];
+        for (size_t l = 0; l <= k; l++)
+            out[dense + l] -= x->centre[l] * centred_sum;
+    }
+}

@@ -1,0 +1,32 @@
+/* Products with a matrix's sparse columns, centres included, on the CPU's threads.
+ * Coefficients and results are indexed by the whole matrix's columns, dense ones first. */
+#ifndef VFL_DENSE_SPARSE_H
+#define VFL_DENSE_SPARSE_H
+
+#include "core/base/arena.h"
+#include "core/dense/matrix.h"
+
+/* The sparse columns again, by row. */
+typedef struct {
+    const vfl_matrix *x;
+    size_t *start;    /* row i stores [start[i], start[i + 1]) */
+    uint32_t *column; /* among the sparse ones, increasing within a row */
+    double *value;
+    double *sums; /* scratch, one for each column */
+} vfl_sparse;
+
+/* x must have sparse columns, and outlive the result, which lives in `arena`. */
+VFL_MUST_USE vfl_status vfl_sparse_index(vfl_sparse *out, vfl_arena *arena, const vfl_matrix *x,
+                                         vfl_error *err);
+
+/* Add the sparse columns' part of X w, on rows [first, first + count), to z[0...count). */
+void vfl_sparse_add_scores(const vfl_sparse *sparse, double *z, const double *w, size_t first,
+                           size_t count);
+
+/* Write the sparse columns' entries of X' r. */
+void vfl_sparse_correlate(const vfl_matrix *x, double *out, const double *r);
+
+/* Write the sparse columns' rows of X' diag(weights) X, as far as the diagonal. */
+void vfl_sparse_gram(const vfl_sparse *sparse, double *gram, const double *weights);
+
+#endif
