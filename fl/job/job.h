@@ -13,6 +13,9 @@ enum {
     VFL_FIRST_HOST = 2,
 };
 
+#define VFL_MAX_NAME 64       /* bytes in a party's name */
+#define VFL_IDENTITY_BYTES 32 /* in a public identity, which a job gives in hexadecimal */
+
 /* Paths are ready to open. A party's copy of the job may leave out the other parties' paths, so
  * whoever opens one checks that it is not NULL, with vfl_job_need_data. */
 typedef struct {

@@ -1,0 +1,355 @@
+/* Reading a job: the defaults, then the file, then each --set, all through the table of keys. */
+#include "fl/job/job.h"
+
+#include "core/base/json.h"
+#include "core/link/link.h"
+#include "fl/job/keys.h"
+#include "fl/job/rules.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define JOB_FILE_LIMIT (16U << 20)
+
+/* Where values come from. */
+typedef struct {
+    vfl_job *job;
+    const char *name;   /* the job file, or "--set" */
+    const char *folder; /* of relative input paths: empty, or ending in a slash */
+} source;
+
+/* One object of the job. */
+typedef struct {
+    unsigned in;
+    void *object;
+    char prefix[32]; /* for messages: "", "model." or "hosts.0." */
+} place;
+
+static vfl_status set_defaults(vfl_job *job, unsigned in, void *object, vfl_error *err)
+{
+    for (const vfl_key *key = vfl_keys; key < vfl_keys + vfl_key_count; key++)
+        if ((key->in & in) != 0 && key->type != VFL_KEY_SECTION)
+            VFL_TRY(vfl_key_store(key, object, &job->arena, NULL, "", err));
+    return VFL_OK;
+}
+
+static vfl_status add_party(vfl_job *job, unsigned in, const char *name, vfl_error *err)
+{
+    vfl_job_party *party = &job->parties[job->party_count++];
+
+    *party = (vfl_job_party){.name = name, .allow_scoring = true};
+    return set_defaults(job, in, party, err);
+}
+
+static place section_place(vfl_job *job, const vfl_key *section)
+{
+    place at = {section->opens, job, ""};
+
+    if (at.in == VFL_IN_ARBITER || at.in == VFL_IN_GUEST)
+        at.object = &job->parties[at.in == VFL_IN_GUEST ? VFL_GUEST : VFL_ARBITER];
+    snprintf(at.prefix, sizeof at.prefix, "%s.", section->name);
+    return at;
+}
+
+/* Host number `index`, which is added if it is the next one. */
+static vfl_status host_place(const source *from, place *out, size_t index, vfl_error *err)
+{
+    vfl_job *job = from->job;
+
+    if (index >= VFL_MAX_HOSTS)
+        return vfl_fail(err, VFL_EINPUT, "%s: hosts must list at most %d hosts", from->name,
+                        VFL_MAX_HOSTS);
+    if (VFL_FIRST_HOST + index == job->party_count)
+        VFL_TRY(add_party(job, VFL_IN_HOST, NULL, err));
+    *out = (place){VFL_IN_HOST, &job->parties[VFL_FIRST_HOST + index], ""};
+    snprintf(out->prefix, sizeof out->prefix, "hosts.%zu.", index);
+    return VFL_OK;
+}
+
+static vfl_status find_key(const source *from, const vfl_key **out, const place *at,
+                           const char *name, vfl_error *err)
+{
+    *out = vfl_key_find(at->in, name);
+    if (*out != NULL)
+        return VFL_OK;
+    const char *nearest = vfl_key_nearest(&from->job->arena, at->in, name);
+    return vfl_fail(err, VFL_EINPUT, "%s: unknown key \"%s%s\"; did you mean \"%s\"%s?", from->name,
+                    at->prefix, name, nearest,
+                    strchr(name, '.') != NULL ? ", written as nested objects" : "");
+}
+
+static vfl_status read_value(const source *from, const place *at, const vfl_key *key,
+                             const cJSON *value, vfl_error *err)
+{
+    const vfl_status status =
+        vfl_key_store(key, at->object, &from->job->arena, value, from->folder, err);
+
+    if (status != VFL_EINPUT)
+        return status;
+    char *given = cJSON_PrintUnformatted(value);
+    vfl_explain(err, "%s: %s%s %s, but it is %.80s", from->name, at->prefix, key->name,
+                err->message, given != NULL ? given : "something else");
+    cJSON_free(given);
+    return status;
+}
+
+/* An object below the top. Keys that it leaves out keep their values; null resets them all. */
+static vfl_status read_object(const source *from, const place *at, const cJSON *object,
+                              vfl_error *err)
+{
+    const vfl_key *key = NULL;
+
+    if (cJSON_IsNull(object))
+        return set_defaults(from->job, at->in, at->object, err);
+    if (!cJSON_IsObject(object))
+        return vfl_fail(err, VFL_EINPUT, "%s: %.*s must be an object, in { }", from->name,
+                        (int)strlen(at->prefix) - 1, at->prefix);
+    for (const cJSON *item = object->child; item != NULL; item = item->next) {
+        VFL_TRY(find_key(from, &key, at, item->string, err));
+        VFL_TRY(read_value(from, at, key, item, err));
+    }
+    return VFL_OK;
+}
+
+static vfl_status read_hosts(const source *from, const cJSON *list, vfl_error *err)
+{
+    place at;
+
+    if (!cJSON_IsArray(list) && !cJSON_IsNull(list))
+        return vfl_fail(err, VFL_EINPUT, "%s: hosts must be a list of objects, in [ ]", from->name);
+    from->job->party_count = VFL_FIRST_HOST;
+    for (const cJSON *host = list->child; host != NULL; host = host->next) {
+        VFL_TRY(host_place(from, &at, from->job->party_count - VFL_FIRST_HOST, err));
+        VFL_TRY(read_object(from, &at, host, err));
+    }
+    return VFL_OK;
+}
+
+static vfl_status read_key(const source *from, const place *at, const vfl_key *key,
+                           const cJSON *value, vfl_error *err)
+{
+    if (key->type != VFL_KEY_SECTION)
+        return read_value(from, at, key, value, err);
+    if (key->opens == VFL_IN_HOST)
+        return read_hosts(from, value, err);
+    const place inner = section_place(from->job, key);
+    return read_object(from, &inner, value, err);
+}
+
+static vfl_status read_top(const source *from, const cJSON *json, vfl_error *err)
+{
+    const place top = {VFL_IN_TOP, from->job, ""};
+    const vfl_key *key = NULL;
+
+    if (!cJSON_IsObject(json))
+        return vfl_fail(err, VFL_EINPUT, "%s: a job must be an object, in { }", from->name);
+    for (const cJSON *item = json->child; item != NULL; item = item->next) {
+        VFL_TRY(find_key(from, &key, &top, item->string, err));
+        VFL_TRY(read_key(from, &top, key, item, err));
+    }
+    return VFL_OK;
+}
+
+static vfl_status read_file(vfl_job *job, const char *path, vfl_error *err)
+{
+    const char *slash = strrchr(path, '/');
+    const int folder_length = slash != NULL ? (int)(slash + 1 - path) : 0;
+    const source from = {job, path, vfl_arena_printf(&job->arena, "%.*s", folder_length, path)};
+    cJSON *json = NULL;
+
+    VFL_TRY(vfl_arena_check(&job->arena, err));
+    VFL_TRY(vfl_json_read(&json, path, JOB_FILE_LIMIT, err));
+    const vfl_status status = read_top(&from, json, err);
+    cJSON_Delete(json);
+    return status;
+}
+
+/* Hosts without a name are "host", "host2", "host3" and so on, by position. */
+static vfl_status name_hosts(vfl_job *job, vfl_error *err)
+{
+    for (size_t i = VFL_FIRST_HOST; i < job->party_count; i++)
+        if (job->parties[i].name == NULL)
+            job->parties[i].name = i == VFL_FIRST_HOST ? "host"
+                                                       : vfl_arena_printf(&job->arena, "host%zu",
+                                                                          i - VFL_FIRST_HOST + 1);
+    return vfl_arena_check(&job->arena, err);
+}
+
+/* The host that --set means by `which`: a position from 0, or a name. */
+static vfl_status find_host(const source *from, place *out, const char *which, vfl_error *err)
+{
+    const size_t hosts = from->job->party_count - VFL_FIRST_HOST;
+    char *end = NULL;
+    const size_t index = strtoul(which, &end, 10);
+
+    if (end != which && *end == '\0' && index <= hosts)
+        return host_place(from, out, index, err);
+    for (size_t i = 0; i < hosts; i++)
+        if (strcmp(from->job->parties[VFL_FIRST_HOST + i].name, which) == 0)
+            return host_place(from, out, i, err);
+    return vfl_fail(err, VFL_EINPUT,
+                    "--set: the job has no host \"%s\"; give a host's name or its position from 0, "
+                    "as in hosts.0.data",
+                    which);
+}
+
+/* The object that the part of a --set's key before its last dot names. */
+static vfl_status find_place(const source *from, place *out, char *path, vfl_error *err)
+{
+    const vfl_key *section = NULL;
+    const char *first = strsep(&path, ".");
+
+    VFL_TRY(find_key(from, &section, out, first, err));
+    if (section->opens == VFL_IN_HOST)
+        return find_host(from, out, path != NULL ? path : "", err);
+    if (section->type != VFL_KEY_SECTION || path != NULL)
+        return vfl_fail(err, VFL_EINPUT, "--set: %s%s%s has no keys inside it", first,
+                        path != NULL ? "." : "", path != NULL ? path : "");
+    *out = section_place(from->job, section);
+    return VFL_OK;
+}
+
+static vfl_status apply_setting(vfl_job *job, const char *setting, vfl_error *err)
+{
+    const source from = {job, "--set", ""};
+    place at = {VFL_IN_TOP, job, ""};
+    const vfl_key *key = NULL;
+    char *text = vfl_arena_printf(&job->arena, "%s", setting);
+
+    VFL_TRY(vfl_arena_check(&job->arena, err));
+    char *name = strsep(&text, "=");
+    if (text == NULL)
+        return vfl_fail(err, VFL_EINPUT, "--set needs KEY=VALUE, but was given \"%s\"", setting);
+    char *last_dot = strrchr(name, '.');
+    if (last_dot != NULL) {
+        *last_dot = '\0';
+        VFL_TRY(find_place(&from, &at, name, err));
+        name = last_dot + 1;
+    }
+    VFL_TRY(find_key(&from, &key, &at, name, err));
+
+    cJSON *value = vfl_key_parse(key, text);
+    if (value == NULL)
+        return vfl_no_memory(err);
+    const vfl_status status = read_key(&from, &at, key, value, err);
+    cJSON_Delete(value);
+    return status;
+}
+
+static vfl_status split_arguments(vfl_job *job, const char **path, vfl_names *settings,
+                                  vfl_names arguments, vfl_error *err)
+{
+    for (size_t i = 0; i < arguments.count; i++) {
+        const char *argument = arguments.items[i];
+        if (strcmp(argument, "--resume") == 0)
+            job->resume = true;
+        else if (strcmp(argument, "--set") == 0)
+            settings->items[settings->count++] = ++i < arguments.count ? arguments.items[i] : "";
+        else if (strncmp(argument, "--set=", strlen("--set=")) == 0)
+            settings->items[settings->count++] = argument + strlen("--set=");
+        else if (argument[0] == '-')
+            return vfl_fail(err, VFL_EINPUT, "unknown option \"%s\"; see vfl --help", argument);
+        else if (*path != NULL)
+            return vfl_fail(err, VFL_EINPUT,
+                            "unexpected argument \"%s\": give one job file, and --set before each "
+                            "KEY=VALUE",
+                            argument);
+        else
+            *path = argument;
+    }
+    return *path != NULL ? VFL_OK : vfl_fail(err, VFL_EINPUT, "give a job file; see vfl --help");
+}
+
+static void choose_solver(vfl_job *job)
+{
+    static const char *const rules[] = {
+        [VFL_SGD] = "sgd",         [VFL_MOMENTUM] = "momentum", [VFL_ADAGRAD] = "adagrad",
+        [VFL_RMSPROP] = "rmsprop", [VFL_ADAM] = "adam",
+    };
+    const char *name = job->train.solver_name;
+
+    job->train.solver = strcmp(name, "direct") == 0 ? VFL_SOLVER_DIRECT : VFL_SOLVER_LBFGS;
+    for (size_t i = 0; i < VFL_COUNT(rules); i++)
+        if (strcmp(name, rules[i]) == 0) {
+            job->train.solver = VFL_SOLVER_MINIBATCH;
+            job->train.rule = (vfl_minibatch_rule)i;
+        }
+}
+
+static vfl_status list_agreed(vfl_job *job, vfl_error *err)
+{
+    vfl_arena *arena = &job->arena;
+    const char **lines = VFL_NEW(arena, const char *, vfl_key_count + job->party_count);
+    size_t count = 0;
+
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (const vfl_key *key = vfl_keys; key < vfl_keys + vfl_key_count; key++) {
+        const char *value = key->agreed ? vfl_key_show(key, job, arena) : NULL;
+        if (value != NULL)
+            lines[count++] = vfl_arena_printf(arena, "%s=%s", vfl_key_path(arena, key, 0), value);
+    }
+    for (size_t i = VFL_FIRST_HOST; i < job->party_count; i++)
+        lines[count++] =
+            vfl_arena_printf(arena, "hosts.%zu.name=%s", i - VFL_FIRST_HOST, job->parties[i].name);
+    lines[count++] = job->resume ? "--resume=given" : "--resume=absent";
+    job->agreed = (vfl_names){count, lines};
+    return vfl_arena_check(arena, err);
+}
+
+static vfl_status read_job(vfl_job *job, vfl_names arguments, vfl_error *err)
+{
+    vfl_names settings = {0, VFL_NEW(&job->arena, const char *, arguments.count)};
+    const char *path = NULL;
+
+    job->parties = VFL_NEW(&job->arena, vfl_job_party, VFL_FIRST_HOST + VFL_MAX_HOSTS);
+    VFL_TRY(vfl_arena_check(&job->arena, err));
+    VFL_TRY(split_arguments(job, &path, &settings, arguments, err));
+
+    VFL_TRY(set_defaults(job, ~(unsigned)VFL_IN_PARTY, job, err));
+    VFL_TRY(add_party(job, VFL_IN_ARBITER, "arbiter", err));
+    VFL_TRY(add_party(job, VFL_IN_GUEST, "guest", err));
+    VFL_TRY(read_file(job, path, err));
+    VFL_TRY(name_hosts(job, err));
+    for (size_t i = 0; i < settings.count; i++) {
+        VFL_TRY(apply_setting(job, settings.items[i], err));
+        VFL_TRY(name_hosts(job, err));
+    }
+
+    choose_solver(job);
+    if (vfl_job_check_rules(job, err) != VFL_OK)
+        return vfl_fail(err, VFL_EINPUT, "%s: %s", path, err->message);
+    return list_agreed(job, err);
+}
+
+vfl_status vfl_job_from_arguments(vfl_job **out, vfl_names arguments, vfl_error *err)
+{
+    vfl_job *job = calloc(1, sizeof *job);
+
+    *out = NULL;
+    if (job == NULL)
+        return vfl_no_memory(err);
+    const vfl_status status = read_job(job, arguments, err);
+    if (status == VFL_OK)
+        *out = job;
+    else
+        vfl_job_free(job);
+    return status;
+}
+
+void vfl_job_free(vfl_job *job)
+{
+    if (job != NULL)
+        vfl_arena_free(&job->arena);
+    free(job);
+}
+
+vfl_status vfl_job_need_data(const vfl_job *job, size_t party, vfl_error *err)
+{
+    if (job->parties[party].data != NULL)
+        return VFL_OK;
+    if (party == VFL_GUEST)
+        return vfl_fail(err, VFL_EINPUT, "the job lacks guest.data, the guest's data file");
+    return vfl_fail(err, VFL_EINPUT, "the job lacks hosts.%zu.data, the data file of \"%s\"",
+                    party - VFL_FIRST_HOST, job->parties[party].name);
+}

@@ -1,0 +1,157 @@
+#include "fl/job/keys.h"
+
+#include "core/link/link.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#define JOB(field) .offset = offsetof(vfl_job, field)
+#define PARTY(field) .offset = offsetof(vfl_job_party, field)
+#define ONE_OF(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
+#define RANGE(from, to) .least = (from), .most = (to)
+#define DEFAULT(text) .fallback = (text)
+#define AGREED .agreed = true
+
+/* The choices of a VFL_KEY_ENUM are in the order of its enum. */
+const vfl_key vfl_keys[] = {
+    {"guest", VFL_IN_TOP, VFL_KEY_SECTION, .opens = VFL_IN_GUEST},
+    {"hosts", VFL_IN_TOP, VFL_KEY_SECTION, .opens = VFL_IN_HOST},
+    {"arbiter", VFL_IN_TOP, VFL_KEY_SECTION, .opens = VFL_IN_ARBITER},
+    {"model", VFL_IN_TOP, VFL_KEY_SECTION, .opens = VFL_IN_MODEL},
+    {"train", VFL_IN_TOP, VFL_KEY_SECTION, .opens = VFL_IN_TRAIN},
+    {"validation", VFL_IN_TOP, VFL_KEY_SECTION, .opens = VFL_IN_VALIDATION},
+    {"crypto", VFL_IN_TOP, VFL_KEY_SECTION, .opens = VFL_IN_CRYPTO},
+    {"align", VFL_IN_TOP, VFL_KEY_SWITCH, JOB(same_order), ONE_OF("psi", "same_order"), AGREED},
+    {"device", VFL_IN_TOP, VFL_KEY_ENUM, JOB(device), ONE_OF("auto", "cpu", "gpu", "reference")},
+    {"shards", VFL_IN_TOP, VFL_KEY_COUNT, JOB(shards), DEFAULT("1"), RANGE(1, 64), AGREED},
+    {"timeout", VFL_IN_TOP, VFL_KEY_NUMBER, JOB(timeout), DEFAULT("60"), RANGE(1, 1e6)},
+    {"audit", VFL_IN_TOP, VFL_KEY_FLAG, JOB(audit)},
+    {"output", VFL_IN_TOP, VFL_KEY_TEXT, JOB(output)},
+
+    {"name", VFL_IN_HOST, VFL_KEY_TEXT, PARTY(name)},
+    {"data", VFL_IN_DATA_PARTY, VFL_KEY_INPUT, PARTY(data)},
+    {"validation", VFL_IN_DATA_PARTY, VFL_KEY_INPUT, PARTY(validation)},
+    {"id", VFL_IN_DATA_PARTY, VFL_KEY_TEXT, PARTY(table.id), DEFAULT("id")},
+    {"label", VFL_IN_GUEST, VFL_KEY_TEXT, PARTY(table.label), DEFAULT("y")},
+    {"event", VFL_IN_GUEST, VFL_KEY_TEXT, PARTY(event)},
+    {"weight", VFL_IN_GUEST, VFL_KEY_TEXT, PARTY(table.weight)},
+    {"exposure", VFL_IN_GUEST, VFL_KEY_TEXT, PARTY(table.exposure)},
+    {"allow_small_batches", VFL_IN_GUEST, VFL_KEY_FLAG, PARTY(allow_small_batches)},
+    {"allow_scoring", VFL_IN_HOST, VFL_KEY_FLAG, PARTY(allow_scoring), DEFAULT("true")},
+    {"format", VFL_IN_DATA_PARTY, VFL_KEY_WORD, PARTY(table.format), ONE_OF("table", "sparse")},
+    {"separator", VFL_IN_DATA_PARTY, VFL_KEY_WORD, PARTY(table.separator),
+     ONE_OF(",", ";", "|", "tab")},
+    {"decimal", VFL_IN_DATA_PARTY, VFL_KEY_WORD, PARTY(table.decimal), ONE_OF(".", ",")},
+    {"header_line", VFL_IN_DATA_PARTY, VFL_KEY_COUNT, PARTY(table.header_line), RANGE(1, 1e6)},
+    {"missing_values", VFL_IN_DATA_PARTY, VFL_KEY_NAMES, PARTY(table.missing_values)},
+    {"columns", VFL_IN_DATA_PARTY, VFL_KEY_NAMES, PARTY(table.columns)},
+    {"exclude", VFL_IN_DATA_PARTY, VFL_KEY_NAMES, PARTY(table.exclude)},
+    {"categorical", VFL_IN_DATA_PARTY, VFL_KEY_NAMES, PARTY(table.categorical)},
+    {"missing", VFL_IN_DATA_PARTY, VFL_KEY_ENUM, PARTY(encoding.missing),
+     ONE_OF("mean", "refuse", "low_rank")},
+    {"imputation_rank", VFL_IN_DATA_PARTY, VFL_KEY_COUNT, PARTY(encoding.imputation_rank),
+     RANGE(1, 1000)},
+    {"min_level_rows", VFL_IN_DATA_PARTY, VFL_KEY_COUNT, PARTY(encoding.min_level_rows),
+     RANGE(0, 1e9)},
+    {"winsorise", VFL_IN_DATA_PARTY, VFL_KEY_NUMBER, PARTY(encoding.winsorise), RANGE(0, 0.25)},
+    {"identity", VFL_IN_PARTY, VFL_KEY_IDENTITY, PARTY(identity)},
+    {"identity_file", VFL_IN_PARTY, VFL_KEY_INPUT, PARTY(identity_file)},
+
+    {"family", VFL_IN_MODEL, VFL_KEY_ENUM, JOB(model.family),
+     ONE_OF("binomial", "gaussian", "poisson"), AGREED},
+    {"l2", VFL_IN_MODEL, VFL_KEY_NUMBER, JOB(model.l2), DEFAULT("0.01"), RANGE(0, 1e12), AGREED},
+    {"l1", VFL_IN_MODEL, VFL_KEY_NUMBER, JOB(model.l1), RANGE(0, 1e12), AGREED},
+    {"sigmoid", VFL_IN_MODEL, VFL_KEY_SWITCH, JOB(model.taylor), ONE_OF("exact", "taylor"), AGREED},
+    {"class_weight", VFL_IN_MODEL, VFL_KEY_SWITCH, JOB(model.balanced), ONE_OF("none", "balanced"),
+     AGREED},
+    {"standard_errors", VFL_IN_MODEL, VFL_KEY_FLAG, JOB(model.standard_errors), AGREED},
+
+    {"solver", VFL_IN_TRAIN, VFL_KEY_WORD, JOB(train.solver_name), DEFAULT("lbfgs"),
+     ONE_OF("lbfgs", "direct", "sgd", "momentum", "adagrad", "rmsprop", "adam"), AGREED},
+    {"max_passes", VFL_IN_TRAIN, VFL_KEY_COUNT, JOB(train.max_passes), DEFAULT("500"),
+     RANGE(1, 1e6), AGREED},
+    {"max_score", VFL_IN_TRAIN, VFL_KEY_NUMBER, JOB(train.max_score), DEFAULT("512"),
+     RANGE(1, VFL_MAX_RANGE), AGREED},
+    {"batch_size", VFL_IN_TRAIN, VFL_KEY_COUNT, JOB(train.batch_size), DEFAULT("1024"),
+     RANGE(1, 1e12), AGREED},
+    {"learning_rate", VFL_IN_TRAIN, VFL_KEY_NUMBER, JOB(train.learning_rate), DEFAULT("0.01"),
+     RANGE(1e-12, 1e6), AGREED},
+    {"seed", VFL_IN_TRAIN, VFL_KEY_COUNT, JOB(train.seed), RANGE(0, 1e15), AGREED},
+    {"warm_start", VFL_IN_TRAIN, VFL_KEY_TEXT, JOB(train.warm_start), AGREED},
+
+    {"fraction", VFL_IN_VALIDATION, VFL_KEY_NUMBER, JOB(validation.fraction), RANGE(0, 0.9),
+     AGREED},
+    {"folds", VFL_IN_VALIDATION, VFL_KEY_COUNT, JOB(validation.folds), RANGE(2, 20), AGREED},
+    {"l2", VFL_IN_VALIDATION, VFL_KEY_NUMBERS, JOB(validation.l2), RANGE(0, 1e12), AGREED},
+    {"l1", VFL_IN_VALIDATION, VFL_KEY_NUMBERS, JOB(validation.l1), RANGE(0, 1e12), AGREED},
+
+    {"key_bits", VFL_IN_CRYPTO, VFL_KEY_BITS, JOB(key_bits), DEFAULT("2048"),
+     ONE_OF("1024", "2048", "3072", "4096"), AGREED},
+};
+
+const size_t vfl_key_count = VFL_COUNT(vfl_keys);
+
+const vfl_key *vfl_key_find(unsigned in, const char *name)
+{
+    for (const vfl_key *key = vfl_keys; key < vfl_keys + vfl_key_count; key++)
+        if ((key->in & in) != 0 && strcmp(key->name, name) == 0)
+            return key;
+    return NULL;
+}
+
+const char *vfl_key_path(vfl_arena *arena, const vfl_key *key, unsigned preferred)
+{
+    const unsigned in = (key->in & preferred) != 0 ? preferred : key->in;
+
+    for (const vfl_key *section = vfl_keys; section->type == VFL_KEY_SECTION; section++)
+        if ((section->opens & in) != 0) {
+            const char *path =
+                vfl_arena_printf(arena, "%s%s.%s", section->name,
+                                 section->opens == VFL_IN_HOST ? "[]" : "", key->name);
+            return path != NULL ? path : key->name;
+        }
+    return key->name;
+}
+
+/* Edits that turn what was typed into a known name, ignoring case; a swap of neighbours is one. */
+static size_t distance(const char *typed, const char *known)
+{
+    enum {
+        LONGEST = 40
+    };
+    const size_t rows = strnlen(typed, LONGEST), columns = strnlen(known, LONGEST);
+    size_t edits[LONGEST + 1][LONGEST + 1];
+
+    for (size_t i = 0; i <= rows; i++)
+        for (size_t j = 0; j <= columns; j++) {
+            size_t best = i + j;
+            if (i > 0 && j > 0) {
+                const bool differ = tolower((unsigned char)typed[i - 1]) != known[j - 1];
+                best = vfl_min(edits[i - 1][j], edits[i][j - 1]) + 1;
+                best = vfl_min(best, edits[i - 1][j - 1] + differ);
+            }
+            if (i > 1 && j > 1 && typed[i - 1] == known[j - 2] && typed[i - 2] == known[j - 1])
+                best = vfl_min(best, edits[i - 2][j - 2] + 1);
+            edits[i][j] = best;
+        }
+    return edits[rows][columns];
+}
+
+const char *vfl_key_nearest(vfl_arena *arena, unsigned in, const char *name)
+{
+    const char *last_dot = strrchr(name, '.');
+    const char *typed = last_dot != NULL ? last_dot + 1 : name;
+    const vfl_key *nearest = vfl_keys;
+    size_t least = SIZE_MAX;
+
+    for (const vfl_key *key = vfl_keys; key < vfl_keys + vfl_key_count; key++) {
+        /* A key of another object must be much nearer than one of this object. */
+        const size_t edits = distance(typed, key->name);
+        const size_t cost = (key->in & in) != 0 ? 2 * edits : 4 * edits + 1;
+        if (cost < least) {
+            least = cost;
+            nearest = key;
+        }
+    }
+    return vfl_key_path(arena, nearest, in);
+}

@@ -1,0 +1,105 @@
+#include "fl/job/rules.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <strings.h>
+
+/* A name becomes a folder and a spreadsheet cell. Bytes over 127 spell other alphabets. */
+static bool is_safe_name(const char *name)
+{
+    for (size_t i = 0; name[i] != '\0'; i++) {
+        const unsigned char letter = (unsigned char)name[i];
+        if (!isalnum(letter) && letter < 128 && (i == 0 || strchr(" -_.", letter) == NULL))
+            return false;
+    }
+    return strlen(name) <= VFL_MAX_NAME;
+}
+
+static vfl_status check_names(const vfl_job *job, vfl_error *err)
+{
+    for (size_t i = VFL_FIRST_HOST; i < job->party_count; i++) {
+        const char *name = job->parties[i].name;
+        if (!is_safe_name(name))
+            return vfl_fail(err, VFL_EINPUT,
+                            "hosts.%zu.name must start with a letter or digit, go on with those, "
+                            "spaces, \"-\", \"_\" or \".\", and take at most %d bytes",
+                            i - VFL_FIRST_HOST, VFL_MAX_NAME);
+        for (size_t j = 0; j < i; j++)
+            if (strcasecmp(name, job->parties[j].name) == 0)
+                return vfl_fail(err, VFL_EINPUT,
+                                "hosts.%zu.name is \"%s\", which another party has already",
+                                i - VFL_FIRST_HOST, name);
+    }
+    return VFL_OK;
+}
+
+/* One unpinned party would be enough for an impostor to join. */
+static vfl_status check_identities(const vfl_job *job, vfl_error *err)
+{
+    bool wanted = false;
+
+    for (size_t i = 0; i < job->party_count; i++)
+        wanted |= job->parties[i].identity != NULL || job->parties[i].identity_file != NULL;
+    for (size_t i = 0; i < job->party_count && wanted; i++) {
+        const vfl_job_party *party = &job->parties[i];
+        if (party->identity == NULL)
+            return vfl_fail(err, VFL_EINPUT,
+                            "\"%s\" has no identity: pin the identity of every party, or of none",
+                            party->name);
+        for (size_t j = 0; j < i; j++)
+            if (strcasecmp(party->identity, job->parties[j].identity) == 0)
+                return vfl_fail(err, VFL_EINPUT, "\"%s\" and \"%s\" have the same identity",
+                                job->parties[j].name, party->name);
+    }
+    return VFL_OK;
+}
+
+static vfl_status check_settings(const vfl_job *job, vfl_error *err)
+{
+    const vfl_job_party *guest = &job->parties[VFL_GUEST];
+    const bool binomial = job->model.family == VFL_BINOMIAL;
+    const bool direct = job->train.solver == VFL_SOLVER_DIRECT;
+    const bool folds = job->validation.folds > 0;
+    bool tries_l1 = false, validation_files = false;
+
+    for (size_t i = 0; i < job->validation.l1.count; i++)
+        tries_l1 |= job->validation.l1.items[i] > 0;
+    for (size_t i = 0; i < job->party_count; i++)
+        validation_files |= job->parties[i].validation != NULL;
+
+    const struct {
+        bool broken;
+        const char *message;
+    } rules[] = {
+        {job->output == NULL, "output is required: the folder for the results"},
+        {direct && job->model.family != VFL_GAUSSIAN,
+         "train.solver \"direct\" needs model.family \"gaussian\""},
+        {direct && job->model.l1 > 0, "train.solver \"direct\" cannot fit model.l1; use \"lbfgs\""},
+        {job->model.taylor && !binomial,
+         "model.sigmoid \"taylor\" needs model.family \"binomial\""},
+        {job->model.balanced && !binomial,
+         "model.class_weight \"balanced\" needs model.family \"binomial\""},
+        {guest->event != NULL && !binomial, "guest.event needs model.family \"binomial\""},
+        {guest->table.exposure != NULL && job->model.family != VFL_POISSON,
+         "guest.exposure needs model.family \"poisson\""},
+        {folds && job->train.solver != VFL_SOLVER_LBFGS,
+         "validation.folds needs train.solver \"lbfgs\""},
+        {job->validation.l2.count > 0 && !folds, "validation.l2 needs validation.folds"},
+        {job->validation.l1.count > 0 && !folds, "validation.l1 needs validation.folds"},
+        {job->validation.fraction > 0 && validation_files,
+         "give validation.fraction or the parties' validation files, but not both"},
+        {job->model.standard_errors && (job->model.l1 > 0 || tries_l1),
+         "model.standard_errors are not defined under an l1 penalty (model.l1, validation.l1)"},
+    };
+    for (size_t i = 0; i < VFL_COUNT(rules); i++)
+        if (rules[i].broken)
+            return vfl_fail(err, VFL_EINPUT, "%s", rules[i].message);
+    return VFL_OK;
+}
+
+vfl_status vfl_job_check_rules(const vfl_job *job, vfl_error *err)
+{
+    VFL_TRY(check_names(job, err));
+    VFL_TRY(check_identities(job, err));
+    return check_settings(job, err);
+}

@@ -1,0 +1,185 @@
+#include "fl/job/keys.h"
+#include "tests/support/harness.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define SMALLEST "{'guest': {'data': 'g.csv'}, 'hosts': [{'data': '/h.csv'}], 'output': 'out'}"
+#define PINNED "{'identity': '0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef'}"
+
+static vfl_job *job;
+
+/* Read a job file in /tmp, written with ' for ", followed by arguments up to a NULL. */
+static vfl_status read_with(const char *text, const char *const *extra)
+{
+    char path[] = "/tmp/vfl-job-XXXXXX";
+    FILE *file = fdopen(mkstemp(path), "w");
+    const char *arguments[32] = {path};
+    size_t count = 1;
+
+    ck_assert_ptr_nonnull(file);
+    for (const char *at = text; *at != '\0'; at++)
+        fputc(*at == '\'' ? '"' : *at, file);
+    fclose(file);
+    while (*extra != NULL)
+        arguments[count++] = *extra++;
+    vfl_job_free(job);
+    const vfl_status status =
+        vfl_job_from_arguments(&job, (vfl_names){count, arguments}, &test_err);
+    unlink(path);
+    return status;
+}
+
+#define READ(text, ...) read_with(text, (const char *const[]){__VA_ARGS__, NULL})
+
+static bool agreed(const char *start)
+{
+    for (size_t i = 0; i < job->agreed.count; i++)
+        if (strncmp(job->agreed.items[i], start, strlen(start)) == 0)
+            return true;
+    return false;
+}
+
+START_TEST(defaults_are_the_documented_ones)
+{
+    OK(READ(SMALLEST, NULL));
+    ck_assert_uint_eq(job->party_count, 3);
+    ck_assert_str_eq(job->parties[VFL_GUEST].data, "/tmp/g.csv");
+    ck_assert_str_eq(job->parties[VFL_GUEST].table.label, "y");
+    ck_assert_str_eq(job->parties[2].name, "host");
+    ck_assert_str_eq(job->parties[2].data, "/h.csv");
+    ck_assert_str_eq(job->parties[2].table.id, "id");
+    ck_assert_ptr_null(job->parties[2].table.label);
+    ck_assert(job->parties[2].allow_scoring && !job->parties[VFL_GUEST].allow_small_batches);
+    ck_assert(job->model.family == VFL_BINOMIAL && job->model.l2 == 0.01 && job->model.l1 == 0);
+    ck_assert(job->train.solver == VFL_SOLVER_LBFGS && job->train.max_passes == 500);
+    ck_assert(job->train.max_score == 512 && job->train.batch_size == 1024);
+    ck_assert(job->key_bits == 2048 && job->device == VFL_DEVICE_AUTO && job->shards == 1);
+    ck_assert(!job->same_order && !job->resume && !job->audit && !job->model.taylor);
+    ck_assert_str_eq(job->output, "out");
+}
+
+START_TEST(set_overrides_keys_of_every_type)
+{
+    OK(READ(SMALLEST, "--set", "hosts.host.data=mine.csv", "--set=hosts.1.allow_scoring=false",
+            "--set", "guest.event=1.0", "--set", "guest.exclude=[\"a\", 7]", "--set",
+            "guest.categorical=zip", "--set", "train.solver=RMSprop", "--set",
+            "crypto.key_bits=3072", "--set", "device=reference", "--set", "guest.separator=\t",
+            "--set", "model={\"l2\": 1e-3}", "--set", "guest.missing=low_rank", "--resume"));
+    ck_assert_str_eq(job->parties[2].data, "mine.csv");
+    ck_assert_str_eq(job->parties[3].name, "host2");
+    ck_assert(!job->parties[3].allow_scoring);
+    ck_assert_str_eq(job->parties[VFL_GUEST].event, "1.0");
+    ck_assert_str_eq(job->parties[VFL_GUEST].table.exclude.items[1], "7");
+    ck_assert_str_eq(job->parties[VFL_GUEST].table.categorical.items[0], "zip");
+    ck_assert_str_eq(job->parties[VFL_GUEST].table.separator, "tab");
+    ck_assert(job->parties[VFL_GUEST].encoding.missing == VFL_MISSING_LOW_RANK);
+    ck_assert(job->train.solver == VFL_SOLVER_MINIBATCH && job->train.rule == VFL_RMSPROP);
+    ck_assert(job->key_bits == 3072 && job->device == VFL_DEVICE_REFERENCE && job->resume);
+    ck_assert(job->model.l2 == 1e-3);
+    FAILS(vfl_job_need_data(job, 3, &test_err), VFL_EINPUT, "hosts.1.data");
+
+    OK(READ("{'output': 'o', 'model': {'l2': 5}}", "--set", "model.l2=null"));
+    ck_assert(job->model.l2 == 0.01 && job->party_count == 2);
+}
+
+START_TEST(only_shared_settings_are_agreed)
+{
+    OK(READ(SMALLEST, "--set", "validation={\"folds\": 3, \"l2\": [1, 0.30000000000000004]}",
+            "--set", "train.warm_start=private"));
+    ck_assert(agreed("train.max_passes=500") && agreed("hosts.0.name=host"));
+    ck_assert(agreed("validation.l2=[1, 0.30000000000000004]") && agreed("--resume=absent"));
+    ck_assert(agreed("train.warm_start=given") && agreed("align=psi"));
+    ck_assert(!agreed("output") && !agreed("device") && !agreed("guest") && !agreed("timeout"));
+}
+
+static const struct {
+    const char *text, *words;
+} bad_files[] = {
+    {"[]", "must be an object"},
+    {"{\n'output': 'o',\n}", "line 3"},
+    {"{}", "output is required"},
+    {"{'modle': {}}", "did you mean \"model\""},
+    {"{'l2': 1}", "did you mean \"model.l2\""},
+    {"{'model.l2': 1}", "nested objects"},
+    {"{'train': {'max_pases': 1}}", "\"train.max_pases\"; did you mean \"train.max_passes\""},
+    {"{'hosts': [{'Data': 'x'}]}", "did you mean \"hosts[].data\""},
+    {"{'hosts': [{'label': 'y'}]}", "did you mean \"guest.label\""},
+    {"{'hosts': {'data': 'x'}}", "hosts must be a list"},
+    {"{'hosts': ['x.csv']}", "hosts.0 must be an object"},
+    {"{'model': {'l2': '1'}}", "model.l2 must be a number"},
+    {"{'guest': {'exclude': [[]]}}", "guest.exclude must be a list"},
+    {"{'output': 'o', 'hosts': [{'name': 'a'}, {'name': 'A'}]}", "hosts.1.name"},
+    {"{'output': 'o', 'arbiter': " PINNED "}", "\"guest\" has no identity"},
+    {"{'output': 'o', 'arbiter': " PINNED ", 'guest': " PINNED "}", "the same identity"},
+};
+
+START_TEST(a_bad_file_names_the_key)
+{
+    FAILS(READ(bad_files[_i].text, NULL), VFL_EINPUT, bad_files[_i].words);
+    ck_assert_ptr_null(job);
+}
+
+static const struct {
+    const char *first, *second, *words;
+} bad_settings[] = {
+    {"model.l2", NULL, "KEY=VALUE"},
+    {"model.l2=-1", NULL, "model.l2 must be a number from 0"},
+    {"model.l2=1e999", NULL, "model.l2 must be a number"},
+    {"model.l2.x=1", NULL, "model.l2 has no keys"},
+    {"train.max_passes=1.5", NULL, "whole number"},
+    {"train.max_score=4097", NULL, "to 4096"},
+    {"crypto.key_bits=512", NULL, "1024, 2048, 3072 or 4096"},
+    {"device=tpu", NULL, "\"gpu\" or \"reference\", but it is \"tpu\""},
+    {"audit=yes", NULL, "true or false"},
+    {"output=", NULL, "not empty"},
+    {"hosts.2.data=x", NULL, "no host \"2\""},
+    {"hosts.data=x", NULL, "hosts.0.data"},
+    {"hosts.0.name=../x", NULL, "hosts.0.name must"},
+    {"hosts.0.name=Guest", NULL, "another party"},
+    {"guest.identity=abc", NULL, "64 hexadecimal"},
+    {"validation.folds=1", NULL, "from 2 to 20"},
+    {"train.solver=direct", NULL, "needs model.family \"gaussian\""},
+    {"train.solver=direct", "model={\"family\": \"gaussian\", \"l1\": 1}", "cannot fit model.l1"},
+    {"model.family=poisson", "model.sigmoid=taylor", "model.sigmoid"},
+    {"model.family=gaussian", "model.class_weight=balanced", "model.class_weight"},
+    {"model.family=gaussian", "guest.event=yes", "guest.event"},
+    {"guest.exposure=years", NULL, "guest.exposure"},
+    {"validation.folds=5", "train.solver=adam", "needs train.solver"},
+    {"validation.l2=[1]", NULL, "needs validation.folds"},
+    {"validation.l1=1", NULL, "needs validation.folds"},
+    {"validation.fraction=0.2", "hosts.0.validation=v.csv", "not both"},
+    {"model.standard_errors=true", "model.l1=0.1", "not defined"},
+};
+
+START_TEST(a_bad_setting_names_the_key)
+{
+    const char *second = bad_settings[_i].second;
+
+    FAILS(READ(SMALLEST, "--set", bad_settings[_i].first, second != NULL ? "--set" : NULL, second),
+          VFL_EINPUT, bad_settings[_i].words);
+}
+
+START_TEST(bad_arguments_are_refused)
+{
+    char hosts[256] = "hosts=[{}";
+
+    FAILS(READ(SMALLEST, "--fast"), VFL_EINPUT, "unknown option");
+    FAILS(READ(SMALLEST, "model.l2=1"), VFL_EINPUT, "unexpected argument");
+    FAILS(READ(SMALLEST, "--set"), VFL_EINPUT, "KEY=VALUE");
+    FAILS(vfl_job_from_arguments(&job, (vfl_names){0}, &test_err), VFL_EINPUT, "give a job file");
+    for (size_t i = 1; i <= 33; i++)
+        snprintf(hosts + strlen(hosts), 4, "%s", i < 33 ? ",{}" : "]");
+    FAILS(READ(SMALLEST, "--set", hosts), VFL_EINPUT, "at most 32");
+}
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, defaults_are_the_documented_ones);
+    tcase_add_test(tests, set_overrides_keys_of_every_type);
+    tcase_add_test(tests, only_shared_settings_are_agreed);
+    tcase_add_loop_test(tests, a_bad_file_names_the_key, 0, VFL_COUNT(bad_files));
+    tcase_add_loop_test(tests, a_bad_setting_names_the_key, 0, VFL_COUNT(bad_settings));
+    tcase_add_test(tests, bad_arguments_are_refused);
+}
