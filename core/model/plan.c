@@ -1,0 +1,107 @@
+#include "core/model/plan.h"
+
+#include <math.h>
+#include <sodium.h>
+#include <string.h>
+
+vfl_status vfl_plan_rows(vfl_rows *training, vfl_rows *held_out, vfl_arena *arena, vfl_rows joined,
+                         double fraction, bool shuffle, uint64_t seed, vfl_error *err)
+{
+    const size_t held = (size_t)llround(fraction * (double)joined.count);
+
+    if (fraction > 0 && (held == 0 || held == joined.count))
+        return vfl_fail(err, VFL_EINPUT, "validation.fraction leaves no row %s, of %zu",
+                        held == 0 ? "to validate on" : "to train on", joined.count);
+    if (shuffle || held > 0) {
+        uint8_t key[randombytes_SEEDBYTES] = {0};
+        uint32_t *index = VFL_NEW(arena, uint32_t, joined.count);
+        uint64_t *draws = VFL_NEW(arena, uint64_t, joined.count);
+
+        VFL_TRY(vfl_arena_check(arena, err));
+        memcpy(key, &seed, sizeof seed);
+        randombytes_buf_deterministic(draws, joined.count * sizeof *draws, key);
+        for (size_t i = 0; i < joined.count; i++) {
+            const size_t place = draws[i] % (i + 1);
+            index[i] = index[place];
+            index[place] = joined.index[i];
+        }
+        joined.index = index;
+    }
+    *training = (vfl_rows){joined.count - held, joined.index};
+    *held_out = (vfl_rows){held, joined.index + training->count};
+    return VFL_OK;
+}
+
+vfl_lane vfl_plan_lane(const vfl_plan *plan, size_t index)
+{
+    const size_t fold = index % (plan->folds + 1);
+    const size_t model = index / (plan->folds + 1);
+    const size_t candidate = model % vfl_plan_candidates(plan);
+    vfl_lane lane = {.outcome = model / vfl_plan_candidates(plan),
+                     .candidate = candidate,
+                     .l2 = plan->l2[candidate / plan->l1_count],
+                     .l1 = plan->l1[candidate % plan->l1_count]};
+
+    if (fold < plan->folds)
+        lane.held_out = vfl_span_part((vfl_span){0, plan->rows}, fold, plan->folds);
+    return lane;
+}
+
+void vfl_plan_weights(double *weights, const vfl_target *target, const vfl_labels *labels,
+                      size_t outcome, bool balanced)
+{
+    double totals[2] = {0, 0};
+
+    for (size_t i = 0; i < target->rows; i++) {
+        weights[i] = target->weight != NULL ? target->weight[i] : 1;
+        totals[vfl_labels_response(labels, outcome, target->y[i]) != 0] += weights[i];
+    }
+    if (!balanced || totals[0] == 0 || totals[1] == 0)
+        return;
+    for (size_t i = 0; i < target->rows; i++)
+        weights[i] *= (totals[0] + totals[1]) / 2 /
+                      totals[vfl_labels_response(labels, outcome, target->y[i]) != 0];
+}
+
+double vfl_plan_loss(const vfl_target *target, const vfl_labels *labels, size_t outcome,
+                     const double *weights, vfl_span rows, const double *scores)
+{
+    const vfl_family *family = vfl_family_of(labels->family);
+    double loss = 0;
+    double total = 0;
+
+    for (size_t i = 0; i < rows.count; i++) {
+        const double weight = weights != NULL ? weights[rows.first + i] : 1;
+        const double y = vfl_labels_response(labels, outcome, target->y[rows.first + i]);
+        loss += weight * family->loss(scores[i], y);
+        total += weight;
+    }
+    return total > 0 ? loss / total : 0;
+}
+
+size_t vfl_plan_choose(double *means, double *errors, const vfl_plan *plan,
+                       const double *lane_losses)
+{
+    size_t best = 0;
+
+    for (size_t candidate = 0; candidate < vfl_plan_candidates(plan); candidate++) {
+        double mean = 0;
+        double squares = 0;
+
+        for (size_t fold = 0; fold < plan->folds; fold++) {
+            double loss = 0;
+            for (size_t outcome = 0; outcome < plan->outcomes; outcome++)
+                loss += lane_losses[vfl_plan_index(plan, outcome, candidate, fold)];
+            loss /= (double)plan->outcomes;
+
+            const double before = loss - mean;
+            mean += before / (double)(fold + 1);
+            squares += before * (loss - mean);
+        }
+        means[candidate] = mean;
+        errors[candidate] = sqrt(squares / (double)(plan->folds * (plan->folds - 1)));
+        if (mean < means[best] || isnan(means[best]))
+            best = candidate;
+    }
+    return best;
+}

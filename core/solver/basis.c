@@ -1,0 +1,144 @@
+#include "core/solver/basis.h"
+
+#include "core/dense/cholesky.h"
+#include "core/solver/vector.h"
+
+#include <cblas.h>
+#include <lapacke.h>
+#include <sodium.h>
+#include <string.h>
+
+#define MAX_SWEEPS 2000
+
+/* A uniformly random rotation: the Q of a normal matrix, signed so that R's diagonal is positive.
+ */
+static vfl_status draw_rotation(double *q, vfl_arena *arena, size_t size, const uint8_t *seed,
+                                uint64_t number, vfl_error *err)
+{
+    const lapack_int n = (lapack_int)size;
+    uint32_t *draws = VFL_NEW(arena, uint32_t, (2 * size * size));
+    double *reflectors = VFL_NEW(arena, double, size);
+    double *signs = VFL_NEW(arena, double, size);
+
+    VFL_TRY(vfl_arena_check(arena, err));
+    crypto_stream_chacha20((uint8_t *)draws, 2 * size * size * sizeof *draws,
+                           (const uint8_t *)&number, seed);
+    for (size_t i = 0; i < size * size; i++)
+        q[i] = sqrt(-2 * log((draws[2 * i] + 0.5) * 0x1p-32)) *
+               cos(2 * M_PI * 0x1p-32 * draws[2 * i + 1]);
+
+    if (LAPACKE_dgeqrf(LAPACK_COL_MAJOR, n, n, q, n, reflectors) != 0)
+        return vfl_no_memory(err);
+    for (size_t j = 0; j < size; j++)
+        signs[j] = copysign(1, q[j * size + j]);
+    if (LAPACKE_dorgqr(LAPACK_COL_MAJOR, n, n, n, q, n, reflectors) != 0)
+        return vfl_no_memory(err);
+    for (size_t j = 0; j < size; j++)
+        vfl_scale(q + j * size, signs[j], q + j * size, size);
+    return VFL_OK;
+}
+
+static vfl_status make_map(vfl_basis *basis, vfl_arena *scratch, const uint8_t *seed,
+                           uint64_t number, vfl_error *err)
+{
+    const size_t size = basis->size;
+    double *factor = VFL_NEW(scratch, double, (size * size));
+
+    VFL_TRY(vfl_arena_check(scratch, err));
+    VFL_TRY(draw_rotation(basis->map, scratch, size, seed, number, err));
+    memcpy(factor, basis->metric, size * size * sizeof *factor);
+    vfl_cholesky(factor, size, basis->collinear);
+    for (size_t j = 0; j < size; j++)
+        if (basis->collinear[j])
+            memset(basis->map + j * size, 0, size * sizeof *basis->map);
+    cblas_dtrsm(CblasRowMajor, CblasLeft, CblasLower, CblasTrans, CblasNonUnit, (int)size,
+                (int)size, 1, factor, (int)size, basis->map, (int)size);
+    return VFL_OK;
+}
+
+vfl_status vfl_basis_make(vfl_basis *out, vfl_arena *arena, const double *gram, size_t size,
+                          size_t free, double scale, double ridge, const uint8_t *seed,
+                          uint64_t number, vfl_error *err)
+{
+    vfl_arena scratch = {0};
+
+    *out = (vfl_basis){.size = size,
+                       .free = free,
+                       .metric = VFL_NEW(arena, double, (size * size)),
+                       .map = VFL_NEW(arena, double, (size * size)),
+                       .collinear = VFL_NEW(arena, bool, size),
+                       .work = VFL_NEW(arena, double, (2 * size))};
+    VFL_TRY(vfl_arena_check(arena, err));
+    vfl_scale(out->metric, scale, gram, size * size);
+    for (size_t j = free; j < size; j++)
+        out->metric[j * size + j] += ridge;
+
+    const vfl_status status = size > 0 ? make_map(out, &scratch, seed, number, err) : VFL_OK;
+    vfl_arena_free(&scratch);
+    return status;
+}
+
+static void multiply(double *out, const double *matrix, const double *vector, size_t size)
+{
+    for (size_t j = 0; j < size; j++)
+        out[j] = vfl_dot(matrix + j * size, vector, size);
+}
+
+void vfl_basis_hide(const vfl_basis *basis, double *out, const double *gradient)
+{
+    memset(out, 0, basis->size * sizeof *out);
+    for (size_t j = 0; j < basis->size; j++)
+        vfl_add_scaled(out, gradient[j], basis->map + j * basis->size, basis->size);
+}
+
+void vfl_basis_restore(const vfl_basis *basis, double *out, const double *step)
+{
+    multiply(out, basis->map, step, basis->size);
+}
+
+double vfl_basis_square(const vfl_basis *basis, const double *w)
+{
+    multiply(basis->work, basis->metric, w, basis->size);
+    return vfl_dot(w, basis->work, basis->size);
+}
+
+/* One sweep of coordinate descent, keeping slope = M (target - wanted). Gives the largest move. */
+static double sweep(const vfl_basis *basis, double *target, double *slope, double threshold)
+{
+    double largest = 0;
+
+    for (size_t j = 0; j < basis->size; j++) {
+        const double *row = basis->metric + j * basis->size;
+        const double free = target[j] - slope[j] / row[j];
+        const double pull = j < basis->free ? 0 : threshold / row[j];
+        const double next = fabs(free) > pull ? free - copysign(pull, free) : 0;
+
+        if (next != target[j])
+            vfl_add_scaled(slope, next - target[j], row, basis->size);
+        largest = fmax(largest, fabs(next - target[j]) * sqrt(row[j]));
+        target[j] = next;
+    }
+    return largest;
+}
+
+/* In the coefficients this is a small lasso, in the metric M, around base + T step. */
+void vfl_basis_threshold(const vfl_basis *basis, double *step, double *target, const double *base,
+                         double threshold)
+{
+    const size_t size = basis->size;
+    double *offset = basis->work;
+    double *slope = basis->work + size;
+
+    vfl_basis_restore(basis, offset, step);
+    for (size_t j = 0; j < size; j++)
+        offset[j] = target[j] - base[j] - offset[j];
+    multiply(slope, basis->metric, offset, size);
+    for (size_t sweeps = 0; sweeps < MAX_SWEEPS; sweeps++)
+        if (sweep(basis, target, slope, threshold) < 1e-12)
+            break;
+
+    for (size_t j = 0; j < size; j++)
+        offset[j] = target[j] - base[j];
+    multiply(slope, basis->metric, offset, size);
+    vfl_basis_hide(basis, step, slope); /* T^-1 = T' M */
+}

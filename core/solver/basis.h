@@ -1,0 +1,43 @@
+/* A party's secret basis. With M its penalised Gram block, M = L L', and Q a random rotation,
+ * T = L^-T Q takes a step in the basis to a step in the coefficients. In it the party's own block
+ * of the Hessian is near the identity, and no axis belongs to any one column. */
+#ifndef VFL_SOLVER_BASIS_H
+#define VFL_SOLVER_BASIS_H
+
+#include "core/base/arena.h"
+
+#include <stdint.h>
+
+#define VFL_BASIS_SEED_BYTES 32
+
+/* Its arrays live in an arena; matrices are row-major. */
+typedef struct {
+    size_t size;
+    size_t free;     /* leading columns that no penalty touches: the intercept */
+    double *metric;  /* M */
+    double *map;     /* T */
+    bool *collinear; /* columns that earlier ones explain: no step moves them */
+    double *work;
+} vfl_basis;
+
+/* M = scale * gram + ridge * I, but for the free columns. The rotation follows from the secret
+ * `seed` and from `number`. */
+VFL_MUST_USE vfl_status vfl_basis_make(vfl_basis *out, vfl_arena *arena, const double *gram,
+                                       size_t size, size_t free, double scale, double ridge,
+                                       const uint8_t *seed, uint64_t number, vfl_error *err);
+
+/* out = T' gradient. */
+void vfl_basis_hide(const vfl_basis *basis, double *out, const double *gradient);
+
+/* out = T step. */
+void vfl_basis_restore(const vfl_basis *basis, double *out, const double *step);
+
+/* w' M w: the squared length of w in the basis. */
+double vfl_basis_square(const vfl_basis *basis, const double *w);
+
+/* Replace `step` by the d that minimises |d - step|^2 / 2 + threshold * |base + T d|_1.
+ * `target` holds a guess at base + T d on entry, and on return its value, with exact zeros. */
+void vfl_basis_threshold(const vfl_basis *basis, double *step, double *target, const double *base,
+                         double threshold);
+
+#endif
