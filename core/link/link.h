@@ -8,7 +8,8 @@
  *      the masks alone (vfl_link_combine).
  *
  * All of it is integer arithmetic on counter-based streams, identical to the bit on every device
- * and however the rows are cut into calls. */
+ * and however the rows are cut into calls. Seeds, scores, remainders and shares are secret.
+ * docs/link.md has the formats, and the bounds on error and on what the remainders give away. */
 #ifndef VFL_LINK_LINK_H
 #define VFL_LINK_LINK_H
 
@@ -25,19 +26,23 @@
 
 /* Shares of the variance have this many, and are under 2^VFL_VARIANCE_SHARE_WIDTH in magnitude. */
 #define VFL_VARIANCE_BITS 48
-#define VFL_VARIANCE_SHARE_WIDTH 124
+#define VFL_VARIANCE_SHARE_WIDTH 106
 
 typedef struct {
     uint8_t bytes[VFL_SEED_BYTES];
 } vfl_seed;
 
+/* An angle stands for a score rounded to a multiple of (range + 15) / 2^31, or of (range + 28) /
+ * 2^31 for the variance. The errors hold at the sum of the parties' rounded scores. */
 typedef enum {
     VFL_SERIES_MEAN,     /* sigmoid(z) - 1/2, and log(1 + e^z) - log 2 - z/2, within 1e-6 */
-    VFL_SERIES_VARIANCE, /* sigmoid'(z), within 1e-12 at the score that the angle stands for */
+    VFL_SERIES_VARIANCE, /* sigmoid'(z), within 1e-12 */
 } vfl_series_kind;
 
 /* A Fourier series that holds for |z| <= range. The guest computes it and sends it to the hosts as
- * these very bytes, up to vfl_series_bytes, because floating point may differ between machines. */
+ * these very bytes, up to vfl_series_bytes, because floating point may differ between machines.
+ * The number of terms does not differ, and the arbiter, which needs no more, may compute its own.
+ */
 typedef struct {
     uint32_t kind, range, terms, unused;
     int64_t coefficients[VFL_MAX_TERMS][2]; /* of the value, and of the loss */

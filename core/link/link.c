@@ -1,0 +1,197 @@
+/* Keys and masks, which every device shares, and the cutting of a call into batches. */
+#include "core/link/arithmetic.h"
+#include "core/link/backend.h"
+
+#include <assert.h>
+#include <math.h>
+#include <sodium.h>
+#include <stdlib.h>
+
+/* These bound a device's memory, however many rows a call covers. */
+#define BATCH_ROWS ((size_t)65536)
+#define BATCH_BYTES ((size_t)256 << 20)
+
+#define MASK_RUN ((size_t)2048)
+
+struct vfl_link {
+    const vfl_link_ops *ops;
+    void *state;
+    size_t hosts;
+    uint32_t summed_masks[BATCH_ROWS];
+};
+
+typedef enum {
+    STREAM_MASKS = 1,
+    STREAM_PARTS,
+} stream_purpose;
+
+vfl_status vfl_link_open(vfl_link **out, const vfl_device *device, size_t hosts, vfl_error *err)
+{
+    assert(hosts >= 1 && hosts <= VFL_MAX_HOSTS);
+    *out = NULL;
+    vfl_link *link = calloc(1, sizeof *link);
+    if (link == NULL)
+        return vfl_no_memory(err);
+    link->hosts = hosts;
+    link->ops = vfl_device_table(device, "vfl_gpu_link", &vfl_cpu_link);
+    const vfl_status status = link->ops->open(&link->state, err);
+    if (status != VFL_OK) {
+        free(link);
+        return status;
+    }
+    *out = link;
+    return VFL_OK;
+}
+
+void vfl_link_close(vfl_link *link)
+{
+    if (link == NULL)
+        return;
+    link->ops->close(link->state);
+    sodium_memzero(link, sizeof *link);
+    free(link);
+}
+
+/* Keyed BLAKE2b of everything but the row, which is a position in the stream. */
+static void derive_key(vfl_chacha_key *key, const vfl_seed *seed, stream_purpose purpose,
+                       const vfl_series *series, const vfl_link_rows *rows)
+{
+    const uint64_t label[] = {purpose, series->kind, series->range, rows->evaluation, rows->lane};
+
+    crypto_generichash((uint8_t *)key, sizeof *key, (const uint8_t *)label, sizeof label,
+                       seed->bytes, sizeof seed->bytes);
+}
+
+/* A row's mask is that word of the stream whose nonce is the party's number. */
+static void add_masks(uint32_t *angles, const vfl_chacha_key *key, uint64_t party, size_t first_row,
+                      size_t count)
+{
+    uint32_t masks[MASK_RUN];
+
+    for (size_t done = 0; done < count;) {
+        const size_t row = first_row + done, skipped = row % VFL_CHACHA_WORDS;
+        const size_t run = vfl_min(count - done, MASK_RUN - skipped);
+        const size_t bytes = (skipped + run) * sizeof masks[0];
+
+        memset(masks, 0, bytes);
+        crypto_stream_chacha20_xor_ic((uint8_t *)masks, (const uint8_t *)masks, bytes,
+                                      (const uint8_t *)&party, row / VFL_CHACHA_WORDS,
+                                      (const uint8_t *)key);
+#pragma omp simd
+        for (size_t i = 0; i < run; i++)
+            angles[done + i] += masks[skipped + i];
+        done += run;
+    }
+    sodium_memzero(masks, sizeof masks);
+}
+
+void vfl_link_mask(uint32_t *angles, const vfl_series *series, const vfl_seed *mask_seed,
+                   size_t party, const vfl_link_rows *rows, const double *scores)
+{
+    const double steps_a_unit = 0x1p31 / vfl_series_half_period(series);
+    vfl_chacha_key key;
+
+    for (size_t i = 0; i < rows->count; i++)
+        angles[i] = (uint32_t)llrint(scores[i] * steps_a_unit);
+    derive_key(&key, mask_seed, STREAM_MASKS, series, rows);
+    add_masks(angles, &key, party, rows->first_row, rows->count);
+    sodium_memzero(&key, sizeof key);
+}
+
+/* The widest parts whose sum over the hosts, with a sine, always fits a remainder. */
+static int part_bits(const vfl_link *link, const vfl_series *series)
+{
+    int bits = 8 * (int)vfl_remainder_bytes(series->kind) - 1;
+
+    for (size_t room = 1; room < link->hosts; room *= 2)
+        bits--;
+    return bits;
+}
+
+static void start_batches(vfl_link_batch *batch, const vfl_link *link, const vfl_series *series,
+                          const vfl_link_rows *rows, const vfl_seed *seeds, size_t seed_count)
+{
+    *batch = (vfl_link_batch){.first_row = rows->first_row,
+                              .terms = series->terms,
+                              .part_bits = part_bits(link, series),
+                              .key_count = (uint32_t)seed_count};
+    for (size_t i = 0; i < seed_count; i++)
+        derive_key(&batch->keys[i], &seeds[i], STREAM_PARTS, series, rows);
+}
+
+/* Move on to the next rows, and give their number: zero at the end. */
+static size_t next_batch(vfl_link_batch *batch, const vfl_series *series, const vfl_link_rows *rows)
+{
+    const size_t most = vfl_min(BATCH_ROWS, BATCH_BYTES / vfl_series_remainder_bytes(series));
+
+    batch->first_row += batch->rows;
+    batch->rows = (uint32_t)vfl_min(most, rows->first_row + rows->count - batch->first_row);
+    return batch->rows;
+}
+
+/* The variance is shared once a job, so it has no kernels of its own. */
+static const vfl_link_ops *ops_for(const vfl_link *link, const vfl_series *series)
+{
+    return series->kind == VFL_SERIES_MEAN ? link->ops : &vfl_cpu_link;
+}
+
+vfl_status vfl_link_split(vfl_link *link, uint8_t *remainders, const vfl_series *series,
+                          const vfl_seed *host_seeds, const vfl_link_rows *rows,
+                          const uint32_t *summed_angles, vfl_error *err)
+{
+    const vfl_link_ops *ops = ops_for(link, series);
+    const size_t row_bytes = vfl_series_remainder_bytes(series);
+    vfl_status status = VFL_OK;
+    vfl_link_batch batch;
+
+    start_batches(&batch, link, series, rows, host_seeds, link->hosts);
+    while (status == VFL_OK && next_batch(&batch, series, rows) > 0) {
+        const size_t at = batch.first_row - rows->first_row;
+
+        status = ops->split(link->state, remainders + at * row_bytes, series, &batch,
+                            summed_angles + at, err);
+    }
+    sodium_memzero(&batch, sizeof batch);
+    return status;
+}
+
+/* The loss is a sum of multiples of 1 - cos. The guest adds the ones. */
+static int64_t loss_constant(const vfl_series *series)
+{
+    int64_t sum = 0;
+
+    for (uint32_t term = 0; term < series->terms; term++)
+        sum += series->coefficients[term][1];
+    return sum;
+}
+
+vfl_status vfl_link_combine(vfl_link *link, vfl_i128 *values, vfl_i128 *losses,
+                            const vfl_series *series, const vfl_seed *mask_seed,
+                            const vfl_seed *host_seed, const uint8_t *remainders,
+                            const vfl_link_rows *rows, vfl_error *err)
+{
+    const vfl_link_ops *ops = ops_for(link, series);
+    const size_t row_bytes = vfl_series_remainder_bytes(series);
+    vfl_status status = VFL_OK;
+    vfl_chacha_key mask_key;
+    vfl_link_batch batch;
+
+    assert(rows->count == 0 || (host_seed == NULL) != (remainders == NULL));
+    assert(losses == NULL || series->kind == VFL_SERIES_MEAN);
+    derive_key(&mask_key, mask_seed, STREAM_MASKS, series, rows);
+    start_batches(&batch, link, series, rows, host_seed, host_seed == NULL ? 0 : 1);
+    batch.loss_constant = host_seed == NULL ? loss_constant(series) : 0;
+    while (status == VFL_OK && next_batch(&batch, series, rows) > 0) {
+        const size_t at = batch.first_row - rows->first_row;
+
+        memset(link->summed_masks, 0, batch.rows * sizeof link->summed_masks[0]);
+        for (size_t party = 0; party <= link->hosts; party++)
+            add_masks(link->summed_masks, &mask_key, party, batch.first_row, batch.rows);
+        status = ops->combine(link->state, values + at, losses == NULL ? NULL : losses + at, series,
+                              &batch, link->summed_masks,
+                              remainders == NULL ? NULL : remainders + at * row_bytes, err);
+    }
+    sodium_memzero(&mask_key, sizeof mask_key);
+    sodium_memzero(&batch, sizeof batch);
+    return status;
+}

@@ -1,0 +1,139 @@
+/* The Fourier series: its coefficients, and how many of them the error bound needs. */
+#include "core/link/arithmetic.h"
+#include "core/link/backend.h"
+
+#include <assert.h>
+#include <math.h>
+#include <stdbool.h>
+
+#define HEADER_BYTES offsetof(vfl_series, coefficients)
+
+/* The series has a mirror image of the function at +-P, which lies `margin` beyond the range.
+ * The tolerance is the promised error, less what the integer arithmetic may add. */
+static const struct {
+    double margin, tolerance;
+} designs[] = {
+    [VFL_SERIES_MEAN] = {15, 0.992e-6},
+    [VFL_SERIES_VARIANCE] = {28, 0.9e-12},
+};
+
+double vfl_series_half_period(const vfl_series *series)
+{
+    return series->range + designs[series->kind].margin;
+}
+
+static double frequency(const vfl_series *series, uint32_t term)
+{
+    return M_PI * (2 * term + 1) / vfl_series_half_period(series);
+}
+
+/* Of a sine for the mean, and of a cosine for the variance. */
+static double amplitude(const vfl_series *series, uint32_t term)
+{
+    const double f = frequency(series, term);
+    const double b = 2 * M_PI / vfl_series_half_period(series) / sinh(M_PI * f);
+
+    return series->kind == VFL_SERIES_MEAN ? b : b * f;
+}
+
+/* Whether the error is within tolerance if the series stops before `terms`, and the amplitudes
+ * left out sum to `tail`. Away from 0 and P those terms largely cancel (Abel's inequality), which
+ * leaves room for the mirror images at the ends of the range. */
+static bool is_accurate(const vfl_series *series, uint32_t terms, double tail)
+{
+    const double p = vfl_series_half_period(series), first_left_out = amplitude(series, terms);
+
+    for (uint32_t z = 1; z <= series->range; z++) {
+        const double least_sine = fmin(sin(M_PI * (z - 1) / p), sin(M_PI * z / p));
+        const double left_out = z == 1 ? tail : fmin(tail, first_left_out / least_sine);
+
+        if (left_out + exp(z - p) + exp(-(z + p)) > designs[series->kind].tolerance)
+            return false;
+    }
+    return true;
+}
+
+static uint32_t fewest_terms(const vfl_series *series)
+{
+    uint32_t terms = 3 * (uint32_t)vfl_series_half_period(series); /* the rest sum to under 1e-24 */
+    double tail = 0;
+
+    while (tail <= designs[series->kind].tolerance)
+        tail += amplitude(series, --terms);
+    while (!is_accurate(series, terms, tail))
+        tail -= amplitude(series, terms++);
+    return terms;
+}
+
+static void start_series(vfl_series *out, vfl_series_kind kind, uint32_t range)
+{
+    assert(range >= 1 && range <= VFL_MAX_RANGE);
+    out->kind = kind;
+    out->range = range;
+    out->unused = 0;
+    out->terms = fewest_terms(out);
+    assert(out->terms <= VFL_MAX_TERMS);
+}
+
+static void compute_term(int64_t coefficients[2], const vfl_series *series, uint32_t term)
+{
+    const double value = amplitude(series, term);
+    const double loss = series->kind == VFL_SERIES_MEAN ? value / frequency(series, term) : 0;
+
+    coefficients[0] = llround(ldexp(value, VFL_VALUE_COEFFICIENT_BITS));
+    coefficients[1] = llround(ldexp(loss, VFL_LOSS_COEFFICIENT_BITS));
+}
+
+void vfl_series_compute(vfl_series *out, vfl_series_kind kind, uint32_t range)
+{
+    start_series(out, kind, range);
+    for (uint32_t term = 0; term < out->terms; term++)
+        compute_term(out->coefficients[term], out, term);
+}
+
+size_t vfl_series_bytes(const vfl_series *series)
+{
+    return HEADER_BYTES + series->terms * sizeof series->coefficients[0];
+}
+
+size_t vfl_series_remainder_bytes(const vfl_series *series)
+{
+    return 2 * vfl_remainder_bytes(series->kind) * series->terms;
+}
+
+/* Allows for another machine's libm. Our own coefficients are never negative. */
+static bool agrees(int64_t theirs, int64_t ours)
+{
+    const int64_t slack = ours == 0 ? 0 : 1 + (ours >> 45);
+
+    return theirs >= ours - slack && theirs <= ours + slack;
+}
+
+vfl_status vfl_series_parse(vfl_series *out, const void *wire, size_t bytes, vfl_series_kind kind,
+                            uint32_t range, vfl_error *err)
+{
+    uint32_t header[HEADER_BYTES / sizeof(uint32_t)];
+
+    if (range < 1 || range > VFL_MAX_RANGE)
+        return vfl_fail(err, VFL_EPROTO, "no series covers a range of %u", range);
+    if (bytes < HEADER_BYTES)
+        return vfl_fail(err, VFL_EPROTO, "the link's series is cut short, at %zu bytes", bytes);
+    memcpy(header, wire, HEADER_BYTES);
+    start_series(out, kind, range);
+    if (memcmp(header, out, HEADER_BYTES) != 0)
+        return vfl_fail(err, VFL_EPROTO, "the link's series is not the one for a range of %u",
+                        range);
+    if (bytes != vfl_series_bytes(out))
+        return vfl_fail(err, VFL_EPROTO, "the link's series has %zu bytes in place of %zu", bytes,
+                        vfl_series_bytes(out));
+    memmove(out, wire, bytes);
+    for (uint32_t term = 0; term < out->terms; term++) {
+        const int64_t *theirs = out->coefficients[term];
+        int64_t ours[2];
+
+        compute_term(ours, out, term);
+        if (!agrees(theirs[0], ours[0]) || !agrees(theirs[1], ours[1]))
+            return vfl_fail(err, VFL_EPROTO, "term %u of the link's series is wrong", term + 1);
+    }
+    return VFL_OK;
+}
