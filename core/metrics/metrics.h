@@ -1,0 +1,57 @@
+/* How well scores predict labels. Every figure uses the row weights, if there are any. A row whose
+ * label is NaN is left out. A figure that is undefined, or is not the family's, is NaN. */
+#ifndef VFL_METRICS_METRICS_H
+#define VFL_METRICS_METRICS_H
+
+#include "core/base/arena.h"
+#include "core/encode/target.h"
+
+#define VFL_BINS 10
+#define VFL_ROC_STEPS 256
+
+typedef struct {
+    double x, y;
+} vfl_point;
+
+/* About a tenth of the rows' weight. Rows with equal scores share a bin. */
+typedef struct {
+    double share;               /* of all the weight */
+    double predicted, observed; /* the mean prediction, and the mean label */
+    double lift; /* the mean label in this bin and the higher ones, over that of all rows */
+} vfl_bin;
+
+/* The figures of one model, or of one class against the rest. */
+typedef struct {
+    double auc, gini, ks, log_loss, brier; /* binomial */
+    double rmse, r2, deviance;             /* the others; the deviance is a sum over rows */
+    size_t bin_count;
+    vfl_bin bins[VFL_BINS]; /* the highest scores first */
+    size_t roc_count;
+    vfl_point roc[VFL_ROC_STEPS + 2]; /* false and true positive rates, thinned for drawing */
+} vfl_outcome_metrics;
+
+/* Its arrays live in the caller's arena. */
+typedef struct {
+    size_t rows; /* that have a label */
+    /* Under one-vs-rest, each figure is the mean over the classes for which it is defined, and
+     * there are no curves. */
+    vfl_outcome_metrics overall;
+    vfl_outcome_metrics *by_class; /* NULL unless one-vs-rest */
+    double accuracy;
+    /* Binomial, else NULL: the weight of true class t predicted as p, at [t * classes + p]. */
+    double *confusion;
+} vfl_metrics;
+
+/* Scores are on the link's scale, and outcome k's start at k * target->rows. */
+VFL_MUST_USE vfl_status vfl_metrics_of_scores(vfl_metrics *out, vfl_arena *arena,
+                                              const vfl_labels *labels, const vfl_target *target,
+                                              const double *scores, vfl_error *err);
+
+/* What follows from the family's mean loss alone: log-loss; or deviance, and for the gaussian
+ * family RMSE and R2. */
+vfl_metrics vfl_metrics_of_loss(vfl_family_kind family, const vfl_target *target, double loss);
+
+/* The class with the highest score, or of two the event if it is more likely than not. */
+size_t vfl_predicted_class(const vfl_labels *labels, const double *scores, size_t rows, size_t row);
+
+#endif
