@@ -5,6 +5,7 @@
 #include "core/encode/encoder.h"
 #include "core/encode/target.h"
 
+#define VFL_MODEL_FORMAT 1
 #define VFL_RUN_ID_BYTES 33 /* 32 hexadecimal digits and a NUL */
 
 typedef struct {
@@ -27,8 +28,31 @@ typedef struct {
 /* The length of one outcome's part of w. */
 size_t vfl_model_columns(const vfl_model *model);
 
+/* A coefficient on the raw scale of the file. Without a standard error, all from `error` on are
+ * NaN. The p-value is two-sided and the interval covers 95%, both by the normal distribution. */
+typedef struct {
+    const char *name;
+    double scale; /* the column's standard deviation: 0 for a constant */
+    double value, error, z, p, low, high;
+} vfl_estimate;
+
+/* Estimates are numbered from 0: the features, then the columns dropped as constant. */
+size_t vfl_model_estimates(const vfl_model *model);
+vfl_estimate vfl_model_estimate(const vfl_model *model, size_t outcome, size_t index);
+
+/* The party's term of the pooled raw-scale intercept: the guest's "intercept", a host's "offset".
+ */
+double vfl_model_offset(const vfl_model *model, size_t outcome);
+
+/* The pooled intercept's standard error. NaN at a host, and if there is none. */
+double vfl_model_intercept_error(const vfl_model *model, size_t outcome);
+
+/* The file's contents, which the caller deletes. NULL when memory runs out. */
+cJSON *vfl_model_to_json(const vfl_model *model);
+
 /* Read FOLDER/PARTY/model.json. The caller frees out->encoder, and the rest lives in `arena`.
- * A missing, damaged or newer file is VFL_EINPUT. */
+ * A missing, damaged or newer file is VFL_EINPUT, and leaves nothing to free. `w` comes back bit
+ * for bit; the standard errors are not read. */
 VFL_MUST_USE vfl_status vfl_model_read(vfl_model *out, vfl_arena *arena, const char *folder,
                                        const char *party, vfl_error *err);
 

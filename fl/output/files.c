@@ -1,0 +1,50 @@
+#include "fl/output/files.h"
+
+#include "core/base/basics.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+vfl_status vfl_files_add(vfl_files *files, FILE **stream, const char *name, vfl_error *err)
+{
+    assert(files->count < VFL_COUNT(files->items));
+    if (files->count == 0)
+        VFL_TRY(vfl_folder_prepare(files->output, files->party, err));
+
+    vfl_file *file = &files->items[files->count++];
+    VFL_TRY(vfl_file_create(file, err, "%s/%s/%s", files->output, files->party, name));
+    *stream = file->stream;
+    return VFL_OK;
+}
+
+vfl_status vfl_files_add_json(vfl_files *files, const char *name, cJSON *json, vfl_error *err)
+{
+    char *text = cJSON_Print(json);
+    FILE *stream = NULL;
+
+    cJSON_Delete(json);
+    if (text == NULL)
+        return vfl_no_memory(err);
+    const vfl_status status = vfl_files_add(files, &stream, name, err);
+    if (status == VFL_OK)
+        fprintf(stream, "%s\n", text);
+    cJSON_free(text);
+    return status;
+}
+
+vfl_status vfl_files_finish(vfl_files *files, vfl_status status, vfl_error *err)
+{
+    vfl_file *const end = files->items + files->count;
+
+    for (vfl_file *file = files->items; file < end && status == VFL_OK; file++)
+        if (fflush(file->stream) != 0 || ferror(file->stream) || fsync(fileno(file->stream)) != 0)
+            status = vfl_fail(err, VFL_EIO, "cannot write %s: %s", file->path, strerror(errno));
+    for (vfl_file *file = files->items; file < end; file++) {
+        if (status == VFL_OK)
+            status = vfl_file_commit(file, err);
+        vfl_file_discard(file);
+    }
+    return status;
+}

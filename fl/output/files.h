@@ -1,0 +1,29 @@
+/* Files in one party's folder that replace their predecessors together: none is put in place until
+ * all are on the disk. */
+#ifndef VFL_OUTPUT_FILES_H
+#define VFL_OUTPUT_FILES_H
+
+#include "core/base/file.h"
+
+#include <cjson/cJSON.h>
+
+/* Start it as {.output = ..., .party = ...}. */
+typedef struct {
+    const char *output, *party;
+    size_t count;
+    vfl_file items[3];
+} vfl_files;
+
+/* Start a file. Errors in writing to *stream are reported by vfl_files_finish. */
+VFL_MUST_USE vfl_status vfl_files_add(vfl_files *files, FILE **stream, const char *name,
+                                      vfl_error *err);
+
+/* Write `json`, and delete it. NULL is VFL_ENOMEM. */
+VFL_MUST_USE vfl_status vfl_files_add_json(vfl_files *files, const char *name, cJSON *json,
+                                           vfl_error *err);
+
+/* If `status` is VFL_OK, put the files in place in the order they were added. Otherwise discard
+ * them, and give `status` back. */
+VFL_MUST_USE vfl_status vfl_files_finish(vfl_files *files, vfl_status status, vfl_error *err);
+
+#endif

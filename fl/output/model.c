@@ -1,0 +1,141 @@
+/* A model on the raw scale, and as JSON. */
+#include "fl/output/model.h"
+
+#include "core/base/json.h"
+
+#include <math.h>
+#include <string.h>
+
+#define NORMAL_975 1.959963984540054 /* the normal distribution's 97.5% point */
+
+size_t vfl_model_columns(const vfl_model *model)
+{
+    const vfl_feature *features;
+
+    return vfl_encoder_features(model->encoder, &features) + model->guest;
+}
+
+size_t vfl_model_estimates(const vfl_model *model)
+{
+    return vfl_model_columns(model) - model->guest + vfl_encoder_constants(model->encoder).count;
+}
+
+vfl_estimate vfl_model_estimate(const vfl_model *model, size_t outcome, size_t index)
+{
+    const vfl_feature *features;
+    const size_t count = vfl_encoder_features(model->encoder, &features);
+    vfl_estimate estimate = {.error = NAN};
+
+    if (index < count) {
+        const size_t at = outcome * vfl_model_columns(model) + model->guest + index;
+        estimate.name = features[index].name;
+        estimate.scale = features[index].scale;
+        estimate.value = model->w[at] / estimate.scale + 0.0; /* never -0 */
+        if (model->standard_errors != NULL)
+            estimate.error = model->standard_errors[at] / estimate.scale;
+    } else {
+        estimate.name = vfl_encoder_constants(model->encoder).items[index - count];
+    }
+    estimate.z = estimate.value / estimate.error;
+    estimate.p = erfc(fabs(estimate.z) * M_SQRT1_2);
+    estimate.low = estimate.value - NORMAL_975 * estimate.error;
+    estimate.high = estimate.value + NORMAL_975 * estimate.error;
+    return estimate;
+}
+
+double vfl_model_offset(const vfl_model *model, size_t outcome)
+{
+    const vfl_feature *features;
+    const size_t count = vfl_encoder_features(model->encoder, &features);
+    const double *w = model->w + outcome * vfl_model_columns(model);
+    double offset = model->guest ? *w++ : 0;
+
+    for (size_t j = 0; j < count; j++)
+        offset -= w[j] / features[j].scale * features[j].mean;
+    return offset;
+}
+
+double vfl_model_intercept_error(const vfl_model *model, size_t outcome)
+{
+    if (!model->guest || model->standard_errors == NULL)
+        return NAN;
+    return model->standard_errors[outcome * vfl_model_columns(model)];
+}
+
+static void put_inference(bool *ok, cJSON *parent, const vfl_model *model, size_t outcome)
+{
+    cJSON *errors = vfl_json_put(ok, parent, "standard_errors", cJSON_CreateObject());
+    cJSON *z = vfl_json_put(ok, parent, "z", cJSON_CreateObject());
+    cJSON *p = vfl_json_put(ok, parent, "p_values", cJSON_CreateObject());
+    cJSON *intervals = vfl_json_put(ok, parent, "intervals", cJSON_CreateObject());
+    const char *intercept = "intercept";
+
+    for (size_t j = 0; j < vfl_model_estimates(model); j++) {
+        const vfl_estimate estimate = vfl_model_estimate(model, outcome, j);
+        vfl_json_put(ok, errors, estimate.name, vfl_json_number(estimate.error));
+        vfl_json_put(ok, z, estimate.name, vfl_json_number(estimate.z));
+        vfl_json_put(ok, p, estimate.name, vfl_json_number(estimate.p));
+        cJSON *interval = vfl_json_put(ok, intervals, estimate.name, cJSON_CreateArray());
+        vfl_json_put(ok, interval, NULL, vfl_json_number(estimate.low));
+        vfl_json_put(ok, interval, NULL, vfl_json_number(estimate.high));
+        if (strcmp(estimate.name, intercept) == 0)
+            intercept = "(intercept)";
+    }
+    if (model->guest)
+        vfl_json_put(ok, errors, intercept,
+                     vfl_json_number(vfl_model_intercept_error(model, outcome)));
+}
+
+static void put_outcome(bool *ok, cJSON *parent, const vfl_model *model, size_t outcome)
+{
+    const size_t columns = vfl_model_columns(model);
+
+    vfl_json_put(ok, parent, model->guest ? "intercept" : "offset",
+                 vfl_json_number(vfl_model_offset(model, outcome)));
+    cJSON *coefficients = vfl_json_put(ok, parent, "coefficients", cJSON_CreateObject());
+    for (size_t j = 0; j < vfl_model_estimates(model); j++) {
+        const vfl_estimate estimate = vfl_model_estimate(model, outcome, j);
+        vfl_json_put(ok, coefficients, estimate.name, vfl_json_number(estimate.value));
+    }
+    if (model->standard_errors != NULL)
+        put_inference(ok, parent, model, outcome);
+
+    /* Scoring uses these, because undoing the division by the scale would not be exact. */
+    cJSON *standardised = vfl_json_put(ok, parent, "standardised", cJSON_CreateArray());
+    for (size_t j = 0; j < columns; j++)
+        vfl_json_put(ok, standardised, NULL, vfl_json_number(model->w[outcome * columns + j]));
+}
+
+cJSON *vfl_model_to_json(const vfl_model *model)
+{
+    const vfl_names classes = model->labels.classes;
+    cJSON *json = cJSON_CreateObject();
+    bool ok = true;
+
+    vfl_json_put(&ok, json, "format", vfl_json_number(VFL_MODEL_FORMAT));
+    vfl_json_put(&ok, json, "party", cJSON_CreateString(model->party));
+    vfl_json_put(&ok, json, "run", cJSON_CreateString(model->run));
+    vfl_json_put(&ok, json, "hosts", vfl_json_number((double)model->hosts));
+    vfl_json_put(&ok, json, "family",
+                 cJSON_CreateString(vfl_family_of(model->labels.family)->name));
+    if (classes.count > 0)
+        vfl_json_put(&ok, json, "labels",
+                     cJSON_CreateStringArray(classes.items, (int)classes.count));
+    vfl_json_put(&ok, json, "exposure", cJSON_CreateBool(model->exposure));
+    vfl_json_put(&ok, json, "l2", vfl_json_number(model->l2));
+    vfl_json_put(&ok, json, "l1", vfl_json_number(model->l1));
+
+    if (vfl_labels_outcomes(&model->labels) == 1) {
+        put_outcome(&ok, json, model, 0);
+    } else {
+        cJSON *by_label = vfl_json_put(&ok, json, "classes", cJSON_CreateObject());
+        for (size_t k = 0; k < classes.count; k++)
+            put_outcome(&ok, vfl_json_put(&ok, by_label, classes.items[k], cJSON_CreateObject()),
+                        model, k);
+    }
+    vfl_json_put(&ok, json, "preprocessing", vfl_encoder_to_json(model->encoder));
+    if (ok)
+        return json;
+    cJSON_Delete(json);
+    return NULL;
+}

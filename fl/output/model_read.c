@@ -1,0 +1,209 @@
+/* Reading model.json. Nothing in the file is trusted, and it must agree with itself: coefficients
+ * that were edited by hand would otherwise be ignored in silence. */
+#include "core/base/json.h"
+#include "fl/output/model.h"
+
+#include <limits.h>
+#include <math.h>
+#include <string.h>
+
+#define MAX_FILE_BYTES ((size_t)1 << 28)
+#define AGREEMENT 1e-9 /* allows for a tool that reprints numbers with fewer digits */
+
+typedef struct {
+    const char *path;
+    vfl_arena *arena;
+    vfl_error *err;
+} reader;
+
+static const cJSON *member(const cJSON *object, const char *key)
+{
+    return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : NULL;
+}
+
+static size_t size_of(const cJSON *collection)
+{
+    return (size_t)cJSON_GetArraySize(collection);
+}
+
+static vfl_status expect(const reader *in, bool holds, const char *key, const char *what)
+{
+    if (holds)
+        return VFL_OK;
+    return vfl_fail(in->err, VFL_EINPUT, "%s is damaged: \"%s\" should be %s", in->path, key, what);
+}
+
+static vfl_status read_amount(const reader *in, double *out, const cJSON *json, const char *key)
+{
+    *out = cJSON_GetNumberValue(member(json, key));
+    return expect(in, *out >= 0, key, "a number, 0 or more");
+}
+
+static vfl_status read_origin(const reader *in, vfl_model *out, const cJSON *json)
+{
+    const char *party = cJSON_GetStringValue(member(json, "party"));
+    const char *run = cJSON_GetStringValue(member(json, "run"));
+    const size_t digits = VFL_RUN_ID_BYTES - 1;
+    double format, hosts;
+
+    VFL_TRY(read_amount(in, &format, json, "format"));
+    if (format > VFL_MODEL_FORMAT)
+        return vfl_fail(in->err, VFL_EINPUT, "%s has format %g, from a newer vfl than " VFL_VERSION,
+                        in->path, format);
+    VFL_TRY(expect(in, format == VFL_MODEL_FORMAT, "format", "1"));
+
+    VFL_TRY(expect(in, party != NULL, "party", "a name"));
+    if (strcmp(party, out->party) != 0)
+        return vfl_fail(in->err, VFL_EINPUT, "%s is the model of \"%s\", not of \"%s\"", in->path,
+                        party, out->party);
+
+    VFL_TRY(expect(in, run != NULL && strspn(run, "0123456789abcdef") == digits && !run[digits],
+                   "run", "32 hexadecimal digits"));
+    memcpy(out->run, run, VFL_RUN_ID_BYTES);
+
+    VFL_TRY(read_amount(in, &hosts, json, "hosts"));
+    VFL_TRY(expect(in, hosts == floor(hosts) && hosts <= INT_MAX, "hosts", "a count"));
+    out->hosts = (size_t)hosts;
+    return VFL_OK;
+}
+
+static vfl_status read_family(const reader *in, vfl_family_kind *out, const cJSON *json)
+{
+    const char *name = cJSON_GetStringValue(member(json, "family"));
+
+    for (*out = VFL_BINOMIAL; name != NULL && *out <= VFL_POISSON; ++*out)
+        if (strcmp(name, vfl_family_of(*out)->name) == 0)
+            return VFL_OK;
+    return expect(in, false, "family", "binomial, gaussian or poisson");
+}
+
+static vfl_status read_classes(const reader *in, vfl_model *out, const cJSON *json)
+{
+    const cJSON *list = member(json, "labels");
+    const bool binomial = out->labels.family == VFL_BINOMIAL;
+    vfl_names *classes = &out->labels.classes;
+
+    if (list == NULL && !(binomial && out->guest))
+        return VFL_OK;
+    VFL_TRY(expect(in, binomial, "labels", "absent from this family"));
+    VFL_TRY(expect(in,
+                   cJSON_IsArray(list) && size_of(list) >= 2 && size_of(list) <= VFL_MAX_CLASSES,
+                   "labels", "the list of classes"));
+    classes->items = VFL_NEW(in->arena, const char *, size_of(list));
+    VFL_TRY(vfl_arena_check(in->arena, in->err));
+    for (const cJSON *item = list->child; item != NULL; item = item->next) {
+        VFL_TRY(expect(in, cJSON_IsString(item), "labels", "a list of text"));
+        for (size_t k = 0; k < classes->count; k++)
+            VFL_TRY(expect(in, strcmp(classes->items[k], item->valuestring) != 0, "labels",
+                           "distinct"));
+        classes->items[classes->count++] = vfl_arena_printf(in->arena, "%s", item->valuestring);
+        VFL_TRY(vfl_arena_check(in->arena, in->err));
+    }
+    return VFL_OK;
+}
+
+static vfl_status read_encoder(const reader *in, vfl_model *out, const cJSON *json)
+{
+    const cJSON *preprocessing = member(json, "preprocessing");
+    vfl_error cause;
+
+    VFL_TRY(expect(in, preprocessing != NULL, "preprocessing", "present"));
+    const vfl_status status = vfl_encoder_from_json(&out->encoder, preprocessing, &cause);
+    if (status != VFL_OK)
+        return vfl_fail(in->err, status, "%s: %s", in->path, cause.message);
+    return VFL_OK;
+}
+
+static vfl_status agree(const reader *in, const cJSON *item, const char *name, double value,
+                        double size)
+{
+    if (isfinite(size) && fabs(cJSON_GetNumberValue(item) - value) <= AGREEMENT * size)
+        return VFL_OK;
+    return vfl_fail(in->err, VFL_EINPUT,
+                    "%s is damaged or was edited: \"%s\" does not agree with \"standardised\"",
+                    in->path, name);
+}
+
+static vfl_status check_raw_scale(const reader *in, const vfl_model *model, const cJSON *json,
+                                  size_t outcome)
+{
+    const cJSON *coefficients = member(json, "coefficients");
+    const vfl_feature *features;
+    const size_t count = vfl_encoder_features(model->encoder, &features);
+    const double offset = vfl_model_offset(model, outcome);
+    const char *offset_key = model->guest ? "intercept" : "offset";
+    double terms = fabs(offset);
+
+    VFL_TRY(expect(
+        in, cJSON_IsObject(coefficients) && size_of(coefficients) == vfl_model_estimates(model),
+        "coefficients", "a number for each column"));
+    const cJSON *next = coefficients->child;
+    for (size_t j = 0; next != NULL; j++, next = next->next) {
+        const vfl_estimate estimate = vfl_model_estimate(model, outcome, j);
+        /* Searching is slow, and is needed only if the keys have been reordered. */
+        const bool in_place = strcmp(next->string, estimate.name) == 0;
+        VFL_TRY(agree(in, in_place ? next : member(coefficients, estimate.name), estimate.name,
+                      estimate.value, fabs(estimate.value)));
+        terms += j < count ? fabs(estimate.value * features[j].mean) : 0;
+    }
+    return agree(in, member(json, offset_key), offset_key, offset, terms);
+}
+
+static vfl_status read_outcome(const reader *in, vfl_model *out, const cJSON *json, size_t outcome)
+{
+    const cJSON *list = member(json, "standardised");
+    const size_t columns = vfl_model_columns(out);
+    double *w = out->w + outcome * columns;
+
+    VFL_TRY(expect(in, cJSON_IsArray(list) && size_of(list) == columns, "standardised",
+                   "a list with a number for each column"));
+    for (const cJSON *item = list->child; item != NULL; item = item->next) {
+        VFL_TRY(expect(in, cJSON_IsNumber(item), "standardised", "a list of numbers"));
+        *w++ = item->valuedouble;
+    }
+    return check_raw_scale(in, out, json, outcome);
+}
+
+static vfl_status read_model(const reader *in, vfl_model *out, const cJSON *json)
+{
+    VFL_TRY(read_origin(in, out, json));
+    VFL_TRY(read_family(in, &out->labels.family, json));
+    VFL_TRY(read_classes(in, out, json));
+    VFL_TRY(expect(in, cJSON_IsBool(member(json, "exposure")), "exposure", "true or false"));
+    out->exposure = cJSON_IsTrue(member(json, "exposure"));
+    VFL_TRY(read_amount(in, &out->l2, json, "l2"));
+    VFL_TRY(read_amount(in, &out->l1, json, "l1"));
+    VFL_TRY(read_encoder(in, out, json));
+
+    const size_t outcomes = vfl_labels_outcomes(&out->labels);
+    out->w = VFL_NEW(in->arena, double, vfl_model_columns(out) * outcomes);
+    VFL_TRY(vfl_arena_check(in->arena, in->err));
+    if (outcomes == 1)
+        return read_outcome(in, out, json, 0);
+
+    const cJSON *by_label = member(json, "classes");
+    VFL_TRY(expect(in, size_of(by_label) == outcomes, "classes", "a model for each label"));
+    for (size_t k = 0; k < outcomes; k++)
+        VFL_TRY(read_outcome(in, out, member(by_label, out->labels.classes.items[k]), k));
+    return VFL_OK;
+}
+
+vfl_status vfl_model_read(vfl_model *out, vfl_arena *arena, const char *folder, const char *party,
+                          vfl_error *err)
+{
+    const reader in = {vfl_arena_printf(arena, "%s/%s/model.json", folder, party), arena, err};
+    cJSON *json;
+
+    *out = (vfl_model){.party = vfl_arena_printf(arena, "%s", party),
+                       .guest = strcmp(party, "guest") == 0};
+    VFL_TRY(vfl_arena_check(arena, err));
+    VFL_TRY(vfl_json_read(&json, in.path, MAX_FILE_BYTES, err));
+
+    const vfl_status status = read_model(&in, out, json);
+    cJSON_Delete(json);
+    if (status != VFL_OK) {
+        vfl_encoder_free(out->encoder);
+        out->encoder = NULL;
+    }
+    return status;
+}

@@ -1,0 +1,179 @@
+#include "fl/output/summary.h"
+
+#include "core/base/json.h"
+
+#include <math.h>
+
+#define SUMMARY_FORMAT 1
+
+static void put_number(bool *ok, cJSON *parent, const char *key, double value)
+{
+    vfl_json_put(ok, parent, key, vfl_json_number(value));
+}
+
+static void put_text(bool *ok, cJSON *parent, const char *key, const char *text)
+{
+    vfl_json_put(ok, parent, key, text != NULL ? cJSON_CreateString(text) : cJSON_CreateNull());
+}
+
+static void put_bins(bool *ok, cJSON *parent, const vfl_outcome_metrics *metrics,
+                     vfl_family_kind family)
+{
+    cJSON *bins = vfl_json_put(ok, parent, "bins", cJSON_CreateArray());
+
+    for (const vfl_bin *bin = metrics->bins; bin < metrics->bins + metrics->bin_count; bin++) {
+        cJSON *json = vfl_json_put(ok, bins, NULL, cJSON_CreateObject());
+        put_number(ok, json, "share", bin->share);
+        put_number(ok, json, "predicted", bin->predicted);
+        put_number(ok, json, "observed", bin->observed);
+        if (family != VFL_GAUSSIAN)
+            put_number(ok, json, "lift", bin->lift);
+    }
+}
+
+static void put_confusion(bool *ok, cJSON *parent, const double *confusion, vfl_names classes)
+{
+    cJSON *by_truth = vfl_json_put(ok, parent, "confusion", cJSON_CreateObject());
+
+    for (size_t t = 0; t < classes.count; t++) {
+        cJSON *row = vfl_json_put(ok, by_truth, classes.items[t], cJSON_CreateObject());
+        for (size_t p = 0; p < classes.count; p++)
+            put_number(ok, row, classes.items[p], confusion[t * classes.count + p]);
+    }
+}
+
+static void put_classes(bool *ok, cJSON *parent, const vfl_outcome_metrics *by_class,
+                        vfl_names classes)
+{
+    cJSON *by_label = vfl_json_put(ok, parent, "classes", cJSON_CreateObject());
+
+    for (size_t k = 0; k < classes.count; k++) {
+        cJSON *json = vfl_json_put(ok, by_label, classes.items[k], cJSON_CreateObject());
+        put_number(ok, json, "auc", by_class[k].auc);
+        put_number(ok, json, "gini", by_class[k].gini);
+        put_number(ok, json, "ks", by_class[k].ks);
+        put_number(ok, json, "log_loss", by_class[k].log_loss);
+        put_number(ok, json, "brier", by_class[k].brier);
+        put_bins(ok, json, &by_class[k], VFL_BINOMIAL);
+    }
+}
+
+/* Metrics that were `scored` give an undefined figure as null; the others leave it out. */
+static void put_metrics(bool *ok, cJSON *parent, const char *key, const vfl_metrics *metrics,
+                        const vfl_labels *labels, bool scored)
+{
+    if (metrics == NULL)
+        return;
+
+    cJSON *json = vfl_json_put(ok, parent, key, cJSON_CreateObject());
+    for (const vfl_figure *figure = vfl_figures; figure < vfl_figures + VFL_FIGURES; figure++) {
+        const double value = vfl_figure_value(figure, metrics);
+        if (vfl_figure_applies(figure, labels->family) && (scored || !isnan(value)))
+            put_number(ok, json, figure->key, value);
+    }
+    if (!scored)
+        return;
+    put_number(ok, json, "rows", (double)metrics->rows);
+    if (metrics->confusion != NULL)
+        put_confusion(ok, json, metrics->confusion, labels->classes);
+    if (metrics->by_class != NULL)
+        put_classes(ok, json, metrics->by_class, labels->classes);
+    else
+        put_bins(ok, json, &metrics->overall, labels->family);
+}
+
+static void put_cross_validation(bool *ok, cJSON *parent, const vfl_run_record *record)
+{
+    if (record->candidate_count == 0)
+        return;
+
+    cJSON *list = vfl_json_put(ok, parent, "cross_validation", cJSON_CreateArray());
+    for (size_t i = 0; i < record->candidate_count; i++) {
+        const vfl_candidate *candidate = &record->candidates[i];
+        cJSON *json = vfl_json_put(ok, list, NULL, cJSON_CreateObject());
+        put_number(ok, json, "l2", candidate->l2);
+        put_number(ok, json, "l1", candidate->l1);
+        put_number(ok, json, "loss", candidate->loss);
+        put_number(ok, json, "standard_error", candidate->loss_error);
+        vfl_json_put(ok, json, "chosen", cJSON_CreateBool(candidate->chosen));
+    }
+}
+
+static void put_costs(bool *ok, cJSON *parent, const vfl_run_record *record)
+{
+    put_text(ok, parent, "device", record->device);
+    put_text(ok, parent, "back_end", record->back_end);
+    put_text(ok, parent, "hardware", record->hardware);
+
+    cJSON *seconds = vfl_json_put(ok, parent, "seconds", cJSON_CreateObject());
+    put_number(ok, seconds, "total", record->total_seconds);
+    put_number(ok, seconds, "pass", record->pass_seconds);
+    for (size_t i = 0; i < record->phase_count; i++)
+        put_number(ok, seconds, record->phases[i].name, record->phases[i].seconds);
+    put_number(ok, parent, "bytes_sent", (double)record->bytes_sent);
+}
+
+static void put_notes(bool *ok, cJSON *parent, const vfl_notes *notes)
+{
+    cJSON *warnings = vfl_json_put(ok, parent, "warnings", cJSON_CreateArray());
+    cJSON *others = vfl_json_put(ok, parent, "notes", cJSON_CreateArray());
+
+    for (const vfl_note_entry *note = notes->first; note != NULL; note = note->next)
+        put_text(ok, note->warning ? warnings : others, NULL, note->text);
+}
+
+static cJSON *start_summary(bool *ok, const vfl_model *model, size_t rows)
+{
+    cJSON *json = cJSON_CreateObject();
+
+    put_number(ok, json, "format", SUMMARY_FORMAT);
+    put_text(ok, json, "run", model->run);
+    put_text(ok, json, "family", vfl_family_of(model->labels.family)->name);
+    put_number(ok, json, "rows", (double)rows);
+    return json;
+}
+
+static cJSON *if_whole(cJSON *json, bool ok)
+{
+    if (ok)
+        return json;
+    cJSON_Delete(json);
+    return NULL;
+}
+
+cJSON *vfl_training_summary(const vfl_results *results)
+{
+    const vfl_run_record *record = results->record;
+    const vfl_labels *labels = &results->model->labels;
+    bool ok = true;
+    cJSON *json = start_summary(&ok, results->model, record->rows);
+
+    put_number(&ok, json, "passes", (double)record->passes);
+    vfl_json_put(&ok, json, "converged", cJSON_CreateBool(record->converged));
+    cJSON *loss = vfl_json_put(&ok, json, "loss", cJSON_CreateArray());
+    for (size_t i = 0; i < record->loss.count; i++)
+        put_number(&ok, loss, NULL, record->loss.items[i]);
+
+    put_metrics(&ok, json, "metrics", results->training.model, labels,
+                record->training.scores != NULL);
+    put_metrics(&ok, json, "baseline_metrics", results->training.baseline, labels, true);
+    put_metrics(&ok, json, "validation_metrics", results->validation.model, labels, true);
+    put_metrics(&ok, json, "baseline_validation_metrics", results->validation.baseline, labels,
+                true);
+    put_cross_validation(&ok, json, record);
+    put_costs(&ok, json, record);
+    put_notes(&ok, json, record->notes);
+    return if_whole(json, ok);
+}
+
+cJSON *vfl_prediction_summary(const vfl_model *model, size_t scored, size_t unmatched,
+                              const vfl_metrics *metrics, const vfl_notes *notes)
+{
+    bool ok = true;
+    cJSON *json = start_summary(&ok, model, scored);
+
+    put_number(&ok, json, "unmatched", (double)unmatched);
+    put_metrics(&ok, json, "metrics", metrics, &model->labels, true);
+    put_notes(&ok, json, notes);
+    return if_whole(json, ok);
+}
