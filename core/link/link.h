@@ -33,7 +33,8 @@ typedef struct {
 } vfl_seed;
 
 /* An angle stands for a score rounded to a multiple of (range + 15) / 2^31, or of (range + 28) /
- * 2^31 for the variance. The errors hold at the sum of the parties' rounded scores. */
+ * 2^31 for the variance. The errors hold at the sum of the parties' rounded scores. Beyond a range
+ * of 1024, the loss's is proved only to 1.5e-6. */
 typedef enum {
     VFL_SERIES_MEAN,     /* sigmoid(z) - 1/2, and log(1 + e^z) - log 2 - z/2, within 1e-6 */
     VFL_SERIES_VARIANCE, /* sigmoid'(z), within 1e-12 */

@@ -3,6 +3,7 @@
 #include "tests/support/harness.h"
 
 #include <math.h>
+#include <sodium.h>
 #include <stdbool.h>
 #include <stdlib.h>
 
@@ -251,6 +252,22 @@ START_TEST(cutting_the_rows_changes_nothing)
 }
 END_TEST
 
+/* The digest comes from the formats in docs/link.md, worked through in Python with its own sines,
+ * BLAKE2b and ChaCha20. All the scores are zero. */
+START_TEST(remainders_match_a_known_answer)
+{
+    round_data *round = round_new(VFL_SERIES_MEAN, 8, 3, 20);
+    uint8_t digest[crypto_hash_sha256_BYTES];
+    char hex[2 * sizeof digest + 1];
+
+    play(round, 0, 0);
+    crypto_hash_sha256(digest, round->remainders, 20 * vfl_series_remainder_bytes(&round->series));
+    sodium_bin2hex(hex, sizeof hex, digest, sizeof digest);
+    ck_assert_str_eq(hex, "4eba3fedb34380cbf957ede9c375bcc983c76b2d6c82a42e6f4d1b7f6f289178");
+    round_free(round);
+}
+END_TEST
+
 static size_t equal_bytes(const void *a, const void *b, size_t bytes)
 {
     size_t equal = 0;
@@ -362,6 +379,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, any_number_of_hosts, 0, 2);
     tcase_add_test(tests, scores_round_to_the_nearest_angle);
     tcase_add_loop_test(tests, cutting_the_rows_changes_nothing, 0, 2);
+    tcase_add_test(tests, remainders_match_a_known_answer);
     tcase_add_loop_test(tests, streams_differ_with_evaluation_lane_row_and_seed, 0, 4);
     tcase_add_loop_test(tests, remainders_fill_their_width, 0, 2);
     tcase_add_loop_test(tests, any_remainders_give_narrow_shares, 0, 2);
