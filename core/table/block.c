@@ -1,0 +1,209 @@
+#include "core/table/reader.h"
+
+#include <csv.h>
+#include <stdio.h>
+#include <string.h>
+
+/* The row being read. */
+typedef struct {
+    vfl_block *block;
+    const vfl_reader *reader;
+    bool quotes;       /* cells may hold line ends */
+    int last_end;      /* the character that ended the row before */
+    size_t inner_ends; /* line ends inside this row's cells */
+    size_t field;
+    bool filled, has_id, overflows;
+} cursor;
+
+/* Keep the block's first failure. */
+#define FAIL(at, code, ...)                                                                        \
+    do {                                                                                           \
+        if ((at)->block->status == VFL_OK) {                                                       \
+            (at)->block->status = vfl_fail(&(at)->block->failure, code, __VA_ARGS__);              \
+            (at)->block->failed_line = (at)->block->lines + 1;                                     \
+        }                                                                                          \
+    } while (0)
+
+static size_t keep_text(cursor *at, const char *text, size_t length)
+{
+    const size_t offset = at->block->pool.bytes;
+
+    if (length > VFL_MAX_CELL_BYTES)
+        FAIL(at, VFL_EINPUT,
+             "the cell \"%s\" is over the limit of %d bytes: list its column in "
+             "\"exclude\"",
+             vfl_excerpt_of(text).text, VFL_MAX_CELL_BYTES);
+    else if (!vfl_buffer_append(&at->block->pool, text, length + 1))
+        FAIL(at, VFL_ENOMEM, "out of memory");
+    return offset;
+}
+
+static void keep_cell(cursor *at, size_t column, const char *text, size_t length)
+{
+    const vfl_table *table = at->reader->table;
+    const size_t place = column * at->block->capacity + at->block->rows;
+    vfl_slot *slot = (vfl_slot *)at->block->slots.data + place;
+
+    if (table->columns[column].role == VFL_ROLE_ID) {
+        at->has_id = length > 0;
+        slot->text = keep_text(at, text, length);
+        return;
+    }
+    const vfl_cell_kind kind = vfl_cell_read(&slot->number, text, length, table->decimal,
+                                             at->reader->options->missing_values);
+    ((uint8_t *)at->block->kinds.data)[place] = (uint8_t)kind;
+    if (kind != VFL_CELL_MISSING && (table->columns[column].kind == VFL_COLUMN_TEXT ||
+                                     !vfl_cell_has_value(kind, table->decimal)))
+        slot->text = keep_text(at, text, length);
+}
+
+static void take_cell(void *cell, size_t length, void *context)
+{
+    cursor *at = context;
+    const size_t field = at->field++;
+    const char *text = vfl_cell_trim(cell, &length);
+
+    if (at->quotes)
+        at->inner_ends += vfl_count_lines(text, length);
+    at->filled |= length > 0;
+    if (field >= at->reader->fields.count)
+        at->overflows |= length > 0;
+    else if (at->reader->field_column[field] != VFL_NO_CODE)
+        keep_cell(at, at->reader->field_column[field], text, length);
+}
+
+static void keep_row(cursor *at)
+{
+    const vfl_reader *reader = at->reader;
+    vfl_block *block = at->block;
+
+    if (reader->table->sparse && at->field < reader->fields.count)
+        FAIL(at, VFL_EINPUT, "the line has no \"%s\" before its index:value pairs",
+             vfl_excerpt_of(reader->fields.items[at->field]).text);
+    else if (!reader->table->sparse &&
+             (at->field < reader->fields.count || at->field > reader->widest || at->overflows))
+        FAIL(at, VFL_EINPUT,
+             "the row has %zu cells, but the header on line %zu names %zu columns. "
+             "Quote any cell that holds the separator, or set \"separator\", \"header_line\" or "
+             "\"format\"",
+             at->field, reader->table->header_line, reader->fields.count);
+    else if (!at->has_id)
+        FAIL(at, VFL_EINPUT, "the row has no id. Remove any row of units, notes or totals");
+    if (block->status == VFL_OK)
+        ((uint32_t *)block->row_lines.data)[block->rows++] = (uint32_t)block->lines + 1;
+}
+
+static void end_row(int terminator, void *context)
+{
+    cursor *at = context;
+
+    if (at->filled)
+        keep_row(at);
+    if (at->field > 0 || terminator != '\n' || at->last_end != '\r')
+        at->block->lines += 1 + at->inner_ends;
+    *at = (cursor){at->block, at->reader, at->quotes, .last_end = terminator};
+}
+
+static void parse_table(cursor *at)
+{
+    const vfl_buffer *text = &at->block->text;
+    struct csv_parser parser;
+
+    at->quotes = memchr(text->data, '"', text->bytes) != NULL;
+    csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL | CSV_APPEND_NULL);
+    csv_set_delim(&parser, (unsigned char)at->reader->table->separator);
+    csv_set_blk_size(&parser, 1 << 20);
+    const bool parsed =
+        csv_parse(&parser, text->data, text->bytes, take_cell, end_row, at) == text->bytes;
+    if (csv_error(&parser) == CSV_ENOMEM)
+        FAIL(at, VFL_ENOMEM, "out of memory");
+    else if (!parsed)
+        FAIL(at, VFL_EINPUT,
+             "a quote (\") is out of place. A cell that holds one must be quoted, "
+             "with the quote doubled");
+    else if (at->block->unfinished)
+        FAIL(at, VFL_EINPUT,
+             "a quote (\") is never closed, or the row is over the limit of %d "
+             "bytes",
+             VFL_MAX_ROW_BYTES);
+    else if (csv_fini(&parser, take_cell, end_row, at) != 0)
+        FAIL(at, VFL_EINPUT, "a quote (\") is never closed");
+    csv_free(&parser);
+}
+
+static void take_pair(cursor *at, char *text)
+{
+    char *colon = strrchr(text, ':');
+    vfl_pair pair = {.row = (uint32_t)at->block->rows};
+
+    if (colon == NULL || colon == text || !vfl_cell_number(&pair.value, colon + 1, '.')) {
+        FAIL(at, VFL_EINPUT, "\"%s\" is not index:value, with a number for the value",
+             vfl_excerpt_of(text).text);
+        return;
+    }
+    *colon = '\0';
+    pair.name = (uint32_t)keep_text(at, text, (size_t)(colon - text));
+    if (!vfl_buffer_append(&at->block->pairs, &pair, sizeof pair))
+        FAIL(at, VFL_ENOMEM, "out of memory");
+}
+
+static void parse_sparse(cursor *at)
+{
+    if (at->block->unfinished)
+        FAIL(at, VFL_EINPUT, "the row is over the limit of %d bytes", VFL_MAX_ROW_BYTES);
+    for (char *text = at->block->text.data; at->block->status == VFL_OK;) {
+        const size_t length = strcspn(text, VFL_SPARSE_SEPARATORS "\r\n");
+        const char end = text[length];
+        text[length] = '\0';
+        if (length > 0 && at->field >= at->reader->fields.count)
+            take_pair(at, text);
+        else if (at->field > 0 && strchr(text, ':') != NULL)
+            keep_row(at); /* which refuses it, as too short */
+        else if (length > 0)
+            take_cell(text, length, at);
+        if (end == '\r' || end == '\n' || (end == '\0' && at->filled))
+            end_row(end, at);
+        if (end == '\0')
+            break;
+        text += length + 1;
+    }
+}
+
+void vfl_block_parse(vfl_block *block, const vfl_reader *reader)
+{
+    const char *text = block->text.data;
+    const size_t bytes = block->text.bytes;
+    const size_t valid = block->unfinished ? strlen(text) : vfl_text_prefix(text, bytes);
+    cursor at = {.block = block, .reader = reader};
+
+    block->status = VFL_OK;
+    block->rows = block->lines = block->pool.bytes = block->pairs.bytes = 0;
+    if (valid != bytes) {
+        block->lines = vfl_count_lines(text, valid);
+        FAIL(&at, VFL_EINPUT, VFL_NOT_TEXT);
+        return;
+    }
+
+    /* A row that is kept takes a line, and a byte or more for each field. One more is being read.
+     */
+    block->capacity = vfl_min(vfl_count_lines(text, bytes), bytes / reader->fields.count) + 2;
+    const size_t cells = block->capacity * reader->table->column_count;
+    if (!vfl_buffer_reserve(&block->slots, cells * sizeof(vfl_slot)) ||
+        !vfl_buffer_reserve(&block->kinds, cells) ||
+        !vfl_buffer_reserve(&block->row_lines, block->capacity * sizeof(uint32_t)))
+        FAIL(&at, VFL_ENOMEM, "out of memory");
+    else if (reader->table->sparse)
+        parse_sparse(&at);
+    else
+        parse_table(&at);
+}
+
+void vfl_block_free(vfl_block *block)
+{
+    vfl_buffer_free(&block->text);
+    vfl_buffer_free(&block->slots);
+    vfl_buffer_free(&block->kinds);
+    vfl_buffer_free(&block->row_lines);
+    vfl_buffer_free(&block->pool);
+    vfl_buffer_free(&block->pairs);
+}

@@ -1,0 +1,55 @@
+/* What one cell of a file says. Cells are C strings. */
+#ifndef VFL_TABLE_CELL_H
+#define VFL_TABLE_CELL_H
+
+#include "core/base/basics.h"
+
+#include <stdbool.h>
+
+typedef enum {
+    VFL_CELL_WHOLE,        /* 12 or 1e-3: a number whatever the decimal mark is */
+    VFL_CELL_EITHER_POINT, /* 1.234: a different number under each mark */
+    VFL_CELL_EITHER_COMMA, /* 1,234 */
+    VFL_CELL_POINT,        /* 1.5 or 1,234.5: a number only with a decimal point */
+    VFL_CELL_COMMA,        /* 1,5 or 1.234,5 */
+    VFL_CELL_AMOUNT,       /* $5, 12 kg or (3): a number among other characters */
+    VFL_CELL_DATE,         /* or a time of day */
+    VFL_CELL_WORD,
+    VFL_CELL_MISSING,
+    VFL_CELL_KINDS,
+} vfl_cell_kind;
+
+/* Drop the spaces around `*length` bytes, and put a NUL after what is left. */
+char *vfl_cell_trim(char *text, size_t *length);
+
+/* Whether the cell is a finite number with this decimal mark. Thousands may be grouped. The value
+ * is the nearest double. */
+bool vfl_cell_number(double *value, const char *text, char decimal);
+
+/* *value is set if the cell is a number with this decimal mark. */
+vfl_cell_kind vfl_cell_read(double *value, const char *text, size_t length, char decimal,
+                            vfl_names missing_values);
+
+static inline bool vfl_cell_has_value(vfl_cell_kind kind, char decimal)
+{
+    return kind < VFL_CELL_POINT || kind == (decimal == '.' ? VFL_CELL_POINT : VFL_CELL_COMMA);
+}
+
+/* The start of a text, fit for a message: whole characters, and no control codes. */
+typedef struct {
+    char text[48];
+} vfl_excerpt;
+
+vfl_excerpt vfl_excerpt_of(const char *text);
+
+/* Items for a message, separated by commas. Those that do not fit become "...". Start it as {0}. */
+typedef struct {
+    size_t count, length;
+    bool full;
+    char text[600];
+} vfl_listing;
+
+/* Add "name", or "name (count)" if the count is not 0. */
+void vfl_listing_add(vfl_listing *listing, const char *name, size_t count);
+
+#endif

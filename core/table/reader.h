@@ -1,0 +1,95 @@
+/* The steps of reading a file, private to core/table:
+ *
+ *   source.c  cuts the file, gzipped or not, into blocks of whole rows
+ *   header.c  finds the header and the separator
+ *   select.c  matches the job's names to the header's
+ *   block.c   parses one block, on any thread
+ *   load.c    runs the blocks through the threads, and joins their cells into columns
+ *   judge.c   decides from the cells what each column is, and refuses what is ambiguous
+ *   ids.c     checks the ids */
+#ifndef VFL_TABLE_READER_H
+#define VFL_TABLE_READER_H
+
+#include "core/table/columns.h"
+
+#include <zlib.h>
+
+#define VFL_SPARSE_SEPARATORS " \t,;"
+
+typedef struct {
+    const char *path;
+    gzFile file;
+    bool quotes;      /* a line may end inside a quoted cell */
+    vfl_buffer ahead; /* read, but not yet given out */
+} vfl_source;
+
+typedef struct {
+    vfl_table *table;
+    const vfl_table_options *options;
+    const vfl_schema *schema; /* NULL for a training file */
+    vfl_notes *notes;
+    vfl_source source;
+    size_t data_offset, data_line; /* the bytes and the lines before the first row */
+    vfl_names fields;              /* the header, up to its last name */
+    size_t widest;                 /* a row may have empty cells after those, up to this many */
+    uint32_t *field_column;        /* the column that each field fills, or VFL_NO_CODE */
+} vfl_reader;
+
+typedef union {
+    double number;
+    size_t text; /* an offset in the block's pool */
+} vfl_slot;
+
+typedef struct {
+    double value;
+    uint32_t row, name; /* the name is an offset in the block's pool */
+} vfl_pair;
+
+/* Whole rows of the file, and then their cells. Lines are counted from the block's start. */
+typedef struct {
+    vfl_buffer text;
+    bool unfinished; /* no row ended within the limit */
+    size_t rows, lines;
+    size_t capacity;         /* cell (row, column) is at [column * capacity + row] */
+    vfl_buffer slots, kinds; /* a vfl_slot and a vfl_cell_kind, as a byte, for each cell */
+    vfl_buffer row_lines, pool, pairs;
+    vfl_status status;
+    size_t failed_line;
+    vfl_error failure; /* without the file and the line */
+} vfl_block;
+
+VFL_MUST_USE vfl_status vfl_source_open(vfl_source *out, const char *path, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_source_seek(vfl_source *source, size_t offset, vfl_error *err);
+void vfl_source_close(vfl_source *source);
+
+/* Replace the block's text by about `bytes` of whole rows, with a NUL after them. It is empty at
+ * the end of the file. */
+VFL_MUST_USE vfl_status vfl_source_next(vfl_source *source, vfl_block *block, size_t bytes,
+                                        vfl_error *err);
+
+/* How many bytes at the start are UTF-8 text, without a NUL. */
+size_t vfl_text_prefix(const char *text, size_t bytes);
+#define VFL_NOT_TEXT "this is not UTF-8 text: save the file as \"CSV UTF-8\""
+
+/* LF, CR and CRLF each end one line. */
+size_t vfl_count_lines(const char *text, size_t bytes);
+
+VFL_MUST_USE vfl_status vfl_header_find(vfl_reader *reader, vfl_error *err);
+
+/* Make the table's columns from the header. A sparse file's features follow once it is loaded. */
+VFL_MUST_USE vfl_status vfl_select_columns(vfl_reader *reader, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_select_indices(vfl_reader *reader, vfl_error *err);
+
+void vfl_block_parse(vfl_block *block, const vfl_reader *reader);
+void vfl_block_free(vfl_block *block);
+
+/* Fill the columns afresh, each as its present kind, from the whole file or just its start. */
+VFL_MUST_USE vfl_status vfl_load_rows(vfl_reader *reader, bool sample, vfl_error *err);
+
+/* Choose the kinds and the decimal mark that fit the cells seen. True if any choice changed. */
+bool vfl_judge_kinds(vfl_reader *reader);
+VFL_MUST_USE vfl_status vfl_judge_cells(const vfl_reader *reader, vfl_error *err);
+
+VFL_MUST_USE vfl_status vfl_ids_check(const vfl_table *table, vfl_error *err);
+
+#endif

@@ -1,0 +1,109 @@
+#include "core/table/reader.h"
+
+#include <stdlib.h>
+
+static vfl_status keep_options(vfl_table *table, const char *path, const vfl_table_options *options,
+                               vfl_error *err)
+{
+    const char *asked[VFL_ROLE_FEATURE] = {options->id != NULL ? options->id : "id", options->label,
+                                           options->weight, options->exposure};
+
+    table->path = vfl_arena_printf(&table->arena, "%s", path);
+    table->decimal = options->decimal != NULL && options->decimal[0] == ',' ? ',' : '.';
+    for (size_t role = 0; role < VFL_ROLE_FEATURE; role++)
+        if (asked[role] != NULL)
+            table->asked[role] = vfl_arena_printf(&table->arena, "%s", asked[role]);
+    return vfl_arena_check(&table->arena, err);
+}
+
+static vfl_status read_file(vfl_reader *reader, const char *path, vfl_error *err)
+{
+    vfl_table *table = reader->table;
+
+    VFL_TRY(keep_options(table, path, reader->options, err));
+    VFL_TRY(vfl_source_open(&reader->source, table->path, err));
+    VFL_TRY(vfl_header_find(reader, err));
+    VFL_TRY(vfl_select_columns(reader, err));
+
+    /* The first rows nearly always show what the columns are. If not, the file is read again. */
+    VFL_TRY(vfl_load_rows(reader, true, err));
+    vfl_judge_kinds(reader);
+    VFL_TRY(vfl_load_rows(reader, false, err));
+    if (vfl_judge_kinds(reader))
+        VFL_TRY(vfl_load_rows(reader, false, err));
+
+    VFL_TRY(vfl_ids_check(table, err));
+    VFL_TRY(vfl_judge_cells(reader, err));
+    if (table->header_line > 1 && reader->options->header_line == 0)
+        vfl_note(reader->notes, "%s: the header is on line %zu, and what is above it is skipped",
+                 path, table->header_line);
+    return table->sparse ? vfl_select_indices(reader, err) : VFL_OK;
+}
+
+vfl_status vfl_table_read_as(vfl_table **out, const char *path, const vfl_table_options *options,
+                             const vfl_schema *schema, vfl_notes *notes, vfl_error *err)
+{
+    vfl_reader reader = {calloc(1, sizeof(vfl_table)), options, schema, .notes = notes};
+
+    *out = NULL;
+    if (reader.table == NULL)
+        return vfl_no_memory(err);
+    const vfl_status status = read_file(&reader, path, err);
+    vfl_source_close(&reader.source);
+    if (status == VFL_OK)
+        *out = reader.table;
+    else
+        vfl_table_free(reader.table);
+    return status;
+}
+
+vfl_status vfl_table_read(vfl_table **out, const char *path, const vfl_table_options *options,
+                          vfl_notes *notes, vfl_error *err)
+{
+    return vfl_table_read_as(out, path, options, NULL, notes, err);
+}
+
+void vfl_table_free(vfl_table *table)
+{
+    if (table == NULL)
+        return;
+    for (size_t c = 0; c < table->column_count; c++) {
+        vfl_buffer_free(&table->columns[c].cells);
+        vfl_dictionary_free(&table->columns[c].levels);
+    }
+    vfl_dictionary_free(&table->names);
+    vfl_dictionary_free(&table->indices);
+    vfl_buffer_free(&table->lines);
+    vfl_buffer_free(&table->id_text);
+    vfl_buffer_free(&table->entry_start);
+    vfl_buffer_free(&table->entries);
+    vfl_arena_free(&table->arena);
+    free(table);
+}
+
+vfl_ids vfl_table_ids(const vfl_table *table)
+{
+    return (vfl_ids){table->rows, table->id_text.data, table->columns[0].cells.data};
+}
+
+const vfl_column *vfl_table_column(const vfl_table *table, const char *name)
+{
+    const uint32_t code = vfl_dictionary_find(&table->names, name);
+
+    return code == VFL_NO_CODE ? NULL : &table->columns[code];
+}
+
+const vfl_column *vfl_table_role(const vfl_table *table, vfl_column_role role)
+{
+    for (size_t c = 0; c < vfl_min(table->column_count, VFL_ROLE_FEATURE); c++)
+        if (table->columns[c].role == role)
+            return &table->columns[c];
+    return NULL;
+}
+
+const char *vfl_role_key(vfl_column_role role)
+{
+    static const char *const keys[] = {"id", "label", "weight", "exposure", "columns"};
+
+    return keys[role];
+}
