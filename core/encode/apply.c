@@ -1,0 +1,292 @@
+#include "core/encode/rules.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define STRIPE 65536 /* rows that one thread takes from one column */
+
+/* What one rule met in the rows. */
+typedef struct {
+    const vfl_column *column; /* NULL for an index that a sparse file never uses */
+    uint32_t *level_of;       /* for text: the rule's level for each code, or VFL_NO_CODE */
+    size_t missing, unseen;
+    bool overflow;
+} progress;
+
+typedef struct {
+    const vfl_encoder *encoder;
+    const vfl_table *table;
+    vfl_rows rows;
+    vfl_matrix *x;
+    progress *of; /* beside the rules */
+    size_t *next; /* where each sparse column's next entry goes, or at first how many it has */
+    vfl_arena scratch;
+} encoding;
+
+static vfl_status match_levels(encoding *job, const vfl_rule *rule, progress *state, vfl_error *err)
+{
+    const vfl_dictionary *seen = &state->column->levels;
+
+    state->level_of = VFL_NEW(&job->scratch, uint32_t, seen->count);
+    if (state->level_of == NULL)
+        return vfl_no_memory(err);
+    for (size_t code = 0; code < seen->count; code++)
+        state->level_of[code] = rule->pooled ? (uint32_t)rule->levels.count - 1 : VFL_NO_CODE;
+    for (uint32_t l = 0; l < rule->levels.count; l++) {
+        const uint32_t code = vfl_dictionary_find(seen, rule->levels.items[l]);
+        if (code != VFL_NO_CODE)
+            state->level_of[code] = l;
+    }
+    return VFL_OK;
+}
+
+static vfl_status match_columns(encoding *job, vfl_error *err)
+{
+    for (size_t r = 0; r < job->encoder->rule_count; r++) {
+        const vfl_rule *rule = &job->encoder->rules[r];
+        const vfl_column *column = job->of[r].column = vfl_table_column(job->table, rule->name);
+        if (column == NULL ? !job->table->sparse || rule->kind != VFL_COLUMN_SPARSE
+                           : column->kind != rule->kind || column->role != VFL_ROLE_FEATURE)
+            return vfl_fail(err, VFL_EINPUT,
+                            "%s has no column \"%s\" like the one that the model "
+                            "was trained on",
+                            job->table->path, vfl_excerpt_of(rule->name).text);
+        if (column != NULL && rule->kind == VFL_COLUMN_TEXT)
+            VFL_TRY(match_levels(job, rule, &job->of[r], err));
+    }
+    return VFL_OK;
+}
+
+void vfl_encoder_gather(const vfl_encoder *encoder, vfl_gaps out, const vfl_table *table,
+                        vfl_rows rows)
+{
+#pragma omp parallel for schedule(dynamic) if (vfl_worth_threads(out.rows, out.columns))
+    for (size_t j = 0; j < out.columns; j++) {
+        const vfl_rule *rule = &encoder->rules[j];
+        const double *numbers = vfl_column_numbers(vfl_table_column(table, rule->name));
+        for (size_t i = 0; i < out.rows; i++)
+            out.cells[j * out.rows + i] =
+                (vfl_rule_clip(rule, numbers[rows.index[i]]) - rule->fill) / rule->spread;
+    }
+}
+
+/* With `imputed`, `out` already holds the low-rank model's value for each missing cell. */
+static void encode_stripe(double *out, progress *state, const vfl_rule rule, vfl_rows rows,
+                          bool imputed)
+{
+    const double *numbers = vfl_column_numbers(state->column);
+    size_t missing = 0;
+    bool overflow = false;
+
+    for (size_t i = 0; i < rows.count; i++) {
+        double value = vfl_rule_clip(&rule, numbers[rows.index[i]]);
+        if (isnan(value)) {
+            missing++;
+            value = imputed ? rule.fill + rule.spread * out[i] : rule.fill;
+        }
+        out[i] = (value - rule.mean) / rule.scale;
+        overflow |= !isfinite(out[i]);
+    }
+#pragma omp critical(vfl_encode_stripe)
+    {
+        state->missing += missing;
+        state->overflow |= overflow;
+    }
+}
+
+static void encode_numbers(encoding *job, bool intercept)
+{
+    const vfl_encoder *encoder = job->encoder;
+    const size_t rows = job->rows.count, columns = job->x->dense_columns;
+    const size_t stripes = vfl_ceil_div(rows, STRIPE);
+    const bool imputed = encoder->low_rank.rank > 0;
+
+    if (imputed) {
+        const vfl_gaps gaps = {rows, encoder->number_count, job->x->dense + intercept * rows};
+        vfl_encoder_gather(encoder, gaps, job->table, job->rows);
+        vfl_impute_fill(&encoder->low_rank, gaps);
+    }
+#pragma omp parallel for schedule(dynamic) if (vfl_worth_threads(rows, columns))
+    for (size_t task = 0; task < columns * stripes; task++) {
+        const size_t j = task / stripes, first = task % stripes * STRIPE;
+        const vfl_rows stripe = {vfl_min(STRIPE, rows - first), job->rows.index + first};
+        double *out = job->x->dense + j * rows + first;
+        if (j >= intercept)
+            encode_stripe(out, &job->of[j - intercept], encoder->rules[j - intercept], stripe,
+                          imputed);
+        else
+            for (size_t i = 0; i < stripe.count; i++)
+                out[i] = 1;
+    }
+}
+
+/* The sparse columns are walked twice: to count their entries, and then to store them. */
+static void put(encoding *job, size_t feature, size_t row, double raw)
+{
+    const size_t at = job->next[feature - job->encoder->number_count]++;
+
+    if (job->x->row != NULL) {
+        job->x->row[at] = (uint32_t)row;
+        job->x->value[at] = raw / job->encoder->features[feature].scale;
+    }
+}
+
+static void walk_text(encoding *job, const vfl_rule *rule, progress *state)
+{
+    const uint32_t *codes = vfl_column_codes(state->column);
+    size_t missing = 0, unseen = 0;
+
+    for (size_t i = 0; i < job->rows.count; i++) {
+        const uint32_t code = codes[job->rows.index[i]], level = state->level_of[code];
+        missing += code == 0;
+        if (level == VFL_NO_CODE)
+            unseen++;
+        else if (level > 0)
+            put(job, rule->first_feature + level - 1, i, 1);
+    }
+    state->missing = missing;
+    state->unseen = unseen;
+}
+
+/* `rule_of` has 1 + the rule for each of the file's indices, or 0. */
+static void walk_entries(encoding *job, const size_t *rule_of)
+{
+    const size_t *start = job->table->entry_start.data;
+    const vfl_entry *entries = job->table->entries.data;
+
+    for (size_t i = 0; i < job->rows.count; i++) {
+        const size_t row = job->rows.index[i];
+        for (const vfl_entry *entry = entries + start[row]; entry < entries + start[row + 1];
+             entry++) {
+            const size_t r = rule_of[entry->index];
+            if (r == 0 || entry->value == 0)
+                continue;
+            put(job, r - 1, i, entry->value);
+            job->of[r - 1].overflow |= !isfinite(entry->value / job->encoder->rules[r - 1].scale);
+        }
+    }
+}
+
+static void walk(encoding *job, const size_t *rule_of)
+{
+    const vfl_encoder *encoder = job->encoder;
+
+    if (encoder->sparse) {
+        if (job->table->entries.bytes > 0)
+            walk_entries(job, rule_of);
+        return;
+    }
+#pragma omp parallel for schedule(                                                                 \
+    dynamic) if (vfl_worth_threads(job->rows.count, encoder->rule_count - encoder->number_count))
+    for (size_t r = encoder->number_count; r < encoder->rule_count; r++)
+        walk_text(job, &encoder->rules[r], &job->of[r]);
+}
+
+static vfl_status encode_sparse(encoding *job, vfl_error *err)
+{
+    const vfl_encoder *encoder = job->encoder;
+    vfl_matrix *x = job->x;
+    size_t *rule_of = VFL_NEW(&job->scratch, size_t, job->table->indices.count);
+
+    job->next = VFL_NEW(&job->scratch, size_t, x->sparse_columns);
+    x->start = calloc(x->sparse_columns + 1, sizeof *x->start);
+    x->centre = calloc(x->sparse_columns + 1, sizeof *x->centre);
+    if (job->scratch.failed || x->start == NULL || x->centre == NULL)
+        return vfl_no_memory(err);
+    for (size_t r = 0; encoder->sparse && r < encoder->rule_count; r++)
+        if (job->of[r].column != NULL)
+            rule_of[job->of[r].column->index] = r + 1;
+
+    walk(job, rule_of);
+    for (size_t k = 0; k < x->sparse_columns; k++) {
+        const vfl_feature *feature = &encoder->features[encoder->number_count + k];
+        x->centre[k] = feature->mean / feature->scale;
+        x->start[k + 1] = x->start[k] + job->next[k];
+        job->next[k] = x->start[k];
+    }
+    x->row = calloc(x->start[x->sparse_columns] + 1, sizeof *x->row);
+    x->value = calloc(x->start[x->sparse_columns] + 1, sizeof *x->value);
+    if (x->row == NULL || x->value == NULL)
+        return vfl_no_memory(err);
+    walk(job, rule_of);
+    return VFL_OK;
+}
+
+static vfl_status refuse_missing(const encoding *job, const vfl_column *column, vfl_error *err)
+{
+    size_t first = job->table->rows;
+
+    for (size_t i = 0; i < job->rows.count; i++) {
+        const size_t row = job->rows.index[i];
+        if (column->kind == VFL_COLUMN_TEXT ? vfl_column_codes(column)[row] == 0
+                                            : isnan(vfl_column_numbers(column)[row]))
+            first = vfl_min(first, row);
+    }
+    return vfl_fail(err, VFL_EINPUT,
+                    "%s, line %zu: column \"%s\" has no value, and \"missing\" is "
+                    "\"refuse\"",
+                    job->table->path, vfl_table_line(job->table, first),
+                    vfl_excerpt_of(column->name).text);
+}
+
+static vfl_status report(const encoding *job, vfl_notes *notes, vfl_error *err)
+{
+    const vfl_encoder *encoder = job->encoder;
+    const char *path = job->table->path;
+    vfl_listing numbers = {0}, texts = {0}, unseen = {0};
+
+    for (size_t r = 0; r < encoder->rule_count; r++) {
+        const progress *state = &job->of[r];
+        const char *name = encoder->rules[r].name;
+        if (state->overflow)
+            return vfl_fail(err, VFL_EINPUT, "%s: column \"%s\" has a number too large to scale",
+                            path, vfl_excerpt_of(name).text);
+        if (state->missing > 0 && encoder->missing == VFL_MISSING_REFUSE)
+            return refuse_missing(job, state->column, err);
+        if (state->missing > 0)
+            vfl_listing_add(r < encoder->number_count ? &numbers : &texts, name, state->missing);
+        if (state->unseen > 0)
+            vfl_listing_add(&unseen, name, state->unseen);
+    }
+    if (numbers.count > 0)
+        vfl_note(notes, "%s: missing numbers are filled with %s: %s", path,
+                 encoder->low_rank.rank > 0 ? "low-rank estimates" : "the training mean",
+                 numbers.text);
+    if (texts.count > 0)
+        vfl_note(notes, "%s: missing text is a level of its own: %s", path, texts.text);
+    if (unseen.count > 0)
+        vfl_warn(notes, "%s: levels that training never saw count as the base level: %s", path,
+                 unseen.text);
+    return VFL_OK;
+}
+
+static vfl_status encode(encoding *job, bool intercept, vfl_notes *notes, vfl_error *err)
+{
+    const vfl_encoder *encoder = job->encoder;
+    vfl_matrix *x = job->x;
+
+    *x = (vfl_matrix){.rows = job->rows.count,
+                      .dense_columns = intercept + encoder->number_count,
+                      .sparse_columns = encoder->feature_count - encoder->number_count};
+    x->dense = malloc((x->rows * x->dense_columns + 1) * sizeof *x->dense);
+    job->of = VFL_NEW(&job->scratch, progress, encoder->rule_count);
+    if (x->dense == NULL || job->of == NULL)
+        return vfl_no_memory(err);
+    VFL_TRY(match_columns(job, err));
+    encode_numbers(job, intercept);
+    if (x->sparse_columns > 0)
+        VFL_TRY(encode_sparse(job, err));
+    return report(job, notes, err);
+}
+
+vfl_status vfl_encoder_apply(const vfl_encoder *encoder, vfl_matrix *out, const vfl_table *table,
+                             vfl_rows rows, bool intercept, vfl_notes *notes, vfl_error *err)
+{
+    encoding job = {encoder, table, rows, .x = out};
+    const vfl_status status = encode(&job, intercept, notes, err);
+
+    vfl_arena_free(&job.scratch);
+    if (status != VFL_OK)
+        vfl_matrix_free(out);
+    return status;
+}

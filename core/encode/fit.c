@@ -1,0 +1,336 @@
+#include "core/encode/rules.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CHUNK 1024
+
+typedef struct {
+    vfl_encoder *encoder;
+    const vfl_table *table;
+    vfl_rows rows;
+    const vfl_encoder_options *options;
+    vfl_notes *notes;
+    vfl_rule *drafts; /* one for each of the table's columns; a constant keeps a scale of 0 */
+    vfl_arena scratch;
+} fitting;
+
+typedef struct {
+    double count, mean, squares; /* the sum of squared deviations */
+} moments;
+
+/* Chan's update: as accurate as two passes, though each cell is fetched from memory once. */
+static void add_values(moments *all, const double *values, size_t count)
+{
+    double shift = 0, squares = 0;
+
+    if (count == 0)
+        return;
+#pragma omp simd reduction(+ : shift)
+    for (size_t i = 0; i < count; i++)
+        shift += values[i] - values[0];
+    const double mean = values[0] + shift / (double)count;
+#pragma omp simd reduction(+ : squares)
+    for (size_t i = 0; i < count; i++)
+        squares += (values[i] - mean) * (values[i] - mean);
+
+    const double step = mean - all->mean, share = (double)count / (all->count + (double)count);
+    all->squares += squares + all->count * share * step * step;
+    all->mean += share * step;
+    all->count += (double)count;
+}
+
+/* 0 for a constant, even one that differs in its last digits. */
+static double deviation(moments all, double rows)
+{
+    const double scale = sqrt(all.squares / rows);
+
+    return scale <= 1e-15 * fabs(all.mean) ? 0 : scale;
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* A column that clipping would make constant, such as a rare flag, is left alone. */
+static bool find_bounds(vfl_rule *rule, const double *numbers, vfl_rows rows, double fraction)
+{
+    double *sorted = calloc(rows.count, sizeof *sorted);
+    size_t count = 0;
+
+    if (sorted == NULL)
+        return false;
+    for (size_t i = 0; i < rows.count; i++)
+        if (!isnan(numbers[rows.index[i]]))
+            sorted[count++] = numbers[rows.index[i]];
+    qsort(sorted, count, sizeof *sorted, compare_numbers);
+
+    const size_t clipped = (size_t)(fraction * (double)count);
+    if (2 * clipped < count && sorted[clipped] < sorted[count - 1 - clipped]) {
+        rule->lower = sorted[clipped];
+        rule->upper = sorted[count - 1 - clipped];
+    }
+    free(sorted);
+    return true;
+}
+
+static bool fit_number(vfl_rule *rule, const vfl_column *column, vfl_rows rows, double winsorise)
+{
+    const double *numbers = vfl_column_numbers(column);
+    moments all = {0};
+
+    if (winsorise > 0 && !find_bounds(rule, numbers, rows, winsorise))
+        return false;
+    for (size_t first = 0; first < rows.count; first += CHUNK) {
+        const size_t size = vfl_min(CHUNK, rows.count - first);
+        double values[CHUNK];
+        size_t count = 0;
+        for (size_t i = 0; i < size; i++)
+            values[i] = numbers[rows.index[first + i]];
+        for (size_t i = 0; i < size; i++)
+            if (!isnan(values[i]))
+                values[count++] = vfl_rule_clip(rule, values[i]);
+        add_values(&all, values, count);
+    }
+    rule->missing = rows.count - (size_t)all.count;
+    rule->mean = rule->fill = all.mean;
+    rule->scale = deviation(all, (double)rows.count);
+    rule->spread = sqrt(all.squares / all.count);
+    return true;
+}
+
+static vfl_status fit_numbers(fitting *fit, vfl_error *err)
+{
+    const vfl_table *table = fit->table;
+    bool ok = true;
+
+#pragma omp parallel for schedule(dynamic) reduction(&& : ok) if (vfl_worth_threads(fit->rows.count, table->column_count))
+    for (size_t c = 0; c < table->column_count; c++) {
+        const vfl_column *column = &table->columns[c];
+        if (column->role == VFL_ROLE_FEATURE && column->kind == VFL_COLUMN_NUMBER)
+            ok = ok && fit_number(&fit->drafts[c], column, fit->rows, fit->options->winsorise);
+    }
+    return ok ? VFL_OK : vfl_no_memory(err);
+}
+
+static vfl_status fit_sparse(fitting *fit, vfl_error *err)
+{
+    const vfl_table *table = fit->table;
+    const size_t *start = table->entry_start.data;
+    const vfl_entry *entries = table->entries.data;
+    const double rows = (double)fit->rows.count;
+    moments *stored = VFL_NEW(&fit->scratch, moments, table->indices.count);
+
+    if (stored == NULL)
+        return vfl_no_memory(err);
+    for (const uint32_t *row = fit->rows.index; row < fit->rows.index + fit->rows.count; row++)
+        for (size_t e = start[*row]; e < start[*row + 1]; e++)
+            add_values(&stored[entries[e].index], &entries[e].value, 1);
+
+    for (size_t c = 0; c < table->column_count; c++) {
+        if (table->columns[c].kind != VFL_COLUMN_SPARSE)
+            continue;
+        moments all = stored[table->columns[c].index];
+        all.squares += all.count * (1 - all.count / rows) * all.mean * all.mean; /* the zeros */
+        all.mean *= all.count / rows;
+        fit->drafts[c].mean = all.mean;
+        fit->drafts[c].scale = deviation(all, rows);
+    }
+    return VFL_OK;
+}
+
+typedef struct {
+    const char *text;
+    size_t rows;
+} level;
+
+static int compare_levels(const void *a, const void *b)
+{
+    return strcmp(((const level *)a)->text, ((const level *)b)->text);
+}
+
+/* Keep the levels that the rows use, in sorted order and with the pool last. Gives their number. */
+static size_t choose_levels(vfl_rule *rule, level *levels, size_t count, size_t least)
+{
+    level pool = {VFL_OTHER, 0};
+    size_t kept = 0;
+
+    for (size_t l = 0; l < count; l++) {
+        if (least > 0 && (levels[l].rows < least || strcmp(levels[l].text, VFL_OTHER) == 0))
+            pool.rows += levels[l].rows;
+        else if (levels[l].rows > 0)
+            levels[kept++] = levels[l];
+    }
+    qsort(levels, kept, sizeof *levels, compare_levels);
+    rule->pooled = pool.rows > 0;
+    if (rule->pooled)
+        levels[kept++] = pool;
+    return kept;
+}
+
+static int compare_folded(const void *a, const void *b)
+{
+    return strcasecmp(((const level *)a)->text, ((const level *)b)->text);
+}
+
+static void warn_of_case(const fitting *fit, const char *name, level *levels, size_t count)
+{
+    qsort(levels, count, sizeof *levels, compare_folded);
+    for (size_t l = 1; l < count; l++) {
+        if (compare_folded(&levels[l - 1], &levels[l]) != 0)
+            continue;
+        vfl_warn(fit->notes,
+                 "%s: column \"%s\" has both \"%s\" and \"%s\", which count as two levels",
+                 fit->table->path, vfl_excerpt_of(name).text,
+                 vfl_excerpt_of(levels[l - 1].text).text, vfl_excerpt_of(levels[l].text).text);
+        return;
+    }
+}
+
+static vfl_status fit_text(fitting *fit, vfl_rule *rule, const vfl_column *column, vfl_error *err)
+{
+    vfl_arena *arena = &fit->encoder->arena;
+    const uint32_t *codes = vfl_column_codes(column);
+    level *levels = VFL_NEW(&fit->scratch, level, column->levels.count);
+
+    if (levels == NULL)
+        return vfl_no_memory(err);
+    for (size_t l = 0; l < column->levels.count; l++)
+        levels[l].text = vfl_dictionary_text(&column->levels, l);
+    for (size_t i = 0; i < fit->rows.count; i++)
+        levels[codes[fit->rows.index[i]]].rows++;
+    rule->missing = levels[0].rows;
+
+    const size_t count =
+        choose_levels(rule, levels, column->levels.count, fit->options->min_level_rows);
+    if (count > VFL_MAX_LEVELS)
+        return vfl_fail(err, VFL_EINPUT,
+                        "%s: column \"%s\" has %zu levels, over the limit of %d. "
+                        "Pool the rare ones with \"min_level_rows\", or list it in \"exclude\"",
+                        fit->table->path, vfl_excerpt_of(column->name).text, count, VFL_MAX_LEVELS);
+    rule->scale = count > 1;
+    rule->levels = (vfl_names){count, VFL_NEW(arena, const char *, count)};
+    rule->shares = VFL_NEW(arena, double, count);
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t l = 0; l < count; l++) {
+        rule->levels.items[l] = vfl_arena_printf(arena, "%s", levels[l].text);
+        rule->shares[l] = (double)levels[l].rows / (double)fit->rows.count;
+    }
+    warn_of_case(fit, column->name, levels, count);
+    return vfl_arena_check(arena, err);
+}
+
+/* Move the drafts of one kind to the encoder's rules, or to its constants. */
+static vfl_status keep_rules(fitting *fit, vfl_column_kind kind, vfl_error *err)
+{
+    vfl_encoder *encoder = fit->encoder;
+
+    for (size_t c = 0; c < fit->table->column_count; c++) {
+        const vfl_column *column = &fit->table->columns[c];
+        vfl_rule *rule = &fit->drafts[c];
+        if (column->role != VFL_ROLE_FEATURE || column->kind != kind)
+            continue;
+        if (kind == VFL_COLUMN_TEXT)
+            VFL_TRY(fit_text(fit, rule, column, err));
+        if (!isfinite(rule->scale) || !isfinite(rule->mean))
+            return vfl_fail(err, VFL_EINPUT,
+                            "%s: column \"%s\" has numbers too large to square. If "
+                            "one stands for a missing cell, list it in \"missing_values\"",
+                            fit->table->path, vfl_excerpt_of(column->name).text);
+        rule->kind = kind;
+        rule->name = vfl_arena_printf(&encoder->arena, "%s", column->name);
+        if (rule->scale > 0)
+            encoder->rules[encoder->rule_count++] = *rule;
+        else
+            encoder->constants.items[encoder->constants.count++] = rule->name;
+    }
+    return vfl_arena_check(&encoder->arena, err);
+}
+
+/* Filling changes each column's mean and deviation, so they are taken again. */
+static vfl_status fit_low_rank(fitting *fit, const vfl_device *device, vfl_error *err)
+{
+    vfl_encoder *encoder = fit->encoder;
+    const size_t columns = encoder->number_count, asked = fit->options->imputation_rank;
+    const size_t rank = vfl_min(asked > 0 ? asked : columns, vfl_min(columns, VFL_MAX_RANK));
+    const vfl_gaps x = {fit->rows.count, columns,
+                        calloc(fit->rows.count, columns * sizeof(double))};
+    vfl_status status = VFL_OK;
+
+    encoder->low_rank = (vfl_low_rank){rank, 0, VFL_NEW(&encoder->arena, double, columns *rank)};
+    if (x.cells == NULL || encoder->low_rank.factors == NULL) {
+        free(x.cells);
+        return vfl_no_memory(err);
+    }
+    vfl_encoder_gather(encoder, x, fit->table, fit->rows);
+    status = vfl_impute_fit(&encoder->low_rank, x, device, err);
+    if (status == VFL_OK)
+        vfl_impute_fill(&encoder->low_rank, x);
+    for (size_t j = 0; status == VFL_OK && j < columns; j++) {
+        vfl_rule *rule = &encoder->rules[j];
+        moments all = {0};
+        add_values(&all, x.cells + j * x.rows, x.rows);
+        rule->mean = rule->fill + rule->spread * all.mean;
+        rule->scale = rule->spread * sqrt(all.squares / all.count);
+    }
+    free(x.cells);
+    return status;
+}
+
+static vfl_status fit_all(fitting *fit, const vfl_device *device, vfl_error *err)
+{
+    vfl_encoder *encoder = fit->encoder;
+    const size_t columns = fit->table->column_count;
+    vfl_listing constants = {0};
+
+    if (fit->rows.count == 0)
+        return vfl_fail(err, VFL_EINPUT, "%s: no rows are left to train on", fit->table->path);
+    if (fit->options->imputation_rank > VFL_MAX_RANK)
+        return vfl_fail(err, VFL_EINPUT, "\"imputation_rank\" is over the limit of %d",
+                        VFL_MAX_RANK);
+    encoder->sparse = fit->table->sparse;
+    encoder->missing = fit->options->missing;
+    encoder->rules = VFL_NEW(&encoder->arena, vfl_rule, columns);
+    encoder->constants.items = VFL_NEW(&encoder->arena, const char *, columns);
+    fit->drafts = VFL_NEW(&fit->scratch, vfl_rule, columns);
+    if (encoder->arena.failed || fit->drafts == NULL)
+        return vfl_no_memory(err);
+    for (size_t c = 0; c < columns; c++)
+        fit->drafts[c] = (vfl_rule){.lower = -INFINITY, .upper = INFINITY};
+
+    VFL_TRY(encoder->sparse ? fit_sparse(fit, err) : fit_numbers(fit, err));
+    VFL_TRY(keep_rules(fit, VFL_COLUMN_NUMBER, err));
+    encoder->number_count = encoder->rule_count;
+    VFL_TRY(keep_rules(fit, encoder->sparse ? VFL_COLUMN_SPARSE : VFL_COLUMN_TEXT, err));
+    if (encoder->missing == VFL_MISSING_LOW_RANK && encoder->number_count > 1)
+        VFL_TRY(fit_low_rank(fit, device, err));
+
+    for (size_t i = 0; i < encoder->constants.count; i++)
+        vfl_listing_add(&constants, encoder->constants.items[i], 0);
+    if (constants.count > 0)
+        vfl_note(fit->notes, "%s: constant or empty columns get a coefficient of 0: %s",
+                 fit->table->path, constants.text);
+    if (encoder->sparse && fit->options->winsorise > 0)
+        vfl_warn(fit->notes, "%s: \"winsorise\" does not apply to a sparse file", fit->table->path);
+    return vfl_encoder_finish(encoder, err);
+}
+
+vfl_status vfl_encoder_fit(vfl_encoder **out, const vfl_table *table, vfl_rows rows,
+                           const vfl_encoder_options *options, const vfl_device *device,
+                           vfl_notes *notes, vfl_error *err)
+{
+    fitting fit = {calloc(1, sizeof(vfl_encoder)), table, rows, options, .notes = notes};
+
+    *out = NULL;
+    if (fit.encoder == NULL)
+        return vfl_no_memory(err);
+    const vfl_status status = fit_all(&fit, device, err);
+    vfl_arena_free(&fit.scratch);
+    if (status == VFL_OK)
+        *out = fit.encoder;
+    else
+        vfl_encoder_free(fit.encoder);
+    return status;
+}

@@ -1,0 +1,261 @@
+/* An encoder as JSON. docs/data.md describes the keys. */
+#include "core/base/json.h"
+#include "core/encode/rules.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define FORMAT 1
+#define MAX_FACTOR 1e3 /* fitted ones are near 1, and huge ones would swamp the ridge */
+
+static const char *const missing_rules[] = {"mean", "refuse", "low_rank"};
+static const char *const kinds[] = {"number", "text", "sparse"};
+
+static void put_number(bool *ok, cJSON *parent, const char *key, double value)
+{
+    vfl_json_put(ok, parent, key, vfl_json_number(value));
+}
+
+static void put_numbers(bool *ok, cJSON *parent, const char *key, const double *values,
+                        size_t count)
+{
+    cJSON *list = vfl_json_put(ok, parent, key, cJSON_CreateArray());
+
+    for (size_t i = 0; i < count; i++)
+        put_number(ok, list, NULL, values[i]);
+}
+
+static void put_names(bool *ok, cJSON *parent, const char *key, vfl_names names)
+{
+    cJSON *list = vfl_json_put(ok, parent, key, cJSON_CreateArray());
+
+    for (size_t i = 0; i < names.count; i++)
+        vfl_json_put(ok, list, NULL, cJSON_CreateString(names.items[i]));
+}
+
+static void put_rule(bool *ok, cJSON *json, const vfl_encoder *encoder, size_t r)
+{
+    const vfl_rule *rule = &encoder->rules[r];
+    const vfl_low_rank *model = &encoder->low_rank;
+
+    vfl_json_put(ok, json, "name", cJSON_CreateString(rule->name));
+    vfl_json_put(ok, json, "type", cJSON_CreateString(kinds[rule->kind]));
+    put_number(ok, json, "missing_cells", (double)rule->missing);
+    if (rule->kind == VFL_COLUMN_TEXT) {
+        put_names(ok, json, "levels", rule->levels);
+        put_numbers(ok, json, "shares", rule->shares, rule->levels.count);
+        vfl_json_put(ok, json, "pooled", cJSON_CreateBool(rule->pooled));
+        return;
+    }
+    put_number(ok, json, "mean", rule->mean);
+    put_number(ok, json, "scale", rule->scale);
+    if (isfinite(rule->lower)) {
+        put_number(ok, json, "lower", rule->lower);
+        put_number(ok, json, "upper", rule->upper);
+    }
+    if (rule->kind == VFL_COLUMN_NUMBER && model->rank > 0) {
+        put_number(ok, json, "observed_mean", rule->fill);
+        put_number(ok, json, "observed_scale", rule->spread);
+        put_numbers(ok, json, "factors", model->factors + r * model->rank, model->rank);
+    }
+}
+
+cJSON *vfl_encoder_to_json(const vfl_encoder *encoder)
+{
+    cJSON *json = cJSON_CreateObject();
+    bool ok = true;
+
+    put_number(&ok, json, "format", FORMAT);
+    vfl_json_put(&ok, json, "sparse", cJSON_CreateBool(encoder->sparse));
+    vfl_json_put(&ok, json, "missing", cJSON_CreateString(missing_rules[encoder->missing]));
+    if (encoder->low_rank.rank > 0) {
+        put_number(&ok, json, "rank", (double)encoder->low_rank.rank);
+        put_number(&ok, json, "ridge", encoder->low_rank.ridge);
+    }
+    put_names(&ok, json, "constants", encoder->constants);
+    cJSON *columns = vfl_json_put(&ok, json, "columns", cJSON_CreateArray());
+    for (size_t r = 0; r < encoder->rule_count; r++)
+        put_rule(&ok, vfl_json_put(&ok, columns, NULL, cJSON_CreateObject()), encoder, r);
+    if (ok)
+        return json;
+    cJSON_Delete(json);
+    return NULL;
+}
+
+/* Reading goes on past a bad value, with a harmless one in its place. */
+typedef struct {
+    vfl_encoder *encoder;
+    const char *bad; /* the first key at fault */
+} loading;
+
+static bool expect(loading *load, bool holds, const char *key)
+{
+    if (!holds && load->bad == NULL)
+        load->bad = key;
+    return holds;
+}
+
+static const cJSON *item(const cJSON *json, const char *key)
+{
+    return cJSON_GetObjectItemCaseSensitive(json, key);
+}
+
+/* A number strictly between two bounds. */
+static double between(loading *load, const cJSON *json, const char *key, double low, double high)
+{
+    const double value = cJSON_GetNumberValue(json);
+
+    return expect(load, value > low && value < high, key) ? value : 1;
+}
+
+static double get_number(loading *load, const cJSON *json, const char *key, double low, double high)
+{
+    return between(load, item(json, key), key, low, high);
+}
+
+static size_t list_size(loading *load, const cJSON *list, const char *key, size_t most)
+{
+    const size_t count = (size_t)cJSON_GetArraySize(list);
+
+    return expect(load, cJSON_IsArray(list) && count <= most, key) ? count : 0;
+}
+
+static void get_numbers(loading *load, double *out, size_t count, const cJSON *json,
+                        const char *key, double low, double high)
+{
+    const cJSON *list = item(json, key);
+
+    if (out == NULL || !expect(load, list_size(load, list, key, count) == count, key) || count == 0)
+        return;
+    for (const cJSON *value = list->child; value != NULL; value = value->next)
+        *out++ = between(load, value, key, low, high);
+}
+
+static const char *text_of(loading *load, const cJSON *json, const char *key)
+{
+    const char *text = cJSON_GetStringValue(json);
+
+    if (!expect(load, text != NULL && strlen(text) <= VFL_MAX_CELL_BYTES, key))
+        return "";
+    return vfl_arena_printf(&load->encoder->arena, "%s", text);
+}
+
+static vfl_names get_names(loading *load, const cJSON *json, const char *key, size_t most)
+{
+    const cJSON *list = item(json, key);
+    const size_t count = list_size(load, list, key, most);
+    vfl_names names = {0, VFL_NEW(&load->encoder->arena, const char *, count)};
+
+    if (names.items != NULL && count > 0)
+        for (const cJSON *name = list->child; name != NULL; name = name->next)
+            names.items[names.count++] = text_of(load, name, key);
+    return names;
+}
+
+static size_t get_choice(loading *load, const cJSON *json, const char *key,
+                         const char *const *choices, size_t count)
+{
+    const char *text = cJSON_GetStringValue(item(json, key));
+
+    for (size_t i = 0; text != NULL && i < count; i++)
+        if (strcmp(text, choices[i]) == 0)
+            return i;
+    expect(load, false, key);
+    return 0;
+}
+
+static bool get_flag(loading *load, const cJSON *json, const char *key)
+{
+    return expect(load, cJSON_IsBool(item(json, key)), key) && cJSON_IsTrue(item(json, key));
+}
+
+static void get_text_rule(loading *load, vfl_rule *rule, const cJSON *json)
+{
+    rule->levels = get_names(load, json, "levels", VFL_MAX_LEVELS);
+    expect(load, rule->levels.count >= 2, "levels");
+    rule->shares = VFL_NEW(&load->encoder->arena, double, rule->levels.count);
+    get_numbers(load, rule->shares, rule->levels.count, json, "shares", 0, 1);
+    rule->pooled = get_flag(load, json, "pooled");
+}
+
+static void get_rule(loading *load, const cJSON *json)
+{
+    vfl_encoder *encoder = load->encoder;
+    const vfl_low_rank *model = &encoder->low_rank;
+    const size_t r = encoder->rule_count++;
+    vfl_rule *rule = &encoder->rules[r];
+
+    *rule = (vfl_rule){.lower = -INFINITY, .upper = INFINITY};
+    rule->name = text_of(load, item(json, "name"), "name");
+    rule->kind = (vfl_column_kind)get_choice(load, json, "type", kinds, VFL_COUNT(kinds));
+    rule->missing = (size_t)get_number(load, json, "missing_cells", -1, VFL_MAX_LINES);
+    expect(load, encoder->sparse == (rule->kind == VFL_COLUMN_SPARSE), "type");
+    if (rule->kind == VFL_COLUMN_TEXT) {
+        get_text_rule(load, rule, json);
+        return;
+    }
+    rule->fill = rule->mean = get_number(load, json, "mean", -INFINITY, INFINITY);
+    rule->scale = get_number(load, json, "scale", 0, INFINITY);
+    expect(load, isfinite(rule->mean / rule->scale), "scale");
+    if (rule->kind == VFL_COLUMN_SPARSE)
+        return;
+
+    expect(load, encoder->number_count++ == r, "type");
+    if (item(json, "lower") != NULL) {
+        rule->lower = get_number(load, json, "lower", -INFINITY, INFINITY);
+        rule->upper = get_number(load, json, "upper", rule->lower, INFINITY);
+    }
+    if (model->rank > 0) {
+        rule->fill = get_number(load, json, "observed_mean", -INFINITY, INFINITY);
+        rule->spread = get_number(load, json, "observed_scale", 0, INFINITY);
+        get_numbers(load, model->factors + r * model->rank, model->rank, json, "factors",
+                    -MAX_FACTOR, MAX_FACTOR);
+    }
+}
+
+static vfl_status get_encoder(vfl_encoder *encoder, const cJSON *json, vfl_error *err)
+{
+    loading load = {encoder, NULL};
+    const cJSON *columns = item(json, "columns");
+
+    expect(&load, cJSON_GetNumberValue(item(json, "format")) == FORMAT, "format");
+    encoder->sparse = get_flag(&load, json, "sparse");
+    encoder->missing = (vfl_missing_rule)get_choice(&load, json, "missing", missing_rules,
+                                                    VFL_COUNT(missing_rules));
+    if (item(json, "rank") != NULL) {
+        encoder->low_rank.rank = (size_t)get_number(&load, json, "rank", 0, VFL_MAX_RANK + 1);
+        encoder->low_rank.ridge = get_number(&load, json, "ridge", 1e-3, INFINITY);
+    }
+    encoder->constants = get_names(&load, json, "constants", VFL_MAX_COLUMNS);
+
+    const size_t count = list_size(&load, columns, "columns", VFL_MAX_COLUMNS);
+    encoder->rules = VFL_NEW(&encoder->arena, vfl_rule, count);
+    encoder->low_rank.factors = VFL_NEW(&encoder->arena, double, count * encoder->low_rank.rank);
+    VFL_TRY(vfl_arena_check(&encoder->arena, err));
+    for (const cJSON *column = count > 0 ? columns->child : NULL; column != NULL;
+         column = column->next)
+        get_rule(&load, column);
+    VFL_TRY(vfl_arena_check(&encoder->arena, err));
+    if (load.bad != NULL)
+        return vfl_fail(err, VFL_EINPUT,
+                        "\"%s\" in \"preprocessing\" is damaged, or from a newer "
+                        "version of vfl",
+                        load.bad);
+    return vfl_encoder_finish(encoder, err);
+}
+
+vfl_status vfl_encoder_from_json(vfl_encoder **out, const cJSON *json, vfl_error *err)
+{
+    vfl_encoder *encoder = calloc(1, sizeof *encoder);
+
+    *out = NULL;
+    if (encoder == NULL)
+        return vfl_no_memory(err);
+    const vfl_status status = get_encoder(encoder, json, err);
+    if (status == VFL_OK)
+        *out = encoder;
+    else
+        vfl_encoder_free(encoder);
+    return status;
+}

@@ -1,0 +1,273 @@
+/* Two labels are the same class if they differ only in letter case, or are the same number. */
+#include "core/encode/target.h"
+
+#include "core/encode/rules.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    const char *text; /* NULL for a cell that was read as a number */
+    double number;    /* NaN if it is not one */
+} label;
+
+typedef struct {
+    size_t count;
+    label items[VFL_MAX_CLASSES];
+} class_list;
+
+static label label_of_text(const char *text, char decimal)
+{
+    double number;
+
+    return (label){text, vfl_cell_number(&number, text, decimal) ? number : NAN};
+}
+
+static label label_at(const vfl_table *table, const vfl_column *column, size_t row)
+{
+    if (column->kind == VFL_COLUMN_NUMBER)
+        return (label){NULL, vfl_column_numbers(column)[row]};
+    return label_of_text(vfl_dictionary_text(&column->levels, vfl_column_codes(column)[row]),
+                         table->decimal);
+}
+
+static bool is_missing(label value)
+{
+    return value.text == NULL ? isnan(value.number) : value.text[0] == '\0';
+}
+
+/* The place of a label among the classes, or their count. */
+static size_t find_class(const class_list *classes, label value)
+{
+    size_t k = 0;
+
+    for (; k < classes->count; k++) {
+        const label known = classes->items[k];
+        if (known.number == value.number ||
+            (known.text != NULL && value.text != NULL && strcasecmp(known.text, value.text) == 0))
+            break;
+    }
+    return k;
+}
+
+static int compare_labels(const void *a, const void *b)
+{
+    const label *left = a, *right = b;
+
+    if (isnan(left->number) && isnan(right->number))
+        return strcasecmp(left->text, right->text);
+    if (isnan(left->number) || isnan(right->number))
+        return isnan(left->number) ? 1 : -1;
+    return (left->number > right->number) - (left->number < right->number);
+}
+
+static const char *name_of(vfl_arena *arena, label value)
+{
+    char text[32];
+
+    if (value.text != NULL)
+        return vfl_arena_printf(arena, "%s", value.text);
+    snprintf(text, sizeof text, "%.15g", value.number + 0.0); /* which turns -0 into 0 */
+    if (strtod(text, NULL) != value.number)
+        snprintf(text, sizeof text, "%.17g", value.number);
+    return vfl_arena_printf(arena, "%s", text);
+}
+
+static vfl_status no_column(const vfl_table *table, vfl_column_role role, vfl_error *err)
+{
+    return vfl_fail(err, VFL_EINPUT, "%s has no column \"%s\", which \"%s\" names", table->path,
+                    table->asked[role] != NULL ? table->asked[role] : "", vfl_role_key(role));
+}
+
+static vfl_status bad_cell(const vfl_table *table, const vfl_column *column, size_t row,
+                           const char *fault, vfl_error *err)
+{
+    return vfl_fail(err, VFL_EINPUT, "%s, line %zu: the %s \"%s\" %s", table->path,
+                    vfl_table_line(table, row), vfl_role_key(column->role),
+                    vfl_excerpt_of(column->name).text, fault);
+}
+
+static vfl_status collect_classes(class_list *classes, const vfl_table *table,
+                                  const vfl_column *column, vfl_rows rows, vfl_error *err)
+{
+    for (size_t i = 0; i < rows.count; i++) {
+        const label value = label_at(table, column, rows.index[i]);
+        if (is_missing(value))
+            return bad_cell(table, column, rows.index[i], "is missing", err);
+        const size_t k = find_class(classes, value);
+        if (k == VFL_MAX_CLASSES)
+            return vfl_fail(
+                err, VFL_EINPUT,
+                "%s: the label \"%s\" has more than %d classes. For an "
+                "amount or a count, set \"model.family\" to \"gaussian\" or \"poisson\"",
+                table->path, vfl_excerpt_of(column->name).text, VFL_MAX_CLASSES);
+        /* Of several spellings, keep the same one whatever the order of the rows. */
+        if (k == classes->count ||
+            (value.text != NULL && strcmp(value.text, classes->items[k].text) < 0))
+            classes->items[k] = value;
+        classes->count += k == classes->count;
+    }
+    qsort(classes->items, classes->count, sizeof(label), compare_labels);
+    return VFL_OK;
+}
+
+vfl_status vfl_labels_fit(vfl_labels *out, vfl_arena *arena, const vfl_table *table, vfl_rows rows,
+                          vfl_family_kind family, const char *event, vfl_notes *notes,
+                          vfl_error *err)
+{
+    const vfl_column *column = vfl_table_role(table, VFL_ROLE_LABEL);
+    class_list classes = {0};
+    vfl_listing all = {0};
+
+    *out = (vfl_labels){.family = family};
+    if (column == NULL)
+        return no_column(table, VFL_ROLE_LABEL, err);
+    if (family != VFL_BINOMIAL)
+        return event == NULL ? VFL_OK
+                             : vfl_fail(err, VFL_EINPUT, "\"event\" needs the binomial family");
+    VFL_TRY(collect_classes(&classes, table, column, rows, err));
+
+    const char **names = VFL_NEW(arena, const char *, classes.count);
+    for (size_t k = 0; names != NULL && k < classes.count; k++)
+        names[k] = name_of(arena, classes.items[k]);
+    if (names == NULL || arena->failed)
+        return vfl_no_memory(err);
+    for (size_t k = 0; k < classes.count; k++)
+        vfl_listing_add(&all, names[k], 0);
+    const vfl_excerpt name = vfl_excerpt_of(column->name);
+    if (classes.count < 2)
+        return vfl_fail(err, VFL_EINPUT,
+                        "%s: the label \"%s\" has only one class (%s) in the "
+                        "training rows, and a model needs two",
+                        table->path, name.text, all.text);
+
+    out->classes = (vfl_names){classes.count, names};
+    if (event != NULL) {
+        const size_t k = find_class(&classes, label_of_text(event, '.'));
+        if (k == classes.count)
+            return vfl_fail(err, VFL_EINPUT,
+                            "%s: \"event\" is \"%s\", but the label \"%s\" has: %s", table->path,
+                            vfl_excerpt_of(event).text, name.text, all.text);
+        const char *chosen = names[k];
+        names[0] = classes.count == 2 ? names[1 - k] : VFL_OTHER;
+        names[1] = chosen;
+        out->classes.count = 2;
+    }
+    if (out->classes.count == 2)
+        vfl_note(notes, "the event is %s = %s, against %s", name.text,
+                 vfl_excerpt_of(names[1]).text,
+                 classes.count == 2 ? vfl_excerpt_of(names[0]).text : "all other classes");
+    else
+        vfl_note(notes, "%s has %zu classes, each fitted against the rest: %s", name.text,
+                 classes.count, all.text);
+    return VFL_OK;
+}
+
+typedef struct {
+    const vfl_table *table;
+    const vfl_column *column;
+    vfl_family_kind family;
+    class_list classes;
+    bool against_rest; /* class 0 takes every label but the event */
+} label_reader;
+
+/* NaN for a label that does not fit. */
+static double response_at(const label_reader *reader, size_t row)
+{
+    const label value = label_at(reader->table, reader->column, row);
+
+    if (reader->family != VFL_BINOMIAL)
+        return reader->family == VFL_POISSON && value.number < 0 ? NAN : value.number;
+    if (is_missing(value))
+        return NAN;
+    const size_t k = find_class(&reader->classes, value);
+    return k < reader->classes.count ? (double)k : reader->against_rest ? 0 : NAN;
+}
+
+static vfl_status read_labels(double *y, const vfl_table *table, const vfl_column *column,
+                              vfl_rows rows, const vfl_labels *labels, bool required,
+                              vfl_error *err)
+{
+    static const char *const faults[] = {[VFL_BINOMIAL] =
+                                             "is not one of the training rows' classes",
+                                         [VFL_GAUSSIAN] = "is not a number",
+                                         [VFL_POISSON] = "is not a count of 0 or more"};
+    const vfl_names names = labels->classes;
+    label_reader reader = {table,
+                           column,
+                           labels->family,
+                           {.count = vfl_min(names.count, VFL_MAX_CLASSES)},
+                           names.count == 2 && strcmp(names.items[0], VFL_OTHER) == 0};
+    size_t first_bad = table->rows;
+
+    for (size_t k = 0; k < reader.classes.count; k++)
+        reader.classes.items[k] = label_of_text(names.items[k], '.');
+#pragma omp parallel for reduction(min : first_bad) if (vfl_worth_threads(rows.count, 1))
+    for (size_t i = 0; i < rows.count; i++) {
+        y[i] = response_at(&reader, rows.index[i]);
+        if (isnan(y[i]))
+            first_bad = vfl_min(first_bad, rows.index[i]);
+    }
+    if (!required || first_bad == table->rows)
+        return VFL_OK;
+    return bad_cell(table, column, first_bad,
+                    is_missing(label_at(table, column, first_bad)) ? "is missing"
+                                                                   : faults[labels->family],
+                    err);
+}
+
+static vfl_status read_weights(double *weight, const vfl_table *table, const vfl_column *column,
+                               vfl_rows rows, vfl_error *err)
+{
+    double sum = 0;
+
+    for (size_t i = 0; i < rows.count; i++) {
+        weight[i] = vfl_column_numbers(column)[rows.index[i]];
+        if (!(weight[i] >= 0))
+            return bad_cell(table, column, rows.index[i], "must be a number, 0 or more", err);
+        sum += weight[i];
+    }
+    if (rows.count > 0 && (sum == 0 || !isfinite(sum)))
+        return vfl_fail(err, VFL_EINPUT, "%s: the weight \"%s\" is %s", table->path,
+                        vfl_excerpt_of(column->name).text,
+                        sum == 0 ? "0 in every row" : "too large to sum");
+    return VFL_OK;
+}
+
+static vfl_status read_offsets(double *offset, const vfl_table *table, const vfl_column *column,
+                               vfl_rows rows, vfl_error *err)
+{
+    for (size_t i = 0; i < rows.count; i++) {
+        offset[i] = log(vfl_column_numbers(column)[rows.index[i]]);
+        if (!isfinite(offset[i]))
+            return bad_cell(table, column, rows.index[i], "must be a number above 0", err);
+    }
+    return VFL_OK;
+}
+
+vfl_status vfl_target_read(vfl_target *out, vfl_arena *arena, const vfl_table *table, vfl_rows rows,
+                           const vfl_labels *labels, bool required, vfl_error *err)
+{
+    const vfl_column *y = vfl_table_role(table, VFL_ROLE_LABEL);
+    const vfl_column *weight = vfl_table_role(table, VFL_ROLE_WEIGHT);
+    const vfl_column *exposure = vfl_table_role(table, VFL_ROLE_EXPOSURE);
+
+    *out = (vfl_target){rows.count, y != NULL ? VFL_NEW(arena, double, rows.count) : NULL,
+                        weight != NULL ? VFL_NEW(arena, double, rows.count) : NULL,
+                        exposure != NULL ? VFL_NEW(arena, double, rows.count) : NULL};
+    VFL_TRY(vfl_arena_check(arena, err));
+    if (y == NULL && required)
+        return no_column(table, VFL_ROLE_LABEL, err);
+    if (weight == NULL && required && table->asked[VFL_ROLE_WEIGHT] != NULL)
+        return no_column(table, VFL_ROLE_WEIGHT, err);
+    if (exposure == NULL && table->asked[VFL_ROLE_EXPOSURE] != NULL)
+        return no_column(table, VFL_ROLE_EXPOSURE, err);
+
+    if (y != NULL)
+        VFL_TRY(read_labels(out->y, table, y, rows, labels, required, err));
+    if (weight != NULL)
+        VFL_TRY(read_weights(out->weight, table, weight, rows, err));
+    return exposure != NULL ? read_offsets(out->offset, table, exposure, rows, err) : VFL_OK;
+}
