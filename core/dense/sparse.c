@@ -1,6 +1,6 @@
 #include "core/dense/sparse.h"
 
-#include <string.h>
+#include "core/base/basics.h"
 
 /* With fewer rows than this, threads cost more than they save. */
 enum {
@@ -73,6 +73,7 @@ static double stored_sum(const vfl_matrix *x, size_t column, const double *weigh
     double sum = 0;
 
     if (column < x->dense_columns) {
+#pragma omp simd reduction(+ : sum)
         for (size_t i = 0; i < x->rows; i++)
             sum += x->dense[column * x->rows + i] * weight_of(weights, i);
         return sum;
@@ -83,52 +84,81 @@ static double stored_sum(const vfl_matrix *x, size_t column, const double *weigh
     return sum;
 }
 
-void vfl_sparse_correlate(const vfl_matrix *x, double *out, const double *r)
+void vfl_sparse_correlate(const vfl_matrix *x, double *out, const double *r, size_t first)
 {
+    const size_t dense = x->dense_columns;
     const double total = total_weight(r, x->rows);
 
-#pragma omp parallel for schedule(dynamic, 8) if (x->rows > THREAD_ROWS)
-    for (size_t j = x->dense_columns; j < vfl_matrix_columns(x); j++)
-        out[j] = stored_sum(x, j, r) - x->centre[j - x->dense_columns] * total;
+#pragma omp parallel if (x->rows > THREAD_ROWS)
+    {
+#pragma omp for schedule(dynamic) nowait
+        for (size_t j = first; j < dense; j++)
+            out[j] = stored_sum(x, j, r);
+#pragma omp for schedule(dynamic, 8)
+        for (size_t j = vfl_max(first, dense); j < vfl_matrix_columns(x); j++)
+            out[j] = stored_sum(x, j, r) - x->centre[j - dense] * total;
+    }
 }
 
-/* Sparse column k's products with the columns up to it, as they are stored. */
-static void stored_products(const vfl_sparse *sparse, double *out, size_t k, const double *weights)
+/* Sparse column k's products with sparse columns [first, k]. sparse->sums holds X' weights. */
+static void sparse_products(const vfl_sparse *sparse, double *out, size_t first, size_t k,
+                            const double *weights, double total)
 {
     const vfl_matrix *x = sparse->x;
+    const double *sums = sparse->sums + x->dense_columns;
 
-    memset(out, 0, (x->dense_columns + k + 1) * sizeof *out);
+    for (size_t l = first; l <= k; l++)
+        out[l - first] = -x->centre[k] * sums[l] - x->centre[l] * (sums[k] + x->centre[k] * total);
     for (size_t at = x->start[k]; at < x->start[k + 1]; at++) {
         const size_t i = x->row[at];
         const double scaled = x->value[at] * weight_of(weights, i);
 
-        for (size_t j = 0; j < x->dense_columns; j++)
-            out[j] += scaled * x->dense[j * x->rows + i];
-        for (size_t e = sparse->start[i]; e < sparse->start[i + 1] && sparse->column[e] <= k; e++)
-            out[x->dense_columns + sparse->column[e]] += scaled * sparse->value[e];
+        out[k - first] += scaled * x->value[at];
+        for (size_t e = sparse->start[i]; first < k && sparse->column[e] < k; e++)
+            if (sparse->column[e] >= first)
+                out[sparse->column[e] - first] += scaled * sparse->value[e];
+    }
+}
+
+/* Its products with the dense columns. */
+static void dense_products(const vfl_sparse *sparse, double *out, size_t k, const double *weights)
+{
+    const vfl_matrix *x = sparse->x;
+
+    for (size_t j = 0; j < x->dense_columns; j++) {
+        const double *column = x->dense + j * x->rows;
+        double sum = -x->centre[k] * sparse->sums[j];
+        for (size_t at = x->start[k]; at < x->start[k + 1]; at++)
+            sum += x->value[at] * weight_of(weights, x->row[at]) * column[x->row[at]];
+        out[j] = sum;
     }
 }
 
 void vfl_sparse_gram(const vfl_sparse *sparse, double *gram, const double *weights)
 {
     const vfl_matrix *x = sparse->x;
-    const size_t dense = x->dense_columns;
-    const size_t columns = vfl_matrix_columns(x);
     const double total = total_weight(weights, x->rows);
-    double *sums = sparse->sums;
 
-#pragma omp parallel for schedule(dynamic) if (x->rows > THREAD_ROWS)
-    for (size_t j = 0; j < columns; j++)
-        sums[j] = stored_sum(x, j, weights);
+    vfl_sparse_correlate(x, sparse->sums, weights, 0);
 #pragma omp parallel for schedule(dynamic) if (x->rows > THREAD_ROWS)
     for (size_t k = 0; k < x->sparse_columns; k++) {
-        double *out = gram + (dense + k) * columns;
-        const double centred_sum = sums[dense + k] - x->centre[k] * total;
+        double *out = gram + (x->dense_columns + k) * vfl_matrix_columns(x);
+        dense_products(sparse, out, k, weights);
+        sparse_products(sparse, out + x->dense_columns, 0, k, weights, total);
+    }
+}
 
-        stored_products(sparse, out, k, weights);
-        for (size_t j = 0; j <= dense + k; j++)
-            out[j] -= x->centre[k] * sums[j];
-        for (size_t l = 0; l <= k; l++)
-            out[dense + l] -= x->centre[l] * centred_sum;
+void vfl_sparse_gram_blocks(const vfl_sparse *sparse, double *out, const double *weights,
+                            size_t block)
+{
+    const vfl_matrix *x = sparse->x;
+    const double total = total_weight(weights, x->rows);
+
+    vfl_sparse_correlate(x, sparse->sums, weights, x->dense_columns);
+#pragma omp parallel for schedule(dynamic, 8) if (x->rows > THREAD_ROWS)
+    for (size_t k = 0; k < x->sparse_columns; k++) {
+        const size_t first = k - k % block;
+        const size_t n = vfl_min(block, x->sparse_columns - first);
+        sparse_products(sparse, out + first * block + (k - first) * n, first, k, weights, total);
     }
 }

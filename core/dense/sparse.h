@@ -23,10 +23,15 @@ VFL_MUST_USE vfl_status vfl_sparse_index(vfl_sparse *out, vfl_arena *arena, cons
 void vfl_sparse_add_scores(const vfl_sparse *sparse, double *z, const double *w, size_t first,
                            size_t count);
 
-/* Write the sparse columns' entries of X' r. */
-void vfl_sparse_correlate(const vfl_matrix *x, double *out, const double *r);
+/* Write the entries of X' r from column `first` on. */
+void vfl_sparse_correlate(const vfl_matrix *x, double *out, const double *r, size_t first);
 
 /* Write the sparse columns' rows of X' diag(weights) X, as far as the diagonal. */
 void vfl_sparse_gram(const vfl_sparse *sparse, double *gram, const double *weights);
+
+/* Write only its lower triangles among each run of `block` sparse columns. The run from sparse
+ * column k is a square matrix at out + k * block, and the last one may be smaller. */
+void vfl_sparse_gram_blocks(const vfl_sparse *sparse, double *out, const double *weights,
+                            size_t block);
 
 #endif

@@ -1,6 +1,7 @@
 /* The plaintext fit, for someone who holds every column: `vfl fit`, and the guest-only baseline.
  * It minimises weighted mean loss + l2 / 2 |w|^2 + l1 |w|_1, leaving column 0, the intercept, free.
- */
+ * The mean divides by the sum of the weights. The method is iteratively reweighted least squares:
+ * Newton's steps, solved by Cholesky or, with very many sparse columns, by conjugate gradients. */
 #ifndef VFL_MODEL_GLM_H
 #define VFL_MODEL_GLM_H
 
@@ -8,6 +9,11 @@
 #include "core/dense/matrix.h"
 #include "core/device/device.h"
 #include "core/model/family.h"
+
+/* With more sparse columns than this, the Hessian is never formed... */
+#define VFL_GLM_DIRECT_COLUMNS 1024
+/* ...unless the covariance is wanted, and there are at most this many. */
+#define VFL_GLM_COVARIANCE_COLUMNS 8192
 
 typedef struct {
     const vfl_matrix *x; /* standardised, after a column of ones */
@@ -17,6 +23,7 @@ typedef struct {
     double l2, l1;
     size_t max_passes;
     bool covariance; /* also invert the Hessian */
+    size_t memory;   /* the most bytes of data to keep on a GPU; 0 for as many as fit */
 } vfl_glm_problem;
 
 /* Its arrays live in the caller's arena. */
@@ -24,11 +31,20 @@ typedef struct {
     double *w;
     bool converged;
     size_t passes;
-    double *loss;       /* the objective after each pass */
-    double *covariance; /* columns x columns, if asked for and the Hessian has an inverse */
-    bool *collinear;    /* the columns that earlier ones explain */
+    double *loss; /* the objective after each pass */
+    /* If asked for, and the fit converged: the inverse Hessian of the summed objective, with
+     * weights as frequencies, and for a gaussian times the residual variance. It is columns x
+     * columns, with zeros for a column that is collinear or that l1 set to 0. Otherwise NULL. */
+    double *covariance;
+    /* The columns that earlier ones explain, whose coefficients are 0. A penalty settles how such
+     * columns share their effect, so then none is marked; nor is any if the Hessian is not formed.
+     */
+    bool *collinear;
+    bool separated;  /* no optimum exists, since the loss falls for ever along some direction */
+    bool *diverging; /* the columns that lead that direction */
 } vfl_glm_result;
 
+/* VFL_EINPUT if no row has any weight. Not converging is no failure. */
 VFL_MUST_USE vfl_status vfl_glm_fit(vfl_glm_result *out, vfl_arena *arena, const vfl_device *device,
                                     const vfl_glm_problem *problem, vfl_error *err);
 

@@ -1,0 +1,36 @@
+/* The objective of glm.h and its derivatives, over dense and sparse columns together. */
+#ifndef VFL_MODEL_OBJECTIVE_H
+#define VFL_MODEL_OBJECTIVE_H
+
+#include "core/dense/sparse.h"
+#include "core/model/pass.h"
+
+typedef struct {
+    const vfl_glm_problem *problem;
+    size_t columns;
+    double l2;       /* the problem's, until it is changed */
+    size_t sampling; /* as in vfl_pass; 1 until it is changed, and with sparse columns */
+
+    /* From the latest evaluation. The derivatives include l2, but not l1. */
+    double value, mean_loss, weight;
+    double *gradient;
+    double *hessian;   /* both triangles; NULL if there are too many sparse columns to form it */
+    double *curvature; /* with sparse columns: the Hessian is X' diag(curvature) X, plus l2 */
+
+    vfl_sparse sparse;
+    double *offset, *residual;
+    const vfl_pass_ops *ops;
+    void *state;
+} vfl_objective;
+
+/* The arrays live in `arena`. Close the objective even if opening it fails. */
+VFL_MUST_USE vfl_status vfl_objective_open(vfl_objective *out, vfl_arena *arena,
+                                           const vfl_device *device, const vfl_glm_problem *problem,
+                                           vfl_error *err);
+void vfl_objective_close(vfl_objective *objective);
+
+/* Without `hessian`, that array is left as it was. The value is not finite if a score overflows. */
+VFL_MUST_USE vfl_status vfl_objective_evaluate(vfl_objective *objective, const double *w,
+                                               bool hessian, vfl_error *err);
+
+#endif
