@@ -79,11 +79,12 @@ static void write_tiles(FILE *page, const vfl_results *results)
 
     fputs("<div class='tiles'>", page);
     write_tile(page, vfl_show((double)record->rows), "rows in common");
-    write_tile(page, vfl_show((double)columns), columns == 1 ? "column here" : "columns here");
+    write_tile(page, vfl_show((double)columns),
+               model->guest ? "guest’s columns" : "host’s columns");
     write_tile(page, vfl_show((double)model->hosts), model->hosts == 1 ? "host" : "hosts");
     if (record->federated)
-        write_tile(page, vfl_show(results->job->key_bits), "bit Paillier key");
-    write_tile(page, vfl_show_seconds(record->total_seconds), "in all");
+        fprintf(page, "<div><b>%u-bit</b>Paillier key</div>", results->job->key_bits);
+    write_tile(page, vfl_show_seconds(record->total_seconds), "total time");
     fputs("</div>\n", page);
 }
 
