@@ -86,9 +86,9 @@ static vfl_status read_classes(const reader *in, vfl_model *out, const cJSON *js
     if (list == NULL && !(binomial && out->guest))
         return VFL_OK;
     VFL_TRY(expect(in, binomial, "labels", "absent from this family"));
-    VFL_TRY(expect(in,
-                   cJSON_IsArray(list) && size_of(list) >= 2 && size_of(list) <= VFL_MAX_CLASSES,
-                   "labels", "the list of classes"));
+    VFL_TRY(expect(in, list != NULL && cJSON_IsArray(list), "labels", "the list of classes"));
+    VFL_TRY(expect(in, size_of(list) >= 2 && size_of(list) <= VFL_MAX_CLASSES, "labels",
+                   "a list of 2 to 64 classes"));
     classes->items = VFL_NEW(in->arena, const char *, size_of(list));
     VFL_TRY(vfl_arena_check(in->arena, in->err));
     for (const cJSON *item = list->child; item != NULL; item = item->next) {
