@@ -2,10 +2,16 @@
 
 #include "core/paillier/number.h"
 
+#include <stdlib.h>
+
 const vfl_cipher_ops *const *vfl_cipher_back_ends(const vfl_device *device)
 {
     static const vfl_cipher_ops *const reference[] = {&vfl_cipher_reference, NULL};
-    static const vfl_cipher_ops *const cpu[] = {&vfl_cipher_reference, NULL};
+    static const vfl_cipher_ops *const cpu[] = {
+#ifdef __x86_64__
+        &vfl_cipher_ifma,
+#endif
+        &vfl_cipher_gmp, NULL};
 
     if (device->kind == VFL_DEVICE_REFERENCE)
         return reference;
@@ -36,10 +42,31 @@ vfl_status vfl_wire_check(const vfl_public_key *key, const uint64_t *wire, size_
     return VFL_OK;
 }
 
+size_t vfl_exponents_seek(const vfl_exponents *column, size_t row)
+{
+    size_t low = 0;
+    size_t high = column->count;
+
+    while (low < high) {
+        const size_t middle = low + (high - low) / 2;
+        if ((column->rows != NULL ? column->rows[middle] : middle) < row)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 bool vfl_supports_any_key(const vfl_public_key *key)
 {
     (void)key;
     return true;
+}
+
+void vfl_free_host_vector(vfl_cipher *cipher, vfl_vector *vector)
+{
+    (void)cipher;
+    free(vector);
 }
 
 vfl_status vfl_wait_for_nothing(vfl_cipher *cipher, vfl_error *err)

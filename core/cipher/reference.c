@@ -88,12 +88,6 @@ static vfl_status vector_new(vfl_cipher *cipher, vfl_vector **out, size_t capaci
     return *out != NULL ? VFL_OK : vfl_no_memory(err);
 }
 
-static void vector_free(vfl_cipher *cipher, vfl_vector *vector)
-{
-    (void)cipher;
-    free(vector);
-}
-
 /* vector[i] = value r^n, for a fresh r. */
 static void store_randomised(const vfl_cipher *cipher, vfl_vector *vector, size_t i,
                              const mpz_t value)
@@ -283,22 +277,6 @@ static vfl_status prepare(vfl_cipher *cipher, vfl_prepared **out, const vfl_expo
     return VFL_OK;
 }
 
-/* Where a column stores its first entry at or after `row`. */
-static size_t seek(const vfl_exponents *column, size_t row)
-{
-    size_t low = 0;
-    size_t high = column->count;
-
-    while (low < high) {
-        const size_t middle = low + (high - low) / 2;
-        if ((column->rows != NULL ? column->rows[middle] : middle) < row)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 static vfl_status product_feed(vfl_cipher *cipher, const vfl_prepared *handle,
                                const vfl_vector *chunk, size_t first_row, size_t count,
                                vfl_error *err)
@@ -310,8 +288,8 @@ static vfl_status product_feed(vfl_cipher *cipher, const vfl_prepared *handle,
 #pragma omp parallel
     for (size_t j = 0; j < matrix->column_count; j++) {
         const vfl_exponents *column = &matrix->columns[j];
-        const size_t begin = seek(column, first_row);
-        const size_t end = seek(column, first_row + count);
+        const size_t begin = vfl_exponents_seek(column, first_row);
+        const size_t end = vfl_exponents_seek(column, first_row + count);
         mpz_t holder, power, product;
 
         mpz_init(power);
@@ -352,7 +330,7 @@ const vfl_cipher_ops vfl_cipher_reference = {
     .open = open_cipher,
     .close = close_cipher,
     .vector_new = vector_new,
-    .vector_free = vector_free,
+    .vector_free = vfl_free_host_vector,
     .encrypt = encrypt,
     .rerandomise = rerandomise,
     .decrypt = decrypt,

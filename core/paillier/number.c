@@ -3,6 +3,7 @@
 #include "core/base/basics.h"
 
 #include <sodium.h>
+#include <stdbool.h>
 #include <string.h>
 
 _Static_assert(GMP_NUMB_BITS == 64, "vfl needs GMP with 64-bit limbs");
@@ -42,12 +43,16 @@ void vfl_number_random(mpz_t out, size_t bits)
 
 void vfl_number_random_unit(mpz_t out, const mpz_t n)
 {
+    /* A gcd's timing would depend on the secret, and only a toy n has a factor to be met by chance.
+     */
+    const bool toy = mpz_sizeinbase(n, 2) < 1024;
     mpz_t common;
 
-    mpz_init(common);
+    mpz_init_set_ui(common, 1);
     do {
         vfl_number_random(out, mpz_sizeinbase(n, 2));
-        mpz_gcd(common, out, n);
+        if (toy)
+            mpz_gcd(common, out, n);
     } while (mpz_cmp(out, n) >= 0 || mpz_cmp_ui(common, 1) != 0);
     mpz_clear(common);
 }

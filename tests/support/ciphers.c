@@ -117,7 +117,7 @@ START_TEST(cipher_test)
     vfl_arena_free(&s.arena);
     s = (subject){.ops = r->ops,
                   .on_gpu = r->kind == VFL_DEVICE_GPU,
-                  .is_reference = strcmp(r->ops->name, "reference") == 0};
+                  .is_reference = r->kind == VFL_DEVICE_REFERENCE};
     snprintf(s.label, sizeof s.label, "%s, key %s, %s", r->ops->name, keys[r->key].name, r->name);
     if (getenv("VFL_TEST_VERBOSE") != NULL)
         fprintf(stderr, "%.2f %s\n", vfl_now(), s.label);
