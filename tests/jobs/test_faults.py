@@ -1,0 +1,77 @@
+"""Whatever goes wrong at one rank, every rank ends, and the cause is printed once."""
+
+import subprocess
+import time
+
+from scenes import SCENES, SceneTest
+
+
+class Faults(SceneTest):
+    def tearDown(self):
+        deadline = time.monotonic() + 30
+        while self.processes_left() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        self.assertEqual(self.processes_left(), [])
+
+    def test_a_bad_job(self):
+        printed = self.play("greet", "model.l3=1", ranks=3, status=2)
+        self.assertIn('did you mean "model.l2"', printed)
+        self.assertIn("no hosts", self.play("greet", "hosts=[]", status=2))
+
+    def test_a_wrong_number_of_ranks(self):
+        self.assertIn("needs 3 ranks, but has 1", self.play("greet", ranks=1, status=2))
+        self.assertIn("-np 6", self.play("greet", "shards=2", ranks=4, status=2))
+
+    def test_copies_may_differ_in_what_is_a_partys_own(self):
+        arbiter = {"hosts": [{}], "device": "cpu", "model": {"l2": 1e-2}}
+        guest = {"hosts": [{}], "guest": {"data": "mine.csv"}, "timeout": 100}
+        host = {"hosts": [{"data": "ours.csv", "allow_scoring": False}], "output": "elsewhere"}
+        self.assertEqual(self.play_copies("greet", [arbiter, guest, host]).count("greeted"), 3)
+
+    def test_a_difference_between_copies_is_named(self):
+        job = {"hosts": [{}]}
+        printed = self.play_copies("greet", [job, job, {**job, "train": {"max_passes": 7}}], 2)
+        self.assertRegex(printed, "train.max_passes is (500 here, but 7 at host|7 here, but 500)")
+        self.assertNotIn("greeted", printed)
+
+    def test_a_failure_ends_ranks_that_are_busy(self):
+        printed = self.play("bad-data", status=2)
+        others = [line for line in printed.splitlines() if "unauthenticated" not in line]
+        self.assertEqual(others, ["host: error: line 7 is bad"])
+
+    def test_a_failure_at_every_rank(self):
+        self.assertIn("no GPU", self.play("all-fail", ranks=3, status=1))
+
+    def test_ranks_that_are_out_of_step(self):
+        for scene, words in [
+            ("wrong-kind", 'host sent "others" where "numbers" was due'),
+            ("wrong-count", "4 items of 8 bytes, where 3 of 8 bytes were due"),
+            ("unsent", 'host sent "goodbye" where "numbers" was due'),
+            ("unread", 'host sent "numbers" where "goodbye" was due'),
+        ]:
+            with self.subTest(scene):
+                self.assertIn(words, self.play(scene, status=1))
+
+    def test_an_audit_log_that_cannot_be_written(self):
+        (self.out / "guest").mkdir(parents=True)
+        (self.out / "guest" / "audit.csv").symlink_to("/dev/full")
+        self.assertIn("No space left", self.play("greet", "audit=true", status=1))
+
+    def test_a_killed_rank(self):
+        self.assertIn("Killed", self.play("killed:guest", "timeout=1000", status=1))
+
+    def test_a_frozen_rank_is_named(self):
+        for party in ["arbiter", "host"]:
+            with self.subTest(party):
+                printed = self.play(f"frozen:{party}", "timeout=2", status=1)
+                self.assertRegex(printed, rf"error: {party} \(rank .\) has been silent for 2 s")
+
+    def test_a_slow_rank_is_waited_for_without_spinning(self):
+        self.assertEqual(self.play("slow", "timeout=2", ranks=3).count("greeted"), 3)
+
+    def test_ending_the_launcher_ends_the_ranks(self):
+        command = [SCENES, "slow", self.job, "--set", "timeout=600"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as launcher:
+            self.assertIn("channels", launcher.stderr.readline())
+            self.assertGreaterEqual(len(self.processes_left()), 5)
+            launcher.kill()

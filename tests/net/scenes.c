@@ -1,0 +1,223 @@
+/* Ranks that act out a scene on the real channels, with no training:
+ *
+ *     scenes SCENE[:PARTY] JOB.json [--set KEY=VALUE]...
+ *
+ * PARTY names the one that misbehaves; the default is the first host. */
+#include "fl/align/align.h"
+#include "fl/net/frame.h"
+
+#include <signal.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef struct {
+    const vfl_job *job;
+    vfl_net *net;
+    vfl_notes *notes;
+    vfl_arena arena;
+    size_t party, actor;
+} stage;
+
+static const char *scene_name;
+
+/* Bytes that differ with the length, the sender and the receiver. */
+static uint8_t *pattern(stage *on, size_t length, size_t from, size_t to)
+{
+    const uint64_t seed[randombytes_SEEDBYTES / 8] = {length, from, to};
+    uint8_t *bytes = VFL_NEW(&on->arena, uint8_t, length);
+
+    if (bytes != NULL)
+        randombytes_buf_deterministic(bytes, length, (const uint8_t *)seed);
+    return bytes;
+}
+
+/* Both ends fill the window before either receives. */
+static vfl_status trade(stage *on, size_t peer, size_t us, size_t them, vfl_error *err)
+{
+    const size_t piece = VFL_FRAME_PAYLOAD;
+    /* The first pair's longest is more than is sealed at once, and than is fetched ahead. */
+    const size_t longest = us + them == 1 && on->job->shards == 1 ? 66 * piece : 3 * piece;
+    const size_t lengths[VFL_NET_WINDOW] = {0, 1, 8192, longest, piece - 1, piece, piece + 1, 0};
+
+    for (size_t i = 0; i < VFL_NET_WINDOW; i++) {
+        const uint8_t *sent = pattern(on, lengths[i], us, them);
+        VFL_TRY(vfl_arena_check(&on->arena, err));
+        VFL_TRY(vfl_net_send(on->net, peer, "pattern", sent, lengths[i], 1, err));
+        vfl_arena_free(&on->arena);
+    }
+    for (size_t i = 0, count = 0; i < VFL_NET_WINDOW; i++) {
+        const uint8_t *wanted = pattern(on, lengths[i], them, us);
+        uint8_t *got = VFL_NEW(&on->arena, uint8_t, lengths[i]);
+        VFL_TRY(vfl_arena_check(&on->arena, err));
+        VFL_TRY(vfl_net_peek(on->net, peer, "pattern", &count, lengths[i], 1, err));
+        VFL_TRY(vfl_net_receive(on->net, peer, "pattern", got, count, 1, err));
+        if (count != lengths[i] || memcmp(got, wanted, count) != 0)
+            return vfl_fail(err, VFL_EPROTO, "%zu bytes arrived changed", lengths[i]);
+        vfl_arena_free(&on->arena);
+    }
+    return VFL_OK;
+}
+
+static vfl_status exchange(stage *on, vfl_error *err)
+{
+    const size_t shards = on->job->shards, shard = vfl_net_shard(on->net);
+    const size_t us = on->party * shards + shard;
+
+    for (size_t party = 0; party < on->job->party_count; party++)
+        if (party != on->party)
+            VFL_TRY(trade(on, party, us, party * shards + shard, err));
+    for (size_t other = 0; other < shards; other++)
+        if (other != shard)
+            VFL_TRY(trade(on, vfl_net_sibling(on->net, other), us, us - shard + other, err));
+    vfl_note(on->notes, "local rank %u", vfl_net_local_rank(on->net));
+    return VFL_OK;
+}
+
+/* The actor sends everyone `count` numbers of this kind; they expect "numbers", and three. */
+static vfl_status announce(stage *on, const char *kind, size_t count, vfl_error *err)
+{
+    double numbers[4] = {0};
+
+    if (on->party != on->actor)
+        return vfl_net_receive(on->net, on->actor, "numbers", numbers, 3, sizeof *numbers, err);
+    for (size_t party = 0; party < on->job->party_count && kind != NULL; party++)
+        if (party != on->party)
+            VFL_TRY(vfl_net_send(on->net, party, kind, numbers, count, sizeof *numbers, err));
+    return VFL_OK;
+}
+
+static vfl_status greet(stage *on, vfl_error *err)
+{
+    VFL_TRY(announce(on, "numbers", 3, err));
+    vfl_note(on->notes, "greeted after sending %zu bytes", (size_t)vfl_net_bytes_sent(on->net));
+    return VFL_OK;
+}
+
+static vfl_status wrong_kind(stage *on, vfl_error *err)
+{
+    return announce(on, "others", 3, err);
+}
+
+static vfl_status wrong_count(stage *on, vfl_error *err)
+{
+    return announce(on, "numbers", 4, err);
+}
+
+static vfl_status unsent(stage *on, vfl_error *err)
+{
+    return announce(on, NULL, 0, err);
+}
+
+static vfl_status unread(stage *on, vfl_error *err)
+{
+    return on->party == on->actor ? greet(on, err) : VFL_OK;
+}
+
+static vfl_status bad_data(stage *on, vfl_error *err)
+{
+    if (on->party == on->actor)
+        return vfl_fail(err, VFL_EINPUT, "line 7 is bad");
+    sleep(600); /* as if deep in arithmetic */
+    return VFL_OK;
+}
+
+static vfl_status all_fail(stage *on, vfl_error *err)
+{
+    (void)on;
+    return vfl_fail(err, VFL_EDEVICE, "no GPU");
+}
+
+static vfl_status killed(stage *on, vfl_error *err)
+{
+    if (on->party == on->actor)
+        raise(SIGKILL);
+    return greet(on, err);
+}
+
+static vfl_status frozen(stage *on, vfl_error *err)
+{
+    if (on->party == on->actor)
+        raise(SIGSTOP);
+    return greet(on, err);
+}
+
+/* The others, who wait, check that neither their wire nor an idle OpenMP team spins. */
+static vfl_status slow(stage *on, vfl_error *err)
+{
+    const unsigned seconds = (unsigned)on->job->timeout + 1;
+    const char *policy = getenv("OMP_WAIT_POLICY");
+    const clock_t start = clock();
+
+    if (on->party == on->actor)
+        sleep(seconds);
+    VFL_TRY(greet(on, err));
+    const double used = (double)(clock() - start) / CLOCKS_PER_SEC;
+    if (used > 0.25 * seconds || policy == NULL)
+        return vfl_fail(err, VFL_EPROTO, "waiting took %g s of processor time", used);
+    return VFL_OK;
+}
+
+static vfl_status list_common_ids(stage *on, vfl_ids ids, vfl_error *err)
+{
+    vfl_rows rows = {0};
+
+    VFL_TRY(vfl_align(&rows, &on->arena, on->job, on->net, ids, on->notes, err));
+    FILE *list = fopen(on->job->parties[on->party].name, "w");
+    if (list == NULL)
+        return vfl_fail(err, VFL_EIO, "cannot write the list");
+    for (size_t i = 0; i < rows.count; i++)
+        fprintf(list, "%s\n", ids.text + ids.start[rows.index[i]]);
+    fclose(list);
+    return VFL_OK;
+}
+
+/* Each data party lists the common ids in a file of its own name. */
+static vfl_status align(stage *on, vfl_error *err)
+{
+    const vfl_job_party *party = &on->job->parties[on->party];
+    vfl_table *table = NULL;
+
+    if (on->party == VFL_ARBITER)
+        return VFL_OK;
+    VFL_TRY(vfl_job_need_data(on->job, on->party, err));
+    VFL_TRY(vfl_table_read(&table, party->data, &party->table, on->notes, err));
+    const vfl_status status = list_common_ids(on, vfl_table_ids(table), err);
+    vfl_table_free(table);
+    return status;
+}
+
+static vfl_status act(const vfl_job *job, vfl_net *net, vfl_notes *notes, vfl_error *err)
+{
+    static const struct {
+        const char *name;
+        vfl_status (*play)(stage *on, vfl_error *err);
+    } scenes[] = {
+        {"exchange", exchange}, {"greet", greet},       {"wrong-kind", wrong_kind},
+        {"unsent", unsent},     {"unread", unread},     {"wrong-count", wrong_count},
+        {"bad-data", bad_data}, {"all-fail", all_fail}, {"killed", killed},
+        {"frozen", frozen},     {"slow", slow},         {"align", align},
+    };
+    const size_t length = strcspn(scene_name, ":");
+    stage on = {job, net, notes, {0}, vfl_net_party(net), VFL_FIRST_HOST};
+    vfl_status status = vfl_fail(err, VFL_EINPUT, "no such scene");
+
+    for (size_t party = 0; party < job->party_count && scene_name[length] == ':'; party++)
+        if (strcmp(job->parties[party].name, scene_name + length + 1) == 0)
+            on.actor = party;
+    for (size_t i = 0; i < VFL_COUNT(scenes); i++)
+        if (strlen(scenes[i].name) == length && strncmp(scenes[i].name, scene_name, length) == 0)
+            status = scenes[i].play(&on, err);
+    vfl_arena_free(&on.arena);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2 || sodium_init() < 0)
+        return 2;
+    scene_name = argv[1];
+    return vfl_net_run(scene_name, (vfl_names){(size_t)argc - 2, (const char **)argv + 2}, act);
+}
