@@ -1,0 +1,92 @@
+#!/usr/bin/env bash
+# Install what is missing, build, and run.
+#
+#   ./run.sh                        train configs/breast.json
+#   ./run.sh test                   run every test
+#   ./run.sh train JOB.json         likewise predict, and any other command of vfl
+#   ./run.sh experiment FILE.json   run a grid of jobs
+#
+# Make's variables pass through the environment: NVCC= ./run.sh builds without CUDA.
+set -euo pipefail
+
+root=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+BUILD=${BUILD:-build}
+[[ $BUILD == /* ]] && build=$BUILD || build=$root/$BUILD
+missing=()
+
+say() { echo "run.sh: $*" >&2; }
+
+# need PACKAGE COMMAND...: the package is missing unless the command succeeds.
+need() { "${@:2}" &>/dev/null || missing+=("$1"); }
+
+has_header() { "${CC:-cc}" -E -x c - <<<"#include <$1>"; }
+
+find_missing() {
+    need make command -v make
+    need gcc command -v "${CC:-cc}"
+    need libc6-dev has_header stdio.h
+    need pkg-config command -v pkg-config
+    need libgmp-dev pkg-config --exists gmp
+    need libsodium-dev pkg-config --exists libsodium
+    need libssl-dev pkg-config --exists libcrypto
+    need libcjson-dev pkg-config --exists libcjson
+    need libopenblas-dev pkg-config --exists openblas
+    need liblapacke-dev pkg-config --exists lapacke
+    need zlib1g-dev pkg-config --exists zlib
+    need libcsv-dev has_header csv.h
+    need libopenmpi-dev pkg-config --exists ompi-c
+    need openmpi-bin command -v mpirun
+    need openssh-client command -v ssh # mpirun wants it even for one machine
+    if command -v nvcc >/dev/null || [[ -x /usr/local/cuda/bin/nvcc ]]; then
+        need g++ command -v g++
+    fi
+    if [[ $1 == test || $1 == experiment ]]; then
+        need python3 python3 -c 'import json, unittest'
+    fi
+    if [[ $1 == test ]]; then
+        need check pkg-config --exists check
+        need iproute2 command -v ip
+    fi
+}
+
+install_missing() {
+    local as_root=()
+
+    if ! command -v apt-get >/dev/null; then
+        say "install what Debian calls these packages, and run this again: ${missing[*]}"
+        exit 1
+    fi
+    if ((EUID != 0)); then
+        if ! command -v sudo >/dev/null; then
+            say "there is no sudo, so have root run this first: apt-get install ${missing[*]}"
+            exit 1
+        fi
+        as_root=(sudo)
+    fi
+    say "installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
+    # One broken source fails the update, though the others may have all that we need.
+    "${as_root[@]}" apt-get update -qq >&2 || true
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 </dev/null
+}
+
+build() { make -C "$root" --no-print-directory -j "$(nproc)" BUILD="$BUILD" "$1" >&2; }
+
+(($# > 0)) || set -- train "$root/configs/breast.json"
+find_missing "$1"
+((${#missing[@]} == 0)) || install_missing
+
+case $1 in
+test)
+    build test-programs
+    BUILD=$BUILD exec "$root/tests/run.sh"
+    ;;
+experiment)
+    build all
+    BUILD=$build exec python3 "$root/fl/experiment/experiment.py" "${@:2}"
+    ;;
+*)
+    build all
+    exec "$build/vfl" "$@"
+    ;;
+esac
