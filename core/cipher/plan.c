@@ -93,6 +93,7 @@ static double window_cost(double inputs, unsigned width)
  * outliers cost little in a window of their own. Gives the cost. */
 static double choose_width(column *c, const size_t *longer, size_t budget)
 {
+    const double keys_cost = 0.002 * (double)c->exponents.count; /* zeros are read too */
     double least = INFINITY;
 
     for (unsigned width = 1; width == 1 || (width < c->bits && width <= WIDEST); width++) {
@@ -102,7 +103,7 @@ static double choose_width(column *c, const size_t *longer, size_t budget)
         for (unsigned shift = 0; shift < c->bits; shift += width) {
             const unsigned used = (unsigned)vfl_min(width, c->bits - shift);
 
-            cost += window_cost((double)longer[shift], used);
+            cost += window_cost((double)longer[shift], used) + keys_cost;
             buckets += expected_buckets((double)longer[shift], used);
         }
         if (width == 1 || (cost < least && buckets <= (double)budget)) {

@@ -96,6 +96,8 @@ static uint64_t *oracle_product(subject *s, const uint64_t *d, const vfl_exponen
         mpz_init(power);
         mpz_init_set_ui(product, 1);
         for (size_t at = 0; at < columns[j].count; at++) {
+            if (columns[j].values[at] == 0)
+                continue;
             mpz_roinit_n(base, d + row_of(&columns[j], at) * s->width, (mp_size_t)s->width);
             mpz_powm_ui(power, base, columns[j].values[at], s->key->n_squared);
             mpz_mul(product, product, power);
@@ -219,6 +221,28 @@ static void several_matrices(subject *s)
     }
     for (size_t k = 0; k < MATRICES; k++)
         s->ops->prepared_free(s->cipher, matrices[k]);
+}
+
+/* One chunk with more cells than a back end arranges at once, and nearly all of them zero. */
+static void mostly_zeros(subject *s)
+{
+    const size_t rows = s->is_reference ? 101 : 9001;
+    const size_t count = s->is_reference ? 5 : 601;
+    vfl_exponents *columns = VFL_NEW(&s->arena, vfl_exponents, count);
+    const uint64_t *d = new_operands(s, 20, rows);
+    uint64_t *values = new_words(s, rows + count);
+    vfl_vector *out = new_vector(s, count);
+    vfl_prepared *matrix = NULL;
+
+    for (size_t i = 0; i < rows + count; i += 499)
+        values[i] = 1 + i % 3;
+    for (size_t j = 0; j < count; j++)
+        columns[j] = (vfl_exponents){rows, values + j, NULL};
+    DO(s, prepare, &matrix, columns, count, rows);
+    feed(s, matrix, d, rows, (size_t[]){5, rows, 0, 0});
+    DO(s, product_finish, out, matrix);
+    expect_vector(s, "mostly zeros", out, oracle_product(s, d, columns, count), count);
+    s->ops->prepared_free(s->cipher, matrix);
 }
 
 /* The back end encrypts d itself here, since GMP would take too long. */
@@ -371,6 +395,7 @@ void add_tests(TCase *tests)
     CIPHER_TEST(tests, every_kind, KEYS_REAL | KEY_TOY);
     CIPHER_TEST(tests, odd_shapes, KEY_1024 | KEY_2048);
     CIPHER_TEST(tests, several_matrices, KEY_2048);
+    CIPHER_TEST(tests, mostly_zeros, KEY_1024);
     CIPHER_TEST(tests, large, KEY_1024 | KEY_2048);
     CIPHER_TEST(tests, signed_matrix, KEY_1024 | KEY_2048);
     CIPHER_TEST(tests, refusals, KEY_2048);
