@@ -174,6 +174,42 @@ START_TEST(bad_arguments_are_refused)
     FAILS(READ(SMALLEST, "--set", hosts), VFL_EINPUT, "at most 32");
 }
 
+/* The manual's table row for a key: by its path, or by its name if several parties have it. */
+static const char *manual_row(const char *manual, const vfl_key *key, vfl_arena *arena)
+{
+    const bool shared = (key->in & (key->in - 1)) != 0;
+    const char *name = shared ? key->name : vfl_key_path(arena, key, 0);
+    const char *row = strstr(manual, vfl_arena_printf(arena, "\n| `%s` |", name));
+
+    ck_assert_msg(row != NULL, "docs/job-file.md has no row for %s", name);
+    return vfl_arena_printf(arena, "%.*s", (int)strcspn(row + 1, "\n"), row + 1);
+}
+
+START_TEST(the_manual_has_every_key_and_no_other)
+{
+    static char manual[1 << 16];
+    FILE *file = fopen("docs/job-file.md", "r");
+    vfl_arena arena = {0};
+    size_t rows = 0, keys = 0;
+
+    ck_assert_msg(file != NULL, "run this from the repository's root");
+    ck_assert_uint_gt(fread(manual, 1, sizeof manual - 1, file), 0);
+    fclose(file);
+    for (const vfl_key *key = vfl_keys; key < vfl_keys + vfl_key_count; key++) {
+        if (key->type == VFL_KEY_SECTION)
+            continue;
+        const char *row = manual_row(manual, key, &arena);
+        ck_assert_msg(key->fallback == NULL || strstr(row, key->fallback), "default: %s", row);
+        for (size_t i = 0; key->choices != NULL && key->choices[i] != NULL; i++)
+            ck_assert_msg(strstr(row, key->choices[i]) != NULL, "choices: %s", row);
+        keys++;
+    }
+    for (const char *at = manual; (at = strstr(at, "\n| `")) != NULL; at++)
+        rows++;
+    ck_assert_uint_eq(rows, keys);
+    vfl_arena_free(&arena);
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, defaults_are_the_documented_ones);
@@ -182,4 +218,5 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_bad_file_names_the_key, 0, VFL_COUNT(bad_files));
     tcase_add_loop_test(tests, a_bad_setting_names_the_key, 0, VFL_COUNT(bad_settings));
     tcase_add_test(tests, bad_arguments_are_refused);
+    tcase_add_test(tests, the_manual_has_every_key_and_no_other);
 }
