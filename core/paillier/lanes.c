@@ -45,6 +45,13 @@ void vfl_plain_add(uint64_t *plain, size_t words, vfl_i128 value, size_t shift)
     }
 }
 
+void vfl_plain_to_integer(mpz_t out, const uint64_t *plain, size_t words, bool is_signed)
+{
+    mpz_import(out, words, -1, sizeof *plain, 0, 0, plain);
+    if (is_signed && plain[words - 1] >> 63 != 0)
+        mpz_cdiv_r_2exp(out, out, 64 * words);
+}
+
 static void centre(mpz_t value, const vfl_public_key *key)
 {
     mpz_mod(value, value, key->n);

@@ -96,12 +96,6 @@ void vfl_basis_restore(const vfl_basis *basis, double *out, const double *step)
     multiply(out, basis->map, step, basis->size);
 }
 
-double vfl_basis_square(const vfl_basis *basis, const double *w)
-{
-    multiply(basis->work, basis->metric, w, basis->size);
-    return vfl_dot(w, basis->work, basis->size);
-}
-
 /* One sweep of coordinate descent, keeping slope = M (target - wanted). Gives the largest move. */
 static double sweep(const vfl_basis *basis, double *target, double *slope, double threshold)
 {

@@ -32,9 +32,6 @@ void vfl_basis_hide(const vfl_basis *basis, double *out, const double *gradient)
 /* out = T step. */
 void vfl_basis_restore(const vfl_basis *basis, double *out, const double *step);
 
-/* w' M w: the squared length of w in the basis. */
-double vfl_basis_square(const vfl_basis *basis, const double *w);
-
 /* Replace `step` by the d that minimises |d - step|^2 / 2 + threshold * |base + T d|_1.
  * `target` holds a guess at base + T d on entry, and on return its value, with exact zeros. */
 void vfl_basis_threshold(const vfl_basis *basis, double *step, double *target, const double *base,

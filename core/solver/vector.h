@@ -16,6 +16,16 @@ static inline double vfl_dot(const double *a, const double *b, size_t size)
     return sum;
 }
 
+/* vector' matrix vector. */
+static inline double vfl_quadratic(const double *matrix, const double *vector, size_t size)
+{
+    double sum = 0;
+
+    for (size_t j = 0; j < size; j++)
+        sum += vector[j] * vfl_dot(matrix + j * size, vector, size);
+    return sum;
+}
+
 static inline double vfl_norm(const double *a, size_t size)
 {
     return sqrt(vfl_dot(a, a, size));

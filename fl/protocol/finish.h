@@ -1,0 +1,14 @@
+/* The end of a training run. Outputs are written only once every party has all of its results, and
+ * checkpoints are removed only once every party has written. */
+#ifndef VFL_PROTOCOL_FINISH_H
+#define VFL_PROTOCOL_FINISH_H
+
+#include "fl/protocol/party.h"
+
+/* Wait for every rank. The guest's leader gets the bytes that all of them have sent. */
+VFL_MUST_USE vfl_status vfl_meet(vfl_party *party, uint64_t *bytes_sent, vfl_error *err);
+
+/* Meet again, after writing, and remove the checkpoints. */
+VFL_MUST_USE vfl_status vfl_part(vfl_party *party, vfl_error *err);
+
+#endif
