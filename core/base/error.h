@@ -23,7 +23,7 @@ typedef struct {
 VFL_PRINTF(2, 3) void vfl_explain(vfl_error *err, const char *format, ...);
 
 /* Set the message and give the status. A macro, so that static analysis sees the value. */
-#define vfl_fail(err, status, ...) (vfl_explain(err, __VA_ARGS__), (status))
+#define vfl_fail(err, status, ...) (vfl_explain(err, __VA_ARGS__), (vfl_status)(status))
 #define vfl_no_memory(err) vfl_fail(err, VFL_ENOMEM, "out of memory")
 
 /* Return at once if the call fails. For functions that hold nothing of their own to free. */
