@@ -81,18 +81,44 @@ vfl_status vfl_launch_without_spinning(const char *command, vfl_names arguments,
     return status;
 }
 
+/* mpirun cleans up after one signal, but not after two. So it runs outside the terminal's process
+ * group, and hears of signals only from us. */
+static volatile sig_atomic_t mpirun_id, interrupted;
+
+static void end_job(int number)
+{
+    (void)number;
+    if (!interrupted)
+        kill(mpirun_id, SIGTERM);
+    interrupted = 1;
+}
+
+static void suspend_job(int number)
+{
+    kill(mpirun_id, number);
+    raise(SIGSTOP);
+    kill(mpirun_id, SIGCONT);
+}
+
 static vfl_status run_mpirun(int *exit_status, char *const *words, vfl_error *err)
 {
+    const struct sigaction end = {.sa_handler = end_job, .sa_flags = SA_RESTART};
+    const struct sigaction suspend = {.sa_handler = suspend_job, .sa_flags = SA_RESTART};
     int ending = 0;
-    const pid_t child = fork();
 
-    if (child == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGTERM); /* whoever ends us ends the job */
+    mpirun_id = fork();
+    if (mpirun_id == 0) {
+        setpgid(0, 0);
+        prctl(PR_SET_PDEATHSIG, SIGTERM); /* whoever kills us ends the job */
         execvp(words[0], words);
         _exit(NOT_RUN);
     }
-    if (child < 0 || waitpid(child, &ending, 0) < 0)
+    if (mpirun_id < 0 || sigaction(SIGINT, &end, NULL) != 0 ||
+        sigaction(SIGTERM, &end, NULL) != 0 || sigaction(SIGTSTP, &suspend, NULL) != 0 ||
+        waitpid(mpirun_id, &ending, 0) < 0)
         return vfl_fail(err, VFL_EIO, "cannot run mpirun: %s", strerror(errno));
+    if (interrupted)
+        return vfl_fail(err, VFL_EPROTO, "interrupted");
     if (WIFSIGNALED(ending))
         return vfl_fail(err, VFL_EPROTO, "mpirun was ended: %s", strsignal(WTERMSIG(ending)));
 

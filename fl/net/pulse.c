@@ -27,7 +27,7 @@ static void tell(size_t rank, notice what)
 
     MPI_Isend(&bytes[what], 1, MPI_BYTE, (int)rank, VFL_TAG_NOTICE, MPI_COMM_WORLD, &request);
     MPI_Request_free(&request);
-}
+} /* NOLINT(clang-analyzer-optin.mpi.MPI-Checker): a freed request needs no wait */
 
 static void tell_others(const vfl_pulse *pulse, notice what)
 {

@@ -83,6 +83,7 @@ static bool start_sends(lane *to, size_t rank)
         MPI_Request request = MPI_REQUEST_NULL;
         MPI_Isend(piece->bytes, (int)piece->length, MPI_BYTE, (int)rank, VFL_TAG_PIECE,
                   MPI_COMM_WORLD, &request);
+        /* NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): has_finished tests it */
         piece->request = request;
         vfl_piece_push(&to->sending, piece);
     }
@@ -205,7 +206,6 @@ static void serve(void)
     }
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter, cert-dcl50-cpp): MPI sets the signature */
 static void on_mpi_error(MPI_Comm *communicator, int *code, ...)
 {
     char text[MPI_MAX_ERROR_STRING] = "";

@@ -1,7 +1,11 @@
 """Whatever goes wrong at one rank, every rank ends, and the cause is printed once."""
 
+import os
+import re
+import signal
 import subprocess
 import time
+from pathlib import Path
 
 from scenes import SCENES, SceneTest
 
@@ -69,9 +73,17 @@ class Faults(SceneTest):
     def test_a_slow_rank_is_waited_for_without_spinning(self):
         self.assertEqual(self.play("slow", "timeout=2", ranks=3).count("greeted"), 3)
 
-    def test_ending_the_launcher_ends_the_ranks(self):
+    def test_ending_the_launcher_leaves_no_rank_or_shared_memory(self):
         command = [SCENES, "slow", self.job, "--set", "timeout=600"]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as launcher:
-            self.assertIn("channels", launcher.stderr.readline())
-            self.assertGreaterEqual(len(self.processes_left()), 5)
-            launcher.kill()
+        for ending, status in [(signal.SIGINT, 1), (signal.SIGKILL, -signal.SIGKILL)]:
+            with subprocess.Popen(
+                command, stderr=subprocess.PIPE, text=True, start_new_session=True
+            ) as launcher:
+                self.assertIn("channels", launcher.stderr.readline())
+                maps = "".join(Path(f"/proc/{id}/maps").read_text() for id in self.processes_left())
+                os.killpg(launcher.pid, ending)  # as a terminal does
+                launcher.stderr.read()  # until mpirun has gone too
+            self.assertEqual(launcher.returncode, status)
+            segments = set(re.findall(r"/dev/shm/\S+", maps))
+            self.assertTrue(segments)
+            self.assertEqual([path for path in segments if os.path.exists(path)], [])

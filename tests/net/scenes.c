@@ -148,14 +148,15 @@ static vfl_status frozen(stage *on, vfl_error *err)
 static vfl_status slow(stage *on, vfl_error *err)
 {
     const unsigned seconds = (unsigned)on->job->timeout + 1;
-    const char *policy = getenv("OMP_WAIT_POLICY");
     const clock_t start = clock();
 
     if (on->party == on->actor)
         sleep(seconds);
     VFL_TRY(greet(on, err));
     const double used = (double)(clock() - start) / CLOCKS_PER_SEC;
-    if (used > 0.25 * seconds || policy == NULL)
+    if (getenv("OMP_WAIT_POLICY") == NULL)
+        return vfl_fail(err, VFL_EPROTO, "idle OpenMP threads would spin");
+    if (used > 0.25 * seconds)
         return vfl_fail(err, VFL_EPROTO, "waiting took %g s of processor time", used);
     return VFL_OK;
 }
