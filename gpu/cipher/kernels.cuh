@@ -1,0 +1,233 @@
+// The two kernels that do all modular products, written once for any arithmetic.
+//
+// A few threads share a number, and a team of threads (a warp, or four) works in step on several
+// numbers. Blocks stay on the card and take team after team. An Arithmetic class gives:
+//
+//   Constants, Number              a kernel argument; a thread's part of a number
+//   BLOCK_THREADS, TEAM_THREADS, BLOCKS_PER_SM, SHARED_BYTES
+//   team_size(constants)           the numbers in a team
+//   Arithmetic(constants)          which the whole block calls
+//   member()                       this thread's number within the team
+//   load, store, prefetch          between a slot and registers
+//   multiply(x, slot), square(x)   which the whole team calls
+#pragma once
+
+#include "gpu/cipher/ring.cuh"
+
+namespace vfl
+{
+
+// Which items fall to this thread. Consecutive teams are on different multiprocessors, so that a
+// small batch has each to itself.
+template <class Arithmetic> struct Share {
+    static constexpr unsigned TEAMS = Arithmetic::BLOCK_THREADS / Arithmetic::TEAM_THREADS;
+    unsigned start, stride, member, count;
+
+    __device__ Share(const Arithmetic &arithmetic, unsigned team_size, unsigned items)
+        : start((blockIdx.x + threadIdx.x / Arithmetic::TEAM_THREADS * gridDim.x) * team_size),
+          stride(TEAMS * gridDim.x * team_size), member(arithmetic.member()), count(items)
+    {
+    }
+
+    // Threads past the end keep their team in step by repeating the last item, and store nothing.
+    __device__ unsigned item(unsigned first) const
+    {
+        return min(first + member, count - 1);
+    }
+
+    __device__ bool is_real(unsigned first) const
+    {
+        return first + member < count;
+    }
+};
+
+template <class Arithmetic, class Task>
+__global__ void __launch_bounds__(Arithmetic::BLOCK_THREADS, Arithmetic::BLOCKS_PER_SM)
+    gather_kernel(typename Arithmetic::Constants constants, Task task, unsigned count)
+{
+    const Arithmetic arithmetic(constants);
+    const Share<Arithmetic> share(arithmetic, Arithmetic::team_size(constants), count);
+
+    for (unsigned first = share.start; first < count; first += share.stride) {
+        const unsigned item = share.item(first), length = task.length(first);
+        const uint4 *next = task.factor(item, 1);
+        typename Arithmetic::Number x;
+
+        arithmetic.load(x, task.factor(item, 0));
+        for (unsigned k = 1; k < length; k++) {
+            const uint4 *factor = next;
+
+            if (k + 1 < length) {
+                next = task.factor(item, k + 1);
+                arithmetic.prefetch(next);
+            } else if (share.is_real(first + share.stride)) {
+                arithmetic.prefetch(task.factor(item + share.stride, 0));
+                arithmetic.prefetch(task.factor(item + share.stride, 1));
+            }
+            arithmetic.multiply(x, factor);
+        }
+        if (share.is_real(first))
+            arithmetic.store(task.target(item), x);
+    }
+}
+
+struct Powers {
+    Slots out, in;
+    Exponents exponents;
+    unsigned width;
+    Slots tables; // 2^width slots for each number of a wave
+    const uint4 *one;
+};
+
+// Fixed windows, from the top. A digit of 0 multiplies by 1.
+template <class Arithmetic>
+__global__ void __launch_bounds__(Arithmetic::BLOCK_THREADS, Arithmetic::BLOCKS_PER_SM)
+    power_kernel(typename Arithmetic::Constants constants, Powers task, unsigned count)
+{
+    const Arithmetic arithmetic(constants);
+    const Share<Arithmetic> share(arithmetic, Arithmetic::team_size(constants), count);
+    const unsigned width = task.width, table = (share.start + share.member) << width;
+
+    for (unsigned first = share.start; first < count; first += share.stride) {
+        const unsigned item = share.item(first);
+        const auto entry = [&](unsigned window) {
+            return task.tables[table + task.exponents.digit(item, window, width)];
+        };
+        typename Arithmetic::Number x;
+
+        arithmetic.load(x, task.one);
+        arithmetic.store(task.tables[table], x);
+        arithmetic.load(x, task.in[item]);
+        arithmetic.store(task.tables[table + 1], x);
+        for (unsigned digit = 2; digit < 1u << width; digit++) {
+            arithmetic.multiply(x, task.tables[table + 1]);
+            arithmetic.store(task.tables[table + digit], x);
+        }
+
+        unsigned window = task.exponents.windows(width) - 1;
+        arithmetic.load(x, entry(window));
+        while (window-- > 0) {
+            const uint4 *factor = entry(window);
+
+            arithmetic.prefetch(factor);
+#pragma unroll 1
+            for (unsigned bit = 0; bit < width; bit++)
+                arithmetic.square(x);
+            arithmetic.multiply(x, factor);
+        }
+        if (share.is_real(first))
+            arithmetic.store(task.out[item], x);
+    }
+}
+
+// A ring that runs these kernels. An engine adds its constants and its conversions.
+template <class Arithmetic> class RingOn : public Ring
+{
+  public:
+    vfl_status gather(const Pairs &task, size_t count, vfl_error *err) override
+    {
+        return launch(gather_kernel<Arithmetic, Pairs>, task, count, err);
+    }
+
+    vfl_status gather(const TableGrowth &task, size_t count, vfl_error *err) override
+    {
+        return launch(gather_kernel<Arithmetic, TableGrowth>, task, count, err);
+    }
+
+    vfl_status gather(const TableWalk &task, size_t count, vfl_error *err) override
+    {
+        return launch(gather_kernel<Arithmetic, TableWalk>, task, count, err);
+    }
+
+    vfl_status gather(const Runs &task, size_t count, vfl_error *err) override
+    {
+        return launch(gather_kernel<Arithmetic, Runs>, task, count, err);
+    }
+
+    vfl_status power(Slots out, Slots in, Exponents exponents, size_t count,
+                     vfl_error *err) override
+    {
+        const unsigned width = window_width(exponents);
+        const size_t numbers = vfl_min(wave(), teams(count) * team_size());
+        Slots tables;
+
+        VFL_TRY(reserve(tables, tables_, numbers << width, err));
+        return launch(power_kernel<Arithmetic>, Powers{out, in, exponents, width, tables, one()},
+                      count, err);
+    }
+
+    size_t wave() const override
+    {
+        return most_blocks() * Share<Arithmetic>::TEAMS * team_size();
+    }
+
+  protected:
+    template <class Task>
+    vfl_status launch(void (*kernel)(typename Arithmetic::Constants, Task, unsigned),
+                      const Task &task, size_t count, vfl_error *err) const
+    {
+        const unsigned blocks = unsigned(vfl_min(most_blocks(), teams(count)));
+        const unsigned shared = Arithmetic::SHARED_BYTES;
+
+        VFL_CUDA(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared));
+        kernel<<<blocks, Arithmetic::BLOCK_THREADS, shared>>>(constants_, task, unsigned(count));
+        VFL_CUDA(cudaGetLastError());
+        return VFL_OK;
+    }
+
+    // The last step of opening, once `read` works.
+    vfl_status make_one(RingSize size, vfl_error *err)
+    {
+        DeviceArray<uint64_t> words;
+        Slots slot;
+
+        VFL_TRY(upload_integers(words, {mpz_class(1)}, size.ciphertext_words, err));
+        VFL_TRY(reserve(slot, one_, 1, err));
+        return read(slot, words.get(), 1, err);
+    }
+
+    typename Arithmetic::Constants constants_{};
+
+  private:
+    static unsigned window_width(Exponents exponents)
+    {
+        constexpr unsigned WIDEST = 5; // wider ones save under 2%, for twice the memory
+        const auto products = [&](unsigned width) {
+            return (1u << width) + exponents.windows(width);
+        };
+        unsigned width = 1;
+
+        while (width < WIDEST && products(width + 1) < products(width))
+            width++;
+        return width;
+    }
+
+    static size_t most_blocks()
+    {
+        return size_t(card().multiProcessorCount) * Arithmetic::BLOCKS_PER_SM;
+    }
+
+    size_t team_size() const
+    {
+        return Arithmetic::team_size(constants_);
+    }
+
+    size_t teams(size_t count) const
+    {
+        return vfl_ceil_div(count, team_size());
+    }
+
+    DeviceArray<uint4> tables_;
+};
+
+template <class Engine>
+vfl_status open_as(std::unique_ptr<Ring> &out, const mpz_class &s, RingSize size, vfl_error *err)
+{
+    auto ring = std::make_unique<Engine>();
+
+    VFL_TRY(ring->open(s, size, err));
+    out = std::move(ring);
+    return VFL_OK;
+}
+
+} // namespace vfl

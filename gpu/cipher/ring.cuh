@@ -1,0 +1,215 @@
+// The integers mod s^2, where s is n, p or q: all that the Paillier algorithms ask of an engine.
+// An engine keeps each number in a slot of device memory, in a form of its own.
+//
+// Every pointer here is to device memory, counts are at least 1, and calls return before the
+// device has done them.
+#pragma once
+
+#include "gpu/cipher/integers.cuh"
+
+#include <memory>
+
+namespace vfl
+{
+
+struct Slots {
+    uint4 *first;
+    unsigned size; // of a slot
+
+    __host__ __device__ uint4 *operator[](size_t index) const
+    {
+        return first + index * size;
+    }
+
+    Slots from(size_t index) const
+    {
+        return {(*this)[index], size};
+    }
+};
+
+// An exponent for each item. Only its low `bits` bits count.
+struct Exponents {
+    const uint64_t *words;
+    unsigned stride; // 0 if all items share one exponent
+    unsigned bits;
+
+    __host__ __device__ unsigned windows(unsigned width) const
+    {
+        return (bits + width - 1) / width;
+    }
+
+    __device__ unsigned digit(size_t item, unsigned window, unsigned width) const
+    {
+        const unsigned at = window * width, taken = min(width, bits - at);
+        const uint64_t *word = words + item * stride + at / 64;
+        uint64_t value = word[0] >> at % 64;
+
+        if (at % 64 + taken > 64)
+            value |= word[1] << (64 - at % 64);
+        return unsigned(value) & ((1u << taken) - 1);
+    }
+};
+
+// A gather multiplies factor(item, 0) ... factor(item, length(item) - 1) into target(item), for
+// each item. Lengths never rise from one item to the next, and an item may be asked for as many
+// factors as any before it. A target may be a factor of its own item only. There are four kinds.
+
+// out[i] = a[i] b[i].
+struct Pairs {
+    Slots out, a, b;
+
+    __device__ unsigned length(size_t) const
+    {
+        return 2;
+    }
+    __device__ const uint4 *factor(size_t item, unsigned k) const
+    {
+        return k == 0 ? a[item] : b[item];
+    }
+    __device__ uint4 *target(size_t item) const
+    {
+        return out[item];
+    }
+};
+
+// A fixed-base table holds h^(digit * 2^(window * width)) at (window << width) + digit.
+// This fills in the digits whose highest set bit is `bit`, from those under them.
+struct TableGrowth {
+    Slots table, squares; // squares[k] = h^(2^k)
+    unsigned width, bit;
+
+    __device__ size_t known(size_t item) const
+    {
+        return (item >> bit << width) + (item & ((1u << bit) - 1));
+    }
+    __device__ unsigned length(size_t) const
+    {
+        return 2;
+    }
+    __device__ const uint4 *factor(size_t item, unsigned k) const
+    {
+        return k == 0 ? table[known(item)] : squares[(item >> bit) * width + bit];
+    }
+    __device__ uint4 *target(size_t item) const
+    {
+        return table[known(item) + (1u << bit)];
+    }
+};
+
+// numbers[i] *= h^exponents[i].
+struct TableWalk {
+    Slots numbers, table;
+    Exponents exponents;
+    unsigned width;
+
+    __device__ unsigned length(size_t) const
+    {
+        return 1 + exponents.windows(width);
+    }
+    __device__ const uint4 *factor(size_t item, unsigned k) const
+    {
+        return k == 0 ? numbers[item]
+                      : table[((k - 1) << width) + exponents.digit(item, k - 1, width)];
+    }
+    __device__ uint4 *target(size_t item) const
+    {
+        return numbers[item];
+    }
+};
+
+// The product of the slots that sources[first ... first + length - 1] name.
+struct Run {
+    uint32_t first, length, target;
+};
+
+// Runs within one array of slots, of which slot 0 holds the number 1.
+struct Runs {
+    Slots slots;
+    const Run *runs;
+    const uint32_t *sources;
+
+    __device__ unsigned length(size_t item) const
+    {
+        return runs[item].length;
+    }
+    __device__ const uint4 *factor(size_t item, unsigned k) const
+    {
+        return slots[k < runs[item].length ? sources[runs[item].first + k] : 0];
+    }
+    __device__ uint4 *target(size_t item) const
+    {
+        return slots[runs[item].target];
+    }
+};
+
+class Ring
+{
+  public:
+    virtual ~Ring() = default;
+
+    // Any integers of a ciphertext's length, which are reduced mod s^2.
+    virtual vfl_status read(Slots out, const uint64_t *in, size_t count, vfl_error *err) = 0;
+
+    // Least residues, in twice as many words as s.
+    virtual vfl_status write(uint64_t *out, Slots in, size_t count, vfl_error *err) = 0;
+
+    virtual vfl_status gather(const Pairs &task, size_t count, vfl_error *err) = 0;
+    virtual vfl_status gather(const TableGrowth &task, size_t count, vfl_error *err) = 0;
+    virtual vfl_status gather(const TableWalk &task, size_t count, vfl_error *err) = 0;
+    virtual vfl_status gather(const Runs &task, size_t count, vfl_error *err) = 0;
+
+    // out[i] = in[i]^exponents[i], by the same sequence of products for any exponent.
+    virtual vfl_status power(Slots out, Slots in, Exponents exponents, size_t count,
+                             vfl_error *err) = 0;
+
+    // How many numbers the card works on at once.
+    virtual size_t wave() const = 0;
+
+    // Make room for `count` numbers in `storage`.
+    vfl_status reserve(Slots &out, DeviceArray<uint4> &storage, size_t count, vfl_error *err) const
+    {
+        VFL_TRY(storage.reserve(count * slot_size_, err));
+        out = slots(storage);
+        return VFL_OK;
+    }
+
+    Slots slots(const DeviceArray<uint4> &storage) const
+    {
+        return {storage.get(), slot_size_};
+    }
+
+    size_t slot_bytes() const
+    {
+        return slot_size_ * sizeof(uint4);
+    }
+
+    vfl_status copy(Slots out, const uint4 *in, size_t count, vfl_error *err) const
+    {
+        VFL_CUDA(cudaMemcpyAsync(out[0], in, count * slot_bytes(), cudaMemcpyDeviceToDevice));
+        return VFL_OK;
+    }
+
+    const uint4 *one() const
+    {
+        return one_.get();
+    }
+
+  protected:
+    unsigned slot_size_ = 0;
+    DeviceArray<uint4> one_;
+};
+
+struct RingSize {
+    unsigned words;            // of s
+    unsigned ciphertext_words; // of what `read` takes
+};
+
+// An engine is the function that opens its rings.
+using OpenRing = vfl_status(std::unique_ptr<Ring> &out, const mpz_class &s, RingSize size,
+                            vfl_error *err);
+
+OpenRing open_limb_ring;   // for any odd s
+OpenRing open_tensor_ring; // for the n, p and q of a key that tensor_supports
+bool tensor_supports(const mpz_class &n);
+
+} // namespace vfl
