@@ -115,19 +115,33 @@ vfl_status Tiles::fetch(const double **out, size_t tile, vfl_error *err)
     return VFL_OK;
 }
 
+vfl_status blas_status(cublasStatus_t code, vfl_error *err)
+{
+    if (code != CUBLAS_STATUS_SUCCESS)
+        return vfl_fail(err, VFL_EDEVICE, "cuBLAS error: %s", cublasGetStatusString(code));
+    return VFL_OK;
+}
+
+vfl_status blas_handle(cublasHandle_t *out, vfl_error *err)
+{
+    static cublasHandle_t handle;
+
+    if (handle == nullptr)
+        VFL_TRY(blas_status(cublasCreate(&handle), err));
+    *out = handle;
+    return VFL_OK;
+}
+
 vfl_status multiply(double *c, double keep, cublasOperation_t op, const double *a, size_t a_stride,
                     const double *b, size_t m, size_t n, size_t k, vfl_error *err)
 {
-    static cublasHandle_t handle;
     const double one = 1;
-    cublasStatus_t status = handle == nullptr ? cublasCreate(&handle) : CUBLAS_STATUS_SUCCESS;
+    cublasHandle_t handle = nullptr;
 
-    if (status == CUBLAS_STATUS_SUCCESS)
-        status = cublasDgemm(handle, op, CUBLAS_OP_N, int(m), int(n), int(k), &one, a,
-                             int(a_stride), b, int(k), &keep, c, int(m));
-    if (status != CUBLAS_STATUS_SUCCESS)
-        return vfl_fail(err, VFL_EDEVICE, "cuBLAS error: %s", cublasGetStatusString(status));
-    return VFL_OK;
+    VFL_TRY(blas_handle(&handle, err));
+    return blas_status(cublasDgemm(handle, op, CUBLAS_OP_N, int(m), int(n), int(k), &one, a,
+                                   int(a_stride), b, int(k), &keep, c, int(m)),
+                       err);
 }
 
 } // namespace vfl
