@@ -84,13 +84,19 @@ static bool advance(round_state *r, lane_state *lane, uint64_t **target, uint64_
     }
 }
 
-static void prefetch(const round_state *r, const lane_state *lane)
+/* List what the lane's next product will read, and a copy before that. */
+static void look_ahead(const round_state *r, const lane_state *lane, vfl_upcoming *upcoming)
 {
-    if (lane->next == lane->end)
+    const vfl_move *move = lane->next;
+
+    if (move == lane->end)
         return;
-    vfl_ring_prefetch(r->ring, input_of(r, lane->next));
-    if (lane->next[-1].bucket != lane->next->bucket)
-        vfl_ring_prefetch(r->ring, bucket_of(r, lane->next));
+    upcoming->numbers[upcoming->count++] = input_of(r, move);
+    if (move[-1].bucket == move->bucket)
+        return;
+    upcoming->numbers[upcoming->count++] = bucket_of(r, move);
+    if (!r->buckets.filled[move->bucket] && move + 1 < lane->end)
+        upcoming->numbers[upcoming->count++] = input_of(r, move + 1);
 }
 
 static void work(round_state *r)
@@ -99,6 +105,7 @@ static void work(round_state *r)
     alignas(64) uint64_t product[VFL_BATCH_WORDS], factor[VFL_BATCH_WORDS];
     uint64_t *targets[VFL_MAX_LANES], *inputs[VFL_MAX_LANES];
     lane_state lanes[VFL_MAX_LANES] = {0};
+    vfl_upcoming upcoming;
     size_t busy = ring->lanes;
 
     for (;;) {
@@ -111,9 +118,10 @@ static void work(round_state *r)
             return;
         ring->engine->gather(ring, product, targets, busy);
         ring->engine->gather(ring, factor, inputs, busy);
+        upcoming.count = 0;
         for (size_t i = 0; i < busy; i++)
-            prefetch(r, &lanes[i]);
-        ring->engine->multiply(ring, product, product, factor);
+            look_ahead(r, &lanes[i], &upcoming);
+        ring->engine->multiply(ring, product, product, factor, &upcoming);
         ring->engine->scatter(ring, targets, product, busy);
     }
 }

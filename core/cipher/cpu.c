@@ -168,7 +168,7 @@ static void add_batch(const void *context, size_t first, size_t count)
 
     read_batch(j, a, j->in, first, count);
     read_batch(j, b, j->other, first, count);
-    j->self->ring.engine->multiply(&j->self->ring, a, a, b);
+    j->self->ring.engine->multiply(&j->self->ring, a, a, b, NULL);
     write_batch(j, a, first, count);
 }
 

@@ -25,11 +25,13 @@ static void reduce(const vfl_modulus *m, uint64_t *out, uint64_t *low, uint64_t 
     mpn_copyi(out + words, high + words, words);
 }
 
-static void multiply(const vfl_ring *ring, uint64_t *out, const uint64_t *a, const uint64_t *b)
+static void multiply(const vfl_ring *ring, uint64_t *out, const uint64_t *a, const uint64_t *b,
+                     const vfl_upcoming *upcoming)
 {
     const vfl_modulus *m = &ring->modulus;
     uint64_t low[2 * VFL_MAX_KEY_WORDS], high[2 * VFL_MAX_KEY_WORDS];
 
+    vfl_ring_prefetch(ring, upcoming, 0, 1);
     vfl_modulus_product(m, low, a, b + m->words);
     vfl_modulus_product(m, high, a + m->words, b);
     const uint64_t top = mpn_add_n(high, high, low, 2 * m->words);

@@ -12,6 +12,9 @@
 
 #define IFMA __attribute__((target("avx512f,avx512ifma")))
 #define INLINE IFMA static inline __attribute__((always_inline))
+/* The sanitizers would move these loops' registers to memory. What they touch depends on sizes
+ * alone. */
+#define IN_REGISTERS IFMA __attribute__((no_sanitize("address", "undefined")))
 #define UNROLLED _Pragma("GCC unroll 20")
 
 typedef __m512i vec;
@@ -40,7 +43,7 @@ INLINE void copy_band(vec *to, const vec *from)
 }
 
 /* t += a[0..BAND) b[0..count). The columns in use slide along in registers. */
-IFMA static void add_band(vec *t, const vec *a, const vec *b, size_t count)
+IN_REGISTERS static void add_band(vec *t, const vec *a, const vec *b, size_t count)
 {
     vec x[BAND], columns[BAND + 1];
 
@@ -59,7 +62,7 @@ IFMA static void add_band(vec *t, const vec *a, const vec *b, size_t count)
 }
 
 /* Find the band of q that clears t[0..BAND), and add q m[0..BAND) to the columns above it. */
-IFMA static void clear_band(vec *t, vec *q, const vec *m, vec inverse)
+IN_REGISTERS static void clear_band(vec *t, vec *q, const vec *m, vec inverse)
 {
     vec x[BAND], columns[BAND + 1];
 
@@ -79,7 +82,7 @@ IFMA static void clear_band(vec *t, vec *q, const vec *m, vec inverse)
 }
 
 /* t += the products a[i] a[j] with i < j < BAND. */
-IFMA static void add_triangle(vec *t, const vec *a)
+IN_REGISTERS static void add_triangle(vec *t, const vec *a)
 {
     vec x[BAND], columns[2 * BAND];
 
@@ -105,12 +108,6 @@ INLINE void clear(vec *t, size_t count)
         for (size_t k = 0; k < BAND; k++)
             t[i + k] = _mm512_setzero_si512();
     }
-}
-
-INLINE void add_product(vec *t, const vec *a, const vec *b, size_t limbs)
-{
-    for (size_t i = 0; i < limbs; i += BAND)
-        add_band(t + i, a + i, b, limbs);
 }
 
 /* Montgomery's step: the upper half of t becomes (t + q m) / R. */
@@ -148,7 +145,7 @@ IFMA static void reduce(const vfl_ring *ring, vec *out, vec *low, vec *high)
 }
 
 IFMA static void multiply(const vfl_ring *ring, uint64_t *out, const uint64_t *left,
-                          const uint64_t *right)
+                          const uint64_t *right, const vfl_upcoming *upcoming)
 {
     const size_t limbs = ring->limbs;
     const vec *a = (const vec *)left;
@@ -156,10 +153,17 @@ IFMA static void multiply(const vfl_ring *ring, uint64_t *out, const uint64_t *l
     vec low[2 * VFL_MAX_LIMBS], high[2 * VFL_MAX_LIMBS];
 
     clear(high, 2 * limbs);
-    add_product(high, a, b + limbs, limbs);
-    add_product(high, a + limbs, b, limbs);
     clear(low, 2 * limbs);
-    add_product(low, a, b, limbs);
+    /* Prefetches in one burst would stall, so they take turns with the bands. */
+    const size_t turns = 3 * limbs / BAND;
+    for (size_t i = 0, turn = 0; i < limbs; i += BAND) {
+        vfl_ring_prefetch(ring, upcoming, turn++, turns);
+        add_band(high + i, a + i, b + limbs, limbs);
+        vfl_ring_prefetch(ring, upcoming, turn++, turns);
+        add_band(high + i, a + limbs + i, b, limbs);
+        vfl_ring_prefetch(ring, upcoming, turn++, turns);
+        add_band(low + i, a + i, b, limbs);
+    }
     reduce(ring, (vec *)out, low, high);
 }
 
@@ -170,9 +174,9 @@ IFMA static void square(const vfl_ring *ring, uint64_t *out, const uint64_t *in)
     vec low[2 * VFL_MAX_LIMBS], high[2 * VFL_MAX_LIMBS];
 
     clear(high, 2 * limbs);
-    add_product(high, a, a + limbs, limbs);
     clear(low, 2 * limbs);
     for (size_t i = 0; i < limbs; i += BAND) {
+        add_band(high + i, a + i, a + limbs, limbs);
         add_triangle(low + 2 * i, a + i);
         if (i + BAND < limbs)
             add_band(low + 2 * i + BAND, a + i, a + i + BAND, limbs - i - BAND);

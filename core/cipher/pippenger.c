@@ -183,7 +183,7 @@ static void join_planes(const void *context, size_t first, size_t count)
         }
         ring->engine->gather(ring, factor, planes, count);
         ring->engine->square(ring, product, product);
-        ring->engine->multiply(ring, product, product, factor);
+        ring->engine->multiply(ring, product, product, factor, NULL);
     }
     vfl_ring_write(ring, j->out + first * ring->number_words, product, count);
 }

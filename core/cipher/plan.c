@@ -73,7 +73,8 @@ static double expected_buckets(double inputs, unsigned width)
 }
 
 /* The expected cost of a window and of the stages after it, in products, if they halve the width
- * each time. The first input of a bucket is only copied. */
+ * each time. The first input of a bucket is only copied, but with the cache misses that saves
+ * little. */
 static double window_cost(double inputs, unsigned width)
 {
     double cost = 0;
@@ -82,7 +83,7 @@ static double window_cost(double inputs, unsigned width)
          windows *= (double)width / ((width + 1) >> 1), width = (width + 1) / 2) {
         const double buckets = expected_buckets(inputs, width);
 
-        cost += windows * (inputs * (1 - ldexp(1, -(int)width)) - 0.8 * buckets);
+        cost += windows * (inputs * (1 - ldexp(1, -(int)width)) - 0.2 * buckets);
         if (width == 1)
             return cost;
         inputs = buckets;

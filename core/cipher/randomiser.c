@@ -58,7 +58,7 @@ static void fill_window(const void *context, size_t window, size_t count)
         ring->engine->square(ring, stride, stride);
     for (size_t d = 0; d >> j->table->width == 0; d += ring->lanes) {
         vfl_ring_write(ring, entry(j->table, ring, window, d), batch, ring->lanes);
-        ring->engine->multiply(ring, batch, batch, stride);
+        ring->engine->multiply(ring, batch, batch, stride, NULL);
     }
 }
 
@@ -87,28 +87,38 @@ vfl_status vfl_fixed_base_build(vfl_fixed_base *table, const vfl_ring *ring,
 }
 
 /* The windows cover half of n's length or a few bits more, and all their bits are random. */
+static size_t exponent_words(const vfl_fixed_base *table)
+{
+    return vfl_ceil_div(table->windows * table->width, 64);
+}
+
+/* Find each lane's entry in a window. */
+static void look_up(const vfl_fixed_base *table, const vfl_ring *ring, vfl_upcoming *entries,
+                    const uint64_t *exponents, size_t window)
+{
+    const size_t words = exponent_words(table);
+
+    for (size_t lane = 0; lane < entries->count; lane++, exponents += words)
+        entries->numbers[lane] =
+            entry(table, ring, window,
+                  vfl_bit_field(exponents, words, window * table->width, table->width));
+}
+
 void vfl_randomise_by_table_var(const vfl_fixed_base *table, const vfl_ring *ring, uint64_t *batch,
                                 size_t count)
 {
-    const size_t words = vfl_ceil_div(table->windows * table->width, 64);
+    const size_t words = exponent_words(table);
     uint64_t exponents[VFL_MAX_LANES * (VFL_MAX_KEY_WORDS / 2 + 1)];
     alignas(64) uint64_t factor[VFL_BATCH_WORDS];
-    uint64_t *entries[VFL_MAX_LANES] = {0};
+    vfl_upcoming entries = {.count = count};
 
     randombytes_buf(exponents, count * words * sizeof *exponents);
-    for (size_t window = 0; window <= table->windows; window++) {
-        if (window > 0)
-            ring->engine->gather(ring, factor, entries, count);
-        /* The next entries come from memory while these are multiplied in. */
-        for (size_t lane = 0; lane < count && window < table->windows; lane++) {
-            const size_t d =
-                vfl_bit_field(exponents + lane * words, words, window * table->width, table->width);
-
-            entries[lane] = entry(table, ring, window, d);
-            vfl_ring_prefetch(ring, entries[lane]);
-        }
-        if (window > 0)
-            ring->engine->multiply(ring, batch, batch, factor);
+    look_up(table, ring, &entries, exponents, 0);
+    for (size_t next = 1; next <= table->windows; next++) {
+        ring->engine->gather(ring, factor, entries.numbers, count);
+        if (next < table->windows)
+            look_up(table, ring, &entries, exponents, next);
+        ring->engine->multiply(ring, batch, batch, factor, &entries);
     }
 }
 
@@ -127,5 +137,5 @@ void vfl_randomise_fully(const vfl_public_key *key, const vfl_ring *ring, uint64
     mpz_clear(r);
     vfl_ring_enter(ring, factor, values, count);
     vfl_ring_power(ring, factor, ring->modulus.value, 0, key->bits, count);
-    ring->engine->multiply(ring, batch, batch, factor);
+    ring->engine->multiply(ring, batch, batch, factor, NULL);
 }

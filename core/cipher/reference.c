@@ -84,7 +84,9 @@ static void close_cipher(vfl_cipher *cipher)
 
 static vfl_status vector_new(vfl_cipher *cipher, vfl_vector **out, size_t capacity, vfl_error *err)
 {
-    *out = calloc(vfl_max(capacity, 1), width(cipher) * sizeof(uint64_t));
+    uint64_t *words = calloc(vfl_max(capacity, 1), width(cipher) * sizeof *words);
+
+    *out = (vfl_vector *)words;
     return *out != NULL ? VFL_OK : vfl_no_memory(err);
 }
 

@@ -84,7 +84,7 @@ void vfl_ring_enter(const vfl_ring *ring, uint64_t *batch, const vfl_digits *val
         memset(batch, 0, ring->batch_words * sizeof *batch);
     for (size_t lane = 0; lane < count; lane++)
         spread_digits(ring, batch, lane, &values[lane]);
-    ring->engine->multiply(ring, batch, batch, ring->r_squared);
+    ring->engine->multiply(ring, batch, batch, ring->r_squared, NULL);
 }
 
 void vfl_ring_leave(const vfl_ring *ring, vfl_digits *values, const uint64_t *batch, size_t count)
@@ -93,7 +93,7 @@ void vfl_ring_leave(const vfl_ring *ring, vfl_digits *values, const uint64_t *ba
     alignas(64) uint64_t plain[VFL_BATCH_WORDS];
     uint64_t carry[VFL_MAX_KEY_WORDS] = {0};
 
-    ring->engine->multiply(ring, plain, batch, ring->plain_one);
+    ring->engine->multiply(ring, plain, batch, ring->plain_one, NULL);
     for (size_t lane = 0; lane < count; lane++) {
         vfl_digits *value = &values[lane];
         uint64_t top = 0;
@@ -182,7 +182,7 @@ void vfl_ring_power(const vfl_ring *ring, uint64_t *batch, const uint64_t *expon
     memcpy(table + size, batch, size * sizeof *table);
     for (size_t k = 2; k < entries; k += 2) {
         engine->square(ring, table + k * size, table + k / 2 * size);
-        engine->multiply(ring, table + (k + 1) * size, table + k * size, batch);
+        engine->multiply(ring, table + (k + 1) * size, table + k * size, batch, NULL);
     }
     for (size_t window = windows; window-- > 0;) {
         const bool first = window == windows - 1;
@@ -195,7 +195,7 @@ void vfl_ring_power(const vfl_ring *ring, uint64_t *batch, const uint64_t *expon
             continue;
         for (size_t k = 0; k < width; k++)
             engine->square(ring, batch, batch);
-        engine->multiply(ring, batch, batch, factor);
+        engine->multiply(ring, batch, batch, factor, NULL);
     }
 }
 

@@ -22,6 +22,12 @@ enum {
 
 typedef struct vfl_ring vfl_ring;
 
+/* Numbers that will soon be gathered. */
+typedef struct {
+    size_t count;
+    uint64_t *numbers[3 * VFL_MAX_LANES];
+} vfl_upcoming;
+
 /* An output may be one of the inputs. */
 typedef struct {
     size_t lanes;
@@ -29,8 +35,9 @@ typedef struct {
     size_t limbs_per_512_bits;
 
     /* out = a b / R, lane by lane. Digits are under 2 m; after a product with the digits (1, 0)
-     * they are at most m. */
-    void (*multiply)(const vfl_ring *ring, uint64_t *out, const uint64_t *a, const uint64_t *b);
+     * they are at most m. The upcoming numbers, unless NULL, are fetched from memory meanwhile. */
+    void (*multiply)(const vfl_ring *ring, uint64_t *out, const uint64_t *a, const uint64_t *b,
+                     const vfl_upcoming *upcoming);
     void (*square)(const vfl_ring *ring, uint64_t *out, const uint64_t *a);
 
     /* Each lane of `out` takes that lane of table[index[lane]], after reading every batch. */
@@ -88,11 +95,13 @@ void vfl_ring_power(const vfl_ring *ring, uint64_t *batch, const uint64_t *expon
 /* Room for `count` numbers, to be given to free(). NULL if there is none. */
 uint64_t *vfl_ring_numbers_new(const vfl_ring *ring, size_t count);
 
-/* Ask the caches for a number that will soon be gathered. */
-static inline void vfl_ring_prefetch(const vfl_ring *ring, const uint64_t *number)
+/* For engines: ask the caches for every `step`th upcoming number, starting at `first`. */
+static inline __attribute__((always_inline)) void
+vfl_ring_prefetch(const vfl_ring *ring, const vfl_upcoming *upcoming, size_t first, size_t step)
 {
-    for (size_t k = 0; k < ring->number_words; k += 8)
-        __builtin_prefetch(number + k, 0, 2);
+    for (size_t i = first; upcoming != NULL && i < upcoming->count; i += step)
+        for (size_t k = 0; k < ring->number_words; k += 8)
+            __builtin_prefetch(upcoming->numbers[i] + k, 0, 2);
 }
 
 /* Bits [first, first + width) of an integer of `count` words, for a width of 1 to 64. */

@@ -224,7 +224,7 @@ static void encrypt(subject *s)
 /* The table's windows depend on how many encryptions are expected. */
 static void table_sizes(subject *s)
 {
-    const size_t sizes[] = {0, 1, 1000, batch(s, 10000, 100000), batch(s, 30000, 30000000)};
+    const size_t sizes[] = {0, 1, 1000, batch(s, 100, 100000), batch(s, 9000, 30000000)};
 
     for (size_t i = 0; i < VFL_COUNT(sizes); i++) {
         reopen(s, s->secret, false, sizes[i]);
