@@ -80,10 +80,11 @@ vfl_status vfl_results_evaluate(vfl_results *results, vfl_arena *arena, vfl_erro
 
     vfl_metrics *metrics = VFL_NEW(arena, vfl_metrics, 1);
     VFL_TRY(vfl_arena_check(arena, err));
-    /* The Taylor loss is not the log-loss, and no metric follows from it. */
-    const bool taylor = labels->family == VFL_BINOMIAL && results->job->model.taylor;
+    /* Neither the Taylor loss nor one with class weights is the log-loss. */
+    const bool other_loss = labels->family == VFL_BINOMIAL &&
+                            (results->job->model.taylor || results->job->model.balanced);
     *metrics = vfl_metrics_of_loss(labels->family, &record->training.target,
-                                   taylor ? NAN : record->final_loss);
+                                   other_loss ? NAN : record->final_loss);
     results->training.model = metrics;
     return VFL_OK;
 }
