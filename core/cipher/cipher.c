@@ -1,5 +1,6 @@
 #include "core/cipher/back_ends.h"
 
+#include "core/base/basics.h"
 #include "core/paillier/number.h"
 
 #include <stdlib.h>
@@ -34,11 +35,18 @@ vfl_status vfl_wire_check(const vfl_public_key *key, const uint64_t *wire, size_
 {
     const size_t words = 2 * key->words;
     uint64_t limit[2 * VFL_MAX_KEY_WORDS];
+    size_t bad = count;
 
     vfl_number_write(limit, words, key->n_squared);
-    for (size_t i = 0; i < count; i++, wire += words)
-        if (mpn_zero_p(wire, (mp_size_t)words) || mpn_cmp(wire, limit, (mp_size_t)words) >= 0)
-            return vfl_fail(err, VFL_EPROTO, "ciphertext %zu is 0 or not under n^2", i);
+#pragma omp parallel for reduction(min : bad) if (count > 4096)
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t *c = wire + i * words;
+
+        if (mpn_zero_p(c, (mp_size_t)words) || mpn_cmp(c, limit, (mp_size_t)words) >= 0)
+            bad = vfl_min(bad, i);
+    }
+    if (bad < count)
+        return vfl_fail(err, VFL_EPROTO, "ciphertext %zu is 0 or not under n^2", bad);
     return VFL_OK;
 }
 

@@ -284,6 +284,15 @@ static vfl_status measure_all(bench *b, vfl_bench_result *out, const vfl_device 
     return VFL_OK;
 }
 
+/* Slower back ends get shorter matrices. Buckets gain a little from more rows; the reference, with
+ * one power a cell, gains nothing. */
+static size_t rows_a_thread(const vfl_cipher_ops *ops)
+{
+    if (ops == &vfl_cipher_reference)
+        return 8;
+    return ops == &vfl_cipher_gmp ? 256 : 2048;
+}
+
 vfl_status vfl_bench_measure(vfl_bench_result *out, const vfl_device *device,
                              const vfl_cipher_ops *ops, const vfl_private_key *secret,
                              vfl_error *err)
@@ -292,8 +301,7 @@ vfl_status vfl_bench_measure(vfl_bench_result *out, const vfl_device *device,
     const bool on_gpu = device->kind == VFL_DEVICE_GPU;
     bench b = {.ops = ops, .words = secret->pub.words, .width = 2 * secret->pub.words};
 
-    /* The reference takes one power a cell, so its rate does not depend on the rows. */
-    b.rows = on_gpu ? 1000000 : threads * (ops == &vfl_cipher_reference ? 8 : 2048);
+    b.rows = on_gpu ? 1000000 : threads * rows_a_thread(ops);
     b.capacity = on_gpu ? b.rows : threads * 4096;
     b.run_seconds = on_gpu ? 0.07 : 0.025;
     *out = (vfl_bench_result){ops->name, vfl_device_name(device), .encryptions = 20 * b.rows};
