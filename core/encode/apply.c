@@ -272,6 +272,7 @@ static vfl_status encode(encoding *job, bool intercept, vfl_notes *notes, vfl_er
     job->of = VFL_NEW(&job->scratch, progress, encoder->rule_count);
     if (x->dense == NULL || job->of == NULL)
         return vfl_no_memory(err);
+    vfl_prefer_huge_pages(x->dense, x->rows * x->dense_columns * sizeof *x->dense);
     VFL_TRY(match_columns(job, err));
     encode_numbers(job, intercept);
     if (x->sparse_columns > 0)

@@ -112,7 +112,7 @@ static void parse_table(cursor *at)
     at->quotes = memchr(text->data, '"', text->bytes) != NULL;
     csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL | CSV_APPEND_NULL);
     csv_set_delim(&parser, (unsigned char)at->reader->table->separator);
-    csv_set_blk_size(&parser, 1 << 20);
+    csv_set_blk_size(&parser, 1 << 16);
     const bool parsed =
         csv_parse(&parser, text->data, text->bytes, take_cell, end_row, at) == text->bytes;
     if (csv_error(&parser) == CSV_ENOMEM)

@@ -85,6 +85,7 @@ vfl_status vfl_ids_check(const vfl_table *table, vfl_error *err)
     set.slots = calloc(set.slot_count, sizeof *set.slots);
     if (set.slots == NULL)
         return vfl_no_memory(err);
+    vfl_prefer_huge_pages((void *)set.slots, set.slot_count * sizeof *set.slots);
     const vfl_status status = all_distinct(&set) ? VFL_OK : name_repeat(&set, table, err);
     free((void *)set.slots);
     return status;
