@@ -3,8 +3,8 @@
 
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS := $(patsubst tests/fuzz/%.c,build-fuzz/fuzz/%,$(wildcard tests/fuzz/fuzz_*.c))
-FUZZ_MAKE     = $(MAKE) --no-print-directory BUILD=build-fuzz CC=clang NVCC= CFLAGS='-O1 -g' \
-                SANITIZE=fuzzer-no-link,address,undefined
+FUZZ_MAKE     = $(MAKE) --no-print-directory BUILD=build-fuzz CC=clang NVCC= \
+                CFLAGS='-O1 -g -Wno-pass-failed' SANITIZE=fuzzer-no-link,address,undefined
 
 .PHONY: fuzz
 fuzz:
