@@ -2,59 +2,16 @@
 
 #include "core/base/basics.h"
 #include "core/dense/ops.h"
+#include "core/dense/tile.h"
 
 #include <omp.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    TILE_CELLS = 8192,
-    THREAD_CELLS = 1 << 18,
-    GRAM_STRIP = 8,
-    WIDE_GRAM = 128,
-};
-
 void vfl_blas_start(void)
 {
     if (openblas_get_num_threads() != 1)
         openblas_set_num_threads(1);
-}
-
-size_t vfl_tile_rows(const vfl_matrix *x)
-{
-    /* An odd number of cache lines, or the columns would compete for the same cache sets. */
-    return 8 * (vfl_max(TILE_CELLS / 8 / vfl_max(x->dense_columns, 8), 16) | 1);
-}
-
-int vfl_tile_threads(const vfl_matrix *x, size_t rows)
-{
-    return (int)vfl_min((size_t)omp_get_max_threads(), 1 + rows * x->dense_columns / THREAD_CELLS);
-}
-
-void vfl_tile_load(const vfl_matrix *x, double *tile, size_t first, size_t count)
-{
-    for (size_t j = 0; j < x->dense_columns; j++)
-        memcpy(tile + j * count, x->dense + j * x->rows + first, count * sizeof *tile);
-}
-
-void vfl_tile_gram(double *gram, double *scratch, const double *tile, const double *weights,
-                   size_t count, size_t columns)
-{
-    const double *scaled = weights != NULL ? scratch : tile;
-    const size_t strip = columns > WIDE_GRAM ? WIDE_GRAM : GRAM_STRIP;
-
-    for (size_t j = 0; weights != NULL && j < columns; j++) {
-#pragma omp simd
-        for (size_t i = 0; i < count; i++)
-            scratch[j * count + i] = tile[j * count + i] * weights[i];
-    }
-    /* Strips of dgemm skip most of the upper triangle, and beat dsyrk on few columns. */
-    for (size_t top = 0; top < columns; top += strip) {
-        const size_t bottom = vfl_min(top + strip, columns);
-        cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, (int)(bottom - top), (int)bottom,
-                    (int)count, 1, scaled + top * count, (int)count, tile, (int)count, 1,
-                    gram + top * columns, (int)columns);
-    }
 }
 
 void vfl_mirror_lower(double *a, size_t n)
@@ -118,7 +75,7 @@ static vfl_status blas_gram(void *state, double *gram, size_t stride, const doub
         double *sum = work + (size_t)omp_get_thread_num() * each;
         double *tile = sum + columns * columns;
 
-        vfl_tile_load(x, tile, first, count);
+        vfl_tile_load(x, tile, NULL, NULL, first, count);
         vfl_tile_gram(sum, tile + columns * step, tile, weights != NULL ? weights + first : NULL,
                       count, columns);
     }

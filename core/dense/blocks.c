@@ -4,6 +4,7 @@
 #include "core/dense/cholesky.h"
 #include "core/dense/conjugate.h"
 #include "core/dense/ops.h"
+#include "core/dense/tile.h"
 
 #include <stdlib.h>
 

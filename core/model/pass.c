@@ -1,9 +1,9 @@
-/* A pass on the CPU. A thread takes a tile of rows into its cache, and does everything to it there.
- */
+/* A pass on the CPU, a tile of rows at a time. */
 #include "core/model/pass.h"
 
 #include "core/base/basics.h"
 #include "core/dense/blas.h"
+#include "core/dense/tile.h"
 #include "core/model/row.h"
 
 #include <omp.h>
@@ -16,9 +16,6 @@
 __attribute__((const)) double exp(double);
 #pragma omp declare simd notinbranch
 __attribute__((const)) double log(double);
-#define WIDEST_VECTORS __attribute__((target_clones("avx512f", "avx2", "default")))
-#else
-#define WIDEST_VECTORS
 #endif
 
 /* One thread's memory. */
@@ -112,8 +109,8 @@ VFL_ROW_FUNCTION void family_rows(const worker *own, vfl_family_kind family, con
 }
 
 /* Each family gets a loop of its own. */
-WIDEST_VECTORS static void row_terms(const worker *own, vfl_family_kind family, const double *y,
-                                     const double *weight, size_t count)
+VFL_WIDEST_VECTORS static void row_terms(const worker *own, vfl_family_kind family, const double *y,
+                                         const double *weight, size_t count)
 {
     if (family == VFL_BINOMIAL)
         family_rows(own, VFL_BINOMIAL, y, weight, count);
@@ -128,22 +125,18 @@ static void add_tile(const cpu_pass *cpu, const worker *own, const vfl_pass *pas
     const vfl_glm_problem *problem = cpu->problem;
     const double *offset = pass->offset != NULL ? pass->offset : problem->offset;
     const size_t count = vfl_min(cpu->tile_rows, problem->x->rows - first);
-    const int m = (int)count;
-    const int n = (int)cpu->columns;
 
-    vfl_tile_load(problem->x, own->tile, first, count);
     if (offset != NULL)
         memcpy(own->z, offset + first, count * sizeof *own->z);
     else
         memset(own->z, 0, count * sizeof *own->z);
-    cblas_dgemv(CblasColMajor, CblasNoTrans, m, n, 1, own->tile, m, pass->w, 1, 1, own->z, 1);
+    vfl_tile_load(problem->x, own->tile, own->z, pass->w, first, count);
     row_terms(own, problem->family, problem->y + first,
               problem->weight != NULL ? problem->weight + first : cpu->ones, count);
-    cblas_dgemv(CblasColMajor, CblasTrans, m, n, 1, own->tile, m, own->residual, 1, 1,
-                own->totals + GRADIENT, 1);
+    vfl_tile_correlate(own->totals + GRADIENT, own->tile, own->residual, count, cpu->columns);
     if (pass->hessian != NULL)
-        vfl_tile_gram(own->totals + GRADIENT + n, own->scratch, own->tile, own->curvature, count,
-                      cpu->columns);
+        vfl_tile_gram(own->totals + GRADIENT + cpu->columns, own->scratch, own->tile,
+                      own->curvature, count, cpu->columns);
     if (pass->residual != NULL) {
         memcpy(pass->residual + first, own->residual, count * sizeof *own->residual);
         memcpy(pass->curvature + first, own->curvature, count * sizeof *own->curvature);

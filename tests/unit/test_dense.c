@@ -10,7 +10,7 @@
 /* Rows, dense columns and sparse columns. */
 static const size_t shapes[][3] = {
     {1, 1, 0},    {7, 0, 0},     {0, 3, 0},     {50, 0, 5},
-    {999, 27, 0}, {30011, 9, 4}, {300, 140, 3}, {270001, 2, 0},
+    {999, 27, 0}, {30011, 9, 4}, {300, 200, 3}, {270001, 2, 0},
 };
 
 static double *normals(vfl_arena *arena, size_t count)
