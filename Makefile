@@ -29,7 +29,7 @@ SUPPORT  := $(BUILD)/libsupport.a
 .SECONDARY:
 all: $(BUILD)/vfl gpu
 
-$(BUILD)/vfl: $(call objects,fl/main.c $(wildcard fl/*/*.c core/*/*.c))
+$(BUILD)/vfl: $(call objects,fl/main.c) $(FL) $(CORE)
 	@echo "LINK $@"
 	@$(LINK)
 

@@ -4,13 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#pragma weak vfl_command_train
-#pragma weak vfl_command_predict
-#pragma weak vfl_command_fit
-#pragma weak vfl_command_check
-#pragma weak vfl_command_bench
-#pragma weak vfl_command_identity
-#pragma weak vfl_crypto_start
 
 static const struct {
     const char *name, *usage, *purpose;
@@ -61,7 +54,7 @@ int main(int argc, char **argv)
         help(stderr);
         return 2;
     }
-    const vfl_status status = vfl_crypto_start ? vfl_crypto_start(&err) : VFL_OK;
+    const vfl_status status = vfl_crypto_start(&err);
     if (status != VFL_OK)
         return vfl_exit_status(status, "vfl", &err);
     for (size_t i = 0; i < VFL_COUNT(commands); i++)

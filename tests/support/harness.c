@@ -3,12 +3,10 @@
 #include "core/paillier/key.h"
 
 #include <math.h>
-#include <sodium.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#pragma weak vfl_crypto_start
 
 vfl_error test_err;
 static int skipped;
@@ -69,7 +67,7 @@ int main(int argc, char **argv)
     Suite *suite = suite_create(argc > 0 ? argv[0] : "vfl");
     TCase *tests = tcase_create("all");
 
-    if (sodium_init() < 0 || (vfl_crypto_start && vfl_crypto_start(&test_err) != VFL_OK))
+    if (vfl_crypto_start(&test_err) != VFL_OK)
         return 1;
     tcase_add_checked_fixture(tests, start_test, NULL);
     add_tests(tests);

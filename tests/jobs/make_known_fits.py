@@ -1,0 +1,71 @@
+"""Write known_fits.json from scikit-learn and statsmodels. The tests need neither."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import sklearn
+import statsmodels
+import statsmodels.api as sm
+from pooled import shipped, weights_for
+from sklearn.linear_model import ElasticNet, LogisticRegression, PoissonRegressor
+
+
+def pool(name, label, rows=None):
+    guest, host = shipped(name, rows)
+    y = np.array(guest.pop(label))
+    columns = guest | host
+    return list(columns), np.array(list(columns.values())).T, y
+
+
+def penalised(estimator, names, x, y, weights=None):
+    mean, scale = x.mean(axis=0), x.std(axis=0)
+    estimator.fit((x - mean) / scale, y, sample_weight=weights)
+    slopes = np.ravel(estimator.coef_) / scale
+    intercept = np.ravel(estimator.intercept_)[0] - slopes @ mean
+    return {"intercept": intercept, **dict(zip(names, slopes, strict=True))}
+
+
+def logistic(total, l2, l1=0.0, **options):
+    solver = "saga" if l1 else "newton-cholesky"
+    mix = {"l1_ratio": l1 / (l1 + l2)} if l1 else {}
+    if l1 and tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 8):
+        mix["penalty"] = "elasticnet"
+    strength = 1 / (total * (l1 + l2))
+    return LogisticRegression(C=strength, solver=solver, tol=1e-11, max_iter=10**6, **mix, **options)
+
+
+def errors(result, names):
+    return dict(zip(["intercept", *names], result.bse, strict=True))
+
+
+def main():
+    fits = {"by": f"scikit-learn {sklearn.__version__}, statsmodels {statsmodels.__version__}"}
+    names, x, y = pool("breast", "y")
+    fits["breast"] = penalised(logistic(len(y), 0.01), names, x, y)
+
+    names, x, y = pool("breast", "y", 140)
+    w = np.array(weights_for(len(y)))
+    fits["lasso"] = penalised(logistic(len(y), 0, 0.03), names, x, y)
+    fits["elastic net"] = penalised(logistic(len(y), 0.05, 0.02), names, x, y)
+    fits["weighted"] = penalised(logistic(w.sum(), 0.1), names, x, y, w)
+    fits["balanced"] = penalised(logistic(len(y), 0.1, class_weight="balanced"), names, x, y)
+
+    names, x, y = pool("randhie", "mdvis", 400)
+    w = np.array(weights_for(len(y)))
+    poisson = PoissonRegressor(alpha=0.01, solver="newton-cholesky", tol=1e-12)
+    fits["weighted poisson"] = penalised(poisson, names, x, y, w)
+    net = ElasticNet(alpha=0.21, l1_ratio=0.2 / 0.21, tol=1e-14, max_iter=10**6)
+    fits["gaussian elastic net"] = penalised(net, names, x, y)
+
+    design = sm.add_constant(x)
+    visited = sm.GLM((y > 1) * 1.0, design, sm.families.Binomial(), freq_weights=w)
+    fits["weighted binomial errors"] = errors(visited.fit(tol=1e-12), names)
+    counts = sm.GLM(y, design, sm.families.Poisson(), exposure=w)
+    fits["poisson errors"] = errors(counts.fit(tol=1e-12), names)
+    fits["weighted gaussian errors"] = errors(sm.WLS(y, design, weights=w).fit(), names)
+    Path(__file__).with_name("known_fits.json").write_text(json.dumps(fits, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

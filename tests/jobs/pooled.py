@@ -1,0 +1,140 @@
+"""Small federations for the training tests, and the pooled arithmetic to hold them against."""
+
+import csv
+import gzip
+import math
+import random
+import statistics
+
+from harness import DATASETS, JobTest
+
+
+def shipped(name, rows=None):
+    """The guest's and the host's columns of a shipped numeric set, joined, as dicts of lists."""
+    tables = []
+    for party in ("guest", "host"):
+        (path,) = DATASETS.glob(f"{name}_{party}.csv*")
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as file:
+            tables.append({row.pop("id"): row for row in csv.DictReader(file)})
+    ids = [key for key in tables[0] if key in tables[1]]
+    ids = ids[:: len(ids) // rows][:rows] if rows else ids
+    return [{c: [float(t[key][c]) for key in ids] for c in t[ids[0]]} for t in tables]
+
+
+def weights_for(rows):
+    return [0.25 + i * 7 % 5 for i in range(rows)]
+
+
+def sigmoid(z):
+    return 0.5 + math.tanh(z / 2) / 2
+
+
+MEAN = {"binomial": sigmoid, "gaussian": lambda z: z, "poisson": math.exp}
+LOSS = {
+    "binomial": lambda z, y: max(z, 0) - y * z + math.log1p(math.exp(-abs(z))),
+    "gaussian": lambda z, y: (y - z) ** 2 / 2,
+    "poisson": lambda z, y: math.exp(z) - y * z,
+}
+
+
+def synthetic(family="binomial", rows=120, widths=(2, 2), seed=1):
+    """Correlated columns, with a label `y` at the guest that depends on all of them."""
+    draw = random.Random(seed)
+    common = [draw.gauss(0, 0.5) for _ in range(rows)]
+    parties = [
+        {f"p{p}x{j}": [c + draw.gauss(j, 1) for c in common] for j in range(width)}
+        for p, width in enumerate(widths)
+    ]
+    columns = [column for party in parties for column in party.values()]
+    z = [sum((-0.6) ** k * c[i] for k, c in enumerate(columns)) for i in range(rows)]
+    label = {
+        "binomial": lambda z: int(draw.random() < sigmoid(z)),
+        "gaussian": lambda z: 5000 + 300 * draw.gauss(z, 1),
+        "poisson": lambda z: int(draw.expovariate(math.exp(-2 - z / 3))),
+    }[family]
+    parties[0]["y"] = [label(value) for value in z]
+    return parties
+
+
+class TrainingTest(JobTest):
+    def table(self, name, columns):
+        rows = enumerate(zip(*columns.values(), strict=True))
+        lines = [",".join(["id", *columns])] + [",".join(map(str, [i, *row])) for i, row in rows]
+        return self.write(name, "\n".join(lines) + "\n")
+
+    def federate(self, parties):
+        """Write the parties' files and a job that is quick: a short key, and no set intersection."""
+        self.parties = parties
+        self.names = ["guest"] + [f"host{k}" for k in range(1, len(parties))]
+        files = [self.table(f"{n}.csv", p) for n, p in zip(self.names, parties, strict=True)]
+        hosts = [{"name": n, "data": f} for n, f in zip(self.names[1:], files[1:], strict=True)]
+        job = {"guest": {"data": files[0]}, "hosts": hosts, "align": "same_order"}
+        self.job = self.write_job({**job, "crypto": {"key_bits": 1024}})
+
+    def arguments(self, *settings, command="train"):
+        options = [[s] if s.startswith("--") else ["--set", s] for s in settings]
+        return [command, self.job, *(word for option in options for word in option)]
+
+    def train(self, *settings, status=0, shards=1):
+        ranks = shards * (len(self.names) + 1)
+        done = self.vfl(*self.arguments(f"shards={shards}", *settings), ranks=ranks, status=status)
+        if status == 0:
+            self.summary = self.read("guest", "summary.json")
+        return done.stderr
+
+    def model(self, outcome=None, key="coefficients"):
+        """The pooled model: each column's coefficient or standard error, and the intercept's."""
+        parts = [self.read(name, "model.json") for name in self.names]
+        parts = [part["classes"][outcome] if outcome else part for part in parts]
+        pooled = {name: value for part in parts for name, value in part[key].items()}
+        if key == "coefficients":
+            pooled["intercept"] = parts[0]["intercept"] + sum(p["offset"] for p in parts[1:])
+        return pooled
+
+    def columns(self, model):
+        return {n: c for party in self.parties for n, c in party.items() if n in model}
+
+    def scores(self, model):
+        columns = self.columns(model)
+        rows = range(len(self.parties[0]["y"]))
+        return [model["intercept"] + sum(model[n] * c[i] for n, c in columns.items()) for i in rows]
+
+    def assert_close(self, actual, expected, tolerance):
+        """In the relative L2 norm, on the standardised scale."""
+        columns = self.columns(expected)
+
+        def standardised(model):
+            centre = sum(model[name] * statistics.fmean(c) for name, c in columns.items())
+            slopes = [model[name] * statistics.pstdev(c) for name, c in columns.items()]
+            return [model["intercept"] + centre, *slopes]
+
+        self.assertEqual(actual.keys(), expected.keys())
+        distance = math.dist(standardised(actual), standardised(expected))
+        self.assertLess(distance, tolerance * math.hypot(*standardised(expected)))
+
+    def assert_optimal(self, model, family="binomial", l2=0.01, l1=0.0, **given):
+        """Check the optimum's conditions, and give the objective. May be given y, weights, offset."""
+        y = given.get("y", self.parties[0]["y"])
+        weights = given.get("weights", [1] * len(y))
+        offset = given.get("offset", [0] * len(y))
+        z = [s + o for s, o in zip(self.scores(model), offset, strict=True)]
+        share = [w / sum(weights) for w in weights]
+        d = [s * (MEAN[family](a) - b) for s, a, b in zip(share, z, y, strict=True)]
+        objective = sum(s * LOSS[family](a, b) for s, a, b in zip(share, z, y, strict=True))
+        tolerance = 3e-5 * statistics.pstdev(y)
+
+        self.assertLess(abs(sum(d)), tolerance)
+        for name, column in self.columns(model).items():
+            mean, scale = statistics.fmean(column), statistics.pstdev(column) or 1
+            w = model[name] * scale
+            slope = sum(r * (x - mean) / scale for r, x in zip(d, column, strict=True)) + l2 * w
+            excess = abs(slope + math.copysign(l1, w)) if w else abs(slope) - l1
+            self.assertLess(excess, tolerance, name)
+            objective += l2 / 2 * w * w + l1 * abs(w)
+        return objective
+
+    def assert_trained(self, family="binomial", **given):
+        """The saved model is the optimum, and the reported loss is its pooled objective."""
+        objective = self.assert_optimal(self.model(), family, **given)
+        self.assertTrue(self.summary["converged"])
+        self.assertAlmostEqual(self.summary["loss"][-1], objective, delta=3e-6 * max(1, abs(objective)))

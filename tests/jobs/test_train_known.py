@@ -1,0 +1,90 @@
+"""Encrypted fits of the shipped data, against scikit-learn's and statsmodels' (known_fits.json)."""
+
+import json
+from pathlib import Path
+
+from harness import ROOT
+from pooled import TrainingTest, shipped, weights_for
+
+KNOWN = json.loads(Path(__file__).with_name("known_fits.json").read_text())
+
+
+class KnownFits(TrainingTest):
+    def breast(self, **more):
+        guest, host = shipped("breast", 140)
+        self.federate([guest | more, host])
+
+    def randhie(self, label=lambda visits: visits, **more):
+        """Its host's columns are split between two hosts."""
+        guest, host = shipped("randhie", 400)
+        guest["y"] = [label(visits) for visits in guest.pop("mdvis")]
+        columns = list(host.items())
+        self.federate([guest | more, dict(columns[:2]), dict(columns[2:])])
+
+    def assert_known(self, name):
+        model = self.model()
+        self.assertTrue(self.summary["converged"])
+        self.assert_close(model, KNOWN[name], 1e-4)
+        self.assertEqual(*({n for n, w in fit.items() if w == 0} for fit in (model, KNOWN[name])))
+
+    def assert_known_errors(self, name, *settings):
+        self.train("model.l2=0", "model.standard_errors=true", *settings)
+        errors = self.model(key="standard_errors")
+        self.assertEqual(errors.keys(), KNOWN[name].keys())
+        for column, expected in KNOWN[name].items():
+            self.assertAlmostEqual(errors[column] / expected, 1, delta=1e-4, msg=column)
+
+    def test_the_shipped_breast_job(self):
+        self.vfl("train", ROOT / "configs/breast.json", "--set", f"output={self.out}", ranks=3)
+        self.parties, self.names = shipped("breast"), ["guest", "host"]
+        self.summary = self.read("guest", "summary.json")
+        self.assert_known("breast")
+        self.assert_trained()
+
+    def test_lasso(self):
+        self.breast()
+        self.train("model.l2=0", "model.l1=0.03")
+        self.assert_known("lasso")
+
+    def test_elastic_net(self):
+        self.breast()
+        self.train("model.l2=0.05", "model.l1=0.02")
+        self.assert_known("elastic net")
+        self.assert_trained(l2=0.05, l1=0.02)
+
+    def test_row_weights(self):
+        self.breast(w=weights_for(140))
+        self.train("model.l2=0.1", "guest.weight=w")
+        self.assert_known("weighted")
+        self.assert_trained(l2=0.1, weights=weights_for(140))
+
+    def test_balanced_classes(self):
+        self.breast()
+        self.train("model.l2=0.1", "model.class_weight=balanced")
+        self.assert_known("balanced")
+
+    def test_weighted_poisson(self):
+        self.randhie(w=weights_for(400))
+        self.train("model.family=poisson", "guest.weight=w")
+        self.assert_known("weighted poisson")
+        self.assert_trained("poisson", weights=weights_for(400))
+
+    def test_gaussian_elastic_net(self):
+        self.randhie()
+        self.train("model.family=gaussian", "model.l1=0.2")
+        self.assert_known("gaussian elastic net")
+        self.assert_trained("gaussian", l1=0.2)
+
+    def test_weighted_binomial_standard_errors(self):
+        self.randhie(lambda visits: int(visits > 1), w=weights_for(400))
+        self.assert_known_errors("weighted binomial errors", "guest.weight=w")
+
+    def test_poisson_standard_errors_with_exposure(self):
+        self.randhie(years=weights_for(400))
+        self.assert_known_errors("poisson errors", "model.family=poisson", "guest.exposure=years")
+
+    def test_weighted_gaussian_standard_errors_in_one_round(self):
+        self.randhie(w=weights_for(400))
+        settings = ("model.family=gaussian", "guest.weight=w", "train.solver=direct")
+        self.assert_known_errors("weighted gaussian errors", *settings)
+        self.assertEqual(self.summary["passes"], 1)
