@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-
 static const struct {
     const char *name, *usage, *purpose;
     int (*run)(vfl_names arguments);

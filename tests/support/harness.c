@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-
 vfl_error test_err;
 static int skipped;
 static bool this_one_skipped;

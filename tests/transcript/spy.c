@@ -73,7 +73,8 @@ static const vfl_cipher_ops *honest;
 
 /* 1 + m n, with no randomiser. */
 static vfl_status encrypt_bare(vfl_cipher *cipher, vfl_vector *out, const uint64_t *plain,
-                               size_t words, size_t count, vfl_randomiser randomiser, vfl_error *err)
+                               size_t words, size_t count, vfl_randomiser randomiser,
+                               vfl_error *err)
 {
     const size_t width = 2 * cipher->key->words;
     uint64_t *wire = calloc(count * width + 1, sizeof *wire);
@@ -103,8 +104,9 @@ static vfl_status leave_as_it_is(vfl_cipher *cipher, vfl_vector *vector, size_t 
     return VFL_OK;
 }
 
-vfl_status spy_vfl_cipher_open(vfl_cipher **out, const vfl_device *device, const vfl_public_key *key,
-                               const vfl_private_key *secret, size_t encryptions, vfl_error *err)
+vfl_status spy_vfl_cipher_open(vfl_cipher **out, const vfl_device *device,
+                               const vfl_public_key *key, const vfl_private_key *secret,
+                               size_t encryptions, vfl_error *err)
 {
     static vfl_cipher_ops altered;
     static vfl_private_key *another;

@@ -12,7 +12,9 @@ static vfl_i128 random_bits(unsigned bits)
 
 START_TEST(adding_agrees_with_gmp_at_every_shift)
 {
-    enum { WORDS = 8 };
+    enum {
+        WORDS = 8
+    };
     uint64_t plain[WORDS] = {0};
     mpz_t expected;
     mpz_t term;
