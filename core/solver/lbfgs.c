@@ -11,8 +11,10 @@
 #define MAX_TRIALS 25
 
 /* In the parties' bases the curvature starts near 1. Along a direction that separates the labels it
- * decays to 0, while the steps keep their size. */
+ * decays to 0, while the steps keep their size and gain ever less. Columns with far outliers are
+ * as flat on the way to their optimum, but there the loss still falls. */
 #define FLAT_CURVATURE 1e-7
+#define NO_GAIN 1e-9
 
 static double *displacement(const vfl_lbfgs *solver)
 {
@@ -143,7 +145,7 @@ vfl_status vfl_lbfgs_turn(vfl_lbfgs *solver, vfl_error *err)
 
 static bool escaping(const vfl_lbfgs *solver)
 {
-    if (!solver->may_escape || solver->is.pairs == 0)
+    if (!solver->may_escape || solver->is.pairs == 0 || solver->is.slope < -NO_GAIN)
         return false;
     const double *s = vfl_lbfgs_pair(solver, solver->is.pairs - 1);
     const double square = vfl_dot(s, s, solver->size);
