@@ -35,6 +35,9 @@ typedef struct {
     const vfl_gpu_runtime_ops *runtime;
 } vfl_device;
 
+/* The CPU, which needs no opening. */
+#define VFL_CPU (&(const vfl_device){.kind = VFL_DEVICE_CPU})
+
 /* VFL_EDEVICE if `wanted` is the GPU and there is none. Ranks on one machine pass different
  * ordinals to spread over its cards. Use the device from the thread that opened it. */
 VFL_MUST_USE vfl_status vfl_device_open(vfl_device *out, vfl_device_kind wanted, unsigned ordinal,

@@ -7,12 +7,11 @@
 vfl_status vfl_own_scores(vfl_party *party, double **out, const vfl_matrix *x, const double *w,
                           size_t outcomes, vfl_error *err)
 {
-    static const vfl_device cpu = {.kind = VFL_DEVICE_CPU};
     vfl_dense *dense = NULL;
 
     *out = VFL_NEW(&party->arena, double, (outcomes * x->rows));
     VFL_TRY(vfl_arena_check(&party->arena, err));
-    VFL_TRY(vfl_dense_open(&dense, &cpu, x, err));
+    VFL_TRY(vfl_dense_open(&dense, VFL_CPU, x, err));
     const vfl_status status = vfl_dense_scores(dense, *out, w, outcomes, 0, x->rows, err);
     vfl_dense_close(dense);
     return status;

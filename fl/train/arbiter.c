@@ -130,9 +130,8 @@ vfl_status vfl_play_arbiter(vfl_party *party, vfl_error *err)
         VFL_TRY(vfl_folder_prepare(party->job->output, party->name, err));
     VFL_TRY(vfl_deal_seeds(party, err));
     VFL_TRY(vfl_deal_key(party, err));
-    VFL_TRY(
-        vfl_device_open(&party->device, party->job->device, vfl_net_local_rank(party->net), err));
     VFL_TRY(vfl_problem_agree(&arbiter.problem, party, err));
+    VFL_TRY(vfl_problem_open_device(&arbiter.problem, party, err));
     VFL_TRY(prepare(&arbiter, err));
     VFL_TRY(vfl_serve_anchors(&arbiter, err));
 

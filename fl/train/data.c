@@ -71,11 +71,15 @@ static vfl_status take_encoder(vfl_data *data, vfl_party *party, vfl_error *err)
 
 static vfl_status fit_encoder(vfl_data *data, vfl_party *party, vfl_rows rows, vfl_error *err)
 {
+    const vfl_encoder_options *options = &party->job->parties[party->self].encoding;
+    vfl_device device = *VFL_CPU; /* the party has none yet, and only imputation gains from a GPU */
+
     if (!party->leader)
         return take_encoder(data, party, err);
-    VFL_TRY(vfl_encoder_fit(&data->encoder, data->table, rows,
-                            &party->job->parties[party->self].encoding, &party->device,
-                            party->notes, err));
+    if (options->missing == VFL_MISSING_LOW_RANK)
+        VFL_TRY(vfl_device_open(&device, party->job->device, vfl_net_local_rank(party->net), err));
+    VFL_TRY(
+        vfl_encoder_fit(&data->encoder, data->table, rows, options, &device, party->notes, err));
     return party->job->shards > 1 ? give_encoder(data, party, err) : VFL_OK;
 }
 
@@ -116,7 +120,7 @@ vfl_status vfl_data_encode(vfl_data *data, vfl_party *party, vfl_error *err)
         VFL_TRY(encode_sample(data, party, &data->validation, held_out, err));
     drop_table(data);
     vfl_matrix_quantise(&data->training.x);
-    return vfl_dense_open(&data->dense, &party->device, &data->training.x, err);
+    return vfl_dense_open(&data->dense, VFL_CPU, &data->training.x, err);
 }
 
 vfl_status vfl_data_add_validation(vfl_data *data, vfl_party *party, vfl_error *err)

@@ -17,7 +17,7 @@ typedef struct {
     vfl_labels labels;
     vfl_sample training;   /* quantised */
     vfl_sample validation; /* the leader's; it may have no rows */
-    vfl_dense *dense;      /* on the training rows */
+    vfl_dense *dense; /* on the training rows: on the CPU, until the party has chosen its device */
 } vfl_data;
 
 /* The steps, in order. The data parties take each together. */

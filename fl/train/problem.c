@@ -1,5 +1,6 @@
 #include "fl/train/problem.h"
 
+#include "core/cost/cost.h"
 #include "core/dense/matrix.h"
 
 #include <math.h>
@@ -90,6 +91,17 @@ vfl_status vfl_problem_agree(vfl_problem *problem, vfl_party *party, vfl_error *
         return vfl_fail(err, VFL_EINPUT, "a Poisson model of %zu hosts needs more crypto.key_bits",
                         vfl_party_hosts(party));
     return VFL_OK;
+}
+
+vfl_status vfl_problem_open_device(const vfl_problem *problem, vfl_party *party, vfl_error *err)
+{
+    const vfl_job *job = problem->job;
+    const vfl_workload work =
+        vfl_workload_of_training(problem->terms.rows / job->shards,
+                                 vfl_problem_offset(problem, job->party_count), job->key_bits);
+
+    return vfl_cost_open_device(&party->device, job->device, vfl_net_local_rank(party->net), &work,
+                                party->notes, err);
 }
 
 vfl_lane vfl_problem_lane(const vfl_problem *problem, size_t index)

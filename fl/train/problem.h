@@ -46,6 +46,10 @@ typedef struct {
 /* Every rank calls this together, the guest with the terms and the columns filled in. */
 VFL_MUST_USE vfl_status vfl_problem_agree(vfl_problem *problem, vfl_party *party, vfl_error *err);
 
+/* Open the device that the job names; for "auto", the one that should be quicker at this size. */
+VFL_MUST_USE vfl_status vfl_problem_open_device(const vfl_problem *problem, vfl_party *party,
+                                                vfl_error *err);
+
 /* After cross-validation, the guest's leader tells every rank which penalties won. */
 VFL_MUST_USE vfl_status vfl_problem_agree_on_candidate(const vfl_problem *problem, vfl_party *party,
                                                        uint64_t *candidate, vfl_error *err);

@@ -168,6 +168,9 @@ vfl_status vfl_prepare(vfl_trainer *trainer, vfl_error *err)
     const size_t chunk = vfl_chunk((vfl_span){0, longest}, 0).count;
     const size_t passes = vfl_min(TYPICAL_PASSES, party->job->train.max_passes + 1);
 
+    vfl_dense_close(trainer->data.dense);
+    trainer->data.dense = NULL;
+    VFL_TRY(vfl_dense_open(&trainer->data.dense, &party->device, &trainer->data.training.x, err));
     VFL_TRY(allocate(trainer, longest, chunk, err));
     VFL_TRY(set_start(trainer, err));
     randombytes_buf(trainer->basis_seed, sizeof trainer->basis_seed);

@@ -48,7 +48,6 @@ static vfl_status load(run *self, vfl_error *err)
     end_phase(self, "load");
     VFL_TRY(vfl_data_align(data, party, err));
     end_phase(self, "align");
-    VFL_TRY(vfl_device_open(&party->device, job->device, vfl_net_local_rank(party->net), err));
     return vfl_data_encode(data, party, err);
 }
 
@@ -60,6 +59,7 @@ static vfl_status set_up(run *self, vfl_error *err)
 
     VFL_TRY(vfl_deal_key(party, err));
     VFL_TRY(vfl_settle_terms(trainer, err));
+    VFL_TRY(vfl_problem_open_device(problem, party, err));
     if (problem->terms.validation_files && party->leader)
         VFL_TRY(vfl_data_add_validation(&trainer->data, party, err));
     VFL_TRY(vfl_prepare(trainer, err));
