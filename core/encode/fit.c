@@ -13,6 +13,7 @@ typedef struct {
     const vfl_encoder_options *options;
     vfl_notes *notes;
     vfl_rule *drafts; /* one for each of the table's columns; a constant keeps a scale of 0 */
+    vfl_listing lone; /* columns with levels that only one row has */
     vfl_arena scratch;
 } fitting;
 
@@ -214,10 +215,14 @@ static vfl_status fit_text(fitting *fit, vfl_rule *rule, const vfl_column *colum
     rule->levels = (vfl_names){count, VFL_NEW(arena, const char *, count)};
     rule->shares = VFL_NEW(arena, double, count);
     VFL_TRY(vfl_arena_check(arena, err));
+    size_t lone = 0;
     for (size_t l = 0; l < count; l++) {
+        lone += levels[l].rows == 1 && levels[l].text[0] != '\0';
         rule->levels.items[l] = vfl_arena_printf(arena, "%s", levels[l].text);
         rule->shares[l] = (double)levels[l].rows / (double)fit->rows.count;
     }
+    if (lone > 0)
+        vfl_listing_add(&fit->lone, column->name, lone);
     warn_of_case(fit, column->name, levels, count);
     return vfl_arena_check(arena, err);
 }
@@ -279,11 +284,29 @@ static vfl_status fit_low_rank(fitting *fit, const vfl_device *device, vfl_error
     return status;
 }
 
+static void report(const fitting *fit)
+{
+    const vfl_encoder *encoder = fit->encoder;
+    vfl_listing constants = {0};
+
+    for (size_t i = 0; i < encoder->constants.count; i++)
+        vfl_listing_add(&constants, encoder->constants.items[i], 0);
+    if (constants.count > 0)
+        vfl_note(fit->notes, "%s: constant or empty columns get a coefficient of 0: %s",
+                 fit->table->path, constants.text);
+    if (encoder->sparse && fit->options->winsorise > 0)
+        vfl_warn(fit->notes, "%s: \"winsorise\" does not apply to a sparse file", fit->table->path);
+    if (fit->lone.count > 0)
+        vfl_note(fit->notes,
+                 "%s: some levels have only one row, and may be mistyped; \"min_level_rows\" pools "
+                 "them: %s",
+                 fit->table->path, fit->lone.text);
+}
+
 static vfl_status fit_all(fitting *fit, const vfl_device *device, vfl_error *err)
 {
     vfl_encoder *encoder = fit->encoder;
     const size_t columns = fit->table->column_count;
-    vfl_listing constants = {0};
 
     if (fit->rows.count == 0)
         return vfl_fail(err, VFL_EINPUT, "%s: no rows are left to train on", fit->table->path);
@@ -306,14 +329,7 @@ static vfl_status fit_all(fitting *fit, const vfl_device *device, vfl_error *err
     VFL_TRY(keep_rules(fit, encoder->sparse ? VFL_COLUMN_SPARSE : VFL_COLUMN_TEXT, err));
     if (encoder->missing == VFL_MISSING_LOW_RANK && encoder->number_count > 1)
         VFL_TRY(fit_low_rank(fit, device, err));
-
-    for (size_t i = 0; i < encoder->constants.count; i++)
-        vfl_listing_add(&constants, encoder->constants.items[i], 0);
-    if (constants.count > 0)
-        vfl_note(fit->notes, "%s: constant or empty columns get a coefficient of 0: %s",
-                 fit->table->path, constants.text);
-    if (encoder->sparse && fit->options->winsorise > 0)
-        vfl_warn(fit->notes, "%s: \"winsorise\" does not apply to a sparse file", fit->table->path);
+    report(fit);
     return vfl_encoder_finish(encoder, err);
 }
 

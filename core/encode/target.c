@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define ROWS_TO_SUSPECT 50 /* among this many, a class with one row is probably a slip */
+
 typedef struct {
     const char *text; /* NULL for a cell that was read as a number */
     double number;    /* NaN if it is not one */
@@ -89,9 +91,12 @@ static vfl_status bad_cell(const vfl_table *table, const vfl_column *column, siz
                     vfl_excerpt_of(column->name).text, fault);
 }
 
-static vfl_status collect_classes(class_list *classes, const vfl_table *table,
+/* *lone is a row whose class has no other, or table->rows. */
+static vfl_status collect_classes(class_list *classes, size_t *lone, const vfl_table *table,
                                   const vfl_column *column, vfl_rows rows, vfl_error *err)
 {
+    size_t only_row[VFL_MAX_CLASSES];
+
     for (size_t i = 0; i < rows.count; i++) {
         const label value = label_at(table, column, rows.index[i]);
         if (is_missing(value))
@@ -107,10 +112,38 @@ static vfl_status collect_classes(class_list *classes, const vfl_table *table,
         if (k == classes->count ||
             (value.text != NULL && strcmp(value.text, classes->items[k].text) < 0))
             classes->items[k] = value;
+        only_row[k] = k == classes->count ? rows.index[i] : table->rows;
         classes->count += k == classes->count;
     }
+    *lone = table->rows;
+    for (size_t k = 0; k < classes->count; k++)
+        *lone = vfl_min(*lone, only_row[k]);
     qsort(classes->items, classes->count, sizeof(label), compare_labels);
     return VFL_OK;
+}
+
+/* One mistyped label would otherwise turn a binary model into one-vs-rest. */
+static vfl_status report_lone(const vfl_table *table, size_t row, const char *classes,
+                              const char *event, vfl_notes *notes, vfl_error *err)
+{
+    vfl_explain(err, "%s, line %zu: no other row has this label. The classes are: %s", table->path,
+                vfl_table_line(table, row), classes);
+    if (event == NULL)
+        return vfl_fail(err, VFL_EINPUT,
+                        "%s. Correct it, or set \"event\" to fit one class against the rest",
+                        err->message);
+    vfl_warn(notes, "%s", err->message);
+    return VFL_OK;
+}
+
+/* Leave two classes: the rest, and then class k. */
+static void set_event(vfl_names *classes, size_t k)
+{
+    const char *event = classes->items[k];
+
+    classes->items[0] = classes->count == 2 ? classes->items[1 - k] : VFL_OTHER;
+    classes->items[1] = event;
+    classes->count = 2;
 }
 
 vfl_status vfl_labels_fit(vfl_labels *out, vfl_arena *arena, const vfl_table *table, vfl_rows rows,
@@ -120,6 +153,7 @@ vfl_status vfl_labels_fit(vfl_labels *out, vfl_arena *arena, const vfl_table *ta
     const vfl_column *column = vfl_table_role(table, VFL_ROLE_LABEL);
     class_list classes = {0};
     vfl_listing all = {0};
+    size_t lone = 0;
 
     *out = (vfl_labels){.family = family};
     if (column == NULL)
@@ -127,7 +161,7 @@ vfl_status vfl_labels_fit(vfl_labels *out, vfl_arena *arena, const vfl_table *ta
     if (family != VFL_BINOMIAL)
         return event == NULL ? VFL_OK
                              : vfl_fail(err, VFL_EINPUT, "\"event\" needs the binomial family");
-    VFL_TRY(collect_classes(&classes, table, column, rows, err));
+    VFL_TRY(collect_classes(&classes, &lone, table, column, rows, err));
 
     const char **names = VFL_NEW(arena, const char *, classes.count);
     for (size_t k = 0; names != NULL && k < classes.count; k++)
@@ -142,6 +176,8 @@ vfl_status vfl_labels_fit(vfl_labels *out, vfl_arena *arena, const vfl_table *ta
                         "%s: the label \"%s\" has only one class (%s) in the "
                         "training rows, and a model needs two",
                         table->path, name.text, all.text);
+    if (classes.count > 2 && lone < table->rows && rows.count >= ROWS_TO_SUSPECT)
+        VFL_TRY(report_lone(table, lone, all.text, event, notes, err));
 
     out->classes = (vfl_names){classes.count, names};
     if (event != NULL) {
@@ -150,10 +186,7 @@ vfl_status vfl_labels_fit(vfl_labels *out, vfl_arena *arena, const vfl_table *ta
             return vfl_fail(err, VFL_EINPUT,
                             "%s: \"event\" is \"%s\", but the label \"%s\" has: %s", table->path,
                             vfl_excerpt_of(event).text, name.text, all.text);
-        const char *chosen = names[k];
-        names[0] = classes.count == 2 ? names[1 - k] : VFL_OTHER;
-        names[1] = chosen;
-        out->classes.count = 2;
+        set_event(&out->classes, k);
     }
     if (out->classes.count == 2)
         vfl_note(notes, "the event is %s = %s, against %s", name.text,

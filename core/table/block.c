@@ -83,10 +83,11 @@ static void keep_row(cursor *at)
     else if (!reader->table->sparse &&
              (at->field < reader->fields.count || at->field > reader->widest || at->overflows))
         FAIL(at, VFL_EINPUT,
-             "the row has %zu cells, but the header on line %zu names %zu columns. "
+             "the row has %zu cell%s, but the header on line %zu names %zu columns. "
              "Quote any cell that holds the separator, or set \"separator\", \"header_line\" or "
              "\"format\"",
-             at->field, reader->table->header_line, reader->fields.count);
+             at->field, at->field == 1 ? "" : "s", reader->table->header_line,
+             reader->fields.count);
     else if (!at->has_id)
         FAIL(at, VFL_EINPUT, "the row has no id. Remove any row of units, notes or totals");
     if (block->status == VFL_OK)

@@ -1,5 +1,6 @@
 #include "core/table/cell.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,6 +30,10 @@ char *vfl_cell_trim(char *text, size_t *length)
 {
     size_t left = *length;
 
+    if (left > 0 && (signed char)text[0] > ' ' && (signed char)text[left - 1] > ' ') {
+        text[left] = '\0';
+        return text;
+    }
     for (size_t space; (space = space_at(text, left)) > 0; left -= space)
         text += space;
     for (;;) {
@@ -98,23 +103,43 @@ static const char *take_exponent(decimal_number *number, const char *text)
     return digits + count;
 }
 
-static double nearest_double(const decimal_number *number, const char *text)
+static const double powers_of_ten[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                       1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                       1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+
+/* Programs print doubles with 17 digits, which a long double still holds exactly. Rounding twice
+ * goes wrong only when the first result lies just halfway between two doubles. */
+__attribute__((noinline)) static double nearest_to_long(decimal_number number, const char *text)
 {
-    static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                    1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
-                                    1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+    size_t significant = number.digits;
     char plain[MAX_DIGITS + 24];
 
-    /* Both operands are exact, so the one operation rounds correctly. */
-    if (number->digits <= 19 && number->mantissa >> 53 == 0 && labs(number->exponent) <= 22)
-        return number->exponent < 0 ? (double)number->mantissa / powers[-number->exponent]
-                                    : (double)number->mantissa * powers[number->exponent];
+    for (const char *at = text; *at == '0' || *at == '.' || *at == ','; at++)
+        significant -= *at == '0';
+    if (LDBL_MANT_DIG >= 64 && significant <= 19 && number.exponent <= 0 &&
+        number.exponent >= -22) {
+        const long double wide = (long double)number.mantissa / powers_of_ten[-number.exponent];
+        const long double mirror = wide + (wide - (double)wide);
+        if (mirror == wide || mirror != (double)mirror)
+            return (double)wide;
+    }
 
-    for (size_t length = 0; length < number->digits; text++)
+    for (size_t length = 0; length < number.digits; text++)
         if (is_digit(*text))
             plain[length++] = *text;
-    snprintf(plain + number->digits, sizeof plain - number->digits, "e%ld", number->exponent);
+    snprintf(plain + number.digits, sizeof plain - number.digits, "e%ld", number.exponent);
     return strtod(plain, NULL);
+}
+
+static double nearest_double(decimal_number number, const char *text)
+{
+    if (number.digits > 19 || number.mantissa >> 53 != 0 || labs(number.exponent) > 22)
+        return nearest_to_long(number, text);
+
+    /* Both operands are exact, so the one operation rounds correctly. */
+    const double mantissa = (double)(int64_t)number.mantissa;
+    return number.exponent < 0 ? mantissa / powers_of_ten[-number.exponent]
+                               : mantissa * powers_of_ten[number.exponent];
 }
 
 static bool read_number(double *value, bool *marked, const char *text, char decimal)
@@ -143,7 +168,7 @@ static bool read_number(double *value, bool *marked, const char *text, char deci
     if (*at != '\0' || number.digits == 0 || number.digits > MAX_DIGITS)
         return false;
 
-    *value = copysign(nearest_double(&number, text), 0.5 - negative);
+    *value = copysign(nearest_double(number, text), 0.5 - negative);
     *marked = number.marked;
     return isfinite(*value);
 }
@@ -174,6 +199,16 @@ static bool is_listed_number(vfl_names words, double value)
     return false;
 }
 
+static bool starts_with_month(const char *text)
+{
+    static const char months[] = "janfebmaraprmayjunjulaugsepoctnovdec";
+
+    for (const char *month = months; *month != '\0'; month += 3)
+        if (*month == (*text | 0x20) && strncasecmp(text, month, 3) == 0)
+            return true;
+    return false;
+}
+
 static bool is_date(const char *text, size_t length)
 {
     static const char *const formats[] = {"%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d",  "%d/%m/%Y",
@@ -184,8 +219,12 @@ static bool is_date(const char *text, size_t length)
     /* Shorter ones, such as 10-12 and 1.2.3, are more often ranges and versions. */
     if (length < 6 && strchr(text, ':') == NULL)
         return false;
+    if (!is_digit(*text) && !starts_with_month(text))
+        return false;
     for (size_t i = 0; i < VFL_COUNT(formats); i++) {
         struct tm time = {0};
+        if (is_digit(*text) == (formats[i][1] == 'b')) /* strptime is slow to reject a month */
+            continue;
         const char *rest = strptime(text, formats[i], &time);
         if (rest != NULL && (*rest == '\0' || (strchr(" T:,", *rest) && is_digit(rest[1]))))
             return true;

@@ -130,6 +130,7 @@ START_TEST(numbers_and_text_become_features)
     expect_standardised();
     ck_assert_uint_eq(vfl_encoder_constants(encoder).count, 2);
     ck_assert(test_noted("coefficient of 0: same, blank"));
+    ck_assert(test_noted("pools them: colour (2), kind (1)"));
     ck_assert(test_noted("training mean: size (1)") && test_noted("level of its own: kind (1)"));
 }
 

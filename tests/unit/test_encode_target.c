@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
-static const uint32_t in_order[] = {0, 1, 2, 3};
+static uint32_t in_order[100];
 static vfl_arena arena;
 static vfl_labels labels;
 static vfl_target target;
@@ -18,6 +18,8 @@ static vfl_status read_target(vfl_family_kind family, const char *event)
 {
     const vfl_rows rows = {test_table->rows, in_order};
 
+    for (uint32_t i = 0; i < VFL_COUNT(in_order); i++)
+        in_order[i] = i;
     VFL_TRY(
         vfl_labels_fit(&labels, &arena, test_table, rows, family, event, &test_notes, &test_err));
     return vfl_target_read(&target, &arena, test_table, rows, &labels, true, &test_err);
@@ -91,6 +93,18 @@ START_TEST(labels_that_cannot_be_fitted)
     FAILS(read_target(VFL_GAUSSIAN, NULL), VFL_EINPUT, "is not a number");
 }
 
+START_TEST(one_mistyped_label_is_not_a_class)
+{
+    char file[1024] = "id,y\n", *end = strchr(file, '\0');
+
+    for (int i = 0; i < 60; i++)
+        end += sprintf(end, "%d,%s%s\n", i, i % 2 ? "good" : "bad", i == 7 ? "." : "");
+    OK(READ(file, .label = "y"));
+    FAILS(read_target(VFL_BINOMIAL, NULL), VFL_EINPUT, "line 9: no other row has this label");
+    OK(read_target(VFL_BINOMIAL, "bad"));
+    ck_assert(test_noted("line 9: no other row has this label"));
+}
+
 START_TEST(weights_and_exposures)
 {
     const vfl_table_options options = {.label = "y", .weight = "w", .exposure = "e"};
@@ -114,5 +128,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, the_later_class_is_the_event, 0, VFL_COUNT(pairs));
     tcase_add_test(tests, several_classes);
     tcase_add_test(tests, labels_that_cannot_be_fitted);
+    tcase_add_test(tests, one_mistyped_label_is_not_a_class);
     tcase_add_test(tests, weights_and_exposures);
 }

@@ -26,6 +26,20 @@ START_TEST(numbers_read_as_strtod_reads_them)
     }
 }
 
+/* Each is just off halfway between two doubles, or on it. */
+START_TEST(near_ties_round_correctly)
+{
+    char text[40];
+
+    for (size_t i = 0; i < 50000; i++) {
+        const double low = exp(30 * test_uniform());
+        double read = NAN;
+        snprintf(text, sizeof text, "%.19Lg", ((long double)low + nextafter(low, INFINITY)) / 2);
+        if (!vfl_cell_number(&read, text, '.') || read != strtod(text, NULL))
+            ck_abort_msg("%s was read as %.17g", text, read);
+    }
+}
+
 typedef struct {
     char *text;
     size_t size;
@@ -125,6 +139,7 @@ START_TEST(damaged_files_are_read_or_refused)
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, numbers_read_as_strtod_reads_them);
+    tcase_add_test(tests, near_ties_round_correctly);
     tcase_add_loop_test(tests, every_dialect_reads_back, 0, 9);
     tcase_add_loop_test(tests, a_fault_far_down_is_found, 0, 3);
     tcase_add_test(tests, damaged_files_are_read_or_refused);
