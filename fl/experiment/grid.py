@@ -82,6 +82,8 @@ def check(plan: Any) -> None:
 
 def expand(plan: dict[str, Any], folder: Path) -> list[Cell]:
     cells = []
+    jobs = [spell(job) for job in plan["grid"].get("job", [])]
+    stems_differ = len({Path(job).stem for job in jobs}) == len(jobs)
     for values in itertools.product(*plan["grid"].values()):
         choice = dict(zip(plan["grid"], values, strict=True))
         if any(rule.items() <= choice.items() for rule in plan.get("skip", [])):
@@ -90,6 +92,8 @@ def expand(plan: dict[str, Any], folder: Path) -> list[Cell]:
         overrides = {key: spell(value) for key, value in plan.get("set", {}).items()} | place
         job = folder / (overrides.pop("job") if "job" in place else plan["job"])
         require(job.is_file(), f"there is no job file {job}")
+        if jobs and stems_differ:
+            place["job"] = job.stem
         cells.append(Cell(job, overrides, place))
     require(cells, '"skip" leaves no cell to run')
     return cells

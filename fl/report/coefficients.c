@@ -123,7 +123,7 @@ static void introduce(FILE *page, const vfl_model *model)
         vfl_html_between(page, " of the label “", classes.items[1], "”");
     fputs(" for one unit of the column; its effect is the change for one standard deviation.",
           page);
-    if (model->standard_errors != NULL && (model->l2 > 0 || model->l1 > 0))
+    if (model->standard_errors != NULL && model->l2 > 0)
         fputs(" The penalty shrinks coefficients, so intervals and p-values are only a guide.",
               page);
     if (model->hosts > 0)

@@ -28,15 +28,16 @@ static void write_head(FILE *page, const vfl_results *results)
             taylor ? ", with the Taylor approximation" : "", model->l2, model->l1);
 }
 
-static void write_time(FILE *page, const vfl_run_record *record)
+static void write_time(FILE *page, const vfl_run_record *record, bool guest)
 {
     const char *const places[] = {record->device, record->back_end, record->hardware};
     const char *const titles[] = {" Device: ", " Back end: ", " Hardware: "};
 
-    fprintf(page, "<h2>Time</h2>\n<p class='muted'>%s in all, and %s for the median pass.",
-            vfl_show_seconds(record->total_seconds).text,
-            vfl_show_seconds(record->pass_seconds).text);
-    if (record->bytes_sent > 0)
+    fprintf(page, "<h2>Time</h2>\n<p class='muted'>The run took %s.",
+            vfl_show_seconds(record->total_seconds).text);
+    if (record->pass_seconds > 0)
+        fprintf(page, " The median pass took %s.", vfl_show_seconds(record->pass_seconds).text);
+    if (guest && record->bytes_sent > 0)
         fprintf(page, " The parties sent %s.", vfl_show_bytes((double)record->bytes_sent).text);
     for (size_t i = 0; i < VFL_COUNT(places); i++)
         if (places[i] != NULL && *places[i] != '\0')
@@ -73,7 +74,7 @@ vfl_status vfl_report_write(FILE *page, const vfl_results *results, vfl_error *e
         vfl_report_cross_validation(page, results);
     }
     vfl_report_coefficients(page, &arena, results);
-    write_time(page, results->record);
+    write_time(page, results->record, results->model->guest);
     if (notes->first != NULL) {
         fputs("<h2 id='notes'>Warnings and notes</h2>\n", page);
         list_notes(page, notes, true);

@@ -38,7 +38,7 @@ static const char *const rules[] = {
     "th,td{padding:4px 10px;border-bottom:1px solid #e6ebf0;text-align:right}",
     "td{white-space:nowrap}tr{break-inside:avoid}",
     "thead th{color:#5a6675;font-size:13px;font-weight:600;vertical-align:bottom}",
-    "tbody th{font-weight:400;min-width:130px;max-width:300px;overflow-wrap:anywhere}",
+    "tbody th{font-weight:400;max-width:260px;overflow-wrap:break-word}",
     "tr>:first-child,.prose td,.prose th{text-align:left}.prose td{white-space:normal}",
     ".prose tbody th{font-weight:600;white-space:nowrap}.prose tbody tr>*{vertical-align:top}",
     ".marked,.marked th{background:#e8f2f9;font-weight:600}",
@@ -50,7 +50,8 @@ static const char *const rules[] = {
     "@page{margin:14mm}",
     "@media print{body{padding:0;font-size:12px}h1{font-size:22px}table,thead th{font-size:11px}",
     "th,td{padding:2px 6px}.table{overflow:visible}.tiles b{font-size:17px}",
-    ".charts{grid-template-columns:repeat(2,260px);justify-content:space-around}}",
+    ".charts{gap:8px;grid-template-columns:repeat(4,1fr)}svg text{font-size:13px}",
+    "figcaption,.tiles div,footer{font-size:10px}tbody th{max-width:170px}}",
 };
 
 void vfl_html_style(FILE *page)
