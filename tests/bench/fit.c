@@ -4,7 +4,9 @@
  *
  * A method is cpu, gpu, streamed (the GPU, keeping a tenth of the matrix), normal or qr (plain IRLS
  * on the CPU, by the normal equations or by Householder QR). `save=FILE` writes X by columns, y and
- * the first method's coefficients, as doubles, for fit_peers.py. */
+ * the first method's coefficients, as doubles, for fit_peers.py. `auto`, which must come first,
+ * sets the cost model's choice beside one fit on each device, start-up included. */
+#include "core/cost/cost.h"
 #include "core/dense/blas.h"
 #include "core/dense/cholesky.h"
 #include "core/model/objective.h"
@@ -109,6 +111,47 @@ static vfl_glm_result plain_irls(vfl_arena *arena, const vfl_device *device,
 }
 
 /* The first method's answer goes in `reference`, and every later one must agree with it. */
+static void check_fit(const vfl_glm_result *fit, double *reference, size_t n)
+{
+    bench_check(fit->converged, "the fit did not converge");
+    if (reference[0] == 0)
+        memcpy(reference, fit->w, n * sizeof *reference);
+    for (size_t j = 0; j < n; j++)
+        bench_check(fabs(fit->w[j] - reference[j]) < 1e-8, "the methods disagree");
+}
+
+static double open_and_fit(const vfl_glm_problem *problem, vfl_device_kind kind, double *reference)
+{
+    const double start = vfl_now();
+    vfl_arena arena = {0};
+    vfl_device device;
+    vfl_glm_result fit;
+
+    bench_must(vfl_device_open(&device, kind, 0, &bench_err));
+    bench_must(vfl_glm_fit(&fit, &arena, &device, problem, &bench_err));
+    const double seconds = vfl_now() - start;
+    check_fit(&fit, reference, problem->x->dense_columns);
+    vfl_arena_free(&arena);
+    return seconds;
+}
+
+static void judge_choice(const vfl_glm_problem *problem, double *reference)
+{
+    const double start = vfl_now();
+    const vfl_workload work = vfl_workload_of_fit(problem->x, 1);
+    const vfl_seconds estimate = vfl_cost_estimate(&work);
+    const double choosing = vfl_now() - start;
+    const double cpu = open_and_fit(problem, VFL_DEVICE_CPU, reference);
+    const double gpu = open_and_fit(problem, VFL_DEVICE_GPU, reference);
+    const bool chose_gpu = estimate.gpu < estimate.cpu;
+
+    printf("%zu x %zu, %d threads: cpu %.4f s (estimate %.4f), gpu %.3f s (estimate %.3f); "
+           "auto takes the %s, %.2f times the faster\n",
+           problem->x->rows, problem->x->dense_columns, omp_get_max_threads(), cpu, estimate.cpu,
+           gpu, estimate.gpu, chose_gpu ? "gpu" : "cpu",
+           (choosing + (chose_gpu ? gpu : cpu)) / fmin(cpu, gpu));
+}
+
 static void measure(vfl_glm_problem problem, const char *method, double *reference)
 {
     const size_t n = problem.x->dense_columns;
@@ -129,11 +172,7 @@ static void measure(vfl_glm_problem problem, const char *method, double *referen
         else
             bench_must(vfl_glm_fit(&fit, &arena, &device, &problem, &bench_err));
         times[repeat] = bench_since(start);
-        bench_check(fit.converged, "the fit did not converge");
-        if (reference[0] == 0)
-            memcpy(reference, fit.w, n * sizeof *reference);
-        for (size_t j = 0; j < n; j++)
-            bench_check(fabs(fit.w[j] - reference[j]) < 1e-8, "the methods disagree");
+        check_fit(&fit, reference, n);
         vfl_arena_free(&arena);
     }
     printf("%zu x %zu, %s: %zu passes, first %.3f s, then ", problem.x->rows, n, method, fit.passes,
@@ -157,13 +196,16 @@ int main(int argc, char **argv)
     vfl_matrix x;
     double *y = NULL;
 
-    bench_check(argc >= 4, "usage: fit ROWS COLUMNS {cpu|gpu|streamed|normal|qr|save=FILE}...");
+    bench_check(argc >= 4,
+                "usage: fit ROWS COLUMNS [auto] {cpu|gpu|streamed|normal|qr|save=FILE}...");
     bench_logistic(&x, &y, strtoul(argv[1], NULL, 10), vfl_max(1, strtoul(argv[2], NULL, 10)));
     double *reference = bench_allocate(x.dense_columns, sizeof *reference);
     const vfl_glm_problem problem = {.x = &x, .y = y, .family = VFL_BINOMIAL, .max_passes = 50};
     for (int i = 3; i < argc; i++) {
         if (strncmp(argv[i], "save=", 5) == 0)
             save(argv[i] + 5, &x, y, reference);
+        else if (i == 3 && strcmp(argv[i], "auto") == 0)
+            judge_choice(&problem, reference);
         else
             measure(problem, argv[i], reference);
     }
