@@ -3,7 +3,6 @@
 #include "core/base/basics.h"
 #include "core/dense/blas.h"
 #include "core/dense/cholesky.h"
-#include "core/dense/conjugate.h"
 #include "core/model/lasso.h"
 #include "core/model/objective.h"
 
@@ -38,10 +37,9 @@ typedef struct {
     vfl_glm_result *out;
     size_t columns, max_passes;
     vfl_objective objective;
-    vfl_conjugate *conjugate; /* if the Hessian is not formed */
-    double *factor;           /* if it is */
-    bool *singular;           /* the columns that `factor` leaves out */
-    bool fresh;               /* the Hessian is from the latest pass */
+    double *factor; /* if the Hessian is formed */
+    bool *singular; /* the columns that `factor` leaves out */
+    bool fresh;     /* the Hessian is from the latest pass */
     double *step, *trial;
     double value, size; /* the objective at out->w, and the size of its terms */
     double gain;        /* twice the fall in the objective that `step` predicts */
@@ -136,7 +134,8 @@ static vfl_status conjugate_step(newton *fit, vfl_error *err)
     };
     size_t iterations = 0;
 
-    VFL_TRY(vfl_conjugate_solve(fit->conjugate, fit->step, &iterations, &system, err));
+    VFL_TRY(
+        vfl_conjugate_solve(fit->objective.cache->conjugate, fit->step, &iterations, &system, err));
     cblas_dscal((int)fit->columns, -1, fit->step, 1);
     return VFL_OK;
 }
@@ -160,7 +159,7 @@ static vfl_status choose_step(newton *fit, vfl_error *err)
 {
     if (fit->problem->l1 > 0) {
         VFL_TRY(vfl_lasso_step(&fit->objective, fit->step, fit->out->w, err));
-    } else if (fit->conjugate != NULL) {
+    } else if (fit->factor == NULL) {
         VFL_TRY(conjugate_step(fit, err));
     } else {
         if (fit->fresh)
@@ -339,13 +338,14 @@ static vfl_status prepare(newton *fit, vfl_arena *scratch, const vfl_device *dev
     const size_t n = fit->columns;
 
     VFL_TRY(vfl_objective_open(&fit->objective, scratch, device, fit->problem, err));
+    vfl_glm_cache *cache = fit->objective.cache;
     fit->step = VFL_NEW(scratch, double, n);
     fit->trial = VFL_NEW(scratch, double, n);
     fit->singular = VFL_NEW(scratch, bool, n);
     if (fit->problem->l1 == 0 && fit->objective.hessian != NULL)
         fit->factor = vfl_arena_alloc(scratch, n * n, sizeof *fit->factor);
-    else if (fit->problem->l1 == 0)
-        VFL_TRY(vfl_conjugate_open(&fit->conjugate, device, &fit->objective.sparse, err));
+    else if (fit->problem->l1 == 0 && cache->conjugate == NULL)
+        VFL_TRY(vfl_conjugate_open(&cache->conjugate, device, &cache->sparse, err));
     return vfl_arena_check(scratch, err);
 }
 
@@ -369,7 +369,7 @@ vfl_status vfl_glm_fit(vfl_glm_result *out, vfl_arena *arena, const vfl_device *
         status = minimise(&fit, device, err);
     if (status == VFL_OK && problem->covariance && out->converged && fit.objective.hessian != NULL)
         status = invert_hessian(&fit, arena, err);
-    vfl_conjugate_close(fit.conjugate);
+    out->streamed = fit.objective.streamed;
     vfl_objective_close(&fit.objective);
     vfl_arena_free(&scratch);
     return status;

@@ -6,7 +6,7 @@
 #define VFL_MODEL_GLM_H
 
 #include "core/base/arena.h"
-#include "core/dense/matrix.h"
+#include "core/dense/conjugate.h"
 #include "core/device/device.h"
 #include "core/model/family.h"
 
@@ -15,6 +15,19 @@
 /* ...unless the covariance is wanted, and there are at most this many. */
 #define VFL_GLM_COVARIANCE_COLUMNS 8192
 
+/* What fits of one matrix on one device share: its copy on a GPU, and its sparse columns by row.
+ * It starts as {0}. */
+typedef struct {
+    const struct vfl_pass_ops *ops;
+    void *pass;
+    vfl_sparse sparse;
+    vfl_conjugate *conjugate;
+    vfl_arena arena;
+} vfl_glm_cache;
+
+/* Leaves it as {0}. After a fit has failed, this is all that it is good for. */
+void vfl_glm_cache_free(vfl_glm_cache *cache);
+
 typedef struct {
     const vfl_matrix *x; /* standardised, after a column of ones */
     const double *y;
@@ -22,8 +35,9 @@ typedef struct {
     vfl_family_kind family;
     double l2, l1;
     size_t max_passes;
-    bool covariance; /* also invert the Hessian */
-    size_t memory;   /* the most bytes of data to keep on a GPU; 0 for as many as fit */
+    bool covariance;      /* also invert the Hessian */
+    size_t memory;        /* the most bytes of data to keep on a GPU; 0 for as many as fit */
+    vfl_glm_cache *cache; /* NULL if x is fitted only once */
 } vfl_glm_problem;
 
 /* Its arrays live in the caller's arena. */
@@ -42,6 +56,7 @@ typedef struct {
     bool *collinear;
     bool separated;  /* no optimum exists, since the loss falls for ever along some direction */
     bool *diverging; /* the columns that lead that direction */
+    bool streamed;   /* x did not fit on the GPU, and part of it was sent in every pass */
 } vfl_glm_result;
 
 /* VFL_EINPUT if no row has any weight. Not converging is no failure. */

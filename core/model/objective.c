@@ -9,6 +9,7 @@ vfl_status vfl_objective_open(vfl_objective *out, vfl_arena *arena, const vfl_de
 {
     const vfl_matrix *x = problem->x;
     const size_t columns = vfl_matrix_columns(x);
+    vfl_glm_cache *cache = problem->cache != NULL ? problem->cache : &out->own_cache;
 
     *out = (vfl_objective){
         .problem = problem,
@@ -16,8 +17,9 @@ vfl_status vfl_objective_open(vfl_objective *out, vfl_arena *arena, const vfl_de
         .l2 = problem->l2,
         .sampling = 1,
         .gradient = VFL_NEW(arena, double, columns),
-        .ops = vfl_device_table(device, "vfl_gpu_pass", &vfl_cpu_pass),
+        .cache = cache,
     };
+    cache->ops = vfl_device_table(device, "vfl_gpu_pass", &vfl_cpu_pass);
     if (x->sparse_columns <= VFL_GLM_DIRECT_COLUMNS ||
         (problem->covariance && x->sparse_columns <= VFL_GLM_COVARIANCE_COLUMNS))
         out->hessian = vfl_arena_alloc(arena, columns * columns, sizeof(double));
@@ -25,15 +27,25 @@ vfl_status vfl_objective_open(vfl_objective *out, vfl_arena *arena, const vfl_de
         out->offset = VFL_NEW(arena, double, x->rows);
         out->residual = VFL_NEW(arena, double, x->rows);
         out->curvature = VFL_NEW(arena, double, x->rows);
-        VFL_TRY(vfl_sparse_index(&out->sparse, arena, x, err));
+        if (cache->sparse.x == NULL)
+            VFL_TRY(vfl_sparse_index(&cache->sparse, &cache->arena, x, err));
     }
     VFL_TRY(vfl_arena_check(arena, err));
-    return out->ops->open(&out->state, problem, err);
+    return cache->ops->open(&cache->pass, problem, err);
+}
+
+void vfl_glm_cache_free(vfl_glm_cache *cache)
+{
+    if (cache->ops != NULL)
+        cache->ops->close(cache->pass);
+    vfl_conjugate_close(cache->conjugate);
+    vfl_arena_free(&cache->arena);
+    *cache = (vfl_glm_cache){0};
 }
 
 void vfl_objective_close(vfl_objective *objective)
 {
-    objective->ops->close(objective->state);
+    vfl_glm_cache_free(&objective->own_cache);
 }
 
 static void divide(double *values, size_t count, double divisor)
@@ -48,16 +60,17 @@ static vfl_status sum_rows(vfl_objective *objective, vfl_pass *pass, vfl_error *
 {
     const vfl_matrix *x = objective->problem->x;
     const double *offset = objective->problem->offset;
+    const vfl_glm_cache *cache = objective->cache;
 
     if (x->sparse_columns == 0)
-        return objective->ops->run(objective->state, pass, err);
+        return cache->ops->run(cache->pass, pass, err);
     for (size_t i = 0; i < x->rows; i++)
         objective->offset[i] = offset != NULL ? offset[i] : 0;
-    vfl_sparse_add_scores(&objective->sparse, objective->offset, pass->w, 0, x->rows);
-    VFL_TRY(objective->ops->run(objective->state, pass, err));
+    vfl_sparse_add_scores(&cache->sparse, objective->offset, pass->w, 0, x->rows);
+    VFL_TRY(cache->ops->run(cache->pass, pass, err));
     vfl_sparse_correlate(x, pass->gradient, pass->residual, x->dense_columns);
     if (pass->hessian != NULL)
-        vfl_sparse_gram(&objective->sparse, pass->hessian, pass->curvature);
+        vfl_sparse_gram(&cache->sparse, pass->hessian, pass->curvature);
     divide(pass->curvature, x->rows, pass->weight);
     return VFL_OK;
 }
@@ -78,6 +91,7 @@ vfl_status vfl_objective_evaluate(vfl_objective *objective, const double *w, boo
     };
 
     VFL_TRY(sum_rows(objective, &pass, err));
+    objective->streamed = pass.streamed;
     objective->weight = pass.weight;
     objective->value = objective->mean_loss = pass.loss / pass.weight;
     divide(pass.gradient, columns, pass.weight);

@@ -16,11 +16,11 @@ typedef struct {
     double *gradient;
     double *hessian;   /* both triangles; NULL if there are too many sparse columns to form it */
     double *curvature; /* with sparse columns: the Hessian is X' diag(curvature) X, plus l2 */
+    bool streamed;
 
-    vfl_sparse sparse;
     double *offset, *residual;
-    const vfl_pass_ops *ops;
-    void *state;
+    vfl_glm_cache *cache; /* the problem's, or own_cache */
+    vfl_glm_cache own_cache;
 } vfl_objective;
 
 /* The arrays live in `arena`. Close the objective even if opening it fails. */

@@ -60,8 +60,9 @@ static vfl_status cpu_open(void **state, const vfl_glm_problem *problem, vfl_err
 {
     const size_t columns = problem->x->dense_columns;
     const size_t rows = vfl_tile_rows(problem->x);
-    cpu_pass *cpu = *state = calloc(1, sizeof *cpu);
 
+    cpu_close(*state);
+    cpu_pass *cpu = *state = calloc(1, sizeof *cpu);
     if (cpu == NULL)
         return vfl_no_memory(err);
     vfl_blas_start();

@@ -17,9 +17,11 @@ typedef struct {
     size_t stride;
 
     double *residual, *curvature; /* both NULL, or they get each row's terms (row.h) */
+    bool streamed;                /* set if rows had to be sent that will not stay */
 } vfl_pass;
 
-typedef struct {
+typedef struct vfl_pass_ops {
+    /* *state is NULL, or is from an earlier problem with the same x, which a GPU then keeps. */
     vfl_status (*open)(void **state, const vfl_glm_problem *problem, vfl_error *err);
     void (*close)(void *state); /* accepts NULL */
     vfl_status (*run)(void *state, vfl_pass *pass, vfl_error *err);

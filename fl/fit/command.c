@@ -194,6 +194,9 @@ static vfl_status fit_job(fit_run *run, double start, vfl_error *err)
     const vfl_workload work = vfl_workload_of_fit(&pool->training.x, vfl_models_count(job, pool));
     VFL_TRY(vfl_cost_open_device(&run->device, job->device, 0, &work, notes, err));
     VFL_TRY(vfl_models_fit(&run->models, &run->record, job, pool, &run->device, err));
+    if (run->models.fits[0].streamed)
+        vfl_note(notes,
+                 "the data does not fit on the GPU, so part of it was streamed in each pass");
     for (size_t k = 0; k < vfl_labels_outcomes(&pool->labels); k++)
         warn_of_faults(run, k);
 

@@ -10,7 +10,8 @@ typedef struct {
     vfl_pool *pool;
     const vfl_device *device;
     vfl_plan plan;
-    double *y, *weights; /* of the latest lane */
+    double *y, *weights;  /* of the latest lane */
+    vfl_glm_cache *cache; /* of the matrix that is being fitted */
 } fitter;
 
 static vfl_plan plan_of(const vfl_job *job, const vfl_pool *pool)
@@ -58,6 +59,7 @@ static vfl_status fit_lane(vfl_glm_result *out, const fitter *f, const vfl_matri
         .l1 = lane.l1,
         .max_passes = f->job->train.max_passes,
         .covariance = covariance,
+        .cache = f->cache,
     };
 
     for (size_t i = 0; i < target->rows; i++)
@@ -194,9 +196,37 @@ static vfl_status record_progress(vfl_run_record *record, const fitter *f,
     return VFL_OK;
 }
 
+static vfl_status fit_models(vfl_models *out, vfl_run_record *record, const fitter *f,
+                             vfl_error *err)
+{
+    vfl_pool *pool = f->pool;
+    vfl_glm_result *baseline = NULL;
+    size_t chosen = 0;
+
+    VFL_TRY(vfl_arena_check(&pool->arena, err));
+    if (f->plan.folds > 0)
+        VFL_TRY(cross_validate(&chosen, record, f, err));
+    const vfl_lane lane =
+        vfl_plan_lane(&f->plan, vfl_plan_index(&f->plan, 0, chosen, f->plan.folds));
+    out->l2 = lane.l2;
+    out->l1 = lane.l1;
+
+    const double start = vfl_now();
+    VFL_TRY(
+        fit_outcomes(&out->fits, f, &pool->training.x, chosen, f->job->model.standard_errors, err));
+    const double seconds = vfl_now() - start;
+    vfl_glm_cache_free(f->cache);
+    if (pool->member_count > 1)
+        VFL_TRY(fit_outcomes(&baseline, f, &pool->training.guest_x, chosen, false, err));
+    VFL_TRY(score_sample(&record->training, f, &pool->training, out->fits, baseline, err));
+    VFL_TRY(score_sample(&record->validation, f, &pool->validation, out->fits, baseline, err));
+    return record_progress(record, f, out->fits, seconds, err);
+}
+
 vfl_status vfl_models_fit(vfl_models *out, vfl_run_record *record, const vfl_job *job,
                           vfl_pool *pool, const vfl_device *device, vfl_error *err)
 {
+    vfl_glm_cache cache = {0};
     const fitter f = {
         .job = job,
         .pool = pool,
@@ -204,24 +234,10 @@ vfl_status vfl_models_fit(vfl_models *out, vfl_run_record *record, const vfl_job
         .plan = plan_of(job, pool),
         .y = VFL_NEW(&pool->arena, double, pool->training.x.rows),
         .weights = VFL_NEW(&pool->arena, double, pool->training.x.rows),
+        .cache = &cache,
     };
-    vfl_glm_result *baseline = NULL;
-    size_t chosen = 0;
+    const vfl_status status = fit_models(out, record, &f, err);
 
-    VFL_TRY(vfl_arena_check(&pool->arena, err));
-    if (f.plan.folds > 0)
-        VFL_TRY(cross_validate(&chosen, record, &f, err));
-    const vfl_lane lane = vfl_plan_lane(&f.plan, vfl_plan_index(&f.plan, 0, chosen, f.plan.folds));
-    out->l2 = lane.l2;
-    out->l1 = lane.l1;
-
-    const double start = vfl_now();
-    VFL_TRY(
-        fit_outcomes(&out->fits, &f, &pool->training.x, chosen, job->model.standard_errors, err));
-    const double seconds = vfl_now() - start;
-    if (pool->member_count > 1)
-        VFL_TRY(fit_outcomes(&baseline, &f, &pool->training.guest_x, chosen, false, err));
-    VFL_TRY(score_sample(&record->training, &f, &pool->training, out->fits, baseline, err));
-    VFL_TRY(score_sample(&record->validation, &f, &pool->validation, out->fits, baseline, err));
-    return record_progress(record, &f, out->fits, seconds, err);
+    vfl_glm_cache_free(&cache);
+    return status;
 }

@@ -25,6 +25,8 @@ enum Term {
     SCALED = CURVATURE
 };
 
+constexpr size_t ROW_VECTORS = 3; // the label, the weight and the offset
+
 struct Fit {
     vfl_family_kind family;
     size_t columns;
@@ -57,25 +59,30 @@ __global__ void write_terms(double *terms, Rows rows, const double *w, vfl_famil
         terms[(SCALED + j) * rows.count + i] = rows.x[j * rows.count + i] * row.curvature;
 }
 
-vfl_status open(void **state, const vfl_glm_problem *problem, vfl_error *err)
+vfl_status open_matrix(void **state, const vfl_matrix &x, size_t memory, vfl_error *err)
 {
-    const size_t n = problem->x->dense_columns;
-    const size_t vectors = 1 + (problem->weight != nullptr) + (problem->offset != nullptr);
+    const size_t n = x.dense_columns;
     Fit *fit = new (std::nothrow) Fit;
 
     *state = fit;
     if (fit == nullptr)
         return vfl_no_memory(err);
-    fit->family = problem->family;
     fit->columns = n;
-    VFL_TRY(fit->tiling.plan(problem->x->rows, n + vectors,
-                             problem->memory > 0 ? problem->memory : SIZE_MAX, err));
-    VFL_TRY(fit->x.open(fit->tiling, problem->x->dense, n, err));
-    VFL_TRY(fit->y.open(fit->tiling, problem->y, 1, err));
-    VFL_TRY(fit->weight.open(fit->tiling, problem->weight, 1, err));
-    VFL_TRY(fit->offset.open(fit->tiling, problem->offset, 1, err));
+    VFL_TRY(fit->tiling.plan(x.rows, n + ROW_VECTORS, memory > 0 ? memory : SIZE_MAX, err));
+    VFL_TRY(fit->x.open(fit->tiling, x.dense, n, err));
     VFL_TRY(fit->terms.reserve((SCALED + n) * fit->tiling.tile_rows, err));
     return fit->sums.reserve((SCALED + n) * n, err);
+}
+
+vfl_status open(void **state, const vfl_glm_problem *problem, vfl_error *err)
+{
+    if (*state == nullptr)
+        VFL_TRY(open_matrix(state, *problem->x, problem->memory, err));
+    Fit &fit = *static_cast<Fit *>(*state);
+    fit.family = problem->family;
+    VFL_TRY(fit.y.open(fit.tiling, problem->y, 1, err));
+    VFL_TRY(fit.weight.open(fit.tiling, problem->weight, 1, err));
+    return fit.offset.open(fit.tiling, problem->offset, 1, err);
 }
 
 void close(void *state)
@@ -116,6 +123,7 @@ vfl_status run(void *state, vfl_pass *pass, vfl_error *err)
     const size_t n = fit.columns;
     const double *sums = fit.sums.get();
 
+    pass->streamed = fit.tiling.resident_tiles < fit.tiling.tiles();
     VFL_TRY(fit.w.upload(pass->w, n, err));
     VFL_TRY(fit.pass_offset.stream(fit.tiling, pass->offset, err));
     for (size_t t = 0; t < fit.tiling.tiles(); t++)

@@ -97,6 +97,7 @@ static void check_every_model(vfl_device_kind kind, size_t memory)
         e.problem.memory = memory;
         fit_on(&e, kind);
         check_optimal(&e);
+        ck_assert(e.fit.streamed == (memory > 0));
         size_t zeros = 0;
         for (size_t j = 0; j < vfl_matrix_columns(&e.x); j++)
             zeros += e.fit.w[j] == 0;
@@ -130,6 +131,30 @@ START_TEST(wide_models_reach_their_optimum)
     e.problem.l1 = 0.01;
     fit_on(&e, kind);
     check_optimal(&e);
+    finish(&e);
+}
+
+/* Labels, weights and penalties change in place between the fits, as they do between folds. */
+START_TEST(fits_of_one_matrix_share_a_cache)
+{
+    const vfl_device_kind kind = _i < 2 ? VFL_DEVICE_CPU : VFL_DEVICE_GPU;
+    vfl_glm_cache cache = {0};
+    example e;
+
+    if (test_device(kind) == NULL)
+        return;
+    make(&e, VFL_BINOMIAL, 1200, 4, _i % 2 == 0 ? 0 : VFL_GLM_DIRECT_COLUMNS + 1);
+    e.problem.cache = &cache;
+    for (size_t round = 0; round < 4; round++) {
+        for (size_t i = round; i < e.x.rows; i += 5)
+            e.y[i] = 1 - e.y[i];
+        e.problem.weight = round % 2 == 1 ? e.weight : NULL;
+        e.problem.l2 = 0.1 / (double)(round + 1);
+        e.problem.l1 = round == 0 ? 0.01 : 0;
+        fit_on(&e, kind);
+        check_optimal(&e);
+    }
+    vfl_glm_cache_free(&cache);
     finish(&e);
 }
 
@@ -318,6 +343,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, every_model_reaches_its_optimum);
     tcase_add_loop_test(tests, every_model_reaches_its_optimum_on_the_gpu, 0, 2);
     tcase_add_loop_test(tests, wide_models_reach_their_optimum, 0, 6);
+    tcase_add_loop_test(tests, fits_of_one_matrix_share_a_cache, 0, 4);
     tcase_add_loop_test(tests, conjugate_gradients_solve_the_formed_system, 0, 2);
     tcase_add_loop_test(tests, a_collinear_column_is_marked_unless_there_is_a_penalty, 0, 2);
     tcase_add_test(tests, nearly_collinear_columns_are_refined_to_the_exact_answer);
