@@ -322,7 +322,7 @@ static vfl_status invert_hessian(newton *fit, vfl_arena *arena, vfl_error *err)
         if (out->collinear[j] || (fit->problem->l1 > 0 && out->w[j] == 0))
             covariance[j * n + j] = 0;
     const double freedom =
-        objective->weight - (double)(n - vfl_cholesky(covariance, n, fit->singular));
+        (double)fit->problem->x->rows - (double)(n - vfl_cholesky(covariance, n, fit->singular));
     const bool gaussian = fit->problem->family == VFL_GAUSSIAN;
     if (gaussian && freedom <= 0)
         return VFL_OK;

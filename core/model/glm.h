@@ -46,8 +46,8 @@ typedef struct {
     bool converged;
     size_t passes;
     double *loss; /* the objective after each pass */
-    /* If asked for, and the fit converged: the inverse Hessian of the summed objective, with
-     * weights as frequencies, and for a gaussian times the residual variance. It is columns x
+    /* If asked for, and the fit converged: the inverse Hessian of the summed objective, and
+     * for a gaussian times the weighted RSS / (rows - coefficients). It is columns x
      * columns, with zeros for a column that is collinear or that l1 set to 0. Otherwise NULL. */
     double *covariance;
     /* The columns that earlier ones explain, whose coefficients are 0. A penalty settles how such

@@ -266,7 +266,7 @@ START_TEST(separation_is_reported_with_its_column)
 }
 
 /* With an intercept alone, the variance has a closed form. */
-START_TEST(the_covariance_counts_weights_as_frequencies)
+START_TEST(the_covariance_follows_the_weights)
 {
     const vfl_family *family = vfl_family_of((vfl_family_kind)_i);
     double total = 0;
@@ -285,7 +285,7 @@ START_TEST(the_covariance_counts_weights_as_frequencies)
     fit_on(&e, VFL_DEVICE_CPU);
     ck_assert_double_eq_tol(e.fit.w[0], family->link(sum / total), 1e-12);
     ck_assert_double_eq_tol(e.fit.covariance[0] * total,
-                            _i == VFL_GAUSSIAN ? (squares - sum * sum / total) / (total - 1)
+                            _i == VFL_GAUSSIAN ? (squares - sum * sum / total) / (300 - 1)
                                                : 1 / family->variance(sum / total),
                             1e-10);
     finish(&e);
@@ -348,7 +348,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_collinear_column_is_marked_unless_there_is_a_penalty, 0, 2);
     tcase_add_test(tests, nearly_collinear_columns_are_refined_to_the_exact_answer);
     tcase_add_loop_test(tests, separation_is_reported_with_its_column, 0, 6);
-    tcase_add_loop_test(tests, the_covariance_counts_weights_as_frequencies, 0, 3);
+    tcase_add_loop_test(tests, the_covariance_follows_the_weights, 0, 3);
     tcase_add_test(tests, steps_that_overshoot_are_halved);
     tcase_add_test(tests, degenerate_labels_and_weights_end_cleanly);
 }
