@@ -1,5 +1,7 @@
 #include "core/impute/descent.h"
 
+#include "core/table/buffer.h"
+
 #include <math.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -87,6 +89,7 @@ vfl_status vfl_descent_prepare(vfl_descent *out, vfl_gaps x, vfl_error *err)
     out->weights = calloc(blocks + 1, VFL_TILE_COLUMNS * sizeof *out->weights);
     if (out->cells == NULL || out->weights == NULL)
         return vfl_no_memory(err);
+    vfl_prefer_huge_pages(out->cells, blocks * VFL_BLOCK_CELLS * sizeof *out->cells);
     for (size_t tile = 0; tile < out->tiles; tile++)
         pack_tile(out, x, tile);
     return VFL_OK;

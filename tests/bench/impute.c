@@ -1,5 +1,7 @@
 /* impute [ROWS [COLUMNS [RUNS]]]: low-rank imputation on the CPU, and on the GPU if there is one.
- * A fit's time includes packing the blocks, the transfers and the choice of the ridge. */
+ * The descent is what a device runs, and its time includes the transfers. A whole fit adds what
+ * the CPU always does: packing the blocks and choosing the ridge. */
+#include "core/impute/descent.h"
 #include "tests/bench/impute_data.h"
 
 #include <math.h>
@@ -32,25 +34,53 @@ static double fill(double *seconds, const vfl_low_rank *model, vfl_gaps x, const
     return sqrt(error / mean_error);
 }
 
+static vfl_status time_descent(double *seconds, const vfl_device *device, vfl_gaps x,
+                               vfl_error *err)
+{
+    const vfl_impute_ops *ops = vfl_device_table(device, "vfl_gpu_impute", &vfl_cpu_impute);
+    vfl_descent descent;
+    vfl_status status = vfl_descent_prepare(&descent, x, err);
+    float *v = calloc(descent.tiles, VFL_TILE_FACTORS * sizeof *v);
+
+    if (v == NULL)
+        status = vfl_no_memory(err);
+    if (status == VFL_OK) {
+        vfl_descent_start(v, descent.tiles, VFL_MAX_RANK);
+        const double start = vfl_now();
+        status = ops->descend(v, &descent, err);
+        *seconds = vfl_now() - start;
+    }
+    free(v);
+    vfl_descent_free(&descent);
+    return status;
+}
+
+static void print_times(const char *name, double *seconds, size_t runs)
+{
+    qsort(seconds, runs, sizeof *seconds, compare);
+    printf("  %-9s %.3f / %.3f / %.3f s (min / median / max)\n", name, seconds[0],
+           seconds[runs / 2], seconds[runs - 1]);
+}
+
 static vfl_status measure(const vfl_device *device, vfl_low_rank *model, vfl_gaps x, double *truth,
                           size_t runs, vfl_error *err)
 {
-    double seconds[MAX_RUNS], filling = 0;
+    double descents[MAX_RUNS], fits[MAX_RUNS], filling = 0;
 
     impute_data(x, truth);
     for (size_t run = 0; run < runs; run++) {
+        VFL_TRY(time_descent(&descents[run], device, x, err));
         const double start = vfl_now();
         VFL_TRY(vfl_impute_fit(model, x, device, err));
-        seconds[run] = vfl_now() - start;
+        fits[run] = vfl_now() - start;
     }
     const double ratio = fill(&filling, model, x, truth);
     if (!(ratio < 0.65))
         return vfl_fail(err, VFL_ENUMERIC, "the RMSE is %.3f of the mean's", ratio);
-    qsort(seconds, runs, sizeof *seconds, compare);
-    printf("%s %s: fit %.3f / %.3f / %.3f s (min / median / max); fill on the CPU %.3f s; "
-           "RMSE %.3f of the mean's\n",
-           vfl_device_name(device), device->hardware, seconds[0], seconds[runs / 2],
-           seconds[runs - 1], filling, ratio);
+    printf("%s %s: RMSE %.3f of the mean's; filling on the CPU took %.3f s\n",
+           vfl_device_name(device), device->hardware, ratio, filling);
+    print_times("descent", descents, runs);
+    print_times("whole fit", fits, runs);
     return VFL_OK;
 }
 
