@@ -21,6 +21,12 @@ static const struct {
      vfl_command_bench},
     {"identity", "FILE", "make a party's long-term key, or show its public half",
      vfl_command_identity},
+    {"paillier",
+     "keygen KEY.json [--key-bits BITS]\n"
+     "  vfl paillier encrypt|decrypt KEY.json A [--device NAME]\n"
+     "  vfl paillier add|multiply KEY.json A B [--device NAME]",
+     "python-paillier's formats; A and B are numbers, files of one item a line, or -",
+     vfl_command_paillier},
 };
 
 static void help(FILE *stream)

@@ -6,21 +6,26 @@
 #include <dlfcn.h>
 #include <libgen.h>
 #include <limits.h>
+#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-/* The module lies beside the program, or one folder up from a test or a benchmark. */
+/* The module lies beside the program, under vfl/ beside the installed library, or one folder up
+ * from a test or a benchmark. */
 static vfl_status load_module(vfl_device *device, vfl_error *err)
 {
-    static const char *const places[] = {".", ".."};
-    char program[PATH_MAX] = {0};
+    static const char *const places[] = {".", "vfl", ".."};
+    const struct link_map *self = NULL; /* the file that holds this code; a program has no name */
+    Dl_info unused;
+    char file[PATH_MAX];
     char path[PATH_MAX + 32];
 
-    if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
-        return vfl_fail(err, VFL_EDEVICE, "cannot find the program's own folder");
-    const char *folder = dirname(program);
+    if (dladdr1(places, &unused, (void **)&self, RTLD_DL_LINKMAP) == 0 ||
+        realpath(self->l_name[0] != '\0' ? self->l_name : "/proc/self/exe", file) == NULL)
+        return vfl_fail(err, VFL_EDEVICE, "cannot find vfl's own folder");
+    const char *folder = dirname(file);
     for (size_t i = 0; i < VFL_COUNT(places); i++) {
         snprintf(path, sizeof path, "%s/%s/libvfl_gpu.so", folder, places[i]);
         if (access(path, F_OK) != 0)
@@ -58,11 +63,19 @@ vfl_status vfl_device_open(vfl_device *out, vfl_device_kind wanted, unsigned ord
     return VFL_OK;
 }
 
+static const char *const names[] = {"auto", "cpu", "gpu", "reference"};
+
 const char *vfl_device_name(const vfl_device *device)
 {
-    static const char *const names[] = {"auto", "cpu", "gpu", "reference"};
-
     return names[device->kind];
+}
+
+bool vfl_device_kind_named(vfl_device_kind *out, const char *name)
+{
+    for (*out = VFL_DEVICE_AUTO; *out < VFL_COUNT(names); ++*out)
+        if (strcmp(name, names[*out]) == 0)
+            return true;
+    return false;
 }
 
 const void *vfl_device_table(const vfl_device *device, const char *symbol, const void *cpu_table)

@@ -6,6 +6,7 @@
 
 #include "core/base/error.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* Marks what the GPU module exports. */
@@ -45,6 +46,9 @@ VFL_MUST_USE vfl_status vfl_device_open(vfl_device *out, vfl_device_kind wanted,
 
 /* "cpu", "gpu" or "reference". */
 const char *vfl_device_name(const vfl_device *device);
+
+/* The kind with one of those names, or "auto". False if there is none. */
+bool vfl_device_kind_named(vfl_device_kind *out, const char *name);
 
 /* The module's table called `symbol` on a GPU, and `cpu_table` elsewhere. */
 const void *vfl_device_table(const vfl_device *device, const char *symbol, const void *cpu_table);

@@ -3,10 +3,10 @@
 #include "core/base/basics.h"
 #include "core/paillier/number.h"
 
+#include <pthread.h>
 #include <sodium.h>
 #include <stdatomic.h>
 #include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,22 +16,14 @@ enum {
     SMALL_FACTOR = 65536,
 };
 
-/* GMP gives its allocator no way to fail. */
-static void *allocate(size_t bytes)
-{
-    void *block = malloc(bytes);
-
-    if (block == NULL) {
-        fputs("vfl: error: out of memory\n", stderr);
-        abort();
-    }
-    return block;
-}
+/* GMP's allocator as we found it. A program that links our library may have set its own. */
+static void *(*allocate)(size_t bytes);
+static void (*release_unwiped)(void *block, size_t bytes);
 
 static void release(void *block, size_t bytes)
 {
     sodium_memzero(block, bytes);
-    free(block);
+    release_unwiped(block, bytes);
 }
 
 static void *reallocate(void *old, size_t old_bytes, size_t bytes)
@@ -43,11 +35,19 @@ static void *reallocate(void *old, size_t old_bytes, size_t bytes)
     return block;
 }
 
+static void make_gmp_wipe(void)
+{
+    mp_get_memory_functions(&allocate, NULL, &release_unwiped);
+    mp_set_memory_functions(allocate, reallocate, release);
+}
+
 vfl_status vfl_crypto_start(vfl_error *err)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
     if (sodium_init() < 0)
         return vfl_fail(err, VFL_EDEVICE, "libsodium cannot start");
-    mp_set_memory_functions(allocate, reallocate, release);
+    pthread_once(&once, make_gmp_wipe);
     return VFL_OK;
 }
 
@@ -129,24 +129,36 @@ static void describe(vfl_public_key *key)
     mpz_mul(key->n_squared, key->n, key->n);
 }
 
-static vfl_status assemble(vfl_private_key **out, const mpz_t p, const mpz_t q, vfl_error *err)
+static void draw_base(vfl_public_key *key)
+{
+    vfl_number_random_unit(key->h, key->n);
+    mpz_mul(key->h, key->h, key->h);
+    mpz_neg(key->h, key->h);
+    mpz_mod(key->h, key->h, key->n);
+    mpz_powm(key->h, key->h, key->n, key->n_squared);
+}
+
+/* A key of zeros, or NULL. */
+static vfl_private_key *blank_key(void)
 {
     vfl_private_key *key = malloc(sizeof *key);
 
+    if (key != NULL)
+        mpz_inits(key->pub.n, key->pub.n_squared, key->pub.h, key->p, key->q, NULL);
+    return key;
+}
+
+static vfl_status assemble(vfl_private_key **out, const mpz_t p, const mpz_t q, vfl_error *err)
+{
+    vfl_private_key *key = blank_key();
+
     if (key == NULL)
         return vfl_no_memory(err);
-    vfl_public_key *pub = &key->pub;
-    mpz_inits(pub->n, pub->n_squared, pub->h, NULL);
-    mpz_init_set(key->p, p);
-    mpz_init_set(key->q, q);
-    mpz_mul(pub->n, p, q);
-    describe(pub);
-
-    vfl_number_random_unit(pub->h, pub->n);
-    mpz_mul(pub->h, pub->h, pub->h);
-    mpz_neg(pub->h, pub->h);
-    mpz_mod(pub->h, pub->h, pub->n);
-    mpz_powm(pub->h, pub->h, pub->n, pub->n_squared);
+    mpz_set(key->p, p);
+    mpz_set(key->q, q);
+    mpz_mul(key->pub.n, p, q);
+    describe(&key->pub);
+    draw_base(&key->pub);
     *out = key;
     return VFL_OK;
 }
@@ -220,17 +232,45 @@ static bool has_trivial_order(const mpz_t h, const mpz_t n)
     return !coprime;
 }
 
-/* What is wrong with a key, or NULL. */
+/* These three give what is wrong, or NULL. `special` primes meet the conditions in key.h. */
+static const char *find_modulus_fault(const mpz_t n, bool special)
+{
+    if (has_small_factor(n))
+        return "n has a small factor";
+    if (special && mpz_fdiv_ui(n, 4) != 1)
+        return "n is not 1 mod 4";
+    if (mpz_perfect_power_p(n) || mpz_probab_prime_p(n, 1))
+        return "n is a prime or a power";
+    return NULL;
+}
+
+/* Distinct primes of one length make n prime to (p - 1)(q - 1), as Paillier needs. */
+static const char *find_factor_fault(const vfl_private_key *key, bool special)
+{
+    mpz_t product;
+
+    mpz_init(product);
+    mpz_mul(product, key->p, key->q);
+    const bool factors = mpz_cmp(product, key->pub.n) == 0;
+    mpz_clear(product);
+    if (!factors)
+        return "p q is not n";
+    if (2 * vfl_max(mpz_sizeinbase(key->p, 2), mpz_sizeinbase(key->q, 2)) != key->pub.bits)
+        return "p and q differ in length";
+    if (!mpz_probab_prime_p(key->p, PRIME_ROUNDS) || !mpz_probab_prime_p(key->q, PRIME_ROUNDS))
+        return "p or q is not a prime";
+    if (special && (mpz_fdiv_ui(key->p, 4) != 3 || !are_partners(key->p, key->q)))
+        return "p and q do not have the special form that the key claims";
+    return NULL;
+}
+
 static const char *find_fault(const vfl_public_key *key, unsigned bits)
 {
     if (key->bits != bits)
         return "n has the wrong length";
-    if (has_small_factor(key->n))
-        return "n has a small factor";
-    if (mpz_fdiv_ui(key->n, 4) != 1)
-        return "n is not 1 mod 4";
-    if (mpz_perfect_power_p(key->n) || mpz_probab_prime_p(key->n, 1))
-        return "n is a prime or a power";
+    const char *fault = find_modulus_fault(key->n, true);
+    if (fault != NULL)
+        return fault;
     if (mpz_cmp(key->h, key->n_squared) >= 0)
         return "h is not under n^2";
     if (mpz_jacobi(key->h, key->n) != 1)
@@ -260,6 +300,33 @@ vfl_status vfl_public_key_parse(vfl_public_key **out, const uint8_t *wire, unsig
         vfl_public_key_free(key);
         return vfl_fail(err, VFL_EPROTO, "bad %u-bit public key: %s", bits, fault);
     }
+    *out = key;
+    return VFL_OK;
+}
+
+vfl_status vfl_key_adopt(vfl_private_key **out, const mpz_t n, const mpz_t p, const mpz_t q,
+                         bool special, vfl_error *err)
+{
+    *out = NULL;
+    VFL_TRY(check_key_size((unsigned)mpz_sizeinbase(n, 2), err));
+    vfl_private_key *key = blank_key();
+    if (key == NULL)
+        return vfl_no_memory(err);
+    mpz_set(key->pub.n, n);
+    describe(&key->pub);
+
+    const char *fault = find_modulus_fault(n, special);
+    if (fault == NULL && p != NULL) {
+        mpz_set(key->p, p);
+        mpz_set(key->q, q);
+        fault = find_factor_fault(key, special);
+    }
+    if (fault != NULL) {
+        vfl_private_key_free(key);
+        return vfl_fail(err, VFL_EINPUT, "bad key: %s", fault);
+    }
+    if (special)
+        draw_base(&key->pub);
     *out = key;
     return VFL_OK;
 }

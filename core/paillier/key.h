@@ -7,6 +7,7 @@
 #include "core/base/error.h"
 
 #include <gmp.h> /* in C++, include it before the extern "C" that surrounds this header */
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -23,7 +24,7 @@ typedef struct {
     mpz_t p, q;
 } vfl_private_key;
 
-/* Start libsodium and make GMP wipe what it frees. Call it once, before any other use of GMP. */
+/* Start libsodium and make GMP wipe what it frees. Call it before any secret reaches GMP. */
 VFL_MUST_USE vfl_status vfl_crypto_start(vfl_error *err);
 
 /* `bits` is 1024, 2048, 3072 or 4096. The primes come from the system's generator. */
@@ -33,6 +34,12 @@ VFL_MUST_USE vfl_status vfl_private_key_generate(vfl_private_key **out, unsigned
 /* For tests: the key with these primes, which must meet the conditions above. */
 VFL_MUST_USE vfl_status vfl_private_key_from_primes(vfl_private_key **out, const mpz_t p,
                                                     const mpz_t q, vfl_error *err);
+
+/* Check and copy a key that was made elsewhere. For a public key p and q are NULL, and become 0.
+ * Unless its maker says that the primes are `special`, meeting the conditions above, any two of
+ * equal length will do: then h is 0, and the key must never be used with VFL_BY_TABLE. */
+VFL_MUST_USE vfl_status vfl_key_adopt(vfl_private_key **out, const mpz_t n, const mpz_t p,
+                                      const mpz_t q, bool special, vfl_error *err);
 
 /* A public key travels as n and then h, little-endian: 3 * bits / 8 bytes. Parsing checks all that
  * can be checked without the factors, and gives VFL_EPROTO for a bad key. */

@@ -27,9 +27,8 @@ typedef struct {
 
 static vfl_status parse_device(vfl_device_kind *out, const char *name, vfl_error *err)
 {
-    for (*out = VFL_DEVICE_AUTO; *out <= VFL_DEVICE_REFERENCE; ++*out)
-        if (strcmp(name, vfl_device_name(&(vfl_device){.kind = *out})) == 0)
-            return VFL_OK;
+    if (vfl_device_kind_named(out, name))
+        return VFL_OK;
     return vfl_fail(err, VFL_EINPUT, "--device is auto, cpu, gpu or reference, not \"%s\"", name);
 }
 

@@ -11,6 +11,7 @@ int vfl_command_fit(vfl_names arguments);
 int vfl_command_check(vfl_names arguments);
 int vfl_command_bench(vfl_names arguments);
 int vfl_command_identity(vfl_names arguments);
+int vfl_command_paillier(vfl_names arguments);
 
 /* Print a failure as "SPEAKER: error: ...", and give the exit status for any status. */
 int vfl_exit_status(vfl_status status, const char *speaker, const vfl_error *err);
