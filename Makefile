@@ -1,6 +1,7 @@
-# make             build/vfl, and the GPU module beside it when nvcc is found
+# make             build/vfl and libvfl, and the GPU module beside them when nvcc is found
 # make test        every test (tests/run.sh)
 # make lint        formatting and static checks
+# make install     under PREFIX; also uninstall, dist and deb (docs/install.md)
 # make NVCC=       build without CUDA
 # make BUILD=build-asan SANITIZE=address,undefined
 
@@ -10,6 +11,8 @@ NVCC     ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/
 SANITIZE ?=
 WERROR   ?=
 
+VERSION  := $(shell sed -n 's/.*VFL_VERSION "\(.*\)"/\1/p' core/base/basics.h)
+SONAME   := libvfl.so.0
 PACKAGES := gmp libsodium libcjson openblas lapacke zlib libcrypto ompi-c
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
             -Wmissing-prototypes -Wformat=2 -Wundef -Wvla $(WERROR)
@@ -27,11 +30,16 @@ SUPPORT  := $(BUILD)/libsupport.a
 
 .PHONY: all gpu test-programs test lint clean
 .SECONDARY:
-all: $(BUILD)/vfl gpu
+all: $(BUILD)/vfl $(BUILD)/$(SONAME) gpu
 
 $(BUILD)/vfl: $(call objects,fl/main.c) $(FL) $(CORE)
 	@echo "LINK $@"
 	@$(LINK)
+
+# GMP keeps pointers into the library, so it is never unloaded.
+$(BUILD)/$(SONAME): $(call objects,$(wildcard core/library/*.c)) $(CORE)
+	@echo "LINK $@"
+	@$(LINK) -shared -Wl,-soname,$(SONAME),-z,nodelete,--version-script=core/library/exports.map
 
 $(CORE): $(call objects,$(wildcard core/*/*.c))
 $(FL): $(call objects,$(wildcard fl/*/*.c))
@@ -55,10 +63,10 @@ test: test-programs
 	BUILD=$(BUILD) tests/run.sh
 
 lint:
-	INCLUDES='$(INCLUDES)' .ci/lint
+	INCLUDES='$(INCLUDES) -Icore/library' .ci/lint
 
 clean:
 	rm -rf $(BUILD)
 
-include gpu/module.mk $(wildcard tests/*/*.mk)
+include gpu/module.mk fl/package/install.mk $(wildcard tests/*/*.mk)
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

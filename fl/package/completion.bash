@@ -1,0 +1,25 @@
+# Bash completion for vfl. Where it offers nothing, the shell completes a file's name.
+# shellcheck shell=bash
+
+_vfl() {
+    local word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD - 1]} offers=
+
+    if ((COMP_CWORD == 1)); then
+        offers="train predict check fit bench identity paillier --help --version"
+    else
+        case ${COMP_WORDS[1]}:$before:$word in
+        bench:--device:*) offers="auto cpu gpu reference" ;;
+        paillier:--device:*) offers="auto cpu gpu" ;;
+        *:--key-bits:*) offers="2048 3072 4096" ;;
+        paillier:paillier:*) offers="keygen encrypt decrypt add multiply" ;;
+        paillier:*:-*) [[ ${COMP_WORDS[2]} == keygen ]] && offers=--key-bits || offers=--device ;;
+        train:*:-*) offers="--set --resume" ;;
+        predict:*:-* | fit:*:-*) offers="--set" ;;
+        check:*:-*) offers="--set --party" ;;
+        bench:*:-*) offers="--device --key-bits --json --calibrate" ;;
+        esac
+    fi
+    mapfile -t COMPREPLY < <(compgen -W "$offers" -- "$word")
+}
+
+complete -o default -F _vfl vfl

@@ -1,0 +1,53 @@
+#!/usr/bin/env bash
+# deb.sh BUILD VERSION: pack what `make install` installs. Run it as `make deb`.
+set -euo pipefail
+umask 022
+
+build=$(realpath "$1") version=$2
+architecture=$(dpkg --print-architecture)
+maintainer="${DEBFULLNAME:-vfl maintainers} <${DEBEMAIL:-maintainers@vfl.invalid}>"
+lib=/usr/lib/$(dpkg-architecture -q DEB_HOST_MULTIARCH)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+root=$work/debian/vfl
+
+"$MAKE" --silent install DESTDIR="$root" PREFIX=/usr LIBDIR="$lib"
+cd "$root"
+strip --strip-unneeded --remove-section=.comment ".$lib"/vfl/* ".$lib"/libvfl.so.*
+gzip -9n usr/share/man/man1/vfl.1
+cat >usr/share/doc/vfl/copyright <<END
+Copyright the vfl maintainers.
+vfl is under the Apache License 2.0: see /usr/share/common-licenses/Apache-2.0.
+The sample data keeps its own licences: see /usr/share/vfl/datasets/README.md.
+END
+gzip -9n >usr/share/doc/vfl/changelog.gz <<END
+vfl ($version) unstable; urgency=medium
+
+  * Built from the source of this version.
+
+ -- $maintainer  $(date -R ${SOURCE_DATE_EPOCH:+-d "@$SOURCE_DATE_EPOCH"})
+END
+
+# The GPU module is left out of this: without CUDA's libraries, vfl runs on the CPU.
+touch "$work/debian/control"
+depends=$(cd "$work" && dpkg-shlibdeps -O "$root$lib/vfl/vfl" "$root$lib/libvfl.so.0")
+
+mkdir DEBIAN
+find usr -type f -exec md5sum {} + >DEBIAN/md5sums
+echo "activate-noawait ldconfig" >DEBIAN/triggers
+echo "libvfl 0 vfl (>= $version)" >DEBIAN/shlibs
+cat >DEBIAN/control <<END
+Package: vfl
+Version: $version
+Architecture: $architecture
+Maintainer: $maintainer
+Installed-Size: $(du -sk usr | cut -f 1)
+Depends: ${depends#shlibs:Depends=}, openmpi-bin
+Section: science
+Priority: optional
+Description: vertical federated regression under Paillier encryption
+ Organisations that hold different columns about the same people fit one
+ logistic, linear or Poisson model, while each file stays with its owner.
+ The package also holds libvfl, a C library of batched Paillier encryption.
+END
+dpkg-deb --root-owner-group --build "$root" "$build/vfl_${version}_$architecture.deb"
