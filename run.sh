@@ -46,6 +46,11 @@ find_missing() {
     if [[ $1 == test ]]; then
         need check pkg-config --exists check
         need iproute2 command -v ip
+        need git command -v git
+        need python3-pip python3 -c 'import pip'
+        if command -v dpkg >/dev/null; then
+            need dpkg-dev command -v dpkg-shlibdeps
+        fi
     fi
 }
 
@@ -70,6 +75,13 @@ install_missing() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 </dev/null
 }
 
+install_python_paillier() {
+    [[ -d $build/python/phe ]] && return
+    say "installing python-paillier with pip, in $build/python"
+    python3 -m pip install --quiet --retries 1 --root-user-action ignore --target "$build/python" \
+        -r "$root/tests/requirements.txt" >&2 || say "pip failed, so those tests will be skipped"
+}
+
 build() { make -C "$root" --no-print-directory -j "$(nproc)" BUILD="$BUILD" "$1" >&2; }
 
 (($# > 0)) || set -- train "$root/configs/breast.json"
@@ -78,6 +90,7 @@ find_missing "$1"
 
 case $1 in
 test)
+    install_python_paillier
     build test-programs
     BUILD=$BUILD exec "$root/tests/run.sh"
     ;;

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# deb.sh BUILD VERSION: pack what `make install` installs. Run it as `make deb`.
+# deb.sh FOLDER VERSION: pack what `make install` installs. Run it as `make deb`.
 set -euo pipefail
 umask 022
 
-build=$(realpath "$1") version=$2
+folder=$(realpath "$1") version=$2
 architecture=$(dpkg --print-architecture)
 maintainer="${DEBFULLNAME:-vfl maintainers} <${DEBEMAIL:-maintainers@vfl.invalid}>"
 lib=/usr/lib/$(dpkg-architecture -q DEB_HOST_MULTIARCH)
@@ -50,4 +50,4 @@ Description: vertical federated regression under Paillier encryption
  logistic, linear or Poisson model, while each file stays with its owner.
  The package also holds libvfl, a C library of batched Paillier encryption.
 END
-dpkg-deb --root-owner-group --build "$root" "$build/vfl_${version}_$architecture.deb"
+dpkg-deb --root-owner-group --build "$root" "$folder/vfl_${version}_$architecture.deb"

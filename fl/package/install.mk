@@ -1,8 +1,9 @@
 # Installing and packaging: see docs/install.md.
 
-PREFIX  ?= /usr/local
-LIBDIR  ?= $(PREFIX)/lib
-DESTDIR ?=
+PREFIX      ?= /usr/local
+LIBDIR      ?= $(PREFIX)/lib
+DESTDIR     ?=
+PACKAGE_DIR ?= $(BUILD)
 
 # These are quoted for the shell, so that a path may have spaces.
 bin     = "$(DESTDIR)$(PREFIX)/bin"
@@ -15,11 +16,12 @@ SAMPLES := $(addprefix datasets/,breast credit_data lending_club randhie)
 
 .PHONY: install uninstall dist deb
 
-# The program lies beside its GPU module, and bin/ has a link to it.
+# The program lies beside its GPU module, and bin/ has a link to it. A module that was built is
+# installed even if nvcc is not found now, as may happen under sudo.
 install: all
 	install -D -t $(lib)/vfl $(BUILD)/vfl
 	rm -f $(lib)/vfl/libvfl_gpu.so
-	$(if $(NVCC),$(DATA) -t $(lib)/vfl $(BUILD)/libvfl_gpu.so)
+	[ ! -f $(BUILD)/libvfl_gpu.so ] || $(DATA) -t $(lib)/vfl $(BUILD)/libvfl_gpu.so
 	install -d $(bin)
 	ln -sfr $(lib)/vfl/vfl $(bin)/vfl
 	$(DATA) -t $(lib) $(BUILD)/$(SONAME)
@@ -43,8 +45,9 @@ uninstall:
 
 # Only what is committed, so that no data file of the user's goes with it.
 dist:
-	@mkdir -p $(BUILD)
-	git archive --prefix=vfl-$(VERSION)/ -o $(BUILD)/vfl-$(VERSION).tar.gz HEAD
+	@mkdir -p "$(PACKAGE_DIR)"
+	git archive --prefix=vfl-$(VERSION)/ -o "$(PACKAGE_DIR)/vfl-$(VERSION).tar.gz" HEAD
 
 deb: all
-	MAKE='$(MAKE)' fl/package/deb.sh $(BUILD) $(VERSION)
+	@mkdir -p "$(PACKAGE_DIR)"
+	MAKE='$(MAKE)' fl/package/deb.sh "$(PACKAGE_DIR)" $(VERSION)
