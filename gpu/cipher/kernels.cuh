@@ -10,6 +10,7 @@
 //   member()                       this thread's number within the team
 //   load, store, prefetch          between a slot and registers
 //   multiply(x, slot), square(x)   which the whole team calls
+//   multiply(x, slot, next)        the same, prefetching `next` at the moment that suits it
 #pragma once
 
 #include "gpu/cipher/ring.cuh"
@@ -47,27 +48,29 @@ __global__ void __launch_bounds__(Arithmetic::BLOCK_THREADS, Arithmetic::BLOCKS_
 {
     const Arithmetic arithmetic(constants);
     const Share<Arithmetic> share(arithmetic, Arithmetic::team_size(constants), count);
+    auto item = task.item(share.item(share.start));
+    const uint4 *factor = task.factor(item, 1);
 
+    // Each product prefetches the next one's factor, across items too.
+    arithmetic.prefetch(factor);
     for (unsigned first = share.start; first < count; first += share.stride) {
-        const unsigned item = share.item(first), length = task.length(first);
-        const uint4 *next = task.factor(item, 1);
+        const unsigned length = task.length(task.item(first));
+        const auto coming = task.item(share.item(first + share.stride));
         typename Arithmetic::Number x;
 
         arithmetic.load(x, task.factor(item, 0));
-        for (unsigned k = 1; k < length; k++) {
-            const uint4 *factor = next;
+        for (unsigned k = 2; k <= length; k++) {
+            const bool is_last = k == length;
+            const uint4 *next = task.factor(is_last ? coming : item, is_last ? 1 : k);
 
-            if (k + 1 < length) {
-                next = task.factor(item, k + 1);
-                arithmetic.prefetch(next);
-            } else if (share.is_real(first + share.stride)) {
-                arithmetic.prefetch(task.factor(item + share.stride, 0));
-                arithmetic.prefetch(task.factor(item + share.stride, 1));
-            }
-            arithmetic.multiply(x, factor);
+            if (is_last)
+                arithmetic.prefetch(task.factor(coming, 0));
+            arithmetic.multiply(x, factor, next);
+            factor = next;
         }
         if (share.is_real(first))
             arithmetic.store(task.target(item), x);
+        item = coming;
     }
 }
 

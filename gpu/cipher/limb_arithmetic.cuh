@@ -92,6 +92,11 @@ class LimbArithmetic
         product<false>(x, y);
     }
 
+    __device__ __forceinline__ void multiply(Number &x, const uint4 *slot, const uint4 *) const
+    {
+        multiply(x, slot);
+    }
+
     __device__ __forceinline__ void square(Number &x) const
     {
         product<true>(x, x);

@@ -41,32 +41,34 @@ struct Exponents {
     __device__ unsigned digit(size_t item, unsigned window, unsigned width) const
     {
         const unsigned at = window * width, taken = min(width, bits - at);
-        const uint64_t *word = words + item * stride + at / 64;
-        uint64_t value = word[0] >> at % 64;
+        const uint32_t *halves = reinterpret_cast<const uint32_t *>(words + item * stride);
 
-        if (at % 64 + taken > 64)
-            value |= word[1] << (64 - at % 64);
-        return unsigned(value) & ((1u << taken) - 1);
+        return __funnelshift_r(halves[at / 32], halves[(at + taken - 1) / 32], at) &
+               ((1u << taken) - 1);
     }
 };
 
 // A gather multiplies factor(item, 0) ... factor(item, length(item) - 1) into target(item), for
-// each item. Lengths never rise from one item to the next, and an item may be asked for as many
-// factors as any before it. A target may be a factor of its own item only. There are four kinds.
+// each item. Lengths never rise from one item to the next, and an item may be asked for factors
+// past its own length. A target may be a factor of its own item only. There are four kinds.
 
 // out[i] = a[i] b[i].
 struct Pairs {
     Slots out, a, b;
 
-    __device__ unsigned length(size_t) const
+    __device__ unsigned item(unsigned index) const
+    {
+        return index;
+    }
+    __device__ unsigned length(unsigned) const
     {
         return 2;
     }
-    __device__ const uint4 *factor(size_t item, unsigned k) const
+    __device__ const uint4 *factor(unsigned item, unsigned k) const
     {
         return k == 0 ? a[item] : b[item];
     }
-    __device__ uint4 *target(size_t item) const
+    __device__ uint4 *target(unsigned item) const
     {
         return out[item];
     }
@@ -78,21 +80,27 @@ struct TableGrowth {
     Slots table, squares; // squares[k] = h^(2^k)
     unsigned width, bit;
 
-    __device__ size_t known(size_t item) const
+    struct Item {
+        unsigned known, square;
+    };
+
+    __device__ Item item(unsigned index) const
     {
-        return (item >> bit << width) + (item & ((1u << bit) - 1));
+        const unsigned window = index >> bit;
+
+        return {(window << width) + (index & ((1u << bit) - 1)), window * width + bit};
     }
-    __device__ unsigned length(size_t) const
+    __device__ unsigned length(Item) const
     {
         return 2;
     }
-    __device__ const uint4 *factor(size_t item, unsigned k) const
+    __device__ const uint4 *factor(Item item, unsigned k) const
     {
-        return k == 0 ? table[known(item)] : squares[(item >> bit) * width + bit];
+        return k == 0 ? table[item.known] : squares[item.square];
     }
-    __device__ uint4 *target(size_t item) const
+    __device__ uint4 *target(Item item) const
     {
-        return table[known(item) + (1u << bit)];
+        return table[item.known + (1u << bit)];
     }
 };
 
@@ -102,16 +110,20 @@ struct TableWalk {
     Exponents exponents;
     unsigned width;
 
-    __device__ unsigned length(size_t) const
+    __device__ unsigned item(unsigned index) const
+    {
+        return index;
+    }
+    __device__ unsigned length(unsigned) const
     {
         return 1 + exponents.windows(width);
     }
-    __device__ const uint4 *factor(size_t item, unsigned k) const
+    __device__ const uint4 *factor(unsigned item, unsigned k) const
     {
         return k == 0 ? numbers[item]
                       : table[((k - 1) << width) + exponents.digit(item, k - 1, width)];
     }
-    __device__ uint4 *target(size_t item) const
+    __device__ uint4 *target(unsigned item) const
     {
         return numbers[item];
     }
@@ -128,17 +140,21 @@ struct Runs {
     const Run *runs;
     const uint32_t *sources;
 
-    __device__ unsigned length(size_t item) const
+    __device__ Run item(unsigned index) const
     {
-        return runs[item].length;
+        return runs[index];
     }
-    __device__ const uint4 *factor(size_t item, unsigned k) const
+    __device__ unsigned length(Run run) const
     {
-        return slots[k < runs[item].length ? sources[runs[item].first + k] : 0];
+        return run.length;
     }
-    __device__ uint4 *target(size_t item) const
+    __device__ const uint4 *factor(Run run, unsigned k) const
     {
-        return slots[runs[item].target];
+        return slots[k < run.length ? sources[run.first + k] : 0];
+    }
+    __device__ uint4 *target(Run run) const
+    {
+        return slots[run.target];
     }
 };
 

@@ -6,13 +6,6 @@
 #include "gpu/cipher/hopper.cuh"
 #include "gpu/cipher/multiply_add.cuh"
 
-#ifndef X_CHUNK
-#define X_CHUNK 6
-#define X_TEAMS 3
-#define X_HALF_CHUNK 9
-#define X_HALF_TEAMS 3
-#endif
-
 namespace vfl
 {
 
@@ -29,7 +22,7 @@ template <unsigned PER_THREAD> class TensorArithmetic
     static constexpr unsigned ROW_WORDS = INPUTS / RNS_THREADS;
 
     // Residues whose column sums a thread holds at once. Registers limit it.
-    static constexpr unsigned CHUNK = PER_THREAD == 18 ? X_CHUNK : X_HALF_CHUNK;
+    static constexpr unsigned CHUNK = PER_THREAD == RNS_FOR_N.per_thread ? 6 : PER_THREAD;
 
   public:
     // What every block keeps in shared memory.
@@ -37,12 +30,11 @@ template <unsigned PER_THREAD> class TensorArithmetic
         uint8_t to_second[16 * INPUTS * RESIDUES], to_first[16 * INPUTS * RESIDUES];
         uint8_t correction[16 * INPUTS * 2];
         RnsPrime primes[2 * RESIDUES];
+        uint32_t cofactors[RESIDUES]; // the c of each prime c 2^16 - 1 in the first base
     };
     using Constants = const Tables *;
 
-    static constexpr unsigned TEAM_THREADS = 128,
-                              BLOCK_THREADS =
-                                  (PER_THREAD == 18 ? X_TEAMS : X_HALF_TEAMS) * TEAM_THREADS;
+    static constexpr unsigned TEAM_THREADS = 128, BLOCK_THREADS = 3 * TEAM_THREADS;
     static constexpr unsigned BLOCKS_PER_SM = 1, SHARED_BYTES = sizeof(Tables);
 
     // The low digit is in x and the high digit in y. Words past PER_THREAD are padding.
@@ -69,7 +61,7 @@ template <unsigned PER_THREAD> class TensorArithmetic
     {
         Pairs pairs;
 
-        fetch(pairs, slot, 0, 2 * PER_THREAD);
+        load_pairs(pairs, slot, 0, 2 * PER_THREAD);
 #pragma unroll
         for (unsigned l = 0; l < PER_THREAD; l++) {
             x.first[l] = pairs[l];
@@ -103,12 +95,21 @@ template <unsigned PER_THREAD> class TensorArithmetic
 
     __device__ __forceinline__ void multiply(Number &x, const uint4 *slot) const
     {
-        product<false>(x, slot);
+        reduce<false>(x, slot);
+        restore_first_base(x);
+    }
+
+    __device__ __forceinline__ void multiply(Number &x, const uint4 *slot, const uint4 *next) const
+    {
+        reduce<false>(x, slot);
+        prefetch(next);
+        restore_first_base(x);
     }
 
     __device__ __forceinline__ void square(Number &x) const
     {
-        product<true>(x, nullptr);
+        reduce<true>(x, nullptr);
+        restore_first_base(x);
     }
 
   private:
@@ -131,9 +132,9 @@ template <unsigned PER_THREAD> class TensorArithmetic
         }
 
         // Over 2^16, mod a prime c 2^16 - 1: there, dividing by 2^16 is multiplying by c.
-        __device__ __forceinline__ uint32_t folded(uint32_t prime) const
+        __device__ __forceinline__ uint32_t folded(uint32_t cofactor) const
         {
-            return high + (low >> 16) + (low & 0xffff) * ((prime + 2) >> 16);
+            return high + (low >> 16) + (low & 0xffff) * cofactor;
         }
     };
 
@@ -167,8 +168,8 @@ template <unsigned PER_THREAD> class TensorArithmetic
     }
 
     // Load the pairs from `begin` to `end`, given those before them.
-    __device__ __forceinline__ static void fetch(Pairs &pairs, const uint4 *slot, unsigned begin,
-                                                 unsigned end)
+    __device__ __forceinline__ static void load_pairs(Pairs &pairs, const uint4 *slot,
+                                                      unsigned begin, unsigned end)
     {
 #pragma unroll
         for (unsigned k = (begin + 1) / 2; k < (end + 1) / 2; k++) {
@@ -192,29 +193,14 @@ template <unsigned PER_THREAD> class TensorArithmetic
                       : multiply_add(x.x, y.y, multiply_add(x.y, y.x, sum));
     }
 
-    template <unsigned N> __device__ __forceinline__ static void cut(uint2 *v)
-    {
-#ifdef X_CUT
-        if (PER_THREAD == 18 && __builtin_expect(gridDim.y != 1, 0)) {
-#pragma unroll 1
-            for (unsigned i = 0; i < gridDim.y; i++)
-#pragma unroll
-                for (unsigned j = 0; j < N; j++)
-                    v[j] = make_uint2(__brev(v[j].x), __brev(v[j].y));
-        }
-#else
-        (void)v;
-#endif
-    }
-
+    // Leave the product over M in the second base.
     template <bool SQUARE>
-    __device__ __forceinline__ static void product(Number &x, const uint4 *slot)
+    __device__ __forceinline__ static void reduce(Number &x, const uint4 *slot)
     {
         Pairs y = {};
 
         find_quotients<SQUARE>(x, y, slot);
         divide<SQUARE>(x, y, slot);
-        restore_first_base(x);
     }
 
     // In the first base: the multiples of s that make each digit's product divisible by M.
@@ -222,7 +208,7 @@ template <unsigned PER_THREAD> class TensorArithmetic
     __device__ __forceinline__ static void find_quotients(Number &x, Pairs &y, const uint4 *slot)
     {
         if (!SQUARE)
-            fetch(y, slot, 0, PER_THREAD);
+            load_pairs(y, slot, 0, PER_THREAD);
 #pragma unroll
         for (unsigned l = 0; l < PER_THREAD; l++) {
             const auto [prime, cross] = prime_of(l);
@@ -241,10 +227,8 @@ template <unsigned PER_THREAD> class TensorArithmetic
         for (unsigned begin = 0; begin < PER_THREAD; begin += CHUNK) {
             Sums sums;
 
-            if (begin)
-                cut<CHUNK>(x.second + begin - CHUNK);
             if (!SQUARE)
-                fetch(y, slot, PER_THREAD + begin, PER_THREAD + begin + CHUNK);
+                load_pairs(y, slot, PER_THREAD + begin, PER_THREAD + begin + CHUNK);
             hopper::multiply(sums, x.first, tables().to_second, 16 * begin);
 #pragma unroll
             for (unsigned i = 0; i < CHUNK; i++) {
@@ -253,11 +237,11 @@ template <unsigned PER_THREAD> class TensorArithmetic
                 const Extended low_multiple(sums, i, 0), high_multiple(sums, i, 1);
                 uint2 &word = x.second[begin + i];
                 const uint64_t low = add_low<SQUARE>(word, y[pair], low_multiple.wide());
-                const uint64_t high =
-                    multiply_add(low_multiple.folded(prime), cross,
-                                 add_high<SQUARE>(word, y[pair], high_multiple.wide()));
+                const uint64_t high = add_high<SQUARE>(word, y[pair], high_multiple.wide());
+                const uint32_t quotient = low_multiple.folded((prime + 2) >> 16);
 
-                word = make_uint2(reduce_word(low, prime), reduce_word(high, prime));
+                word = make_uint2(reduce_word(low, prime),
+                                  reduce_word(multiply_add(quotient, cross, high), prime));
                 hopper::hold(word.x);
                 hopper::hold(word.y);
             }
@@ -278,16 +262,14 @@ template <unsigned PER_THREAD> class TensorArithmetic
         for (unsigned begin = 0; begin < PER_THREAD; begin += CHUNK) {
             Sums sums;
 
-            if (begin)
-                cut<CHUNK>(x.first + begin - CHUNK);
             hopper::multiply(sums, x.second, tables().to_first, 16 * begin);
 #pragma unroll
             for (unsigned i = 0; i < CHUNK; i++) {
-                const uint32_t prime = prime_of(begin + i).prime;
+                const uint32_t cofactor = tables().cofactors[RNS_THREADS * (begin + i) + part()];
                 uint2 &word = x.first[begin + i];
 
-                word = make_uint2(Extended(sums, i, 0).folded(prime),
-                                  Extended(sums, i, 1).folded(prime));
+                word = make_uint2(Extended(sums, i, 0).folded(cofactor),
+                                  Extended(sums, i, 1).folded(cofactor));
                 hopper::hold(word.x);
                 hopper::hold(word.y);
             }

@@ -186,6 +186,8 @@ class TensorRing : public RingOn<TensorArithmetic<PER_THREAD>>
         memcpy(tables.to_first, rns.to_first().bytes().data(), sizeof tables.to_first);
         memcpy(tables.correction, rns.correction().bytes().data(), sizeof tables.correction);
         memcpy(tables.primes, rns.primes(s).data(), sizeof tables.primes);
+        for (unsigned i = 0; i < SHAPE.residues(); i++)
+            tables.cofactors[i] = (tables.primes[i].prime + 1) >> 16;
         VFL_TRY(tables_.upload(&tables, 1, err));
         this->constants_ = tables_.get();
         return VFL_OK;
