@@ -9,19 +9,14 @@
 #include "gpu/cipher/multiply_add.cuh"
 #include "gpu/cipher/ring.cuh"
 
-#ifndef X_LIMBS
-#define X_LIMBS 9
-#define X_BLOCKS 4
-#endif
-
 namespace vfl
 {
 
 class LimbArithmetic
 {
   public:
-    static constexpr unsigned LIMB_BITS = 29, LIMB_MASK = (1u << LIMB_BITS) - 1, LIMBS = X_LIMBS;
-    static constexpr unsigned BLOCK_THREADS = 128, TEAM_THREADS = 32, BLOCKS_PER_SM = X_BLOCKS;
+    static constexpr unsigned LIMB_BITS = 29, LIMB_MASK = (1u << LIMB_BITS) - 1, LIMBS = 9;
+    static constexpr unsigned BLOCK_THREADS = 128, TEAM_THREADS = 32, BLOCKS_PER_SM = 4;
     static constexpr unsigned SHARED_BYTES = 0;
     static_assert(3 * LIMBS + 1 < 1u << (64 - 2 * LIMB_BITS), "a sum must fit 64 bits");
 

@@ -118,7 +118,8 @@ double Rns::correction_error() const
 
 bool Rns::is_sound_for(const mpz_class &s) const
 {
-    const uint64_t byte_sum = shape_.residues() * (3 * 255 + TOP_BYTE);
+    const uint64_t words = second_.primes.size() + 1; // with the correction; the first has no more
+    const uint64_t byte_sum = words * (3 * 255 + TOP_BYTE);
     const mpz_class digit = s << DIGIT_SLACK;
     const mpz_class product_digit = 2 * digit * digit / first_.product + byte_sum * (s + 1) + 1;
 

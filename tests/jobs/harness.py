@@ -33,7 +33,9 @@ class JobTest(unittest.TestCase):
     def vfl(self, *arguments, ranks=0, status=0):
         """Run vfl, under mpirun if `ranks` is given, and check its exit status."""
         launcher = [*MPIRUN, "-np", str(ranks)] if ranks else []
-        command = [*launcher, str(VFL), *map(str, arguments)]
+        return self.run_command([*launcher, VFL, *map(str, arguments)], status)
+
+    def run_command(self, command, status=0):
         done = subprocess.run(
             command, cwd=self.folder, capture_output=True, text=True, errors="replace", timeout=600
         )

@@ -57,6 +57,8 @@ def synthetic(family="binomial", rows=120, widths=(2, 2), seed=1):
 
 
 class TrainingTest(JobTest):
+    common = {"crypto": {"key_bits": 1024}}  # keys of every job
+
     def table(self, name, columns):
         rows = enumerate(zip(*columns.values(), strict=True))
         lines = [",".join(["id", *columns])] + [",".join(map(str, [i, *row])) for i, row in rows]
@@ -69,7 +71,7 @@ class TrainingTest(JobTest):
         files = [self.table(f"{n}.csv", p) for n, p in zip(self.names, parties, strict=True)]
         hosts = [{"name": n, "data": f} for n, f in zip(self.names[1:], files[1:], strict=True)]
         job = {"guest": {"data": files[0]}, "hosts": hosts, "align": "same_order"}
-        self.job = self.write_job({**job, "crypto": {"key_bits": 1024}})
+        self.job = self.write_job(job | self.common)
 
     def arguments(self, *settings, command="train"):
         options = [[s] if s.startswith("--") else ["--set", s] for s in settings]
@@ -137,4 +139,6 @@ class TrainingTest(JobTest):
         """The saved model is the optimum, and the reported loss is its pooled objective."""
         objective = self.assert_optimal(self.model(), family, **given)
         self.assertTrue(self.summary["converged"])
-        self.assertAlmostEqual(self.summary["loss"][-1], objective, delta=3e-6 * max(1, abs(objective)))
+        self.assertAlmostEqual(
+            self.summary["loss"][-1], objective, delta=3e-6 * max(1, abs(objective))
+        )

@@ -1,35 +1,17 @@
 """vfl fit on whole jobs, and how "auto" chooses a device. No test depends on a speed."""
 
-import contextlib
-import ctypes
 import json
 import math
 import os
 import random
-import subprocess
 from pathlib import Path
 from unittest import mock
 
-from harness import ROOT, VFL
+from card import NEED_GPU, gpu_memory_taken, need_gpu, need_whole_gpu
+from harness import ROOT
 from pooled import TrainingTest, shipped, sigmoid, synthetic, weights_for
 
 KNOWN = json.loads(Path(__file__).with_name("known_fits.json").read_text())
-NEED_GPU = "VFL_TEST_NEED_GPU" in os.environ
-
-
-@contextlib.contextmanager
-def gpu_memory_taken(spare):
-    """Hold all but `spare` bytes of the first card's memory."""
-    cuda = ctypes.CDLL("libcuda.so.1")
-    context, block = ctypes.c_void_p(), ctypes.c_uint64()
-    free, total = ctypes.c_size_t(), ctypes.c_size_t()
-    assert cuda.cuInit(0) == cuda.cuCtxCreate_v2(ctypes.byref(context), 0, 0) == 0
-    try:
-        assert cuda.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total)) == 0
-        assert cuda.cuMemAlloc_v2(ctypes.byref(block), ctypes.c_size_t(free.value - spare)) == 0
-        yield
-    finally:
-        cuda.cuCtxDestroy_v2(context)
 
 
 class FitTest(TrainingTest):
@@ -42,14 +24,6 @@ class FitTest(TrainingTest):
         if status == 0:
             self.summary = self.read("guest", "summary.json")
         return done.stderr
-
-    def need_gpu(self):
-        self.federate(synthetic())
-        command = [VFL, *self.arguments("device=gpu", command="fit")]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if "no GPU to use" in done.stderr and not NEED_GPU:
-            self.skipTest(done.stderr.strip())
-        self.assertEqual(done.returncode, 0, done.stderr)
 
     def check_wide(self, device):
         """1,500 one-hot columns in a host's text column and the guest's sparse file."""
@@ -210,7 +184,8 @@ class Devices(FitTest):
         self.assertIn("no other", self.vfl("bench", "--calibrate", "--json", "x", status=2).stderr)
 
     def test_auto_follows_the_rates_and_says_what_it_chose(self):
-        self.need_gpu()
+        need_gpu()
+        self.federate(synthetic())
         self.assertIn("chose the CPU", self.fit())
         self.save_rates(cpu=1, gpu=0)
         self.assertIn("chose the GPU", self.fit())
@@ -218,13 +193,12 @@ class Devices(FitTest):
         self.assert_trained()
 
     def test_wide_sparse_data_on_the_gpu(self):
-        self.need_gpu()
+        need_gpu()
         self.check_wide("gpu")
 
     def test_data_larger_than_the_gpus_memory_is_streamed(self):
         """Repeating every row leaves the optimum where it was."""
-        if not NEED_GPU:
-            self.skipTest("it takes nearly all of a GPU's memory, so it needs VFL_TEST_NEED_GPU")
+        need_whole_gpu()
         draw = random.Random(3)
         guest = {f"x{j}": draw.choices(range(10), k=499) for j in range(100)}
         guest["y"] = [int(draw.random() < x / 10) for x in guest["x0"]]

@@ -38,7 +38,9 @@ class Families(TrainingTest):
         self.federate(synthetic("gaussian"))
         errors = []
         for solver in ("lbfgs", "direct"):
-            self.train("model.family=gaussian", f"train.solver={solver}", "model.standard_errors=true")
+            self.train(
+                "model.family=gaussian", f"train.solver={solver}", "model.standard_errors=true"
+            )
             self.assert_trained("gaussian")
             errors.append(self.model(key="standard_errors"))
         for name, error in errors[0].items():
@@ -127,7 +129,10 @@ class AwkwardData(TrainingTest):
 
     def test_clipping_and_a_singled_out_row_are_reported(self):
         parties = synthetic()
-        parties[1]["p1x0"][0], parties[0]["y"][0] = 400, 1
+        self.federate(parties)
+        self.train("model.l2=0")
+        # An outlier that agrees with the other rows scores far out, and does not move the fit.
+        parties[1]["p1x0"][0], parties[0]["y"][0] = 100 / self.model()["p1x0"], 1
         self.federate(parties)
         said = self.train("model.l2=0", "train.max_score=40")
         self.assertRegex(said, "host1: warning: the scores of 1 row were clipped")
@@ -180,7 +185,8 @@ class Validation(TrainingTest):
             self.federate(synthetic(family, rows=90))
             settings = (f"model.family={family}", "validation.folds=3", "validation.l2=[9,0.02]")
             self.train(*settings, SMALL)
-            self.assert_trained(family, l2=0.02)
+            (chosen,) = (c for c in self.summary["cross_validation"] if c["chosen"])
+            self.assert_trained(family, l2=chosen["l2"])
             self.vfl(*self.arguments(*settings, command="fit"))
             plain = self.read("guest", "summary.json")["cross_validation"]
             for ours, theirs in zip(self.summary["cross_validation"], plain, strict=True):

@@ -1,0 +1,60 @@
+"""The training tests again on the GPU, and what only a GPU can get wrong."""
+
+import test_train
+import test_train_known
+from card import gpu_memory_taken, need_gpu, need_whole_gpu
+from harness import MPIRUN, VFL
+from pooled import TrainingTest, synthetic
+
+
+class OnGpu:
+    """At 2048 bits, which is the one size that both of its back ends take."""
+
+    common = {"device": "gpu"}
+
+    def setUp(self):
+        need_gpu()
+        super().setUp()
+
+
+class Families(OnGpu, test_train.Families):
+    pass
+
+
+class AwkwardData(OnGpu, test_train.AwkwardData):
+    pass
+
+
+class Solvers(OnGpu, test_train.Solvers):
+    pass
+
+
+class Validation(OnGpu, test_train.Validation):
+    pass
+
+
+class KnownFits(OnGpu, test_train_known.KnownFits):
+    pass
+
+
+class Card(OnGpu, TrainingTest):
+    def test_each_party_may_use_another_device(self):
+        self.federate(synthetic())
+        command = MPIRUN.copy()
+        for device in ("cpu", "gpu", "cpu"):
+            command += ["-np", "1", VFL, *self.arguments(f"device={device}"), ":"]
+        self.run_command(command[:-1])
+        self.summary = self.read("guest", "summary.json")
+        self.assertEqual(self.summary["device"], "gpu")
+        self.assert_trained()
+
+    def test_a_crowded_card_trains_and_a_full_one_is_named(self):
+        need_whole_gpu()
+        self.federate(synthetic(rows=20000))
+        with gpu_memory_taken(spare=4 << 30):
+            self.train()
+        self.assert_trained()
+        before = self.model()
+        with gpu_memory_taken(spare=100 << 20):
+            self.assertIn("out of memory", self.train(status=1))
+        self.assertEqual(self.model(), before)
