@@ -11,8 +11,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("BUILD", "build")
 VFL = BUILD / "vfl"
 DATASETS = ROOT / "datasets"
-MPIRUN = "mpirun --allow-run-as-root --oversubscribe --bind-to none".split()
-MPIRUN += "--mca pml ob1 --mca btl self,vader".split()
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+MPIRUN += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
 
 
 class JobTest(unittest.TestCase):

@@ -65,7 +65,7 @@ class TrainingTest(JobTest):
         return self.write(name, "\n".join(lines) + "\n")
 
     def federate(self, parties):
-        """Write the parties' files and a job that is quick: a short key, and no set intersection."""
+        """Write the parties' files and a quick job: a short key, and no set intersection."""
         self.parties = parties
         self.names = ["guest"] + [f"host{k}" for k in range(1, len(parties))]
         files = [self.table(f"{n}.csv", p) for n, p in zip(self.names, parties, strict=True)]
@@ -115,7 +115,7 @@ class TrainingTest(JobTest):
         self.assertLess(distance, tolerance * math.hypot(*standardised(expected)))
 
     def assert_optimal(self, model, family="binomial", l2=0.01, l1=0.0, **given):
-        """Check the optimum's conditions, and give the objective. May be given y, weights, offset."""
+        """Check the optimum's conditions, and give the objective. Takes y, weights, offset."""
         y = given.get("y", self.parties[0]["y"])
         weights = given.get("weights", [1] * len(y))
         offset = given.get("offset", [0] * len(y))
