@@ -19,15 +19,25 @@ const vfl_cipher_ops *const *vfl_cipher_back_ends(const vfl_device *device)
     return vfl_device_table(device, "vfl_gpu_ciphers", cpu);
 }
 
+const vfl_cipher_ops *vfl_cipher_fastest(const vfl_device *device, const vfl_public_key *key)
+{
+    const vfl_cipher_ops *const *ops = vfl_cipher_back_ends(device);
+
+    while (*ops != NULL && !(*ops)->supports(key))
+        ops++;
+    return *ops;
+}
+
 vfl_status vfl_cipher_open(vfl_cipher **out, const vfl_device *device, const vfl_public_key *key,
                            const vfl_private_key *secret, size_t encryptions, vfl_error *err)
 {
+    const vfl_cipher_ops *ops = vfl_cipher_fastest(device, key);
+
     *out = NULL;
-    for (const vfl_cipher_ops *const *ops = vfl_cipher_back_ends(device); *ops != NULL; ops++)
-        if ((*ops)->supports(key))
-            return (*ops)->open(out, key, secret, encryptions, err);
-    return vfl_fail(err, VFL_EDEVICE, "no %s back end supports a key of %u bits",
-                    vfl_device_name(device), key->bits);
+    if (ops == NULL)
+        return vfl_fail(err, VFL_EDEVICE, "no %s back end supports a key of %u bits",
+                        vfl_device_name(device), key->bits);
+    return ops->open(out, key, secret, encryptions, err);
 }
 
 vfl_status vfl_wire_check(const vfl_public_key *key, const uint64_t *wire, size_t count,

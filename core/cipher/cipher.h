@@ -101,6 +101,9 @@ struct vfl_cipher_ops {
 /* A device's back ends, fastest first, ending in NULL. The module's list is "vfl_gpu_ciphers". */
 const vfl_cipher_ops *const *vfl_cipher_back_ends(const vfl_device *device);
 
+/* The first of those that supports the key, or NULL. */
+const vfl_cipher_ops *vfl_cipher_fastest(const vfl_device *device, const vfl_public_key *key);
+
 /* Open the fastest back end that supports the key. */
 VFL_MUST_USE vfl_status vfl_cipher_open(vfl_cipher **out, const vfl_device *device,
                                         const vfl_public_key *key, const vfl_private_key *secret,

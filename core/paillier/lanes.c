@@ -1,9 +1,6 @@
 #include "core/paillier/lanes.h"
 
 #include <math.h>
-#include <string.h>
-
-_Static_assert(sizeof(mp_limb_t) == sizeof(uint64_t), "GMP's limbs are our words");
 
 /* Kept free above the lanes. A random residue passes for a sum with a chance of 2^-GUARD_BITS. */
 #define GUARD_BITS 64
@@ -47,9 +44,7 @@ void vfl_plain_add(uint64_t *plain, size_t words, vfl_i128 value, size_t shift)
 
 void vfl_plain_to_integer(mpz_t out, const uint64_t *plain, size_t words, bool is_signed)
 {
-    mpz_import(out, words, -1, sizeof *plain, 0, 0, plain);
-    if (is_signed && plain[words - 1] >> 63 != 0)
-        mpz_cdiv_r_2exp(out, out, 64 * words);
+    (is_signed ? vfl_number_read_signed : vfl_number_read)(out, plain, words);
 }
 
 static void centre(mpz_t value, const vfl_public_key *key)
@@ -66,8 +61,7 @@ void vfl_plain_from_residue(uint64_t *plain, mpz_t value, const vfl_public_key *
 {
     centre(value, key);
     mpz_fdiv_r_2exp(value, value, 64 * key->words);
-    memset(plain, 0, key->words * sizeof *plain);
-    mpz_export(plain, NULL, -1, sizeof *plain, 0, 0, value);
+    vfl_number_write(plain, key->words, value);
 }
 
 bool vfl_lanes_unpack(double *out, size_t stride, size_t count, vfl_lanes lanes, mpz_t value,

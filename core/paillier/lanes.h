@@ -6,10 +6,11 @@
 
 #include "core/base/basics.h"
 #include "core/paillier/key.h"
+#include "core/paillier/number.h"
 
 #include <stdbool.h>
 
-#define VFL_MAX_PLAIN_WORDS 64
+#define VFL_MAX_PLAIN_WORDS VFL_MAX_KEY_WORDS
 
 /* A value may be this wide, sign included, before its shares cancel. */
 #define VFL_SPILL_BITS 160

@@ -2,8 +2,8 @@
 #include "core/base/file.h"
 #include "core/base/json.h"
 #include "fl/bench/bench.h"
+#include "fl/bench/calibrate.h"
 #include "fl/cli/commands.h"
-#include "fl/fit/calibrate.h"
 
 #include <assert.h>
 #include <omp.h>
@@ -32,18 +32,6 @@ static vfl_status parse_device(vfl_device_kind *out, const char *name, vfl_error
     return vfl_fail(err, VFL_EINPUT, "--device is auto, cpu, gpu or reference, not \"%s\"", name);
 }
 
-static vfl_status parse_key_bits(unsigned *out, const char *text, vfl_error *err)
-{
-    static const char *const sizes[] = {"1024", "2048", "3072", "4096"};
-
-    for (unsigned i = 0; i < VFL_COUNT(sizes); i++) {
-        *out = 1024 * (i + 1);
-        if (strcmp(text, sizes[i]) == 0)
-            return VFL_OK;
-    }
-    return vfl_fail(err, VFL_EINPUT, "--key-bits is 1024, 2048, 3072 or 4096, not \"%s\"", text);
-}
-
 static vfl_status parse_options(session *s, vfl_names arguments, vfl_error *err)
 {
     for (size_t i = 0; i < arguments.count; i += 2) {
@@ -60,7 +48,7 @@ static vfl_status parse_options(session *s, vfl_names arguments, vfl_error *err)
         if (device)
             VFL_TRY(parse_device(&s->wanted, arguments.items[i + 1], err));
         else if (key_bits)
-            VFL_TRY(parse_key_bits(&s->key_bits, arguments.items[i + 1], err));
+            VFL_TRY(vfl_parse_key_bits(&s->key_bits, arguments.items[i + 1], err));
         else
             s->json_path = arguments.items[i + 1];
     }

@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -52,21 +51,20 @@ static vfl_status open_key(request *r, const char *device, vfl_error *err)
 static vfl_status keygen(request *r, vfl_error *err)
 {
     const char *path = r->operands[1];
-    char *end = NULL;
-    const unsigned long bits = strtoul(r->key_bits != NULL ? r->key_bits : "2048", &end, 10);
+    unsigned bits = 2048;
 
-    if (*end != '\0' || bits > UINT_MAX)
-        return vfl_fail(err, VFL_EINPUT, "--key-bits takes a number, such as 3072");
+    if (r->key_bits != NULL)
+        VFL_TRY(vfl_parse_key_bits(&bits, r->key_bits, err));
     if (access(path, F_OK) == 0) {
         VFL_TRY(open_key(r, "cpu", err));
         if (r->key_bits != NULL && bits != 64 * vfl_paillier_words(r->key))
             return vfl_fail(err, VFL_EINPUT, "%s exists, and holds a key of another size", path);
         vfl_note(&r->notes, "%s exists, and is kept; this is its public key", path);
     } else {
-        VFL_TRY(status_of(vfl_paillier_generate(&r->key, (unsigned)bits, "cpu"), err));
+        VFL_TRY(status_of(vfl_paillier_generate(&r->key, bits, "cpu"), err));
         VFL_TRY(vfl_key_file_create(path, vfl_paillier_private_key(r->key), err));
         if (bits < 2048)
-            vfl_warn(&r->notes, "a key of %lu bits is too short to protect real data", bits);
+            vfl_warn(&r->notes, "a key of %u bits is too short to protect real data", bits);
     }
     puts(vfl_paillier_public_key(r->key));
     return VFL_OK;

@@ -1,9 +1,10 @@
-#include "fl/fit/calibrate.h"
+#include "fl/bench/calibrate.h"
 
 #include "core/base/basics.h"
 #include "core/cost/probe.h"
 #include "fl/bench/bench.h"
 
+#include <assert.h>
 #include <omp.h>
 #include <stdio.h>
 #include <string.h>
@@ -18,12 +19,11 @@ static vfl_status probe_cipher(vfl_device_rates *rates, const vfl_device *device
         [VFL_COST_CIPHER_PRODUCT] = "matrix_vector",
     };
     const double threads = device->kind == VFL_DEVICE_GPU ? 1 : omp_get_max_threads();
-    const vfl_cipher_ops *const *ops = vfl_cipher_back_ends(device);
+    const vfl_cipher_ops *ops = vfl_cipher_fastest(device, &secret->pub);
     vfl_bench_result result;
 
-    while (!(*ops)->supports(&secret->pub)) /* a device's last back end takes any key */
-        ops++;
-    VFL_TRY(vfl_bench_measure(&result, device, *ops, secret, err));
+    assert(ops != NULL); /* a device's last back end takes any key */
+    VFL_TRY(vfl_bench_measure(&result, device, ops, secret, err));
     for (size_t kind = VFL_COST_ENCRYPT; kind < VFL_COST_KINDS; kind++)
         for (size_t op = 0; op < VFL_BENCH_OPERATIONS; op++)
             if (strcmp(result.rates[op].operation, operations[kind]) == 0)

@@ -1,6 +1,6 @@
 /* vfl identity FILE: make a long-term key unless the file exists, and print its public half. */
-#include "fl/net/identity.h"
 #include "fl/cli/commands.h"
+#include "fl/net/identity.h"
 
 #include <sodium.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* vfl bench --calibrate */
-#ifndef VFL_FIT_CALIBRATE_H
-#define VFL_FIT_CALIBRATE_H
+#ifndef VFL_BENCH_CALIBRATE_H
+#define VFL_BENCH_CALIBRATE_H
 
 #include "core/base/error.h"
 
