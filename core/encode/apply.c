@@ -1,6 +1,7 @@
 #include "core/encode/rules.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define STRIPE 65536 /* rows that one thread takes from one column */
@@ -233,30 +234,41 @@ static vfl_status report(const encoding *job, vfl_notes *notes, vfl_error *err)
 {
     const vfl_encoder *encoder = job->encoder;
     const char *path = job->table->path;
-    vfl_listing numbers = {0}, texts = {0}, unseen = {0};
+    vfl_listing numbers = {0}, texts = {0}, pooled = {0}, unseen = {0};
+    char part[48] = ""; /* so that training and held-out rows can be told apart */
 
+    if (job->rows.count < job->table->rows)
+        snprintf(part, sizeof part, ", in %zu of its rows", job->rows.count);
     for (size_t r = 0; r < encoder->rule_count; r++) {
         const progress *state = &job->of[r];
-        const char *name = encoder->rules[r].name;
+        const vfl_rule *rule = &encoder->rules[r];
+        const char *name = rule->name;
         if (state->overflow)
             return vfl_fail(err, VFL_EINPUT, "%s: column \"%s\" has a number too large to scale",
                             path, vfl_excerpt_of(name).text);
         if (state->missing > 0 && encoder->missing == VFL_MISSING_REFUSE)
             return refuse_missing(job, state->column, err);
-        if (state->missing > 0)
-            vfl_listing_add(r < encoder->number_count ? &numbers : &texts, name, state->missing);
+        if (state->missing > 0 && rule->kind == VFL_COLUMN_NUMBER)
+            vfl_listing_add(&numbers, name, state->missing);
+        else if (state->missing > 0 && rule->levels.items[0][0] == '\0')
+            vfl_listing_add(&texts, name, state->missing);
+        else if (state->missing > 0 && rule->pooled)
+            vfl_listing_add(&pooled, name, state->missing);
         if (state->unseen > 0)
             vfl_listing_add(&unseen, name, state->unseen);
     }
     if (numbers.count > 0)
-        vfl_note(notes, "%s: missing numbers are filled with %s: %s", path,
+        vfl_note(notes, "%s%s: missing numbers are filled with %s: %s", path, part,
                  encoder->low_rank.rank > 0 ? "low-rank estimates" : "the training mean",
                  numbers.text);
     if (texts.count > 0)
-        vfl_note(notes, "%s: missing text is a level of its own: %s", path, texts.text);
+        vfl_note(notes, "%s%s: missing text is a level of its own: %s", path, part, texts.text);
+    if (pooled.count > 0)
+        vfl_note(notes, "%s%s: missing text is pooled with the rare levels: %s", path, part,
+                 pooled.text);
     if (unseen.count > 0)
-        vfl_warn(notes, "%s: levels that training never saw count as the base level: %s", path,
-                 unseen.text);
+        vfl_warn(notes, "%s%s: levels that training never saw count as the base level: %s", path,
+                 part, unseen.text);
     return VFL_OK;
 }
 

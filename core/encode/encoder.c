@@ -30,6 +30,13 @@ static vfl_status check_names(const vfl_encoder *encoder, vfl_error *err)
     return status;
 }
 
+static const char *name_base(vfl_encoder *encoder, const vfl_rule *rule)
+{
+    const char *level = rule->levels.items[0];
+
+    return vfl_arena_printf(&encoder->arena, "%s=%s", rule->name, *level ? level : "(missing)");
+}
+
 vfl_status vfl_encoder_finish(vfl_encoder *encoder, vfl_error *err)
 {
     vfl_rule *end = encoder->rules + encoder->rule_count;
@@ -46,11 +53,13 @@ vfl_status vfl_encoder_finish(vfl_encoder *encoder, vfl_error *err)
 
     vfl_feature *next = encoder->features =
         VFL_NEW(&encoder->arena, vfl_feature, encoder->feature_count);
-    if (next == NULL)
-        return vfl_no_memory(err);
+    encoder->bases.items = VFL_NEW(&encoder->arena, const char *, encoder->rule_count);
+    VFL_TRY(vfl_arena_check(&encoder->arena, err));
     for (const vfl_rule *rule = encoder->rules; rule < end; rule++) {
         if (rule->kind != VFL_COLUMN_TEXT)
             *next++ = (vfl_feature){rule->name, rule->mean, rule->scale};
+        else
+            encoder->bases.items[encoder->bases.count++] = name_base(encoder, rule);
         for (size_t l = 1; l < rule->levels.count; l++) {
             const double share = rule->shares[l];
             *next++ = (vfl_feature){
@@ -79,6 +88,11 @@ size_t vfl_encoder_features(const vfl_encoder *encoder, const vfl_feature **feat
 vfl_names vfl_encoder_constants(const vfl_encoder *encoder)
 {
     return encoder->constants;
+}
+
+vfl_names vfl_encoder_bases(const vfl_encoder *encoder)
+{
+    return encoder->bases;
 }
 
 vfl_status vfl_encoder_read_table(const vfl_encoder *encoder, vfl_table **out, const char *path,

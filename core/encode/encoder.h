@@ -42,6 +42,9 @@ size_t vfl_encoder_features(const vfl_encoder *encoder, const vfl_feature **feat
 /* Columns dropped as constant. They are reported with a coefficient of 0. */
 vfl_names vfl_encoder_constants(const vfl_encoder *encoder);
 
+/* The level of each text column that has no feature, as "column=level". */
+vfl_names vfl_encoder_bases(const vfl_encoder *encoder);
+
 /* Read a later file (validation or prediction), taking each column as it was taken in training. */
 VFL_MUST_USE vfl_status vfl_encoder_read_table(const vfl_encoder *encoder, vfl_table **out,
                                                const char *path, const vfl_table_options *options,

@@ -35,7 +35,7 @@ struct vfl_encoder {
     size_t rule_count, number_count; /* the numbers come first */
     vfl_rule *rules;
     vfl_low_rank low_rank; /* over (number - fill) / spread; the rank is 0 if there is none */
-    vfl_names constants;
+    vfl_names constants, bases;
     size_t feature_count;
     vfl_feature *features;
 };

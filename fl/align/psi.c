@@ -115,8 +115,8 @@ static vfl_status match_host(psi *self, host_ids *out, size_t host, vfl_error *e
 static vfl_status no_common_ids(const psi *self, const char *with, vfl_error *err)
 {
     return vfl_fail(err, VFL_EINPUT,
-                    "no common ids between the guest and %s. Ids are compared as text, so \"007\" "
-                    "is not \"7\", nor \"A\" \"a\"; the guest's first id is \"%.80s\"",
+                    "no common ids between the guest and %s. Ids are compared as text, so 007 and "
+                    "7.0 are not 7, and case matters; the guest's first id is \"%.80s\"",
                     with, self->ids.count > 0 ? self->ids.text + self->ids.start[0] : "");
 }
 

@@ -87,7 +87,7 @@ static vfl_status compare_ids(party_check *check, vfl_dictionary *guest_ids, vfl
     if (common == 0)
         return vfl_fail(err, VFL_EINPUT,
                         "there are no common ids with the guest. Ids are compared "
-                        "as text, so 007 is not 7");
+                        "as text, so 007 and 7.0 are not 7");
     if (check->job->same_order && (in_place != ids.count || in_place != guest_ids->count))
         return vfl_fail(err, VFL_EINPUT,
                         "\"align\" is \"same_order\", but the file does not list "

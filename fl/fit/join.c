@@ -95,7 +95,7 @@ vfl_status vfl_join(vfl_rows *out, vfl_arena *arena, const vfl_ids *ids, const c
     if (common == 0)
         return vfl_fail(err, VFL_EINPUT,
                         "no common ids in %s and the hosts' files. Ids are compared as text, so "
-                        "007 is not 7",
+                        "007 and 7.0 are not 7",
                         paths[0]);
     for (size_t f = 0; f < count; f++)
         out[f] = (vfl_rows){common, index + f * ids[0].count};

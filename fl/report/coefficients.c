@@ -108,6 +108,16 @@ static void write_offset(FILE *page, const vfl_model *model, size_t outcome)
     fputs("</p>\n", page);
 }
 
+static void name_bases(FILE *page, vfl_names bases)
+{
+    if (bases.count == 0)
+        return;
+    fputs("<p class='muted'>A category’s levels are measured from its base level", page);
+    for (size_t i = 0; i < vfl_min(bases.count, MAIN_ROWS); i++)
+        vfl_html_between(page, i == 0 ? ": " : ", ", bases.items[i], "");
+    fputs(bases.count > MAIN_ROWS ? ", and more in model.json.</p>\n" : ".</p>\n", page);
+}
+
 static void introduce(FILE *page, const vfl_model *model)
 {
     static const char *const scores[] = {
@@ -137,6 +147,7 @@ void vfl_report_coefficients(FILE *page, vfl_arena *arena, const vfl_results *re
     const size_t count = vfl_model_estimates(model), shown = rows_within(model, MAIN_ROWS);
 
     introduce(page, model);
+    name_bases(page, vfl_encoder_bases(model->encoder));
     if (shown < count)
         fprintf(page,
                 "<p>These are the strongest %zu of %s columns. <a href='#others'>The others</a> "

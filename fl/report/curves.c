@@ -78,7 +78,7 @@ static void draw_lift(FILE *page, lines *all)
     }
     draw(page, all,
          (vfl_chart){"Lift", "Highest-scoring rows, %", "Lift",
-                     "Their mean label, as a multiple of the average.", .dots = true});
+                     "The top rows’ mean label, as a multiple of the average.", .dots = true});
 }
 
 static void draw_loss(FILE *page, vfl_arena *arena, vfl_numbers loss)

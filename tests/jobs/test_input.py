@@ -172,6 +172,8 @@ class Columns(InputTest):
                 log = self.vfl("fit", *job, "--set", f"hosts.0.missing={rule}").stderr
                 self.assertIn(f"{words}: Income (381), Assets (47), Debt (18)", log)
                 self.assertGreater(self.read("guest", "summary.json")["metrics"]["auc"], 0.82)
+        page = (self.out / "host" / "report.html").read_text(encoding="utf-8")
+        self.assertIn("base level: Records=no, Job=(missing).", page)
         log = self.vfl("fit", *job, "--set", "hosts.0.missing=refuse", status=2).stderr
         self.assertIn('column "Income" has no value', log)
 

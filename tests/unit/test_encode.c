@@ -129,6 +129,8 @@ START_TEST(numbers_and_text_become_features)
     EXPECT(4, "kind=b", 0, 0, 0, 1);
     expect_standardised();
     ck_assert_uint_eq(vfl_encoder_constants(encoder).count, 2);
+    ck_assert_str_eq(vfl_encoder_bases(encoder).items[0], "colour=blue");
+    ck_assert_str_eq(vfl_encoder_bases(encoder).items[1], "kind=(missing)");
     ck_assert(test_noted("coefficient of 0: same, blank"));
     ck_assert(test_noted("pools them: colour (2), kind (1)"));
     ck_assert(test_noted("training mean: size (1)") && test_noted("level of its own: kind (1)"));
@@ -142,6 +144,8 @@ START_TEST(only_the_chosen_rows_count)
     EXPECT(0, "size", 6, 1);
     EXPECT(1, "kind=b", 1, 0);
     expect_standardised();
+    OK(fit_rows((vfl_rows){3, (uint32_t[]){3, 1, 0}}, (vfl_encoder_options){0}));
+    ck_assert(test_noted("in 3 of its rows: missing numbers are filled"));
 }
 
 START_TEST(later_files_are_matched_by_name)
@@ -166,6 +170,9 @@ START_TEST(rare_levels_are_pooled)
     expect_standardised();
     OK(predict("id,c\n1,new\n2,b\n3,a\n"));
     EXPECT(1, "c=(other)", 1, 0, 1);
+    OK(predict("id,c\n1,NA\n"));
+    EXPECT(1, "c=(other)", 1);
+    ck_assert(test_noted("pooled with the rare levels: c (1)") && !test_noted("of its own"));
 }
 
 START_TEST(winsorising_clips_later_rows_too)
