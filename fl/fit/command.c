@@ -6,6 +6,7 @@
 
 #include <math.h>
 #include <sodium.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -136,7 +137,7 @@ static vfl_status take_share(vfl_model *model, fit_run *run, const vfl_member *m
     return VFL_OK;
 }
 
-static vfl_status write_member(fit_run *run, size_t m, vfl_error *err)
+static vfl_status stage_member(fit_run *run, vfl_staged *out, size_t m, vfl_error *err)
 {
     const vfl_member *member = &run->pool.members[m];
     vfl_run_record record = run->record;
@@ -161,7 +162,23 @@ static vfl_status write_member(fit_run *run, size_t m, vfl_error *err)
             model.labels.classes = (vfl_names){0};
     }
     VFL_TRY(take_share(&model, run, member, err));
-    return vfl_output_training(run->job, &model, &record, err);
+    return vfl_output_stage(out, run->job, &model, &record, err);
+}
+
+static vfl_status write_outputs(fit_run *run, vfl_error *err)
+{
+    const size_t count = run->pool.member_count;
+    vfl_staged *staged = calloc(count, sizeof *staged);
+    vfl_status status = VFL_OK;
+
+    if (staged == NULL)
+        return vfl_no_memory(err);
+    for (size_t m = 0; m < count && status == VFL_OK; m++)
+        status = stage_member(run, &staged[m], m, err);
+    for (size_t m = count; m-- > 0;) /* the guest's verdict comes last */
+        status = vfl_output_publish(&staged[m], status, err);
+    free(staged);
+    return status;
 }
 
 static void note_unused_settings(const vfl_job *job, vfl_notes *notes)
@@ -212,9 +229,7 @@ static vfl_status fit_job(fit_run *run, double start, vfl_error *err)
     run->record.total_seconds = vfl_now() - start;
     randombytes_buf(id, sizeof id);
     sodium_bin2hex(run->id, sizeof run->id, id, sizeof id);
-    for (size_t m = pool->member_count; m-- > 0;) /* the guest's verdict comes last */
-        VFL_TRY(write_member(run, m, err));
-    return VFL_OK;
+    return write_outputs(run, err);
 }
 
 int vfl_command_fit(vfl_names arguments)

@@ -34,14 +34,19 @@ vfl_status vfl_files_add_json(vfl_files *files, const char *name, cJSON *json, v
     return status;
 }
 
+vfl_status vfl_files_flush(vfl_files *files, vfl_error *err)
+{
+    for (vfl_file *file = files->items; file < files->items + files->count; file++)
+        if (fflush(file->stream) != 0 || ferror(file->stream) || fsync(fileno(file->stream)) != 0)
+            return vfl_fail(err, VFL_EIO, "cannot write %s: %s", file->path, strerror(errno));
+    return VFL_OK;
+}
+
 vfl_status vfl_files_finish(vfl_files *files, vfl_status status, vfl_error *err)
 {
-    vfl_file *const end = files->items + files->count;
-
-    for (vfl_file *file = files->items; file < end && status == VFL_OK; file++)
-        if (fflush(file->stream) != 0 || ferror(file->stream) || fsync(fileno(file->stream)) != 0)
-            status = vfl_fail(err, VFL_EIO, "cannot write %s: %s", file->path, strerror(errno));
-    for (vfl_file *file = files->items; file < end; file++) {
+    if (status == VFL_OK)
+        status = vfl_files_flush(files, err);
+    for (vfl_file *file = files->items; file < files->items + files->count; file++) {
         if (status == VFL_OK)
             status = vfl_file_commit(file, err);
         vfl_file_discard(file);

@@ -22,6 +22,9 @@ VFL_MUST_USE vfl_status vfl_files_add(vfl_files *files, FILE **stream, const cha
 VFL_MUST_USE vfl_status vfl_files_add_json(vfl_files *files, const char *name, cJSON *json,
                                            vfl_error *err);
 
+/* Get the files to the disk, under their temporary names. */
+VFL_MUST_USE vfl_status vfl_files_flush(vfl_files *files, vfl_error *err);
+
 /* If `status` is VFL_OK, put the files in place in the order they were added. Otherwise discard
  * them, and give `status` back. */
 VFL_MUST_USE vfl_status vfl_files_finish(vfl_files *files, vfl_status status, vfl_error *err);

@@ -1,12 +1,12 @@
 /* What a party writes and says when training ends. */
-#include "fl/output/files.h"
 #include "fl/output/summary.h"
 #include "fl/report/report.h"
 
 #include <math.h>
+#include <stdlib.h>
 
-static void announce_figure(const char *speaker, const vfl_figure *figure, const char *rows,
-                            const vfl_evaluation *evaluation)
+static void announce_figure(FILE *text, const char *speaker, const vfl_figure *figure,
+                            const char *rows, const vfl_evaluation *evaluation)
 {
     const double value = vfl_figure_value(figure, evaluation->model);
     const double alone = vfl_figure_value(figure, evaluation->baseline);
@@ -15,26 +15,28 @@ static void announce_figure(const char *speaker, const vfl_figure *figure, const
     if (isfinite(alone))
         snprintf(aside, sizeof aside, " (%.4f from the guest's columns alone)", alone);
     if (isfinite(value))
-        fprintf(stderr, "%s: %s %.4f on the %s rows%s\n", speaker, figure->title, value, rows,
-                aside);
+        fprintf(text, "%s: %s %.4f on the %s rows%s\n", speaker, figure->title, value, rows, aside);
 }
 
-static void announce(const vfl_results *results)
+static vfl_status word_announcement(char **out, const vfl_results *results, vfl_error *err)
 {
     const vfl_run_record *record = results->record;
     const vfl_figure *figure = vfl_main_figure(results->model->labels.family);
     const char *speaker = record->notes->speaker, *party = results->model->party;
+    size_t length = 0;
+    FILE *text = open_memstream(out, &length);
 
-    if (speaker == NULL)
-        return;
+    if (text == NULL)
+        return vfl_no_memory(err);
     if (results->model->guest)
-        fprintf(stderr, "%s: %s after %zu pass%s on %zu rows, in %.2f s\n", speaker,
+        fprintf(text, "%s: %s after %zu pass%s on %zu rows, in %.2f s\n", speaker,
                 record->converged ? "converged" : "stopped without converging", record->passes,
                 record->passes == 1 ? "" : "es", record->rows, record->total_seconds);
-    announce_figure(speaker, figure, "training", &results->training);
-    announce_figure(speaker, figure, "validation", &results->validation);
-    fprintf(stderr, "%s: wrote model.json%s and report.html in %s/%s\n", speaker,
+    announce_figure(text, speaker, figure, "training", &results->training);
+    announce_figure(text, speaker, figure, "validation", &results->validation);
+    fprintf(text, "%s: wrote model.json%s and report.html in %s/%s\n", speaker,
             results->model->guest ? ", summary.json" : "", results->job->output, party);
+    return fclose(text) == 0 ? VFL_OK : vfl_no_memory(err);
 }
 
 /* JSON cannot hold such a number, and the previous model is worth more than this one. */
@@ -59,19 +61,28 @@ static vfl_status write_files(vfl_files *files, const vfl_results *results, vfl_
     return vfl_files_add_json(files, "model.json", vfl_model_to_json(results->model), err);
 }
 
-vfl_status vfl_output_training(const vfl_job *job, const vfl_model *model,
-                               const vfl_run_record *record, vfl_error *err)
+vfl_status vfl_output_stage(vfl_staged *out, const vfl_job *job, const vfl_model *model,
+                            const vfl_run_record *record, vfl_error *err)
 {
     vfl_results results = {.job = job, .model = model, .record = record};
-    vfl_files files = {.output = job->output, .party = model->party};
     vfl_arena arena = {0};
 
+    *out = (vfl_staged){.files = {.output = job->output, .party = model->party}};
     VFL_TRY(check_finite(model, err));
     vfl_status status = vfl_results_evaluate(&results, &arena, err);
     if (status == VFL_OK)
-        status = vfl_files_finish(&files, write_files(&files, &results, err), err);
-    if (status == VFL_OK)
-        announce(&results);
+        status = write_files(&out->files, &results, err);
+    if (status == VFL_OK && record->notes->speaker != NULL)
+        status = word_announcement(&out->announcement, &results, err);
     vfl_arena_free(&arena);
+    return status == VFL_OK ? vfl_files_flush(&out->files, err) : status;
+}
+
+vfl_status vfl_output_publish(vfl_staged *staged, vfl_status status, vfl_error *err)
+{
+    status = vfl_files_finish(&staged->files, status, err);
+    if (status == VFL_OK && staged->announcement != NULL)
+        fputs(staged->announcement, stderr);
+    free(staged->announcement);
     return status;
 }

@@ -1,5 +1,5 @@
-/* The end of a training run. Outputs are written only once every party has all of its results, and
- * checkpoints are removed only once every party has written. */
+/* The end of a training run. Outputs replace the previous ones only once every party has its own on
+ * the disk, and checkpoints are removed only once every party has replaced them. */
 #ifndef VFL_PROTOCOL_FINISH_H
 #define VFL_PROTOCOL_FINISH_H
 

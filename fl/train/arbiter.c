@@ -141,6 +141,7 @@ vfl_status vfl_play_arbiter(vfl_party *party, vfl_error *err)
     if (party->leader)
         VFL_TRY(relay_scores(&arbiter, err));
 
-    VFL_TRY(vfl_meet(party, &bytes_sent, err));
+    VFL_TRY(vfl_meet(party, &bytes_sent, err)); /* the data parties have their results */
+    VFL_TRY(vfl_meet(party, &bytes_sent, err)); /* and have staged their outputs */
     return vfl_part(party, err);
 }

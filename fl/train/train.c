@@ -185,7 +185,7 @@ static vfl_status infer(run *self, vfl_error *err)
     return VFL_OK;
 }
 
-static vfl_status write_outputs(run *self, vfl_error *err)
+static vfl_status stage_outputs(run *self, vfl_staged *out, vfl_error *err)
 {
     vfl_trainer *trainer = &self->trainer;
     const vfl_party *party = trainer->party;
@@ -205,7 +205,19 @@ static vfl_status write_outputs(run *self, vfl_error *err)
     record->pass_seconds = vfl_progress_median(&trainer->progress);
     record->phases = self->phases;
     record->notes = party->notes;
-    return vfl_output_training(party->job, &self->model, record, err);
+    return vfl_output_stage(out, party->job, &self->model, record, err);
+}
+
+static vfl_status write_outputs(run *self, vfl_error *err)
+{
+    vfl_party *party = self->trainer.party;
+    vfl_staged staged = {0};
+    uint64_t bytes_sent = 0;
+    vfl_status status = party->leader ? stage_outputs(self, &staged, err) : VFL_OK;
+
+    if (status == VFL_OK)
+        status = vfl_meet(party, &bytes_sent, err);
+    return vfl_output_publish(&staged, status, err);
 }
 
 static vfl_status train(run *self, vfl_error *err)
@@ -221,8 +233,7 @@ static vfl_status train(run *self, vfl_error *err)
         VFL_TRY(vfl_score_model(&self->trainer, &self->model, &self->record, err));
     VFL_TRY(vfl_meet(party, &self->record.bytes_sent, err));
     end_phase(self, "scoring");
-    if (party->leader)
-        VFL_TRY(write_outputs(self, err));
+    VFL_TRY(write_outputs(self, err));
     return vfl_part(party, err);
 }
 

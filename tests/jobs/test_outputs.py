@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import math
 import random
@@ -199,6 +200,21 @@ class Predictions(OutputTest):
             expected = {f"probability_{k}": self.by_hand(ours, theirs, k) for k in labels}
             self.assert_figures({key: float(row[key]) for key in expected}, expected, 1e-6, "row")
             self.assertEqual(f"probability_{row['prediction']}", max(expected, key=expected.get))
+
+
+class Failures(OutputTest):
+    def test_no_party_replaces_its_model_unless_all_can(self):
+        job = self.job(made_up(["a"], ["b"]), train={"max_passes": 2})
+        self.run_job("fit", job)
+        before = [self.read(party, "model.json") for party in ("guest", "host")]
+        for command, party in itertools.product(("train", "fit"), ("guest", "host")):
+            with self.subTest(command=command, party=party):
+                obstacle = self.out / party / "model.json.partial"
+                obstacle.unlink(missing_ok=True)
+                obstacle.mkdir()
+                self.assertIn("cannot write", self.run_job(command, job, status=1).stderr)
+                obstacle.rmdir()
+                self.assertEqual([self.read(p, "model.json") for p in ("guest", "host")], before)
 
 
 class Reports(OutputTest):

@@ -97,7 +97,10 @@ static void tear_down(void)
 
 static vfl_status save(void)
 {
-    return vfl_output_training(&job, &model, &record, &test_err);
+    vfl_staged staged = {0};
+    const vfl_status status = vfl_output_stage(&staged, &job, &model, &record, &test_err);
+
+    return vfl_output_publish(&staged, status, &test_err);
 }
 
 static vfl_status load(vfl_model *out)
