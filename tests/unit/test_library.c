@@ -23,8 +23,8 @@ enum {
 
 static const int64_t edges[COUNT] = {0, 1, -1, 7, -45, INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN};
 
-/* The text of a key with n = pq, for the first primes after p_top 2^508 and q_top 2^508. */
-static vfl_jwk foreign_key(unsigned long p_top, unsigned long q_top)
+/* The text of a key with n = pq, for the first primes after numbers with these top bytes. */
+static vfl_jwk foreign_key(unsigned bits, unsigned long p_top, unsigned long q_top)
 {
     vfl_private_key key;
     vfl_jwk text;
@@ -35,7 +35,7 @@ static vfl_jwk foreign_key(unsigned long p_top, unsigned long q_top)
     for (int i = 0; i < 2; i++) {
         mpz_ptr prime = i == 0 ? key.p : key.q;
 
-        mpz_mul_2exp(prime, prime, BITS / 2 - 4);
+        mpz_mul_2exp(prime, prime, bits / 2 - 8);
         mpz_nextprime(prime, prime);
     }
     mpz_mul(key.pub.n, key.p, key.q);
@@ -45,7 +45,7 @@ static vfl_jwk foreign_key(unsigned long p_top, unsigned long q_top)
 }
 
 /* An even case is on the CPU, and an odd one on the GPU: NULL if there is none. Cases 0 and 1 have
- * our own key. The others have a prime as far under ours as another program's may be. */
+ * our own key, and the others a foreign one. */
 static vfl_paillier *open_case(int number)
 {
     const vfl_device *device = test_device(number % 2 == 0 ? VFL_DEVICE_CPU : VFL_DEVICE_GPU);
@@ -54,8 +54,7 @@ static vfl_paillier *open_case(int number)
     if (device != NULL && number < 2)
         DONE(vfl_paillier_generate(&key, BITS, vfl_device_name(device)));
     else if (device != NULL)
-        DONE(vfl_paillier_open(&key, (number < 4 ? foreign_key(9, 15) : foreign_key(15, 9)).text,
-                               vfl_device_name(device)));
+        DONE(vfl_paillier_open(&key, foreign_key(BITS, 129, 255).text, vfl_device_name(device)));
     return key;
 }
 
@@ -110,6 +109,25 @@ START_TEST(a_public_key_computes_and_the_private_key_reads)
     }
     vfl_paillier_close(other);
     vfl_paillier_close(owner);
+}
+END_TEST
+
+/* At 2048 bits, which the tensor cores take; with either prime the smaller. */
+START_TEST(another_programs_prime_may_be_smaller_than_any_of_ours)
+{
+    const vfl_device *device = test_device(_i % 2 == 0 ? VFL_DEVICE_CPU : VFL_DEVICE_GPU);
+    const vfl_jwk text = _i < 2 ? foreign_key(2048, 129, 255) : foreign_key(2048, 255, 129);
+    uint64_t ciphertexts[COUNT * 2 * WIDE];
+    int64_t plain[COUNT];
+    vfl_paillier *key = NULL;
+
+    if (device == NULL)
+        return;
+    DONE(vfl_paillier_open(&key, text.text, vfl_device_name(device)));
+    DONE(vfl_paillier_encrypt(key, ciphertexts, edges, 1, COUNT));
+    DONE(vfl_paillier_decrypt(key, plain, 1, ciphertexts, COUNT));
+    ck_assert_mem_eq(plain, edges, sizeof plain);
+    vfl_paillier_close(key);
 }
 END_TEST
 
@@ -182,8 +200,9 @@ START_TEST(bad_arguments_are_refused)
     REFUSED(vfl_paillier_generate(&other, BITS, "tpu"), "auto, cpu or gpu");
     REFUSED(vfl_paillier_open(&other, NULL, "cpu"), "the key");
     REFUSED(vfl_paillier_open(&other, "[]", "cpu"), "key");
-    REFUSED(vfl_paillier_open(&other, foreign_key(15, 15).text, "cpu"), "a prime or a power");
-    REFUSED(vfl_paillier_open(&other, foreign_key(7, 30).text, "cpu"), "differ in length");
+    REFUSED(vfl_paillier_open(&other, foreign_key(BITS, 255, 255).text, "cpu"),
+            "a prime or a power");
+    REFUSED(vfl_paillier_open(&other, foreign_key(BITS, 127, 400).text, "cpu"), "differ in length");
     ck_assert_ptr_null(other);
 
     REFUSED(vfl_paillier_encrypt(key, out, edges, 0, 1), "1 to 16 words");
@@ -200,7 +219,8 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, a_public_key_computes_and_the_private_key_reads, 0, 6);
+    tcase_add_loop_test(tests, a_public_key_computes_and_the_private_key_reads, 0, 4);
+    tcase_add_loop_test(tests, another_programs_prime_may_be_smaller_than_any_of_ours, 0, 4);
     tcase_add_loop_test(tests, plaintexts_reach_half_of_n_and_no_further, 0, 4);
     tcase_add_loop_test(tests, batches_may_be_empty_or_longer_than_a_chunk, 0, 2);
     tcase_add_test(tests, bad_arguments_are_refused);
