@@ -29,10 +29,10 @@ vfl ($version) unstable; urgency=medium
 END
 
 # The GPU module is left out of this: without CUDA's libraries, vfl runs on the CPU.
+mkdir DEBIAN
 touch "$work/debian/control"
 depends=$(cd "$work" && dpkg-shlibdeps -O "$root$lib/vfl/vfl" "$root$lib/libvfl.so.0")
 
-mkdir DEBIAN
 find usr -type f -exec md5sum {} + >DEBIAN/md5sums
 echo "activate-noawait ldconfig" >DEBIAN/triggers
 echo "libvfl 0 vfl (>= $version)" >DEBIAN/shlibs
