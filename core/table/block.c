@@ -12,6 +12,7 @@ typedef struct {
     int last_end;      /* the character that ended the row before */
     size_t inner_ends; /* line ends inside this row's cells */
     size_t field;
+    size_t like_header; /* cells at the row's start that are their columns' names */
     bool filled, has_id, overflows;
 } cursor;
 
@@ -66,9 +67,13 @@ static void take_cell(void *cell, size_t length, void *context)
     if (at->quotes)
         at->inner_ends += vfl_count_lines(text, length);
     at->filled |= length > 0;
-    if (field >= at->reader->fields.count)
+    if (field >= at->reader->fields.count) {
         at->overflows |= length > 0;
-    else if (at->reader->field_column[field] != VFL_NO_CODE)
+        return;
+    }
+    if (at->like_header == field && strcmp(text, at->reader->fields.items[field]) == 0)
+        at->like_header++;
+    if (at->reader->field_column[field] != VFL_NO_CODE)
         keep_cell(at, at->reader->field_column[field], text, length);
 }
 
@@ -98,7 +103,9 @@ static void end_row(int terminator, void *context)
 {
     cursor *at = context;
 
-    if (at->filled)
+    /* Exports that were joined end to end repeat the header. */
+    const bool header = at->like_header == at->reader->fields.count && at->like_header > 1;
+    if (at->filled && !header)
         keep_row(at);
     if (at->field > 0 || terminator != '\n' || at->last_end != '\r')
         at->block->lines += 1 + at->inner_ends;

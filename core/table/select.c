@@ -3,6 +3,7 @@
 #include "core/table/reader.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -135,6 +136,12 @@ static vfl_status mark_roles(selection *s, vfl_error *err)
     return VFL_OK;
 }
 
+/* pandas gives such a name to the index of a file that it wrote and read back. */
+static bool is_nameless(const char *name)
+{
+    return name[0] == '\0' || fnmatch("Unnamed: [0-9]*", name, 0) == 0;
+}
+
 /* The features that the job chooses. */
 static vfl_status mark_chosen(selection *s, vfl_error *err)
 {
@@ -156,7 +163,7 @@ static vfl_status mark_chosen(selection *s, vfl_error *err)
     for (field *f = s->fields; f < s->fields + s->names.count; f++) {
         if (f->taken || f->excluded || (options->columns.count > 0 && !f->chosen))
             continue;
-        f->taken = f->name[0] != '\0';
+        f->taken = f->chosen || !is_nameless(f->name);
         if (!f->taken)
             vfl_warn(s->reader->notes, "%s: column %td has no name, and is left out",
                      s->reader->table->path, f - s->fields + 1);

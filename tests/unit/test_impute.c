@@ -144,8 +144,10 @@ START_TEST(empty_blocks_are_not_listed)
     vfl_descent descent;
 
     OK(vfl_descent_prepare(&descent, p.x, &test_err));
-    ck_assert_mem_eq(descent.first_block, ((size_t[]){0, 3, 5, 5}), 4 * sizeof(size_t));
-    ck_assert_mem_eq(descent.band, ((uint32_t[]){0, 1, 2, 0, 2}), 5 * sizeof(uint32_t));
+    for (size_t i = 0; i < 4; i++)
+        ck_assert_uint_eq(descent.first_block[i], ((size_t[]){0, 3, 5, 5})[i]);
+    for (size_t i = 0; i < 5; i++)
+        ck_assert_uint_eq(descent.band[i], ((uint32_t[]){0, 1, 2, 0, 2})[i]);
     vfl_descent_free(&descent);
     vfl_arena_free(&p.arena);
 }

@@ -51,6 +51,8 @@ static const char *const same_table[] = {
     "id,y,x,city,\n007,0,1234.5,New York,\nb,1,-0.25,Köln,\n",
     "id,y,x,city\n007,0,1234.5,New York,\nb,1,-0.25,Köln,\n",
     ",id,y,x,city\n0,007,0,1234.5,New York\n1,b,1,-0.25,Köln\n",
+    "Unnamed: 0,id,y,x,city\n0,007,0,1234.5,New York\n1,b,1,-0.25,Köln\n",
+    "id,y,x,city\n007,0,1234.5,New York\nid,y,x,city\nb,1,-0.25,Köln\n",
 };
 
 static void expect_same_table(void)
@@ -238,8 +240,9 @@ START_TEST(sparse_files)
     for (size_t i = 0; i < VFL_COUNT(files); i++) {
         OK(READ(files[i], .label = "y", .format = i == 2 ? "sparse" : NULL));
         const vfl_entry *entries = test_table->entries.data;
-        ck_assert_mem_eq(test_table->entry_start.data, ((size_t[]){0, 2, 2, 3}),
-                         4 * sizeof(size_t));
+        for (size_t row = 0; row < 4; row++)
+            ck_assert_uint_eq(((const size_t *)test_table->entry_start.data)[row],
+                              ((size_t[]){0, 2, 2, 3})[row]);
         ck_assert_str_eq(id(2), "c");
         ck_assert_double_eq(number("y", 1), 0);
         ck_assert_str_eq(test_table->columns[2].name, "2");
