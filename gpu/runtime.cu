@@ -20,6 +20,8 @@ vfl_status cuda_status(cudaError_t code, const char *what, vfl_error *err)
     if (code == cudaErrorMemoryAllocation)
         return vfl_fail(err, VFL_EDEVICE,
                         "the GPU is out of memory: free some, or set \"device\" to \"cpu\"");
+    if (code == cudaErrorDevicesUnavailable) // also what a card too full to start on gives
+        return vfl_fail(err, VFL_EDEVICE, "the GPU is out of memory, or another program has it");
     return vfl_fail(err, VFL_EDEVICE, "CUDA error: %s, in %s", cudaGetErrorString(code), what);
 }
 

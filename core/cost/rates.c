@@ -16,10 +16,10 @@ const char *const vfl_cost_names[VFL_COST_KINDS] = {
 
 /* From `vfl bench --calibrate` on an H100 beside 16 cores with AVX-512 IFMA. */
 static const vfl_rates built_in = {
-    .cpu.call = {0, 0, 2e-8, 1e-5, 1e-5, 2e-7, 1e-5, 1e-5, 1e-4},
-    .cpu.unit = {0, 0, 5e-10, 1e-9, 5e-11, 4e-10, 1e-4, 6e-4, 3e-6},
-    .gpu.call = {0.7, 1e-5, 2e-5, 1e-4, 1e-4, 1e-4, 1e-3, 3e-3, 1e-3},
-    .gpu.unit = {0, 4e-11, 6e-12, 1e-11, 1e-13, 1e-10, 6e-8, 5e-7, 2e-9},
+    .cpu.call = {0, 0, 1e-7, 1.8e-5, 5e-5, 1e-6, 1e-5, 1e-5, 1e-4},
+    .cpu.unit = {0, 0, 1e-9, 9.4e-10, 4.2e-11, 8.8e-10, 5.4e-5, 3.6e-4, 2.2e-6},
+    .gpu.call = {0.43, 3.7e-5, 3.7e-5, 4.7e-5, 8.2e-5, 3.8e-5, 1e-3, 3e-3, 1e-3},
+    .gpu.unit = {0, 3.7e-11, 1.1e-11, 6.3e-12, 1.1e-13, 6.3e-11, 4.4e-8, 5.2e-7, 1.4e-9},
 };
 
 double vfl_cost_key_factor(vfl_cost_kind kind, unsigned key_bits)

@@ -6,15 +6,16 @@
 #include <string.h>
 
 #define TOLERANCE 1e-5  /* of a step, relative to the point: a test on the loss stops 5% off */
-#define LOSS_NOISE 1e-5 /* a rise that an accepted step may show */
+#define LOSS_NOISE 1e-5 /* how far above the lowest loss an accepted point may be */
 #define ARMIJO 1e-4
 #define MAX_TRIALS 25
 
 /* In the parties' bases the curvature starts near 1. Along a direction that separates the labels it
- * decays to 0, while the steps keep their size and gain ever less. Columns with far outliers are
- * as flat on the way to their optimum, but there the loss still falls. */
+ * decays to 0, while the steps stay long and gain ever less. Columns with far outliers are as flat
+ * on the way to their optimum, but there a long step still gains. */
 #define FLAT_CURVATURE 1e-7
-#define NO_GAIN 1e-9
+#define LONG_STEP 1000 /* tolerances */
+#define NO_GAIN 3e-9
 
 static double *displacement(const vfl_lbfgs *solver)
 {
@@ -73,7 +74,7 @@ static bool search_line(vfl_lbfgs *solver, double loss, const double *gradient)
     vfl_lbfgs_scalars *is = &solver->is;
     const double *direction = vfl_lbfgs_direction(solver);
     const double slope = vfl_dot(gradient, direction, solver->size) + is->penalty_change;
-    const bool level = loss <= is->loss + LOSS_NOISE;
+    const bool level = loss <= is->lowest + LOSS_NOISE;
     const bool steep = slope < 0.9 * is->slope;
 
     is->trials++;
@@ -107,6 +108,7 @@ vfl_status vfl_lbfgs_judge(vfl_lbfgs *solver, bool *accepted, double loss, const
         VFL_TRY(remember_step(solver, gradient, err));
     memcpy(vfl_lbfgs_gradient(solver), gradient, solver->size * sizeof *gradient);
     solver->is.loss = loss;
+    solver->is.lowest = first ? loss : fmin(loss, solver->is.lowest);
     return VFL_OK;
 }
 
@@ -149,7 +151,7 @@ static bool escaping(const vfl_lbfgs *solver)
         return false;
     const double *s = vfl_lbfgs_pair(solver, solver->is.pairs - 1);
     const double square = vfl_dot(s, s, solver->size);
-    return sqrt(square) > 100 * tolerance(solver) &&
+    return sqrt(square) > LONG_STEP * tolerance(solver) &&
            vfl_dot(s, s + solver->size, solver->size) < FLAT_CURVATURE * square;
 }
 

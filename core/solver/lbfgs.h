@@ -27,6 +27,7 @@ typedef struct {
     uint64_t small_steps;       /* in a row */
     double start_square;        /* the squared length of the starting point; the caller sets it */
     double loss;                /* at the last accepted point */
+    double lowest;              /* at any accepted point */
     double step, max_step;
     double slope;          /* along the direction, at the last accepted point */
     double penalty_change; /* of the L1 term, over a whole step */

@@ -86,7 +86,8 @@ static void warn_of_ending(const vfl_trainer *trainer)
         vfl_warn(notes, "not converged after %zu pass%s: %s", passes, passes == 1 ? "" : "es",
                  passes == trainer->party->job->train.max_passes
                      ? "raise train.max_passes, or go on from here with train.warm_start"
-                     : "the loss no longer falls; try a larger model.l2");
+                     : "the loss no longer falls, as when columns all but separate the labels; "
+                       "raise model.l2");
 }
 
 static vfl_status solve(run *self, vfl_error *err)

@@ -242,7 +242,7 @@ class Group
         const auto rank = [](const Step &step) {
             return (step.round + 1) * LONGEST_RUN - step.run.length;
         };
-        std::vector<size_t> ends;
+        std::vector<size_t> ends(1);
 
         // A column's last step, which updates its total, comes after all of its others.
         for (const Member &member : members_) {

@@ -4,7 +4,7 @@ import math
 import random
 import statistics
 
-from pooled import LOSS, TrainingTest, synthetic, weights_for
+from pooled import LOSS, TrainingTest, shipped, synthetic, weights_for
 
 SMALL = "guest.allow_small_batches=true"
 
@@ -126,6 +126,13 @@ class AwkwardData(TrainingTest):
         self.assertFalse(self.summary["converged"])
         self.assertIn("host1: warning: the labels are separated by leak:", said)
         self.assertIn("no optimum exists", said)
+
+    def test_separation_beyond_the_clip_stops_early(self):
+        """The breast set is separable, but only by scores far past train.max_score."""
+        self.federate(shipped("breast"))
+        self.assertIn("separate the labels", self.train("model.l2=0", "train.max_score=64"))
+        self.assertFalse(self.summary["converged"])
+        self.assertLess(self.summary["passes"], 200)
 
     def test_clipping_and_a_singled_out_row_are_reported(self):
         parties = synthetic()
