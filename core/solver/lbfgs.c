@@ -7,6 +7,7 @@
 
 #define TOLERANCE 1e-5  /* of a step, relative to the point: a test on the loss stops 5% off */
 #define LOSS_NOISE 1e-5 /* how far above the lowest loss an accepted point may be */
+#define NEAR 30         /* tolerances: a longer direction says that the optimum is not here */
 #define ARMIJO 1e-4
 #define MAX_TRIALS 25
 
@@ -89,8 +90,9 @@ static bool search_line(vfl_lbfgs *solver, double loss, const double *gradient)
     const double secant = slope > 0 ? is->slope / (is->slope - slope) : 0.5;
     is->bracketed = true;
     is->step *= fmin(fmax(secant, 0.1), 0.7);
-    if (is->step * vfl_norm(direction, solver->size) < 0.01 * tolerance(solver))
-        stop(solver, is->small_steps > 0 ? VFL_LBFGS_CONVERGED : VFL_LBFGS_STOPPED);
+    const double whole = vfl_norm(direction, solver->size) / tolerance(solver);
+    if (is->step * whole < (whole < NEAR ? 0.01 : 1))
+        stop(solver, whole < NEAR && is->small_steps > 0 ? VFL_LBFGS_CONVERGED : VFL_LBFGS_STOPPED);
     else if (is->trials >= MAX_TRIALS)
         stop(solver, VFL_LBFGS_STOPPED);
     return false;

@@ -130,9 +130,9 @@ class AwkwardData(TrainingTest):
     def test_separation_beyond_the_clip_stops_early(self):
         """The breast set is separable, but only by scores far past train.max_score."""
         self.federate(shipped("breast"))
-        self.assertIn("separate the labels", self.train("model.l2=0", "train.max_score=64"))
+        self.assertIn("separate the labels", self.train("model.l2=0", "train.max_score=16"))
         self.assertFalse(self.summary["converged"])
-        self.assertLess(self.summary["passes"], 200)
+        self.assertLess(self.summary["passes"], 100)
 
     def test_clipping_and_a_singled_out_row_are_reported(self):
         parties = synthetic()
