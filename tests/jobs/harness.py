@@ -35,9 +35,15 @@ class JobTest(unittest.TestCase):
         launcher = [*MPIRUN, "-np", str(ranks)] if ranks else []
         return self.run_command([*launcher, VFL, *map(str, arguments)], status)
 
-    def run_command(self, command, status=0):
+    def run_command(self, command, status=0, **environment):
         done = subprocess.run(
-            command, cwd=self.folder, capture_output=True, text=True, errors="replace", timeout=600
+            command,
+            cwd=self.folder,
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=600,
         )
         self.assertEqual(done.returncode, status, done.stderr)
         return done

@@ -14,7 +14,7 @@ class SceneTest(JobTest):
         super().setUp()
         self.job = self.write_job({"hosts": [{}]})
 
-    def run_command(self, command, status):
+    def run_scene(self, command, status):
         """Give what it printed. A failure must be reported exactly once."""
         # As a user would start it: the program sees to the waiting policy itself.
         env = {key: value for key, value in os.environ.items() if key != "OMP_WAIT_POLICY"}
@@ -34,14 +34,14 @@ class SceneTest(JobTest):
         """Under a bare mpirun if `ranks` is given; otherwise the program launches itself."""
         launcher = [*MPIRUN, "-np", ranks] if ranks else []
         options = [f"--set={setting}" for setting in settings]
-        return self.run_command([*launcher, SCENES, scene, self.job, *options], status)
+        return self.run_scene([*launcher, SCENES, scene, self.job, *options], status)
 
     def play_copies(self, scene, jobs, status=0):
         """Start each party from its own job."""
         command = [*MPIRUN]
         for rank, job in enumerate(jobs):
             command += ["-np", 1, SCENES, scene, self.write_job(job, f"job{rank}.json"), ":"]
-        return self.run_command(command[:-1], status)
+        return self.run_scene(command[:-1], status)
 
     def processes_left(self):
         """The live processes that name this test's job file."""

@@ -4,10 +4,8 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import tarfile
 import unittest
-from unittest.mock import patch
 
 from harness import BUILD, ROOT, JobTest
 
@@ -16,16 +14,7 @@ MODULE = "libvfl_gpu.so"
 
 class InstallTest(JobTest):
     def call(self, *command, status=0, **environment):
-        done = subprocess.run(
-            list(map(str, command)),
-            cwd=self.folder,
-            env={**os.environ, **environment},
-            capture_output=True,
-            text=True,
-            timeout=600,
-        )
-        self.assertEqual(done.returncode, status, done.stderr)
-        return done
+        return self.run_command(list(map(str, command)), status, **environment)
 
     def make(self, *words):
         build = os.environ.get("BUILD", "build")
@@ -114,8 +103,7 @@ class Packages(InstallTest):
 
     @unittest.skipUnless(shutil.which("dpkg-shlibdeps"), "make deb needs dpkg-dev")
     def test_the_debian_package_trains(self):
-        with patch.dict(os.environ, DPKG_DEB_COMPRESSOR_TYPE="none"):
-            self.make("deb", f"PACKAGE_DIR={self.folder}")
+        self.make("deb", f"PACKAGE_DIR={self.folder}", "DPKG_DEB_COMPRESSOR_TYPE=none")
         (package,) = self.folder.glob("vfl_*.deb")
         depends = self.call("dpkg-deb", "--field", package, "Depends").stdout
         for needed in ("libgmp10", "libsodium", "libopenmpi", "openmpi-bin"):
