@@ -18,6 +18,11 @@ def blocks(page, language):
     return [text for kind, text in FENCE.findall((ROOT / page).read_text()) if kind == language]
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", FENCE.sub("", page.read_text()), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 def job_keys():
     """The path of each key in fl/job/keys.c; a key of several parties is given as the guest's."""
     table = (ROOT / "fl/job/keys.c").read_text()
@@ -120,3 +125,17 @@ class Coverage(unittest.TestCase):
         for page in PAGES:
             for path in re.findall(r"`((?:core|fl|gpu|tests)/[\w./]+)`", page.read_text()):
                 self.assertTrue((ROOT / path).exists(), f"{page.name} names {path}")
+
+    def test_links_lead_somewhere(self):
+        for page in PAGES:
+            for link in re.findall(r"\]\((?!https?:)([^)]+)\)", FENCE.sub("", page.read_text())):
+                name, _, anchor = link.partition("#")
+                target = page.parent / name if name else page
+                with self.subTest(page=page.name, link=link):
+                    self.assertTrue(target.exists())
+                    if anchor:
+                        self.assertIn(anchor, anchors(target))
+
+    def test_the_readme_lists_every_page(self):
+        for page in PAGES[1:]:
+            self.assertIn(f"]({page.relative_to(ROOT)})", PAGES[0].read_text())
