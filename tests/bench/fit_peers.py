@@ -30,7 +30,8 @@ frame <- data.frame(y = y, x[, -1])
 for (run in seq_len(as.numeric(given[5]))) {
     fit <- NULL
     spent <- system.time(
-        fit <- if (given[4] == "glm") glm(y ~ ., binomial, frame) else glm.fit(x, y, family = binomial()))
+        fit <- if (given[4] == "glm") glm(y ~ ., binomial, frame) else
+            glm.fit(x, y, family = binomial()))
     cat(spent[3], spent[1] + spent[2], fit$iter, max(abs(coef(fit) - w)), "\\n")
 }
 """

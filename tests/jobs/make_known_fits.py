@@ -32,7 +32,9 @@ def logistic(total, l2, l1=0.0, **options):
     if l1 and tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 8):
         mix["penalty"] = "elasticnet"
     strength = 1 / (total * (l1 + l2))
-    return LogisticRegression(C=strength, solver=solver, tol=1e-11, max_iter=10**6, **mix, **options)
+    return LogisticRegression(
+        C=strength, solver=solver, tol=1e-11, max_iter=10**6, **mix, **options
+    )
 
 
 def errors(result, names):

@@ -22,7 +22,9 @@ def documented():
     allowed = set()
     for kinds, senders, receivers in re.findall(r"^\| (`.*?) \| (.*?) \| (.*?) \|", text, re.M):
         ends = [set().union(*map(ROLES.get, end.split(", "))) for end in (senders, receivers)]
-        allowed |= {(k, s, r) for k in re.findall("`(.*?)`", kinds) for s in ends[0] for r in ends[1]}
+        allowed |= {
+            (k, s, r) for k in re.findall("`(.*?)`", kinds) for s in ends[0] for r in ends[1]
+        }
     return allowed
 
 
@@ -59,7 +61,9 @@ class Transcript:
         # Modulo n a ciphertext is its randomiser alone. None may be 1, or be seen twice, but for
         # the copies that the guest sends to each host.
         seen = set()
-        for key, ciphertexts in self.items("encrypted-shares", "encrypted-residuals", "masked-sums"):
+        for key, ciphertexts in self.items(
+            "encrypted-shares", "encrypted-residuals", "masked-sums"
+        ):
             if key[:2] != (GUEST, LAST_HOST):
                 for randomiser in (ciphertext % self.n for ciphertext in ciphertexts):
                     if randomiser == 1 or randomiser in seen:
@@ -68,7 +72,9 @@ class Transcript:
 
         # A Poisson host's first factors are all e^0, which is 2^32 in fixed point.
         passed = self.sent[HOST, LAST_HOST, "encrypted-rows"][:5]
-        for before, after in zip(passed, self.sent[LAST_HOST, GUEST, "encrypted-shares"], strict=False):
+        for before, after in zip(
+            passed, self.sent[LAST_HOST, GUEST, "encrypted-shares"], strict=False
+        ):
             if pow(before, 1 << 32, self.n**2) == after:
                 found.add("re-randomising")
         return found
@@ -130,7 +136,13 @@ class Transcripts(TrainingTest):
         self.assertEqual(Transcript(self.folder).leaks(), {"re-randomising"})
 
     def test_a_wrong_key_or_a_garbled_ciphertext_never_becomes_a_model(self):
-        for fault in ("wrong key", "public-key", "encrypted-shares", "encrypted-residuals", "masked-sums"):
+        for fault in (
+            "wrong key",
+            "public-key",
+            "encrypted-shares",
+            "encrypted-residuals",
+            "masked-sums",
+        ):
             done = self.spy("binomial", fault=fault, hosts=1)
             self.assertEqual(done.returncode, 1, fault)
             self.assertRegex(done.stderr, "error: .*(garbled|key)", fault)
