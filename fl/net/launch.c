@@ -20,6 +20,13 @@ bool vfl_launched_as_rank(void)
            getenv("PMI_RANK") != NULL;
 }
 
+bool vfl_launched_on_one_machine(size_t ranks)
+{
+    const char *here = getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
+
+    return here != NULL && strtoul(here, NULL, 10) == ranks;
+}
+
 unsigned vfl_net_local_rank(const vfl_net *net)
 {
     const char *number = getenv("OMPI_COMM_WORLD_LOCAL_RANK");

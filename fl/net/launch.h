@@ -11,6 +11,9 @@
 /* Whether mpirun or srun started this process. */
 bool vfl_launched_as_rank(void);
 
+/* Whether mpirun says that all of these ranks are on this machine. */
+bool vfl_launched_on_one_machine(size_t ranks);
+
 /* Run `ranks` ranks on this machine, wait for them, and give their exit status. It fails only for
  * what the ranks cannot have reported themselves. */
 VFL_MUST_USE vfl_status vfl_launch(int *exit_status, size_t ranks, const char *command,

@@ -76,6 +76,22 @@ static vfl_status compare_settings(vfl_net *net, const char *command, vfl_error 
     return VFL_OK;
 }
 
+/* Every party's report says it. On one machine the ranks share a terminal, so only one prints it.
+ */
+static void describe_channels(const vfl_net *net, vfl_notes *notes)
+{
+    const char *speaker = notes->speaker;
+
+    if (vfl_net_party(net) != VFL_GUEST && vfl_launched_on_one_machine(net->ranks))
+        notes->speaker = NULL;
+    if (net->job->parties[VFL_GUEST].identity != NULL)
+        vfl_note(notes, "the channels are encrypted, and authenticated by the pinned identities");
+    else
+        vfl_note(notes, "the channels are encrypted but unauthenticated, because the job pins no "
+                        "identities (see vfl identity)");
+    notes->speaker = speaker;
+}
+
 static vfl_status open_channels(vfl_net *net, const char *command, vfl_notes *notes, vfl_error *err)
 {
     const vfl_job *job = net->job;
@@ -99,13 +115,8 @@ static vfl_status open_channels(vfl_net *net, const char *command, vfl_notes *no
     sodium_memzero(&handshake, sizeof handshake);
     VFL_TRY(status);
     VFL_TRY(compare_settings(net, command, err));
-
-    const bool speaks = net->rank == VFL_GUEST * job->shards; /* once is enough */
-    if (speaks && job->parties[VFL_GUEST].identity != NULL)
-        vfl_note(notes, "the channels are encrypted, and authenticated by the pinned identities");
-    else if (speaks)
-        vfl_note(notes, "the channels are encrypted but unauthenticated, because the job pins no "
-                        "identities (see vfl identity)");
+    if (net->rank % job->shards == 0)
+        describe_channels(net, notes);
     return VFL_OK;
 }
 

@@ -4,7 +4,7 @@ import random
 import struct
 
 from harness import VFL, JobTest
-from network import Network, Unavailable
+from network import PARTIES, Network, Unavailable
 
 ROWS = 60
 
@@ -43,7 +43,7 @@ class OverTcp(JobTest):
         )
         try:
             with Network(self.folder, record=True) as network:
-                network.run([VFL, "train", job])
+                logs = network.run([VFL, "train", job])
         except Unavailable as reason:
             self.skipTest(str(reason))
 
@@ -54,6 +54,9 @@ class OverTcp(JobTest):
         self.assertGreaterEqual(capture.count(self.vfl("--version").stdout.strip().encode()), 6)
         self.assertGreater(network.bytes["host", "guest"], 256 * ROWS * summary["passes"])
         self.assertEqual([secret for secret in secrets if secret in capture], [])
+
+        for party in PARTIES:
+            self.assertIn(f"{party}: the channels are encrypted but unauthenticated", logs)
 
         over_tcp = self.read("host", "model.json")["coefficients"]["card_balance"]
         self.vfl("train", job)

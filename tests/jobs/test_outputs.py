@@ -227,6 +227,7 @@ class Reports(OutputTest):
         for text in (ours, *labels, "Converged", "ROC", "95% interval", "Who learned what"):
             self.assertIn(text, guest)
         self.assertIn(theirs, host)
+        self.assertIn("unauthenticated", host)
         self.assertNotIn(theirs, guest)
         for text in (ours, "AUC", "ROC"):
             self.assertNotIn(text, host)
