@@ -1,5 +1,7 @@
 #include "core/base/json.h"
 
+#include "core/base/basics.h"
+
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
@@ -65,17 +67,38 @@ vfl_status vfl_json_parse(cJSON **out, const char *text, size_t length, const ch
     return status;
 }
 
+/* The whole file, or more than `limit` bytes of it, with room for a NUL. NULL if memory runs out.
+ */
+static char *read_text(size_t *length, FILE *file, size_t limit)
+{
+    char *text = NULL;
+
+    for (size_t room = 4096;; room = vfl_min(2 * room, limit + 1)) {
+        char *larger = realloc(text, room + 1);
+        if (larger == NULL) {
+            free(text);
+            return NULL;
+        }
+        text = larger;
+        *length += fread(text + *length, 1, room - *length, file);
+        if (*length < room || *length > limit)
+            return text;
+    }
+}
+
 vfl_status vfl_json_read(cJSON **out, const char *path, size_t limit, vfl_error *err)
 {
     FILE *file = fopen(path, "rb");
-    char *text = malloc(limit + 1); /* only the pages that are read into take memory */
+    size_t length = 0;
     vfl_status status = VFL_OK;
 
     *out = NULL;
-    const size_t length = file != NULL && text != NULL ? fread(text, 1, limit + 1, file) : 0;
+    if (file == NULL)
+        return vfl_fail(err, VFL_EINPUT, "cannot read %s: %s", path, strerror(errno));
+    char *text = read_text(&length, file, limit);
     if (text == NULL) {
         status = vfl_no_memory(err);
-    } else if (file == NULL || ferror(file)) {
+    } else if (ferror(file)) {
         status = vfl_fail(err, VFL_EINPUT, "cannot read %s: %s", path, strerror(errno));
     } else if (length > limit) {
         status = vfl_fail(err, VFL_EINPUT, "%s is over the limit of %zu bytes", path, limit);
@@ -84,8 +107,7 @@ vfl_status vfl_json_read(cJSON **out, const char *path, size_t limit, vfl_error 
         status = vfl_json_parse(out, text, length, path, err);
     }
     free(text);
-    if (file != NULL)
-        fclose(file);
+    fclose(file);
     return status;
 }
 
