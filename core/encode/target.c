@@ -130,7 +130,8 @@ static vfl_status report_lone(const vfl_table *table, size_t row, const char *cl
                 vfl_table_line(table, row), classes);
     if (event == NULL)
         return vfl_fail(err, VFL_EINPUT,
-                        "%s. Correct it, or set \"event\" to fit one class against the rest",
+                        "%s. Correct it; or set \"event\" to fit one class against the rest, or "
+                        "\"model.family\" if the label is an amount or a count",
                         err->message);
     vfl_warn(notes, "%s", err->message);
     return VFL_OK;
