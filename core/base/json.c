@@ -131,3 +131,8 @@ cJSON *vfl_json_put(bool *ok, cJSON *parent, const char *key, cJSON *item)
     *ok = false;
     return NULL;
 }
+
+void vfl_json_put_number(bool *ok, cJSON *parent, const char *key, double value)
+{
+    vfl_json_put(ok, parent, key, vfl_json_number(value));
+}

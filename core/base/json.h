@@ -21,5 +21,6 @@ cJSON *vfl_json_number(double value);
 /* Put `item` in an object under `key`, or at the end of an array when `key` is NULL, and give it
  * back. If either is NULL or memory runs out, delete the item, clear *ok and give NULL. */
 cJSON *vfl_json_put(bool *ok, cJSON *parent, const char *key, cJSON *item);
+void vfl_json_put_number(bool *ok, cJSON *parent, const char *key, double value);
 
 #endif

@@ -1,6 +1,7 @@
 /* What "device": "auto" decides by: a workload, in a few kinds of operation, and each device's time
- * for them. Starting CUDA takes about half a second, so a small job stays on the CPU and never loads
- * it. The rates are built in, unless `vfl bench --calibrate` has saved this machine's (rates.h). */
+ * for them. Starting CUDA takes about half a second, so a small job stays on the CPU and never
+ * loads it. The rates are built in, unless `vfl bench --calibrate` has saved this machine's
+ * (rates.h). */
 #ifndef VFL_COST_COST_H
 #define VFL_COST_COST_H
 

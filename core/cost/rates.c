@@ -83,8 +83,8 @@ static void put_device(bool *ok, cJSON *root, const char *name, const vfl_device
 
     for (size_t kind = 0; kind < VFL_COST_KINDS; kind++) {
         cJSON *rate = vfl_json_put(ok, device, vfl_cost_names[kind], cJSON_CreateObject());
-        vfl_json_put(ok, rate, "call", vfl_json_number(rates->call[kind]));
-        vfl_json_put(ok, rate, "unit", vfl_json_number(rates->unit[kind]));
+        vfl_json_put_number(ok, rate, "call", rates->call[kind]);
+        vfl_json_put_number(ok, rate, "unit", rates->unit[kind]);
     }
 }
 
@@ -110,7 +110,7 @@ vfl_status vfl_rates_save(const vfl_rates *rates, vfl_notes *notes, vfl_error *e
     cJSON *root = cJSON_CreateObject();
     bool ok = true;
 
-    vfl_json_put(&ok, root, "format", vfl_json_number(FORMAT));
+    vfl_json_put_number(&ok, root, "format", FORMAT);
     put_device(&ok, root, "cpu", &rates->cpu);
     put_device(&ok, root, "gpu", &rates->gpu);
     char *text = ok ? cJSON_Print(root) : NULL;

@@ -165,6 +165,14 @@ static size_t choose_levels(vfl_rule *rule, level *levels, size_t count, size_t 
             levels[kept++] = levels[l];
     }
     qsort(levels, kept, sizeof *levels, compare_levels);
+    if (pool.rows > 0 && pool.rows < least && kept > 0) { /* it would single its rows out too */
+        size_t rarest = 0;
+
+        for (size_t l = 1; l < kept; l++)
+            rarest = levels[l].rows < levels[rarest].rows ? l : rarest;
+        pool.rows += levels[rarest].rows;
+        memmove(levels + rarest, levels + rarest + 1, (--kept - rarest) * sizeof *levels);
+    }
     rule->pooled = pool.rows > 0;
     if (rule->pooled)
         levels[kept++] = pool;

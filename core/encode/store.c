@@ -12,18 +12,13 @@
 static const char *const missing_rules[] = {"mean", "refuse", "low_rank"};
 static const char *const kinds[] = {"number", "text", "sparse"};
 
-static void put_number(bool *ok, cJSON *parent, const char *key, double value)
-{
-    vfl_json_put(ok, parent, key, vfl_json_number(value));
-}
-
 static void put_numbers(bool *ok, cJSON *parent, const char *key, const double *values,
                         size_t count)
 {
     cJSON *list = vfl_json_put(ok, parent, key, cJSON_CreateArray());
 
     for (size_t i = 0; i < count; i++)
-        put_number(ok, list, NULL, values[i]);
+        vfl_json_put_number(ok, list, NULL, values[i]);
 }
 
 static void put_names(bool *ok, cJSON *parent, const char *key, vfl_names names)
@@ -41,22 +36,22 @@ static void put_rule(bool *ok, cJSON *json, const vfl_encoder *encoder, size_t r
 
     vfl_json_put(ok, json, "name", cJSON_CreateString(rule->name));
     vfl_json_put(ok, json, "type", cJSON_CreateString(kinds[rule->kind]));
-    put_number(ok, json, "missing_cells", (double)rule->missing);
+    vfl_json_put_number(ok, json, "missing_cells", (double)rule->missing);
     if (rule->kind == VFL_COLUMN_TEXT) {
         put_names(ok, json, "levels", rule->levels);
         put_numbers(ok, json, "shares", rule->shares, rule->levels.count);
         vfl_json_put(ok, json, "pooled", cJSON_CreateBool(rule->pooled));
         return;
     }
-    put_number(ok, json, "mean", rule->mean);
-    put_number(ok, json, "scale", rule->scale);
+    vfl_json_put_number(ok, json, "mean", rule->mean);
+    vfl_json_put_number(ok, json, "scale", rule->scale);
     if (isfinite(rule->lower)) {
-        put_number(ok, json, "lower", rule->lower);
-        put_number(ok, json, "upper", rule->upper);
+        vfl_json_put_number(ok, json, "lower", rule->lower);
+        vfl_json_put_number(ok, json, "upper", rule->upper);
     }
     if (rule->kind == VFL_COLUMN_NUMBER && model->rank > 0) {
-        put_number(ok, json, "observed_mean", rule->fill);
-        put_number(ok, json, "observed_scale", rule->spread);
+        vfl_json_put_number(ok, json, "observed_mean", rule->fill);
+        vfl_json_put_number(ok, json, "observed_scale", rule->spread);
         put_numbers(ok, json, "factors", model->factors + r * model->rank, model->rank);
     }
 }
@@ -66,12 +61,12 @@ cJSON *vfl_encoder_to_json(const vfl_encoder *encoder)
     cJSON *json = cJSON_CreateObject();
     bool ok = true;
 
-    put_number(&ok, json, "format", FORMAT);
+    vfl_json_put_number(&ok, json, "format", FORMAT);
     vfl_json_put(&ok, json, "sparse", cJSON_CreateBool(encoder->sparse));
     vfl_json_put(&ok, json, "missing", cJSON_CreateString(missing_rules[encoder->missing]));
     if (encoder->low_rank.rank > 0) {
-        put_number(&ok, json, "rank", (double)encoder->low_rank.rank);
-        put_number(&ok, json, "ridge", encoder->low_rank.ridge);
+        vfl_json_put_number(&ok, json, "rank", (double)encoder->low_rank.rank);
+        vfl_json_put_number(&ok, json, "ridge", encoder->low_rank.ridge);
     }
     put_names(&ok, json, "constants", encoder->constants);
     cJSON *columns = vfl_json_put(&ok, json, "columns", cJSON_CreateArray());

@@ -2,7 +2,7 @@
 #ifndef VFL_ENCODE_TARGET_H
 #define VFL_ENCODE_TARGET_H
 
-#include "core/model/family.h"
+#include "core/family/family.h"
 #include "core/table/table.h"
 
 #define VFL_MAX_CLASSES 64

@@ -8,7 +8,7 @@
 #include "core/base/arena.h"
 #include "core/dense/conjugate.h"
 #include "core/device/device.h"
-#include "core/model/family.h"
+#include "core/family/family.h"
 
 /* With more sparse columns than this, the Hessian is never formed... */
 #define VFL_GLM_DIRECT_COLUMNS 1024

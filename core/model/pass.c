@@ -4,7 +4,7 @@
 #include "core/base/basics.h"
 #include "core/dense/blas.h"
 #include "core/dense/tile.h"
-#include "core/model/row.h"
+#include "core/family/row.h"
 
 #include <omp.h>
 #include <stdlib.h>

@@ -42,11 +42,6 @@ void vfl_plain_add(uint64_t *plain, size_t words, vfl_i128 value, size_t shift)
     }
 }
 
-void vfl_plain_to_integer(mpz_t out, const uint64_t *plain, size_t words, bool is_signed)
-{
-    (is_signed ? vfl_number_read_signed : vfl_number_read)(out, plain, words);
-}
-
 static void centre(mpz_t value, const vfl_public_key *key)
 {
     mpz_mod(value, value, key->n);

@@ -10,8 +10,6 @@
 
 #include <stdbool.h>
 
-#define VFL_MAX_PLAIN_WORDS VFL_MAX_KEY_WORDS
-
 /* A value may be this wide, sign included, before its shares cancel. */
 #define VFL_SPILL_BITS 160
 
@@ -31,9 +29,6 @@ vfl_i128 vfl_to_fixed(double value, int fraction_bits);
 
 /* Add value * 2^shift to a two's-complement plaintext, modulo 2^(64 words). */
 void vfl_plain_add(uint64_t *plain, size_t words, vfl_i128 value, size_t shift);
-
-/* Read words as a two's-complement plaintext, or as an unsigned residue. */
-void vfl_plain_to_integer(mpz_t out, const uint64_t *plain, size_t words, bool is_signed);
 
 /* Reduce `value` mod n to the signed plaintext of least magnitude, and write its key->words. */
 void vfl_plain_from_residue(uint64_t *plain, mpz_t value, const vfl_public_key *key);

@@ -122,20 +122,20 @@ static void put_result(bool *ok, cJSON *list, const session *s, const vfl_bench_
 
     vfl_json_put(ok, entry, "name", cJSON_CreateString(result->back_end));
     vfl_json_put(ok, entry, "device", cJSON_CreateString(result->device));
-    vfl_json_put(ok, entry, "opened_for", vfl_json_number((double)result->encryptions));
-    vfl_json_put(ok, entry, "open_seconds", vfl_json_number(result->open_seconds));
-    vfl_json_put(ok, entry, "prepare_seconds", vfl_json_number(result->prepare_seconds));
+    vfl_json_put_number(ok, entry, "opened_for", (double)result->encryptions);
+    vfl_json_put_number(ok, entry, "open_seconds", result->open_seconds);
+    vfl_json_put_number(ok, entry, "prepare_seconds", result->prepare_seconds);
     cJSON *rates = vfl_json_put(ok, entry, "per_second", cJSON_CreateObject());
     for (size_t op = 0; op < VFL_BENCH_OPERATIONS; op++) {
         const vfl_bench_rate *rate = &result->rates[op];
         cJSON *item = vfl_json_put(ok, rates, rate->operation, cJSON_CreateObject());
 
-        vfl_json_put(ok, item, "batch", vfl_json_number((double)rate->batch));
-        vfl_json_put(ok, item, "runs", vfl_json_number((double)rate->runs));
-        vfl_json_put(ok, item, "minimum", vfl_json_number(rate->minimum));
-        vfl_json_put(ok, item, "median", vfl_json_number(rate->median));
-        vfl_json_put(ok, item, "maximum", vfl_json_number(rate->maximum));
-        vfl_json_put(ok, item, "times_reference", vfl_json_number(speed_up(s, result, op)));
+        vfl_json_put_number(ok, item, "batch", (double)rate->batch);
+        vfl_json_put_number(ok, item, "runs", (double)rate->runs);
+        vfl_json_put_number(ok, item, "minimum", rate->minimum);
+        vfl_json_put_number(ok, item, "median", rate->median);
+        vfl_json_put_number(ok, item, "maximum", rate->maximum);
+        vfl_json_put_number(ok, item, "times_reference", speed_up(s, result, op));
     }
 }
 
@@ -144,11 +144,11 @@ static vfl_status write_json(const session *s, vfl_file *file, vfl_error *err)
     cJSON *root = cJSON_CreateObject();
     bool ok = true;
 
-    vfl_json_put(&ok, root, "format_version", vfl_json_number(FORMAT_VERSION));
+    vfl_json_put_number(&ok, root, "format_version", FORMAT_VERSION);
     vfl_json_put(&ok, root, "vfl", cJSON_CreateString(VFL_VERSION));
-    vfl_json_put(&ok, root, "key_bits", vfl_json_number(s->key_bits));
+    vfl_json_put_number(&ok, root, "key_bits", s->key_bits);
     vfl_json_put(&ok, root, "processor", cJSON_CreateString(s->processor));
-    vfl_json_put(&ok, root, "threads", vfl_json_number(omp_get_max_threads()));
+    vfl_json_put_number(&ok, root, "threads", omp_get_max_threads());
     vfl_json_put(&ok, root, "gpu",
                  s->gpu.kind == VFL_DEVICE_GPU ? cJSON_CreateString(s->gpu.hardware)
                                                : cJSON_CreateNull());

@@ -3,6 +3,7 @@
 #include "core/cost/cost.h"
 #include "fl/cli/commands.h"
 #include "fl/fit/models.h"
+#include "fl/report/publish.h"
 
 #include <math.h>
 #include <sodium.h>

@@ -3,7 +3,7 @@
 #define VFL_JOB_JOB_H
 
 #include "core/encode/encoder.h"
-#include "core/model/family.h"
+#include "core/family/family.h"
 #include "core/solver/minibatch.h"
 
 /* Parties are numbered so: the arbiter, the guest, then the hosts in the job's order. */

@@ -72,30 +72,29 @@ static void put_inference(bool *ok, cJSON *parent, const vfl_model *model, size_
 
     for (size_t j = 0; j < vfl_model_estimates(model); j++) {
         const vfl_estimate estimate = vfl_model_estimate(model, outcome, j);
-        vfl_json_put(ok, errors, estimate.name, vfl_json_number(estimate.error));
-        vfl_json_put(ok, z, estimate.name, vfl_json_number(estimate.z));
-        vfl_json_put(ok, p, estimate.name, vfl_json_number(estimate.p));
+        vfl_json_put_number(ok, errors, estimate.name, estimate.error);
+        vfl_json_put_number(ok, z, estimate.name, estimate.z);
+        vfl_json_put_number(ok, p, estimate.name, estimate.p);
         cJSON *interval = vfl_json_put(ok, intervals, estimate.name, cJSON_CreateArray());
-        vfl_json_put(ok, interval, NULL, vfl_json_number(estimate.low));
-        vfl_json_put(ok, interval, NULL, vfl_json_number(estimate.high));
+        vfl_json_put_number(ok, interval, NULL, estimate.low);
+        vfl_json_put_number(ok, interval, NULL, estimate.high);
         if (strcmp(estimate.name, intercept) == 0)
             intercept = "(intercept)";
     }
     if (model->guest)
-        vfl_json_put(ok, errors, intercept,
-                     vfl_json_number(vfl_model_intercept_error(model, outcome)));
+        vfl_json_put_number(ok, errors, intercept, vfl_model_intercept_error(model, outcome));
 }
 
 static void put_outcome(bool *ok, cJSON *parent, const vfl_model *model, size_t outcome)
 {
     const size_t columns = vfl_model_columns(model);
 
-    vfl_json_put(ok, parent, model->guest ? "intercept" : "offset",
-                 vfl_json_number(vfl_model_offset(model, outcome)));
+    vfl_json_put_number(ok, parent, model->guest ? "intercept" : "offset",
+                        vfl_model_offset(model, outcome));
     cJSON *coefficients = vfl_json_put(ok, parent, "coefficients", cJSON_CreateObject());
     for (size_t j = 0; j < vfl_model_estimates(model); j++) {
         const vfl_estimate estimate = vfl_model_estimate(model, outcome, j);
-        vfl_json_put(ok, coefficients, estimate.name, vfl_json_number(estimate.value));
+        vfl_json_put_number(ok, coefficients, estimate.name, estimate.value);
     }
     if (model->standard_errors != NULL)
         put_inference(ok, parent, model, outcome);
@@ -103,7 +102,7 @@ static void put_outcome(bool *ok, cJSON *parent, const vfl_model *model, size_t 
     /* Scoring uses these, because undoing the division by the scale would not be exact. */
     cJSON *standardised = vfl_json_put(ok, parent, "standardised", cJSON_CreateArray());
     for (size_t j = 0; j < columns; j++)
-        vfl_json_put(ok, standardised, NULL, vfl_json_number(model->w[outcome * columns + j]));
+        vfl_json_put_number(ok, standardised, NULL, model->w[outcome * columns + j]);
 }
 
 cJSON *vfl_model_to_json(const vfl_model *model)
@@ -112,18 +111,18 @@ cJSON *vfl_model_to_json(const vfl_model *model)
     cJSON *json = cJSON_CreateObject();
     bool ok = true;
 
-    vfl_json_put(&ok, json, "format", vfl_json_number(VFL_MODEL_FORMAT));
+    vfl_json_put_number(&ok, json, "format", VFL_MODEL_FORMAT);
     vfl_json_put(&ok, json, "party", cJSON_CreateString(model->party));
     vfl_json_put(&ok, json, "run", cJSON_CreateString(model->run));
-    vfl_json_put(&ok, json, "hosts", vfl_json_number((double)model->hosts));
+    vfl_json_put_number(&ok, json, "hosts", (double)model->hosts);
     vfl_json_put(&ok, json, "family",
                  cJSON_CreateString(vfl_family_of(model->labels.family)->name));
     if (classes.count > 0)
         vfl_json_put(&ok, json, "labels",
                      cJSON_CreateStringArray(classes.items, (int)classes.count));
     vfl_json_put(&ok, json, "exposure", cJSON_CreateBool(model->exposure));
-    vfl_json_put(&ok, json, "l2", vfl_json_number(model->l2));
-    vfl_json_put(&ok, json, "l1", vfl_json_number(model->l1));
+    vfl_json_put_number(&ok, json, "l2", model->l2);
+    vfl_json_put_number(&ok, json, "l1", model->l1);
 
     if (vfl_labels_outcomes(&model->labels) == 1) {
         put_outcome(&ok, json, model, 0);

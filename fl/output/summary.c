@@ -6,11 +6,6 @@
 
 #define SUMMARY_FORMAT 1
 
-static void put_number(bool *ok, cJSON *parent, const char *key, double value)
-{
-    vfl_json_put(ok, parent, key, vfl_json_number(value));
-}
-
 static void put_text(bool *ok, cJSON *parent, const char *key, const char *text)
 {
     vfl_json_put(ok, parent, key, text != NULL ? cJSON_CreateString(text) : cJSON_CreateNull());
@@ -23,11 +18,11 @@ static void put_bins(bool *ok, cJSON *parent, const vfl_outcome_metrics *metrics
 
     for (const vfl_bin *bin = metrics->bins; bin < metrics->bins + metrics->bin_count; bin++) {
         cJSON *json = vfl_json_put(ok, bins, NULL, cJSON_CreateObject());
-        put_number(ok, json, "share", bin->share);
-        put_number(ok, json, "predicted", bin->predicted);
-        put_number(ok, json, "observed", bin->observed);
+        vfl_json_put_number(ok, json, "share", bin->share);
+        vfl_json_put_number(ok, json, "predicted", bin->predicted);
+        vfl_json_put_number(ok, json, "observed", bin->observed);
         if (family != VFL_GAUSSIAN)
-            put_number(ok, json, "lift", bin->lift);
+            vfl_json_put_number(ok, json, "lift", bin->lift);
     }
 }
 
@@ -38,7 +33,7 @@ static void put_confusion(bool *ok, cJSON *parent, const double *confusion, vfl_
     for (size_t t = 0; t < classes.count; t++) {
         cJSON *row = vfl_json_put(ok, by_truth, classes.items[t], cJSON_CreateObject());
         for (size_t p = 0; p < classes.count; p++)
-            put_number(ok, row, classes.items[p], confusion[t * classes.count + p]);
+            vfl_json_put_number(ok, row, classes.items[p], confusion[t * classes.count + p]);
     }
 }
 
@@ -49,11 +44,11 @@ static void put_classes(bool *ok, cJSON *parent, const vfl_outcome_metrics *by_c
 
     for (size_t k = 0; k < classes.count; k++) {
         cJSON *json = vfl_json_put(ok, by_label, classes.items[k], cJSON_CreateObject());
-        put_number(ok, json, "auc", by_class[k].auc);
-        put_number(ok, json, "gini", by_class[k].gini);
-        put_number(ok, json, "ks", by_class[k].ks);
-        put_number(ok, json, "log_loss", by_class[k].log_loss);
-        put_number(ok, json, "brier", by_class[k].brier);
+        vfl_json_put_number(ok, json, "auc", by_class[k].auc);
+        vfl_json_put_number(ok, json, "gini", by_class[k].gini);
+        vfl_json_put_number(ok, json, "ks", by_class[k].ks);
+        vfl_json_put_number(ok, json, "log_loss", by_class[k].log_loss);
+        vfl_json_put_number(ok, json, "brier", by_class[k].brier);
         put_bins(ok, json, &by_class[k], VFL_BINOMIAL);
     }
 }
@@ -69,11 +64,11 @@ static void put_metrics(bool *ok, cJSON *parent, const char *key, const vfl_metr
     for (const vfl_figure *figure = vfl_figures; figure < vfl_figures + VFL_FIGURES; figure++) {
         const double value = vfl_figure_value(figure, metrics);
         if (vfl_figure_applies(figure, labels->family) && (scored || !isnan(value)))
-            put_number(ok, json, figure->key, value);
+            vfl_json_put_number(ok, json, figure->key, value);
     }
     if (!scored)
         return;
-    put_number(ok, json, "rows", (double)metrics->rows);
+    vfl_json_put_number(ok, json, "rows", (double)metrics->rows);
     if (metrics->confusion != NULL)
         put_confusion(ok, json, metrics->confusion, labels->classes);
     if (metrics->by_class != NULL)
@@ -91,10 +86,10 @@ static void put_cross_validation(bool *ok, cJSON *parent, const vfl_run_record *
     for (size_t i = 0; i < record->candidate_count; i++) {
         const vfl_candidate *candidate = &record->candidates[i];
         cJSON *json = vfl_json_put(ok, list, NULL, cJSON_CreateObject());
-        put_number(ok, json, "l2", candidate->l2);
-        put_number(ok, json, "l1", candidate->l1);
-        put_number(ok, json, "loss", candidate->loss);
-        put_number(ok, json, "standard_error", candidate->loss_error);
+        vfl_json_put_number(ok, json, "l2", candidate->l2);
+        vfl_json_put_number(ok, json, "l1", candidate->l1);
+        vfl_json_put_number(ok, json, "loss", candidate->loss);
+        vfl_json_put_number(ok, json, "standard_error", candidate->loss_error);
         vfl_json_put(ok, json, "chosen", cJSON_CreateBool(candidate->chosen));
     }
 }
@@ -106,11 +101,11 @@ static void put_costs(bool *ok, cJSON *parent, const vfl_run_record *record)
     put_text(ok, parent, "hardware", record->hardware);
 
     cJSON *seconds = vfl_json_put(ok, parent, "seconds", cJSON_CreateObject());
-    put_number(ok, seconds, "total", record->total_seconds);
-    put_number(ok, seconds, "pass", record->pass_seconds);
+    vfl_json_put_number(ok, seconds, "total", record->total_seconds);
+    vfl_json_put_number(ok, seconds, "pass", record->pass_seconds);
     for (size_t i = 0; i < record->phase_count; i++)
-        put_number(ok, seconds, record->phases[i].name, record->phases[i].seconds);
-    put_number(ok, parent, "bytes_sent", (double)record->bytes_sent);
+        vfl_json_put_number(ok, seconds, record->phases[i].name, record->phases[i].seconds);
+    vfl_json_put_number(ok, parent, "bytes_sent", (double)record->bytes_sent);
 }
 
 static void put_notes(bool *ok, cJSON *parent, const vfl_notes *notes)
@@ -126,10 +121,10 @@ static cJSON *start_summary(bool *ok, const vfl_model *model, size_t rows)
 {
     cJSON *json = cJSON_CreateObject();
 
-    put_number(ok, json, "format", SUMMARY_FORMAT);
+    vfl_json_put_number(ok, json, "format", SUMMARY_FORMAT);
     put_text(ok, json, "run", model->run);
     put_text(ok, json, "family", vfl_family_of(model->labels.family)->name);
-    put_number(ok, json, "rows", (double)rows);
+    vfl_json_put_number(ok, json, "rows", (double)rows);
     return json;
 }
 
@@ -148,11 +143,11 @@ cJSON *vfl_training_summary(const vfl_results *results)
     bool ok = true;
     cJSON *json = start_summary(&ok, results->model, record->rows);
 
-    put_number(&ok, json, "passes", (double)record->passes);
+    vfl_json_put_number(&ok, json, "passes", (double)record->passes);
     vfl_json_put(&ok, json, "converged", cJSON_CreateBool(record->converged));
     cJSON *loss = vfl_json_put(&ok, json, "loss", cJSON_CreateArray());
     for (size_t i = 0; i < record->loss.count; i++)
-        put_number(&ok, loss, NULL, record->loss.items[i]);
+        vfl_json_put_number(&ok, loss, NULL, record->loss.items[i]);
 
     put_metrics(&ok, json, "metrics", results->training.model, labels,
                 record->training.scores != NULL);
@@ -172,7 +167,7 @@ cJSON *vfl_prediction_summary(const vfl_model *model, size_t scored, size_t unma
     bool ok = true;
     cJSON *json = start_summary(&ok, model, scored);
 
-    put_number(&ok, json, "unmatched", (double)unmatched);
+    vfl_json_put_number(&ok, json, "unmatched", (double)unmatched);
     put_metrics(&ok, json, "metrics", metrics, &model->labels, true);
     put_notes(&ok, json, notes);
     return if_whole(json, ok);

@@ -44,9 +44,9 @@ static vfl_status unpack(vfl_party *party, double *out, const uint64_t *masks, s
 
     mpz_inits(value, mask, NULL);
     for (size_t j = 0; j < count && sound; j++) {
-        vfl_plain_to_integer(value, party->wire + j * key->words, key->words, false);
+        vfl_number_read(value, party->wire + j * key->words, key->words);
         if (masks != NULL)
-            vfl_plain_to_integer(mask, masks + j * key->words, key->words, true);
+            vfl_number_read_signed(mask, masks + j * key->words, key->words);
         mpz_sub(value, value, mask);
         sound = vfl_lanes_unpack(out + j, count, lane_count, lanes, value, key);
     }
@@ -60,13 +60,13 @@ static vfl_status unpack(vfl_party *party, double *out, const uint64_t *masks, s
 
 static void draw_masks(uint64_t *masks, size_t count, const vfl_public_key *key)
 {
-    uint64_t random[VFL_MAX_PLAIN_WORDS + MASK_SPARE_WORDS];
+    uint64_t random[VFL_MAX_KEY_WORDS + MASK_SPARE_WORDS];
     mpz_t mask;
 
     mpz_init(mask);
     for (size_t j = 0; j < count; j++) {
         randombytes_buf(random, (key->words + MASK_SPARE_WORDS) * sizeof *random);
-        vfl_plain_to_integer(mask, random, key->words + MASK_SPARE_WORDS, false);
+        vfl_number_read(mask, random, key->words + MASK_SPARE_WORDS);
         vfl_plain_from_residue(masks + j * key->words, mask, key);
     }
     mpz_clear(mask);

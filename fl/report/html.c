@@ -7,7 +7,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-void vfl_html_text(FILE *page, const char *text)
+static void write_text(FILE *page, const char *text)
 {
     for (; *text != '\0'; text++) {
         if (strchr("<>&\"'", *text) != NULL)
@@ -20,7 +20,7 @@ void vfl_html_text(FILE *page, const char *text)
 void vfl_html_between(FILE *page, const char *before, const char *text, const char *after)
 {
     fputs(before, page);
-    vfl_html_text(page, text);
+    write_text(page, text);
     fputs(after, page);
 }
 

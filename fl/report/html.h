@@ -1,11 +1,10 @@
-/* Text and numbers for a page. Whatever a user wrote goes through vfl_html_text. */
+/* Text and numbers for a page. Whatever a user wrote goes through vfl_html_between. */
 #ifndef VFL_REPORT_HTML_H
 #define VFL_REPORT_HTML_H
 
 #include <stdio.h>
 
 /* Escaped, so that it stays text in an element or a quoted attribute. */
-void vfl_html_text(FILE *page, const char *text);
 
 /* Our own markup, the user's text escaped, and our markup again. */
 void vfl_html_between(FILE *page, const char *before, const char *text, const char *after);

@@ -61,11 +61,11 @@ static vfl_status encrypt_rows(const turn *self, vfl_span chunk, bool scaled, vf
             const size_t row = chunk.first - self->rows.first + i;
             uint64_t *plain = self->trainer->plain + i * key->words;
 
-            vfl_plain_to_integer(value, plain, pack_row(self, plain, row), true);
+            vfl_number_read_signed(value, plain, pack_row(self, plain, row));
             if (scaled && self->shares != NULL) {
                 uint64_t words[2];
                 memcpy(words, &self->shares[row], sizeof words);
-                vfl_plain_to_integer(share, words, 2, true);
+                vfl_number_read_signed(share, words, 2);
                 mpz_sub(share, share, offsets);
                 mpz_mul(value, value, share);
             }

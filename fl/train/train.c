@@ -4,6 +4,7 @@
 #include "fl/protocol/finish.h"
 #include "fl/protocol/keys.h"
 #include "fl/protocol/sum.h"
+#include "fl/report/publish.h"
 #include "fl/train/arbiter.h"
 #include "fl/train/trainer.h"
 

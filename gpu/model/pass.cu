@@ -7,8 +7,8 @@
 #include <new>
 
 extern "C" {
+#include "core/family/row.h"
 #include "core/model/pass.h"
-#include "core/model/row.h"
 }
 
 namespace vfl

@@ -1,5 +1,6 @@
 """The direction of the source tree's dependencies, as docs/architecture.md draws it."""
 
+import graphlib
 import re
 import unittest
 
@@ -25,6 +26,11 @@ class Layers(unittest.TestCase):
         self.assertEqual(includers("fl/", 1), {"fl"})
         self.assertEqual(includers("gpu/", 1), {"gpu"})
         self.assertEqual(includers(r"(tests/|\.\./)", 1), set())
+
+    def test_folders_form_no_cycle(self):
+        folders = {"/".join(name.split("/")[:2]) for name in SOURCES if name.count("/") > 1}
+        users = {folder: includers(f"{folder}/", 2) - {folder} for folder in folders}
+        self.assertLessEqual(folders, set(graphlib.TopologicalSorter(users).static_order()))
 
     def test_mpi_and_cuda_each_stay_in_one_place(self):
         self.assertEqual(includers(r"mpi\.h", 2), {"fl/net"})

@@ -85,7 +85,7 @@ static vfl_status encrypt_bare(vfl_cipher *cipher, vfl_vector *out, const uint64
         return vfl_no_memory(err);
     mpz_init(value);
     for (size_t i = 0; i < count; i++) {
-        vfl_plain_to_integer(value, plain + i * words, words, true);
+        vfl_number_read_signed(value, plain + i * words, words);
         mpz_mul(value, value, cipher->key->n);
         mpz_add_ui(value, value, 1);
         mpz_mod(value, value, cipher->key->n_squared);

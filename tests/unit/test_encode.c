@@ -173,6 +173,10 @@ START_TEST(rare_levels_are_pooled)
     OK(predict("id,c\n1,NA\n"));
     EXPECT(1, "c=(other)", 1);
     ck_assert(test_noted("pooled with the rare levels: c (1)") && !test_noted("of its own"));
+
+    OK(READ("id,c\n1,b\n2,b\n3,b\n4,c\n5,c\n6,z\n", 0));
+    OK(FIT(.min_level_rows = 2));
+    EXPECT(0, "c=(other)", 0, 0, 0, 1, 1, 1);
 }
 
 START_TEST(winsorising_clips_later_rows_too)

@@ -25,12 +25,12 @@ START_TEST(adding_agrees_with_gmp_at_every_shift)
         uint64_t words[2];
 
         memcpy(words, &value, sizeof words);
-        vfl_plain_to_integer(term, words, 2, true);
+        vfl_number_read_signed(term, words, 2);
         ck_assert_int_eq(mpz_sgn(term) < 0, value < 0);
         mpz_mul_2exp(term, term, shift);
         mpz_add(expected, expected, term);
         vfl_plain_add(plain, WORDS, value, shift);
-        vfl_plain_to_integer(term, plain, WORDS, true);
+        vfl_number_read_signed(term, plain, WORDS);
         ck_assert_int_eq(mpz_cmp(term, expected), 0);
     }
     mpz_clears(expected, term, NULL);
@@ -40,7 +40,7 @@ END_TEST
 START_TEST(wide_shares_overlap_and_cancel)
 {
     vfl_private_key *key = NULL;
-    uint64_t shares[2][VFL_MAX_PLAIN_WORDS] = {0};
+    uint64_t shares[2][VFL_MAX_KEY_WORDS] = {0};
     double expected[32];
     double actual[32];
     mpz_t sum;
@@ -58,8 +58,8 @@ START_TEST(wide_shares_overlap_and_cancel)
         vfl_plain_add(shares[1], words, vfl_to_fixed(expected[l], 56) - share, l * lanes.bits);
     }
     mpz_inits(sum, other, NULL);
-    vfl_plain_to_integer(sum, shares[0], words, true);
-    vfl_plain_to_integer(other, shares[1], words, true);
+    vfl_number_read_signed(sum, shares[0], words);
+    vfl_number_read_signed(other, shares[1], words);
     mpz_add(sum, sum, other);
     mpz_mod(sum, sum, key->pub.n);
     ck_assert(vfl_lanes_unpack(actual, 1, count, lanes, sum, &key->pub));

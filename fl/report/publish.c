@@ -1,4 +1,5 @@
-/* What a party writes and says when training ends. */
+#include "fl/report/publish.h"
+
 #include "fl/output/summary.h"
 #include "fl/report/report.h"
 

@@ -1,9 +1,9 @@
 /* One row's part in a Newton step: the families of family.h again, with one exponential for all
  * three terms and no branch, so that both vector units and CUDA can inline them. */
-#ifndef VFL_MODEL_ROW_H
-#define VFL_MODEL_ROW_H
+#ifndef VFL_FAMILY_ROW_H
+#define VFL_FAMILY_ROW_H
 
-#include "core/model/family.h"
+#include "core/family/family.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "core/model/family.h"
+#include "core/family/family.h"
 
 #include <math.h>
 

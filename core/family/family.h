@@ -1,6 +1,6 @@
 /* The model families, as functions of a row's score z and label y. */
-#ifndef VFL_MODEL_FAMILY_H
-#define VFL_MODEL_FAMILY_H
+#ifndef VFL_FAMILY_FAMILY_H
+#define VFL_FAMILY_FAMILY_H
 
 typedef enum {
     VFL_BINOMIAL, /* loss log(1 + e^z) - y z */
