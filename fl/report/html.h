@@ -4,9 +4,8 @@
 
 #include <stdio.h>
 
-/* Escaped, so that it stays text in an element or a quoted attribute. */
-
-/* Our own markup, the user's text escaped, and our markup again. */
+/* Our own markup, the user's text, and our markup again. The text is escaped, so that it stays text
+ * in an element or a quoted attribute. */
 void vfl_html_between(FILE *page, const char *before, const char *text, const char *after);
 
 void vfl_html_style(FILE *page);
