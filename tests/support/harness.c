@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 vfl_error test_err;
 static int skipped;
@@ -53,6 +54,16 @@ double test_normal(void)
     const double radius = sqrt(-2 * log(test_uniform()));
 
     return radius * cos(2 * M_PI * test_uniform());
+}
+
+void test_damage_json(char *text)
+{
+    static const char bytes[] = "{}[]\",:\\/ -.e0189a\xff";
+
+    for (uint64_t changes = 1 + test_random() % 2; changes > 0; changes--) {
+        const size_t at = test_random() % strlen(text);
+        text[at] = bytes[test_random() % strlen(bytes)];
+    }
 }
 
 static void start_test(void)

@@ -32,4 +32,7 @@ uint64_t test_random(void);
 double test_uniform(void);
 double test_normal(void);
 
+/* Change one or two bytes of a text, at random, to ones that mean something in JSON. */
+void test_damage_json(char *text);
+
 #endif

@@ -210,6 +210,38 @@ START_TEST(the_manual_has_every_key_and_no_other)
     vfl_arena_free(&arena);
 }
 
+START_TEST(a_long_file_is_read_up_to_the_limit)
+{
+    const int limit = 16 << 20;
+    vfl_arena arena = {0};
+
+    OK(READ(vfl_arena_printf(&arena, "%*s", 4096, SMALLEST), NULL));
+    OK(READ(vfl_arena_printf(&arena, "%*s", limit, SMALLEST), NULL));
+    FAILS(READ(vfl_arena_printf(&arena, "%*s", limit + 1, SMALLEST), NULL), VFL_EINPUT,
+          "over the limit");
+    vfl_arena_free(&arena);
+}
+
+START_TEST(damaged_files_are_read_or_refused)
+{
+    size_t accepted = 0;
+
+    for (size_t trial = 0; trial < 1000; trial++) {
+        char text[] = "{'hosts': [{'name': 'bank', 'exclude': ['a']}], 'shards': 10, 'output': 'o',"
+                      " 'model': {'l2': 0.125}, 'train': {'max_passes': 100}}";
+        test_damage_json(text);
+        const vfl_status status = READ(text, NULL);
+        ck_assert(status == VFL_OK ||
+                  (status == VFL_EINPUT && strstr(test_err.message, "vfl-job")));
+        if (status != VFL_OK)
+            continue;
+        ck_assert(job->model.l2 >= 0 && job->train.max_passes > 0 && job->shards <= 64);
+        ck_assert_ptr_null(strchr(job->parties[VFL_FIRST_HOST].name, '/'));
+        accepted++;
+    }
+    ck_assert(accepted > 20 && accepted < 500);
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, defaults_are_the_documented_ones);
@@ -218,5 +250,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_bad_file_names_the_key, 0, VFL_COUNT(bad_files));
     tcase_add_loop_test(tests, a_bad_setting_names_the_key, 0, VFL_COUNT(bad_settings));
     tcase_add_test(tests, bad_arguments_are_refused);
+    tcase_add_test(tests, a_long_file_is_read_up_to_the_limit);
+    tcase_add_test(tests, damaged_files_are_read_or_refused);
     tcase_add_test(tests, the_manual_has_every_key_and_no_other);
 }

@@ -217,6 +217,30 @@ START_TEST(damage_is_named)
 }
 END_TEST
 
+START_TEST(a_damaged_model_is_read_or_refused)
+{
+    size_t accepted = 0;
+
+    OK(save());
+    const char *whole = read_text("guest/model.json");
+    for (size_t trial = 0; trial < 500; trial++) {
+        char *text = vfl_arena_printf(&arena, "%s", whole);
+        vfl_model back;
+        test_damage_json(text);
+        unlink(path_of("guest/model.json")); /* overwriting would wait for the disk */
+        write_text("guest/model.json", text);
+        const vfl_status status = load(&back);
+        ck_assert(status == VFL_OK ||
+                  (status == VFL_EINPUT && strstr(test_err.message, "model.json")));
+        for (size_t j = 0; status == VFL_OK && j < COLUMNS; j++)
+            ck_assert_double_eq_tol(back.w[j], model.w[j], 1e-6);
+        accepted += status == VFL_OK;
+        vfl_encoder_free(back.encoder);
+    }
+    ck_assert(accepted > 10 && accepted < 250);
+}
+END_TEST
+
 START_TEST(every_key_is_required_and_order_is_free)
 {
     model.standard_errors = NULL;
@@ -331,6 +355,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_model_comes_back_bit_for_bit, 0, 4);
     tcase_add_test(tests, raw_coefficients_give_the_standardised_score);
     tcase_add_loop_test(tests, damage_is_named, 0, VFL_COUNT(damage));
+    tcase_add_test(tests, a_damaged_model_is_read_or_refused);
     tcase_add_test(tests, every_key_is_required_and_order_is_free);
     tcase_add_test(tests, a_failed_save_leaves_the_previous_files);
     tcase_add_test(tests, predictions_follow_the_file_and_stay_text);
