@@ -18,6 +18,9 @@
 #define LONG_STEP 1000 /* tolerances */
 #define NO_GAIN 3e-9
 
+/* The ripple of the sigmoid's series can have this much curvature, and so can fake an optimum. */
+#define RIPPLE_CURVATURE 5e-6
+
 static double *displacement(const vfl_lbfgs *solver)
 {
     return solver->vectors + 2 * solver->size;
@@ -147,14 +150,22 @@ vfl_status vfl_lbfgs_turn(vfl_lbfgs *solver, vfl_error *err)
     return VFL_OK;
 }
 
-static bool escaping(const vfl_lbfgs *solver)
+/* Whether the latest step was long, and the loss along it curved less than this. */
+static bool was_flatter(const vfl_lbfgs *solver, double curvature)
 {
-    if (!solver->may_escape || solver->is.pairs == 0 || solver->is.slope < -NO_GAIN)
+    if (!solver->may_escape || solver->is.pairs == 0)
         return false;
     const double *s = vfl_lbfgs_pair(solver, solver->is.pairs - 1);
     const double square = vfl_dot(s, s, solver->size);
     return sqrt(square) > LONG_STEP * tolerance(solver) &&
-           vfl_dot(s, s + solver->size, solver->size) < FLAT_CURVATURE * square;
+           vfl_dot(s, s + solver->size, solver->size) < curvature * square;
+}
+
+bool vfl_lbfgs_is_flat(const vfl_lbfgs *solver)
+{
+    return solver->is.state == VFL_LBFGS_UNBOUNDED ||
+           (was_flatter(solver, RIPPLE_CURVATURE) &&
+            vfl_norm(vfl_lbfgs_direction(solver), solver->size) > LONG_STEP * tolerance(solver));
 }
 
 void vfl_lbfgs_aim(vfl_lbfgs *solver, double max_step)
@@ -171,7 +182,7 @@ void vfl_lbfgs_aim(vfl_lbfgs *solver, double max_step)
     /* The second small step is taken without being evaluated. With L1, it lands on exact zeros. */
     if (length < (is->small_steps > 0 ? 1 : 1e-3) * tolerance(solver))
         is->state = VFL_LBFGS_CONVERGED;
-    else if (escaping(solver))
+    else if (is->slope > -NO_GAIN && was_flatter(solver, FLAT_CURVATURE))
         stop(solver, VFL_LBFGS_UNBOUNDED);
 }
 

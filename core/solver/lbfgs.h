@@ -78,6 +78,10 @@ VFL_MUST_USE vfl_status vfl_lbfgs_turn(vfl_lbfgs *solver, vfl_error *err);
 /* Choose the first step along the new direction, or stop. No step will pass `max_step`. */
 void vfl_lbfgs_aim(vfl_lbfgs *solver, double max_step);
 
+/* Whether an unpenalised loss is too flat along the direction for its optimum there to be trusted.
+ */
+bool vfl_lbfgs_is_flat(const vfl_lbfgs *solver);
+
 /* Stop at the last accepted point, if still running. */
 void vfl_lbfgs_give_up(vfl_lbfgs *solver);
 

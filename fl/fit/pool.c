@@ -17,7 +17,7 @@ static vfl_table *table_of(const vfl_member *member, bool validation_file)
 static vfl_status join(vfl_rows *rows, vfl_pool *pool, const vfl_job *job, bool validation_files,
                        vfl_error *err)
 {
-    vfl_ids ids[MAX_MEMBERS];
+    vfl_ids ids[MAX_MEMBERS] = {0};
     const char *paths[MAX_MEMBERS];
 
     for (size_t m = 0; m < pool->member_count; m++) {

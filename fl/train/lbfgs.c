@@ -13,6 +13,7 @@ typedef struct {
     double *trial_losses;
     double *message, *target; /* scratch */
     bool *escaping;           /* the columns along which some lane's loss has no minimum */
+    bool *flat;               /* those along which it has been almost flat */
 } descent;
 
 static vfl_status walk(void *context, vfl_state *state, vfl_error *err)
@@ -26,6 +27,7 @@ static vfl_status walk(void *context, vfl_state *state, vfl_error *err)
     vfl_state_field(state, self->base, bytes);
     vfl_state_field(state, self->direction, bytes);
     vfl_state_field(state, self->escaping, columns * sizeof *self->escaping);
+    vfl_state_field(state, self->flat, columns * sizeof *self->flat);
     return VFL_OK;
 }
 
@@ -139,9 +141,10 @@ static vfl_status follow(descent *self, size_t lane, double *passes_left, vfl_er
     trainer->states[lane] = (uint8_t)step.state;
     *passes_left = fmax(*passes_left, step.passes_left);
 
-    const double fastest = vfl_norm_max(direction + skip, trainer->columns - skip);
-    for (size_t j = skip; j < trainer->columns && step.escapes; j++)
-        self->escaping[j] |= fabs(direction[j]) > fastest / 4;
+    bool *marks = step.state == VFL_LBFGS_UNBOUNDED ? self->escaping : self->flat;
+    const double fastest = vfl_norm_max(direction, trainer->columns); /* the intercept too */
+    for (size_t j = skip; j < trainer->columns && step.flat; j++)
+        marks[j] |= fabs(direction[j]) > fastest / 4;
     return VFL_OK;
 }
 
@@ -182,7 +185,8 @@ vfl_status vfl_descend_lbfgs(vfl_trainer *trainer, vfl_error *err)
                     .trial_losses = VFL_NEW(arena, double, lanes),
                     .message = VFL_NEW(arena, double, 1 + trainer->columns),
                     .target = VFL_NEW(arena, double, trainer->columns),
-                    .escaping = VFL_NEW(arena, bool, trainer->columns)};
+                    .escaping = VFL_NEW(arena, bool, trainer->columns),
+                    .flat = VFL_NEW(arena, bool, trainer->columns)};
 
     VFL_TRY(vfl_arena_check(arena, err));
     if (party->leader)
@@ -200,5 +204,10 @@ vfl_status vfl_descend_lbfgs(vfl_trainer *trainer, vfl_error *err)
     }
     vfl_warn_of_columns(trainer, self.escaping, "the labels are separated by",
                         ": the coefficients there grow without end");
+    for (size_t j = 0; j < trainer->columns; j++)
+        self.flat[j] &= !self.escaping[j];
+    vfl_warn_of_columns(trainer, self.flat, "the loss is almost flat along",
+                        ": that comes of separated labels, far outliers, or a near copy at another "
+                        "party. Do not trust those coefficients; set model.l2 above 0");
     return VFL_OK;
 }

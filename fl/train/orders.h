@@ -14,7 +14,7 @@ typedef struct {
     uint64_t state; /* a vfl_lbfgs_state */
     double length;
     double passes_left;
-    uint64_t escapes; /* the loss is unbounded, and this party's columns have a hand in it */
+    uint64_t flat; /* by vfl_lbfgs_is_flat, and this party's columns have a hand in it */
 } vfl_step;
 
 #endif

@@ -31,10 +31,11 @@ static vfl_status check_batches(const vfl_party *party, size_t rows, const char 
                                 size_t columns, vfl_error *err)
 {
     const vfl_job *job = party->job;
-    const size_t parts = vfl_max(job->validation.folds, vfl_batch_count(job, rows));
+    const size_t batches = vfl_batch_count(job, rows);
+    const size_t parts = job->validation.folds > 0 ? job->validation.folds : batches;
     const char *part = job->validation.folds > 0 ? "fold" : "mini-batch";
 
-    if (parts > rows || rows / parts < job->shards)
+    if (rows < parts * job->shards)
         return vfl_fail(err, VFL_EINPUT, "%zu rows are too few for this many %s", rows,
                         parts > rows ? "validation.folds" : "shards");
     if (parts > 1 && rows / parts < vfl_privacy_min_rows(columns) &&

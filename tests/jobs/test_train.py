@@ -127,6 +127,15 @@ class AwkwardData(TrainingTest):
         self.assertIn("host1: warning: the labels are separated by leak:", said)
         self.assertIn("no optimum exists", said)
 
+    def test_a_rare_level_without_events_is_named(self):
+        """So few rows hardly move the loss, and the series' ripple may stop their coefficient."""
+        for seed in range(4):
+            parties = synthetic(rows=150, seed=seed)
+            rare = [i for i, y in enumerate(parties[0]["y"]) if y == 0][: 2 + 3 * seed]
+            parties[1]["rare"] = [int(i in rare) for i in range(150)]
+            self.federate(parties)
+            self.assertRegex(self.train("model.l2=0"), "(separated by|almost flat along) rare:")
+
     def test_separation_beyond_the_clip_stops_early(self):
         """The breast set is separable, but only by scores far past train.max_score."""
         self.federate(shipped("breast"))
