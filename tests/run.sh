@@ -8,7 +8,7 @@ export BUILD=${BUILD:-build}
 export OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 PYTHONDONTWRITEBYTECODE=1
 sanitized=$BUILD-asan
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+trap 'jobs -pr | xargs -r kill; rm -rf "$scratch"' EXIT
 log=$scratch/log
 passed=0 failed=0 skipped=0 failures=()
 
@@ -65,8 +65,8 @@ small_job() {
 sanitized_tests() {
     unset VFL_TEST_NEED_GPU # this build has no GPU module
     export UBSAN_OPTIONS=print_stacktrace=1
-    if ! run "building $sanitized" make --no-print-directory -j "$(nproc)" BUILD="$sanitized" NVCC= \
-        SANITIZE=address,undefined CFLAGS='-O1 -g' test-programs; then
+    if ! wait "$builder"; then
+        cat "$scratch/build"
         tally "building $sanitized" 1 0 1 0
         return
     fi
@@ -81,6 +81,11 @@ sanitized_tests() {
         --set model.sigmoid=taylor --set validation=null --set model.standard_errors=false
     BUILD=$sanitized job_tests test_channels.py
 }
+
+# The sanitized build takes what processor time the first tests leave.
+nice -n 19 make --no-print-directory -j "$(nproc)" BUILD="$sanitized" NVCC= \
+    SANITIZE=address,undefined CFLAGS='-O1 -g1' test-programs >"$scratch/build" 2>&1 &
+builder=$!
 
 unit_suites "$BUILD"
 job_tests 'test_*.py'

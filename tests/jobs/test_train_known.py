@@ -35,7 +35,9 @@ class KnownFits(TrainingTest):
             self.assertAlmostEqual(errors[column] / expected, 1, delta=1e-4, msg=column)
 
     def test_the_shipped_breast_job(self):
-        self.vfl("train", ROOT / "configs/breast.json", "--set", f"output={self.out}", ranks=3)
+        options = [w for k, v in self.common.items() for w in ("--set", f"{k}={json.dumps(v)}")]
+        options += ["--set", f"output={self.out}"]
+        self.vfl("train", ROOT / "configs/breast.json", *options, ranks=3)
         self.parties, self.names = shipped("breast"), ["guest", "host"]
         self.summary = self.read("guest", "summary.json")
         self.assert_known("breast")
