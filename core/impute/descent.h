@@ -35,6 +35,11 @@ typedef struct {
 VFL_MUST_USE vfl_status vfl_descent_prepare(vfl_descent *out, vfl_gaps x, vfl_error *err);
 void vfl_descent_free(vfl_descent *descent);
 
+/* Descend on the device, and set the model's factors for the matrix's `columns`. */
+VFL_MUST_USE vfl_status vfl_descent_run(vfl_low_rank *model, size_t columns,
+                                        const vfl_descent *descent, const vfl_device *device,
+                                        vfl_error *err);
+
 /* Starting values for VFL_TILE_FACTORS floats a tile. Those beyond the rank are 0, and stay so. */
 void vfl_descent_start(float *v, size_t tiles, size_t rank);
 

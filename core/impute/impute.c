@@ -126,23 +126,30 @@ static vfl_status choose_ridge(vfl_low_rank *model, vfl_gaps x, vfl_error *err)
     return isfinite(least) ? VFL_OK : vfl_fail(err, VFL_ENUMERIC, "low-rank imputation diverged");
 }
 
-vfl_status vfl_impute_fit(vfl_low_rank *model, vfl_gaps x, const vfl_device *device, vfl_error *err)
+vfl_status vfl_descent_run(vfl_low_rank *model, size_t columns, const vfl_descent *descent,
+                           const vfl_device *device, vfl_error *err)
 {
     const vfl_impute_ops *ops = vfl_device_table(device, "vfl_gpu_impute", &vfl_cpu_impute);
-    vfl_descent descent;
-    vfl_status status = vfl_descent_prepare(&descent, x, err);
-    float *v = calloc(descent.tiles, VFL_TILE_FACTORS * sizeof *v);
+    float *v = calloc(descent->tiles, VFL_TILE_FACTORS * sizeof *v);
 
     if (v == NULL)
-        status = vfl_no_memory(err);
-    if (status == VFL_OK) {
-        vfl_descent_start(v, descent.tiles, model->rank);
-        status = ops->descend(v, &descent, err);
-    }
-    for (size_t j = 0; status == VFL_OK && j < x.columns; j++)
+        return vfl_no_memory(err);
+    vfl_descent_start(v, descent->tiles, model->rank);
+    const vfl_status status = ops->descend(v, descent, err);
+    for (size_t j = 0; status == VFL_OK && j < columns; j++)
         for (size_t k = 0; k < model->rank; k++)
             model->factors[j * model->rank + k] = v[j * VFL_MAX_RANK + k];
     free(v);
+    return status;
+}
+
+vfl_status vfl_impute_fit(vfl_low_rank *model, vfl_gaps x, const vfl_device *device, vfl_error *err)
+{
+    vfl_descent descent;
+    vfl_status status = vfl_descent_prepare(&descent, x, err);
+
+    if (status == VFL_OK)
+        status = vfl_descent_run(model, x.columns, &descent, device, err);
     vfl_descent_free(&descent);
     return status == VFL_OK ? choose_ridge(model, x, err) : status;
 }

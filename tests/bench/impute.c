@@ -34,23 +34,16 @@ static double fill(double *seconds, const vfl_low_rank *model, vfl_gaps x, const
     return sqrt(error / mean_error);
 }
 
-static vfl_status time_descent(double *seconds, const vfl_device *device, vfl_gaps x,
-                               vfl_error *err)
+static vfl_status time_descent(double *seconds, vfl_low_rank *model, vfl_gaps x,
+                               const vfl_device *device, vfl_error *err)
 {
-    const vfl_impute_ops *ops = vfl_device_table(device, "vfl_gpu_impute", &vfl_cpu_impute);
     vfl_descent descent;
     vfl_status status = vfl_descent_prepare(&descent, x, err);
-    float *v = calloc(descent.tiles, VFL_TILE_FACTORS * sizeof *v);
+    const double start = vfl_now();
 
-    if (v == NULL)
-        status = vfl_no_memory(err);
-    if (status == VFL_OK) {
-        vfl_descent_start(v, descent.tiles, VFL_MAX_RANK);
-        const double start = vfl_now();
-        status = ops->descend(v, &descent, err);
-        *seconds = vfl_now() - start;
-    }
-    free(v);
+    if (status == VFL_OK)
+        status = vfl_descent_run(model, x.columns, &descent, device, err);
+    *seconds = vfl_now() - start;
     vfl_descent_free(&descent);
     return status;
 }
@@ -69,7 +62,7 @@ static vfl_status measure(const vfl_device *device, vfl_low_rank *model, vfl_gap
 
     impute_data(x, truth);
     for (size_t run = 0; run < runs; run++) {
-        VFL_TRY(time_descent(&descents[run], device, x, err));
+        VFL_TRY(time_descent(&descents[run], model, x, device, err));
         const double start = vfl_now();
         VFL_TRY(vfl_impute_fit(model, x, device, err));
         fits[run] = vfl_now() - start;
