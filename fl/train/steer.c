@@ -68,13 +68,13 @@ static vfl_status turn(vfl_arbiter *arbiter, vfl_lbfgs *solver, vfl_error *err)
 static vfl_status order_step(vfl_arbiter *arbiter, const vfl_lbfgs *solver, vfl_error *err)
 {
     const double *direction = vfl_lbfgs_direction(solver);
+    const bool flat = vfl_lbfgs_is_flat(solver);
     vfl_step step = {solver->is.state, solver->is.step, ceil(vfl_lbfgs_remaining(solver)), false};
 
     for (size_t peer = VFL_GUEST; peer < arbiter->party->job->party_count; peer++) {
-        step.flat =
-            vfl_lbfgs_is_flat(solver) &&
-            vfl_norm(direction + vfl_problem_offset(&arbiter->problem, peer),
-                     arbiter->problem.columns[peer]) > vfl_norm(direction, solver->size) / 6;
+        step.flat = flat && vfl_norm(direction + vfl_problem_offset(&arbiter->problem, peer),
+                                     arbiter->problem.columns[peer]) >
+                                vfl_norm(direction, solver->size) / 6;
         VFL_TRY(vfl_net_send(arbiter->party->net, peer, "step", &step, 1, sizeof step, err));
     }
     return VFL_OK;
