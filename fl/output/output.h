@@ -3,7 +3,6 @@
 #define VFL_OUTPUT_OUTPUT_H
 
 #include "fl/job/job.h"
-#include "fl/output/files.h"
 #include "fl/output/model.h"
 
 /* The guest's view of some scored rows. Scores are on the link's scale, with any exposure in them,

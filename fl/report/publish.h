@@ -2,6 +2,7 @@
 #ifndef VFL_REPORT_PUBLISH_H
 #define VFL_REPORT_PUBLISH_H
 
+#include "fl/output/files.h"
 #include "fl/output/output.h"
 
 /* A party's outputs, on the disk but not yet in place. One party's new model is of no use beside
