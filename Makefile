@@ -13,7 +13,7 @@ WERROR   ?=
 
 VERSION  := $(shell sed -n 's/.*VFL_VERSION "\(.*\)"/\1/p' core/base/basics.h)
 SONAME   := libvfl.so.0
-PACKAGES := gmp libsodium libcjson openblas lapacke zlib libcrypto ompi-c
+PACKAGES := gmp libsodium libcjson openblas lapacke zlib libssl libcrypto ompi-c
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
             -Wmissing-prototypes -Wformat=2 -Wundef -Wvla $(WERROR)
 INCLUDES := -I. -D_GNU_SOURCE $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
@@ -42,7 +42,7 @@ $(BUILD)/$(SONAME): $(call objects,$(wildcard core/library/*.c)) $(CORE)
 	@$(LINK) -shared -Wl,-soname,$(SONAME),-z,nodelete,--version-script=core/library/exports.map
 
 $(CORE): $(call objects,$(wildcard core/*/*.c))
-$(FL): $(call objects,$(wildcard fl/*/*.c))
+$(FL): $(call objects,$(wildcard fl/*/*.c fl/*/*/*.c))
 $(SUPPORT): $(call objects,$(wildcard tests/support/*.c))
 $(BUILD)/%.a:
 	@rm -f $@

@@ -96,7 +96,7 @@ test)
     ;;
 experiment)
     build all
-    BUILD=$build exec python3 "$root/fl/experiment/experiment.py" "${@:2}"
+    BUILD=$build exec python3 "$root/fl/python/experiment/experiment.py" "${@:2}"
     ;;
 *)
     build all

@@ -1,5 +1,8 @@
 #include "core/paillier/key.h"
 #include "fl/cli/commands.h"
+#include "fl/fit/command.h"
+#include "fl/train/predict.h"
+#include "fl/train/train.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -236,7 +236,7 @@ static vfl_status prepare(vfl_cipher *cipher, vfl_prepared **out, const vfl_expo
                           size_t column_count, size_t rows, vfl_error *err)
 {
     const size_t bucket_bytes = ((cpu_cipher *)cipher)->ring.number_words * sizeof(uint64_t);
-    vfl_plan *plan;
+    vfl_bucket_plan *plan;
     const vfl_status status =
         vfl_plan_new(&plan, columns, column_count, rows, BUCKET_BYTES / bucket_bytes, err);
 
@@ -247,7 +247,7 @@ static vfl_status prepare(vfl_cipher *cipher, vfl_prepared **out, const vfl_expo
 static void prepared_free(vfl_cipher *cipher, vfl_prepared *matrix)
 {
     (void)cipher;
-    vfl_plan_free((vfl_plan *)matrix);
+    vfl_plan_free((vfl_bucket_plan *)matrix);
 }
 
 static vfl_status product_feed(vfl_cipher *cipher, const vfl_prepared *matrix,
@@ -256,7 +256,7 @@ static vfl_status product_feed(vfl_cipher *cipher, const vfl_prepared *matrix,
 {
     cpu_cipher *self = (cpu_cipher *)cipher;
 
-    return vfl_pippenger_feed(&self->product, &self->ring, (const vfl_plan *)matrix,
+    return vfl_pippenger_feed(&self->product, &self->ring, (const vfl_bucket_plan *)matrix,
                               (const uint64_t *)chunk, first_row, count, err);
 }
 
@@ -265,7 +265,7 @@ static vfl_status product_finish(vfl_cipher *cipher, vfl_vector *out, const vfl_
 {
     cpu_cipher *self = (cpu_cipher *)cipher;
 
-    return vfl_pippenger_finish(&self->product, &self->ring, (const vfl_plan *)matrix,
+    return vfl_pippenger_finish(&self->product, &self->ring, (const vfl_bucket_plan *)matrix,
                                 (uint64_t *)out, err);
 }
 

@@ -21,7 +21,7 @@ typedef struct {
 
 typedef struct {
     const vfl_ring *ring;
-    const vfl_plan *plan;
+    const vfl_bucket_plan *plan;
     uint64_t *buckets, *out;
 } horner_job;
 
@@ -158,8 +158,9 @@ static vfl_status feed_stage(vfl_pippenger *state, const vfl_ring *ring, const v
     return VFL_OK;
 }
 
-vfl_status vfl_pippenger_feed(vfl_pippenger *state, const vfl_ring *ring, const vfl_plan *plan,
-                              const uint64_t *chunk, size_t first_row, size_t count, vfl_error *err)
+vfl_status vfl_pippenger_feed(vfl_pippenger *state, const vfl_ring *ring,
+                              const vfl_bucket_plan *plan, const uint64_t *chunk, size_t first_row,
+                              size_t count, vfl_error *err)
 {
     return feed_stage(state, ring, &plan->first, 0, chunk, first_row, count, err);
 }
@@ -188,8 +189,8 @@ static void join_planes(const void *context, size_t first, size_t count)
     vfl_ring_write(ring, j->out + first * ring->number_words, product, count);
 }
 
-vfl_status vfl_pippenger_finish(vfl_pippenger *state, const vfl_ring *ring, const vfl_plan *plan,
-                                uint64_t *out, vfl_error *err)
+vfl_status vfl_pippenger_finish(vfl_pippenger *state, const vfl_ring *ring,
+                                const vfl_bucket_plan *plan, uint64_t *out, vfl_error *err)
 {
     size_t side = 0;
 

@@ -17,10 +17,11 @@ typedef struct {
 
 /* As product_feed and product_finish in cipher.h. */
 VFL_MUST_USE vfl_status vfl_pippenger_feed(vfl_pippenger *state, const vfl_ring *ring,
-                                           const vfl_plan *plan, const uint64_t *chunk,
+                                           const vfl_bucket_plan *plan, const uint64_t *chunk,
                                            size_t first_row, size_t count, vfl_error *err);
 VFL_MUST_USE vfl_status vfl_pippenger_finish(vfl_pippenger *state, const vfl_ring *ring,
-                                             const vfl_plan *plan, uint64_t *out, vfl_error *err);
+                                             const vfl_bucket_plan *plan, uint64_t *out,
+                                             vfl_error *err);
 
 void vfl_pippenger_free(vfl_pippenger *state);
 

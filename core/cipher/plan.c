@@ -236,7 +236,7 @@ static bool is_last(const vfl_stage *stage)
     return true;
 }
 
-static vfl_status list_planes(vfl_plan *plan, const vfl_stage *last, vfl_error *err)
+static vfl_status list_planes(vfl_bucket_plan *plan, const vfl_stage *last, vfl_error *err)
 {
     const vfl_window *end = last->windows + last->window_count;
 
@@ -252,7 +252,7 @@ static vfl_status list_planes(vfl_plan *plan, const vfl_stage *last, vfl_error *
 
 /* Every stage shortens a column's exponents or halves their number, so the stages come to an end.
  */
-static vfl_status build(vfl_plan *plan, vfl_arena *scratch, const vfl_exponents *matrix,
+static vfl_status build(vfl_bucket_plan *plan, vfl_arena *scratch, const vfl_exponents *matrix,
                         size_t budget, vfl_error *err)
 {
     size_t count = plan->columns;
@@ -283,10 +283,10 @@ static vfl_status build(vfl_plan *plan, vfl_arena *scratch, const vfl_exponents 
     }
 }
 
-vfl_status vfl_plan_new(vfl_plan **out, const vfl_exponents *columns, size_t column_count,
+vfl_status vfl_plan_new(vfl_bucket_plan **out, const vfl_exponents *columns, size_t column_count,
                         size_t rows, size_t bucket_budget, vfl_error *err)
 {
-    vfl_plan *plan = calloc(1, sizeof *plan);
+    vfl_bucket_plan *plan = calloc(1, sizeof *plan);
     vfl_arena scratch = {0};
 
     *out = NULL;
@@ -303,7 +303,7 @@ vfl_status vfl_plan_new(vfl_plan **out, const vfl_exponents *columns, size_t col
     return status;
 }
 
-void vfl_plan_free(vfl_plan *plan)
+void vfl_plan_free(vfl_bucket_plan *plan)
 {
     if (plan != NULL)
         vfl_arena_free(&plan->arena);

@@ -39,12 +39,12 @@ typedef struct {
     /* planes[j * bits + b] is 1 + the last stage's bucket for bit b of column j, or 0 for none. */
     size_t bits;
     uint32_t *planes;
-} vfl_plan;
+} vfl_bucket_plan;
 
 /* A stage has about `bucket_budget` buckets at most. */
-VFL_MUST_USE vfl_status vfl_plan_new(vfl_plan **out, const vfl_exponents *columns,
+VFL_MUST_USE vfl_status vfl_plan_new(vfl_bucket_plan **out, const vfl_exponents *columns,
                                      size_t column_count, size_t rows, size_t bucket_budget,
                                      vfl_error *err);
-void vfl_plan_free(vfl_plan *plan); /* accepts NULL */
+void vfl_plan_free(vfl_bucket_plan *plan); /* accepts NULL */
 
 #endif

@@ -18,7 +18,8 @@ typedef struct {
     double loss, residual, curvature;
 } vfl_row_terms;
 
-VFL_ROW_FUNCTION vfl_row_terms vfl_row(vfl_family_kind family, double z, double y, double weight)
+VFL_ROW_FUNCTION vfl_row_terms vfl_family_row(vfl_family_kind family, double z, double y,
+                                              double weight)
 {
     vfl_row_terms row = {(z - y) * (z - y) / 2, z - y, 1};
 

@@ -38,20 +38,20 @@ typedef struct {
  * and for whole dot products, with no carry between them. */
 typedef struct {
     int64_t low, high;
-} vfl_part;
+} vfl_link_part;
 
 typedef struct {
-    vfl_part sine, cosine;
+    vfl_link_part sine, cosine;
 } vfl_term_parts;
 
 typedef struct {
     vfl_i128 low, high;
-} vfl_dot;
+} vfl_link_dot;
 
 /* A row's dot products so far. */
 typedef struct {
     vfl_harmonics mask;
-    vfl_dot value, loss;
+    vfl_link_dot value, loss;
 } vfl_row_sums;
 
 VFL_ANY_DEVICE int vfl_sine_bits(vfl_series_kind kind)
@@ -132,7 +132,7 @@ VFL_ANY_DEVICE void vfl_parts_add(vfl_term_parts *sum, const int64_t words[VFL_T
 
 /* Write a coordinate, rounded, less the hosts' parts of it, in little-endian two's complement. */
 VFL_ANY_DEVICE void vfl_remainder_write(uint8_t *out, vfl_series_kind kind, int64_t coordinate,
-                                        vfl_part hosts)
+                                        vfl_link_part hosts)
 {
     const int dropped = VFL_PHASOR_BITS - vfl_sine_bits(kind);
     const int64_t low = ((coordinate + ((int64_t)1 << (dropped - 1))) >> dropped) - hosts.low;
@@ -145,14 +145,15 @@ VFL_ANY_DEVICE void vfl_remainder_write(uint8_t *out, vfl_series_kind kind, int6
     memcpy(out + sizeof first, &rest, vfl_remainder_bytes(kind) - sizeof first);
 }
 
-VFL_ANY_DEVICE vfl_part vfl_remainder_read(const uint8_t *in, vfl_series_kind kind)
+VFL_ANY_DEVICE vfl_link_part vfl_remainder_read(const uint8_t *in, vfl_series_kind kind)
 {
     const size_t bytes = vfl_remainder_bytes(kind);
     int64_t first, last;
 
     memcpy(&first, in, sizeof first);
     memcpy(&last, in + bytes - sizeof last, sizeof last);
-    const vfl_part part = {first & VFL_PART_LOW_MASK, last >> (64 + VFL_PART_LOW_BITS - 8 * bytes)};
+    const vfl_link_part part = {first & VFL_PART_LOW_MASK,
+                                last >> (64 + VFL_PART_LOW_BITS - 8 * bytes)};
     return part;
 }
 
@@ -175,7 +176,7 @@ VFL_ANY_DEVICE vfl_term_parts vfl_term_read(const uint8_t *in, vfl_series_kind k
     return parts;
 }
 
-VFL_ANY_DEVICE void vfl_dot_add(vfl_dot *dot, const vfl_term_parts *parts, int64_t sine_weight,
+VFL_ANY_DEVICE void vfl_dot_add(vfl_link_dot *dot, const vfl_term_parts *parts, int64_t sine_weight,
                                 int64_t cosine_weight)
 {
     dot->low += (vfl_i128)parts->sine.low * sine_weight;
@@ -185,7 +186,7 @@ VFL_ANY_DEVICE void vfl_dot_add(vfl_dot *dot, const vfl_term_parts *parts, int64
 }
 
 /* The nearest integer to the dot product over 2^dropped, where dropped > VFL_PART_LOW_BITS. */
-VFL_ANY_DEVICE vfl_i128 vfl_dot_round(const vfl_dot *dot, int dropped)
+VFL_ANY_DEVICE vfl_i128 vfl_dot_round(const vfl_link_dot *dot, int dropped)
 {
     const int shift = dropped - VFL_PART_LOW_BITS;
 
@@ -228,7 +229,7 @@ VFL_ANY_DEVICE vfl_i128 vfl_row_value(const vfl_row_sums *sums, vfl_series_kind 
 VFL_ANY_DEVICE vfl_i128 vfl_row_loss(const vfl_row_sums *sums, int64_t constant)
 {
     const int sine_bits = vfl_sine_bits(VFL_SERIES_MEAN);
-    const vfl_dot loss = {sums->loss.low + ((vfl_i128)constant << sine_bits), sums->loss.high};
+    const vfl_link_dot loss = {sums->loss.low + ((vfl_i128)constant << sine_bits), sums->loss.high};
 
     return vfl_dot_round(&loss, sine_bits + VFL_LOSS_COEFFICIENT_BITS - VFL_SHARE_BITS);
 }

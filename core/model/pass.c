@@ -100,9 +100,9 @@ VFL_ROW_FUNCTION void family_rows(const worker *own, vfl_family_kind family, con
 
 #pragma omp simd reduction(+ : loss, total)
     for (size_t i = 0; i < count; i++) {
-        residual[i] = vfl_row(family, z[i], y[i], weight[i]).residual;
-        curvature[i] = vfl_row(family, z[i], y[i], weight[i]).curvature;
-        loss += vfl_row(family, z[i], y[i], weight[i]).loss;
+        residual[i] = vfl_family_row(family, z[i], y[i], weight[i]).residual;
+        curvature[i] = vfl_family_row(family, z[i], y[i], weight[i]).curvature;
+        loss += vfl_family_row(family, z[i], y[i], weight[i]).loss;
         total += weight[i];
     }
     own->totals[LOSS] += loss;

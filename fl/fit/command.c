@@ -1,9 +1,10 @@
 /* vfl fit: the job's model in plaintext, written out as each party would have it from training. */
+#include "fl/fit/command.h"
 #include "core/base/file.h"
 #include "core/cost/cost.h"
-#include "fl/cli/commands.h"
 #include "fl/fit/models.h"
-#include "fl/report/publish.h"
+#include "fl/job/exit.h"
+#include "fl/output/report/publish.h"
 
 #include <math.h>
 #include <sodium.h>

@@ -1,4 +1,4 @@
-/* The plaintext counterpart of fl/align/align.h: the same rows, in the same order. */
+/* The plaintext counterpart of fl/protocol/align.h: the same rows, in the same order. */
 #ifndef VFL_FIT_JOIN_H
 #define VFL_FIT_JOIN_H
 

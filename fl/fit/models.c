@@ -89,7 +89,7 @@ static vfl_status score(double *scores, const vfl_matrix *x, const double *offse
 
 static vfl_status held_out_losses(double *losses, const fitter *f, vfl_error *err)
 {
-    const vfl_sample *training = &f->pool->training;
+    const vfl_pooled_sample *training = &f->pool->training;
     double *scores = VFL_NEW(&f->pool->arena, double, f->plan.rows / f->plan.folds + 1);
     size_t unfinished = 0;
 
@@ -151,7 +151,7 @@ static vfl_status fit_outcomes(vfl_glm_result **out, const fitter *f, const vfl_
     return VFL_OK;
 }
 
-static vfl_status score_sample(vfl_scored *out, const fitter *f, const vfl_sample *sample,
+static vfl_status score_sample(vfl_scored *out, const fitter *f, const vfl_pooled_sample *sample,
                                const vfl_glm_result *fits, const vfl_glm_result *baseline,
                                vfl_error *err)
 {

@@ -87,7 +87,7 @@ static void copy_parts(vfl_matrix *x, vfl_pool *pool, const vfl_matrix *parts)
     }
 }
 
-static vfl_status encode(vfl_sample *out, vfl_pool *pool, const vfl_rows *rows,
+static vfl_status encode(vfl_pooled_sample *out, vfl_pool *pool, const vfl_rows *rows,
                          bool validation_files, vfl_error *err)
 {
     const bool alone = pool->member_count == 1;

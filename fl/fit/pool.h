@@ -21,7 +21,7 @@ typedef struct {
     vfl_matrix x;       /* every party's dense columns, then every party's sparse ones */
     vfl_matrix guest_x; /* the guest's alone; empty if there is no host */
     vfl_target target;
-} vfl_sample;
+} vfl_pooled_sample;
 
 typedef struct {
     vfl_arena arena;
@@ -29,7 +29,7 @@ typedef struct {
     vfl_member *members; /* the guest first */
     size_t joined_rows;  /* with any that were held out */
     vfl_labels labels;
-    vfl_sample training, validation;
+    vfl_pooled_sample training, validation;
 } vfl_pool;
 
 /* `device` serves low-rank imputation. Free the pool even if loading fails. */

@@ -237,13 +237,17 @@ static vfl_status apply_setting(vfl_job *job, const char *setting, vfl_error *er
     return status;
 }
 
-static vfl_status split_arguments(vfl_job *job, const char **path, vfl_names *settings,
-                                  vfl_names arguments, vfl_error *err)
+static vfl_status split_arguments(vfl_job *job, const char **path, const char **party,
+                                  vfl_names *settings, vfl_names arguments, vfl_error *err)
 {
     for (size_t i = 0; i < arguments.count; i++) {
         const char *argument = arguments.items[i];
         if (strcmp(argument, "--resume") == 0)
             job->resume = true;
+        else if (strcmp(argument, "--party") == 0)
+            *party = ++i < arguments.count ? arguments.items[i] : "";
+        else if (strncmp(argument, "--party=", strlen("--party=")) == 0)
+            *party = argument + strlen("--party=");
         else if (strcmp(argument, "--set") == 0)
             settings->items[settings->count++] = ++i < arguments.count ? arguments.items[i] : "";
         else if (strncmp(argument, "--set=", strlen("--set=")) == 0)
@@ -277,6 +281,15 @@ static void choose_solver(vfl_job *job)
         }
 }
 
+static vfl_status choose_party(vfl_job *job, const char *name, vfl_error *err)
+{
+    job->one_party = true;
+    for (job->party = 0; job->party < job->party_count; job->party++)
+        if (strcmp(job->parties[job->party].name, name) == 0)
+            return VFL_OK;
+    return vfl_fail(err, VFL_EINPUT, "--party %s: the job has no such party", name);
+}
+
 static vfl_status list_agreed(vfl_job *job, vfl_error *err)
 {
     vfl_arena *arena = &job->arena;
@@ -301,10 +314,11 @@ static vfl_status read_job(vfl_job *job, vfl_names arguments, vfl_error *err)
 {
     vfl_names settings = {0, VFL_NEW(&job->arena, const char *, arguments.count)};
     const char *path = NULL;
+    const char *party = NULL;
 
     job->parties = VFL_NEW(&job->arena, vfl_job_party, VFL_FIRST_HOST + VFL_MAX_HOSTS);
     VFL_TRY(vfl_arena_check(&job->arena, err));
-    VFL_TRY(split_arguments(job, &path, &settings, arguments, err));
+    VFL_TRY(split_arguments(job, &path, &party, &settings, arguments, err));
 
     VFL_TRY(set_defaults(job, ~(unsigned)VFL_IN_PARTY, job, err));
     VFL_TRY(add_party(job, VFL_IN_ARBITER, "arbiter", err));
@@ -317,6 +331,8 @@ static vfl_status read_job(vfl_job *job, vfl_names arguments, vfl_error *err)
     }
 
     choose_solver(job);
+    if (party != NULL)
+        VFL_TRY(choose_party(job, party, err));
     if (vfl_job_check_rules(job, err) != VFL_OK)
         return vfl_fail(err, VFL_EINPUT, "%s: %s", path, err->message);
     return list_agreed(job, err);

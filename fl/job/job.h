@@ -28,6 +28,10 @@ typedef struct {
     bool allow_scoring;       /* host; true for the others */
     const char *identity;     /* the party's pinned public key, or NULL */
     const char *identity_file;
+    const char *address, *listen; /* "HOST:PORT": where the others reach it, and where it binds */
+    const char *certificate, *certificate_key; /* PEM files, which the party alone reads */
+    /* What the others check its certificate against: a PEM file of issuers, and a DNS name. */
+    const char *certificate_authority, *certificate_name;
 } vfl_job_party;
 
 typedef struct {
@@ -40,6 +44,13 @@ typedef enum {
     VFL_SOLVER_DIRECT, /* gaussian, by the normal equations */
     VFL_SOLVER_MINIBATCH,
 } vfl_solver_kind;
+
+/* What travels encrypted; docs/protocol.md compares the two. */
+typedef enum {
+    VFL_LAYOUT_AUTO,
+    VFL_LAYOUT_FEATURES,  /* each party's columns, once */
+    VFL_LAYOUT_RESIDUALS, /* the residuals, in every pass */
+} vfl_layout_kind;
 
 typedef struct {
     vfl_arena arena; /* owns everything below */
@@ -67,19 +78,24 @@ typedef struct {
         vfl_numbers l2, l1; /* the penalties to try; an empty list means the model's own */
     } validation;
     unsigned key_bits;
+    vfl_layout_kind layout;
+    bool two_party; /* "protocol": "two_party": party VFL_ARBITER keeps its number, but is absent */
     bool same_order; /* "align": "same_order" */
     vfl_device_kind device;
     size_t shards;  /* ranks in each party */
     double timeout; /* seconds of silence after which a peer counts as frozen */
+    double wait;    /* seconds for which a party waits for the others to start, or to return */
     bool audit;
     const char *output;
-    bool resume; /* --resume */
+    bool resume;    /* --resume */
+    bool one_party; /* --party was given */
+    size_t party;   /* the party that it names */
     /* "key=value", in a fixed order, for every setting on which the parties must agree. */
     vfl_names agreed;
 } vfl_job;
 
-/* Read the job that a command's arguments name: JOB.json [--set KEY=VALUE]... [--resume].
- * `arguments` holds those alone. A bad job is VFL_EINPUT, and names the key. */
+/* Read the job that a command's arguments name: JOB.json [--set KEY=VALUE]... [--resume]
+ * [--party NAME]. `arguments` holds those alone. A bad job is VFL_EINPUT, and names the key. */
 VFL_MUST_USE vfl_status vfl_job_from_arguments(vfl_job **out, vfl_names arguments, vfl_error *err);
 void vfl_job_free(vfl_job *job); /* accepts NULL */
 

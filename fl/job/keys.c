@@ -22,9 +22,12 @@ const vfl_key vfl_keys[] = {
     {"validation", VFL_IN_TOP, VFL_KEY_SECTION, .opens = VFL_IN_VALIDATION},
     {"crypto", VFL_IN_TOP, VFL_KEY_SECTION, .opens = VFL_IN_CRYPTO},
     {"align", VFL_IN_TOP, VFL_KEY_SWITCH, JOB(same_order), ONE_OF("psi", "same_order"), AGREED},
+    {"protocol", VFL_IN_TOP, VFL_KEY_SWITCH, JOB(two_party), ONE_OF("arbiter", "two_party"),
+     AGREED},
     {"device", VFL_IN_TOP, VFL_KEY_ENUM, JOB(device), ONE_OF("auto", "cpu", "gpu", "reference")},
     {"shards", VFL_IN_TOP, VFL_KEY_COUNT, JOB(shards), DEFAULT("1"), RANGE(1, 64), AGREED},
     {"timeout", VFL_IN_TOP, VFL_KEY_NUMBER, JOB(timeout), DEFAULT("60"), RANGE(1, 1e6)},
+    {"wait", VFL_IN_TOP, VFL_KEY_NUMBER, JOB(wait), DEFAULT("14400"), RANGE(1, 1e6)},
     {"audit", VFL_IN_TOP, VFL_KEY_FLAG, JOB(audit)},
     {"output", VFL_IN_TOP, VFL_KEY_TEXT, JOB(output)},
 
@@ -56,6 +59,12 @@ const vfl_key vfl_keys[] = {
     {"winsorise", VFL_IN_DATA_PARTY, VFL_KEY_NUMBER, PARTY(encoding.winsorise), RANGE(0, 0.25)},
     {"identity", VFL_IN_PARTY, VFL_KEY_IDENTITY, PARTY(identity)},
     {"identity_file", VFL_IN_PARTY, VFL_KEY_INPUT, PARTY(identity_file)},
+    {"address", VFL_IN_PARTY, VFL_KEY_TEXT, PARTY(address)},
+    {"listen", VFL_IN_PARTY, VFL_KEY_TEXT, PARTY(listen)},
+    {"certificate", VFL_IN_PARTY, VFL_KEY_INPUT, PARTY(certificate)},
+    {"certificate_key", VFL_IN_PARTY, VFL_KEY_INPUT, PARTY(certificate_key)},
+    {"certificate_authority", VFL_IN_PARTY, VFL_KEY_INPUT, PARTY(certificate_authority)},
+    {"certificate_name", VFL_IN_PARTY, VFL_KEY_TEXT, PARTY(certificate_name)},
 
     {"family", VFL_IN_MODEL, VFL_KEY_ENUM, JOB(model.family),
      ONE_OF("binomial", "gaussian", "poisson"), AGREED},
@@ -87,6 +96,8 @@ const vfl_key vfl_keys[] = {
 
     {"key_bits", VFL_IN_CRYPTO, VFL_KEY_BITS, JOB(key_bits), DEFAULT("2048"),
      ONE_OF("1024", "2048", "3072", "4096"), AGREED},
+    {"layout", VFL_IN_CRYPTO, VFL_KEY_ENUM, JOB(layout), ONE_OF("auto", "features", "residuals"),
+     AGREED},
 };
 
 const size_t vfl_key_count = VFL_COUNT(vfl_keys);

@@ -1,6 +1,6 @@
 #include "fl/net/pulse.h"
 
-#include "fl/cli/commands.h"
+#include "fl/job/exit.h"
 #include "fl/net/rank.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 /* The life of a rank: join, open a channel to every other rank, work, and leave. */
-#include "fl/cli/commands.h"
+#include "fl/job/exit.h"
 #include "fl/net/channel.h"
 #include "fl/net/handshake.h"
 #include "fl/net/launch.h"

@@ -22,7 +22,7 @@ vfl_status vfl_meet(vfl_party *party, uint64_t *bytes_sent, vfl_error *err)
     return vfl_announce(party, VFL_ARBITER, "ready", &go, 1, 1, err);
 }
 
-vfl_status vfl_part(vfl_party *party, vfl_error *err)
+vfl_status vfl_leave(vfl_party *party, vfl_error *err)
 {
     uint64_t bytes_sent = 0;
 

@@ -9,6 +9,6 @@
 VFL_MUST_USE vfl_status vfl_meet(vfl_party *party, uint64_t *bytes_sent, vfl_error *err);
 
 /* Meet again, after writing, and remove the checkpoints. */
-VFL_MUST_USE vfl_status vfl_part(vfl_party *party, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_leave(vfl_party *party, vfl_error *err);
 
 #endif

@@ -143,5 +143,5 @@ vfl_status vfl_play_arbiter(vfl_party *party, vfl_error *err)
 
     VFL_TRY(vfl_meet(party, &bytes_sent, err)); /* the data parties have their results */
     VFL_TRY(vfl_meet(party, &bytes_sent, err)); /* and have staged their outputs */
-    return vfl_part(party, err);
+    return vfl_leave(party, err);
 }

@@ -1,7 +1,7 @@
 #include "fl/train/data.h"
 
 #include "core/base/json.h"
-#include "fl/align/align.h"
+#include "fl/protocol/align.h"
 
 #include <stdlib.h>
 #include <string.h>

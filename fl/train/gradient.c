@@ -46,8 +46,9 @@ static vfl_status compute_scores(const evaluation *task, vfl_error *err)
         const vfl_span held_out = vfl_problem_lane(&trainer->problem, lane).held_out;
         double *scores = trainer->scores + l * rows.count;
 
-        VFL_TRY(vfl_dense_scores(trainer->data.dense, scores, vfl_row(trainer, trainer->w, lane), 1,
-                                 rows.first, rows.count, err));
+        VFL_TRY(vfl_dense_scores(trainer->data.dense, scores,
+                                 vfl_lane_row(trainer, trainer->w, lane), 1, rows.first, rows.count,
+                                 err));
         for (size_t i = held_out.first; i < held_out.first + held_out.count; i++)
             if (vfl_span_holds(rows, i))
                 scores[i - rows.first] = 0;
@@ -245,9 +246,9 @@ static vfl_status evaluate_group(evaluation *task, size_t batch, double *out, vf
     VFL_TRY(sweep_and_reveal(task, batch, trainer->sums, trainer->columns, err));
 
     for (size_t l = 0; l < group->count; l++)
-        vfl_scale(vfl_row(trainer, out, group->lane[l]),
+        vfl_scale(vfl_lane_row(trainer, out, group->lane[l]),
                   1 / vfl_batch_weight(trainer, group->lane[l], batch),
-                  vfl_row(trainer, trainer->sums, l), trainer->columns);
+                  vfl_lane_row(trainer, trainer->sums, l), trainer->columns);
     return residual && vfl_problem_sweeps_loss(problem) ? weigh_losses(task, batch, err) : VFL_OK;
 }
 
@@ -267,9 +268,9 @@ static vfl_status evaluate_active(vfl_trainer *trainer, sweep_of what, size_t ba
 vfl_status vfl_find_anchors(vfl_trainer *trainer, vfl_error *err)
 {
     for (size_t batch = 0; batch < trainer->problem.batches; batch++)
-        VFL_TRY(evaluate_active(trainer, ANCHOR, batch,
-                                vfl_row(trainer, trainer->anchors, batch * trainer->problem.lanes),
-                                err));
+        VFL_TRY(evaluate_active(
+            trainer, ANCHOR, batch,
+            vfl_lane_row(trainer, trainer->anchors, batch * trainer->problem.lanes), err));
     return VFL_OK;
 }
 
@@ -285,9 +286,9 @@ vfl_status vfl_evaluate(vfl_trainer *trainer, size_t batch, vfl_error *err)
         if (!trainer->active[lane])
             continue;
         vfl_add_known_loss(trainer, lane, batch);
-        vfl_add_scaled(vfl_row(trainer, trainer->gradient, lane) + skip,
+        vfl_add_scaled(vfl_lane_row(trainer, trainer->gradient, lane) + skip,
                        vfl_problem_lane(&trainer->problem, lane).l2,
-                       vfl_row(trainer, trainer->w, lane) + skip, trainer->columns - skip);
+                       vfl_lane_row(trainer, trainer->w, lane) + skip, trainer->columns - skip);
     }
     return VFL_OK;
 }

@@ -227,7 +227,7 @@ static vfl_status share_variance(turn *self, vfl_error *err)
 {
     vfl_trainer *trainer = self->trainer;
     const vfl_span rows = self->rows;
-    double *w = vfl_row(trainer, trainer->w, self->lane);
+    double *w = vfl_lane_row(trainer, trainer->w, self->lane);
 
     if (trainer->problem.sharing == VFL_BY_SUM)
         return VFL_OK;

@@ -46,11 +46,11 @@ static vfl_status report(descent *self, size_t lane, vfl_error *err)
 
     if (trainer->checkpoint.pass == 0) {
         const double square =
-            vfl_quadratic(basis->metric, vfl_row(trainer, trainer->w, lane), basis->size);
+            vfl_quadratic(basis->metric, vfl_lane_row(trainer, trainer->w, lane), basis->size);
         VFL_TRY(tell(self, "start-length", &square, 1, err));
     }
     self->message[0] = self->trial_losses[lane]; /* 0 at a host */
-    vfl_basis_hide(basis, self->message + 1, vfl_row(trainer, trainer->gradient, lane));
+    vfl_basis_hide(basis, self->message + 1, vfl_lane_row(trainer, trainer->gradient, lane));
     return tell(self, "hidden-gradient", self->message, 1 + trainer->columns, err);
 }
 
@@ -60,7 +60,7 @@ static vfl_status threshold_rounds(descent *self, size_t lane, vfl_error *err)
     const size_t columns = trainer->columns;
     const size_t skip = trainer->guest;
     const double l1 = vfl_problem_lane(&trainer->problem, lane).l1;
-    const double *base = vfl_row(trainer, self->base, lane);
+    const double *base = vfl_lane_row(trainer, self->base, lane);
 
     memcpy(self->target, base, columns * sizeof *base);
     for (size_t round = 0;; round++) {
@@ -77,7 +77,7 @@ static vfl_status threshold_rounds(descent *self, size_t lane, vfl_error *err)
         VFL_TRY(tell(self, "threshold", self->message, 1 + columns, err));
     }
     for (size_t j = 0; j < columns; j++)
-        vfl_row(trainer, self->direction, lane)[j] = self->target[j] - base[j];
+        vfl_lane_row(trainer, self->direction, lane)[j] = self->target[j] - base[j];
     return VFL_OK;
 }
 
@@ -91,8 +91,8 @@ static vfl_status send_reach(descent *self, size_t lane, vfl_error *err)
         const vfl_span rows = vfl_span_part((vfl_span){0, trainer->problem.terms.rows}, shard,
                                             trainer->party->job->shards);
         VFL_TRY(vfl_dense_scores(trainer->data.dense, trainer->scores,
-                                 vfl_row(trainer, self->direction, lane), 1, rows.first, rows.count,
-                                 err));
+                                 vfl_lane_row(trainer, self->direction, lane), 1, rows.first,
+                                 rows.count, err));
         reach = fmax(reach, vfl_norm_max(trainer->scores, rows.count));
     }
     reach = exp2(ceil(2 * log2(reach)) / 2);
@@ -103,7 +103,7 @@ static vfl_status turn(descent *self, size_t lane, vfl_error *err)
 {
     vfl_trainer *trainer = self->trainer;
 
-    memcpy(vfl_row(trainer, self->base, lane), vfl_row(trainer, trainer->w, lane),
+    memcpy(vfl_lane_row(trainer, self->base, lane), vfl_lane_row(trainer, trainer->w, lane),
            trainer->columns * sizeof *trainer->w);
     trainer->objective[lane] = self->trial_losses[lane];
     if (vfl_problem_lane(&trainer->problem, lane).l1 > 0) {
@@ -111,7 +111,7 @@ static vfl_status turn(descent *self, size_t lane, vfl_error *err)
     } else {
         VFL_TRY(vfl_receive_numbers(trainer->party, VFL_ARBITER, "direction", self->message,
                                     trainer->columns, err));
-        vfl_basis_restore(&trainer->bases[lane], vfl_row(trainer, self->direction, lane),
+        vfl_basis_restore(&trainer->bases[lane], vfl_lane_row(trainer, self->direction, lane),
                           self->message);
     }
     return trainer->problem.sharing == VFL_BY_PRODUCT ? send_reach(self, lane, err) : VFL_OK;
@@ -122,7 +122,7 @@ static vfl_status follow(descent *self, size_t lane, double *passes_left, vfl_er
     vfl_trainer *trainer = self->trainer;
     vfl_party *party = trainer->party;
     const size_t skip = trainer->guest;
-    const double *direction = vfl_row(trainer, self->direction, lane);
+    const double *direction = vfl_lane_row(trainer, self->direction, lane);
     const bool last = trainer->checkpoint.pass + 1 == party->job->train.max_passes;
     uint8_t accepted = 0;
     vfl_step step;
@@ -136,8 +136,8 @@ static vfl_status follow(descent *self, size_t lane, double *passes_left, vfl_er
         return vfl_out_of_range(party, VFL_ARBITER, "step", err);
 
     for (size_t j = 0; j < trainer->columns; j++)
-        vfl_row(trainer, trainer->w, lane)[j] =
-            vfl_row(trainer, self->base, lane)[j] + step.length * direction[j];
+        vfl_lane_row(trainer, trainer->w, lane)[j] =
+            vfl_lane_row(trainer, self->base, lane)[j] + step.length * direction[j];
     trainer->states[lane] = (uint8_t)step.state;
     *passes_left = fmax(*passes_left, step.passes_left);
 

@@ -20,7 +20,7 @@ double vfl_batch_weight(const vfl_trainer *trainer, size_t lane, size_t batch)
 double vfl_penalty(const vfl_trainer *trainer, size_t lane)
 {
     const vfl_lane penalties = vfl_problem_lane(&trainer->problem, lane);
-    const double *w = vfl_row(trainer, trainer->w, lane) + trainer->guest;
+    const double *w = vfl_lane_row(trainer, trainer->w, lane) + trainer->guest;
     const size_t count = trainer->columns - trainer->guest;
 
     return penalties.l2 / 2 * vfl_dot(w, w, count) + penalties.l1 * vfl_norm_1(w, count);
@@ -28,10 +28,10 @@ double vfl_penalty(const vfl_trainer *trainer, size_t lane)
 
 void vfl_add_known_loss(vfl_trainer *trainer, size_t lane, size_t batch)
 {
-    const double *w = vfl_row(trainer, trainer->w, lane);
-    const double *gradient = vfl_row(trainer, trainer->gradient, lane);
+    const double *w = vfl_lane_row(trainer, trainer->w, lane);
+    const double *gradient = vfl_lane_row(trainer, trainer->gradient, lane);
     const double *anchor =
-        vfl_row(trainer, trainer->anchors, batch * trainer->problem.lanes + lane);
+        vfl_lane_row(trainer, trainer->anchors, batch * trainer->problem.lanes + lane);
     double loss = vfl_dot(anchor, w, trainer->columns);
 
     if (trainer->problem.sharing == VFL_BY_SUM)

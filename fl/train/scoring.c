@@ -30,7 +30,7 @@ static vfl_status score_folds(vfl_trainer *trainer, double *lane_losses, vfl_err
         const vfl_lane lane = vfl_problem_lane(&trainer->problem, index);
         const vfl_span fold = lane.held_out;
 
-        vfl_true_coefficients(trainer, trainer->sums, vfl_row(trainer, trainer->w, index));
+        vfl_true_coefficients(trainer, trainer->sums, vfl_lane_row(trainer, trainer->w, index));
         VFL_TRY(
             vfl_dense_scores(data->dense, scores, trainer->sums, 1, fold.first, fold.count, err));
         VFL_TRY(vfl_score_rows(trainer->party, scores, 1, &data->training.target, fold, err));
@@ -104,7 +104,7 @@ static vfl_status fit_baseline(vfl_trainer *trainer, vfl_arena *arena, double *w
             y[i] = vfl_labels_response(&data->labels, outcome, target->y[i]);
         VFL_TRY(vfl_glm_fit(&fit, arena, &trainer->party->device, &problem, err));
         for (size_t j = 0; j < trainer->columns; j++)
-            vfl_row(trainer, w, outcome)[j] = fit.w[j];
+            vfl_lane_row(trainer, w, outcome)[j] = fit.w[j];
     }
     return VFL_OK;
 }

@@ -81,7 +81,7 @@ static vfl_status start_from(vfl_trainer *trainer, const vfl_model *saved, vfl_e
     for (size_t lane = 0; lane < trainer->problem.lanes; lane++) {
         const size_t outcome = vfl_problem_lane(&trainer->problem, lane).outcome;
         const double *from = saved->w + outcome * vfl_model_columns(saved);
-        double *w = vfl_row(trainer, trainer->w, lane);
+        double *w = vfl_lane_row(trainer, trainer->w, lane);
 
         memcpy(w, from, skip * sizeof *w);
         for (size_t j = 0; j < count; j++) {
@@ -107,7 +107,7 @@ static vfl_status set_start(vfl_trainer *trainer, vfl_error *err)
 
     memset(trainer->active, 1, trainer->problem.lanes);
     for (size_t lane = 0; trainer->guest && lane < trainer->problem.lanes; lane++)
-        vfl_row(trainer, trainer->w, lane)[0] = trainer->lane_labels[lane].intercept;
+        vfl_lane_row(trainer, trainer->w, lane)[0] = trainer->lane_labels[lane].intercept;
     if (party->job->train.warm_start == NULL || !party->leader)
         return VFL_OK;
     VFL_TRY(vfl_model_read(&saved, &party->arena, party->job->train.warm_start, party->name, err));

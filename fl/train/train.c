@@ -1,10 +1,10 @@
 /* A data party's part in `vfl train`, from top to bottom. arbiter.c has the arbiter's. */
+#include "fl/train/train.h"
 #include "core/base/file.h"
-#include "fl/cli/commands.h"
+#include "fl/output/report/publish.h"
 #include "fl/protocol/finish.h"
 #include "fl/protocol/keys.h"
 #include "fl/protocol/sum.h"
-#include "fl/report/publish.h"
 #include "fl/train/arbiter.h"
 #include "fl/train/trainer.h"
 
@@ -134,8 +134,8 @@ static vfl_status make_model(run *self, vfl_error *err)
     self->record.converged = true;
     for (size_t outcome = 0; outcome < problem->terms.outcomes; outcome++) {
         const size_t lane = vfl_problem_final_lane(problem, outcome, self->candidate);
-        vfl_true_coefficients(trainer, vfl_row(trainer, model->w, outcome),
-                              vfl_row(trainer, trainer->w, lane));
+        vfl_true_coefficients(trainer, vfl_lane_row(trainer, model->w, outcome),
+                              vfl_lane_row(trainer, trainer->w, lane));
         self->record.converged &= trainer->states[lane] == VFL_LBFGS_CONVERGED;
     }
     return VFL_OK;
@@ -176,8 +176,9 @@ static vfl_status infer(run *self, vfl_error *err)
         if (party->job->train.solver != VFL_SOLVER_DIRECT)
             VFL_TRY(vfl_send_hessian(trainer, lane, err));
         if (party->leader)
-            VFL_TRY(vfl_standard_errors(trainer, vfl_row(trainer, self->model.standard_errors, k),
-                                        lane, losses[k], err));
+            VFL_TRY(vfl_standard_errors(trainer,
+                                        vfl_lane_row(trainer, self->model.standard_errors, k), lane,
+                                        losses[k], err));
     }
     if (basis->collinear != NULL)
         vfl_warn_of_columns(trainer, basis->collinear, "collinear, and so left out of the fit:",
@@ -236,7 +237,7 @@ static vfl_status train(run *self, vfl_error *err)
     VFL_TRY(vfl_meet(party, &self->record.bytes_sent, err));
     end_phase(self, "scoring");
     VFL_TRY(write_outputs(self, err));
-    return vfl_part(party, err);
+    return vfl_leave(party, err);
 }
 
 static vfl_status play_data_party(vfl_party *party, vfl_error *err)

@@ -59,7 +59,7 @@ typedef struct {
     vfl_checkpoint checkpoint;
 } vfl_trainer;
 
-static inline double *vfl_row(const vfl_trainer *trainer, double *rows, size_t lane)
+static inline double *vfl_lane_row(const vfl_trainer *trainer, double *rows, size_t lane)
 {
     return rows + lane * trainer->columns;
 }

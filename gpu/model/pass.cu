@@ -51,7 +51,7 @@ __global__ void write_terms(double *terms, Rows rows, const double *w, vfl_famil
     double z = rows.offset != nullptr ? rows.offset[i] : 0;
     for (size_t j = 0; j < rows.columns; j++)
         z += rows.x[j * rows.count + i] * w[j];
-    const vfl_row_terms row = vfl_row(family, z, rows.y[i], weight);
+    const vfl_row_terms row = vfl_family_row(family, z, rows.y[i], weight);
     terms[WEIGHT * rows.count + i] = weight;
     terms[LOSS * rows.count + i] = row.loss;
     terms[RESIDUAL * rows.count + i] = row.residual;

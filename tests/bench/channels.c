@@ -4,7 +4,7 @@
  *
  * The job's files are not opened. VFL_BENCH_ROWS sets the rows of a pass (1,000,000), and
  * VFL_BENCH_IDS the ids of each party (330,000). */
-#include "fl/align/align.h"
+#include "fl/protocol/align.h"
 
 #include <sodium.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Everything that a peer's bytes reach: the hello, the settings, frames and their pieces, and
  * blinded ids. This file stands in for the wire, and seals what the input spells, as a peer with
  * the right keys would; otherwise no input would get past the seal. */
-#include "fl/align/blind.h"
+#include "core/curve/blind.h"
 #include "fl/net/channel.h"
 #include "fl/net/handshake.h"
 #include "fl/net/wire.h"
@@ -128,7 +128,7 @@ static vfl_status receive_settings(vfl_error *err)
 static void receive_point(void)
 {
     const vfl_scalar scalar = {{0x87, 0x19, 0xf3}};
-    vfl_point point = {0}, wanted;
+    vfl_curve_point point = {0}, wanted;
 
     read_input(point.bytes, sizeof point.bytes);
     const bool valid = point.bytes[31] < 128 &&

@@ -9,7 +9,7 @@ import sys
 from harness import BUILD, ROOT, JobTest
 from outputs_page import Page
 
-SCRIPT = ROOT / "fl/experiment/experiment.py"
+SCRIPT = ROOT / "fl/python/experiment/experiment.py"
 BREAST = str(ROOT / "configs/breast.json")
 QUICK = {"crypto.key_bits": 1024, "train.max_passes": 3, "device": "cpu"}
 

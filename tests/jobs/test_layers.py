@@ -2,6 +2,7 @@
 
 import graphlib
 import re
+import subprocess
 import unittest
 
 from harness import ROOT
@@ -35,3 +36,31 @@ class Layers(unittest.TestCase):
     def test_mpi_and_cuda_each_stay_in_one_place(self):
         self.assertEqual(includers(r"mpi\.h", 2), {"fl/net"})
         self.assertEqual(includers("(cuda|cublas|cub/)", 1), {"gpu"})
+
+    def test_no_two_headers_clash(self):
+        # The vector units' headers need their own compiler flags.
+        headers = [
+            name
+            for name, text in SOURCES.items()
+            if name.endswith(".h") and "immintrin.h" not in text and not name.startswith("gpu/")
+        ]
+        flags = subprocess.check_output(
+            ["pkg-config", "--cflags", "ompi-c", "libcjson", "openblas"], text=True
+        )
+        done = subprocess.run(
+            [
+                "cc",
+                "-std=c11",
+                "-D_GNU_SOURCE",
+                f"-I{ROOT}",
+                *flags.split(),
+                "-fsyntax-only",
+                "-xc",
+                "-",
+            ],
+            input="".join(f'#include "{name}"\n' for name in headers),
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        self.assertEqual(done.returncode, 0, done.stderr)

@@ -3,8 +3,8 @@
  *     scenes SCENE[:PARTY] JOB.json [--set KEY=VALUE]...
  *
  * PARTY names the one that misbehaves; the default is the first host. */
-#include "fl/align/align.h"
 #include "fl/net/frame.h"
+#include "fl/protocol/align.h"
 
 #include <signal.h>
 #include <sodium.h>

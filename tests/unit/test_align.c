@@ -1,6 +1,6 @@
 /* Blinding, and the IFMA engine against libsodium. tests/jobs/test_channels.py aligns whole lists.
  */
-#include "fl/align/ristretto8.h"
+#include "core/curve/ristretto8.h"
 #include "tests/support/harness.h"
 
 #include <sodium.h>
@@ -50,7 +50,7 @@ START_TEST(ifma_gives_the_bytes_of_libsodium)
     for (size_t round = 0; round < 200 && ifma() != NULL; round++) {
         const vfl_scalar first = scalar_for(round), second = scalar_for(199 - round);
         uint8_t hashes[GROUP * VFL_POINT_HASH_BYTES];
-        vfl_point got[GROUP], wanted[GROUP];
+        vfl_curve_point got[GROUP], wanted[GROUP];
 
         fill(hashes, sizeof hashes, round / 2);
         for (size_t i = 0; i < GROUP; i++) /* or one might map to the identity */
@@ -66,9 +66,9 @@ START_TEST(ifma_gives_the_bytes_of_libsodium)
 }
 
 /* The numbers near 0, then those near p and up to 2^255 - 1, then any. */
-static vfl_point candidate(size_t round)
+static vfl_curve_point candidate(size_t round)
 {
-    vfl_point point = {{(uint8_t)round}};
+    vfl_curve_point point = {{(uint8_t)round}};
 
     if (round >= 64) {
         memset(point.bytes, 0xff, sizeof point.bytes);
@@ -85,12 +85,12 @@ static vfl_point candidate(size_t round)
 START_TEST(ifma_refuses_what_libsodium_refuses)
 {
     const vfl_scalar scalar = scalar_for(5);
-    vfl_point valid;
+    vfl_curve_point valid;
     size_t accepted = 0;
 
     ck_assert_int_eq(crypto_scalarmult_ristretto255_base(valid.bytes, scalar.bytes), 0);
     for (size_t round = 0; round < 600 && ifma() != NULL; round++) {
-        vfl_point got[GROUP], wanted[GROUP];
+        vfl_curve_point got[GROUP], wanted[GROUP];
 
         for (size_t i = 0; i < GROUP; i++)
             got[i] = wanted[i] = i == round / 2 % GROUP ? candidate(round) : valid;
@@ -112,7 +112,7 @@ START_TEST(blinding_commutes_and_keeps_ids_apart)
     char text[COUNT * 4];
     size_t start[COUNT];
     uint32_t forwards[COUNT], backwards[COUNT];
-    vfl_point ab[COUNT], ba[COUNT];
+    vfl_curve_point ab[COUNT], ba[COUNT];
 
     for (uint32_t i = 0; i < COUNT; i++) {
         start[i] = 4 * (size_t)i;
@@ -128,7 +128,7 @@ START_TEST(blinding_commutes_and_keeps_ids_apart)
         for (size_t j = 0; j < COUNT; j++)
             ck_assert_int_eq(memcmp(&ab[i], &ba[j], sizeof *ab) == 0, i == backwards[j]);
 
-    ab[COUNT - 1] = (vfl_point){0};
+    ab[COUNT - 1] = (vfl_curve_point){0};
     ck_assert(!vfl_blind_points(ab, COUNT, &a));
 }
 

@@ -1,7 +1,7 @@
 /* A party's files, written from a model made up here and read back. */
 #include "core/base/json.h"
 #include "fl/output/output.h"
-#include "fl/report/publish.h"
+#include "fl/output/report/publish.h"
 #include "tests/support/harness.h"
 
 #include <ftw.h>

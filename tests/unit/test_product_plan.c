@@ -24,7 +24,7 @@ static uint64_t draw(size_t column)
 }
 
 /* Gives the last stage's buckets, with sums mod 2^64 in place of products. */
-static uint64_t *run_stages(vfl_arena *arena, const vfl_plan *plan, uint64_t *inputs)
+static uint64_t *run_stages(vfl_arena *arena, const vfl_bucket_plan *plan, uint64_t *inputs)
 {
     for (const vfl_stage *stage = &plan->first; stage != NULL; stage = stage->next) {
         uint64_t *buckets = VFL_NEW(arena, uint64_t, stage->buckets);
@@ -45,7 +45,7 @@ START_TEST(plans_are_exact_within_any_budget)
     vfl_exponents columns[COLUMNS];
     uint64_t *d = VFL_NEW(&arena, uint64_t, ROWS);
     uint64_t wanted[COLUMNS] = {0};
-    vfl_plan *plan;
+    vfl_bucket_plan *plan;
 
     for (size_t i = 0; i < ROWS; i++)
         d[i] = test_random();
@@ -79,7 +79,7 @@ START_TEST(few_values_take_one_window_and_many_take_two)
 {
     static uint64_t values[ROWS];
     const vfl_exponents column = {ROWS, values, NULL};
-    vfl_plan *plan;
+    vfl_bucket_plan *plan;
 
     for (size_t i = 0; i < ROWS; i++)
         values[i] = draw(_i == 0 ? 2 : 0);

@@ -1,0 +1,11 @@
+/* How a command ends. */
+#ifndef VFL_JOB_EXIT_H
+#define VFL_JOB_EXIT_H
+
+#include "core/base/basics.h"
+#include "core/base/error.h"
+
+/* Print a failure as "SPEAKER: error: ...", and give the exit status for any status. */
+int vfl_exit_status(vfl_status status, const char *speaker, const vfl_error *err);
+
+#endif

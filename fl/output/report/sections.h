@@ -1,0 +1,32 @@
+/* The parts of the report, in the page's order. One that has nothing to show writes nothing. */
+#ifndef VFL_REPORT_SECTIONS_H
+#define VFL_REPORT_SECTIONS_H
+
+#include "fl/output/report/html.h"
+#include "fl/output/results.h"
+
+void vfl_report_verdict(FILE *page, const vfl_results *results);
+void vfl_report_curves(FILE *page, vfl_arena *arena, const vfl_results *results);
+void vfl_report_metrics(FILE *page, const vfl_results *results);
+void vfl_report_cross_validation(FILE *page, const vfl_results *results);
+void vfl_report_coefficients(FILE *page, vfl_arena *arena, const vfl_results *results);
+void vfl_report_disclosure(FILE *page, const vfl_results *results);
+void vfl_report_other_coefficients(FILE *page, vfl_arena *arena, const vfl_results *results);
+
+/* The rows that the model is judged on: the validation rows, if they were scored. */
+static inline const vfl_evaluation *vfl_report_judged(const vfl_results *results)
+{
+    return results->validation.model != NULL ? &results->validation : &results->training;
+}
+
+static inline const char *vfl_report_judged_name(const vfl_results *results)
+{
+    return results->validation.model != NULL ? "validation" : "training";
+}
+
+static inline const char *vfl_report_model_name(const vfl_results *results)
+{
+    return results->record->federated ? "Federated" : "All columns";
+}
+
+#endif

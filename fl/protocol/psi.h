@@ -1,0 +1,16 @@
+/* Private set intersection, by Diffie-Hellman on ristretto255. For align.c alone.
+ *
+ * Each party hashes its ids to points, multiplies them by a fresh secret scalar and sends them in a
+ * random order. Each multiplies what it gets by its own scalar, so equal ids end as equal points,
+ * and only the guest sees both sides' results. The guest learns which of its ids each host holds,
+ * a host learns the ids that all parties hold, and each learns how many ids the other has. */
+#ifndef VFL_PROTOCOL_PSI_H
+#define VFL_PROTOCOL_PSI_H
+
+#include "fl/protocol/align.h"
+
+/* Write our rows for the common ids to `rows`, which has room for all, in no particular order. */
+VFL_MUST_USE vfl_status vfl_psi(uint32_t *rows, size_t *count, const vfl_job *job, vfl_net *net,
+                                vfl_ids ids, vfl_error *err);
+
+#endif
