@@ -1,5 +1,7 @@
 #include "core/base/notes.h"
 
+#include "core/base/utf8.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -9,16 +11,19 @@ static void add(vfl_notes *notes, bool warning, const char *format, va_list argu
     char text[2048];
 
     vsnprintf(text, sizeof text, format, arguments);
+    vfl_utf8_mend(text);
+    flockfile(stderr); /* it keeps each line whole, and guards the list too */
     if (notes->speaker != NULL)
         fprintf(stderr, "%s: %s%s\n", notes->speaker, warning ? "warning: " : "", text);
 
     vfl_note_entry *entry = VFL_NEW(&notes->arena, vfl_note_entry, 1);
     const char *copy = vfl_arena_printf(&notes->arena, "%s", text);
-    if (entry == NULL || copy == NULL)
-        return;
-    *entry = (vfl_note_entry){.warning = warning, .text = copy};
-    *(notes->last != NULL ? &notes->last->next : &notes->first) = entry;
-    notes->last = entry;
+    if (entry != NULL && copy != NULL) {
+        *entry = (vfl_note_entry){.warning = warning, .text = copy};
+        *(notes->last != NULL ? &notes->last->next : &notes->first) = entry;
+        notes->last = entry;
+    }
+    funlockfile(stderr);
 }
 
 void vfl_note(vfl_notes *notes, const char *format, ...)

@@ -1,5 +1,5 @@
 /* What a party tells its user on the way. Each line goes to standard error at once, and is kept
- * for the summary and the report. */
+ * for the summary and the report. Any thread may add a line, to its own notes or to shared ones. */
 #ifndef VFL_BASE_NOTES_H
 #define VFL_BASE_NOTES_H
 

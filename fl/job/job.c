@@ -290,7 +290,7 @@ static vfl_status choose_party(vfl_job *job, const char *name, vfl_error *err)
     return vfl_fail(err, VFL_EINPUT, "--party %s: the job has no such party", name);
 }
 
-static vfl_status list_agreed(vfl_job *job, vfl_error *err)
+static vfl_status list_agreed(vfl_job *job, vfl_names *out, bool scoring, vfl_error *err)
 {
     vfl_arena *arena = &job->arena;
     const char **lines = VFL_NEW(arena, const char *, vfl_key_count + job->party_count);
@@ -298,15 +298,17 @@ static vfl_status list_agreed(vfl_job *job, vfl_error *err)
 
     VFL_TRY(vfl_arena_check(arena, err));
     for (const vfl_key *key = vfl_keys; key < vfl_keys + vfl_key_count; key++) {
-        const char *value = key->agreed ? vfl_key_show(key, job, arena) : NULL;
+        const bool listed = scoring ? key->scoring : key->agreed;
+        const char *value = listed ? vfl_key_show(key, job, arena) : NULL;
         if (value != NULL)
             lines[count++] = vfl_arena_printf(arena, "%s=%s", vfl_key_path(arena, key, 0), value);
     }
     for (size_t i = VFL_FIRST_HOST; i < job->party_count; i++)
         lines[count++] =
             vfl_arena_printf(arena, "hosts.%zu.name=%s", i - VFL_FIRST_HOST, job->parties[i].name);
-    lines[count++] = job->resume ? "--resume=given" : "--resume=absent";
-    job->agreed = (vfl_names){count, lines};
+    if (!scoring)
+        lines[count++] = job->resume ? "--resume=given" : "--resume=absent";
+    *out = (vfl_names){count, lines};
     return vfl_arena_check(arena, err);
 }
 
@@ -335,7 +337,8 @@ static vfl_status read_job(vfl_job *job, vfl_names arguments, vfl_error *err)
         VFL_TRY(choose_party(job, party, err));
     if (vfl_job_check_rules(job, err) != VFL_OK)
         return vfl_fail(err, VFL_EINPUT, "%s: %s", path, err->message);
-    return list_agreed(job, err);
+    VFL_TRY(list_agreed(job, &job->agreed, false, err));
+    return list_agreed(job, &job->agreed_for_scoring, true, err);
 }
 
 vfl_status vfl_job_from_arguments(vfl_job **out, vfl_names arguments, vfl_error *err)

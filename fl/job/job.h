@@ -92,6 +92,7 @@ typedef struct {
     size_t party;   /* the party that it names */
     /* "key=value", in a fixed order, for every setting on which the parties must agree. */
     vfl_names agreed;
+    vfl_names agreed_for_scoring; /* those of them that predict uses */
 } vfl_job;
 
 /* Read the job that a command's arguments name: JOB.json [--set KEY=VALUE]... [--resume]

@@ -11,6 +11,7 @@
 #define RANGE(from, to) .least = (from), .most = (to)
 #define DEFAULT(text) .fallback = (text)
 #define AGREED .agreed = true
+#define AGREED_FOR_SCORING .agreed = true, .scoring = true
 
 /* The choices of a VFL_KEY_ENUM are in the order of its enum. */
 const vfl_key vfl_keys[] = {
@@ -21,11 +22,13 @@ const vfl_key vfl_keys[] = {
     {"train", VFL_IN_TOP, VFL_KEY_SECTION, .opens = VFL_IN_TRAIN},
     {"validation", VFL_IN_TOP, VFL_KEY_SECTION, .opens = VFL_IN_VALIDATION},
     {"crypto", VFL_IN_TOP, VFL_KEY_SECTION, .opens = VFL_IN_CRYPTO},
-    {"align", VFL_IN_TOP, VFL_KEY_SWITCH, JOB(same_order), ONE_OF("psi", "same_order"), AGREED},
+    {"align", VFL_IN_TOP, VFL_KEY_SWITCH, JOB(same_order), ONE_OF("psi", "same_order"),
+     AGREED_FOR_SCORING},
     {"protocol", VFL_IN_TOP, VFL_KEY_SWITCH, JOB(two_party), ONE_OF("arbiter", "two_party"),
-     AGREED},
+     AGREED_FOR_SCORING},
     {"device", VFL_IN_TOP, VFL_KEY_ENUM, JOB(device), ONE_OF("auto", "cpu", "gpu", "reference")},
-    {"shards", VFL_IN_TOP, VFL_KEY_COUNT, JOB(shards), DEFAULT("1"), RANGE(1, 64), AGREED},
+    {"shards", VFL_IN_TOP, VFL_KEY_COUNT, JOB(shards), DEFAULT("1"), RANGE(1, 64),
+     AGREED_FOR_SCORING},
     {"timeout", VFL_IN_TOP, VFL_KEY_NUMBER, JOB(timeout), DEFAULT("60"), RANGE(1, 1e6)},
     {"wait", VFL_IN_TOP, VFL_KEY_NUMBER, JOB(wait), DEFAULT("14400"), RANGE(1, 1e6)},
     {"audit", VFL_IN_TOP, VFL_KEY_FLAG, JOB(audit)},
@@ -95,7 +98,7 @@ const vfl_key vfl_keys[] = {
     {"l1", VFL_IN_VALIDATION, VFL_KEY_NUMBERS, JOB(validation.l1), RANGE(0, 1e12), AGREED},
 
     {"key_bits", VFL_IN_CRYPTO, VFL_KEY_BITS, JOB(key_bits), DEFAULT("2048"),
-     ONE_OF("1024", "2048", "3072", "4096"), AGREED},
+     ONE_OF("1024", "2048", "3072", "4096"), AGREED_FOR_SCORING},
     {"layout", VFL_IN_CRYPTO, VFL_KEY_ENUM, JOB(layout), ONE_OF("auto", "features", "residuals"),
      AGREED},
 };

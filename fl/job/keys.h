@@ -44,7 +44,8 @@ typedef struct {
     double least, most;
     const char *const *choices; /* ends with NULL */
     unsigned opens;             /* of a section: its own bit */
-    bool agreed;
+    bool agreed;                /* the parties must give it the same value */
+    bool scoring;               /* and must do so for predict too */
 } vfl_key;
 
 extern const vfl_key vfl_keys[];

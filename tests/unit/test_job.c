@@ -92,6 +92,10 @@ START_TEST(only_shared_settings_are_agreed)
     ck_assert(agreed("validation.l2=[1, 0.30000000000000004]") && agreed("--resume=absent"));
     ck_assert(agreed("train.warm_start=given") && agreed("align=psi"));
     ck_assert(!agreed("output") && !agreed("device") && !agreed("guest") && !agreed("timeout"));
+
+    job->agreed = job->agreed_for_scoring;
+    ck_assert(agreed("align=psi") && agreed("shards=1") && agreed("hosts.0.name=host"));
+    ck_assert(!agreed("train") && !agreed("model") && !agreed("validation") && !agreed("--resume"));
 }
 
 static const struct {
