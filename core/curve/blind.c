@@ -3,6 +3,7 @@
 #include "core/curve/ristretto8.h"
 
 #include <sodium.h>
+#include <stdlib.h>
 #include <string.h>
 
 static bool portable_points(vfl_curve_point *points, const vfl_scalar *scalar)
@@ -34,7 +35,7 @@ static const vfl_ristretto8 *fastest_engine(void)
 
 static void hash_id(uint8_t hash[VFL_POINT_HASH_BYTES], const char *id)
 {
-    static const uint8_t purpose[crypto_generichash_blake2b_PERSONALBYTES] = "vfl id to point";
+    static const uint8_t purpose[crypto_generichash_blake2b_PERSONALBYTES] = VFL_ID_PURPOSE;
 
     crypto_generichash_blake2b_salt_personal(hash, VFL_POINT_HASH_BYTES, (const uint8_t *)id,
                                              strlen(id), NULL, 0, NULL, purpose);
@@ -75,4 +76,46 @@ bool vfl_blind_points(vfl_curve_point *points, size_t count, const vfl_scalar *s
         memcpy(points + first, group, members * sizeof *group);
     }
     return failures == 0;
+}
+
+typedef struct {
+    const vfl_scalar *scalar;
+    vfl_ids ids;
+} cpu_blinder;
+
+static vfl_status cpu_open(void **out, const vfl_scalar *scalar, vfl_ids ids, vfl_error *err)
+{
+    cpu_blinder *self = malloc(sizeof *self);
+
+    if (self == NULL)
+        return vfl_no_memory(err);
+    *self = (cpu_blinder){scalar, ids};
+    *out = self;
+    return VFL_OK;
+}
+
+static vfl_status cpu_ids(void *blinder, vfl_curve_point *out, vfl_rows rows, vfl_error *err)
+{
+    const cpu_blinder *self = blinder;
+
+    (void)err;
+    vfl_blind_ids(out, self->scalar, self->ids, rows);
+    return VFL_OK;
+}
+
+static vfl_status cpu_points(void *blinder, vfl_curve_point *points, bool *valid, size_t count,
+                             vfl_error *err)
+{
+    const cpu_blinder *self = blinder;
+
+    (void)err;
+    *valid = vfl_blind_points(points, count, self->scalar);
+    return VFL_OK;
+}
+
+const vfl_curve_ops *vfl_curve_on(const vfl_device *device)
+{
+    static const vfl_curve_ops cpu = {cpu_open, free, cpu_ids, cpu_points};
+
+    return vfl_device_table(device, "vfl_gpu_curve", &cpu);
 }

@@ -1,7 +1,9 @@
-/* Arithmetic modulo p = 2^255 - 19 on eight numbers at once, with AVX-512 IFMA. For ristretto8.c.
+/* Arithmetic modulo p = 2^255 - 19 on eight numbers at once, with AVX-512 IFMA, for formulas.inc.
  *
- * A number is five limbs of 51 bits. Every operation leaves its limbs under 2^51 + 2^15, which fits
- * the 52 bits that the multiplier reads. Nothing branches on a value, or indexes by one. */
+ * A number is five limbs of 51 bits. It is "carried" if every limb is below 2^51 + 2^15, which fits
+ * the 52 bits that the multiplier reads; its value is then below 2^255 + 2^220, and so below 2p.
+ * Every operation takes and returns carried numbers, unless it says otherwise. Nothing branches on
+ * a value, or indexes by one. */
 #ifndef VFL_CURVE_FIELD8_H
 #define VFL_CURVE_FIELD8_H
 
@@ -11,6 +13,11 @@
 
 #define IFMA __attribute__((target("avx512f,avx512ifma")))
 #define FIELD_INLINE IFMA __attribute__((always_inline)) static inline
+
+#define FORMULA IFMA static
+#define SUBROUTINE IFMA static
+#define ROLLED _Pragma("GCC unroll 1")
+#define WINDOW_BITS 4
 
 #define LIMBS 5
 #define LIMB_BITS 51
@@ -39,22 +46,32 @@ FIELD_INLINE lanes in_all_lanes(uint64_t word)
     return (lanes){0} + word;
 }
 
-FIELD_INLINE field constant(const uint64_t limbs[LIMBS])
+/* The condition that a bit is 1. */
+FIELD_INLINE lanes condition_of(uint32_t bit)
 {
-    field out;
-
-#pragma GCC unroll 10
-    for (int i = 0; i < LIMBS; i++)
-        out.limb[i] = in_all_lanes(limbs[i]);
-    return out;
+    return -in_all_lanes(bit);
 }
 
-FIELD_INLINE field small(uint64_t value)
+/* Four words, the lowest first, without the top bit of the last. The limbs are below 2^51. */
+FIELD_INLINE field from_words(lanes w0, lanes w1, lanes w2, lanes w3)
+{
+    return (field){{w0 & LIMB_MASK, (w0 >> 51 | w1 << 13) & LIMB_MASK,
+                    (w1 >> 38 | w2 << 26) & LIMB_MASK, (w2 >> 25 | w3 << 39) & LIMB_MASK,
+                    w3 >> 12 & LIMB_MASK}};
+}
+
+FIELD_INLINE field number(uint64_t w0, uint64_t w1, uint64_t w2, uint64_t w3)
+{
+    return from_words(in_all_lanes(w0), in_all_lanes(w1), in_all_lanes(w2), in_all_lanes(w3));
+}
+
+FIELD_INLINE field small(uint32_t value)
 {
     return (field){{in_all_lanes(value)}};
 }
 
-/* Bring limbs under 2^61 back into range. What leaves the top returns as 2^255 = 19. */
+/* Carry a number whose limbs are below 2^61. Each limb keeps 51 bits and gains under 2^10 from the
+ * one below. What leaves the top returns to the first times 19, since 2^255 = 19: under 2^15. */
 FIELD_INLINE field carry(field a)
 {
     field out;
@@ -66,6 +83,7 @@ FIELD_INLINE field carry(field a)
     return out;
 }
 
+/* The sums of the limbs are below 2^52 + 2^16. */
 FIELD_INLINE field add(field a, field b)
 {
 #pragma GCC unroll 10
@@ -74,7 +92,7 @@ FIELD_INLINE field add(field a, field b)
     return carry(a);
 }
 
-/* Adding 2p keeps every limb positive. */
+/* The limbs of 2p are at least 2^52 - 38, so those of a + 2p - b lie between 0 and 2^53. */
 FIELD_INLINE field subtract(field a, field b)
 {
 #pragma GCC unroll 10
@@ -83,13 +101,9 @@ FIELD_INLINE field subtract(field a, field b)
     return carry(a);
 }
 
-FIELD_INLINE field negate(field a)
-{
-    return subtract(small(0), a);
-}
-
-/* Reduce the columns of a product. A high half starts at bit 52, so it counts twice in the next
- * column. A column is under 15 * 2^52, so what `carry` gets is under 2^61. */
+/* Reduce the columns of a product. Each of low[k] and high[k] is a sum of at most five halves below
+ * 2^52. A high half starts at bit 52, so it counts twice in its column, which is thus below
+ * 15 * 2^52. A column plus 19 times another is below 300 * 2^52, and so below 2^61. */
 FIELD_INLINE field fold(const lanes low[2 * LIMBS], const lanes high[2 * LIMBS])
 {
     field out;
@@ -115,6 +129,7 @@ FIELD_INLINE field multiply(field a, field b)
     return fold(low, high);
 }
 
+/* A column holds the same halves as in multiply(a, a), so it has the same bound. */
 FIELD_INLINE field square(field a)
 {
     lanes low[2 * LIMBS] = {0}, high[2 * LIMBS] = {0};
@@ -148,7 +163,8 @@ FIELD_INLINE field choose(lanes condition, field then, field otherwise)
     return then;
 }
 
-/* The value below p, in limbs below 2^51. */
+/* The value below p, in limbs below 2^51. Since a < 2p, subtracting p once is enough. Every sum is
+ * below 2^52, so every carry is 0 or 1. */
 IFMA static inline field canonical(field a)
 {
     lanes over = in_all_lanes(19); /* ends as 1 if a + 19 reaches 2^255, that is if a >= p */
@@ -173,22 +189,6 @@ IFMA static inline lanes same_limbs(field a, field b)
     return (lanes)(difference == 0);
 }
 
-IFMA static inline lanes equal(field a, field b)
-{
-    return same_limbs(canonical(a), canonical(b));
-}
-
-/* Odd numbers count as negative. */
-IFMA static inline lanes is_negative(field a)
-{
-    return -(canonical(a).limb[0] & 1);
-}
-
-IFMA static inline field absolute(field a)
-{
-    return choose(is_negative(a), negate(a), a);
-}
-
 /* Eight little-endian numbers of 32 bytes, `stride` bytes apart, each without its top bit. */
 IFMA static inline field from_bytes(const uint8_t *bytes, size_t stride)
 {
@@ -200,9 +200,7 @@ IFMA static inline field from_bytes(const uint8_t *bytes, size_t stride)
             memcpy(&value, bytes + lane * stride + 8 * i, sizeof value);
             word[i][lane] = value;
         }
-    return (field){{word[0] & LIMB_MASK, (word[0] >> 51 | word[1] << 13) & LIMB_MASK,
-                    (word[1] >> 38 | word[2] << 26) & LIMB_MASK,
-                    (word[2] >> 25 | word[3] << 39) & LIMB_MASK, word[3] >> 12 & LIMB_MASK}};
+    return from_words(word[0], word[1], word[2], word[3]);
 }
 
 IFMA static inline void to_bytes(uint8_t bytes[8 * 32], field a)
