@@ -1,5 +1,7 @@
+#include "core/dense/blas.h"
 #include "core/paillier/key.h"
 #include "fl/cli/commands.h"
+#include "fl/cli/process.h"
 #include "fl/fit/command.h"
 #include "fl/train/predict.h"
 #include "fl/train/train.h"
@@ -10,26 +12,27 @@
 static const struct {
     const char *name, *usage, *purpose;
     int (*run)(vfl_names arguments);
+    bool uses_blas;
 } commands[] = {
     {"train", "JOB.json [--set KEY=VALUE]... [--resume]", "fit the model under encryption",
-     vfl_command_train},
+     vfl_command_train, true},
     {"predict", "JOB.json [--set KEY=VALUE]...", "score the job's files with its saved models",
-     vfl_command_predict},
+     vfl_command_predict, true},
     {"check", "JOB.json [--set KEY=VALUE]... [--party NAME]", "show how the data files are read",
-     vfl_command_check},
+     vfl_command_check, true},
     {"fit", "JOB.json [--set KEY=VALUE]...", "fit in plaintext, holding all the files",
-     vfl_command_fit},
+     vfl_command_fit, true},
     {"bench", "[--device NAME] [--key-bits BITS] [--json FILE] | --calibrate",
      "time every back end present, or save the rates by which \"auto\" chooses a device",
-     vfl_command_bench},
+     vfl_command_bench, false},
     {"identity", "FILE", "make a party's long-term key, or show its public half",
-     vfl_command_identity},
+     vfl_command_identity, false},
     {"paillier",
      "keygen KEY.json [--key-bits BITS]\n"
      "  vfl paillier encrypt|decrypt KEY.json A [--device NAME]\n"
      "  vfl paillier add|multiply KEY.json A B [--device NAME]",
      "python-paillier's formats; A and B are numbers, files of one item a line, or -",
-     vfl_command_paillier},
+     vfl_command_paillier, false},
 };
 
 static void help(FILE *stream)
@@ -45,7 +48,7 @@ static void help(FILE *stream)
           stream);
 }
 
-int main(int argc, char **argv)
+static int run(int argc, char **argv)
 {
     vfl_error err;
 
@@ -63,12 +66,22 @@ int main(int argc, char **argv)
         help(stderr);
         return 2;
     }
-    const vfl_status status = vfl_crypto_start(&err);
-    if (status != VFL_OK)
-        return vfl_exit_status(status, "vfl", &err);
-    for (size_t i = 0; i < VFL_COUNT(commands); i++)
-        if (strcmp(argv[1], commands[i].name) == 0)
-            return commands[i].run((vfl_names){(size_t)argc - 2, (const char **)argv + 2});
+    for (size_t i = 0; i < VFL_COUNT(commands); i++) {
+        if (strcmp(argv[1], commands[i].name) != 0)
+            continue;
+        vfl_status status = vfl_crypto_start(&err);
+        if (status == VFL_OK && commands[i].uses_blas)
+            status = vfl_blas_reserve(&err);
+        if (status != VFL_OK)
+            return vfl_exit_status(status, "vfl", &err);
+        return commands[i].run((vfl_names){(size_t)argc - 2, (const char **)argv + 2});
+    }
     fprintf(stderr, "vfl: error: unknown command \"%s\"; see vfl --help\n", argv[1]);
     return 2;
+}
+
+int main(int argc, char **argv)
+{
+    vfl_process_start();
+    return vfl_process_end(run(argc, argv));
 }

@@ -12,14 +12,14 @@ $(BUILD)/obj/%_sm90a.cu.o: GENCODE = -gencode=arch=compute_90a,code=sm_90a
 $(BUILD)/obj/%.cu.o: %.cu
 	@mkdir -p $(@D)
 	@echo "NVCC $<"
-	@$(NVCC) -std=c++17 -I. $(GENCODE) $(NVCCFLAGS) $(if $(WERROR),-Werror=all-warnings) \
+	@$(NVCC) -std=c++17 --default-stream=per-thread -I. $(GENCODE) $(NVCCFLAGS) $(if $(WERROR),-Werror=all-warnings) \
 	    $(addprefix -Xcompiler=,-fPIC -fvisibility=hidden -fopenmp -Wall -Wextra $(WERROR)) \
 	    -MMD -MP -c -o $@ $<
 
 $(BUILD)/libvfl_gpu.so: $(call objects,$(wildcard gpu/*.cu gpu/*/*.cu)) $(CORE)
 	@echo "LINK $@"
 	@$(NVCC) -shared $(GENCODE) -o $@ $^ -Xlinker=--as-needed,-z,defs \
-	    -Xlinker=-rpath,$(dir $(realpath $(NVCC)))../lib64 -lcublas -lgmp -lsodium -lgomp
+	    -Xlinker=-rpath,$(dir $(realpath $(NVCC)))../lib64 -ldl -lgmp -lsodium -lgomp
 
 ifeq ($(NVCC),)
 gpu:

@@ -1,6 +1,7 @@
 #include "core/base/json.h"
 
 #include "core/base/basics.h"
+#include "core/base/decimal.h"
 
 #include <errno.h>
 #include <math.h>
@@ -31,7 +32,7 @@ static vfl_status check_keys(const cJSON *object, const char *name, vfl_error *e
     return status;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): cJSON limits the depth to 1000 */
+/* NOLINTNEXTLINE(misc-no-recursion): check_limits has bounded the depth */
 static vfl_status check(const cJSON *item, const char *name, vfl_error *err)
 {
     if (cJSON_IsNumber(item) && !isfinite(item->valuedouble))
@@ -44,6 +45,38 @@ static vfl_status check(const cJSON *item, const char *name, vfl_error *err)
     return VFL_OK;
 }
 
+/* Count brackets and commas outside strings, before any memory is spent on the text. */
+static vfl_status check_limits(const char *text, size_t length, const char *name, vfl_error *err)
+{
+    size_t values = 1;
+    ptrdiff_t depth = 0;
+    bool in_string = false;
+
+    if (length > VFL_JSON_MOST_BYTES)
+        return vfl_fail(err, VFL_EINPUT, "%s is over the limit of %d bytes", name,
+                        VFL_JSON_MOST_BYTES);
+    for (size_t at = 0; at < length; at++) {
+        const char c = text[at];
+        const bool opens = c == '[' || c == '{';
+
+        if (c == '"') {
+            in_string = !in_string;
+        } else if (in_string) {
+            at += c == '\\';
+        } else {
+            depth += opens - (c == ']' || c == '}');
+            values += opens || c == ',';
+        }
+        if (depth > VFL_JSON_MOST_DEPTH)
+            return vfl_fail(err, VFL_EINPUT, "%s is nested deeper than the limit of %d levels",
+                            name, VFL_JSON_MOST_DEPTH);
+    }
+    if (values > VFL_JSON_MOST_VALUES)
+        return vfl_fail(err, VFL_EINPUT, "%s holds more than the limit of %d values", name,
+                        VFL_JSON_MOST_VALUES);
+    return VFL_OK;
+}
+
 vfl_status vfl_json_parse(cJSON **out, const char *text, size_t length, const char *name,
                           vfl_error *err)
 {
@@ -52,7 +85,14 @@ vfl_status vfl_json_parse(cJSON **out, const char *text, size_t length, const ch
     *out = NULL;
     if (strlen(text) != length)
         return vfl_fail(err, VFL_EINPUT, "%s is not UTF-8 text: save it as UTF-8", name);
+    VFL_TRY(check_limits(text, length, name, err));
+
+    const locale_t callers = uselocale(vfl_c_locale());
+    errno = 0;
     cJSON *json = cJSON_ParseWithOpts(text, &end, true);
+    uselocale(callers);
+    if (json == NULL && errno == ENOMEM)
+        return vfl_no_memory(err);
     if (json == NULL) {
         size_t line = 1;
         for (const char *at = text; at < end; at++)
@@ -113,14 +153,7 @@ vfl_status vfl_json_read(cJSON **out, const char *path, size_t limit, vfl_error 
 
 cJSON *vfl_json_number(double value)
 {
-    char text[32];
-
-    if (!isfinite(value))
-        return cJSON_CreateNull();
-    snprintf(text, sizeof text, "%.15g", value);
-    if (strtod(text, NULL) != value)
-        snprintf(text, sizeof text, "%.17g", value);
-    return cJSON_CreateRaw(text);
+    return isfinite(value) ? cJSON_CreateRaw(vfl_decimal_of(value).text) : cJSON_CreateNull();
 }
 
 cJSON *vfl_json_put(bool *ok, cJSON *parent, const char *key, cJSON *item)

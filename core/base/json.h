@@ -7,8 +7,16 @@
 #include <cjson/cJSON.h>
 #include <stdbool.h>
 
-/* Parse `length` bytes, followed by a NUL. Repeated keys, trailing text and numbers too large for a
- * double are VFL_EINPUT, and the message starts with `name`. The caller deletes *out. */
+/* What any one text may hold. A value takes some 100 bytes of memory, however short its text. */
+enum {
+    VFL_JSON_MOST_BYTES = 1 << 28,
+    VFL_JSON_MOST_VALUES = 1 << 23,
+    VFL_JSON_MOST_DEPTH = 32,
+};
+
+/* Parse `length` bytes, followed by a NUL. Repeated keys, trailing text, numbers too large for a
+ * double and a text past those limits are VFL_EINPUT, and the message starts with `name`.
+ * The caller deletes *out. */
 VFL_MUST_USE vfl_status vfl_json_parse(cJSON **out, const char *text, size_t length,
                                        const char *name, vfl_error *err);
 

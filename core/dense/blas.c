@@ -5,13 +5,101 @@
 #include "core/dense/tile.h"
 
 #include <omp.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#define BUFFER_BYTES                                                                               \
+    ((size_t)129 << 20) /* OpenBLAS's on x86-64, its largest, with the guard page */
+
+enum {
+    MOST_CALLERS = 48, /* every build of OpenBLAS has at least 50 buffers */
+    LIMIT_SHARE = 8,   /* buffers after the first take at most this fraction of a limit */
+};
+
+/* OpenBLAS exports these, though no header declares them. It keeps a freed buffer mapped. */
+void *blas_memory_alloc(int unused);
+void blas_memory_free(void *buffer);
+
+static sem_t turns;
+static bool has_buffer;
+static _Thread_local int team_size;
+
+static bool can_map_buffer(void)
+{
+    void *trial =
+        mmap(NULL, BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    return trial != MAP_FAILED && munmap(trial, BUFFER_BYTES) == 0;
+}
+
+/* Under ulimit -v or -d, map now every buffer that will ever be in use, and give their number. */
+static size_t count_callers(void)
+{
+    struct rlimit space = {RLIM_INFINITY, RLIM_INFINITY}, data = space;
+    void *buffers[MOST_CALLERS];
+    size_t count = 0;
+
+    getrlimit(RLIMIT_AS, &space);
+    getrlimit(RLIMIT_DATA, &data);
+    const rlim_t limit = vfl_min(space.rlim_cur, data.rlim_cur);
+    if (limit == RLIM_INFINITY)
+        return MOST_CALLERS;
+    const size_t wanted = vfl_min(MOST_CALLERS, vfl_max(1, limit / LIMIT_SHARE / BUFFER_BYTES));
+    while (count < wanted && can_map_buffer())
+        buffers[count++] = blas_memory_alloc(0);
+    for (size_t i = 0; i < count; i++)
+        blas_memory_free(buffers[i]);
+    return count;
+}
+
+static void start_once(void)
+{
+    const int threads = omp_get_max_threads();
+    const size_t callers = count_callers();
+
+    has_buffer = callers > 0;
+    sem_init(&turns, 0, (unsigned)vfl_max(callers, 1));
+    if (openblas_get_num_threads() != 1)
+        openblas_set_num_threads(1);
+    omp_set_num_threads(threads); /* the OpenMP build of OpenBLAS has just set that too */
+}
 
 void vfl_blas_start(void)
 {
-    if (openblas_get_num_threads() != 1)
-        openblas_set_num_threads(1);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, start_once);
+}
+
+vfl_status vfl_blas_reserve(vfl_error *err)
+{
+    vfl_blas_start();
+    return has_buffer ? VFL_OK : vfl_fail(err, VFL_ENOMEM, "out of memory: OpenBLAS needs 128 MB");
+}
+
+/* The OpenMP build of OpenBLAS uses as many threads as its caller's next team would have. */
+void vfl_blas_enter(void)
+{
+    vfl_blas_start();
+    while (sem_wait(&turns) != 0)
+        continue; /* a signal came */
+    if (openblas_get_parallel() == OPENBLAS_OPENMP) {
+        team_size = omp_get_max_threads();
+        omp_set_num_threads(1);
+    }
+}
+
+int vfl_blas_leave(int result)
+{
+    if (team_size > 0)
+        omp_set_num_threads(team_size);
+    sem_post(&turns);
+    return result;
 }
 
 void vfl_mirror_lower(double *a, size_t n)

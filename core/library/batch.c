@@ -20,6 +20,8 @@ typedef struct {
     size_t words, count, outputs;
     vfl_randomiser randomiser;
 
+    const vfl_device *device;
+    void *callers_context;
     vfl_cipher *cipher;
     size_t wide;       /* words in a ciphertext */
     vfl_vector *a, *b; /* a chunk each; b only beside `other`, or for the sums of a matrix */
@@ -30,10 +32,13 @@ typedef struct {
 
 typedef vfl_status chunk_step(call *c, size_t first, size_t count, vfl_error *err);
 
-static vfl_status start(call *c, vfl_cipher *cipher, vfl_error *err)
+static vfl_status start(call *c, const vfl_paillier *self, vfl_error *err)
 {
+    vfl_cipher *cipher = self->cipher;
     const size_t chunk = vfl_max(vfl_min(c->count, CHUNK), 1);
 
+    c->device = &self->device;
+    c->callers_context = vfl_device_enter(c->device);
     c->cipher = cipher;
     c->wide = 2 * cipher->key->words;
     VFL_TRY(cipher->ops->vector_new(cipher, &c->a, chunk, err));
@@ -49,6 +54,7 @@ static int finish(call *c, vfl_status status)
     c->cipher->ops->prepared_free(c->cipher, c->prepared);
     c->cipher->ops->vector_free(c->cipher, c->a);
     c->cipher->ops->vector_free(c->cipher, c->b);
+    vfl_device_leave(c->device, c->callers_context);
     vfl_arena_free(&c->arena);
     return vfl_library_result(status);
 }
@@ -62,7 +68,7 @@ static vfl_status each_chunk(call *c, chunk_step *step, vfl_error *err)
 
 static int run(vfl_paillier *self, chunk_step *step, call c)
 {
-    const vfl_status status = start(&c, self->cipher, &vfl_library_error);
+    const vfl_status status = start(&c, self, &vfl_library_error);
 
     return finish(&c, status == VFL_OK ? each_chunk(&c, step, &vfl_library_error) : status);
 }
@@ -133,8 +139,11 @@ int vfl_paillier_encrypt(vfl_paillier *paillier, uint64_t *out, const void *plai
     vfl_status status = check_words(paillier, words, &vfl_library_error);
 
     paillier->encrypted += count;
-    if (status == VFL_OK && by_table && paillier->encrypted / TABLE_GROWTH > paillier->table_uses)
+    if (status == VFL_OK && by_table && paillier->encrypted / TABLE_GROWTH > paillier->table_uses) {
+        void *context = vfl_device_enter(&paillier->device);
         status = vfl_library_reopen(paillier, paillier->encrypted, &vfl_library_error);
+        vfl_device_leave(&paillier->device, context);
+    }
     if (status != VFL_OK)
         return vfl_library_result(status);
     return run(paillier, encrypt_chunk,
@@ -336,7 +345,7 @@ int vfl_paillier_dot(vfl_paillier *paillier, uint64_t *out, size_t outputs, cons
                      const uint64_t *in, size_t count)
 {
     call c = {.out = out, .in = in, .matrix = matrix, .count = count, .outputs = outputs};
-    const vfl_status status = start(&c, paillier->cipher, &vfl_library_error);
+    const vfl_status status = start(&c, paillier, &vfl_library_error);
 
     return finish(&c, status == VFL_OK ? dot(&c, &vfl_library_error) : status);
 }

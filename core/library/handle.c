@@ -58,8 +58,11 @@ static int create(vfl_paillier **out, const char *text, unsigned bits, const cha
     vfl_error *err = &vfl_library_error;
 
     *out = calloc(1, sizeof **out);
-    const vfl_status status =
-        *out != NULL ? fill(*out, text, bits, device, err) : vfl_no_memory(err);
+    if (*out == NULL)
+        return vfl_library_result(vfl_no_memory(err));
+    void *context = vfl_device_enter(&(*out)->device);
+    const vfl_status status = fill(*out, text, bits, device, err);
+    vfl_device_leave(&(*out)->device, context);
     if (status != VFL_OK) {
         vfl_paillier_close(*out);
         *out = NULL;
@@ -81,8 +84,10 @@ void vfl_paillier_close(vfl_paillier *paillier)
 {
     if (paillier == NULL)
         return;
+    void *context = vfl_device_enter(&paillier->device);
     if (paillier->cipher != NULL)
         paillier->cipher->ops->close(paillier->cipher);
+    vfl_device_leave(&paillier->device, context);
     vfl_private_key_free(paillier->key);
     sodium_memzero(paillier, sizeof *paillier);
     free(paillier);

@@ -54,7 +54,6 @@ static vfl_status measure(vfl_rates *rates, const vfl_private_key *secret, vfl_e
     if (device.kind != VFL_DEVICE_GPU)
         return VFL_OK;
     rates->gpu.call[VFL_COST_START] = vfl_now() - start;
-    VFL_TRY(vfl_probe(&rates->gpu, &device, err));
     VFL_TRY(probe_cipher(&rates->gpu, &device, secret, err));
     print_rates(&rates->gpu, device.hardware);
     return VFL_OK;

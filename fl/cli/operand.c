@@ -1,5 +1,6 @@
 #include "fl/cli/operand.h"
 
+#include "core/base/decimal.h"
 #include "core/base/json.h"
 #include "core/paillier/number.h"
 
@@ -222,15 +223,7 @@ static void print_plain(mpz_t x, int exponent)
         gmp_printf("%Zd\n", x);
         return;
     }
-    const double value = nearest_double(x, exponent);
-    char text[32];
-
-    for (int digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
-        snprintf(text, sizeof text, "%.*g", digits, value);
-        if (strtod(text, NULL) == value)
-            break;
-    }
-    puts(text);
+    puts(vfl_decimal_of(nearest_double(x, exponent)).text);
 }
 
 static vfl_status print(const vfl_operand *numbers, workspace *w, vfl_error *err)

@@ -49,15 +49,7 @@ class Tiles
     DeviceArray<double> resident_, passing_;
 };
 
-// Copy to the device through pinned memory, on the CPU's threads. `from` may be reused on return.
-vfl_status upload_fast(void *to, const void *from, size_t bytes, vfl_error *err);
-
-vfl_status blas_status(cublasStatus_t code, vfl_error *err);
-
-// The process's one handle. The first call starts cuBLAS.
-vfl_status blas_handle(cublasHandle_t *out, vfl_error *err);
-
-// c = op(a) b + keep c, all column-major, where c is m x n.
+// c = op(a) b + keep c, all column-major, where c is m x n. The first call loads cuBLAS.
 // Gram matrices come here too: on tall, skinny shapes cublasDsyrk is some 90 times slower.
 vfl_status multiply(double *c, double keep, cublasOperation_t op, const double *a, size_t a_stride,
                     const double *b, size_t m, size_t n, size_t k, vfl_error *err);
