@@ -52,6 +52,48 @@ void vfl_matrix_expand(const vfl_matrix *x, double *out, size_t first, size_t co
     }
 }
 
+static bool join_sparse(vfl_matrix *x, vfl_matrix *const *parts, size_t count, size_t values)
+{
+    x->start = calloc(x->sparse_columns + 1, sizeof *x->start);
+    x->row = calloc(values + 1, sizeof *x->row);
+    x->value = calloc(values + 1, sizeof *x->value);
+    x->centre = calloc(x->sparse_columns, sizeof *x->centre);
+    if (x->start == NULL || x->row == NULL || x->value == NULL || x->centre == NULL)
+        return false;
+    for (size_t m = 0, to = 0; m < count; m++) {
+        for (size_t k = 0; k < parts[m]->sparse_columns; k++, to++) {
+            const size_t from = parts[m]->start[k], length = parts[m]->start[k + 1] - from;
+            memcpy(x->row + x->start[to], parts[m]->row + from, length * sizeof *x->row);
+            memcpy(x->value + x->start[to], parts[m]->value + from, length * sizeof *x->value);
+            x->start[to + 1] = x->start[to] + length;
+            x->centre[to] = parts[m]->centre[k];
+        }
+    }
+    return true;
+}
+
+bool vfl_matrix_join(vfl_matrix *out, vfl_matrix *const *parts, size_t count)
+{
+    const size_t rows = parts[0]->rows;
+    size_t values = 0;
+
+    *out = (vfl_matrix){.rows = rows};
+    for (size_t m = 0; m < count; m++) {
+        out->dense_columns += parts[m]->dense_columns;
+        out->sparse_columns += parts[m]->sparse_columns;
+        values += parts[m]->sparse_columns > 0 ? parts[m]->start[parts[m]->sparse_columns] : 0;
+    }
+    out->dense = calloc(rows * out->dense_columns + 1, sizeof *out->dense);
+    if (out->dense == NULL)
+        return false;
+    for (size_t m = 0, to = 0; m < count; to += parts[m++]->dense_columns) {
+#pragma omp parallel for if (rows > 100000)
+        for (size_t j = 0; j < parts[m]->dense_columns; j++)
+            memcpy(out->dense + (to + j) * rows, parts[m]->dense + j * rows, rows * sizeof(double));
+    }
+    return out->sparse_columns == 0 || join_sparse(out, parts, count, values);
+}
+
 void vfl_matrix_free(vfl_matrix *x)
 {
     free(x->dense);

@@ -4,6 +4,7 @@
 #ifndef VFL_DENSE_MATRIX_H
 #define VFL_DENSE_MATRIX_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -33,6 +34,10 @@ size_t vfl_matrix_seek(const vfl_matrix *x, size_t sparse_column, size_t row);
 
 /* Write rows [first, first + count) with every column filled in: out[j * count + i]. */
 void vfl_matrix_expand(const vfl_matrix *x, double *out, size_t first, size_t count);
+
+/* Matrices of the same rows, side by side: all their dense columns, and then all their sparse ones.
+ * False when memory runs out. Free `out` either way. */
+bool vfl_matrix_join(vfl_matrix *out, vfl_matrix *const *parts, size_t count);
 
 /* Free the arrays and leave an empty matrix. */
 void vfl_matrix_free(vfl_matrix *x);

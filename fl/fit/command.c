@@ -1,68 +1,82 @@
 /* vfl fit: the job's model in plaintext, written out as each party would have it from training. */
 #include "fl/fit/command.h"
-#include "core/base/file.h"
 #include "core/cost/cost.h"
 #include "fl/fit/models.h"
+#include "fl/fit/pool.h"
 #include "fl/job/exit.h"
 #include "fl/output/report/publish.h"
 
 #include <math.h>
-#include <sodium.h>
-#include <stdlib.h>
-#include <string.h>
-
-enum {
-    NAMES_SHOWN = 8
-};
+#include <stdio.h>
 
 typedef struct {
     vfl_job *job;
     vfl_pool pool;
+    vfl_dataset *guest;
+    vfl_folder_lock locks[VFL_MAX_MEMBERS];
+    vfl_arena arena;
     vfl_device device;
-    vfl_models models;
+    vfl_glm_cache cache;
+    vfl_plan plan;
+    vfl_lane chosen;                      /* for its penalties */
+    vfl_glm_result fits[VFL_MAX_CLASSES]; /* one for each outcome, over the pooled columns */
+    vfl_baseline baseline;
     vfl_run_record record;
-    vfl_phase phases[2];
     char id[VFL_RUN_ID_BYTES];
 } fit_run;
 
-/* NULL for the intercept. */
-static const vfl_feature *feature_of(const vfl_member *member, size_t column)
+static vfl_status fit_lane(vfl_glm_result *out, fit_run *run, vfl_lane lane, vfl_error *err)
 {
-    const vfl_feature *features = NULL;
-    const size_t intercept = member->columns - vfl_encoder_features(member->encoder, &features);
+    const vfl_glm_problem problem = {
+        .x = &run->pool.training.x,
+        .max_passes = run->job->train.max_passes,
+        .covariance = run->job->model.standard_errors && lane.held_out.count == 0,
+        .cache = &run->cache,
+    };
 
-    return column < intercept ? NULL : &features[column - intercept];
+    return vfl_lane_fit(out, &run->arena, run->guest, lane, problem, &run->device, err);
 }
 
-/* The member's columns that are marked, as a list for a message; or NULL if there is none. */
-static const char *list_marked(vfl_arena *arena, const vfl_member *member, const bool *marked)
+static vfl_status cross_validate(size_t *chosen, fit_run *run, vfl_error *err)
 {
-    const char *list = "";
-    size_t count = 0;
+    double *losses = VFL_NEW(&run->arena, double, vfl_plan_lanes(&run->plan));
+    size_t unfinished = 0;
 
-    for (size_t j = 0; j < member->columns && list != NULL; j++) {
-        const vfl_feature *feature = feature_of(member, j);
-        if (feature != NULL && marked[member->place[j]] && ++count <= NAMES_SHOWN)
-            list =
-                vfl_arena_printf(arena, "%s%s\"%s\"", list, count > 1 ? ", " : "", feature->name);
+    VFL_TRY(vfl_arena_check(&run->arena, err));
+    for (size_t index = 0; index < vfl_plan_lanes(&run->plan); index++) {
+        const vfl_lane lane = vfl_plan_lane(&run->plan, index);
+        vfl_arena scratch = {0};
+        vfl_glm_result fit;
+        double *scores = NULL;
+
+        if (lane.held_out.count == 0)
+            continue;
+        VFL_TRY(fit_lane(&fit, run, lane, err));
+        vfl_status status = vfl_encoded_scores(&scores, &scratch, &run->pool.training,
+                                               lane.held_out, fit.w, 1, err);
+        if (status == VFL_OK)
+            status =
+                vfl_mean_loss(&losses[index], run->guest, lane.outcome, lane.held_out, scores, err);
+        vfl_arena_free(&scratch);
+        VFL_TRY(status);
+        unfinished += !fit.converged;
     }
-    if (count > NAMES_SHOWN && list != NULL)
-        return vfl_arena_printf(arena, "%s and %zu more", list, count - NAMES_SHOWN);
-    return count > 0 ? list : NULL;
+    if (unfinished > 0)
+        vfl_warn(run->guest->notes, "%zu of the folds' fits did not converge", unfinished);
+    return vfl_choose_penalties(chosen, &run->record, run->guest, &run->plan, losses, err);
 }
 
-static void warn_of_faults(fit_run *run, size_t outcome)
+static vfl_status warn_of_faults(fit_run *run, size_t outcome, vfl_error *err)
 {
-    vfl_pool *pool = &run->pool;
-    vfl_notes *notes = &pool->members[0].notes;
-    const vfl_glm_result *fit = &run->models.fits[outcome];
+    const vfl_glm_result *fit = &run->fits[outcome];
+    vfl_arena *arena = &run->arena;
+    vfl_notes *notes = run->guest->notes;
     const char *which =
-        vfl_labels_outcomes(&pool->labels) == 1
+        run->plan.outcomes == 1
             ? ""
-            : vfl_arena_printf(&pool->arena, "class \"%s\": ", pool->labels.classes.items[outcome]);
+            : vfl_arena_printf(arena, "class \"%s\": ", run->guest->labels.classes.items[outcome]);
 
-    if (which == NULL)
-        return;
+    VFL_TRY(vfl_arena_check(arena, err));
     if (fit->separated)
         vfl_warn(notes,
                  "%sno optimum exists, because some rows are predicted perfectly (separation); "
@@ -76,34 +90,100 @@ static void warn_of_faults(fit_run *run, size_t outcome)
                  "%sthere are no standard errors: they need a converged fit, more rows than "
                  "columns, and at most %d sparse columns",
                  which, VFL_GLM_COVARIANCE_COLUMNS);
-    for (vfl_member *member = pool->members; member < pool->members + pool->member_count;
-         member++) {
-        const char *collinear = list_marked(&pool->arena, member, fit->collinear);
-        const char *diverging = list_marked(&pool->arena, member, fit->diverging);
-        if (collinear != NULL)
-            vfl_warn(&member->notes, "%scollinear with other columns, so given coefficient 0: %s",
-                     which, collinear);
-        if (diverging != NULL)
-            vfl_warn(&member->notes, "%sseparation makes these coefficients grow without end: %s",
-                     which, diverging);
+
+    const bool *const marks[] = {fit->collinear, fit->diverging};
+    const char *const faults[] = {
+        vfl_arena_printf(arena, "%scollinear with other columns, so given coefficient 0", which),
+        vfl_arena_printf(arena, "%sseparation makes these coefficients grow without end", which)};
+    bool *marked = VFL_NEW(arena, bool, vfl_matrix_columns(&run->pool.training.x));
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t m = 0; m < run->pool.count; m++) {
+        for (size_t f = 0; f < VFL_COUNT(faults); f++) {
+            for (size_t j = 0; j < vfl_dataset_columns(&run->pool.members[m]); j++)
+                marked[j] = marks[f][run->pool.place[m][j]];
+            vfl_dataset_warn_of_columns(&run->pool.members[m], marked, faults[f]);
+        }
     }
+    return VFL_OK;
+}
+
+/* An outcome that finished early keeps its last objective. */
+static vfl_status record_passes(fit_run *run, double seconds, vfl_error *err)
+{
+    vfl_run_record *record = &run->record;
+    const vfl_glm_result *end = run->fits + run->plan.outcomes;
+
+    record->converged = true;
+    for (const vfl_glm_result *fit = run->fits; fit < end; fit++) {
+        record->passes = vfl_max(record->passes, fit->passes);
+        record->converged &= fit->converged;
+    }
+    record->pass_seconds = seconds / (double)record->passes;
+    record->loss = (vfl_numbers){record->passes, VFL_NEW(&run->arena, double, record->passes)};
+    VFL_TRY(vfl_arena_check(&run->arena, err));
+    for (size_t pass = 0; pass < record->passes; pass++)
+        for (const vfl_glm_result *fit = run->fits; fit < end; fit++)
+            record->loss.items[pass] +=
+                fit->loss[vfl_min(pass, fit->passes - 1)] / (double)run->plan.outcomes;
+    return VFL_OK;
+}
+
+static vfl_status score(vfl_scored *out, fit_run *run, const vfl_encoded *rows, vfl_error *err)
+{
+    const size_t columns = vfl_matrix_columns(&rows->x);
+    double *w = VFL_NEW(&run->arena, double, (run->plan.outcomes * columns));
+    double *scores = NULL;
+
+    VFL_TRY(vfl_arena_check(&run->arena, err));
+    for (size_t at = 0; at < run->plan.outcomes * columns; at++)
+        w[at] = run->fits[at / columns].w[at % columns];
+    if (rows->x.rows > 0)
+        VFL_TRY(vfl_encoded_scores(&scores, &run->arena, rows, (vfl_span){0, rows->x.rows}, w,
+                                   run->plan.outcomes, err));
+    *out = (vfl_scored){.target = rows->target, .scores = scores};
+    return VFL_OK;
+}
+
+static vfl_status fit_models(fit_run *run, vfl_error *err)
+{
+    const vfl_plan *plan = &run->plan;
+    size_t candidate = 0;
+
+    if (plan->folds > 0)
+        VFL_TRY(cross_validate(&candidate, run, err));
+    const double start = vfl_now();
+    for (size_t k = 0; k < plan->outcomes; k++) {
+        run->chosen = vfl_plan_lane(plan, vfl_plan_index(plan, k, candidate, plan->folds));
+        VFL_TRY(fit_lane(&run->fits[k], run, run->chosen, err));
+        VFL_TRY(warn_of_faults(run, k, err));
+    }
+    VFL_TRY(record_passes(run, vfl_now() - start, err));
+    if (run->fits[0].streamed)
+        vfl_note(run->guest->notes,
+                 "the data does not fit on the GPU, so part of it was streamed in each pass");
+    VFL_TRY(score(&run->record.training, run, &run->pool.training, err));
+    VFL_TRY(score(&run->record.validation, run, &run->pool.validation, err));
+    if (run->pool.count == 1)
+        return VFL_OK;
+    VFL_TRY(vfl_baseline_start(&run->baseline, run->guest, run->chosen.l2, run->chosen.l1, err));
+    return vfl_baseline_finish(&run->baseline, &run->record, err);
 }
 
 /* On the raw scale the intercept is w[0] - sum of w[j] mean[j] / scale[j], a combination of them
  * all. */
-static vfl_status intercept_error(double *out, vfl_pool *pool, const double *covariance,
+static vfl_status intercept_error(double *out, fit_run *run, const double *covariance,
                                   vfl_error *err)
 {
+    const vfl_pool *pool = &run->pool;
     const size_t n = vfl_matrix_columns(&pool->training.x);
-    double *combination = VFL_NEW(&pool->arena, double, n);
+    double *combination = VFL_NEW(&run->arena, double, n);
     double variance = 0;
 
-    VFL_TRY(vfl_arena_check(&pool->arena, err));
-    for (const vfl_member *member = pool->members; member < pool->members + pool->member_count;
-         member++) {
-        for (size_t j = 0; j < member->columns; j++) {
-            const vfl_feature *feature = feature_of(member, j);
-            combination[member->place[j]] = feature != NULL ? -feature->mean / feature->scale : 1;
+    VFL_TRY(vfl_arena_check(&run->arena, err));
+    for (size_t m = 0; m < pool->count; m++) {
+        for (size_t j = 0; j < vfl_dataset_columns(&pool->members[m]); j++) {
+            const vfl_feature *feature = vfl_dataset_feature(&pool->members[m], j);
+            combination[pool->place[m][j]] = feature != NULL ? -feature->mean / feature->scale : 1;
         }
     }
     for (size_t i = 0; i < n; i++)
@@ -113,73 +193,47 @@ static vfl_status intercept_error(double *out, vfl_pool *pool, const double *cov
     return VFL_OK;
 }
 
-static vfl_status take_share(vfl_model *model, fit_run *run, const vfl_member *member,
-                             vfl_error *err)
+static vfl_status stage_member(vfl_staged *out, fit_run *run, size_t m, vfl_error *err)
 {
+    vfl_dataset *member = &run->pool.members[m];
     const size_t n = vfl_matrix_columns(&run->pool.training.x);
-    const size_t outcomes = vfl_labels_outcomes(&run->pool.labels);
-    double *errors = VFL_NEW(&run->pool.arena, double, member->columns *outcomes);
-
-    model->w = VFL_NEW(&run->pool.arena, double, member->columns *outcomes);
-    model->standard_errors = run->job->model.standard_errors ? errors : NULL;
-    VFL_TRY(vfl_arena_check(&run->pool.arena, err));
-    for (size_t k = 0; k < outcomes; k++) {
-        const vfl_glm_result *fit = &run->models.fits[k];
-        for (size_t j = 0; j < member->columns; j++) {
-            const size_t place = member->place[j];
-            const double variance =
-                fit->covariance != NULL ? fit->covariance[place * n + place] : 0;
-            model->w[k * member->columns + j] = fit->w[place];
-            errors[k * member->columns + j] = variance > 0 ? sqrt(variance) : NAN;
-        }
-        if (model->guest && fit->covariance != NULL)
-            VFL_TRY(
-                intercept_error(&errors[k * member->columns], &run->pool, fit->covariance, err));
-    }
-    return VFL_OK;
-}
-
-static vfl_status stage_member(fit_run *run, vfl_staged *out, size_t m, vfl_error *err)
-{
-    const vfl_member *member = &run->pool.members[m];
+    const size_t columns = vfl_dataset_columns(member);
     vfl_run_record record = run->record;
-    vfl_model model = {
-        .party = member->entry->name,
-        .guest = m == 0,
-        .hosts = run->pool.member_count - 1,
-        .labels = run->pool.labels,
-        .exposure = m == 0 && member->entry->table.exposure != NULL,
-        .l2 = run->models.l2,
-        .l1 = run->models.l1,
-        .encoder = member->encoder,
-    };
+    vfl_model model;
 
-    memcpy(model.run, run->id, sizeof model.run);
-    record.notes = &member->notes;
+    VFL_TRY(vfl_dataset_model(&model, member, run->id, run->chosen.l2, run->chosen.l1, err));
+    for (size_t k = 0; k < run->plan.outcomes; k++) {
+        const double *covariance = run->fits[k].covariance;
+
+        for (size_t j = 0; j < columns; j++) {
+            const size_t place = run->pool.place[m][j];
+            const double variance = covariance != NULL ? covariance[place * n + place] : 0;
+            model.w[k * columns + j] = run->fits[k].w[place];
+            if (model.standard_errors != NULL)
+                model.standard_errors[k * columns + j] = variance > 0 ? sqrt(variance) : NAN;
+        }
+        if (model.guest && covariance != NULL)
+            VFL_TRY(intercept_error(&model.standard_errors[k * columns], run, covariance, err));
+    }
+    record.notes = member->notes;
     if (!model.guest) { /* its folder may be handed on, so it holds what a host would learn */
         record.training = record.validation = (vfl_scored){0};
         record.loss.count = record.candidate_count = 0;
-        record.final_loss = NAN;
-        if (vfl_labels_outcomes(&model.labels) == 1)
-            model.labels.classes = (vfl_names){0};
     }
-    VFL_TRY(take_share(&model, run, member, err));
     return vfl_output_stage(out, run->job, &model, &record, err);
 }
 
 static vfl_status write_outputs(fit_run *run, vfl_error *err)
 {
-    const size_t count = run->pool.member_count;
-    vfl_staged *staged = calloc(count, sizeof *staged);
+    vfl_staged *staged = VFL_NEW(&run->arena, vfl_staged, run->pool.count);
     vfl_status status = VFL_OK;
 
-    if (staged == NULL)
-        return vfl_no_memory(err);
-    for (size_t m = 0; m < count && status == VFL_OK; m++)
-        status = stage_member(run, &staged[m], m, err);
-    for (size_t m = count; m-- > 0;) /* the guest's verdict comes last */
+    VFL_TRY(vfl_arena_check(&run->arena, err));
+    vfl_run_id(run->id);
+    for (size_t m = 0; m < run->pool.count && status == VFL_OK; m++)
+        status = stage_member(&staged[m], run, m, err);
+    for (size_t m = run->pool.count; m-- > 0;) /* the guest's verdict comes last */
         status = vfl_output_publish(&staged[m], status, err);
-    free(staged);
     return status;
 }
 
@@ -197,53 +251,54 @@ static void note_unused_settings(const vfl_job *job, vfl_notes *notes)
 static vfl_status fit_job(fit_run *run, double start, vfl_error *err)
 {
     const vfl_job *job = run->job;
-    vfl_pool *pool = &run->pool;
-    uint8_t id[VFL_RUN_ID_BYTES / 2];
+    vfl_run_record *record = &run->record;
 
+    for (size_t party = VFL_GUEST; party < job->party_count; party++)
+        VFL_TRY(vfl_folder_claim(&run->locks[party - VFL_GUEST], job->output,
+                                 job->parties[party].name, err));
     /* "auto" waits for the size of the data. */
     VFL_TRY(vfl_device_open(&run->device,
                             job->device == VFL_DEVICE_GPU ? job->device : VFL_DEVICE_CPU, 0, err));
-    VFL_TRY(vfl_pool_load(pool, job, &run->device, err));
-    for (size_t m = 0; m < pool->member_count; m++)
-        VFL_TRY(vfl_folder_prepare(job->output, pool->members[m].entry->name, err));
-    vfl_notes *notes = &pool->members[0].notes;
-    note_unused_settings(job, notes);
+    VFL_TRY(vfl_pool_load(&run->pool, job, &run->device, err));
+    run->guest = &run->pool.members[0];
+    run->plan =
+        vfl_plan_of_job(job, run->pool.training.x.rows, vfl_labels_outcomes(&run->guest->labels));
+    note_unused_settings(job, run->guest->notes);
     const double loaded = vfl_now();
 
-    const vfl_workload work = vfl_workload_of_fit(&pool->training.x, vfl_models_count(job, pool));
-    VFL_TRY(vfl_cost_open_device(&run->device, job->device, 0, &work, notes, err));
-    VFL_TRY(vfl_models_fit(&run->models, &run->record, job, pool, &run->device, err));
-    if (run->models.fits[0].streamed)
-        vfl_note(notes,
-                 "the data does not fit on the GPU, so part of it was streamed in each pass");
-    for (size_t k = 0; k < vfl_labels_outcomes(&pool->labels); k++)
-        warn_of_faults(run, k);
+    const size_t fits =
+        run->plan.outcomes * (vfl_plan_candidates(&run->plan) * run->plan.folds + 1);
+    const vfl_workload work = vfl_workload_of_fit(&run->pool.training.x, fits);
+    VFL_TRY(vfl_cost_open_device(&run->device, job->device, 0, &work, run->guest->notes, err));
+    VFL_TRY(fit_models(run, err));
 
-    const bool gpu = run->device.kind == VFL_DEVICE_GPU;
-    run->phases[0] = (vfl_phase){"read", loaded - start};
-    run->phases[1] = (vfl_phase){"fit", vfl_now() - loaded};
-    run->record.rows = pool->joined_rows;
-    run->record.device = vfl_device_name(&run->device);
-    run->record.back_end = gpu ? "cublas" : "blas";
-    run->record.hardware = run->device.hardware;
-    run->record.phases = run->phases;
-    run->record.phase_count = VFL_COUNT(run->phases);
-    run->record.total_seconds = vfl_now() - start;
-    randombytes_buf(id, sizeof id);
-    sodium_bin2hex(run->id, sizeof run->id, id, sizeof id);
+    const vfl_phase phases[] = {{"read", loaded - start}, {"fit", vfl_now() - loaded}};
+    record->rows = run->guest->training_rows.count + run->guest->held_out_rows.count;
+    record->full_passes = (double)(record->passes * run->plan.rows) / (double)record->rows;
+    record->device = vfl_device_name(&run->device);
+    record->back_end = run->device.kind == VFL_DEVICE_GPU ? "cublas" : "blas";
+    record->hardware = run->device.hardware;
+    record->phases = phases;
+    record->phase_count = VFL_COUNT(phases);
+    record->total_seconds = vfl_now() - start;
     return write_outputs(run, err);
 }
 
 int vfl_command_fit(vfl_names arguments)
 {
     const double start = vfl_now();
-    fit_run run = {0};
+    fit_run run = {.record.final_loss = NAN};
     vfl_error err;
     vfl_status status = vfl_job_from_arguments(&run.job, arguments, &err);
 
     if (status == VFL_OK)
         status = fit_job(&run, start, &err);
+    vfl_baseline_free(&run.baseline);
+    vfl_glm_cache_free(&run.cache);
     vfl_pool_free(&run.pool);
+    vfl_arena_free(&run.arena);
+    for (size_t m = 0; m < VFL_MAX_MEMBERS; m++)
+        vfl_folder_release(&run.locks[m]);
     vfl_job_free(run.job);
     return vfl_exit_status(status, "vfl", &err);
 }

@@ -1,35 +1,20 @@
-/* All of a job's files, joined, encoded as each party would encode its own, and put side by side.
- */
+/* Every data party's dataset in one process, joined and put side by side. */
 #ifndef VFL_FIT_POOL_H
 #define VFL_FIT_POOL_H
 
-#include "core/encode/target.h"
-#include "fl/job/job.h"
+#include "core/link/link.h"
+#include "fl/fit/dataset.h"
 
-/* The guest, or a host. */
-typedef struct {
-    const vfl_job_party *entry;
-    vfl_notes notes;
-    vfl_table *table, *validation;
-    vfl_encoder *encoder;
-    size_t columns; /* its features, and at the guest the intercept before them */
-    size_t *place;  /* where each of those is among the pooled columns */
-} vfl_member;
+#define VFL_MAX_MEMBERS (1 + VFL_MAX_HOSTS)
 
-/* Some joined rows, if x.rows is not 0. */
+/* The members are the guest and then the hosts. The pool must not move. */
 typedef struct {
-    vfl_matrix x;       /* every party's dense columns, then every party's sparse ones */
-    vfl_matrix guest_x; /* the guest's alone; empty if there is no host */
-    vfl_target target;
-} vfl_pooled_sample;
-
-typedef struct {
-    vfl_arena arena;
-    size_t member_count;
-    vfl_member *members; /* the guest first */
-    size_t joined_rows;  /* with any that were held out */
-    vfl_labels labels;
-    vfl_pooled_sample training, validation;
+    size_t count;
+    vfl_dataset members[VFL_MAX_MEMBERS]; /* only the guest keeps its own matrices */
+    vfl_notes notes[VFL_MAX_MEMBERS];
+    size_t *place[VFL_MAX_MEMBERS]; /* where each member's columns are among the pooled ones */
+    /* Every member's dense columns, and then every member's sparse ones. */
+    vfl_encoded training, validation;
 } vfl_pool;
 
 /* `device` serves low-rank imputation. Free the pool even if loading fails. */

@@ -4,8 +4,39 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
+
+/* The lock is on the folder itself, so a crash leaves nothing behind. A file system that has no
+ * locks is no reason to refuse the job. */
+vfl_status vfl_folder_claim(vfl_folder_lock *lock, const char *output, const char *party,
+                            vfl_error *err)
+{
+    char path[PATH_MAX];
+
+    VFL_TRY(vfl_folder_prepare(output, party, err));
+    snprintf(path, sizeof path, "%s/%s", output, party);
+    lock->folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    lock->held = lock->folder >= 0;
+    if (!lock->held)
+        return vfl_fail(err, VFL_EIO, "cannot open %s: %s", path, strerror(errno));
+    if (flock(lock->folder, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        vfl_folder_release(lock);
+        return vfl_fail(err, VFL_EINPUT,
+                        "another job is using %s: let it end, or give this one another \"output\"",
+                        path);
+    }
+    return VFL_OK;
+}
+
+void vfl_folder_release(vfl_folder_lock *lock)
+{
+    if (lock->held)
+        close(lock->folder);
+    lock->held = false;
+}
 
 vfl_status vfl_files_add(vfl_files *files, FILE **stream, const char *name, vfl_error *err)
 {

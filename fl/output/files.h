@@ -1,11 +1,24 @@
-/* Files in one party's folder that replace their predecessors together: none is put in place until
- * all are on the disk. */
+/* A party's folder, OUTPUT/NAME. One job holds it at a time, and files in it replace their
+ * predecessors together: none is put in place until all are on the disk. */
 #ifndef VFL_OUTPUT_FILES_H
 #define VFL_OUTPUT_FILES_H
 
 #include "core/base/file.h"
 
 #include <cjson/cJSON.h>
+#include <stdbool.h>
+
+/* Start it as {0}. */
+typedef struct {
+    bool held;
+    int folder;
+} vfl_folder_lock;
+
+/* Make the folder, check that it can be written, and hold it until it is released or the process
+ * ends. VFL_EINPUT, at once, if another job holds it, whether in this process or in another. */
+VFL_MUST_USE vfl_status vfl_folder_claim(vfl_folder_lock *lock, const char *output,
+                                         const char *party, vfl_error *err);
+void vfl_folder_release(vfl_folder_lock *lock);
 
 /* Start it as {.output = ..., .party = ...}. */
 typedef struct {

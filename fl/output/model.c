@@ -4,15 +4,22 @@
 #include "core/base/json.h"
 
 #include <math.h>
+#include <sodium.h>
 #include <string.h>
 
 #define NORMAL_975 1.959963984540054 /* the normal distribution's 97.5% point */
 
+void vfl_run_id(char out[VFL_RUN_ID_BYTES])
+{
+    uint8_t id[VFL_RUN_ID_BYTES / 2];
+
+    randombytes_buf(id, sizeof id);
+    sodium_bin2hex(out, VFL_RUN_ID_BYTES, id, sizeof id);
+}
+
 size_t vfl_model_columns(const vfl_model *model)
 {
-    const vfl_feature *features;
-
-    return vfl_encoder_features(model->encoder, &features) + model->guest;
+    return vfl_encoder_features(model->encoder, NULL) + model->guest;
 }
 
 size_t vfl_model_estimates(const vfl_model *model)

@@ -25,6 +25,9 @@ typedef struct {
     double *standard_errors;
 } vfl_model;
 
+/* Draw the id of a new run. */
+void vfl_run_id(char out[VFL_RUN_ID_BYTES]);
+
 /* The length of one outcome's part of w. */
 size_t vfl_model_columns(const vfl_model *model);
 

@@ -27,9 +27,11 @@ typedef struct {
 
 /* How a run went. A host fills in what it knows: not the loss, the scores or the candidates. */
 typedef struct {
-    bool federated; /* false for `vfl fit` */
-    size_t rows;    /* joined, with any that were held out */
-    size_t passes;
+    bool federated;         /* false for `vfl fit` */
+    vfl_layout_kind layout; /* the one that training took; the job names the protocol */
+    size_t rows;            /* joined, with any that were held out */
+    size_t passes;      /* evaluations of the gradient, on all the training rows or on a sample */
+    double full_passes; /* the rows evaluated in all, divided by `rows` */
     bool converged;
     vfl_numbers loss;    /* the objective after each pass, averaged over the outcomes */
     double final_loss;   /* the mean loss at the saved coefficients, without penalty; or NaN */

@@ -144,6 +144,7 @@ cJSON *vfl_training_summary(const vfl_results *results)
     cJSON *json = start_summary(&ok, results->model, record->rows);
 
     vfl_json_put_number(&ok, json, "passes", (double)record->passes);
+    vfl_json_put_number(&ok, json, "full_passes", record->full_passes);
     vfl_json_put(&ok, json, "converged", cJSON_CreateBool(record->converged));
     cJSON *loss = vfl_json_put(&ok, json, "loss", cJSON_CreateArray());
     for (size_t i = 0; i < record->loss.count; i++)
@@ -156,6 +157,11 @@ cJSON *vfl_training_summary(const vfl_results *results)
     put_metrics(&ok, json, "baseline_validation_metrics", results->validation.baseline, labels,
                 true);
     put_cross_validation(&ok, json, record);
+    if (record->federated) {
+        put_text(&ok, json, "protocol", results->job->two_party ? "two_party" : "arbiter");
+        put_text(&ok, json, "layout",
+                 record->layout == VFL_LAYOUT_FEATURES ? "features" : "residuals");
+    }
     put_costs(&ok, json, record);
     put_notes(&ok, json, record->notes);
     return if_whole(json, ok);

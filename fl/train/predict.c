@@ -1,19 +1,19 @@
 /* `vfl predict`: each data party scores its own file with its saved model, and the guest gets the
  * hosts' scores as one sum. There is no Paillier work, so it runs on the leaders' CPUs. */
 #include "fl/train/predict.h"
-#include "core/base/file.h"
-#include "fl/output/output.h"
+#include "fl/fit/models.h"
+#include "fl/output/files.h"
 #include "fl/protocol/align.h"
 #include "fl/protocol/keys.h"
-#include "fl/protocol/score.h"
+#include "fl/protocol/sum.h"
 
 #include <string.h>
 
 typedef struct {
     vfl_party *party;
     vfl_model model;
-    vfl_table *table;
-    vfl_matrix x;
+    vfl_dataset data;
+    vfl_folder_lock lock;
 } run;
 
 static vfl_status load_model(run *self, vfl_error *err)
@@ -26,6 +26,8 @@ static vfl_status load_model(run *self, vfl_error *err)
         return vfl_fail(err, VFL_EINPUT, "%s refuses scoring: its allow_scoring is false",
                         party->name);
     VFL_TRY(vfl_model_read(&self->model, &party->arena, job->output, party->name, err));
+    self->data.encoder = self->model.encoder;
+    self->data.labels = self->model.labels;
     if (party->self == VFL_GUEST && self->model.hosts != vfl_party_hosts(party))
         return vfl_fail(err, VFL_EINPUT,
                         "the model was trained with %zu host(s), but the job has %zu",
@@ -41,50 +43,37 @@ static vfl_status load_model(run *self, vfl_error *err)
     return VFL_OK;
 }
 
-static vfl_status read_target(run *self, vfl_target *target, vfl_rows rows, vfl_error *err)
-{
-    VFL_TRY(vfl_target_read(target, &self->party->arena, self->table, rows, &self->model.labels,
-                            false, err));
-    if (self->model.exposure != (target->offset != NULL))
-        return vfl_fail(err, VFL_EINPUT,
-                        "the model was trained %s an exposure: guest.exposure must agree",
-                        self->model.exposure ? "with" : "without");
-    return VFL_OK;
-}
-
 static vfl_status predict(run *self, vfl_error *err)
 {
     vfl_party *party = self->party;
     const vfl_job *job = party->job;
-    const vfl_job_party *own = &job->parties[party->self];
+    const vfl_encoded *encoded = &self->data.validation;
     const bool guest = party->self == VFL_GUEST;
-    vfl_scored scored = {0};
     vfl_rows rows;
     double *scores = NULL;
 
     VFL_TRY(vfl_deal_seeds(party, err));
     VFL_TRY(load_model(self, err));
     if (guest)
-        VFL_TRY(vfl_folder_prepare(job->output, party->name, err));
-    VFL_TRY(vfl_job_need_data(job, party->self, err));
-    VFL_TRY(vfl_encoder_read_table(self->model.encoder, &self->table, own->data, &own->table,
-                                   party->notes, err));
-    const vfl_ids ids = vfl_table_ids(self->table);
+        VFL_TRY(vfl_folder_claim(&self->lock, job->output, party->name, err));
+    VFL_TRY(vfl_dataset_read(&self->data, err));
+    const vfl_ids ids = vfl_table_ids(self->data.table);
     VFL_TRY(vfl_align(&rows, &party->arena, job, party->net, ids, party->notes, err));
-    if (guest)
-        VFL_TRY(read_target(self, &scored.target, rows, err));
-    VFL_TRY(vfl_encoder_apply(self->model.encoder, &self->x, self->table, rows, guest, party->notes,
-                              err));
+    VFL_TRY(vfl_dataset_encode_new(&self->data, rows, err));
+    if (guest && self->model.exposure != (encoded->target.offset != NULL))
+        return vfl_fail(err, VFL_EINPUT,
+                        "the model was trained %s an exposure: guest.exposure must agree",
+                        self->model.exposure ? "with" : "without");
 
     const size_t outcomes = vfl_labels_outcomes(&self->model.labels);
     uint64_t count = outcomes * rows.count;
-    VFL_TRY(vfl_own_scores(party, &scores, &self->x, self->model.w, outcomes, err));
+    VFL_TRY(vfl_encoded_scores(&scores, &party->arena, encoded, (vfl_span){0, rows.count},
+                               self->model.w, outcomes, err));
     VFL_TRY(vfl_announce(party, VFL_ARBITER, "row-counts", &count, 1, sizeof count, err));
-    VFL_TRY(
-        vfl_score_rows(party, scores, outcomes, &scored.target, (vfl_span){0, rows.count}, err));
-    scored.scores = scores;
+    VFL_TRY(vfl_sum_numbers(party, "masked-scores", scores, outcomes * rows.count, err));
     if (!guest)
         return VFL_OK;
+    const vfl_scored scored = {.target = encoded->target, .scores = scores};
     return vfl_output_predictions(job, &self->model, ids, rows, &scored, party->notes, err);
 }
 
@@ -94,21 +83,21 @@ static vfl_status relay(vfl_party *party, vfl_error *err)
 
     VFL_TRY(vfl_deal_seeds(party, err));
     VFL_TRY(vfl_announce(party, VFL_ARBITER, "row-counts", &count, 1, sizeof count, err));
-    return vfl_score_relay(party, count, err);
+    return vfl_sum_relay(party, "masked-scores", count, err);
 }
 
 static vfl_status play_role(vfl_party *party, vfl_error *err)
 {
-    run self = {.party = party};
+    run self = {.party = party,
+                .data = {.job = party->job, .party = party->self, .notes = party->notes}};
 
     if (!party->leader)
         return VFL_OK;
     if (party->self == VFL_ARBITER)
         return relay(party, err);
     const vfl_status status = predict(&self, err);
-    vfl_matrix_free(&self.x);
-    vfl_table_free(self.table);
-    vfl_encoder_free(self.model.encoder);
+    vfl_dataset_free(&self.data);
+    vfl_folder_release(&self.lock);
     return status;
 }
 
