@@ -7,6 +7,7 @@
 #include "core/base/basics.h"
 
 #include <omp.h>
+#include <sodium.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,6 +32,57 @@ typedef struct {
     const vfl_move *next, *end;
     uint64_t *spill; /* NULL once the slice has reached a bucket of its own */
 } lane_state;
+
+static void free_buckets(vfl_work *work)
+{
+    free(work->buckets.numbers);
+    free(work->buckets.filled);
+    work->buckets = (vfl_buckets){0};
+    work->bucket_capacity = 0;
+}
+
+static void free_moves(vfl_work *work)
+{
+    if (work->moves != NULL)
+        sodium_memzero(work->moves, work->move_capacity * sizeof *work->moves);
+    free(work->moves);
+    work->moves = NULL;
+    work->move_capacity = 0;
+}
+
+vfl_status vfl_work_empty(vfl_work *work, const vfl_ring *ring, size_t count, vfl_error *err)
+{
+    count = vfl_max(count, 1);
+    if (count > work->bucket_capacity) {
+        free_buckets(work);
+        work->buckets =
+            (vfl_buckets){vfl_ring_numbers_new(ring, count), malloc(count * sizeof(bool))};
+        if (work->buckets.numbers == NULL || work->buckets.filled == NULL)
+            return vfl_no_memory(err);
+        work->bucket_capacity = count;
+    }
+    memset(work->buckets.filled, 0, count * sizeof(bool));
+    return VFL_OK;
+}
+
+vfl_status vfl_work_reserve_moves(vfl_work *work, size_t count, vfl_error *err)
+{
+    if (count <= work->move_capacity)
+        return VFL_OK;
+    free_moves(work);
+    count += count / 8; /* chunks of equal length differ a little */
+    work->moves = malloc(count * sizeof *work->moves);
+    if (work->moves == NULL)
+        return vfl_no_memory(err);
+    work->move_capacity = count;
+    return VFL_OK;
+}
+
+void vfl_work_free(vfl_work *work)
+{
+    free_buckets(work);
+    free_moves(work);
+}
 
 static bool starts_midway(const round_state *r, size_t slice)
 {

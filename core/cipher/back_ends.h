@@ -14,6 +14,10 @@ extern const vfl_cipher_ops vfl_cipher_ifma;
 VFL_MUST_USE vfl_status vfl_wire_check(const vfl_public_key *key, const uint64_t *wire,
                                        size_t count, vfl_error *err);
 
+/* Every back end's from_wire: that check, and then `place`. */
+VFL_MUST_USE vfl_status vfl_check_and_place(vfl_cipher *cipher, vfl_vector *out,
+                                            const uint64_t *wire, size_t count, vfl_error *err);
+
 /* Where a column stores its first entry at or after `row`. */
 size_t vfl_exponents_seek(const vfl_exponents *column, size_t row);
 

@@ -60,6 +60,13 @@ vfl_status vfl_wire_check(const vfl_public_key *key, const uint64_t *wire, size_
     return VFL_OK;
 }
 
+vfl_status vfl_check_and_place(vfl_cipher *cipher, vfl_vector *out, const uint64_t *wire,
+                               size_t count, vfl_error *err)
+{
+    VFL_TRY(vfl_wire_check(cipher->key, wire, count, err));
+    return cipher->ops->place(cipher, out, 0, wire, count, err);
+}
+
 size_t vfl_exponents_seek(const vfl_exponents *column, size_t row)
 {
     size_t low = 0;

@@ -10,6 +10,7 @@
 #ifndef VFL_CIPHER_CIPHER_H
 #define VFL_CIPHER_CIPHER_H
 
+#include "core/cipher/powers.h"
 #include "core/device/device.h"
 #include "core/paillier/key.h"
 
@@ -93,6 +94,20 @@ struct vfl_cipher_ops {
                                vfl_error *err);
     vfl_status (*product_finish)(vfl_cipher *cipher, vfl_vector *out, const vfl_prepared *matrix,
                                  vfl_error *err);
+
+    /* The rest of the arithmetic of held.h, which is their only caller. `place` is from_wire with
+     * no check, into the elements from `first`. A product of powers is started, fed rows of
+     * powers->width bases with scalars[set * stride + i] for the i-th, and finished, with no other
+     * such product between. It gives the results of powers.h in wire form. */
+    vfl_powers_room (*powers_room)(const vfl_cipher *cipher);
+    vfl_status (*place)(vfl_cipher *cipher, vfl_vector *out, size_t first, const uint64_t *wire,
+                        size_t count, vfl_error *err);
+    vfl_status (*powers_start)(vfl_cipher *cipher, const vfl_powers *powers, vfl_error *err);
+    vfl_status (*powers_feed)(vfl_cipher *cipher, const vfl_powers *powers, const vfl_vector *bases,
+                              size_t first_row, const vfl_i128 *scalars, size_t stride,
+                              size_t count, vfl_error *err);
+    vfl_status (*powers_finish)(vfl_cipher *cipher, const vfl_powers *powers, uint64_t *wire,
+                                vfl_error *err);
 
     /* Operations may return before the device has done them. Only benchmarks need to wait. */
     vfl_status (*wait)(vfl_cipher *cipher, vfl_error *err);

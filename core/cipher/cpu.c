@@ -2,9 +2,11 @@
  * ring's numbers, and a task is one batch of it. */
 #include "core/base/basics.h"
 #include "core/cipher/back_ends.h"
+#include "core/cipher/buckets.h"
 #include "core/cipher/decrypt.h"
 #include "core/cipher/pippenger.h"
 #include "core/cipher/randomiser.h"
+#include "core/cipher/spill.h"
 #include "core/cipher/tasks.h"
 
 #include <assert.h>
@@ -21,6 +23,7 @@ typedef struct {
     bool decrypts;
     vfl_fixed_base table; /* with no entries until it is wanted */
     vfl_pippenger product;
+    vfl_work powers;
     vfl_ring ring;
     vfl_decryption_key secret;
 } cpu_cipher;
@@ -63,6 +66,7 @@ static void close_cipher(vfl_cipher *cipher)
 
     free(self->table.entries);
     vfl_pippenger_free(&self->product);
+    vfl_work_free(&self->powers);
     sodium_memzero(&self->secret, sizeof self->secret);
     free(self);
 }
@@ -208,11 +212,13 @@ static void import_batch(const void *context, size_t first, size_t count)
     write_batch(j, batch, first, count);
 }
 
-static vfl_status from_wire(vfl_cipher *cipher, vfl_vector *out, const uint64_t *wire, size_t count,
-                            vfl_error *err)
+static vfl_status place(vfl_cipher *cipher, vfl_vector *out, size_t first, const uint64_t *wire,
+                        size_t count, vfl_error *err)
 {
-    VFL_TRY(vfl_wire_check(cipher->key, wire, count, err));
-    return run(cipher, import_batch, VFL_LIGHT, count, (job){.out = out, .in = wire});
+    uint64_t *numbers = (uint64_t *)out + first * ((cpu_cipher *)cipher)->ring.number_words;
+
+    (void)err;
+    return run(cipher, import_batch, VFL_LIGHT, count, (job){.out = numbers, .in = wire});
 }
 
 static void export_batch(const void *context, size_t first, size_t count)
@@ -269,12 +275,52 @@ static vfl_status product_finish(vfl_cipher *cipher, vfl_vector *out, const vfl_
                                 (uint64_t *)out, err);
 }
 
+/* A bucket's first base is only copied, and folding it takes two products. */
+static vfl_powers_room powers_room(const vfl_cipher *cipher)
+{
+    const size_t bytes = ((const cpu_cipher *)cipher)->ring.number_words * sizeof(uint64_t);
+
+    return (vfl_powers_room){.is_host = true,
+                             .resident = vfl_spare_memory() / bytes,
+                             .buckets = BUCKET_BYTES / bytes,
+                             .bucket_cost = 1.2};
+}
+
+static vfl_status powers_start(vfl_cipher *cipher, const vfl_powers *powers, vfl_error *err)
+{
+    cpu_cipher *self = (cpu_cipher *)cipher;
+
+    return vfl_work_empty(&self->powers, &self->ring,
+                          (size_t)powers->width * vfl_powers_column_buckets(powers), err);
+}
+
+static vfl_status powers_feed(vfl_cipher *cipher, const vfl_powers *powers, const vfl_vector *bases,
+                              size_t first_row, const vfl_i128 *scalars, size_t stride,
+                              size_t count, vfl_error *err)
+{
+    cpu_cipher *self = (cpu_cipher *)cipher;
+    const size_t first = first_row * powers->width * self->ring.number_words;
+
+    return vfl_buckets_feed(&self->powers, &self->ring, powers, (const uint64_t *)bases + first,
+                            scalars, stride, count, err);
+}
+
+static vfl_status powers_finish(vfl_cipher *cipher, const vfl_powers *powers, uint64_t *wire,
+                                vfl_error *err)
+{
+    cpu_cipher *self = (cpu_cipher *)cipher;
+
+    return vfl_buckets_finish(&self->powers, &self->ring, powers, wire, err);
+}
+
 #define SHARED_OPERATIONS                                                                          \
     .close = close_cipher, .vector_new = vector_new, .vector_free = vfl_free_host_vector,          \
     .encrypt = encrypt, .rerandomise = rerandomise, .decrypt = decrypt, .add = add,                \
-    .multiply = multiply, .from_wire = from_wire, .to_wire = to_wire, .prepare = prepare,          \
-    .prepared_free = prepared_free, .product_feed = product_feed,                                  \
-    .product_finish = product_finish, .wait = vfl_wait_for_nothing
+    .multiply = multiply, .from_wire = vfl_check_and_place, .to_wire = to_wire,                    \
+    .prepare = prepare, .prepared_free = prepared_free, .product_feed = product_feed,              \
+    .product_finish = product_finish, .powers_room = powers_room, .place = place,                  \
+    .powers_start = powers_start, .powers_feed = powers_feed, .powers_finish = powers_finish,      \
+    .wait = vfl_wait_for_nothing
 
 static vfl_status open_gmp(vfl_cipher **out, const vfl_public_key *key,
                            const vfl_private_key *secret, size_t encryptions, vfl_error *err)

@@ -5,8 +5,6 @@
 #include "core/cipher/tasks.h"
 
 #include <omp.h>
-#include <sodium.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -24,53 +22,6 @@ typedef struct {
     const vfl_bucket_plan *plan;
     uint64_t *buckets, *out;
 } horner_job;
-
-static void free_side(vfl_pippenger *state, size_t side)
-{
-    free(state->sides[side].buckets.numbers);
-    free(state->sides[side].buckets.filled);
-    memset(&state->sides[side], 0, sizeof state->sides[side]);
-}
-
-static vfl_status empty_buckets(vfl_pippenger *state, const vfl_ring *ring, size_t side,
-                                size_t count, vfl_error *err)
-{
-    vfl_buckets *buckets = &state->sides[side].buckets;
-
-    count = vfl_max(count, 1);
-    if (count > state->sides[side].capacity) {
-        free_side(state, side);
-        *buckets = (vfl_buckets){vfl_ring_numbers_new(ring, count), malloc(count * sizeof(bool))};
-        if (buckets->numbers == NULL || buckets->filled == NULL)
-            return vfl_no_memory(err);
-        state->sides[side].capacity = count;
-    }
-    memset(buckets->filled, 0, count * sizeof(bool));
-    return VFL_OK;
-}
-
-/* The moves spell out the matrix, so they are wiped. */
-static void free_moves(vfl_pippenger *state)
-{
-    if (state->moves != NULL)
-        sodium_memzero(state->moves, state->move_capacity * sizeof *state->moves);
-    free(state->moves);
-    state->moves = NULL;
-    state->move_capacity = 0;
-}
-
-static vfl_status reserve_moves(vfl_pippenger *state, size_t count, vfl_error *err)
-{
-    if (count <= state->move_capacity)
-        return VFL_OK;
-    free_moves(state);
-    count += count / 8; /* chunks of equal length differ a little */
-    state->moves = malloc(count * sizeof *state->moves);
-    if (state->moves == NULL)
-        return vfl_no_memory(err);
-    state->move_capacity = count;
-    return VFL_OK;
-}
 
 static size_t seek(const vfl_window *w, size_t row)
 {
@@ -101,8 +52,8 @@ static void sort_moves(vfl_move *moves, uint32_t *places, const vfl_window *w, s
     }
 }
 
-/* Leave in state->moves those of rows [first_row, end_row), and count them. */
-static vfl_status list_moves(vfl_pippenger *state, size_t *total, vfl_arena *scratch,
+/* Leave in work->moves those of rows [first_row, end_row), and count them. */
+static vfl_status list_moves(vfl_work *work, size_t *total, vfl_arena *scratch,
                              const vfl_stage *stage, size_t first_row, size_t end_row,
                              vfl_error *err)
 {
@@ -127,33 +78,32 @@ static vfl_status list_moves(vfl_pippenger *state, size_t *total, vfl_arena *scr
     uint32_t *places =
         VFL_NEW(scratch, uint32_t, room * (parallel ? (size_t)omp_get_max_threads() : 1));
     VFL_TRY(vfl_arena_check(scratch, err));
-    VFL_TRY(reserve_moves(state, *total, err));
+    VFL_TRY(vfl_work_reserve_moves(work, *total, err));
 #pragma omp parallel for schedule(dynamic) if (parallel)
     for (size_t k = 0; k < stage->window_count; k++)
         if (spans[k].begin < spans[k].end)
-            sort_moves(state->moves, places + (size_t)omp_get_thread_num() * room,
+            sort_moves(work->moves, places + (size_t)omp_get_thread_num() * room,
                        &stage->windows[k], spans[k], first_row);
     return VFL_OK;
 }
 
-static vfl_status feed_stage(vfl_pippenger *state, const vfl_ring *ring, const vfl_stage *stage,
-                             size_t side, const uint64_t *inputs, size_t first_row, size_t count,
-                             vfl_error *err)
+static vfl_status feed_stage(vfl_work *work, const vfl_ring *ring, const vfl_stage *stage,
+                             const uint64_t *inputs, size_t first_row, size_t count, vfl_error *err)
 {
     const size_t block = 1 + MOVES_AT_ONCE * stage->rows / vfl_max(stage->cells, 1);
 
     if (first_row == 0)
-        VFL_TRY(empty_buckets(state, ring, side, stage->buckets, err));
+        VFL_TRY(vfl_work_empty(work, ring, stage->buckets, err));
     for (size_t done = 0; done < count; done += block) {
         vfl_arena scratch = {0};
         size_t moves = 0;
-        const vfl_status status = list_moves(state, &moves, &scratch, stage, first_row + done,
+        const vfl_status status = list_moves(work, &moves, &scratch, stage, first_row + done,
                                              first_row + vfl_min(done + block, count), err);
 
         vfl_arena_free(&scratch);
         VFL_TRY(status);
-        VFL_TRY(vfl_accumulate(ring, state->sides[side].buckets, inputs + done * ring->number_words,
-                               state->moves, moves, err));
+        VFL_TRY(vfl_accumulate(ring, work->buckets, inputs + done * ring->number_words, work->moves,
+                               moves, err));
     }
     return VFL_OK;
 }
@@ -162,7 +112,7 @@ vfl_status vfl_pippenger_feed(vfl_pippenger *state, const vfl_ring *ring,
                               const vfl_bucket_plan *plan, const uint64_t *chunk, size_t first_row,
                               size_t count, vfl_error *err)
 {
-    return feed_stage(state, ring, &plan->first, 0, chunk, first_row, count, err);
+    return feed_stage(&state->sides[0], ring, &plan->first, chunk, first_row, count, err);
 }
 
 /* Join the bits of a batch of columns by Horner's rule. */
@@ -198,7 +148,7 @@ vfl_status vfl_pippenger_finish(vfl_pippenger *state, const vfl_ring *ring,
         const uint64_t *inputs = state->sides[side].buckets.numbers;
 
         side = 1 - side;
-        VFL_TRY(feed_stage(state, ring, stage, side, inputs, 0, stage->rows, err));
+        VFL_TRY(feed_stage(&state->sides[side], ring, stage, inputs, 0, stage->rows, err));
     }
     vfl_run_tasks(join_planes, &(horner_job){ring, plan, state->sides[side].buckets.numbers, out},
                   plan->columns, ring->lanes, VFL_HEAVY);
@@ -207,7 +157,6 @@ vfl_status vfl_pippenger_finish(vfl_pippenger *state, const vfl_ring *ring,
 
 void vfl_pippenger_free(vfl_pippenger *state)
 {
-    free_side(state, 0);
-    free_side(state, 1);
-    free_moves(state);
+    vfl_work_free(&state->sides[0]);
+    vfl_work_free(&state->sides[1]);
 }

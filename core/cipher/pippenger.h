@@ -5,14 +5,9 @@
 #include "core/cipher/accumulate.h"
 #include "core/cipher/plan.h"
 
-/* The product under way. Its memory grows to what the largest plan needs. Start it as {0}. */
+/* The product under way. Start it as {0}. */
 typedef struct {
-    struct {
-        vfl_buckets buckets;
-        size_t capacity;
-    } sides[2]; /* stages take turns with these, starting with the first */
-    vfl_move *moves;
-    size_t move_capacity;
+    vfl_work sides[2]; /* stages take turns with these, starting with the first */
 } vfl_pippenger;
 
 /* As product_feed and product_finish in cipher.h. */

@@ -3,6 +3,7 @@
 #include "core/base/arena.h"
 #include "core/base/basics.h"
 #include "core/cipher/back_ends.h"
+#include "core/cipher/spill.h"
 #include "core/paillier/number.h"
 
 #include <assert.h>
@@ -17,7 +18,8 @@ typedef struct {
     vfl_cipher base;
     const vfl_private_key *secret;
     prime_part mod_p, mod_q;
-    mpz_t q_inverse; /* mod p */
+    mpz_t q_inverse;   /* mod p */
+    uint64_t *results; /* of the product of powers under way */
 } reference;
 
 typedef struct {
@@ -79,6 +81,7 @@ static void close_cipher(vfl_cipher *cipher)
 
     mpz_clears(self->mod_p.square, self->mod_p.exponent, self->mod_p.scale, self->mod_q.square,
                self->mod_q.exponent, self->mod_q.scale, self->q_inverse, NULL);
+    free(self->results);
     free(self);
 }
 
@@ -210,12 +213,12 @@ static vfl_status multiply(vfl_cipher *cipher, vfl_vector *out, const vfl_vector
     return VFL_OK;
 }
 
-static vfl_status from_wire(vfl_cipher *cipher, vfl_vector *out, const uint64_t *wire, size_t count,
-                            vfl_error *err)
+static vfl_status place(vfl_cipher *cipher, vfl_vector *out, size_t first, const uint64_t *wire,
+                        size_t count, vfl_error *err)
 {
-    VFL_TRY(vfl_wire_check(cipher->key, wire, count, err));
+    (void)err;
     if (count > 0)
-        memcpy(out, wire, count * width(cipher) * sizeof *wire);
+        memcpy((uint64_t *)out + first * width(cipher), wire, count * width(cipher) * sizeof *wire);
     return VFL_OK;
 }
 
@@ -326,6 +329,65 @@ static vfl_status product_finish(vfl_cipher *cipher, vfl_vector *out, const vfl_
     return VFL_OK;
 }
 
+/* It takes a power for each base, and has no buckets. */
+static vfl_powers_room powers_room(const vfl_cipher *cipher)
+{
+    return (vfl_powers_room){.is_host = true,
+                             .resident = vfl_spare_memory() / (width(cipher) * sizeof(uint64_t))};
+}
+
+static vfl_status powers_start(vfl_cipher *cipher, const vfl_powers *powers, vfl_error *err)
+{
+    reference *self = (reference *)cipher;
+
+    free(self->results);
+    self->results = calloc(vfl_powers_results(powers), width(cipher) * sizeof(uint64_t));
+    if (self->results == NULL)
+        return vfl_no_memory(err);
+    for (size_t i = 0; i < vfl_powers_results(powers); i++)
+        self->results[i * width(cipher)] = 1;
+    return VFL_OK;
+}
+
+static vfl_status powers_feed(vfl_cipher *cipher, const vfl_powers *powers, const vfl_vector *bases,
+                              size_t first_row, const vfl_i128 *scalars, size_t stride,
+                              size_t count, vfl_error *err)
+{
+    uint64_t *results = ((reference *)cipher)->results;
+
+    (void)err;
+    for (size_t output = 0; output < vfl_powers_results(powers) / 2; output++) {
+        const vfl_i128 *set = scalars + output / powers->width * stride;
+
+#pragma omp parallel for schedule(dynamic, 4)
+        for (size_t i = 0; i < count; i++) {
+            const uint64_t words[2] = {(uint64_t)set[i], (uint64_t)((vfl_u128)set[i] >> 64)};
+            const size_t base = (first_row + i) * powers->width + output % powers->width;
+            const size_t result = 2 * output + (set[i] < 0);
+            mpz_t holder, power;
+
+            mpz_init(power);
+            vfl_number_read_signed(power, words, 2);
+            mpz_abs(power, power);
+            mpz_powm(power, view(cipher, holder, bases, base), power, cipher->key->n_squared);
+#pragma omp critical(vfl_reference_product)
+            {
+                mpz_mul(power, power, view(cipher, holder, results, result));
+                store(cipher, results, result, power);
+            }
+            mpz_clear(power);
+        }
+    }
+    return VFL_OK;
+}
+
+static vfl_status powers_finish(vfl_cipher *cipher, const vfl_powers *powers, uint64_t *wire,
+                                vfl_error *err)
+{
+    return to_wire(cipher, wire, (const vfl_vector *)((reference *)cipher)->results,
+                   vfl_powers_results(powers), err);
+}
+
 const vfl_cipher_ops vfl_cipher_reference = {
     .name = "reference",
     .supports = vfl_supports_any_key,
@@ -338,11 +400,16 @@ const vfl_cipher_ops vfl_cipher_reference = {
     .decrypt = decrypt,
     .add = add,
     .multiply = multiply,
-    .from_wire = from_wire,
+    .from_wire = vfl_check_and_place,
     .to_wire = to_wire,
     .prepare = prepare,
     .prepared_free = prepared_free,
     .product_feed = product_feed,
     .product_finish = product_finish,
+    .powers_room = powers_room,
+    .place = place,
+    .powers_start = powers_start,
+    .powers_feed = powers_feed,
+    .powers_finish = powers_finish,
     .wait = vfl_wait_for_nothing,
 };

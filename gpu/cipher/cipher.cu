@@ -1,4 +1,5 @@
 // The GPU's cipher back ends: core/cipher/cipher.h over either engine.
+#include "gpu/cipher/buckets.cuh"
 #include "gpu/cipher/decryptor.cuh"
 #include "gpu/cipher/product.cuh"
 #include "gpu/cipher/randomiser.cuh"
@@ -139,12 +140,11 @@ class Cipher : public vfl_cipher
         });
     }
 
-    vfl_status from_wire(vfl_vector *out, const uint64_t *wire, size_t count, vfl_error *err)
+    vfl_status place(vfl_vector *out, size_t at, const uint64_t *wire, size_t count, vfl_error *err)
     {
-        VFL_TRY(vfl_wire_check(key, wire, count, err));
         return in_batches(count, [&](size_t first, size_t size) {
             VFL_TRY(wire_.upload(wire + first * wide(), size * wide(), err));
-            return ring_->read(slots(out).from(first), wire_.get(), size, err);
+            return ring_->read(slots(out).from(at + first), wire_.get(), size, err);
         });
     }
 
@@ -181,9 +181,43 @@ class Cipher : public vfl_cipher
                                                                   err);
     }
 
+    // Held rows take at most a third of the memory that is free, which leaves the same party's
+    // other work, and its partner's rows, their turn.
+    vfl_powers_room powers_room() const
+    {
+        size_t free_bytes = 0, all_bytes = 0;
+
+        cudaMemGetInfo(&free_bytes, &all_bytes); // a broken card fails the next call too
+        return {false, free_bytes / 3 / ring_->slot_bytes(),
+                vfl_min(MOST_PRODUCT_SLOTS, free_bytes / MEMORY_SHARE / ring_->slot_bytes()),
+                ring_->pair_cost() * 2 + 1};
+    }
+
+    vfl_status powers_start(const vfl_powers *powers, vfl_error *err)
+    {
+        return buckets_.start(*ring_, *powers, err);
+    }
+
+    vfl_status powers_feed(const vfl_powers *powers, const vfl_vector *bases, size_t first_row,
+                           const vfl_i128 *scalars, size_t stride, size_t count, vfl_error *err)
+    {
+        return buckets_.feed(*ring_, *powers, slots(bases).from(first_row * powers->width), scalars,
+                             stride, count, err);
+    }
+
+    vfl_status powers_finish(const vfl_powers *powers, uint64_t *wire, vfl_error *err)
+    {
+        const size_t count = vfl_powers_results(powers);
+        Slots results;
+
+        VFL_TRY(buckets_.finish(*ring_, *powers, results, err));
+        VFL_TRY(write_wire(results, count, err));
+        return wire_.download(wire, count * wide(), err);
+    }
+
     vfl_status wait(vfl_error *err)
     {
-        VFL_CUDA(cudaDeviceSynchronize());
+        VFL_CUDA(cudaStreamSynchronize(nullptr));
         return VFL_OK;
     }
 
@@ -229,6 +263,7 @@ class Cipher : public vfl_cipher
     std::optional<Decryptor> decryptor_;
     DeviceArray<uint64_t> constants_, operands_, wire_;
     DeviceArray<uint4> product_;
+    Buckets buckets_;
 };
 
 // No exception may reach C. Every operation's last argument is its vfl_error.
@@ -263,6 +298,11 @@ void close(vfl_cipher *cipher)
     delete static_cast<Cipher *>(cipher);
 }
 
+vfl_powers_room powers_room(const vfl_cipher *cipher)
+{
+    return static_cast<const Cipher *>(cipher)->powers_room();
+}
+
 template <class Own, class Handle> void release(vfl_cipher *, Handle *handle)
 {
     delete reinterpret_cast<Own *>(handle);
@@ -293,12 +333,17 @@ constexpr vfl_cipher_ops back_end(const char *name, decltype(vfl_cipher_ops::sup
     ops.decrypt = call<&Cipher::decrypt>;
     ops.add = call<&Cipher::add>;
     ops.multiply = call<&Cipher::multiply>;
-    ops.from_wire = call<&Cipher::from_wire>;
+    ops.from_wire = vfl_check_and_place;
     ops.to_wire = call<&Cipher::to_wire>;
     ops.prepare = call<&Cipher::prepare>;
     ops.prepared_free = release<Prepared>;
     ops.product_feed = call<&Cipher::product_feed>;
     ops.product_finish = call<&Cipher::product_finish>;
+    ops.powers_room = powers_room;
+    ops.place = call<&Cipher::place>;
+    ops.powers_start = call<&Cipher::powers_start>;
+    ops.powers_feed = call<&Cipher::powers_feed>;
+    ops.powers_finish = call<&Cipher::powers_finish>;
     ops.wait = call<&Cipher::wait>;
     return ops;
 }

@@ -1,10 +1,11 @@
-// The two kernels that do all modular products, written once for any arithmetic.
+// The kernels that do all modular products, written once for any arithmetic.
 //
 // A few threads share a number, and a team of threads (a warp, or four) works in step on several
 // numbers. Blocks stay on the card and take team after team. An Arithmetic class gives:
 //
 //   Constants, Number              a kernel argument; a thread's part of a number
 //   BLOCK_THREADS, TEAM_THREADS, BLOCKS_PER_SM, SHARED_BYTES
+//   PAIR_COST                      as Ring::pair_cost
 //   team_size(constants)           the numbers in a team
 //   Arithmetic(constants)          which the whole block calls
 //   member()                       this thread's number within the team
@@ -123,6 +124,90 @@ __global__ void __launch_bounds__(Arithmetic::BLOCK_THREADS, Arithmetic::BLOCKS_
     }
 }
 
+template <class Task> struct WithOne : Task {
+    const uint4 *one;
+};
+
+// Every member of a team multiplies once for each move. One whose bucket changes first stores its
+// product, and loads the next bucket in its place.
+template <class Arithmetic>
+__global__ void __launch_bounds__(Arithmetic::BLOCK_THREADS, Arithmetic::BLOCKS_PER_SM)
+    slice_kernel(typename Arithmetic::Constants constants, WithOne<Slices> task, unsigned count)
+{
+    const Arithmetic arithmetic(constants);
+    const Share<Arithmetic> share(arithmetic, Arithmetic::team_size(constants), count);
+    const unsigned moves = task.counted != nullptr ? *task.counted : task.count;
+    const unsigned length = (moves + task.slices - 1) / task.slices;
+    const auto move_at = [&](unsigned at) {
+        return at < moves ? task.moves[at] : Move{Move::NOWHERE, 0};
+    };
+
+    for (unsigned first = share.start; first < count; first += share.stride) {
+        const unsigned slice = share.item(first) / task.width;
+        const unsigned column = share.item(first) % task.width;
+        const auto input = [&](Move move) { return task.inputs[move.row * task.width + column]; };
+        const bool is_real = share.is_real(first);
+        Move move = move_at(slice * length);
+        uint32_t bucket = move.bucket;
+        uint4 *target = slice == 0 ? task.bucket(bucket, column)
+                                   : task.spills[(slice - 1) * task.width + column];
+        typename Arithmetic::Number x;
+
+        if (slice > 0 && column == 0 && is_real)
+            task.spilled[slice - 1] = {bucket, slice - 1};
+        arithmetic.prefetch(input(move));
+        arithmetic.load(x, slice == 0 ? target : task.one);
+        for (unsigned k = 1; k <= length; k++) {
+            const Move next = move_at(slice * length + k);
+
+            if (move.bucket != bucket) {
+                if (is_real)
+                    arithmetic.store(target, x);
+                bucket = move.bucket;
+                target = task.bucket(bucket, column);
+                arithmetic.load(x, target);
+            }
+            if (next.bucket != bucket)
+                arithmetic.prefetch(task.bucket(next.bucket, column));
+            __syncwarp();
+            arithmetic.multiply(x, input(move), input(next));
+            move = next;
+        }
+        if (is_real)
+            arithmetic.store(target, x);
+        __syncwarp();
+    }
+}
+
+template <class Arithmetic>
+__global__ void __launch_bounds__(Arithmetic::BLOCK_THREADS, Arithmetic::BLOCKS_PER_SM)
+    horner_kernel(typename Arithmetic::Constants constants, WithOne<Planes> task, unsigned count)
+{
+    const Arithmetic arithmetic(constants);
+    const Share<Arithmetic> share(arithmetic, Arithmetic::team_size(constants), count);
+
+    for (unsigned first = share.start; first < count; first += share.stride) {
+        const auto plane = [&](unsigned bit) -> const uint4 * {
+            const unsigned bucket = vfl_powers_plane(&task.powers, share.item(first), bit);
+
+            return bucket == 0 ? task.one : task.buckets[bucket];
+        };
+        unsigned bit = task.powers.bits - 1;
+        typename Arithmetic::Number x;
+
+        arithmetic.load(x, plane(bit));
+        while (bit-- > 0) {
+            const uint4 *factor = plane(bit);
+
+            arithmetic.prefetch(factor);
+            arithmetic.square(x);
+            arithmetic.multiply(x, factor);
+        }
+        if (share.is_real(first))
+            arithmetic.store(task.out[share.item(first)], x);
+    }
+}
+
 // A ring that runs these kernels. An engine adds its constants and its conversions.
 template <class Arithmetic> class RingOn : public Ring
 {
@@ -147,6 +232,23 @@ template <class Arithmetic> class RingOn : public Ring
         return launch(gather_kernel<Arithmetic, Runs>, task, count, err);
     }
 
+    vfl_status gather(const Fold &task, size_t count, vfl_error *err) override
+    {
+        return launch(gather_kernel<Arithmetic, Fold>, task, count, err);
+    }
+
+    vfl_status accumulate(const Slices &task, vfl_error *err) override
+    {
+        return launch(slice_kernel<Arithmetic>, WithOne<Slices>{task, one()},
+                      size_t(task.slices) * task.width, err);
+    }
+
+    vfl_status join(const Planes &task, vfl_error *err) override
+    {
+        return launch(horner_kernel<Arithmetic>, WithOne<Planes>{task, one()},
+                      vfl_powers_results(&task.powers), err);
+    }
+
     vfl_status power(Slots out, Slots in, Exponents exponents, size_t count,
                      vfl_error *err) override
     {
@@ -162,6 +264,11 @@ template <class Arithmetic> class RingOn : public Ring
     size_t wave() const override
     {
         return most_blocks() * Share<Arithmetic>::TEAMS * team_size();
+    }
+
+    double pair_cost() const override
+    {
+        return Arithmetic::PAIR_COST;
     }
 
   protected:

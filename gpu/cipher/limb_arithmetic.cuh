@@ -18,6 +18,7 @@ class LimbArithmetic
     static constexpr unsigned LIMB_BITS = 29, LIMB_MASK = (1u << LIMB_BITS) - 1, LIMBS = 9;
     static constexpr unsigned BLOCK_THREADS = 128, TEAM_THREADS = 32, BLOCKS_PER_SM = 4;
     static constexpr unsigned SHARED_BYTES = 0;
+    static constexpr double PAIR_COST = 1.1;
     static_assert(3 * LIMBS + 1 < 1u << (64 - 2 * LIMB_BITS), "a sum must fit 64 bits");
 
     // A slot is an array of uint2: one limb of the low digit in x, and of the high digit in y.

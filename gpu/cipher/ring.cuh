@@ -9,6 +9,10 @@
 
 #include <memory>
 
+extern "C" {
+#include "core/cipher/powers.h"
+}
+
 namespace vfl
 {
 
@@ -50,7 +54,7 @@ struct Exponents {
 
 // A gather multiplies factor(item, 0) ... factor(item, length(item) - 1) into target(item), for
 // each item. Lengths never rise from one item to the next, and an item may be asked for factors
-// past its own length. A target may be a factor of its own item only. There are four kinds.
+// past its own length. A target may be a factor of its own item only. There are five kinds.
 
 // out[i] = a[i] b[i].
 struct Pairs {
@@ -158,6 +162,60 @@ struct Runs {
     }
 };
 
+// One step of folding the buckets of core/cipher/powers.h.
+struct Fold {
+    Slots buckets;
+    vfl_powers powers;
+    unsigned bit;
+
+    __device__ unsigned item(unsigned index) const
+    {
+        return vfl_powers_fold_target(&powers, bit, index);
+    }
+    __device__ unsigned length(unsigned) const
+    {
+        return 2;
+    }
+    __device__ const uint4 *factor(unsigned item, unsigned k) const
+    {
+        return buckets[item + (k << bit)];
+    }
+    __device__ uint4 *target(unsigned item) const
+    {
+        return buckets[item];
+    }
+};
+
+// A row of inputs, and the bucket in each column that it is multiplied into.
+struct alignas(8) Move {
+    static constexpr uint32_t NOWHERE = UINT32_MAX;
+    uint32_t bucket, row;
+};
+
+// Moves in order of bucket, cut into slices of equal length. An item is one column of one slice.
+// Every slice but the first may start among the moves of a bucket that an earlier slice writes. So
+// the product of its first bucket's moves goes to a row of `spills` instead, with a move for it in
+// `spilled`. Those are the inputs of another, shorter round.
+struct Slices {
+    Slots buckets, inputs, spills; // the buckets end with a spare one, for moves to NOWHERE
+    const Move *moves;
+    Move *spilled;
+    const uint32_t *counted; // the number of moves, where only the device knows it; else null
+    unsigned count, slices, width, column_buckets;
+
+    __device__ uint4 *bucket(uint32_t index, unsigned column) const
+    {
+        return buckets[index == Move::NOWHERE ? width * column_buckets
+                                              : column * column_buckets + index];
+    }
+};
+
+// Horner's rule over the folded buckets, for each result of core/cipher/powers.h.
+struct Planes {
+    Slots out, buckets;
+    vfl_powers powers;
+};
+
 class Ring
 {
   public:
@@ -173,6 +231,10 @@ class Ring
     virtual vfl_status gather(const TableGrowth &task, size_t count, vfl_error *err) = 0;
     virtual vfl_status gather(const TableWalk &task, size_t count, vfl_error *err) = 0;
     virtual vfl_status gather(const Runs &task, size_t count, vfl_error *err) = 0;
+    virtual vfl_status gather(const Fold &task, size_t count, vfl_error *err) = 0;
+
+    virtual vfl_status accumulate(const Slices &task, vfl_error *err) = 0;
+    virtual vfl_status join(const Planes &task, vfl_error *err) = 0;
 
     // out[i] = in[i]^exponents[i], by the same sequence of products for any exponent.
     virtual vfl_status power(Slots out, Slots in, Exponents exponents, size_t count,
@@ -180,6 +242,9 @@ class Ring
 
     // How many numbers the card works on at once.
     virtual size_t wave() const = 0;
+
+    // The time of a product whose factors and result all cross memory, against one in a long run.
+    virtual double pair_cost() const = 0;
 
     // Make room for `count` numbers in `storage`.
     vfl_status reserve(Slots &out, DeviceArray<uint4> &storage, size_t count, vfl_error *err) const

@@ -36,6 +36,7 @@ template <unsigned PER_THREAD> class TensorArithmetic
 
     static constexpr unsigned TEAM_THREADS = 128, BLOCK_THREADS = 3 * TEAM_THREADS;
     static constexpr unsigned BLOCKS_PER_SM = 1, SHARED_BYTES = sizeof(Tables);
+    static constexpr double PAIR_COST = 3;
 
     // The low digit is in x and the high digit in y. Words past PER_THREAD are padding.
     struct Number {
