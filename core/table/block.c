@@ -47,6 +47,10 @@ static void keep_cell(cursor *at, size_t column, const char *text, size_t length
 
     if (table->columns[column].role == VFL_ROLE_ID) {
         at->has_id = length > 0;
+        if (at->reader->options->id_zeros == VFL_ZEROS_IGNORE &&
+            strspn(text, "0123456789") == length)
+            for (; length > 1 && *text == '0'; length--)
+                text++;
         slot->text = keep_text(at, text, length);
         return;
     }

@@ -1,9 +1,11 @@
-#include "core/table/reader.h"
+#include "core/table/ids.h"
 
+#include "core/table/dictionary.h"
+
+#include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #define GROUP 32 /* ids whose slots are fetched from memory together */
 
@@ -13,11 +15,6 @@ typedef struct {
     _Atomic uint64_t *slots;
     size_t slot_count;
 } id_set;
-
-static const char *id_of(vfl_ids ids, size_t row)
-{
-    return ids.text + ids.start[row];
-}
 
 static size_t home_of(const id_set *set, uint64_t hash)
 {
@@ -33,7 +30,7 @@ static size_t insert(const id_set *set, size_t row, uint64_t hash)
             return row;
         const size_t other = (uint32_t)held - 1;
         if (held >> 32 == (uint32_t)hash &&
-            strcmp(id_of(set->ids, other), id_of(set->ids, row)) == 0)
+            strcmp(vfl_id_at(set->ids, other), vfl_id_at(set->ids, row)) == 0)
             return other;
     }
 }
@@ -47,7 +44,7 @@ static bool all_distinct(const id_set *set)
         const size_t count = vfl_min(GROUP, set->ids.count - first);
         uint64_t hashes[GROUP];
         for (size_t i = 0; i < count; i++) {
-            hashes[i] = vfl_text_hash(id_of(set->ids, first + i));
+            hashes[i] = vfl_text_hash(vfl_id_at(set->ids, first + i));
             __builtin_prefetch(&set->slots[home_of(set, hashes[i])], 1);
         }
         for (size_t i = 0; i < count; i++)
@@ -56,37 +53,79 @@ static bool all_distinct(const id_set *set)
     return distinct;
 }
 
-/* Go through the rows again in order, so that the message does not depend on the threads. */
-static vfl_status name_repeat(const id_set *set, const vfl_table *table, vfl_error *err)
+vfl_status vfl_ids_find_repeat(size_t *earlier, size_t *later, vfl_ids ids, vfl_error *err)
 {
-    size_t row = 0, earlier = 0;
+    id_set set = {.ids = ids, .slot_count = ids.count + ids.count / 2 + 1};
 
-    for (size_t at = 0; at < set->slot_count; at++)
-        atomic_init(&set->slots[at], 0);
-    while ((earlier = insert(set, row, vfl_text_hash(id_of(set->ids, row)))) == row)
-        row++;
-    return vfl_fail(err, VFL_EINPUT, "%s: the id \"%s\" is on line %zu and again on line %zu",
-                    table->path, vfl_excerpt_of(id_of(set->ids, row)).text,
-                    vfl_table_line(table, earlier), vfl_table_line(table, row));
-}
-
-vfl_status vfl_ids_check(const vfl_table *table, vfl_error *err)
-{
-    static const char *const totals[] = {"total", "totals", "grand total", "sum"};
-    id_set set = {.ids = vfl_table_ids(table), .slot_count = table->rows + table->rows / 2 + 1};
-
-    if (table->rows == 0)
-        return vfl_fail(err, VFL_EINPUT, "%s has no rows of data", table->path);
-    for (size_t i = 0; i < VFL_COUNT(totals); i++)
-        if (strcasecmp(id_of(set.ids, table->rows - 1), totals[i]) == 0)
-            return vfl_fail(err, VFL_EINPUT, "%s, line %zu: this is a row of totals: remove it",
-                            table->path, vfl_table_line(table, table->rows - 1));
-
+    *earlier = *later = ids.count;
     set.slots = calloc(set.slot_count, sizeof *set.slots);
     if (set.slots == NULL)
         return vfl_no_memory(err);
     vfl_prefer_huge_pages((void *)set.slots, set.slot_count * sizeof *set.slots);
-    const vfl_status status = all_distinct(&set) ? VFL_OK : name_repeat(&set, table, err);
+    if (!all_distinct(&set)) {
+        /* Go through the rows again in order, so that the answer does not depend on the threads. */
+        for (size_t at = 0; at < set.slot_count; at++)
+            atomic_init(&set.slots[at], 0);
+        *later = 0;
+        while ((*earlier = insert(&set, *later, vfl_text_hash(vfl_id_at(ids, *later)))) == *later)
+            ++*later;
+    }
     free((void *)set.slots);
-    return status;
+    return VFL_OK;
+}
+
+static bool is_number(const char *id)
+{
+    return id[strspn(id, "0123456789")] == '\0';
+}
+
+static bool is_padded(const char *id)
+{
+    return id[0] == '0' && id[1] != '\0' && is_number(id);
+}
+
+static bool is_smaller(const char *id, const char *other)
+{
+    return strlen(id) != strlen(other) ? strlen(id) < strlen(other) : strcmp(id, other) < 0;
+}
+
+vfl_status vfl_ids_check_zeros(vfl_ids own, vfl_rows matched, const vfl_table_options *options,
+                               vfl_error *err)
+{
+    const char *least = NULL; /* of the numbers that matched */
+    size_t padded = 0, others = 0, found = 0, below = 0;
+
+    if (options->id_zeros != VFL_ZEROS_CHECK)
+        return VFL_OK;
+    for (size_t row = 0; row < own.count; row++)
+        padded += is_padded(vfl_id_at(own, row));
+    for (size_t i = 0; padded > 0 && i < matched.count; i++) {
+        const char *id = vfl_id_at(own, matched.index[i]);
+        if (is_padded(id))
+            return VFL_OK;
+        found++;
+        if (is_number(id) && (least == NULL || is_smaller(id, least)))
+            least = id;
+    }
+    if (found == 0)
+        return VFL_OK;
+    for (size_t row = 0; row < own.count; row++) {
+        const char *id = vfl_id_at(own, row);
+        others += !is_padded(id);
+        below += least != NULL && id[0] != '0' && is_number(id) && is_smaller(id, least);
+    }
+
+    /* How unlikely it is, in nats, for one id to stay unmatched. A long run of other unmatched ids
+     * just above the padded ones shows that the files merely cover different ranges. */
+    const double surprise = -log1p(-(double)found / (double)(others + 1));
+    if ((double)padded * surprise < 9 || (double)below * fmin(surprise, 1) > 7)
+        return VFL_OK;
+    return vfl_refuse(err,
+                      "none of its ids that start with 0 matched, so another party's file has "
+                      "probably lost its leading zeros; see \"id_zeros\"",
+                      "none of the %zu ids that start with 0 matched, though %zu of the other %zu "
+                      "did. Another party's file has probably lost its leading zeros. Export it "
+                      "again, or set \"id_zeros\" to \"ignore\" at every party; or to \"keep\" if "
+                      "the ids are right",
+                      padded, found, others);
 }

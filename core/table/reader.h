@@ -90,6 +90,4 @@ VFL_MUST_USE vfl_status vfl_load_rows(vfl_reader *reader, bool sample, vfl_error
 bool vfl_judge_kinds(vfl_reader *reader);
 VFL_MUST_USE vfl_status vfl_judge_cells(const vfl_reader *reader, vfl_error *err);
 
-VFL_MUST_USE vfl_status vfl_ids_check(const vfl_table *table, vfl_error *err);
-
 #endif

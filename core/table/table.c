@@ -1,6 +1,7 @@
 #include "core/table/reader.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 static vfl_status keep_options(vfl_table *table, const char *path, const vfl_table_options *options,
                                vfl_error *err)
@@ -14,6 +15,26 @@ static vfl_status keep_options(vfl_table *table, const char *path, const vfl_tab
         if (asked[role] != NULL)
             table->asked[role] = vfl_arena_printf(&table->arena, "%s", asked[role]);
     return vfl_arena_check(&table->arena, err);
+}
+
+static vfl_status check_ids(const vfl_table *table, vfl_error *err)
+{
+    static const char *const totals[] = {"total", "totals", "grand total", "sum"};
+    const vfl_ids ids = vfl_table_ids(table);
+    size_t earlier = 0, later = 0;
+
+    if (table->rows == 0)
+        return vfl_fail(err, VFL_EINPUT, "%s has no rows of data", table->path);
+    for (size_t i = 0; i < VFL_COUNT(totals); i++)
+        if (strcasecmp(vfl_id_at(ids, table->rows - 1), totals[i]) == 0)
+            return vfl_fail(err, VFL_EINPUT, "%s, line %zu: this is a row of totals: remove it",
+                            table->path, vfl_table_line(table, table->rows - 1));
+    VFL_TRY(vfl_ids_find_repeat(&earlier, &later, ids, err));
+    if (later == ids.count)
+        return VFL_OK;
+    return vfl_fail(err, VFL_EINPUT, "%s: the id \"%s\" is on line %zu and again on line %zu",
+                    table->path, vfl_excerpt_of(vfl_id_at(ids, later)).text,
+                    vfl_table_line(table, earlier), vfl_table_line(table, later));
 }
 
 static vfl_status read_file(vfl_reader *reader, const char *path, vfl_error *err)
@@ -32,7 +53,7 @@ static vfl_status read_file(vfl_reader *reader, const char *path, vfl_error *err
     if (vfl_judge_kinds(reader))
         VFL_TRY(vfl_load_rows(reader, false, err));
 
-    VFL_TRY(vfl_ids_check(table, err));
+    VFL_TRY(check_ids(table, err));
     VFL_TRY(vfl_judge_cells(reader, err));
     if (table->header_line > 1 && reader->options->header_line == 0)
         vfl_note(reader->notes, "%s: the header is on line %zu, and what is above it is skipped",

@@ -3,12 +3,15 @@
 
 #include "core/base/json.h"
 #include "core/link/link.h"
+#include "fl/job/arguments.h"
 #include "fl/job/keys.h"
 #include "fl/job/rules.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define JOB_FILE_LIMIT (16U << 20)
 
@@ -151,16 +154,45 @@ static vfl_status read_top(const source *from, const cJSON *json, vfl_error *err
     return VFL_OK;
 }
 
-static vfl_status read_file(vfl_job *job, const char *path, vfl_error *err)
+/* Such as /dev/stdin, or a shell's <(...): no other process can read it, and it has no folder. */
+static bool is_stream(const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    const int folder_length = slash != NULL ? (int)(slash + 1 - path) : 0;
-    const source from = {job, path, vfl_arena_printf(&job->arena, "%.*s", folder_length, path)};
+    struct stat file;
+
+    return strcmp(path, "/dev/stdin") == 0 || strncmp(path, "/dev/fd/", strlen("/dev/fd/")) == 0 ||
+           (stat(path, &file) == 0 && S_ISFIFO(file.st_mode));
+}
+
+/* Put the job's text in the place of `word`, its path, in job->arguments. */
+static vfl_status pass_on_text(vfl_job *job, const char *word, const cJSON *json, vfl_error *err)
+{
+    char *text = cJSON_PrintUnformatted(json);
+
+    if (text == NULL)
+        return vfl_no_memory(err);
+    for (size_t i = 0; i < job->arguments.count; i++)
+        if (job->arguments.items[i] == word)
+            job->arguments.items[i] = vfl_arena_printf(&job->arena, "%s", text);
+    cJSON_free(text);
+    return vfl_arena_check(&job->arena, err);
+}
+
+/* `word` is a path, or else the JSON itself. *name is what messages call it. */
+static vfl_status read_file(vfl_job *job, const char **name, const char *word, vfl_error *err)
+{
+    const bool is_text = word[0] == '{' && access(word, F_OK) != 0, stream = is_stream(word);
+    const char *slash = is_text || stream ? NULL : strrchr(word, '/');
+    const int folder_length = slash != NULL ? (int)(slash + 1 - word) : 0;
+    const source from = {job, *name = is_text ? "the job" : word,
+                         vfl_arena_printf(&job->arena, "%.*s", folder_length, word)};
     cJSON *json = NULL;
 
     VFL_TRY(vfl_arena_check(&job->arena, err));
-    VFL_TRY(vfl_json_read(&json, path, JOB_FILE_LIMIT, err));
-    const vfl_status status = read_top(&from, json, err);
+    VFL_TRY(is_text ? vfl_json_parse(&json, word, strlen(word), *name, err)
+                    : vfl_json_read(&json, word, JOB_FILE_LIMIT, err));
+    vfl_status status = read_top(&from, json, err);
+    if (status == VFL_OK && stream)
+        status = pass_on_text(job, word, json, err);
     cJSON_Delete(json);
     return status;
 }
@@ -237,34 +269,6 @@ static vfl_status apply_setting(vfl_job *job, const char *setting, vfl_error *er
     return status;
 }
 
-static vfl_status split_arguments(vfl_job *job, const char **path, const char **party,
-                                  vfl_names *settings, vfl_names arguments, vfl_error *err)
-{
-    for (size_t i = 0; i < arguments.count; i++) {
-        const char *argument = arguments.items[i];
-        if (strcmp(argument, "--resume") == 0)
-            job->resume = true;
-        else if (strcmp(argument, "--party") == 0)
-            *party = ++i < arguments.count ? arguments.items[i] : "";
-        else if (strncmp(argument, "--party=", strlen("--party=")) == 0)
-            *party = argument + strlen("--party=");
-        else if (strcmp(argument, "--set") == 0)
-            settings->items[settings->count++] = ++i < arguments.count ? arguments.items[i] : "";
-        else if (strncmp(argument, "--set=", strlen("--set=")) == 0)
-            settings->items[settings->count++] = argument + strlen("--set=");
-        else if (argument[0] == '-')
-            return vfl_fail(err, VFL_EINPUT, "unknown option \"%s\"; see vfl --help", argument);
-        else if (*path != NULL)
-            return vfl_fail(err, VFL_EINPUT,
-                            "unexpected argument \"%s\": give one job file, and --set before each "
-                            "KEY=VALUE",
-                            argument);
-        else
-            *path = argument;
-    }
-    return *path != NULL ? VFL_OK : vfl_fail(err, VFL_EINPUT, "give a job file; see vfl --help");
-}
-
 static void choose_solver(vfl_job *job)
 {
     static const char *const rules[] = {
@@ -284,7 +288,8 @@ static void choose_solver(vfl_job *job)
 static vfl_status choose_party(vfl_job *job, const char *name, vfl_error *err)
 {
     job->one_party = true;
-    for (job->party = 0; job->party < job->party_count; job->party++)
+    for (job->party = job->two_party ? VFL_GUEST : VFL_ARBITER; job->party < job->party_count;
+         job->party++)
         if (strcmp(job->parties[job->party].name, name) == 0)
             return VFL_OK;
     return vfl_fail(err, VFL_EINPUT, "--party %s: the job has no such party", name);
@@ -314,29 +319,33 @@ static vfl_status list_agreed(vfl_job *job, vfl_names *out, bool scoring, vfl_er
 
 static vfl_status read_job(vfl_job *job, vfl_names arguments, vfl_error *err)
 {
-    vfl_names settings = {0, VFL_NEW(&job->arena, const char *, arguments.count)};
-    const char *path = NULL;
-    const char *party = NULL;
+    vfl_job_arguments given;
+    const char *name = NULL;
 
     job->parties = VFL_NEW(&job->arena, vfl_job_party, VFL_FIRST_HOST + VFL_MAX_HOSTS);
+    job->arguments.items = VFL_NEW(&job->arena, const char *, arguments.count);
     VFL_TRY(vfl_arena_check(&job->arena, err));
-    VFL_TRY(split_arguments(job, &path, &party, &settings, arguments, err));
+    for (size_t i = 0; i < arguments.count; i++)
+        job->arguments.items[job->arguments.count++] =
+            vfl_arena_printf(&job->arena, "%s", arguments.items[i]);
+    VFL_TRY(vfl_job_arguments_parse(&given, &job->arena, job->arguments, err));
+    job->resume = given.resume;
 
     VFL_TRY(set_defaults(job, ~(unsigned)VFL_IN_PARTY, job, err));
     VFL_TRY(add_party(job, VFL_IN_ARBITER, "arbiter", err));
     VFL_TRY(add_party(job, VFL_IN_GUEST, "guest", err));
-    VFL_TRY(read_file(job, path, err));
+    VFL_TRY(read_file(job, &name, given.job, err));
     VFL_TRY(name_hosts(job, err));
-    for (size_t i = 0; i < settings.count; i++) {
-        VFL_TRY(apply_setting(job, settings.items[i], err));
+    for (size_t i = 0; i < given.settings.count; i++) {
+        VFL_TRY(apply_setting(job, given.settings.items[i], err));
         VFL_TRY(name_hosts(job, err));
     }
 
     choose_solver(job);
-    if (party != NULL)
-        VFL_TRY(choose_party(job, party, err));
+    if (given.party != NULL)
+        VFL_TRY(choose_party(job, given.party, err));
     if (vfl_job_check_rules(job, err) != VFL_OK)
-        return vfl_fail(err, VFL_EINPUT, "%s: %s", path, err->message);
+        return vfl_fail(err, VFL_EINPUT, "%s: %s", name, err->message);
     VFL_TRY(list_agreed(job, &job->agreed, false, err));
     return list_agreed(job, &job->agreed_for_scoring, true, err);
 }

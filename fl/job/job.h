@@ -93,10 +93,14 @@ typedef struct {
     /* "key=value", in a fixed order, for every setting on which the parties must agree. */
     vfl_names agreed;
     vfl_names agreed_for_scoring; /* those of them that predict uses */
+    /* The command's arguments, to hand to the processes that it starts. A job that came through a
+     * pipe stands here as its text. */
+    vfl_names arguments;
 } vfl_job;
 
 /* Read the job that a command's arguments name: JOB.json [--set KEY=VALUE]... [--resume]
- * [--party NAME]. `arguments` holds those alone. A bad job is VFL_EINPUT, and names the key. */
+ * [--party NAME]. `arguments` holds those alone. The JSON itself may stand for JOB.json.
+ * A bad job is VFL_EINPUT, and names the key. */
 VFL_MUST_USE vfl_status vfl_job_from_arguments(vfl_job **out, vfl_names arguments, vfl_error *err);
 void vfl_job_free(vfl_job *job); /* accepts NULL */
 

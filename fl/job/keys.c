@@ -38,6 +38,8 @@ const vfl_key vfl_keys[] = {
     {"data", VFL_IN_DATA_PARTY, VFL_KEY_INPUT, PARTY(data)},
     {"validation", VFL_IN_DATA_PARTY, VFL_KEY_INPUT, PARTY(validation)},
     {"id", VFL_IN_DATA_PARTY, VFL_KEY_TEXT, PARTY(table.id), DEFAULT("id")},
+    {"id_zeros", VFL_IN_DATA_PARTY, VFL_KEY_ENUM, PARTY(table.id_zeros),
+     ONE_OF("check", "keep", "ignore")},
     {"label", VFL_IN_GUEST, VFL_KEY_TEXT, PARTY(table.label), DEFAULT("y")},
     {"event", VFL_IN_GUEST, VFL_KEY_TEXT, PARTY(event)},
     {"weight", VFL_IN_GUEST, VFL_KEY_TEXT, PARTY(table.weight)},

@@ -36,20 +36,24 @@ static vfl_status check_names(const vfl_job *job, vfl_error *err)
 /* One unpinned party would be enough for an impostor to join. */
 static vfl_status check_identities(const vfl_job *job, vfl_error *err)
 {
+    const vfl_job_party *first = job->parties + (job->two_party ? VFL_GUEST : VFL_ARBITER);
+    const vfl_job_party *end = job->parties + job->party_count;
     bool wanted = false;
 
-    for (size_t i = 0; i < job->party_count; i++)
-        wanted |= job->parties[i].identity != NULL || job->parties[i].identity_file != NULL;
-    for (size_t i = 0; i < job->party_count && wanted; i++) {
-        const vfl_job_party *party = &job->parties[i];
-        if (party->identity == NULL)
+    for (const vfl_job_party *party = first; party < end; party++)
+        wanted |= party->identity != NULL || party->identity_file != NULL ||
+                  party->certificate != NULL || party->certificate_key != NULL ||
+                  party->certificate_authority != NULL;
+    for (const vfl_job_party *party = first; party < end && wanted; party++) {
+        if (party->identity == NULL && party->certificate_authority == NULL)
             return vfl_fail(err, VFL_EINPUT,
-                            "\"%s\" has no identity: pin the identity of every party, or of none",
+                            "\"%s\" has no identity: pin the identity of every party, or of none. "
+                            "A party's certificate_authority may stand for its identity",
                             party->name);
-        for (size_t j = 0; j < i; j++)
-            if (strcasecmp(party->identity, job->parties[j].identity) == 0)
+        for (const vfl_job_party *other = first; other < party && party->identity != NULL; other++)
+            if (other->identity != NULL && strcasecmp(party->identity, other->identity) == 0)
                 return vfl_fail(err, VFL_EINPUT, "\"%s\" and \"%s\" have the same identity",
-                                job->parties[j].name, party->name);
+                                other->name, party->name);
     }
     return VFL_OK;
 }

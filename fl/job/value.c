@@ -2,6 +2,7 @@
 #include "fl/job/keys.h"
 
 #include "core/base/json.h"
+#include "core/table/cell.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -48,6 +49,14 @@ cJSON *vfl_key_parse(const vfl_key *key, const char *text)
         (cJSON_IsNull(value) || has_type(key, value)))
         return value;
     cJSON_Delete(value);
+
+    /* People also type .3, +2 and 5., which JSON lacks. */
+    const bool numeric =
+        key->type == VFL_KEY_NUMBER || key->type == VFL_KEY_COUNT || key->type == VFL_KEY_NUMBERS;
+    double number = 0;
+    if (numeric && text[strspn(text, "0123456789+-.eE")] == '\0' &&
+        vfl_cell_number(&number, text, '.'))
+        return cJSON_CreateNumber(number);
     return cJSON_CreateString(text);
 }
 

@@ -178,6 +178,37 @@ START_TEST(bad_arguments_are_refused)
     FAILS(READ(SMALLEST, "--set", hosts), VFL_EINPUT, "at most 32");
 }
 
+START_TEST(arguments_are_read_as_people_type_them)
+{
+    OK(READ(SMALLEST, "--set=validation.fraction=.3", "--set", "model.l2=+2.", "--party=host"));
+    ck_assert(job->validation.fraction == 0.3 && job->model.l2 == 2);
+    ck_assert(job->one_party && job->party == VFL_FIRST_HOST);
+    FAILS(READ(SMALLEST, "--set", "model.l2=1,000"), VFL_EINPUT, "must be a number");
+    FAILS(READ(SMALLEST, "--party"), VFL_EINPUT, "takes one name");
+    FAILS(READ(SMALLEST, "-xy"), VFL_EINPUT, "unknown option \"-xy\"");
+    FAILS(READ(SMALLEST, "--set", "protocol=two_party", "--party", "arbiter"), VFL_EINPUT,
+          "no such party");
+}
+
+START_TEST(a_job_from_a_pipe_can_be_passed_on)
+{
+    static const char text[] = "{\"guest\": {\"data\": \"g.csv\"}, \"output\": \"o\"}";
+    vfl_job *again = NULL;
+    char path[32];
+    int ends[2];
+
+    ck_assert(pipe(ends) == 0 && write(ends[1], text, strlen(text)) > 0 && close(ends[1]) == 0);
+    snprintf(path, sizeof path, "/dev/fd/%d", ends[0]);
+    vfl_job_free(job);
+    OK(vfl_job_from_arguments(&job, (vfl_names){2, (const char *[]){"--resume", path}}, &test_err));
+    close(ends[0]);
+    OK(vfl_job_from_arguments(&again, job->arguments, &test_err));
+    ck_assert_str_eq(job->parties[VFL_GUEST].data, "g.csv");
+    ck_assert_str_eq(again->parties[VFL_GUEST].data, "g.csv");
+    ck_assert(again->resume);
+    vfl_job_free(again);
+}
+
 /* The manual's table row for a key: by its path, or by its name if several parties have it. */
 static const char *manual_row(const char *manual, const vfl_key *key, vfl_arena *arena)
 {
@@ -254,6 +285,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_bad_file_names_the_key, 0, VFL_COUNT(bad_files));
     tcase_add_loop_test(tests, a_bad_setting_names_the_key, 0, VFL_COUNT(bad_settings));
     tcase_add_test(tests, bad_arguments_are_refused);
+    tcase_add_test(tests, arguments_are_read_as_people_type_them);
+    tcase_add_test(tests, a_job_from_a_pipe_can_be_passed_on);
     tcase_add_test(tests, a_long_file_is_read_up_to_the_limit);
     tcase_add_test(tests, damaged_files_are_read_or_refused);
     tcase_add_test(tests, the_manual_has_every_key_and_no_other);

@@ -274,8 +274,37 @@ START_TEST(limits)
     free(file);
 }
 
+/* Of the ids 000 to 239, every `step`th from `first` on has matched. */
+static vfl_status match_from(uint32_t first, uint32_t step, vfl_zero_rule rule)
+{
+    char file[1000] = "id\n";
+    uint32_t index[240];
+    vfl_rows matched = {0, index};
+
+    for (uint32_t row = 0; row < 240; row++)
+        snprintf(file + strlen(file), 5, "%03u\n", row);
+    for (uint32_t row = first; row < 240; row += step)
+        index[matched.count++] = row;
+    OK(READ(file, .id_zeros = rule));
+    return vfl_ids_check_zeros(vfl_table_ids(test_table), matched,
+                               &(vfl_table_options){.id_zeros = rule}, &test_err);
+}
+
+START_TEST(lost_leading_zeros_are_noticed)
+{
+    FAILS(match_from(100, 1, VFL_ZEROS_CHECK), VFL_EINPUT, "lost its leading zeros");
+    FAILS(match_from(104, 5, VFL_ZEROS_CHECK), VFL_EINPUT, "\"id_zeros\"");
+    OK(match_from(150, 1, VFL_ZEROS_CHECK));
+    OK(match_from(3, 7, VFL_ZEROS_CHECK));
+    OK(match_from(100, 1, VFL_ZEROS_KEEP));
+    OK(match_from(0, 1, VFL_ZEROS_IGNORE));
+    ck_assert_str_eq(id(0), "0");
+    ck_assert_str_eq(id(70), "70");
+}
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, lost_leading_zeros_are_noticed);
     tcase_add_loop_test(tests, spellings_of_one_table, 0, VFL_COUNT(same_table));
     tcase_add_test(tests, gzip_whole_and_cut_short);
     tcase_add_loop_test(tests, refusals_name_the_cause, 0, VFL_COUNT(refusals));

@@ -1,0 +1,37 @@
+/* The ids of a party's rows. */
+#ifndef VFL_TABLE_IDS_H
+#define VFL_TABLE_IDS_H
+
+#include "core/base/error.h"
+#include "core/table/options.h"
+
+/* Row ids, as text without a NUL inside. They are distinct and not empty. */
+typedef struct {
+    size_t count;
+    const char *text;
+    const size_t *start; /* id i is the C string at text + start[i] */
+} vfl_ids;
+
+/* A choice of a table's rows, in the order wanted. */
+typedef struct {
+    size_t count;
+    const uint32_t *index;
+} vfl_rows;
+
+static inline const char *vfl_id_at(vfl_ids ids, size_t row)
+{
+    return ids.text + ids.start[row];
+}
+
+/* Find the first row whose id an earlier row has. *later is ids.count if there is none. */
+VFL_MUST_USE vfl_status vfl_ids_find_repeat(size_t *earlier, size_t *later, vfl_ids ids,
+                                            vfl_error *err);
+
+/* Call this after matching, with a party's own ids and those of its rows that matched. It is
+ * VFL_EINPUT if the ids that start with 0 alone failed to match, as when a spreadsheet has taken
+ * the zeros from another party's file. Only the party that kept its zeros can tell. The message
+ * quotes no id. */
+VFL_MUST_USE vfl_status vfl_ids_check_zeros(vfl_ids own, vfl_rows matched,
+                                            const vfl_table_options *options, vfl_error *err);
+
+#endif
