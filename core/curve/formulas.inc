@@ -1,11 +1,11 @@
-/* ristretto255 times a secret scalar, written once for the AVX-512 and the CUDA engines. The names
+/* ristretto255 times a secret scalar, written once for the AVX2, AVX-512 and CUDA fields. The names
  * of constants and variables are RFC 9496's, and the curve's formulas are those of RFC 8032,
  * section 5.1.4. Nothing branches on a point or on the scalar, or indexes by either.
  *
- * Include a field first: core/curve/field8.h or gpu/curve/field.cuh. Each of its operations accepts
+ * Include a field first: field4.h, field8.h or gpu/curve/field.cuh. Each of its operations accepts
  * whatever another returns, so the ranges stated there hold for every value here. It also defines
  * WINDOW_BITS, the width of the scalar's digits; FORMULA and SUBROUTINE, which begin a function
- * that may be inlined and one that is better called; and ROLLED, for a loop to be left as it is. */
+ * that may be inlined and one that is better called; and ROLLED and UNROLLED, for loops. */
 
 #define DIGITS ((253 + WINDOW_BITS) / WINDOW_BITS) /* they span a scalar and a zero above it */
 #define MULTIPLES (1 << (WINDOW_BITS - 1))

@@ -1,5 +1,5 @@
-/* Blinding: the IFMA engine, the GPU, and the GPU's code compiled for this processor, each against
- * libsodium. */
+/* Blinding: the vector engines, the GPU, and the GPU's code compiled for this processor, each
+ * against libsodium. */
 #include "core/curve/ristretto8.h"
 #include "tests/support/harness.h"
 
@@ -11,11 +11,14 @@
 
 #define GROUP VFL_POINTS_AT_ONCE
 
-static const vfl_ristretto8 *ifma(void)
+/* 0 for AVX2, and 1 for IFMA. */
+static const vfl_ristretto8 *vector_engine(int which)
 {
-    if (vfl_ristretto8_ifma() == NULL)
-        test_skip("the processor lacks AVX-512 IFMA");
-    return vfl_ristretto8_ifma();
+    const vfl_ristretto8 *engine = which == 0 ? vfl_ristretto8_avx2() : vfl_ristretto8_ifma();
+
+    if (engine == NULL)
+        test_skip(which == 0 ? "the processor lacks AVX2" : "the processor lacks AVX-512 IFMA");
+    return engine;
 }
 
 /* Random bytes, or in odd rounds long runs of zeros and ones, which provoke carries. */
@@ -48,9 +51,11 @@ static vfl_scalar scalar_for(size_t round)
     return scalar;
 }
 
-START_TEST(ifma_gives_the_bytes_of_libsodium)
+START_TEST(an_engine_gives_the_bytes_of_libsodium)
 {
-    for (size_t round = 0; round < 200 && ifma() != NULL; round++) {
+    const vfl_ristretto8 *engine = vector_engine(_i);
+
+    for (size_t round = 0; round < 200 && engine != NULL; round++) {
         const vfl_scalar first = scalar_for(round), second = scalar_for(199 - round);
         uint8_t hashes[GROUP * VFL_POINT_HASH_BYTES];
         vfl_curve_point got[GROUP], wanted[GROUP];
@@ -58,11 +63,11 @@ START_TEST(ifma_gives_the_bytes_of_libsodium)
         fill(hashes, sizeof hashes, round / 2);
         for (size_t i = 0; i < GROUP; i++) /* or one might map to the identity */
             hashes[i * VFL_POINT_HASH_BYTES + 40] = 0x5a;
-        ifma()->multiply_hashes(got, &first, hashes);
+        engine->multiply_hashes(got, &first, hashes);
         vfl_ristretto8_portable.multiply_hashes(wanted, &first, hashes);
         ck_assert_mem_eq(got, wanted, sizeof got);
 
-        ck_assert(ifma()->multiply_points(got, &second));
+        ck_assert(engine->multiply_points(got, &second));
         ck_assert(vfl_ristretto8_portable.multiply_points(wanted, &second));
         ck_assert_mem_eq(got, wanted, sizeof got);
     }
@@ -85,25 +90,26 @@ static vfl_curve_point candidate(size_t round)
     return out;
 }
 
-START_TEST(ifma_refuses_what_libsodium_refuses)
+START_TEST(an_engine_refuses_what_libsodium_refuses)
 {
+    const vfl_ristretto8 *engine = vector_engine(_i);
     const vfl_scalar scalar = scalar_for(5);
     vfl_curve_point valid;
     size_t accepted = 0;
 
     ck_assert_int_eq(crypto_scalarmult_ristretto255_base(valid.bytes, scalar.bytes), 0);
-    for (size_t round = 0; round < 600 && ifma() != NULL; round++) {
+    for (size_t round = 0; round < 600 && engine != NULL; round++) {
         vfl_curve_point got[GROUP], wanted[GROUP];
 
         for (size_t i = 0; i < GROUP; i++)
             got[i] = wanted[i] = i == round / 2 % GROUP ? candidate(round) : valid;
         const bool is_point = vfl_ristretto8_portable.multiply_points(wanted, &scalar);
-        ck_assert_int_eq(ifma()->multiply_points(got, &scalar), is_point);
+        ck_assert_int_eq(engine->multiply_points(got, &scalar), is_point);
         if (is_point)
             ck_assert_mem_eq(got, wanted, sizeof got);
         accepted += is_point;
     }
-    ck_assert(ifma() == NULL || (accepted > 20 && accepted < 200));
+    ck_assert(engine == NULL || (accepted > 20 && accepted < 200));
 }
 
 START_TEST(blinding_commutes_and_keeps_ids_apart)
@@ -301,8 +307,8 @@ START_TEST(a_device_refuses_what_libsodium_refuses)
 
 void add_tests(TCase *tests)
 {
-    tcase_add_test(tests, ifma_gives_the_bytes_of_libsodium);
-    tcase_add_test(tests, ifma_refuses_what_libsodium_refuses);
+    tcase_add_loop_test(tests, an_engine_gives_the_bytes_of_libsodium, 0, 2);
+    tcase_add_loop_test(tests, an_engine_refuses_what_libsodium_refuses, 0, 2);
     tcase_add_test(tests, blinding_commutes_and_keeps_ids_apart);
     tcase_add_test(tests, the_field_of_the_gpu_agrees_with_gmp);
     tcase_add_test(tests, the_code_of_the_gpu_gives_the_bytes_of_libsodium_here);
