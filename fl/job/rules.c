@@ -1,5 +1,7 @@
 #include "fl/job/rules.h"
 
+#include "fl/job/address.h"
+
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
@@ -58,6 +60,25 @@ static vfl_status check_identities(const vfl_job *job, vfl_error *err)
     return VFL_OK;
 }
 
+static vfl_status check_addresses(const vfl_job *job, vfl_error *err)
+{
+    vfl_address parsed;
+
+    for (const vfl_job_party *party = job->parties; party < job->parties + job->party_count;
+         party++) {
+        const bool bad_address =
+            party->address != NULL &&
+            (!vfl_address_parse(&parsed, party->address) || parsed.host[0] == '\0');
+        if (bad_address || (party->listen != NULL && !vfl_address_parse(&parsed, party->listen)))
+            return vfl_fail(err, VFL_EINPUT,
+                            "the %s of \"%s\" is \"%s\", but must be HOST:PORT, such as "
+                            "bank.example:7001 or [::1]:7001",
+                            bad_address ? "address" : "listen", party->name,
+                            bad_address ? party->address : party->listen);
+    }
+    return VFL_OK;
+}
+
 static vfl_status check_settings(const vfl_job *job, vfl_error *err)
 {
     const vfl_job_party *guest = &job->parties[VFL_GUEST];
@@ -76,6 +97,8 @@ static vfl_status check_settings(const vfl_job *job, vfl_error *err)
         const char *message;
     } rules[] = {
         {job->output == NULL, "output is required: the folder for the results"},
+        {job->two_party && job->party_count > VFL_FIRST_HOST + 1,
+         "protocol \"two_party\" takes one host; more need an arbiter"},
         {direct && job->model.family != VFL_GAUSSIAN,
          "train.solver \"direct\" needs model.family \"gaussian\""},
         {direct && job->model.l1 > 0, "train.solver \"direct\" cannot fit model.l1; use \"lbfgs\""},
@@ -105,5 +128,6 @@ vfl_status vfl_job_check_rules(const vfl_job *job, vfl_error *err)
 {
     VFL_TRY(check_names(job, err));
     VFL_TRY(check_identities(job, err));
+    VFL_TRY(check_addresses(job, err));
     return check_settings(job, err);
 }

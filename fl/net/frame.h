@@ -1,13 +1,13 @@
-/* The header that leads every message. It is sealed as a piece of its own, and the items follow in
- * pieces of VFL_FRAME_PAYLOAD bytes, the last one shorter. */
+/* The header that leads every message, as a piece of its own. The items follow in pieces of
+ * VFL_PIECE_BYTES, the last one shorter. */
 #ifndef VFL_NET_FRAME_H
 #define VFL_NET_FRAME_H
 
 #include "core/base/error.h"
-#include "fl/net/piece.h"
 
-/* Leaves room for the seal, and keeps pieces on the caller's cache lines. */
-#define VFL_FRAME_PAYLOAD (VFL_PIECE_BYTES - 64)
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 typedef struct {
     char kind[32]; /* printable, and padded with at least one NUL */

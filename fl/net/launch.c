@@ -1,167 +1,245 @@
 #include "fl/net/launch.h"
 
-#include "core/base/arena.h"
-#include "fl/net/net.h"
+#include "fl/job/exit.h"
+#include "fl/net/crew.h"
+#include "fl/net/mpi.h"
+#include "fl/net/tcp.h"
 
-#include <errno.h>
-#include <limits.h>
-#include <signal.h>
-#include <stdlib.h>
+#include <math.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#define NOT_RUN 127 /* as a shell exits */
+#define GRACE_SECONDS 0.5 /* for the work to notice a failure */
+#define MPI_SECONDS 60.0  /* for MPI to start or to shut down, beyond the job's timeout */
+#define MOST_RESTARTS 5
 
-bool vfl_launched_as_rank(void)
-{
-    return getenv("OMPI_COMM_WORLD_RANK") != NULL || getenv("PMIX_RANK") != NULL ||
-           getenv("PMI_RANK") != NULL;
-}
+/* This process's part in one attempt at a job. */
+typedef struct {
+    vfl_job *job;
+    const vfl_mpi_world *world; /* NULL outside mpirun */
+    vfl_crew crew;
+    vfl_credentials credentials;
+    vfl_tcp *tcp;
+} attempt;
 
-bool vfl_launched_on_one_machine(size_t ranks)
-{
-    const char *here = getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
+static volatile sig_atomic_t interrupted;
 
-    return here != NULL && strtoul(here, NULL, 10) == ranks;
-}
-
-unsigned vfl_net_local_rank(const vfl_net *net)
-{
-    const char *number = getenv("OMPI_COMM_WORLD_LOCAL_RANK");
-
-    (void)net;
-    if (number == NULL)
-        number = getenv("SLURM_LOCALID");
-    return number != NULL ? (unsigned)strtoul(number, NULL, 10) : 0;
-}
-
-/* True if the environment changed. What the user has set stays. */
-static bool stop_spinning(void)
-{
-    static const char *const settings[][2] = {
-        {"OMP_WAIT_POLICY", "passive"},
-        {"OPENBLAS_THREAD_TIMEOUT", "4"}, /* 2^4 cycles, the least */
-    };
-    bool changed = false;
-
-    for (size_t i = 0; i < VFL_COUNT(settings); i++)
-        changed |= getenv(settings[i][0]) == NULL && setenv(settings[i][0], settings[i][1], 0) == 0;
-    return changed;
-}
-
-/* The words of `launcher`, this program, the command and its arguments, then NULL. */
-static vfl_status command_line(char *const **out, vfl_arena *arena, vfl_names launcher,
-                               const char *command, vfl_names arguments, vfl_error *err)
-{
-    const char **words = VFL_NEW(arena, const char *, launcher.count + arguments.count + 3);
-    char *program = VFL_NEW(arena, char, PATH_MAX);
-    size_t count = 0;
-
-    VFL_TRY(vfl_arena_check(arena, err));
-    if (readlink("/proc/self/exe", program, PATH_MAX - 1) < 0)
-        return vfl_fail(err, VFL_EIO, "cannot find this program's path: %s", strerror(errno));
-    for (size_t i = 0; i < launcher.count; i++)
-        words[count++] = launcher.items[i];
-    words[count++] = program;
-    words[count++] = command;
-    for (size_t i = 0; i < arguments.count; i++)
-        words[count++] = arguments.items[i];
-    *out = (char *const *)words;
-    return VFL_OK;
-}
-
-vfl_status vfl_launch_without_spinning(const char *command, vfl_names arguments, vfl_error *err)
-{
-    vfl_arena arena = {0};
-    char *const *words = NULL;
-
-    if (!stop_spinning())
-        return VFL_OK;
-    vfl_status status = command_line(&words, &arena, (vfl_names){0}, command, arguments, err);
-    if (status == VFL_OK) {
-        execv(words[0], words);
-        status = vfl_fail(err, VFL_EIO, "cannot run %s: %s", words[0], strerror(errno));
-    }
-    vfl_arena_free(&arena);
-    return status;
-}
-
-/* mpirun cleans up after one signal, but not after two. So it runs outside the terminal's process
- * group, and hears of signals only from us. */
-static volatile sig_atomic_t mpirun_id, interrupted;
-
-static void end_job(int number)
+static void on_signal(int number)
 {
     (void)number;
-    if (!interrupted)
-        kill(mpirun_id, SIGTERM);
     interrupted = 1;
 }
 
-static void suspend_job(int number)
+static vfl_status need_hosts(const vfl_job *job, vfl_error *err)
 {
-    kill(mpirun_id, number);
-    raise(SIGSTOP);
-    kill(mpirun_id, SIGCONT);
+    if (job->party_count == VFL_FIRST_HOST)
+        return vfl_fail(
+            err, VFL_EINPUT,
+            "the job has no hosts: list at least one, or use vfl fit for the guest alone");
+    return VFL_OK;
 }
 
-static vfl_status run_mpirun(int *exit_status, char *const *words, vfl_error *err)
+static vfl_status open_threads(vfl_crew *crew, const vfl_job *job, const vfl_command *command,
+                               vfl_error *err)
 {
-    const struct sigaction end = {.sa_handler = end_job, .sa_flags = SA_RESTART};
-    const struct sigaction suspend = {.sa_handler = suspend_job, .sa_flags = SA_RESTART};
-    int ending = 0;
+    return vfl_crew_open(crew, job, command, vfl_rank_first(job),
+                         vfl_rank_end(job) - vfl_rank_first(job), err);
+}
 
-    mpirun_id = fork();
-    if (mpirun_id == 0) {
-        setpgid(0, 0);
-        prctl(PR_SET_PDEATHSIG, SIGTERM); /* whoever kills us ends the job */
-        execvp(words[0], words);
-        _exit(NOT_RUN);
+vfl_status vfl_launch_threads(const vfl_job *job, const vfl_command *command, vfl_error *err)
+{
+    const char *speaker = NULL;
+    vfl_crew crew;
+
+    VFL_TRY(need_hosts(job, err));
+    vfl_status status = open_threads(&crew, job, command, err);
+    if (status == VFL_OK) {
+        vfl_crew_start(&crew);
+        vfl_crew_wait(&crew, INFINITY, NULL);
+        status = vfl_crew_result(&crew, &speaker, err);
     }
-    if (mpirun_id < 0 || sigaction(SIGINT, &end, NULL) != 0 ||
-        sigaction(SIGTERM, &end, NULL) != 0 || sigaction(SIGTSTP, &suspend, NULL) != 0 ||
-        waitpid(mpirun_id, &ending, 0) < 0)
-        return vfl_fail(err, VFL_EIO, "cannot run mpirun: %s", strerror(errno));
-    if (interrupted)
-        return vfl_fail(err, VFL_EPROTO, "interrupted");
-    if (WIFSIGNALED(ending))
-        return vfl_fail(err, VFL_EPROTO, "mpirun was ended: %s", strsignal(WTERMSIG(ending)));
-
-    *exit_status = WEXITSTATUS(ending);
-    if (*exit_status <= 2)
-        return VFL_OK;
-    if (*exit_status == NOT_RUN)
-        return vfl_fail(err, VFL_EIO, "cannot run mpirun: is Open MPI installed, and on the PATH?");
-    if (*exit_status > 128 && *exit_status <= 128 + SIGSYS)
-        return vfl_fail(err, VFL_EPROTO, "a rank was ended by a signal: %s%s",
-                        strsignal(*exit_status - 128),
-                        *exit_status == 128 + SIGKILL ? " (as when memory runs out)" : "");
-    return vfl_fail(err, VFL_EPROTO, "mpirun ended with status %d; run it yourself to see why",
-                    *exit_status);
+    if (speaker != NULL)
+        vfl_explain(err, "%s: %s", speaker, err->message);
+    vfl_crew_free(&crew);
+    return status;
 }
 
-vfl_status vfl_launch(int *exit_status, size_t ranks, const char *command, vfl_names arguments,
-                      vfl_error *err)
+static vfl_status check_launch(const vfl_job *job, const vfl_mpi_world *world, vfl_error *err)
 {
-    vfl_arena arena = {0};
-    char *const *words = NULL;
-    /* clang-format off */
-    const char *mpirun[] = {
-        "mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
-        "--quiet", /* a failing rank explains itself */
-        "--stdin", "none",
-        "--mca", "pml", "ob1", "--mca", "btl", "self,vader", /* shared memory, and no ports */
-        "-np", vfl_arena_printf(&arena, "%zu", ranks),
-    };
-    /* clang-format on */
+    const size_t hosts = job->party_count - VFL_FIRST_HOST;
+    const size_t ranks = job->one_party ? job->shards : vfl_rank_end(job) - vfl_rank_first(job);
 
-    stop_spinning();
-    vfl_status status = command_line(&words, &arena, (vfl_names){VFL_COUNT(mpirun), mpirun},
-                                     command, arguments, err);
-    if (status == VFL_OK)
-        status = run_mpirun(exit_status, words, err);
-    vfl_arena_free(&arena);
+    VFL_TRY(need_hosts(job, err));
+    if (world != NULL && world->size != ranks && job->one_party)
+        return vfl_fail(
+            err, VFL_EINPUT,
+            "with --party, mpirun starts that party's shards alone: use -np %zu, not %zu", ranks,
+            world->size);
+    if (world != NULL && world->size != ranks)
+        return vfl_fail(err, VFL_EINPUT,
+                        "this job needs %zu ranks, but has %zu: %zu each for %sthe guest and %zu "
+                        "host%s. Use mpirun -np %zu",
+                        ranks, world->size, job->shards, job->two_party ? "" : "the arbiter, ",
+                        hosts, hosts == 1 ? "" : "s", ranks);
+    if (!vfl_job_authenticates(job) && (job->one_party || (world != NULL && !world->one_machine)))
+        return vfl_fail(err, VFL_EINPUT,
+                        "%s, every party must be authenticated, but the job pins no identities: "
+                        "make each with vfl identity, and give it as the party's \"identity\"",
+                        job->one_party ? "with --party" : "on several machines");
+    return VFL_OK;
+}
+
+/* Link this process's first rank to the other processes. */
+static vfl_status open_links(attempt *a, size_t first, vfl_error *err)
+{
+    const vfl_job *job = a->job;
+    vfl_member *member = a->crew.members;
+    vfl_post *post = &member->net.post;
+    vfl_error other;
+
+    a->crew.channels =
+        !vfl_job_authenticates(job)
+            ? "encrypted but unauthenticated, because the job pins no identities (see vfl identity)"
+        : job->parties[VFL_GUEST].identity != NULL
+            ? "encrypted, and authenticated by the pinned identities"
+            : "encrypted, and authenticated by certificates";
+    a->crew.one_terminal = a->world != NULL && a->world->one_machine && !job->one_party;
+    vfl_status status = vfl_credentials_read(&a->credentials, job, post->rank, &member->notes, err);
+    if (status == VFL_OK && a->world != NULL) {
+        member->net.local_rank = a->world->local_rank;
+        status = vfl_mpi_link(post, first, &a->credentials, err);
+    }
+    if (!job->one_party || a->credentials.context == NULL)
+        return status;
+
+    /* The other shards reach the other parties through the first. */
+    for (; member < a->crew.members + a->crew.count; member++) {
+        vfl_post *shard = &member->net.post;
+        for (size_t rank = 0; rank < vfl_rank_end(job) && shard->rank != first; rank++)
+            if (vfl_ranks_talk(job, rank, shard->rank) && rank / job->shards != job->party)
+                shard->lanes[rank].link = shard->lanes[first].link;
+    }
+    /* With bad keys too, so that the others see what is wrong. */
+    if (post->rank != first)
+        return status;
+    const vfl_status opened =
+        vfl_tcp_open(&a->tcp, post, &a->credentials, status == VFL_OK ? err : &other);
+    return status == VFL_OK ? opened : status;
+}
+
+static vfl_status open_attempt(attempt *a, const vfl_command *command, vfl_error *err)
+{
+    const vfl_job *job = a->job;
+    const size_t first = job->one_party ? job->party * job->shards : vfl_rank_first(job);
+
+    VFL_TRY(check_launch(job, a->world, err));
+    if (a->world == NULL && !job->one_party)
+        return open_threads(&a->crew, job, command, err);
+    VFL_TRY(vfl_crew_open(&a->crew, job, command, first + (a->world != NULL ? a->world->rank : 0),
+                          a->world != NULL ? 1 : job->shards, err));
+    const vfl_status status = open_links(a, first, err);
+    if (status != VFL_OK)
+        vfl_post_end(&a->crew.members[0].net.post, status, err);
     return status;
+}
+
+static void close_attempt(attempt *a)
+{
+    vfl_tcp_close(a->tcp);
+    vfl_crew_free(&a->crew);
+    vfl_credentials_free(&a->credentials);
+    *a = (attempt){.job = a->job, .world = a->world};
+}
+
+/* Read the job again as the party that came back has it: with --resume, or without. */
+static vfl_status follow_restart(vfl_job **job, bool resuming, vfl_error *err)
+{
+    const vfl_names old = (*job)->arguments;
+    vfl_names arguments = {0, VFL_NEW(&(*job)->arena, const char *, old.count + 1)};
+    vfl_job *again = NULL;
+
+    VFL_TRY(vfl_arena_check(&(*job)->arena, err));
+    if (resuming)
+        arguments.items[arguments.count++] = "--resume";
+    for (size_t i = 0; i < old.count; i++)
+        if (strcmp(old.items[i], "--resume") != 0)
+            arguments.items[arguments.count++] = old.items[i];
+    VFL_TRY(vfl_job_from_arguments(&again, arguments, err));
+    vfl_job_free(*job);
+    *job = again;
+    return VFL_OK;
+}
+
+/* Print the failure, let the others hear of it, and end the process. */
+static _Noreturn void fail(attempt *a, vfl_status status, const char *speaker, const vfl_error *err)
+{
+    vfl_post *post = a->crew.count > 0 && a->crew.members[0].net.post.lanes != NULL
+                         ? &a->crew.members[0].net.post
+                         : NULL;
+    const bool sharded = a->world != NULL && a->job != NULL && a->job->one_party && post != NULL;
+    const bool one_terminal = a->world != NULL && a->world->one_machine && !sharded;
+    const bool heard = post != NULL && post->ended && !post->own_failure;
+    const int exit_status = status == VFL_EINPUT ? 2 : 1;
+
+    if (one_terminal)
+        vfl_mpi_await_turn(heard);
+    if (!sharded || !heard || a->world->rank == 0)
+        vfl_exit_status(status, speaker, err);
+    if (post != NULL && !one_terminal)
+        vfl_post_flush(post);
+    fflush(NULL);
+    if (a->world == NULL)
+        _exit(exit_status);
+    /* The first process to exit takes the others along. They may have logs of their own to write,
+     * and a party's first shard must tell the other parties. */
+    sleep(one_terminal ? 0 : sharded && a->world->rank > 0 ? 5 : 1);
+    vfl_mpi_abort(exit_status);
+}
+
+int vfl_launch(const vfl_command *command, vfl_names arguments)
+{
+    const struct sigaction action = {.sa_handler = on_signal,
+                                     .sa_flags = SA_RESTART | (int)SA_RESETHAND};
+    attempt a = {0};
+    vfl_mpi_world world;
+    vfl_error err;
+    vfl_status status = vfl_job_from_arguments(&a.job, arguments, &err);
+    const double mpi_patience = MPI_SECONDS + (a.job != NULL ? a.job->timeout : 0);
+
+    /* Even with a bad job, so that the processes can agree on who reports it. */
+    if (vfl_mpi_launched()) {
+        world = vfl_mpi_start(mpi_patience);
+        a.world = &world;
+    } else {
+        sigaction(SIGINT, &action, NULL);
+        sigaction(SIGTERM, &action, NULL);
+    }
+    for (size_t restarts = 0;; restarts++) {
+        const char *speaker = "vfl";
+        if (status == VFL_OK)
+            status = open_attempt(&a, command, &err);
+        if (status != VFL_OK)
+            fail(&a, status, a.crew.count > 0 ? a.crew.members[0].name.text : speaker, &err);
+
+        vfl_member *first = a.crew.members;
+        vfl_crew_start(&a.crew);
+        const bool returned = vfl_crew_wait(&a.crew, GRACE_SECONDS, &interrupted);
+        status = vfl_crew_result(&a.crew, &speaker, &err);
+        const unsigned again = first->net.post.ending.again;
+        if (status != VFL_OK &&
+            (!returned || again == VFL_AGAIN_NEVER || a.world != NULL || restarts == MOST_RESTARTS))
+            fail(&a, status, speaker, &err);
+        if (status != VFL_OK)
+            vfl_note(&first->notes, "%s, so we start again too%s", err.message,
+                     again == VFL_AGAIN_RESUMING ? ", from the last checkpoint" : "");
+        vfl_post_flush(&first->net.post);
+        close_attempt(&a);
+        if (status == VFL_OK)
+            break;
+        status = follow_restart(&a.job, again == VFL_AGAIN_RESUMING, &err);
+    }
+    if (a.world != NULL)
+        vfl_mpi_finish(mpi_patience);
+    vfl_job_free(a.job);
+    return 0;
 }

@@ -1,28 +1,26 @@
-/* Getting a job's processes started, with the environment that they need. Both ways run this
- * program again, as PROGRAM COMMAND ARGUMENTS... */
+/* Running a command's ranks: on threads, as one party over TLS, or as one of mpirun's processes. */
 #ifndef VFL_NET_LAUNCH_H
 #define VFL_NET_LAUNCH_H
 
-#include "core/base/basics.h"
-#include "core/base/error.h"
+#include "fl/net/net.h"
 
-#include <stdbool.h>
+typedef struct {
+    const char *name; /* on which the parties must agree */
+    /* What a rank does between the greeting and the goodbye. */
+    vfl_status (*run)(const vfl_job *job, vfl_net *net, vfl_notes *notes, void *context,
+                      vfl_error *err);
+    void *context;
+    bool quiet; /* print no notes */
+} vfl_command;
 
-/* Whether mpirun or srun started this process. */
-bool vfl_launched_as_rank(void);
+/* Run every rank of the job on a thread of this process, and wait for them all. It keeps no state,
+ * and may be called again or from several threads. A failure's message starts with its rank. */
+VFL_MUST_USE vfl_status vfl_launch_threads(const vfl_job *job, const vfl_command *command,
+                                           vfl_error *err);
 
-/* Whether mpirun says that all of these ranks are on this machine. */
-bool vfl_launched_on_one_machine(size_t ranks);
-
-/* Run `ranks` ranks on this machine, wait for them, and give their exit status. It fails only for
- * what the ranks cannot have reported themselves. */
-VFL_MUST_USE vfl_status vfl_launch(int *exit_status, size_t ranks, const char *command,
-                                   vfl_names arguments, vfl_error *err);
-
-/* Idle OpenMP and OpenBLAS threads spin by default, which starves other ranks on the same cores.
- * Both libraries read their settings before main, so if those are unset, this sets them and
- * replaces the process with a new start of itself. */
-VFL_MUST_USE vfl_status vfl_launch_without_spinning(const char *command, vfl_names arguments,
-                                                    vfl_error *err);
+/* For a program's main: read the job from `arguments`, run the ranks that fall to this process,
+ * print a failure, and give the exit status. It handles SIGINT and SIGTERM, and ends the process
+ * itself rather than wait for arithmetic that no longer matters. */
+int vfl_launch(const vfl_command *command, vfl_names arguments);
 
 #endif

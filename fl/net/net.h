@@ -1,26 +1,16 @@
-/* Sealed channels between the ranks of a job. This folder alone knows of MPI.
+/* Messages between the ranks of a job, whatever carries them.
  *
  * A peer is a party's number (job.h), which reaches that party's rank with the same shard as ours,
  * or a vfl_net_sibling. Messages between two ranks arrive in order. Each has a kind, a short name
  * such as "masked-scores", and holds `count` items of `size` bytes; the receiver states what it
- * expects, and anything else is VFL_EPROTO. One thread calls these functions. Waiting sleeps. */
+ * expects, and anything else is VFL_EPROTO. Once any rank has failed, so does every call that would
+ * wait. One thread calls these functions. Waiting sleeps. */
 #ifndef VFL_NET_NET_H
 #define VFL_NET_NET_H
 
 #include "fl/job/job.h"
 
 typedef struct vfl_net vfl_net;
-
-/* What a rank does between joining the job and leaving it. */
-typedef vfl_status (*vfl_rank_main)(const vfl_job *job, vfl_net *net, vfl_notes *notes,
-                                    vfl_error *err);
-
-/* Run a command as one rank of a job: read the job from `arguments`, open the channels, compare the
- * parties' settings and `command`, call `rank_main`, and leave once everything sent has arrived.
- * A failure at any rank is printed once and ends every rank, with exit status 2 for VFL_EINPUT and
- * 1 otherwise. Outside mpirun it launches the job's ranks on this machine instead.
- * Gives the exit status. */
-int vfl_net_run(const char *command, vfl_names arguments, vfl_rank_main rank_main);
 
 size_t vfl_net_party(const vfl_net *net);
 size_t vfl_net_shard(const vfl_net *net);
@@ -45,7 +35,7 @@ VFL_MUST_USE vfl_status vfl_net_receive(vfl_net *net, size_t peer, const char *k
 VFL_MUST_USE vfl_status vfl_net_peek(vfl_net *net, size_t peer, const char *kind, size_t *count,
                                      size_t limit, size_t size, vfl_error *err);
 
-/* Bytes that this rank has sent, frames included. */
+/* Bytes that this rank has sent, with its frames and the heads of its pieces. */
 uint64_t vfl_net_bytes_sent(const vfl_net *net);
 
 #endif

@@ -1,10 +1,11 @@
 #include "fl/net/piece.h"
 
 #include <pthread.h>
+#include <sodium.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
-#define SMALL_BYTES ((size_t)128 << 10) /* malloc itself reuses up to this size */
 #define MOST_SPARES 256
 
 static pthread_mutex_t spares_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -19,25 +20,33 @@ static uint8_t *large_buffer(void)
     if (bytes != NULL)
         return bytes;
 
-    /* The kernel copies between processes much faster from huge pages. */
     bytes = aligned_alloc(VFL_PIECE_BYTES, VFL_PIECE_BYTES);
     if (bytes != NULL)
         madvise(bytes, VFL_PIECE_BYTES, MADV_HUGEPAGE);
     return bytes;
 }
 
-vfl_piece *vfl_piece_new(size_t length)
+vfl_piece *vfl_piece_new(vfl_piece_type type, const void *bytes, size_t length)
 {
     vfl_piece *piece = calloc(1, sizeof *piece);
 
     if (piece == NULL)
         return NULL;
-    piece->length = length;
-    piece->bytes = length > SMALL_BYTES ? large_buffer() : malloc(length + 1);
-    if (piece->bytes != NULL)
-        return piece;
-    free(piece);
-    return NULL;
+    piece->head = (vfl_piece_head){type, (uint32_t)length, VFL_PIECE_DIRECT, VFL_PIECE_DIRECT, 0};
+    piece->bytes = length > VFL_PIECE_SMALL ? large_buffer() : malloc(length + 1);
+    if (piece->bytes == NULL) {
+        free(piece);
+        return NULL;
+    }
+    if (bytes != NULL)
+        memcpy(piece->bytes, bytes, length);
+    return piece;
+}
+
+static void free_buffer(uint8_t *bytes, size_t length)
+{
+    sodium_memzero(bytes, length); /* seeds and shares travel in these */
+    free(bytes);
 }
 
 void vfl_piece_free(vfl_piece *piece)
@@ -45,12 +54,13 @@ void vfl_piece_free(vfl_piece *piece)
     if (piece == NULL)
         return;
     pthread_mutex_lock(&spares_lock);
-    const bool kept = piece->length > SMALL_BYTES && spare_count < MOST_SPARES;
+    const bool kept = piece->head.length > VFL_PIECE_SMALL && spare_count < MOST_SPARES;
     if (kept)
         spares[spare_count++] = piece->bytes;
     pthread_mutex_unlock(&spares_lock);
     if (!kept)
-        free(piece->bytes);
+        free_buffer(piece->bytes,
+                    piece->head.length > VFL_PIECE_SMALL ? VFL_PIECE_BYTES : piece->head.length);
     free(piece);
 }
 
@@ -58,7 +68,7 @@ void vfl_piece_free_spares(void)
 {
     pthread_mutex_lock(&spares_lock);
     while (spare_count > 0)
-        free(spares[--spare_count]);
+        free_buffer(spares[--spare_count], VFL_PIECE_BYTES);
     pthread_mutex_unlock(&spares_lock);
 }
 
@@ -78,4 +88,10 @@ vfl_piece *vfl_piece_pop(vfl_piece_queue *queue)
         queue->count--;
     }
     return piece;
+}
+
+void vfl_piece_free_all(vfl_piece_queue *queue)
+{
+    while (queue->count > 0)
+        vfl_piece_free(vfl_piece_pop(queue));
 }

@@ -10,9 +10,22 @@ typedef struct {
     char text[VFL_MAX_NAME + 24];
 } vfl_rank_name;
 
-static inline size_t vfl_rank_count(const vfl_job *job)
+/* An absent arbiter keeps its numbers, so the ranks that exist start here. */
+static inline size_t vfl_rank_first(const vfl_job *job)
+{
+    return job->two_party ? job->shards : 0;
+}
+
+static inline size_t vfl_rank_end(const vfl_job *job)
 {
     return job->party_count * job->shards;
+}
+
+/* Whether two ranks exchange messages: shards of one party, or the same shard of two. */
+static inline bool vfl_ranks_talk(const vfl_job *job, size_t a, size_t b)
+{
+    return a != b && vfl_min(a, b) >= vfl_rank_first(job) &&
+           (a / job->shards == b / job->shards || a % job->shards == b % job->shards);
 }
 
 /* "guest" for a party's first shard, and "guest/1" for its second. "vfl" if `job` is NULL or has no
@@ -21,7 +34,7 @@ static inline vfl_rank_name vfl_rank_named(const vfl_job *job, size_t rank)
 {
     vfl_rank_name name = {"vfl"};
 
-    if (job == NULL || rank >= vfl_rank_count(job))
+    if (job == NULL || rank >= vfl_rank_end(job))
         return name;
     const char *party = job->parties[rank / job->shards].name;
     if (rank % job->shards == 0)

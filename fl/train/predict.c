@@ -2,6 +2,7 @@
  * hosts' scores as one sum. There is no Paillier work, so it runs on the leaders' CPUs. */
 #include "fl/train/predict.h"
 #include "fl/fit/models.h"
+#include "fl/net/launch.h"
 #include "fl/output/files.h"
 #include "fl/protocol/align.h"
 #include "fl/protocol/keys.h"
@@ -101,12 +102,14 @@ static vfl_status play_role(vfl_party *party, vfl_error *err)
     return status;
 }
 
-static vfl_status play(const vfl_job *job, vfl_net *net, vfl_notes *notes, vfl_error *err)
+static vfl_status play(const vfl_job *job, vfl_net *net, vfl_notes *notes, void *context,
+                       vfl_error *err)
 {
+    (void)context;
     return vfl_party_play(play_role, job, net, notes, err);
 }
 
 int vfl_command_predict(vfl_names arguments)
 {
-    return vfl_net_run("predict", arguments, play);
+    return vfl_launch(&(vfl_command){.name = "predict", .run = play}, arguments);
 }

@@ -1,6 +1,7 @@
 /* A data party's part in `vfl train`, from top to bottom. arbiter.c has the arbiter's. */
 #include "fl/train/train.h"
 #include "core/base/file.h"
+#include "fl/net/launch.h"
 #include "fl/output/report/publish.h"
 #include "fl/protocol/finish.h"
 #include "fl/protocol/keys.h"
@@ -255,13 +256,15 @@ static vfl_status play_data_party(vfl_party *party, vfl_error *err)
     return status;
 }
 
-static vfl_status play(const vfl_job *job, vfl_net *net, vfl_notes *notes, vfl_error *err)
+static vfl_status play(const vfl_job *job, vfl_net *net, vfl_notes *notes, void *context,
+                       vfl_error *err)
 {
+    (void)context;
     return vfl_party_play(vfl_net_party(net) == VFL_ARBITER ? vfl_play_arbiter : play_data_party,
                           job, net, notes, err);
 }
 
 int vfl_command_train(vfl_names arguments)
 {
-    return vfl_net_run("train", arguments, play);
+    return vfl_launch(&(vfl_command){.name = "train", .run = play}, arguments);
 }

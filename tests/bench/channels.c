@@ -4,6 +4,7 @@
  *
  * The job's files are not opened. VFL_BENCH_ROWS sets the rows of a pass (1,000,000), and
  * VFL_BENCH_IDS the ids of each party (330,000). */
+#include "fl/net/launch.h"
 #include "fl/protocol/align.h"
 
 #include <sodium.h>
@@ -156,8 +157,10 @@ static vfl_status run_all(bench *self, vfl_error *err)
                    count, 1, align, err);
 }
 
-static vfl_status rank_main(const vfl_job *job, vfl_net *net, vfl_notes *notes, vfl_error *err)
+static vfl_status rank_main(const vfl_job *job, vfl_net *net, vfl_notes *notes, void *context,
+                            vfl_error *err)
 {
+    (void)context;
     bench self = {.job = job, .net = net, .party = vfl_net_party(net)};
 
     (void)notes;
@@ -175,5 +178,6 @@ int main(int argc, char **argv)
         fputs("usage: channels bench JOB.json\n", stderr);
         return 2;
     }
-    return vfl_net_run(argv[1], (vfl_names){(size_t)argc - 2, (const char **)argv + 2}, rank_main);
+    return vfl_launch(&(vfl_command){.name = argv[1], .run = rank_main},
+                      (vfl_names){(size_t)argc - 2, (const char **)argv + 2});
 }

@@ -31,7 +31,7 @@ class SceneTest(JobTest):
         return done.stderr
 
     def play(self, scene, *settings, ranks=0, status=0):
-        """Under a bare mpirun if `ranks` is given; otherwise the program launches itself."""
+        """Under a bare mpirun if `ranks` is given; otherwise on threads."""
         launcher = [*MPIRUN, "-np", ranks] if ranks else []
         options = [f"--set={setting}" for setting in settings]
         return self.run_scene([*launcher, SCENES, scene, self.job, *options], status)
@@ -44,11 +44,11 @@ class SceneTest(JobTest):
         return self.run_scene(command[:-1], status)
 
     def processes_left(self):
-        """The live processes that name this test's job file."""
+        """The live processes that name a file of this test."""
         left = []
         for entry in Path("/proc").glob("[0-9]*/cmdline"):
             try:
-                if self.job.encode() in entry.read_bytes():
+                if str(self.folder).encode() in entry.read_bytes():
                     left.append(entry.parent.name)
             except OSError:
                 continue

@@ -14,11 +14,13 @@ class Channels(SceneTest):
     def test_messages_of_every_size_arrive_whole(self):
         printed = self.play("exchange", ranks=3)
         self.assertEqual(printed.count("unauthenticated"), 1)
+        self.play("exchange")
 
     def test_shards_reach_their_peers_and_siblings(self):
-        printed = self.play("exchange", "shards=2")
-        self.assertIn("guest: local rank 2", printed)
-        self.assertIn("host/1: local rank 5", printed)
+        for ranks in [0, 6]:
+            printed = self.play("exchange", "shards=2", ranks=ranks)
+            self.assertIn("guest: local rank 2", printed)
+            self.assertIn("host/1: local rank 5", printed)
 
     def test_the_audit_log_accounts_for_every_byte(self):
         printed = self.play("greet", "audit=true")
@@ -33,10 +35,10 @@ class Channels(SceneTest):
         self.assertEqual([row[0] for row in sent], ["hello", "settings", "numbers", "goodbye"])
         self.assertEqual(sent[2], ["numbers", "3", "8"])
 
-        # To each of two peers: a bare hello, then two messages, each with a frame and two seals.
+        # To each of two peers: three messages, each with a frame and the heads of two pieces.
         payload = sum(int(count) * int(size) for _, count, size in sent)
         reported = int(re.search(r"host: greeted after sending (\d+)", printed)[1])
-        self.assertEqual(reported, 2 * (payload + 2 * (48 + 2 * 16)))
+        self.assertEqual(reported, 2 * (payload + 3 * (48 + 2 * 24)))
 
 
 class Identities(SceneTest):

@@ -39,12 +39,14 @@ class Faults(SceneTest):
         self.assertNotIn("greeted", printed)
 
     def test_a_failure_ends_ranks_that_are_busy(self):
-        printed = self.play("bad-data", status=2)
-        others = [line for line in printed.splitlines() if "unauthenticated" not in line]
-        self.assertEqual(others, ["host: error: line 7 is bad"])
+        for ranks in [0, 3]:
+            printed = self.play("bad-data", ranks=ranks, status=2)
+            ours = re.findall(r"(?m)^(?:arbiter|guest|host): (?!the channels).*", printed)
+            self.assertEqual(ours, ["host: error: line 7 is bad"])
 
     def test_a_failure_at_every_rank(self):
-        self.assertIn("no GPU", self.play("all-fail", ranks=3, status=1))
+        for ranks in [0, 3]:
+            self.assertIn("no GPU", self.play("all-fail", ranks=ranks, status=1))
 
     def test_ranks_that_are_out_of_step(self):
         for scene, words in [
@@ -62,28 +64,31 @@ class Faults(SceneTest):
         self.assertIn("No space left", self.play("greet", "audit=true", status=1))
 
     def test_a_killed_rank(self):
-        self.assertIn("Killed", self.play("killed:guest", "timeout=1000", status=1))
+        self.assertIn("Killed", self.play("killed:guest", "timeout=1000", ranks=3, status=137))
 
     def test_a_frozen_rank_is_named(self):
         for party in ["arbiter", "host"]:
             with self.subTest(party):
-                printed = self.play(f"frozen:{party}", "timeout=2", status=1)
-                self.assertRegex(printed, rf"error: {party} \(rank .\) has been silent for 2 s")
+                printed = self.play(f"frozen:{party}", "timeout=1", ranks=3, status=1)
+                self.assertRegex(printed, rf"error: {party} has been silent for 1 s")
 
     def test_a_slow_rank_is_waited_for_without_spinning(self):
-        self.assertEqual(self.play("slow", "timeout=2", ranks=3).count("greeted"), 3)
+        self.assertEqual(self.play("slow", "timeout=1", ranks=3).count("greeted"), 3)
 
-    def test_ending_the_launcher_leaves_no_rank_or_shared_memory(self):
-        command = [SCENES, "slow", self.job, "--set", "timeout=600"]
+    def test_one_machine_needs_no_mpirun_port_or_shared_memory(self):
+        command = [SCENES, "chatter", self.job]
+        inherited = {"PATH": "", "PMI_RANK": "3", "PMIX_RANK": "3", "TMPDIR": "/nowhere"}
         for ending, status in [(signal.SIGINT, 1), (signal.SIGKILL, -signal.SIGKILL)]:
             with subprocess.Popen(
-                command, stderr=subprocess.PIPE, text=True, start_new_session=True
-            ) as launcher:
-                self.assertIn("channels", launcher.stderr.readline())
-                maps = "".join(Path(f"/proc/{id}/maps").read_text() for id in self.processes_left())
-                os.killpg(launcher.pid, ending)  # as a terminal does
-                launcher.stderr.read()  # until mpirun has gone too
-            self.assertEqual(launcher.returncode, status)
-            segments = set(re.findall(r"/dev/shm/\S+", maps))
-            self.assertTrue(segments)
-            self.assertEqual([path for path in segments if os.path.exists(path)], [])
+                command, stderr=subprocess.PIPE, text=True, env=os.environ | inherited
+            ) as job:
+                self.assertIn("chattering", job.stderr.readline())
+                process = Path(f"/proc/{job.pid}")
+                held = [str(path.readlink()) for path in (process / "fd").iterdir()]
+                maps = (process / "maps").read_text()
+                job.send_signal(ending)
+                printed = job.stderr.read()
+            self.assertEqual(job.returncode, status)
+            self.assertEqual("interrupted" in printed, ending == signal.SIGINT)
+            self.assertNotIn("socket:", "".join(held[3:]))
+            self.assertNotIn("/dev/shm", maps)

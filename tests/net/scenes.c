@@ -3,7 +3,8 @@
  *     scenes SCENE[:PARTY] JOB.json [--set KEY=VALUE]...
  *
  * PARTY names the one that misbehaves; the default is the first host. */
-#include "fl/net/frame.h"
+#include "fl/net/launch.h"
+#include "fl/net/piece.h"
 #include "fl/protocol/align.h"
 
 #include <signal.h>
@@ -21,8 +22,6 @@ typedef struct {
     size_t party, actor;
 } stage;
 
-static const char *scene_name;
-
 /* Bytes that differ with the length, the sender and the receiver. */
 static uint8_t *pattern(stage *on, size_t length, size_t from, size_t to)
 {
@@ -37,9 +36,9 @@ static uint8_t *pattern(stage *on, size_t length, size_t from, size_t to)
 /* Both ends fill the window before either receives. */
 static vfl_status trade(stage *on, size_t peer, size_t us, size_t them, vfl_error *err)
 {
-    const size_t piece = VFL_FRAME_PAYLOAD;
-    /* The first pair's longest is more than is sealed at once, and than is fetched ahead. */
-    const size_t longest = us + them == 1 && on->job->shards == 1 ? 66 * piece : 3 * piece;
+    const size_t piece = VFL_PIECE_BYTES;
+    /* The first pair's longest is more than is copied at once, and than its credit. */
+    const size_t longest = us + them == 1 && on->job->shards == 1 ? 130 * piece : 3 * piece;
     const size_t lengths[VFL_NET_WINDOW] = {0, 1, 8192, longest, piece - 1, piece, piece + 1, 0};
 
     for (size_t i = 0; i < VFL_NET_WINDOW; i++) {
@@ -119,7 +118,7 @@ static vfl_status unread(stage *on, vfl_error *err)
 static vfl_status bad_data(stage *on, vfl_error *err)
 {
     if (on->party == on->actor)
-        return vfl_fail(err, VFL_EINPUT, "line 7 is bad");
+        return vfl_fail(err, VFL_EINPUT, "line %d is bad", 7);
     sleep(600); /* as if deep in arithmetic */
     return VFL_OK;
 }
@@ -144,7 +143,7 @@ static vfl_status frozen(stage *on, vfl_error *err)
     return greet(on, err);
 }
 
-/* The others, who wait, check that neither their wire nor an idle OpenMP team spins. */
+/* The others, who wait, check that they do not spin. */
 static vfl_status slow(stage *on, vfl_error *err)
 {
     const unsigned seconds = (unsigned)on->job->timeout + 1;
@@ -154,10 +153,38 @@ static vfl_status slow(stage *on, vfl_error *err)
         sleep(seconds);
     VFL_TRY(greet(on, err));
     const double used = (double)(clock() - start) / CLOCKS_PER_SEC;
-    if (getenv("OMP_WAIT_POLICY") == NULL)
-        return vfl_fail(err, VFL_EPROTO, "idle OpenMP threads would spin");
     if (used > 0.25 * seconds)
         return vfl_fail(err, VFL_EPROTO, "waiting took %g s of processor time", used);
+    return VFL_OK;
+}
+
+/* Everyone trades messages in step with everyone else until the file "enough" appears. */
+static vfl_status chatter(stage *on, vfl_error *err)
+{
+    const size_t first = on->job->two_party ? VFL_GUEST : VFL_ARBITER, length = 300000;
+    uint8_t enough = 0;
+
+    vfl_note(on->notes, "chattering%s", on->job->resume ? " again" : "");
+    for (size_t round = 0; !enough; round++) {
+        enough = on->party == VFL_GUEST && access("enough", F_OK) == 0;
+        for (size_t party = first; party < on->job->party_count; party++) {
+            if (party == on->party)
+                continue;
+            const uint8_t *sent = pattern(on, length + round, on->party, party),
+                          *wanted = pattern(on, length + round, party, on->party);
+            uint8_t *got = VFL_NEW(&on->arena, uint8_t, length + round), theirs = 0;
+            VFL_TRY(vfl_arena_check(&on->arena, err));
+            VFL_TRY(vfl_net_send(on->net, party, "pattern", sent, length + round, 1, err));
+            VFL_TRY(vfl_net_send(on->net, party, "enough", &enough, 1, 1, err));
+            VFL_TRY(vfl_net_receive(on->net, party, "pattern", got, length + round, 1, err));
+            VFL_TRY(vfl_net_receive(on->net, party, "enough", &theirs, 1, 1, err));
+            if (memcmp(got, wanted, length + round) != 0)
+                return vfl_fail(err, VFL_EPROTO, "round %zu arrived changed", round);
+            enough = party == VFL_GUEST ? theirs : enough;
+            vfl_arena_free(&on->arena);
+        }
+        usleep(5000);
+    }
     return VFL_OK;
 }
 
@@ -190,8 +217,10 @@ static vfl_status align(stage *on, vfl_error *err)
     return status;
 }
 
-static vfl_status act(const vfl_job *job, vfl_net *net, vfl_notes *notes, vfl_error *err)
+static vfl_status act(const vfl_job *job, vfl_net *net, vfl_notes *notes, void *context,
+                      vfl_error *err)
 {
+    const char *scene_name = context;
     static const struct {
         const char *name;
         vfl_status (*play)(stage *on, vfl_error *err);
@@ -200,6 +229,7 @@ static vfl_status act(const vfl_job *job, vfl_net *net, vfl_notes *notes, vfl_er
         {"unsent", unsent},     {"unread", unread},     {"wrong-count", wrong_count},
         {"bad-data", bad_data}, {"all-fail", all_fail}, {"killed", killed},
         {"frozen", frozen},     {"slow", slow},         {"align", align},
+        {"chatter", chatter},
     };
     const size_t length = strcspn(scene_name, ":");
     stage on = {job, net, notes, {0}, vfl_net_party(net), VFL_FIRST_HOST};
@@ -219,6 +249,6 @@ int main(int argc, char **argv)
 {
     if (argc < 2 || sodium_init() < 0)
         return 2;
-    scene_name = argv[1];
-    return vfl_net_run(scene_name, (vfl_names){(size_t)argc - 2, (const char **)argv + 2}, act);
+    return vfl_launch(&(vfl_command){.name = argv[1], .run = act, .context = argv[1]},
+                      (vfl_names){(size_t)argc - 2, (const char **)argv + 2});
 }

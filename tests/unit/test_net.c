@@ -1,54 +1,13 @@
-/* Seals, frames and the handshake, without MPI. tests/jobs/test_channels.py runs real ranks. */
-#include "fl/net/frame.h"
-#include "fl/net/handshake.h"
+/* Frames, settings, the TLS handshake, and ranks on threads. */
+#include "fl/net/greet.h"
+#include "fl/net/launch.h"
+#include "fl/net/tls.h"
 #include "tests/support/harness.h"
 
 #include <sodium.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
-
-START_TEST(only_the_very_piece_opens)
-{
-    const vfl_direction direction = {{1}, 0}, other = {{2}, 0};
-    const char plain[] = "the same words, twice";
-    uint8_t sealed[sizeof plain + VFL_SEAL_BYTES], again[sizeof sealed], opened[sizeof plain];
-
-    ck_assert(vfl_seal(&direction, 5, sealed, plain, sizeof plain));
-    ck_assert(vfl_seal(&direction, 6, again, plain, sizeof plain));
-    ck_assert_mem_ne(sealed, again, sizeof plain);
-    ck_assert(vfl_unseal(&direction, 5, opened, sizeof opened, sealed, sizeof sealed));
-    ck_assert_mem_eq(opened, plain, sizeof plain);
-
-    ck_assert(!vfl_unseal(&direction, 6, opened, sizeof opened, sealed, sizeof sealed));
-    ck_assert(!vfl_unseal(&other, 5, opened, sizeof opened, sealed, sizeof sealed));
-    ck_assert(!vfl_unseal(&direction, 5, opened, sizeof opened, sealed, sizeof sealed - 1));
-    ck_assert(!vfl_unseal(&direction, 5, opened, sizeof opened - 1, sealed, sizeof sealed - 1));
-    for (size_t bit = 0; bit < 8 * sizeof sealed; bit++) {
-        memcpy(again, sealed, sizeof sealed);
-        again[bit / 8] ^= (uint8_t)(1U << bit % 8);
-        ck_assert(!vfl_unseal(&direction, 5, opened, sizeof opened, again, sizeof again));
-        ck_assert(sodium_is_zero(opened, sizeof opened));
-    }
-}
-
-START_TEST(a_seal_is_aes_gcm_as_libsodium_has_it)
-{
-    const vfl_direction direction = {{3}, 0};
-    uint8_t plain[1000], sealed[sizeof plain + VFL_SEAL_BYTES], wanted[sizeof sealed];
-    uint8_t key[32], nonce[12] = {0};
-
-    if (!crypto_aead_aes256gcm_is_available()) {
-        test_skip("libsodium has no AES on this processor");
-        return;
-    }
-    for (size_t i = 0; i < sizeof plain; i++)
-        plain[i] = (uint8_t)test_random();
-    crypto_kdf_derive_from_key(key, sizeof key, UINT64_C(1) << 40, "vflpiece", direction.secret);
-    crypto_aead_aes256gcm_encrypt(wanted, NULL, plain, sizeof plain, NULL, 0, NULL, nonce, key);
-    ck_assert(vfl_seal(&direction, UINT64_C(1) << 40, sealed, plain, sizeof plain));
-    ck_assert_mem_eq(sealed, wanted, sizeof sealed);
-}
 
 #define CHECK(frame, least, most, size)                                                            \
     vfl_frame_check(&(frame), "host", "scores", least, most, size, &test_err)
@@ -72,122 +31,208 @@ START_TEST(a_frame_must_be_what_is_due)
     FAILS(CHECK(frame, 10, 10, 4), VFL_EPROTO, "malformed");
 }
 
-/* An arbiter and a guest, with or without pinned identities. */
+static vfl_job *job_of(const char *text)
+{
+    vfl_job *job = NULL;
+
+    OK(vfl_job_from_arguments(&job, (vfl_names){1, &text}, &test_err));
+    return job;
+}
+
+#define JOB "{\"hosts\": [{}], \"output\": \"unused\"}"
+
 typedef struct {
-    vfl_job job;
-    vfl_job_party parties[2];
-    vfl_identity_text pins[2];
-    vfl_handshake sides[2];
-    vfl_direction sending[2], receiving[2];
-} pair;
+    vfl_credentials keys;
+    vfl_identity_text pin;
+    int socket;
+    size_t calls; /* the rank, or SIZE_MAX if it answers */
+    vfl_connection connection;
+    vfl_status status;
+    vfl_error error;
+} side;
 
-static void start_pair(pair *two, bool pinned)
+/* Sides 0 and 1 are the arbiter and the guest, with identities of their own. */
+static vfl_job *pin_sides(side sides[2])
 {
-    char folder[] = "/tmp/vfl-net-XXXXXX";
-    vfl_notes notes = {0};
-    vfl_key_pair key;
+    vfl_job *job = job_of(JOB);
 
-    *two = (pair){.parties = {{.name = "arbiter"}, {.name = "guest"}}};
-    two->job = (vfl_job){.party_count = 2, .parties = two->parties, .shards = 1};
-    ck_assert_ptr_nonnull(mkdtemp(folder));
-    const char *path = vfl_arena_printf(&notes.arena, "%s/key", folder);
-    for (size_t i = 0; i < 2; i++) {
-        OK(vfl_identity_create(&key, path, &test_err));
-        two->pins[i] = vfl_identity_show(key.public_key);
-        FAILS(vfl_identity_create(&key, path, &test_err), VFL_EIO, "exists");
-        if (pinned) {
-            two->parties[i].identity = two->pins[1 - i].text;
-            FAILS(vfl_handshake_start(&two->sides[i], &two->job, i, &notes, &test_err), VFL_EINPUT,
-                  "no identity_file");
-            two->parties[i].identity_file = path;
-            FAILS(vfl_handshake_start(&two->sides[i], &two->job, i, &notes, &test_err), VFL_EINPUT,
-                  "but the job pins");
-            two->parties[i].identity = two->pins[i].text;
-        }
-        OK(vfl_handshake_start(&two->sides[i], &two->job, i, &notes, &test_err));
-        unlink(path);
+    for (size_t rank = 0; rank < 2; rank++)
+        OK(vfl_credentials_read(&sides[rank].keys, job, rank, &(vfl_notes){0}, &test_err));
+    for (size_t rank = 0; rank < 2; rank++) {
+        vfl_key_pair_new(&sides[rank].keys.identity);
+        sides[rank].pin = vfl_identity_show(sides[rank].keys.identity.public_key);
+        job->parties[rank].identity = sides[rank].pin.text;
     }
-    rmdir(folder);
-    vfl_notes_free(&notes);
+    return job;
 }
 
-static vfl_status finish(pair *two, size_t side, size_t length)
+static void *connect_side(void *argument)
 {
-    return vfl_handshake_finish(&two->sides[side], &two->sending[side], &two->receiving[side],
-                                1 - side, (const uint8_t *)&two->sides[1 - side].hello, length,
-                                &test_err);
+    side *s = argument;
+
+    s->status =
+        vfl_tls_connect(&s->keys, &s->connection, s->socket, s->calls, vfl_now() + 30, &s->error);
+    return NULL;
 }
 
-static bool agree(pair *two)
+static void connect_sides(side sides[2], size_t caller)
 {
-    OK(finish(two, 0, sizeof(vfl_hello)));
-    OK(finish(two, 1, sizeof(vfl_hello)));
-    return memcmp(&two->sending[0], &two->receiving[1], sizeof(vfl_direction)) == 0 &&
-           memcmp(&two->sending[1], &two->receiving[0], sizeof(vfl_direction)) == 0;
+    pthread_t thread;
+    int ends[2];
+
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+    for (size_t rank = 0; rank < 2; rank++) {
+        sides[rank].socket = ends[rank];
+        sides[rank].calls = rank == caller ? 1 - rank : SIZE_MAX;
+    }
+    ck_assert_int_eq(pthread_create(&thread, NULL, connect_side, &sides[0]), 0);
+    connect_side(&sides[1]);
+    pthread_join(thread, NULL);
 }
 
-START_TEST(each_direction_and_run_has_its_own_secret)
+static void free_sides(side sides[2], vfl_job *job)
 {
-    pair first, second;
+    for (size_t rank = 0; rank < 2; rank++) {
+        SSL_free(sides[rank].connection.ssl);
+        close(sides[rank].socket);
+        vfl_credentials_free(&sides[rank].keys);
+    }
+    vfl_job_free(job);
+}
 
-    start_pair(&first, _i);
-    start_pair(&second, _i);
-    ck_assert(agree(&first) && agree(&second));
-    ck_assert_mem_ne(&first.sending[0], &first.receiving[0], sizeof(vfl_direction));
-    ck_assert_mem_ne(&first.sending[0], &second.sending[0], sizeof(vfl_direction));
+START_TEST(pinned_sides_know_each_other_over_tls_1_3)
+{
+    side sides[2] = {0};
+    vfl_job *job = pin_sides(sides);
+
+    connect_sides(sides, (size_t)_i);
+    for (size_t rank = 0; rank < 2; rank++) {
+        ck_assert_int_eq(sides[rank].status, VFL_OK);
+        ck_assert_uint_eq(sides[rank].connection.peer, 1 - rank);
+        ck_assert_int_eq(SSL_version(sides[rank].connection.ssl), TLS1_3_VERSION);
+    }
+    free_sides(sides, job);
 }
 
 START_TEST(showing_a_pinned_key_is_not_enough_without_its_secret)
 {
-    pair two;
+    side sides[2] = {0};
+    vfl_job *job = pin_sides(sides);
 
-    start_pair(&two, true);
-    vfl_key_pair_new(&two.sides[_i].identity);
-    ck_assert(!agree(&two));
+    /* Nor does it help to hold the victim's own secret. */
+    memcpy(sides[1].keys.identity.secret_key, sides[0].keys.identity.secret_key, 32);
+    connect_sides(sides, (size_t)_i);
+    ck_assert_int_eq(sides[0].status, VFL_EPROTO);
+    ck_assert_ptr_nonnull(strstr(sides[0].error.message, "guest cannot prove its identity"));
+    ck_assert_ptr_null(sides[0].connection.ssl);
+    free_sides(sides, job);
 }
 
-START_TEST(a_bad_hello_is_refused)
+START_TEST(another_key_is_named_at_both_ends)
 {
-    pair two;
-    vfl_hello *hello = &two.sides[1].hello;
+    side sides[2] = {0};
+    vfl_job *job = pin_sides(sides);
 
-    start_pair(&two, true);
-    FAILS(finish(&two, 0, sizeof *hello - 1), VFL_EPROTO, "malformed hello");
-    memset(hello->fresh_key, 0, sizeof hello->fresh_key);
-    FAILS(finish(&two, 0, sizeof *hello), VFL_EPROTO, "weak key");
-    hello->identity[0] ^= 1;
-    FAILS(finish(&two, 0, sizeof *hello), VFL_EINPUT, "guest shows the identity");
-    memset(hello->identity, 0, sizeof hello->identity);
-    FAILS(finish(&two, 0, sizeof *hello), VFL_EINPUT, "but none at guest");
-    snprintf(hello->version, sizeof hello->version, "vfl 99");
-    FAILS(finish(&two, 0, sizeof *hello), VFL_EPROTO, "guest runs \"vfl 99\"");
-
-    start_pair(&two, false);
-    hello->identity[0] = 1;
-    FAILS(finish(&two, 0, sizeof *hello), VFL_EINPUT, "no identity here");
+    vfl_key_pair_new(&sides[1].keys.identity);
+    connect_sides(sides, (size_t)_i);
+    ck_assert_int_eq(sides[0].status, VFL_EPROTO);
+    ck_assert_int_eq(sides[1].status, VFL_EINPUT);
+    for (size_t rank = 0; rank < 2; rank++)
+        ck_assert_ptr_nonnull(strstr(sides[rank].error.message, "guest shows the identity"));
+    free_sides(sides, job);
 }
 
 #define OURS "a=1\0b=two"
 #define COMPARE(theirs, length)                                                                    \
     vfl_settings_compare(OURS, sizeof OURS, theirs, length, "host", &test_err)
 
-START_TEST(settings_are_compared_line_by_line)
+START_TEST(settings_are_compared_key_by_key)
 {
     OK(COMPARE(OURS, sizeof OURS));
+    OK(COMPARE("b=two\0a=1", sizeof OURS));
     FAILS(COMPARE("a=1\0b=three", 12), VFL_EINPUT, "b is two here, but three at host");
-    FAILS(COMPARE("a=1\0c=two", 10), VFL_EPROTO, "malformed");
-    FAILS(COMPARE(OURS "\0c=3", sizeof OURS + 4), VFL_EPROTO, "malformed");
+    FAILS(COMPARE("a=1\0c=two", 10), VFL_EINPUT, "b is two here, but not set at host");
+    FAILS(COMPARE(OURS "\0c=3", sizeof OURS + 4), VFL_EINPUT, "c is not set here, but 3");
     for (size_t length = 0; length < sizeof OURS; length++)
-        FAILS(COMPARE(OURS, length), VFL_EPROTO, "malformed");
+        ck_assert_int_eq(COMPARE(OURS, length),
+                         length == 0 || length == 4 ? VFL_EINPUT : VFL_EPROTO);
+}
+
+/* The host sends the guest its number. With no place for it, the host fails instead. */
+static vfl_status pass_number(const vfl_job *job, vfl_net *net, vfl_notes *notes, void *context,
+                              vfl_error *err)
+{
+    const size_t party = vfl_net_party(net);
+    size_t spare = 0;
+
+    (void)job;
+    (void)notes;
+    if (party == VFL_GUEST)
+        return vfl_net_receive(net, VFL_FIRST_HOST, "number", context != NULL ? context : &spare, 1,
+                               sizeof party, err);
+    if (party == VFL_FIRST_HOST && context == NULL)
+        return vfl_fail(err, VFL_EINPUT, "line %d is bad", 7);
+    return party == VFL_ARBITER
+               ? VFL_OK
+               : vfl_net_send(net, VFL_GUEST, "number", &party, 1, sizeof party, err);
+}
+
+START_TEST(a_process_can_run_one_job_after_another_even_a_failed_one)
+{
+    vfl_job *job = job_of(JOB);
+
+    for (size_t round = 0; round < 3; round++) {
+        size_t number = 0;
+        OK(vfl_launch_threads(job, &(vfl_command){"test", pass_number, &number, true}, &test_err));
+        ck_assert_uint_eq(number, VFL_FIRST_HOST);
+        FAILS(vfl_launch_threads(job, &(vfl_command){"test", pass_number, NULL, true}, &test_err),
+              VFL_EINPUT, "host: line 7 is bad");
+    }
+    vfl_job_free(job);
+}
+
+/* The host greets again, as another release would. */
+static vfl_status greet_as(const vfl_job *job, vfl_net *net, vfl_notes *notes, void *context,
+                           vfl_error *err)
+{
+    const struct {
+        uint64_t protocol;
+        char release[32];
+    } hello = {*(const uint64_t *)context, "99.0"};
+    char settings[VFL_SETTINGS_LIMIT], heard[sizeof hello];
+    size_t length = 0;
+
+    (void)job;
+    (void)notes;
+    if (vfl_net_party(net) == VFL_GUEST)
+        return vfl_greet(net, "test", err);
+    VFL_TRY(vfl_net_receive(net, VFL_GUEST, "hello", heard, 1, sizeof heard, err));
+    VFL_TRY(vfl_net_peek(net, VFL_GUEST, "settings", &length, sizeof settings, 1, err));
+    VFL_TRY(vfl_net_receive(net, VFL_GUEST, "settings", settings, length, 1, err));
+    VFL_TRY(vfl_net_send(net, VFL_GUEST, "hello", &hello, 1, sizeof hello, err));
+    return vfl_net_send(net, VFL_GUEST, "settings", settings, length, 1, err);
+}
+
+START_TEST(releases_work_together_while_they_share_a_protocol)
+{
+    vfl_job *job = job_of(JOB);
+    uint64_t protocol = VFL_PROTOCOL_VERSION;
+    const vfl_command command = {"test", greet_as, &protocol, true};
+
+    OK(vfl_launch_threads(job, &command, &test_err));
+    protocol++;
+    FAILS(vfl_launch_threads(job, &command, &test_err), VFL_EINPUT,
+          "runs vfl 99.0, which speaks protocol");
+    vfl_job_free(job);
 }
 
 void add_tests(TCase *tests)
 {
-    tcase_add_test(tests, only_the_very_piece_opens);
-    tcase_add_test(tests, a_seal_is_aes_gcm_as_libsodium_has_it);
     tcase_add_test(tests, a_frame_must_be_what_is_due);
-    tcase_add_loop_test(tests, each_direction_and_run_has_its_own_secret, 0, 2);
+    tcase_add_loop_test(tests, pinned_sides_know_each_other_over_tls_1_3, 0, 2);
     tcase_add_loop_test(tests, showing_a_pinned_key_is_not_enough_without_its_secret, 0, 2);
-    tcase_add_test(tests, a_bad_hello_is_refused);
-    tcase_add_test(tests, settings_are_compared_line_by_line);
+    tcase_add_loop_test(tests, another_key_is_named_at_both_ends, 0, 2);
+    tcase_add_test(tests, settings_are_compared_key_by_key);
+    tcase_add_test(tests, a_process_can_run_one_job_after_another_even_a_failed_one);
+    tcase_add_test(tests, releases_work_together_while_they_share_a_protocol);
 }

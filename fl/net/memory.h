@@ -1,0 +1,11 @@
+/* The transport between ranks that are threads of one process. Nothing is encrypted, because
+ * nothing leaves the process. */
+#ifndef VFL_NET_MEMORY_H
+#define VFL_NET_MEMORY_H
+
+#include "fl/net/post.h"
+
+/* Link two posts that share a lock. Neither may be freed while the other is in use. */
+VFL_MUST_USE vfl_status vfl_memory_join(vfl_post *a, vfl_post *b, vfl_error *err);
+
+#endif

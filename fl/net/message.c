@@ -1,0 +1,152 @@
+/* Sending and receiving messages: a frame, then the items, copied in pieces on several threads. */
+#include "fl/net/message.h"
+
+#include <assert.h>
+#include <string.h>
+
+/* Pieces that are copied together, while the transport moves the ones before or after. */
+#define BATCH 8
+
+size_t vfl_net_party(const vfl_net *net)
+{
+    return net->post.rank / net->post.job->shards;
+}
+
+size_t vfl_net_shard(const vfl_net *net)
+{
+    return net->post.rank % net->post.job->shards;
+}
+
+size_t vfl_net_sibling(const vfl_net *net, size_t shard)
+{
+    return vfl_net_peer_at(net, vfl_net_party(net) * net->post.job->shards + shard);
+}
+
+unsigned vfl_net_local_rank(const vfl_net *net)
+{
+    return net->local_rank;
+}
+
+uint64_t vfl_net_bytes_sent(const vfl_net *net)
+{
+    return net->bytes_sent;
+}
+
+static size_t rank_of(const vfl_net *net, size_t peer)
+{
+    const vfl_job *job = net->post.job;
+    const size_t rank =
+        peer < job->party_count ? peer * job->shards + vfl_net_shard(net) : peer - job->party_count;
+
+    assert(rank < vfl_rank_end(job) && vfl_ranks_talk(job, rank, net->post.rank));
+    return rank;
+}
+
+/* The length of piece `i` of some bytes. */
+static size_t piece_length(size_t bytes, size_t i)
+{
+    return vfl_min(bytes - i * VFL_PIECE_BYTES, VFL_PIECE_BYTES);
+}
+
+/* At most BATCH pieces' worth. */
+static vfl_status send_bytes(vfl_net *net, size_t rank, const uint8_t *bytes, size_t length,
+                             size_t window, bool ends_message, vfl_error *err)
+{
+    const size_t count = vfl_ceil_div(length, VFL_PIECE_BYTES);
+    vfl_piece *pieces[BATCH];
+    size_t failures = 0;
+
+#pragma omp parallel for schedule(dynamic) reduction(+ : failures) if (count > 1)
+    for (size_t i = 0; i < count; i++) {
+        pieces[i] =
+            vfl_piece_new(VFL_PIECE_DATA, bytes + i * VFL_PIECE_BYTES, piece_length(length, i));
+        if (pieces[i] != NULL)
+            pieces[i]->ends_message = ends_message && i + 1 == count;
+        failures += pieces[i] == NULL;
+    }
+    if (failures > 0) {
+        for (size_t i = 0; i < count; i++)
+            vfl_piece_free(pieces[i]);
+        return vfl_no_memory(err);
+    }
+    net->bytes_sent += length + count * sizeof(vfl_piece_head);
+    return vfl_post_put(&net->post, rank, pieces, count, window, err);
+}
+
+vfl_status vfl_net_send(vfl_net *net, size_t peer, const char *kind, const void *items,
+                        size_t count, size_t size, vfl_error *err)
+{
+    const size_t rank = rank_of(net, peer), bytes = count * size;
+    const vfl_frame frame = vfl_frame_of(kind, count, size);
+
+    VFL_TRY(
+        vfl_audit_log(&net->audit, "sent", vfl_rank_named(net->post.job, rank).text, &frame, err));
+    VFL_TRY(send_bytes(net, rank, (const uint8_t *)&frame, sizeof frame, VFL_NET_WINDOW, bytes == 0,
+                       err));
+    for (size_t done = 0, step = 0; done < bytes; done += step) {
+        step = vfl_min(bytes - done, BATCH * VFL_PIECE_BYTES);
+        VFL_TRY(send_bytes(net, rank, (const uint8_t *)items + done, step, SIZE_MAX,
+                           done + step == bytes, err));
+    }
+    return VFL_OK;
+}
+
+static vfl_status receive_bytes(vfl_net *net, size_t rank, uint8_t *bytes, size_t length,
+                                vfl_error *err)
+{
+    const size_t total = vfl_ceil_div(length, VFL_PIECE_BYTES);
+    vfl_piece *pieces[BATCH];
+    size_t failures = 0;
+
+    for (size_t done = 0, count = 0; done < total && failures == 0; done += count) {
+        count = vfl_min(total - done, BATCH);
+        VFL_TRY(vfl_post_take(&net->post, rank, pieces, &count, err));
+#pragma omp parallel for schedule(dynamic) reduction(+ : failures) if (count > 1)
+        for (size_t i = 0; i < count; i++) {
+            if (pieces[i]->head.length == piece_length(length, done + i))
+                memcpy(bytes + (done + i) * VFL_PIECE_BYTES, pieces[i]->bytes,
+                       pieces[i]->head.length);
+            else
+                failures++;
+            vfl_piece_free(pieces[i]);
+        }
+    }
+    if (failures > 0)
+        return vfl_fail(err, VFL_EPROTO, "%s sent a message of the wrong length",
+                        vfl_rank_named(net->post.job, rank).text);
+    return VFL_OK;
+}
+
+/* Read the next frame, unless a peek has, and check it. */
+static vfl_status expect(vfl_net *net, size_t rank, const char *kind, size_t least, size_t most,
+                         size_t size, vfl_error *err)
+{
+    vfl_frame *frame = &net->peeked[rank];
+
+    if (frame->kind[0] == '\0')
+        VFL_TRY(receive_bytes(net, rank, (uint8_t *)frame, sizeof *frame, err));
+    return vfl_frame_check(frame, vfl_rank_named(net->post.job, rank).text, kind, least, most, size,
+                           err);
+}
+
+vfl_status vfl_net_peek(vfl_net *net, size_t peer, const char *kind, size_t *count, size_t limit,
+                        size_t size, vfl_error *err)
+{
+    const size_t rank = rank_of(net, peer);
+
+    VFL_TRY(expect(net, rank, kind, 0, limit, size, err));
+    *count = net->peeked[rank].count;
+    return VFL_OK;
+}
+
+vfl_status vfl_net_receive(vfl_net *net, size_t peer, const char *kind, void *items, size_t count,
+                           size_t size, vfl_error *err)
+{
+    const size_t rank = rank_of(net, peer);
+
+    VFL_TRY(expect(net, rank, kind, count, count, size, err));
+    VFL_TRY(vfl_audit_log(&net->audit, "received", vfl_rank_named(net->post.job, rank).text,
+                          &net->peeked[rank], err));
+    net->peeked[rank].kind[0] = '\0';
+    return receive_bytes(net, rank, items, count * size, err);
+}

@@ -1,0 +1,424 @@
+#include "fl/net/stream.h"
+
+#include <math.h>
+#include <openssl/err.h>
+#include <poll.h>
+#include <signal.h>
+#include <sodium.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#define BEAT_SECONDS 0.2
+#define SUSPECT_SECONDS 10.0       /* of silence, after which a connection is dialled again */
+#define TURN_BYTES VFL_PIECE_BYTES /* in one direction, before the other has its turn */
+#define QUIET_STACK ((size_t)1 << 20)
+
+/* What the two ends trade first on each connection. */
+typedef struct {
+    uint64_t self;     /* random, and new at each start of the rank */
+    uint64_t known;    /* the peer's `self`, or 0 before the first connection */
+    uint64_t received; /* pieces */
+    uint64_t resuming; /* whether the rank was started with --resume */
+} place;
+
+/* A head and its piece, if it has one, on their way through the session. */
+typedef struct {
+    vfl_piece_head head;
+    vfl_piece *piece;
+    size_t done; /* bytes */
+} transfer;
+
+typedef struct {
+    vfl_link link;
+    bool redialled;
+    pthread_t thread;
+    int bell; /* an eventfd, which wakes the thread */
+
+    /* Under the post's lock. */
+    vfl_piece_queue waiting;
+    SSL *offered;
+    vfl_stream_state state;
+    bool closing;
+
+    /* The thread's own. */
+    SSL *ssl;
+    place ours;
+    vfl_piece_queue unconfirmed;  /* sent, or being sent */
+    vfl_piece *unsent;            /* the first of those that this connection has yet to carry */
+    uint64_t confirmed, reported; /* pieces that the peer has; that it knows we have */
+    transfer in, out;
+    bool writing, blocked, said_last, heard_last;
+    double last_beat, silence,
+        line_silence; /* the last two: seconds, in all and on this connection */
+} stream;
+
+typedef enum {
+    IDLE,
+    BUSY,
+    BROKEN
+} progress;
+
+static const char *peer_name(const stream *s, vfl_rank_name *name)
+{
+    *name = vfl_rank_named(s->link.post->job, s->link.peer);
+    return name->text;
+}
+
+static void hang_up(stream *s)
+{
+    vfl_tls_close(s->ssl);
+    vfl_piece_free(s->in.piece);
+    s->ssl = NULL;
+    s->in = s->out = (transfer){0};
+    s->writing = s->blocked = false;
+}
+
+/* The peer has `count` pieces in all. False if it cannot have. */
+static bool confirm(stream *s, uint64_t count)
+{
+    for (; s->confirmed < count; s->confirmed++) {
+        const vfl_piece *first = s->unconfirmed.first;
+        if (first == NULL || first == s->unsent || first == s->out.piece)
+            return false;
+        s->said_last = first->head.type == VFL_PIECE_LAST;
+        vfl_piece_free(vfl_piece_pop(&s->unconfirmed));
+    }
+    return s->confirmed == count;
+}
+
+/* Move some more of a transfer. */
+static progress move(stream *s, transfer *t, bool writing)
+{
+    const bool in_head = t->done < sizeof t->head;
+    uint8_t *at =
+        in_head ? (uint8_t *)&t->head + t->done : t->piece->bytes + (t->done - sizeof t->head);
+    const size_t length = sizeof t->head + (in_head ? 0 : t->head.length) - t->done;
+    size_t step = 0;
+
+    if (writing ? SSL_write_ex(s->ssl, at, length, &step)
+                : SSL_read_ex(s->ssl, at, length, &step)) {
+        t->done += step;
+        return BUSY;
+    }
+    const int cause = SSL_get_error(s->ssl, 0);
+    ERR_clear_error();
+    s->blocked |= cause == SSL_ERROR_WANT_WRITE;
+    return cause == SSL_ERROR_WANT_READ || cause == SSL_ERROR_WANT_WRITE ? IDLE : BROKEN;
+}
+
+/* Choose the next piece, or a bare head if it is time for one. */
+static bool start_writing(stream *s)
+{
+    const double now = vfl_now();
+
+    if (s->unsent == NULL && now - s->last_beat < BEAT_SECONDS &&
+        s->ours.received < s->reported + (s->heard_last ? 1 : 8))
+        return false;
+    s->out = (transfer){.piece = s->unsent};
+    if (s->unsent != NULL) {
+        s->out.head = s->unsent->head;
+        s->unsent = s->unsent->next;
+    }
+    s->out.head.received = s->reported = s->ours.received;
+    s->last_beat = now;
+    return true;
+}
+
+static progress write_some(stream *s)
+{
+    s->blocked = false;
+    for (size_t moved = 0; s->writing || start_writing(s);) {
+        const size_t before = s->out.done;
+        const progress step = move(s, &s->out, true);
+        moved += s->out.done - before;
+        s->writing = s->out.done < sizeof s->out.head + s->out.head.length;
+        if (!s->writing)
+            s->out.piece = NULL;
+        if (step != BUSY || moved >= TURN_BYTES)
+            return step;
+    }
+    s->blocked = BIO_flush(SSL_get_wbio(s->ssl)) <= 0;
+    return !s->blocked || BIO_should_retry(SSL_get_wbio(s->ssl)) ? IDLE : BROKEN;
+}
+
+static void give_up(stream *s, vfl_status status, const vfl_error *err)
+{
+    pthread_mutex_lock(s->link.post->lock);
+    if (!s->heard_last)
+        vfl_post_fail(s->link.post, status, err);
+    s->state = VFL_STREAM_FINISHED;
+    pthread_mutex_unlock(s->link.post->lock);
+}
+
+static vfl_status read_head(stream *s, vfl_error *err)
+{
+    const vfl_piece_head *head = &s->in.head;
+    vfl_rank_name name;
+
+    if (head->length > (head->type == VFL_PIECE_BEAT ? 0 : VFL_PIECE_BYTES) ||
+        !confirm(s, head->received))
+        return vfl_fail(err, VFL_EPROTO,
+                        "%s sent a piece that is malformed, or longer than %zu bytes",
+                        peer_name(s, &name), VFL_PIECE_BYTES);
+    if (head->type == VFL_PIECE_BEAT)
+        return VFL_OK;
+    if ((s->in.piece = vfl_piece_new(VFL_PIECE_DATA, NULL, head->length)) == NULL)
+        return vfl_no_memory(err);
+    s->in.piece->head = *head;
+    return VFL_OK;
+}
+
+static progress read_some(stream *s)
+{
+    vfl_error err;
+
+    for (size_t moved = 0; moved < TURN_BYTES;) {
+        const size_t before = s->in.done;
+        const progress step = move(s, &s->in, false);
+        if (step != BUSY)
+            return step;
+        moved += s->in.done - before;
+        s->silence = s->line_silence = 0;
+        const vfl_status status = s->in.done == sizeof s->in.head ? read_head(s, &err) : VFL_OK;
+        if (status != VFL_OK) {
+            give_up(s, status, &err);
+            return BROKEN;
+        }
+        if (s->in.done < sizeof s->in.head || s->in.done < sizeof s->in.head + s->in.head.length)
+            continue;
+        if (s->in.piece != NULL) {
+            s->ours.received++;
+            s->heard_last |= s->in.head.type == VFL_PIECE_LAST;
+            pthread_mutex_lock(s->link.post->lock);
+            vfl_post_deliver(&s->link, s->in.piece);
+            pthread_mutex_unlock(s->link.post->lock);
+        }
+        s->in = (transfer){0};
+    }
+    return BUSY;
+}
+
+/* Go on over a new connection, if both ends are still the ones that began. */
+static void adopt(stream *s, SSL *ssl)
+{
+    vfl_post *post = s->link.post;
+    vfl_rank_name name;
+    place theirs;
+
+    hang_up(s);
+    s->unsent = NULL;
+    const double patience =
+        s->redialled ? fmin(SUSPECT_SECONDS, post->job->timeout) : post->job->timeout;
+    const bool traded = vfl_tls_trade(ssl, &theirs, &s->ours, sizeof theirs, vfl_now() + patience);
+    if (traded && s->ours.known != 0 && theirs.self != s->ours.known) {
+        pthread_mutex_lock(post->lock);
+        vfl_post_start_again(post, s->link.peer, theirs.resuming != 0);
+        s->state = VFL_STREAM_FINISHED;
+        pthread_mutex_unlock(post->lock);
+    } else if (traded && (theirs.known == 0 || theirs.known == s->ours.self) &&
+               confirm(s, theirs.received)) {
+        if (s->ours.known != 0 && !s->heard_last)
+            vfl_note(post->notes, "connected to %s again", peer_name(s, &name));
+        s->ssl = ssl;
+        s->ours.known = theirs.self;
+        s->unsent = s->unconfirmed.first;
+        s->reported = s->ours.received;
+        s->silence = s->line_silence = 0;
+    }
+    if (s->ssl == NULL)
+        vfl_tls_close(ssl);
+}
+
+/* Take what the other threads have left for us. False when the link's work is over. */
+static bool collect(stream *s, SSL **offered)
+{
+    vfl_post *post = s->link.post;
+    const bool drained =
+        s->ssl == NULL || (!s->writing && !s->blocked && s->reported == s->ours.received);
+
+    pthread_mutex_lock(post->lock);
+    /* A few at a time, so that a failure's last piece can overtake the rest. */
+    for (size_t i = 0; i < 4 && s->waiting.count > 0 && (i > 0 || s->unsent == NULL); i++) {
+        vfl_piece_push(&s->unconfirmed, vfl_piece_pop(&s->waiting));
+        if (s->unsent == NULL)
+            s->unsent = s->unconfirmed.last;
+    }
+    *offered = s->offered;
+    s->offered = NULL;
+    const vfl_stream_state before = s->state;
+    if (before == VFL_STREAM_FINISHED || s->closing || s->said_last || (s->heard_last && drained))
+        s->state = VFL_STREAM_FINISHED;
+    else if (s->ssl != NULL || *offered != NULL)
+        s->state = VFL_STREAM_CONNECTED;
+    else
+        s->state = s->ours.known != 0 ? VFL_STREAM_BROKEN : VFL_STREAM_NEW;
+    const bool going = s->state != VFL_STREAM_FINISHED;
+    if (s->state != before || !going)
+        pthread_cond_broadcast(&post->changed);
+    pthread_mutex_unlock(post->lock);
+    return going;
+}
+
+static void check_silence(stream *s, double listened, bool broken)
+{
+    const double timeout = s->link.post->job->timeout;
+    vfl_rank_name name;
+    vfl_error err;
+
+    s->silence += listened;
+    s->line_silence += listened;
+    broken |= s->ssl != NULL && s->redialled &&
+              s->line_silence > fmin(SUSPECT_SECONDS, fmax(timeout / 3, 4 * BEAT_SECONDS));
+    if (broken) {
+        hang_up(s);
+        if (s->redialled && !s->heard_last && !s->said_last)
+            vfl_note(s->link.post->notes,
+                     "lost the connection to %s, and will wait %g s for another",
+                     peer_name(s, &name), timeout);
+    }
+    if (s->ours.known != 0 && s->silence > timeout) {
+        vfl_explain(&err,
+                    "%s has been silent for %g s, the job's timeout: its process has ended or is "
+                    "frozen, or the network is down",
+                    peer_name(s, &name), timeout);
+        snprintf(err.reason, sizeof err.reason, "%.*s", (int)sizeof err.reason - 1, err.message);
+        give_up(s, VFL_EPROTO, &err);
+    } else if (broken && !s->redialled && !s->said_last) {
+        give_up(s,
+                vfl_fail(&err, VFL_EPROTO,
+                         "the connection to %s broke, or what it carried was changed on the way",
+                         peer_name(s, &name)),
+                &err);
+    }
+}
+
+static void *serve(void *argument)
+{
+    stream *s = argument;
+    SSL *offered = NULL;
+    eventfd_t rings = 0;
+
+    for (double last_look = vfl_now(); collect(s, &offered); offered = NULL) {
+        if (offered != NULL)
+            adopt(s, offered);
+        const bool had_pieces = s->unsent != NULL;
+        const progress in = s->ssl != NULL ? read_some(s) : IDLE;
+        const progress out = s->ssl != NULL && in != BROKEN ? write_some(s) : IDLE;
+        const bool settled =
+            s->ssl != NULL && !s->blocked && (had_pieces || s->heard_last || s->said_last);
+        if (in == IDLE && out == IDLE && !settled && offered == NULL) {
+            struct pollfd events[] = {{s->bell, POLLIN, 0},
+                                      {s->ssl != NULL ? SSL_get_rfd(s->ssl) : -1,
+                                       s->blocked ? POLLIN | POLLOUT : POLLIN, 0}};
+            poll(events, VFL_COUNT(events), (int)(1000 * BEAT_SECONDS));
+            if (events[0].revents != 0)
+                eventfd_read(s->bell, &rings);
+        }
+        /* Time for which we were suspended ourselves is not the peer's silence. */
+        const double now = vfl_now();
+        check_silence(s, fmin(now - last_look, 2 * BEAT_SECONDS), in == BROKEN || out == BROKEN);
+        last_look = now;
+    }
+    vfl_tls_close(offered);
+    return NULL;
+}
+
+static void send_piece(vfl_link *link, vfl_piece *piece)
+{
+    stream *s = (stream *)link;
+
+    /* Short messages still go, since the peer may find the same fault in them and say it better. */
+    if (piece->head.type == VFL_PIECE_LAST && link->post->ending.status != VFL_OK) {
+        vfl_piece_queue all = s->waiting;
+        s->waiting = (vfl_piece_queue){0};
+        while (all.count > 0 && all.first->head.length <= VFL_PIECE_SMALL)
+            vfl_piece_push(&s->waiting, vfl_piece_pop(&all));
+        vfl_piece_free_all(&all);
+    }
+    vfl_piece_push(&s->waiting, piece);
+    if (s->waiting.count == 1)
+        eventfd_write(s->bell, 1);
+}
+
+static void flush_link(vfl_link *link, double deadline)
+{
+    stream *s = (stream *)link;
+
+    pthread_mutex_lock(link->post->lock);
+    while (s->state != VFL_STREAM_FINISHED && vfl_post_wait(link->post, deadline))
+        continue;
+    const bool running = !s->closing;
+    s->closing = true;
+    pthread_mutex_unlock(link->post->lock);
+    eventfd_write(s->bell, 1);
+    if (running)
+        pthread_join(s->thread, NULL);
+}
+
+static void free_link(vfl_link *link)
+{
+    stream *s = (stream *)link;
+
+    flush_link(link, 0);
+    hang_up(s);
+    vfl_tls_close(s->offered);
+    vfl_piece_free_all(&s->waiting);
+    vfl_piece_free_all(&s->unconfirmed);
+    close(s->bell);
+    free(s);
+}
+
+vfl_status vfl_start_quiet_thread(pthread_t *out, void *(*run)(void *), void *argument,
+                                  vfl_error *err)
+{
+    pthread_attr_t attributes;
+    sigset_t all;
+
+    sigfillset(&all);
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, QUIET_STACK);
+    const bool started = pthread_attr_setsigmask_np(&attributes, &all) == 0 &&
+                         pthread_create(out, &attributes, run, argument) == 0;
+    pthread_attr_destroy(&attributes);
+    return started ? VFL_OK : vfl_fail(err, VFL_ENOMEM, "out of memory, or of threads");
+}
+
+vfl_status vfl_stream_open(vfl_post *post, size_t peer, bool redialled, vfl_error *err)
+{
+    static const vfl_transport transport = {send_piece, flush_link, free_link};
+    stream *s = malloc(sizeof *s);
+
+    if (s == NULL)
+        return vfl_no_memory(err);
+    *s = (stream){.link = {&transport, post, peer},
+                  .redialled = redialled,
+                  .bell = eventfd(0, EFD_CLOEXEC),
+                  .ours.resuming = post->job->resume};
+    randombytes_buf(&s->ours.self, sizeof s->ours.self);
+    s->ours.self |= 1;
+    const vfl_status status = s->bell >= 0 ? vfl_start_quiet_thread(&s->thread, serve, s, err)
+                                           : vfl_fail(err, VFL_EIO, "too many open files");
+    if (status == VFL_OK) {
+        post->lanes[peer].link = &s->link;
+    } else {
+        s->closing = true;
+        free_link(&s->link);
+    }
+    return status;
+}
+
+void vfl_stream_offer(vfl_link *link, SSL *ssl)
+{
+    stream *s = (stream *)link;
+
+    vfl_tls_close(s->offered);
+    s->offered = ssl;
+    if (s->state != VFL_STREAM_FINISHED)
+        s->state = VFL_STREAM_CONNECTED;
+    eventfd_write(s->bell, 1);
+}
+
+vfl_stream_state vfl_stream_state_of(const vfl_link *link)
+{
+    return ((const stream *)link)->state;
+}

@@ -1,0 +1,248 @@
+#include "fl/net/tls.h"
+
+#include "fl/net/frame.h"
+
+#include <math.h>
+#include <openssl/err.h>
+#include <poll.h>
+#include <sodium.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MAGIC "vfl-tls-1"
+#define EXPORTER_LABEL "EXPORTER-vfl-identity"
+#define WRITE_BUFFER (256 << 10)
+
+enum {
+    CALLER,
+    ANSWERER
+};
+
+typedef struct {
+    char magic[16];
+    vfl_rank_name from, to;
+    uint8_t identity[VFL_IDENTITY_BYTES]; /* zeros for none */
+    uint8_t fresh_key[VFL_IDENTITY_BYTES];
+} introduction;
+
+typedef struct {
+    char objection[320]; /* why the sender does not accept the receiver; empty if it does */
+    uint8_t mac[crypto_generichash_BYTES];
+} proof;
+
+typedef struct {
+    const vfl_credentials *ours;
+    SSL *ssl;
+    size_t side;
+    double deadline;
+    vfl_key_pair fresh;
+    introduction said[2]; /* by side */
+} handshake;
+
+/* After an SSL call gave `result`: wait until it is worth repeating. False if it never will be. */
+static bool may_retry(SSL *ssl, int result, double deadline)
+{
+    const int cause = SSL_get_error(ssl, result);
+    struct pollfd socket = {SSL_get_rfd(ssl), cause == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT, 0};
+    const double left = deadline - vfl_now();
+
+    ERR_clear_error();
+    if ((cause != SSL_ERROR_WANT_READ && cause != SSL_ERROR_WANT_WRITE) || left <= 0)
+        return false;
+    poll(&socket, 1, (int)ceil(1000 * fmin(left, 60)));
+    return true;
+}
+
+static bool write_all(SSL *ssl, const void *bytes, size_t length, double deadline)
+{
+    for (size_t done = 0, step = 0; done < length; done += step) {
+        step = 0;
+        if (!SSL_write_ex(ssl, (const char *)bytes + done, length - done, &step) &&
+            !may_retry(ssl, 0, deadline))
+            return false;
+    }
+    return BIO_flush(SSL_get_wbio(ssl)) > 0; /* so little always fits a new socket */
+}
+
+static bool read_all(SSL *ssl, void *bytes, size_t length, double deadline)
+{
+    for (size_t done = 0, step = 0; done < length; done += step) {
+        step = 0;
+        if (!SSL_read_ex(ssl, (char *)bytes + done, length - done, &step) &&
+            !may_retry(ssl, 0, deadline))
+            return false;
+    }
+    return true;
+}
+
+bool vfl_tls_trade(SSL *ssl, void *theirs, const void *ours, size_t length, double deadline)
+{
+    return write_all(ssl, ours, length, deadline) && read_all(ssl, theirs, length, deadline);
+}
+
+/* The MAC in the proof by `side`. It is keyed by a product of these two keys, unless that side has
+ * no identity. */
+static bool make_mac(uint8_t *mac, const handshake *shake, size_t side, const char *objection,
+                     const uint8_t *secret_key, const uint8_t *public_key)
+{
+    struct {
+        uint8_t exported[32], side;
+        introduction said[2];
+        char objection[sizeof((proof *)0)->objection];
+    } text = {.side = (uint8_t)side, .said = {shake->said[0], shake->said[1]}};
+    uint8_t key[crypto_scalarmult_BYTES] = {0};
+
+    memcpy(text.objection, objection, sizeof text.objection);
+    const bool ok =
+        SSL_export_keying_material(shake->ssl, text.exported, sizeof text.exported, EXPORTER_LABEL,
+                                   strlen(EXPORTER_LABEL), NULL, 0, 0) > 0 &&
+        (sodium_is_zero(shake->said[side].identity, VFL_IDENTITY_BYTES) ||
+         crypto_scalarmult(key, secret_key, public_key) == 0);
+    crypto_generichash(mac, crypto_generichash_BYTES, (const uint8_t *)&text, sizeof text, key,
+                       sizeof key);
+    sodium_memzero(key, sizeof key);
+    return ok;
+}
+
+static bool introduce(handshake *shake, const vfl_rank_name *to)
+{
+    introduction *ours = &shake->said[shake->side];
+
+    *ours =
+        (introduction){MAGIC, vfl_rank_named(shake->ours->job, shake->ours->rank), *to, {0}, {0}};
+    memcpy(ours->identity, shake->ours->identity.public_key, VFL_IDENTITY_BYTES);
+    memcpy(ours->fresh_key, shake->fresh.public_key, VFL_IDENTITY_BYTES);
+    return write_all(shake->ssl, ours, sizeof *ours, shake->deadline);
+}
+
+static bool hear_introduction(handshake *shake)
+{
+    introduction *theirs = &shake->said[1 - shake->side];
+
+    return read_all(shake->ssl, theirs, sizeof *theirs, shake->deadline) &&
+           strncmp(theirs->magic, MAGIC, sizeof theirs->magic) == 0 &&
+           vfl_is_printable(theirs->from.text, sizeof theirs->from.text) &&
+           vfl_is_printable(theirs->to.text, sizeof theirs->to.text);
+}
+
+/* Who the other side says it is. *peer is whom we called, if we did. */
+static vfl_status recognise(const handshake *shake, size_t *peer, vfl_error *err)
+{
+    const vfl_job *job = shake->ours->job;
+    const introduction *theirs = &shake->said[1 - shake->side];
+    const vfl_rank_name us = vfl_rank_named(job, shake->ours->rank);
+
+    for (size_t rank = 0; rank < vfl_rank_end(job) && *peer == SIZE_MAX; rank++)
+        if (vfl_ranks_talk(job, rank, shake->ours->rank) &&
+            strcmp(theirs->from.text, vfl_rank_named(job, rank).text) == 0)
+            *peer = rank;
+    if (*peer == SIZE_MAX)
+        return vfl_fail(err, VFL_EPROTO, "the job here has no other party named %s",
+                        theirs->from.text);
+    if (strcmp(theirs->from.text, vfl_rank_named(job, *peer).text) != 0)
+        return vfl_fail(err, VFL_EPROTO, "%s answers where the job here expects %s",
+                        theirs->from.text, vfl_rank_named(job, *peer).text);
+    VFL_TRY(vfl_credentials_check(shake->ours, *peer, theirs->identity, shake->ssl, err));
+    if (strcmp(theirs->to.text, us.text) != 0)
+        return vfl_fail(err, VFL_EPROTO, "%s asks for %s, but this is %s", theirs->from.text,
+                        theirs->to.text, us.text);
+    return VFL_OK;
+}
+
+static vfl_status trade_proofs(const handshake *shake, size_t *peer, vfl_error *err)
+{
+    const size_t us = shake->side, them = 1 - us;
+    const vfl_status verdict = recognise(shake, peer, err);
+    proof ours = {0}, theirs;
+    uint8_t wanted[sizeof theirs.mac];
+
+    /* It names parties, public keys and OpenSSL's findings, and nothing of any data. */
+    if (verdict != VFL_OK)
+        snprintf(ours.objection, sizeof ours.objection, "%.*s", (int)sizeof ours.objection - 1,
+                 err->message);
+    const bool traded = make_mac(ours.mac, shake, us, ours.objection,
+                                 shake->ours->identity.secret_key, shake->said[them].fresh_key) &&
+                        vfl_tls_trade(shake->ssl, &theirs, &ours, sizeof ours, shake->deadline);
+    VFL_TRY(verdict);
+    if (!traded)
+        return vfl_fail(err, VFL_EIO,
+                        "the connection broke while the two sides proved who they are");
+    if (!make_mac(wanted, shake, them, theirs.objection, shake->fresh.secret_key,
+                  shake->said[them].identity) ||
+        sodium_memcmp(wanted, theirs.mac, sizeof wanted) != 0 ||
+        !vfl_is_printable(theirs.objection, sizeof theirs.objection))
+        return vfl_fail(
+            err, VFL_EPROTO,
+            "%s cannot prove its identity: it lacks the key, or something between us opens TLS",
+            shake->said[them].from.text);
+    if (theirs.objection[0] != '\0')
+        return vfl_refuse(err, "another party does not accept it",
+                          "%s does not accept us, and says: %s", shake->said[them].from.text,
+                          theirs.objection);
+    return VFL_OK;
+}
+
+static vfl_status shake_hands(handshake *shake, size_t *peer, vfl_error *err)
+{
+    const vfl_rank_name called = vfl_rank_named(shake->ours->job, *peer);
+    int result = 0;
+
+    (shake->side == CALLER ? SSL_set_connect_state : SSL_set_accept_state)(shake->ssl);
+    while ((result = SSL_do_handshake(shake->ssl)) != 1)
+        if (!may_retry(shake->ssl, result, shake->deadline))
+            return vfl_fail(err, VFL_EIO,
+                            "the other side hung up, was silent, or does not speak TLS 1.3");
+    if (!(shake->side == CALLER
+              ? introduce(shake, &called) && hear_introduction(shake)
+              : hear_introduction(shake) && introduce(shake, &shake->said[CALLER].from)))
+        return vfl_fail(err, VFL_EIO, "the other side hung up, was silent, or is not vfl");
+    return trade_proofs(shake, peer, err);
+}
+
+/* Records are small, so those that are written together share a system call. */
+static SSL *new_session(SSL_CTX *context, int socket)
+{
+    SSL *ssl = SSL_new(context);
+    BIO *wire = BIO_new_socket(socket, BIO_NOCLOSE), *buffer = BIO_new(BIO_f_buffer());
+
+    if (ssl != NULL && wire != NULL && buffer != NULL &&
+        BIO_set_write_buffer_size(buffer, WRITE_BUFFER) > 0 && BIO_up_ref(wire)) {
+        SSL_set0_rbio(ssl, wire);
+        SSL_set0_wbio(ssl, BIO_push(buffer, wire));
+        return ssl;
+    }
+    BIO_free(wire);
+    BIO_free(buffer);
+    SSL_free(ssl);
+    return NULL;
+}
+
+vfl_status vfl_tls_connect(const vfl_credentials *ours, vfl_connection *out, int socket,
+                           size_t peer, double deadline, vfl_error *err)
+{
+    handshake shake = {.ours = ours,
+                       .ssl = new_session(ours->context, socket),
+                       .side = peer == SIZE_MAX ? ANSWERER : CALLER,
+                       .deadline = deadline};
+
+    *out = (vfl_connection){NULL, peer};
+    if (shake.ssl == NULL)
+        return vfl_no_memory(err);
+    vfl_key_pair_new(&shake.fresh);
+    const vfl_status status = shake_hands(&shake, &out->peer, err);
+    sodium_memzero(&shake.fresh, sizeof shake.fresh);
+    if (status == VFL_OK)
+        out->ssl = shake.ssl;
+    else
+        SSL_free(shake.ssl);
+    return status;
+}
+
+void vfl_tls_close(SSL *ssl)
+{
+    if (ssl == NULL)
+        return;
+    const int socket = SSL_get_rfd(ssl);
+    SSL_free(ssl);
+    close(socket);
+}
