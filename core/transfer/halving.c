@@ -1,0 +1,248 @@
+#include "core/transfer/halving.h"
+
+#include "core/link/link.h"
+#include "core/solver/vector.h"
+
+#include <string.h>
+
+#define MAP_BITS 34
+#define MAX_TERMS 1024
+#define MARGIN 40 /* beyond the range, after which the holder's function is flat */
+
+/* A bound on the k-th coefficient on any interval of this radius, from the sigmoid's poles at odd
+ * multiples of i pi. */
+static void bound_terms(double *sizes, vfl_shape shape, double radius)
+{
+    memset(sizes, 0, MAX_TERMS * sizeof *sizes);
+    for (unsigned pole = 1; pole < 16 + 8 * radius; pole += 2) {
+        const double distance = sqrt(radius * radius + M_PI * M_PI * pole * pole);
+        double size = 4 / distance;
+        for (size_t k = 1; k < MAX_TERMS && size > 1e-30; k++) {
+            size *= radius / (M_PI * pole + distance);
+            sizes[k] += size * (shape == VFL_SHAPE_SLOPE ? (double)(k + 1) / distance : 1);
+        }
+    }
+    sizes[0] = 0.5;
+}
+
+static uint8_t width_of(const vfl_halving *link, double size)
+{
+    int exponent = 0;
+
+    frexp(size, &exponent);
+    const int bits = exponent + link->fraction_bits + (int)link->request.factor_bits;
+    return (uint8_t)vfl_ceil_div((size_t)(bits > 0 ? bits : 0) + 1 + link->request.spare_bits, 8);
+}
+
+/* Column k + 1 is T_k((x + 1) / 2) in Chebyshev's basis, below its integral from 0 to 1/2. */
+static void make_map(int64_t *map, size_t kept, size_t terms, double radius)
+{
+    static const double at_half[] = {1, 0.5, -0.5, -1, -0.5, 0.5}, at_zero[] = {1, 0, -1, 0};
+    double last[MAX_TERMS + 1] = {0}, now[MAX_TERMS + 1] = {1}, next[MAX_TERMS + 1] = {0};
+
+    for (size_t k = 0; k < terms; k++) {
+        double integral =
+            k == 0 ? 0.5 : (at_half[(k + 1) % 6] - at_zero[(k + 1) % 4]) / (double)(2 * k + 2);
+        if (k > 1)
+            integral -= (at_half[(k - 1) % 6] - at_zero[(k - 1) % 4]) / (double)(2 * k - 2);
+        map[k] = llround(ldexp(radius * integral, MAP_BITS));
+        for (size_t j = 0; j < kept; j++)
+            map[(j + 1) * terms + k] = llround(ldexp(now[j], MAP_BITS));
+
+        /* T_(k+1)(u) = 2 u T_k(u) - T_(k-1)(u), with 2 u = x + 1. */
+        for (size_t j = 0; j <= k + 1; j++) {
+            const double times_x = (j == 0   ? 0
+                                    : j == 1 ? now[0]
+                                             : now[j - 1] / 2) +
+                                   (j < k ? now[j + 1] / 2 : 0);
+            next[j] = k == 0 ? (now[j] + times_x) / 2 : now[j] + times_x - last[j];
+        }
+        memcpy(last, now, (k + 2) * sizeof *now);
+        memcpy(now, next, (k + 2) * sizeof *now);
+    }
+}
+
+static vfl_status plan_first_step(vfl_halving *link, vfl_arena *arena, vfl_error *err)
+{
+    const size_t terms = link->plan[0].terms, nodes = link->nodes = terms + 4;
+
+    link->growth = VFL_NEW(arena, double, nodes);
+    link->projection = VFL_NEW(arena, double, (terms * nodes));
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t i = 0; i < nodes; i++) {
+        const double angle = M_PI * ((double)i + 0.5) / (double)nodes;
+        link->growth[i] = exp(link->request.range / 2 * cos(angle));
+        for (size_t k = 0; k < terms; k++)
+            link->projection[k * nodes + i] = ldexp(
+                cos((double)k * angle) * (k == 0 ? 1 : 2) / (double)nodes, link->fraction_bits);
+    }
+    return VFL_OK;
+}
+
+/* A state is the integral and then the terms. */
+static void expand(const vfl_halving *link, vfl_u128 *state, double centre, double factor)
+{
+    const double middle = exp(centre);
+    double values[MAX_TERMS + 4];
+
+#pragma omp simd
+    for (size_t i = 0; i < link->nodes; i++) {
+        const double odds = middle * link->growth[i], less_likely = 1 / (1 + odds);
+        values[i] = link->request.shape == VFL_SHAPE_SLOPE ? odds * less_likely * less_likely
+                                                           : 0.5 - less_likely;
+    }
+    state[0] =
+        link->request.integral
+            ? (vfl_u128)(vfl_i128)rint(ldexp(factor * vfl_shape_integral(VFL_SHAPE_SIGMOID, centre),
+                                             link->fraction_bits))
+            : 0;
+    for (size_t k = 0; k < link->plan[0].terms; k++)
+        state[1 + k] = (vfl_u128)llrint(
+            factor * vfl_dot(link->projection + k * link->nodes, values, link->nodes));
+}
+
+/* The state on both halves. The lower half's map has the signs of the odd diagonals changed. The
+ * holder rounds down and the chooser up, so that the errors have no bias. */
+static void halve(const vfl_halving *link, size_t step, vfl_u128 halves[2][MAX_TERMS + 1],
+                  const vfl_u128 *state, vfl_u128 rounding)
+{
+    const size_t terms = link->plan[step - 1].terms;
+
+    for (size_t row = !link->request.integral; row <= link->plan[step].terms; row++) {
+        const int64_t *map = link->plan[step].map + row * terms;
+        vfl_u128 sums[2] = {row == 0 ? state[0] << MAP_BITS : 0, 0};
+        size_t k = row == 0 ? 1 : row - 1;
+        if (row == 0)
+            sums[1] = (vfl_u128)map[0] * state[1];
+        for (; k + 1 < terms; k += 2) {
+            sums[0] += (vfl_u128)map[k] * state[1 + k];
+            sums[1] += (vfl_u128)map[k + 1] * state[2 + k];
+        }
+        if (k < terms)
+            sums[0] += (vfl_u128)map[k] * state[1 + k];
+        halves[0][row] = (sums[0] - sums[1] + rounding) >> MAP_BITS;
+        halves[1][row] = (sums[0] + sums[1] + rounding) >> MAP_BITS;
+    }
+}
+
+static vfl_u128 load(const uint8_t *bytes)
+{
+    vfl_u128 value = 0;
+
+    memcpy(&value, bytes, sizeof value);
+    return value;
+}
+
+static vfl_u128 as_signed(vfl_u128 value, size_t width)
+{
+    return (vfl_u128)((vfl_i128)(value << (128 - 8 * width)) >> (128 - 8 * width));
+}
+
+static void finish(const vfl_halving *link, size_t row, const vfl_u128 *state, double more_integral)
+{
+    const int shift = VFL_SHARE_BITS - link->fraction_bits;
+
+    link->values[row] = (vfl_i128)(state[1] << shift);
+    if (link->request.integral)
+        link->integrals[row] =
+            (vfl_i128)(state[0] << shift) + (vfl_i128)ldexp(more_integral, VFL_SHARE_BITS);
+}
+
+static vfl_u128 choose(const vfl_steps *steps, size_t row)
+{
+    const vfl_halving *link = (const vfl_halving *)steps;
+    const double cells = ldexp(1, (int)steps->count);
+    uint64_t cell = (uint64_t)fmin(
+        fmax((link->scores[row] / link->request.range + 1) / 2 * cells, 0), cells - 1);
+    uint64_t bits = 0;
+
+    for (size_t step = 0; step < steps->count; step++, cell >>= 1)
+        bits = bits << 1 | (cell & 1);
+    return bits;
+}
+
+static void hold(const vfl_steps *steps, size_t row, uint8_t *message, const uint8_t *pads0,
+                 const uint8_t *pads1)
+{
+    const vfl_halving *link = (const vfl_halving *)steps;
+    const double range = link->request.range,
+                 factor = link->factors != NULL ? link->factors[row] : 1;
+    const double score = fmin(fmax(link->scores[row], -range - MARGIN), range + MARGIN);
+    vfl_u128 state[MAX_TERMS + 1], halves[2][MAX_TERMS + 1];
+    uint8_t sent[(MAX_TERMS + 2) * sizeof(vfl_u128)];
+
+    expand(link, halves[0], score - range / 2, factor);
+    expand(link, halves[1], score + range / 2, factor);
+    state[0] = state[1] = 0;
+    for (size_t step = 0; step < steps->count; step++) {
+        if (step > 0)
+            halve(link, step, halves, state, 0);
+        for (size_t k = !link->request.integral, at = 0; k <= link->plan[step].terms; k++) {
+            const size_t width = link->plan[step].widths[k];
+            state[k] = as_signed(halves[0][k] - load(pads0 + at), width);
+            const vfl_u128 difference = halves[1][k] - state[k] - load(pads1 + at);
+            memcpy(sent + at, &difference, sizeof difference); /* the next overwrites its excess */
+            at += width;
+        }
+        message = mempcpy(message, sent, steps->bytes[step]);
+        pads0 += vfl_pad_room(steps->bytes[step]);
+        pads1 += vfl_pad_room(steps->bytes[step]);
+    }
+    finish(link, row, state, factor * fabs(link->scores[row] - score) / 2);
+}
+
+static void take(const vfl_steps *steps, size_t row, vfl_u128 bits, const uint8_t *message,
+                 const uint8_t *pads)
+{
+    const vfl_halving *link = (const vfl_halving *)steps;
+    vfl_u128 state[MAX_TERMS + 1], halves[2][MAX_TERMS + 1];
+
+    state[0] = state[1] = 0;
+    for (size_t step = 0; step < steps->count; step++, bits >>= 1) {
+        const vfl_u128 upper = -(bits & 1);
+        if (step > 0)
+            halve(link, step, halves, state, ((vfl_u128)1 << MAP_BITS) - 1);
+        for (size_t k = !link->request.integral, at = 0; k <= link->plan[step].terms; k++) {
+            const size_t width = link->plan[step].widths[k];
+            const vfl_u128 own = step > 0 ? (halves[0][k] & ~upper) | (halves[1][k] & upper) : 0;
+            state[k] = as_signed(own + load(pads + at) + (load(message + at) & upper), width);
+            at += width;
+        }
+        message += steps->bytes[step];
+        pads += vfl_pad_room(steps->bytes[step]);
+    }
+    finish(link, row, state, 0);
+}
+
+vfl_status vfl_halving_plan(vfl_halving *out, vfl_arena *arena, vfl_halving_request request,
+                            vfl_error *err)
+{
+    static const int fraction_bits[] = {[VFL_FINE] = 25, [VFL_COARSE] = 18, [VFL_FINEST] = 31};
+    const double error = 0.45 * vfl_precision_error(request.precision);
+    double sizes[MAX_TERMS];
+
+    *out = (vfl_halving){.steps = {.choose = choose, .hold = hold, .take = take},
+                         .request = request,
+                         .fraction_bits = fraction_bits[request.precision]};
+    for (size_t step = 0; step == 0 || out->plan[step - 1].terms > 1; step++) {
+        const double radius = ldexp(request.range, -(int)step - 1);
+        struct vfl_halving_step *plan = &out->plan[out->steps.count++];
+        bound_terms(sizes, request.shape, radius);
+        plan->terms = MAX_TERMS;
+        for (double tail = 0; plan->terms > 1 && (tail += sizes[plan->terms - 1]) < error;)
+            plan->terms--;
+        plan->widths = VFL_NEW(arena, uint8_t, plan->terms + 1);
+        plan->map = VFL_NEW(arena, int64_t, (step > 0 ? (plan->terms + 1) * plan[-1].terms : 0));
+        VFL_TRY(vfl_arena_check(arena, err));
+        for (size_t k = !request.integral; k <= plan->terms; k++) {
+            plan->widths[k] = width_of(out, k == 0 ? request.range + MARGIN / 2.0 : sizes[k - 1]);
+            out->steps.bytes[step] += plan->widths[k];
+            if (8 * plan->widths[k] + MAP_BITS > 128)
+                return vfl_fail(err, VFL_ENUMERIC,
+                                "the row weights differ too much for protocol \"two_party\"");
+        }
+        if (step > 0)
+            make_map(plan->map, plan->terms, plan[-1].terms, 2 * radius);
+    }
+    return plan_first_step(out, arena, err);
+}

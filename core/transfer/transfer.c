@@ -1,0 +1,226 @@
+#include "core/transfer/transfer.h"
+
+#include <omp.h>
+#include <openssl/evp.h>
+#include <sodium.h>
+#include <string.h>
+
+typedef struct {
+    EVP_CIPHER_CTX *generators[2][VFL_BLOCK], *permutation;
+} ciphers;
+
+struct vfl_extension {
+    bool holds;
+    uint8_t
+        scalar[crypto_core_ristretto255_SCALARBYTES]; /* the chooser's, for the base transfers */
+    vfl_base_offer offer;
+    vfl_u128 delta;               /* the holder's base choices */
+    vfl_u128 seeds[2][VFL_BLOCK]; /* the holder has only the first row */
+    vfl_u128 hash_key;
+    size_t threads;
+    ciphers by_thread[];
+};
+
+static vfl_extension *new_extension(bool holds)
+{
+    const size_t threads = (size_t)omp_get_max_threads();
+    vfl_extension *extension = calloc(1, sizeof *extension + threads * sizeof(ciphers));
+
+    if (extension != NULL) {
+        extension->holds = holds;
+        extension->threads = threads;
+    }
+    return extension;
+}
+
+void vfl_extension_free(vfl_extension *extension)
+{
+    if (extension == NULL)
+        return;
+    for (ciphers *own = extension->by_thread; own < extension->by_thread + extension->threads;
+         own++) {
+        for (size_t k = 0; k < (size_t)2 * VFL_BLOCK; k++)
+            EVP_CIPHER_CTX_free(own->generators[k % 2][k / 2]);
+        EVP_CIPHER_CTX_free(own->permutation);
+    }
+    sodium_memzero(extension, sizeof *extension);
+    free(extension);
+}
+
+/* The hash of scalar * point, under the transcript of base transfer k. */
+static bool derive_seed(vfl_u128 *seed, const vfl_extension *extension, const vfl_base_reply *reply,
+                        size_t k, const uint8_t *scalar, const uint8_t *point)
+{
+    uint8_t text[4][32] = {{(uint8_t)k}};
+
+    memcpy(text[1], extension->offer.point, sizeof text[1]);
+    memcpy(text[2], reply->points[k], sizeof text[2]);
+    const bool ok = crypto_scalarmult_ristretto255(text[3], scalar, point) == 0;
+    crypto_generichash((uint8_t *)seed, sizeof *seed, text[0], sizeof text, NULL, 0);
+    sodium_memzero(text, sizeof text);
+    return ok;
+}
+
+static vfl_status seal_base(vfl_extension *extension, const vfl_base_reply *reply, bool ok,
+                            vfl_error *err)
+{
+    crypto_generichash((uint8_t *)&extension->hash_key, sizeof extension->hash_key,
+                       reply->points[0], sizeof *reply, NULL, 0);
+    sodium_memzero(extension->scalar, sizeof extension->scalar);
+    return ok ? VFL_OK
+              : vfl_fail(err, VFL_EPROTO, "a base transfer holds something that is no point");
+}
+
+vfl_status vfl_extension_offer(vfl_extension **out, vfl_base_offer *offer, vfl_error *err)
+{
+    if ((*out = new_extension(false)) == NULL)
+        return vfl_no_memory(err);
+    do
+        crypto_core_ristretto255_scalar_random((*out)->scalar);
+    while (crypto_scalarmult_ristretto255_base(offer->point, (*out)->scalar) != 0);
+    (*out)->offer = *offer;
+    return VFL_OK;
+}
+
+vfl_status vfl_extension_reply(vfl_extension **out, vfl_base_reply *reply,
+                               const vfl_base_offer *offer, vfl_error *err)
+{
+    vfl_extension *extension = *out = new_extension(true);
+    uint8_t options[2][32];
+    bool ok = true;
+
+    if (extension == NULL)
+        return vfl_no_memory(err);
+    extension->offer = *offer;
+    randombytes_buf(&extension->delta, sizeof extension->delta);
+    for (size_t k = 0; k < VFL_BLOCK && ok; k++) {
+        const uint8_t chosen = (uint8_t) - (uint8_t)(extension->delta >> k & 1);
+        crypto_core_ristretto255_scalar_random(extension->scalar);
+        ok = crypto_scalarmult_ristretto255_base(options[0], extension->scalar) == 0 &&
+             crypto_core_ristretto255_add(options[1], options[0], offer->point) == 0;
+        for (size_t i = 0; i < sizeof options[0] && ok; i++)
+            reply->points[k][i] = options[0][i] ^ (chosen & (options[0][i] ^ options[1][i]));
+        ok = ok && derive_seed(&extension->seeds[0][k], extension, reply, k, extension->scalar,
+                               offer->point);
+    }
+    sodium_memzero(options, sizeof options);
+    return seal_base(extension, reply, ok, err);
+}
+
+vfl_status vfl_extension_finish(vfl_extension *extension, const vfl_base_reply *reply,
+                                vfl_error *err)
+{
+    uint8_t other[32];
+    bool ok = true;
+
+    for (size_t k = 0; k < VFL_BLOCK && ok; k++)
+        ok = crypto_core_ristretto255_sub(other, reply->points[k], extension->offer.point) == 0 &&
+             derive_seed(&extension->seeds[0][k], extension, reply, k, extension->scalar,
+                         reply->points[k]) &&
+             derive_seed(&extension->seeds[1][k], extension, reply, k, extension->scalar, other);
+    return seal_base(extension, reply, ok, err);
+}
+
+/* AES on each value, with a context that is made on first use. */
+static bool encipher(EVP_CIPHER_CTX **context, const vfl_u128 *key, vfl_u128 *out,
+                     const vfl_u128 *in, size_t count)
+{
+    int written = 0;
+
+    if (*context == NULL &&
+        ((*context = EVP_CIPHER_CTX_new()) == NULL ||
+         !EVP_EncryptInit_ex(*context, EVP_aes_128_ecb(), NULL, (const uint8_t *)key, NULL)))
+        return false;
+    return EVP_EncryptUpdate(*context, (uint8_t *)out, &written, (const uint8_t *)in,
+                             (int)(count * sizeof *in)) > 0;
+}
+
+static ciphers *own_ciphers(vfl_extension *extension)
+{
+    return &extension->by_thread[omp_get_thread_num()];
+}
+
+/* Exchange bit j of value i with bit i of value j. */
+static void transpose(vfl_u128 block[VFL_BLOCK])
+{
+    uint64_t halves[VFL_BLOCK][2];
+    uint64_t mask = UINT32_MAX;
+
+    for (size_t i = 0; i < 64; i++) {
+        halves[i][0] = (uint64_t)block[i];
+        halves[i][1] = (uint64_t)block[i + 64];
+        halves[i + 64][0] = (uint64_t)(block[i] >> 64);
+        halves[i + 64][1] = (uint64_t)(block[i + 64] >> 64);
+    }
+#pragma GCC unroll 6
+    for (size_t width = 32; width > 0; width /= 2, mask ^= mask << width) {
+        for (size_t first = 0; first < VFL_BLOCK; first += 2 * width) {
+            uint64_t *low = halves[first], *high = halves[first + width];
+#pragma omp simd
+            for (size_t i = 0; i < 2 * width; i++) {
+                const uint64_t swapped = (low[i] >> width ^ high[i]) & mask;
+                high[i] ^= swapped;
+                low[i] ^= swapped << width;
+            }
+        }
+    }
+    memcpy(block, halves, sizeof halves);
+}
+
+/* Each generator gives a column of each block. One of `sent` and `heard` is NULL. */
+static bool extend(vfl_extension *extension, vfl_u128 *keys, vfl_u128 *sent,
+                   const vfl_u128 *choices, const vfl_u128 *heard, uint64_t first, size_t blocks)
+{
+    ciphers *own = own_ciphers(extension);
+    vfl_u128 counters[VFL_MAX_BLOCKS], streams[2][VFL_MAX_BLOCKS];
+
+    for (size_t b = 0; b < blocks; b++)
+        counters[b] = first + b;
+    for (size_t k = 0; k < VFL_BLOCK; k++) {
+        const vfl_u128 chosen = -(extension->delta >> k & 1);
+        for (size_t bit = 0; bit < (extension->holds ? 1 : 2); bit++)
+            if (!encipher(&own->generators[bit][k], &extension->seeds[bit][k], streams[bit],
+                          counters, blocks))
+                return false;
+        for (size_t b = 0; b < blocks; b++) {
+            keys[b * VFL_BLOCK + k] =
+                streams[0][b] ^ (sent == NULL ? heard[b * VFL_BLOCK + k] & chosen : 0);
+            if (sent != NULL)
+                sent[b * VFL_BLOCK + k] = streams[0][b] ^ streams[1][b] ^ choices[b];
+        }
+    }
+    for (size_t b = 0; b < blocks; b++)
+        transpose(keys + b * VFL_BLOCK);
+    return true;
+}
+
+bool vfl_extension_choose(vfl_extension *extension, vfl_u128 *message, vfl_u128 *keys,
+                          const vfl_u128 *choices, uint64_t first, size_t blocks)
+{
+    return !extension->holds && extend(extension, keys, message, choices, NULL, first, blocks);
+}
+
+bool vfl_extension_hold(vfl_extension *extension, vfl_u128 *keys, const vfl_u128 *message,
+                        uint64_t first, size_t blocks)
+{
+    return extension->holds && extend(extension, keys, NULL, NULL, message, first, blocks);
+}
+
+bool vfl_extension_pads(vfl_extension *extension, vfl_u128 *pads, size_t stride, size_t length,
+                        const vfl_u128 *keys, uint64_t block, bool bit)
+{
+    EVP_CIPHER_CTX **permutation = &own_ciphers(extension)->permutation;
+    vfl_u128 inner[VFL_BLOCK], outer[VFL_BLOCK];
+
+    for (size_t i = 0; i < VFL_BLOCK; i++)
+        inner[i] = keys[i] ^ (bit ? extension->delta : 0);
+    bool ok = encipher(permutation, &extension->hash_key, inner, inner, VFL_BLOCK);
+    for (size_t part = 0; part < length && ok; part++) {
+        for (size_t i = 0; i < VFL_BLOCK; i++)
+            outer[i] = inner[i] ^ ((vfl_u128)block << 64 | (uint64_t)part << 32 | i);
+        ok = encipher(permutation, &extension->hash_key, outer, outer, VFL_BLOCK);
+        for (size_t i = 0; i < VFL_BLOCK; i++)
+            pads[i * stride + part] = outer[i] ^ inner[i];
+    }
+    return ok;
+}

@@ -1,0 +1,57 @@
+/* Random oblivious transfers between a holder, who gets two pads for each, and a chooser, who gets
+ * the one that its bit picks. It is secure against a party that follows the protocol.
+ *
+ * 128 base transfers on ristretto255 (Chou and Orlandi, eprint 2015/267) are extended as by Ishai,
+ * Kilian, Nissim and Petrank (Crypto 2003), with AES-128 in counter mode as the generator. Pads are
+ * H(x, i) = P(P(x) ^ i) ^ P(x), the tweakable correlation-robust hash of Guo, Katz, Wang and Yu
+ * (eprint 2019/074, section 7.4), where P is AES under a key that is public but new for each
+ * extension.
+ *
+ * Transfers come in blocks of 128. A block's number must never be used twice with one extension.
+ * Everything here is secret but the messages. */
+#ifndef VFL_TRANSFER_TRANSFER_H
+#define VFL_TRANSFER_TRANSFER_H
+
+#include "core/base/basics.h"
+#include "core/base/error.h"
+
+#include <stdbool.h>
+
+#define VFL_BLOCK 128      /* transfers */
+#define VFL_MAX_BLOCKS 128 /* in one call */
+
+typedef struct vfl_extension vfl_extension;
+
+/* The base transfers run the other way: the chooser offers, and the holder replies. */
+typedef struct {
+    uint8_t point[32];
+} vfl_base_offer;
+
+typedef struct {
+    uint8_t points[VFL_BLOCK][32];
+} vfl_base_reply;
+
+/* Free *out even if these fail. A message that is not made of points is VFL_EPROTO. */
+VFL_MUST_USE vfl_status vfl_extension_offer(vfl_extension **out, vfl_base_offer *offer,
+                                            vfl_error *err);
+VFL_MUST_USE vfl_status vfl_extension_reply(vfl_extension **out, vfl_base_reply *reply,
+                                            const vfl_base_offer *offer, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_extension_finish(vfl_extension *extension, const vfl_base_reply *reply,
+                                             vfl_error *err);
+void vfl_extension_free(vfl_extension *extension); /* accepts NULL */
+
+/* The threads of the OpenMP team of whoever made the extension may call the rest at once. They give
+ * false if OpenSSL fails. `message` and `keys` hold VFL_BLOCK values for each block. */
+
+/* Bit i of choices[b] is the chooser's for transfer i of block first + b. */
+bool vfl_extension_choose(vfl_extension *extension, vfl_u128 *message, vfl_u128 *keys,
+                          const vfl_u128 *choices, uint64_t first, size_t blocks);
+bool vfl_extension_hold(vfl_extension *extension, vfl_u128 *keys, const vfl_u128 *message,
+                        uint64_t first, size_t blocks);
+
+/* Pads of `length` values for one block's transfers, the i-th at pads[i * stride]. The holder asks
+ * for those of each `bit`; the chooser passes false, and gets those of its own bits. */
+bool vfl_extension_pads(vfl_extension *extension, vfl_u128 *pads, size_t stride, size_t length,
+                        const vfl_u128 *keys, uint64_t block, bool bit);
+
+#endif

@@ -1,0 +1,257 @@
+/* Oblivious transfer, and the halving link and the products that run on it. */
+#include "core/link/link.h"
+#include "core/transfer/halving.h"
+#include "core/transfer/multiply.h"
+#include "tests/support/harness.h"
+
+#include <sodium.h>
+#include <stdlib.h>
+
+#define ROWS 1000
+
+typedef struct {
+    vfl_extension *holder, *chooser;
+    uint64_t block;
+    vfl_arena arena;
+    uint8_t *answer; /* of the last run, like the next */
+    vfl_u128 *request;
+} pair;
+
+static pair open_pair(void)
+{
+    pair two = {0};
+    vfl_base_offer offer;
+    vfl_base_reply reply;
+
+    OK(vfl_extension_offer(&two.chooser, &offer, &test_err));
+    OK(vfl_extension_reply(&two.holder, &reply, &offer, &test_err));
+    OK(vfl_extension_finish(two.chooser, &reply, &test_err));
+    return two;
+}
+
+static void close_pair(pair *two)
+{
+    vfl_extension_free(two->holder);
+    vfl_extension_free(two->chooser);
+    vfl_arena_free(&two->arena);
+}
+
+static void run(pair *two, const vfl_steps *holder, const vfl_steps *chooser)
+{
+    const vfl_steps_rows rows = {0, ROWS, two->block};
+    const size_t values = vfl_steps_blocks(holder, ROWS) * VFL_BLOCK;
+    vfl_u128 *keys = VFL_NEW(&two->arena, vfl_u128, values);
+
+    two->request = VFL_NEW(&two->arena, vfl_u128, values);
+    two->answer = VFL_NEW(&two->arena, uint8_t, (ROWS * vfl_steps_bytes(holder) + 16));
+    two->block += values / VFL_BLOCK;
+    ck_assert(vfl_steps_ask(chooser, two->chooser, two->request, keys, rows));
+    ck_assert(vfl_steps_answer(holder, two->holder, two->answer, two->request, rows));
+    ck_assert(vfl_steps_end(chooser, two->chooser, two->answer, keys, rows));
+}
+
+static double draw(unsigned *seed, double low, double high)
+{
+    return low + (high - low) * rand_r(seed) / RAND_MAX;
+}
+
+/* Each bit of the items is 1 about half the time. */
+static void assert_uniform(const void *items, size_t count, size_t size)
+{
+    for (size_t bit = 0; bit < 8 * size; bit++) {
+        double ones = 0;
+        for (size_t i = 0; i < count; i++)
+            ones += ((const uint8_t *)items)[i * size + bit / 8] >> bit % 8 & 1;
+        ck_assert_double_eq_tol(ones, (double)count / 2, 3.5 * sqrt((double)count));
+    }
+}
+
+static int compare(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(vfl_u128));
+}
+
+START_TEST(the_chooser_has_just_one_pad_and_no_pad_comes_twice)
+{
+    enum {
+        BLOCKS = 2,
+        LENGTH = 3,
+        PADS = VFL_BLOCK * LENGTH
+    };
+    static vfl_u128 all[2][BLOCKS][2][PADS];
+    vfl_u128 message[BLOCKS * VFL_BLOCK], keys[2][BLOCKS * VFL_BLOCK], chosen[PADS];
+    const vfl_u128 choices[BLOCKS] = {0x1234567, ~(vfl_u128)0x89ab};
+
+    for (size_t start = 0; start < 2; start++) { /* as when a job is resumed */
+        pair two = open_pair();
+        ck_assert(vfl_extension_choose(two.chooser, message, keys[0], choices, 0, BLOCKS));
+        ck_assert(vfl_extension_hold(two.holder, keys[1], message, 0, BLOCKS));
+        for (size_t b = 0; b < BLOCKS; b++) {
+            ck_assert(vfl_extension_pads(two.chooser, chosen, LENGTH, LENGTH,
+                                         keys[0] + b * VFL_BLOCK, b, false));
+            for (size_t bit = 0; bit < 2; bit++) {
+                vfl_u128 *pads = all[start][b][bit];
+                ck_assert(vfl_extension_pads(two.holder, pads, LENGTH, LENGTH,
+                                             keys[1] + b * VFL_BLOCK, b, bit));
+                for (size_t at = 0; at < PADS; at++)
+                    ck_assert((pads[at] == chosen[at]) == ((choices[b] >> at / LENGTH & 1) == bit));
+            }
+        }
+        /* With no hash, one difference would give the chooser every other pad. */
+        for (size_t at = 0; at < PADS; at++)
+            chosen[at] = all[start][0][0][at] ^ all[start][0][1][at];
+        assert_uniform(chosen, PADS, sizeof *chosen);
+        close_pair(&two);
+    }
+    vfl_u128 *flat = &all[0][0][0][0];
+    qsort(flat, sizeof all / sizeof *flat, sizeof *flat, compare);
+    for (size_t at = 1; at < sizeof all / sizeof *flat; at++)
+        ck_assert(flat[at] != flat[at - 1]);
+}
+
+START_TEST(a_base_message_must_be_points)
+{
+    vfl_extension *holder = NULL, *chooser = NULL;
+    vfl_base_offer offer = {{0}};
+    vfl_base_reply reply = {{{0}}};
+
+    FAILS(vfl_extension_reply(&holder, &reply, &offer, &test_err), VFL_EPROTO, "no point");
+    OK(vfl_extension_offer(&chooser, &offer, &test_err));
+    memset(&reply, 0xff, sizeof reply);
+    FAILS(vfl_extension_finish(chooser, &reply, &test_err), VFL_EPROTO, "no point");
+    vfl_extension_free(holder);
+    vfl_extension_free(chooser);
+}
+
+typedef struct {
+    double scores[2][ROWS], factors[ROWS];
+    vfl_i128 values[2][ROWS], integrals[2][ROWS];
+    vfl_halving links[2];
+} halving_run;
+
+static void run_halving(pair *two, halving_run *h, vfl_halving_request request)
+{
+    for (size_t side = 0; side < 2; side++) {
+        OK(vfl_halving_plan(&h->links[side], &two->arena, request, &test_err));
+        h->links[side].scores = h->scores[side];
+        h->links[side].factors = h->factors;
+        h->links[side].values = h->values[side];
+        h->links[side].integrals = h->integrals[side];
+    }
+    run(two, &h->links[0].steps, &h->links[1].steps);
+}
+
+static double opened(vfl_i128 shares[2][ROWS], size_t row)
+{
+    return ldexp((double)(shares[0][row] + shares[1][row]), -VFL_SHARE_BITS);
+}
+
+START_TEST(the_halving_link_follows_its_shape_over_the_whole_range)
+{
+    static const double ranges[] = {1, 4, 12, 64, VFL_HALVING_MAX_RANGE};
+    static halving_run h;
+    const bool slope = _i / 3 % 2;
+    const vfl_halving_request request = {slope ? VFL_SHAPE_SLOPE : VFL_SHAPE_SIGMOID,
+                                         (vfl_precision)(_i % 3),
+                                         ranges[_i / 6],
+                                         2,
+                                         40,
+                                         !slope};
+    const double range = request.range, error = vfl_precision_error(request.precision);
+    unsigned seed = (unsigned)_i;
+    pair two = open_pair();
+    double bias = 0;
+
+    for (size_t i = 0; i < ROWS; i++) {
+        const double spread[] = {2, 20, 3000};
+        h.scores[1][i] =
+            i % 10 == 0 ? range * (double)((int)(i / 10 % 3) - 1) : draw(&seed, -range, range);
+        h.scores[0][i] = draw(&seed, -1, 1) * spread[i % 3] - h.scores[1][i];
+        h.factors[i] = i % 7 == 0 ? 0 : i % 7 == 1 ? 4 : 1;
+    }
+    run_halving(&two, &h, request);
+    for (size_t i = 0; i < ROWS; i++) {
+        const double z = h.scores[0][i] + h.scores[1][i], allowed = 1.5 * error * fmax(1, h.factors[i]);
+        const double off = opened(h.values, i) - h.factors[i] * vfl_shape_value(request.shape, z);
+        ck_assert_double_eq_tol(off, 0, allowed);
+        bias += i % 10 == 0 ? 0 : off / ROWS;
+        if (!slope)
+            ck_assert_double_eq_tol(opened(h.integrals, i),
+                                    h.factors[i] * vfl_shape_integral(request.shape, z),
+                                    5 * allowed + 2e-9 * range * range);
+    }
+    ck_assert_double_eq_tol(bias, 0, error / 10);
+    close_pair(&two);
+}
+
+START_TEST(what_each_side_sees_of_equal_rows_is_uniform)
+{
+    static halving_run h;
+    pair two = open_pair();
+
+    run_halving(&two, &h, (vfl_halving_request){VFL_SHAPE_SIGMOID, VFL_COARSE, 4, 0, 40, true});
+    assert_uniform(two.request, vfl_steps_blocks(&h.links[0].steps, ROWS) * VFL_BLOCK,
+                   sizeof(vfl_u128));
+    assert_uniform(two.answer, ROWS, vfl_steps_bytes(&h.links[0].steps));
+    for (size_t side = 0; side < 2; side++) {
+        for (size_t i = 0; i < ROWS; i++)
+            h.values[side][i] >>= VFL_SHARE_BITS - h.links[0].fraction_bits;
+        assert_uniform(h.values[side], ROWS, sizeof(vfl_i128));
+    }
+    close_pair(&two);
+}
+
+static vfl_wide multiplicand(const void *context, size_t row)
+{
+    return vfl_wide_of_double(((const double *)context)[row], 100);
+}
+
+static vfl_multiplier multiplier(const void *context, size_t row)
+{
+    (void)context;
+    return (vfl_multiplier){row == 0   ? -512
+                            : row == 1 ? 511
+                                       : (vfl_i128)row - 500,
+                            (unsigned)(row % 128)};
+}
+
+START_TEST(products_are_exact_but_for_their_last_place)
+{
+    static vfl_i128 values[2][ROWS];
+    double numbers[ROWS];
+    vfl_multiplication sides[2];
+    unsigned seed = 1;
+    pair two = open_pair();
+
+    for (size_t i = 0; i < ROWS; i++)
+        numbers[i] =
+            ldexp(round(draw(&seed, -1e6, 1e6)), -(int)vfl_min(i % 128, 100) - 20 * (i % 128 < 80));
+    for (size_t side = 0; side < 2; side++) {
+        sides[side] = (vfl_multiplication){.mantissa_bits = 10,
+                                           .exponent_bits = 7,
+                                           .bytes = 24,
+                                           .shift = 100 - VFL_SHARE_BITS,
+                                           .values = values[side],
+                                           .multiplicand = multiplicand,
+                                           .multiplier = multiplier,
+                                           .context = numbers};
+        vfl_multiplication_plan(&sides[side]);
+    }
+    run(&two, &sides[0].steps, &sides[1].steps);
+    for (size_t i = 0; i < ROWS; i++) {
+        const vfl_multiplier by = multiplier(NULL, i);
+        ck_assert_double_eq_tol(opened(values, i),
+                                ldexp(numbers[i] * (double)by.mantissa, (int)by.exponent), 0x1p-31);
+    }
+    assert_uniform(two.answer, ROWS, vfl_steps_bytes(&sides[0].steps));
+    close_pair(&two);
+}
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, the_chooser_has_just_one_pad_and_no_pad_comes_twice);
+    tcase_add_test(tests, a_base_message_must_be_points);
+    tcase_add_loop_test(tests, the_halving_link_follows_its_shape_over_the_whole_range, 0, 30);
+    tcase_add_test(tests, what_each_side_sees_of_equal_rows_is_uniform);
+    tcase_add_test(tests, products_are_exact_but_for_their_last_place);
+}
