@@ -14,16 +14,15 @@ static const struct {
     int (*run)(vfl_names arguments);
     bool uses_blas;
 } commands[] = {
-    {"train", "JOB.json [--set KEY=VALUE]... [--resume]", "fit the model under encryption",
-     vfl_command_train, true},
-    {"predict", "JOB.json [--set KEY=VALUE]...", "score the job's files with its saved models",
-     vfl_command_predict, true},
+    {"train", "JOB.json [--set KEY=VALUE]... [--resume] [--party NAME]",
+     "fit the model under encryption", vfl_command_train, true},
+    {"predict", "JOB.json [--set KEY=VALUE]... [--party NAME]",
+     "score the job's files with its saved models", vfl_command_predict, true},
     {"check", "JOB.json [--set KEY=VALUE]... [--party NAME]", "show how the data files are read",
      vfl_command_check, true},
     {"fit", "JOB.json [--set KEY=VALUE]...", "fit in plaintext, holding all the files",
      vfl_command_fit, true},
-    {"bench", "[--device NAME] [--key-bits BITS] [--json FILE] | --calibrate",
-     "time every back end present, or save the rates by which \"auto\" chooses a device",
+    {"bench", "[--device NAME] [--key-bits BITS] [--json FILE]", "time every back end present",
      vfl_command_bench, false},
     {"identity", "FILE", "make a party's long-term key, or show its public half",
      vfl_command_identity, false},
@@ -43,6 +42,7 @@ static void help(FILE *stream)
                 commands[i].purpose);
     fputs("  vfl --help | --version\n\n"
           "--set overrides a job key, as in --set model.l2=0.1 --set hosts.0.data=partner.csv\n"
+          "--party runs one party, which meets the others over TLS; without it, all run here.\n"
           "Under mpirun, rank 0 is the arbiter, rank 1 the guest, and the hosts follow.\n"
           "Exit status: 0 done, 2 bad job or data, 1 any other failure.\n",
           stream);

@@ -1,132 +1,102 @@
 #include "core/cost/cost.h"
 
-#include "core/cost/rates.h"
 #include "core/model/glm.h"
 
 #include <math.h>
 #include <omp.h>
-#include <unistd.h>
 
-/* How long a job takes is known only afterwards. These are typical. */
+/* Seconds, measured on an H100 beside cores with AVX-512 IFMA. The CPU's are for one thread. */
+#define CUDA_START 0.4
+#define CUBLAS_START 0.2
+#define SEND_CELL 3e-10       /* a double, to the GPU */
+#define READ_CELL 1e-9        /* a cell of a matrix-vector product */
+#define GRAM_TERM 4e-11       /* one of the rows x columns^2 terms of a Gram matrix */
+#define TRAIN_CIPHERTEXT 1e-4 /* to encrypt one at 2048 bits, and to use it in every pass */
+
 enum {
-    TRAINING_PASSES = 18,
-    NEWTON_PASSES = 6,
-    CONJUGATE_ITERATIONS = 200,
+    COLUMNS_A_CIPHERTEXT = 29, /* at 2048 bits */
+    WITHOUT_IFMA = 4,          /* how many times slower Paillier's arithmetic is */
+    FIT_READS = 8,             /* of the matrix, in a typical fit by Newton's method */
+    FIT_GRAMS = 3,
+    CONJUGATE_READS = 400,
 };
 
-static void add(vfl_work *work, vfl_cost_kind kind, double calls, double units_each)
+static double start_seconds(void)
 {
-    work->calls[kind] += calls;
-    work->units[kind] += calls * units_each;
+    return vfl_device_started() ? 0 : CUDA_START;
 }
 
-static void add_paillier(vfl_work *work, vfl_cost_kind kind, double calls, double units_each,
-                         unsigned key_bits)
+static bool has_ifma(void)
 {
-    add(work, kind, calls, units_each * vfl_cost_key_factor(kind, key_bits));
+#ifdef __x86_64__
+    return __builtin_cpu_supports("avx512ifma");
+#else
+    return false;
+#endif
 }
 
-/* A pass encrypts twice a row and multiplies once a cell. Each column's sum is masked by a full
- * encryption, which costs about four decryptions, and decrypted. */
-vfl_workload vfl_workload_of_training(size_t rows, size_t columns, unsigned key_bits)
+bool vfl_gpu_pays_for_training(size_t rows, size_t columns, unsigned key_bits)
 {
-    const double n = (double)rows;
-    const double d = (double)columns;
-    vfl_workload work = {0};
+    const double key = key_bits / 2048.0;
+    const double a_row = 1 + ceil((double)columns / (COLUMNS_A_CIPHERTEXT * key));
+    const double seconds = (double)rows * a_row * TRAIN_CIPHERTEXT * key * key * key;
 
-    add_paillier(&work.cpu, VFL_COST_ENCRYPT, 2 * TRAINING_PASSES, n, key_bits);
-    add_paillier(&work.cpu, VFL_COST_CIPHER_PRODUCT, 2 * TRAINING_PASSES, n * d / 2, key_bits);
-    add_paillier(&work.cpu, VFL_COST_DECRYPT, 5 * TRAINING_PASSES, d, key_bits);
-    work.gpu = work.cpu;
-    add(&work.gpu, VFL_COST_START, 1, 0);
-    add(&work.gpu, VFL_COST_TRANSFER, 4 * TRAINING_PASSES, n * key_bits / 4);
-    return work;
+    return seconds * (has_ifma() ? 1 : WITHOUT_IFMA) / omp_get_max_threads() > CUDA_START;
 }
 
-/* The sparse columns' work in a pass is the CPU's on either device, and so is solving for a step.
- */
-static void add_host_work(vfl_work *work, const vfl_matrix *x, double passes, double values)
+bool vfl_gpu_pays_for_fit(const vfl_matrix *x, size_t fits)
 {
-    const double columns = (double)vfl_matrix_columns(x);
+    const double cells = (double)x->rows * (double)x->dense_columns;
+    double seconds =
+        cells * (FIT_READS * READ_CELL + FIT_GRAMS * GRAM_TERM * (double)x->dense_columns);
+    double sent = cells;
 
-    add(work, VFL_COST_MATRIX_VECTOR, 2 * passes, values);
+    /* The GPU takes sparse columns only when they are many. A stored value counts as two cells. */
     if (x->sparse_columns > VFL_GLM_DIRECT_COLUMNS) {
-        add(work, VFL_COST_DOT, passes / NEWTON_PASSES * CONJUGATE_ITERATIONS * 7, columns);
-        return;
+        const double values = (double)x->start[x->sparse_columns];
+
+        seconds += CONJUGATE_READS * READ_CELL * (cells + 2 * values);
+        sent += 3 * values;
     }
-    add(work, VFL_COST_MATRIX_PRODUCT, passes, columns * columns * columns / 3);
-    add(work, VFL_COST_TRIANGULAR_SOLVES, passes, columns * columns);
+    return (double)fits * seconds / omp_get_max_threads() >
+           start_seconds() + CUBLAS_START + sent * SEND_CELL;
 }
 
-vfl_workload vfl_workload_of_fit(const vfl_matrix *x, size_t fits)
+vfl_status vfl_device_choose(vfl_device *out, vfl_device_kind wanted, bool pays, unsigned ordinal,
+                             vfl_notes *notes, vfl_error *err)
 {
-    const double rows = (double)x->rows;
-    const double cells = rows * (double)x->dense_columns;
-    const double values = x->sparse_columns > 0 ? (double)x->start[x->sparse_columns] : 0;
-    const double passes = NEWTON_PASSES * (double)fits;
-    const double gram = cells * (double)x->dense_columns;
-    /* On many rows the CPU starts from a sample, and needs half the passes. */
-    const bool sampled = x->sparse_columns == 0 && rows >= 8000.0 * (double)x->dense_columns;
-    vfl_workload work = {0};
-
-    add_host_work(&work.beside_gpu, x, passes, values);
-    work.cpu = work.beside_gpu;
-    add(&work.cpu, VFL_COST_MATRIX_VECTOR, sampled ? passes : 2 * passes, cells);
-    add(&work.cpu, VFL_COST_MATRIX_PRODUCT, (sampled ? passes / 2 : passes) - (double)fits, gram);
-
-    add(&work.gpu, VFL_COST_START, 1, 0);
-    add(&work.gpu, VFL_COST_TRANSFER, (double)fits, 8 * (cells + rows));
-    add(&work.gpu, VFL_COST_MATRIX_VECTOR, 2 * passes, cells);
-    add(&work.gpu, VFL_COST_MATRIX_PRODUCT, passes - (double)fits, gram);
-    if (x->sparse_columns > 0)
-        add(&work.gpu, VFL_COST_TRANSFER, 3 * passes, 8 * rows);
-    if (x->sparse_columns > VFL_GLM_DIRECT_COLUMNS) {
-        /* A stored value, with its index and its gather, costs about two dense cells. */
-        const double products = 2.0 * CONJUGATE_ITERATIONS * (double)fits;
-        add(&work.cpu, VFL_COST_MATRIX_VECTOR, products, cells + 2 * values);
-        add(&work.gpu, VFL_COST_MATRIX_VECTOR, products, cells + 2 * values);
-        add(&work.gpu, VFL_COST_TRANSFER, (double)fits, 8 * cells + 24 * values);
-    }
-    return work;
-}
-
-static double seconds_for(const vfl_work *work, const vfl_device_rates *rates, double threads)
-{
-    double seconds = 0;
-
-    for (size_t kind = 0; kind < VFL_COST_KINDS; kind++) {
-        const bool serial = kind == VFL_COST_DOT || kind == VFL_COST_TRIANGULAR_SOLVES;
-        seconds += work->calls[kind] * rates->call[kind] +
-                   work->units[kind] * rates->unit[kind] / (serial ? 1 : threads);
-    }
-    return seconds;
-}
-
-vfl_seconds vfl_cost_estimate(const vfl_workload *work)
-{
-    const vfl_rates rates = vfl_rates_load();
-    const double threads = omp_get_max_threads();
-
-    return (vfl_seconds){
-        .cpu = seconds_for(&work->cpu, &rates.cpu, threads),
-        .gpu = seconds_for(&work->gpu, &rates.gpu, 1) +
-               seconds_for(&work->beside_gpu, &rates.cpu, threads),
-    };
-}
-
-vfl_status vfl_cost_open_device(vfl_device *out, vfl_device_kind wanted, unsigned ordinal,
-                                const vfl_workload *work, vfl_notes *notes, vfl_error *err)
-{
-    if (wanted != VFL_DEVICE_AUTO)
-        return vfl_device_open(out, wanted, ordinal, err);
-
-    const vfl_seconds estimate = vfl_cost_estimate(work);
-    const bool faster = estimate.gpu < estimate.cpu;
-    VFL_TRY(vfl_device_open(out, faster ? VFL_DEVICE_AUTO : VFL_DEVICE_CPU, ordinal, err));
-    /* The driver's file shows that there was a choice, without the cost of starting CUDA. */
-    if (faster ? out->kind == VFL_DEVICE_GPU : access("/dev/nvidiactl", F_OK) == 0)
-        vfl_note(notes, "chose the %s: its arithmetic should take %.2g s, against %.2g s on the %s",
-                 faster ? "GPU" : "CPU", fmin(estimate.cpu, estimate.gpu),
-                 fmax(estimate.cpu, estimate.gpu), faster ? "CPU" : "GPU");
+    VFL_TRY(vfl_device_open(out, wanted == VFL_DEVICE_AUTO && !pays ? VFL_DEVICE_CPU : wanted,
+                            ordinal, err));
+    if (out->refusal[0] != '\0')
+        vfl_warn(notes, "using the CPU, though a GPU would be faster: %s", out->refusal);
     return VFL_OK;
+}
+
+vfl_status vfl_device_choose_for_fit(vfl_device *out, vfl_device_kind wanted, const vfl_matrix *x,
+                                     size_t fits, vfl_notes *notes, vfl_error *err)
+{
+    VFL_TRY(vfl_device_choose(out, wanted, vfl_gpu_pays_for_fit(x, fits), 0, notes, err));
+    const vfl_status status = vfl_device_load_blas(out, err);
+
+    if (status == VFL_OK || wanted == VFL_DEVICE_GPU)
+        return status;
+    vfl_warn(notes, "using the CPU, though a GPU would be faster: %s", err->message);
+    *out = *VFL_CPU;
+    return VFL_OK;
+}
+
+const vfl_device *vfl_device_for_algebra(const vfl_device *device, const vfl_matrix *x,
+                                         vfl_notes *notes)
+{
+    static const vfl_device cpu = {.kind = VFL_DEVICE_CPU};
+    const double cells = (double)x->rows * (double)x->dense_columns;
+    const double seconds = cells * (FIT_READS * READ_CELL + GRAM_TERM * (double)x->dense_columns);
+    vfl_error err;
+
+    if (seconds / omp_get_max_threads() < CUBLAS_START + cells * SEND_CELL)
+        return &cpu;
+    if (vfl_device_load_blas(device, &err) == VFL_OK)
+        return device;
+    vfl_warn(notes, "the GPU does the encrypted arithmetic, and the CPU the rest: %s", err.message);
+    return &cpu;
 }

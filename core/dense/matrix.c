@@ -94,6 +94,73 @@ bool vfl_matrix_join(vfl_matrix *out, vfl_matrix *const *parts, size_t count)
     return out->sparse_columns == 0 || join_sparse(out, parts, count, values);
 }
 
+/* How many of a sparse column's entries lie in those rows. Unless `out` is NULL, they are put
+ * there. */
+static size_t select_entries(vfl_matrix *out, const vfl_matrix *x, size_t k, const uint32_t *rows,
+                             size_t count)
+{
+    size_t found = 0;
+
+    for (size_t at = x->start[k], i = 0; at < x->start[k + 1] && i < count;) {
+        if (x->row[at] == rows[i] && out != NULL) {
+            out->row[out->start[k] + found] = (uint32_t)i;
+            out->value[out->start[k] + found] = x->value[at];
+        }
+        const bool passed = x->row[at] <= rows[i];
+        found += x->row[at] == rows[i];
+        at += passed;
+        i += !passed;
+    }
+    return found;
+}
+
+bool vfl_matrix_select(vfl_matrix *out, const vfl_matrix *x, const uint32_t *rows, size_t count)
+{
+    const size_t sparse = x->sparse_columns;
+
+    *out = (vfl_matrix){count,
+                        x->dense_columns,
+                        sparse,
+                        malloc((count * x->dense_columns + 1) * sizeof *out->dense),
+                        calloc(sparse + 1, sizeof *out->start),
+                        .centre = malloc((sparse + 1) * sizeof *out->centre)};
+    if (out->dense == NULL || out->start == NULL || out->centre == NULL)
+        return false;
+#pragma omp parallel for
+    for (size_t at = 0; at < count * x->dense_columns; at++)
+        out->dense[at] = x->dense[at / count * x->rows + rows[at % count]];
+#pragma omp parallel for schedule(dynamic)
+    for (size_t k = 0; k < sparse; k++)
+        out->start[k + 1] = select_entries(NULL, x, k, rows, count);
+    for (size_t k = 0; k < sparse; k++) {
+        out->start[k + 1] += out->start[k];
+        out->centre[k] = x->centre[k];
+    }
+    out->row = malloc((out->start[sparse] + 1) * sizeof *out->row);
+    out->value = malloc((out->start[sparse] + 1) * sizeof *out->value);
+    if (out->row == NULL || out->value == NULL)
+        return false;
+#pragma omp parallel for schedule(dynamic)
+    for (size_t k = 0; k < sparse; k++)
+        select_entries(out, x, k, rows, count);
+    return true;
+}
+
+void vfl_matrix_means(const vfl_matrix *x, double *out)
+{
+#pragma omp parallel for schedule(dynamic)
+    for (size_t j = 0; j < vfl_matrix_columns(x); j++) {
+        const size_t k = j - x->dense_columns;
+        const bool dense = j < x->dense_columns;
+        const double *values = dense ? x->dense + j * x->rows : x->value + x->start[k];
+        double sum = 0;
+#pragma omp simd reduction(+ : sum)
+        for (size_t i = 0; i < (dense ? x->rows : x->start[k + 1] - x->start[k]); i++)
+            sum += values[i];
+        out[j] = sum / (double)x->rows - (dense ? 0 : x->centre[k]);
+    }
+}
+
 void vfl_matrix_free(vfl_matrix *x)
 {
     free(x->dense);

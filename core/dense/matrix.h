@@ -35,6 +35,11 @@ size_t vfl_matrix_seek(const vfl_matrix *x, size_t sparse_column, size_t row);
 /* Write rows [first, first + count) with every column filled in: out[j * count + i]. */
 void vfl_matrix_expand(const vfl_matrix *x, double *out, size_t first, size_t count);
 
+/* The rows with these increasing numbers. False when memory runs out. Free `out` either way. */
+bool vfl_matrix_select(vfl_matrix *out, const vfl_matrix *x, const uint32_t *rows, size_t count);
+
+void vfl_matrix_means(const vfl_matrix *x, double *out);
+
 /* Matrices of the same rows, side by side: all their dense columns, and then all their sparse ones.
  * False when memory runs out. Free `out` either way. */
 bool vfl_matrix_join(vfl_matrix *out, vfl_matrix *const *parts, size_t count);

@@ -45,12 +45,38 @@ static double poisson_loss(double z, double y)
     return exp(z) - y * z;
 }
 
+static vfl_form binomial_form(void)
+{
+    return (vfl_form){.b0 = 0.5,
+                      .b1 = -1,
+                      .count = 1,
+                      .terms = {{VFL_SHAPE_SIGMOID, .rate = 1, .a0 = 1}},
+                      .information = {VFL_SHAPE_SLOPE, .rate = 1, .a0 = 1}};
+}
+
+static vfl_form gaussian_form(void)
+{
+    return (vfl_form){.b1 = -1,
+                      .count = 1,
+                      .terms = {{VFL_SHAPE_LINE, .rate = 1, .a0 = 1}},
+                      .information = {VFL_SHAPE_ONE, .a0 = 1}};
+}
+
+static vfl_form poisson_form(void)
+{
+    return (vfl_form){.b1 = -1,
+                      .count = 1,
+                      .terms = {{VFL_SHAPE_EXP, .rate = 1, .a0 = 1}},
+                      .information = {VFL_SHAPE_EXP, .rate = 1, .a0 = 1}};
+}
+
 const vfl_family *vfl_family_of(vfl_family_kind kind)
 {
     static const vfl_family families[] = {
-        [VFL_BINOMIAL] = {"binomial", sigmoid, logit, binomial_variance, binomial_loss},
-        [VFL_GAUSSIAN] = {"gaussian", identity, identity, one, gaussian_loss},
-        [VFL_POISSON] = {"poisson", exp, log, identity, poisson_loss},
+        [VFL_BINOMIAL] = {"binomial", sigmoid, logit, binomial_variance, binomial_loss,
+                          binomial_form},
+        [VFL_GAUSSIAN] = {"gaussian", identity, identity, one, gaussian_loss, gaussian_form},
+        [VFL_POISSON] = {"poisson", exp, log, identity, poisson_loss, poisson_form},
     };
 
     return &families[kind];

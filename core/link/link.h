@@ -15,6 +15,7 @@
 
 #include "core/base/basics.h"
 #include "core/device/device.h"
+#include "core/family/form.h"
 
 #define VFL_SEED_BYTES 32
 #define VFL_MAX_RANGE 4096 /* the largest bound on |z| that a series covers */
@@ -32,12 +33,12 @@ typedef struct {
     uint8_t bytes[VFL_SEED_BYTES];
 } vfl_seed;
 
-/* An angle stands for a score rounded to a multiple of (range + 15) / 2^31, or of (range + 28) /
- * 2^31 for the variance. The errors hold at the sum of the parties' rounded scores. Beyond a range
- * of 1024, the loss's is proved only to 1.5e-6. */
+/* An angle stands for a score rounded to a multiple of at most (range + 28) / 2^31. A precision's
+ * error holds at the sum of the parties' rounded scores. The loss's is at most 1.5 times as large,
+ * and no less than 1e-6. */
 typedef enum {
-    VFL_SERIES_MEAN,     /* sigmoid(z) - 1/2, and log(1 + e^z) - log 2 - z/2, within 1e-6 */
-    VFL_SERIES_VARIANCE, /* sigmoid'(z), within 1e-12 */
+    VFL_SERIES_MEAN,     /* sigmoid(z) - 1/2, and log(1 + e^z) - log 2 - z/2 */
+    VFL_SERIES_VARIANCE, /* sigmoid'(z); within 1e-12 at VFL_FINEST */
 } vfl_series_kind;
 
 /* A Fourier series that holds for |z| <= range. The guest computes it and sends it to the hosts as
@@ -45,18 +46,20 @@ typedef enum {
  * The number of terms does not differ, and the arbiter, which needs no more, may compute its own.
  */
 typedef struct {
-    uint32_t kind, range, terms, unused;
+    uint32_t kind, range, terms, precision;
     int64_t coefficients[VFL_MAX_TERMS][2]; /* of the value, and of the loss */
 } vfl_series;
 
 /* The range is a whole number from 1 to VFL_MAX_RANGE. */
-void vfl_series_compute(vfl_series *out, vfl_series_kind kind, uint32_t range);
+void vfl_series_compute(vfl_series *out, vfl_series_kind kind, vfl_precision precision,
+                        uint32_t range);
 size_t vfl_series_bytes(const vfl_series *series);
 
-/* Take a peer's series of `bytes` bytes. VFL_EPROTO unless it has this kind and range, and agrees
- * with our own but for rounding. */
+/* Take a peer's series of `bytes` bytes. VFL_EPROTO unless it has this kind, precision and range,
+ * and agrees with our own but for rounding. */
 VFL_MUST_USE vfl_status vfl_series_parse(vfl_series *out, const void *wire, size_t bytes,
-                                         vfl_series_kind kind, uint32_t range, vfl_error *err);
+                                         vfl_series_kind kind, vfl_precision precision,
+                                         uint32_t range, vfl_error *err);
 
 /* What the arbiter sends the guest for one row of one lane. */
 size_t vfl_series_remainder_bytes(const vfl_series *series);

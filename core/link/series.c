@@ -12,14 +12,16 @@
  * The tolerance is the promised error, less what the integer arithmetic may add. */
 static const struct {
     double margin, tolerance;
-} designs[] = {
-    [VFL_SERIES_MEAN] = {15, 0.992e-6},
-    [VFL_SERIES_VARIANCE] = {28, 0.9e-12},
+} designs[][3] = {
+    [VFL_SERIES_MEAN] =
+        {[VFL_FINE] = {15, 0.992e-6}, [VFL_COARSE] = {10, 0.99e-4}, [VFL_FINEST] = {20, 1e-8}},
+    [VFL_SERIES_VARIANCE] =
+        {[VFL_FINE] = {15, 0.99e-6}, [VFL_COARSE] = {10, 0.99e-4}, [VFL_FINEST] = {28, 0.9e-12}},
 };
 
 double vfl_series_half_period(const vfl_series *series)
 {
-    return series->range + designs[series->kind].margin;
+    return series->range + designs[series->kind][series->precision].margin;
 }
 
 static double frequency(const vfl_series *series, uint32_t term)
@@ -47,7 +49,8 @@ static bool is_accurate(const vfl_series *series, uint32_t terms, double tail)
         const double least_sine = fmin(sin(M_PI * (z - 1) / p), sin(M_PI * z / p));
         const double left_out = z == 1 ? tail : fmin(tail, first_left_out / least_sine);
 
-        if (left_out + exp(z - p) + exp(-(z + p)) > designs[series->kind].tolerance)
+        if (left_out + exp(z - p) + exp(-(z + p)) >
+            designs[series->kind][series->precision].tolerance)
             return false;
     }
     return true;
@@ -58,19 +61,20 @@ static uint32_t fewest_terms(const vfl_series *series)
     uint32_t terms = 3 * (uint32_t)vfl_series_half_period(series); /* the rest sum to under 1e-24 */
     double tail = 0;
 
-    while (tail <= designs[series->kind].tolerance)
+    while (tail <= designs[series->kind][series->precision].tolerance)
         tail += amplitude(series, --terms);
     while (!is_accurate(series, terms, tail))
         tail -= amplitude(series, terms++);
     return terms;
 }
 
-static void start_series(vfl_series *out, vfl_series_kind kind, uint32_t range)
+static void start_series(vfl_series *out, vfl_series_kind kind, vfl_precision precision,
+                         uint32_t range)
 {
     assert(range >= 1 && range <= VFL_MAX_RANGE);
     out->kind = kind;
     out->range = range;
-    out->unused = 0;
+    out->precision = precision;
     out->terms = fewest_terms(out);
     assert(out->terms <= VFL_MAX_TERMS);
 }
@@ -84,9 +88,10 @@ static void compute_term(int64_t coefficients[2], const vfl_series *series, uint
     coefficients[1] = llround(ldexp(loss, VFL_LOSS_COEFFICIENT_BITS));
 }
 
-void vfl_series_compute(vfl_series *out, vfl_series_kind kind, uint32_t range)
+void vfl_series_compute(vfl_series *out, vfl_series_kind kind, vfl_precision precision,
+                        uint32_t range)
 {
-    start_series(out, kind, range);
+    start_series(out, kind, precision, range);
     for (uint32_t term = 0; term < out->terms; term++)
         compute_term(out->coefficients[term], out, term);
 }
@@ -110,7 +115,7 @@ static bool agrees(int64_t theirs, int64_t ours)
 }
 
 vfl_status vfl_series_parse(vfl_series *out, const void *wire, size_t bytes, vfl_series_kind kind,
-                            uint32_t range, vfl_error *err)
+                            vfl_precision precision, uint32_t range, vfl_error *err)
 {
     uint32_t header[HEADER_BYTES / sizeof(uint32_t)];
 
@@ -119,7 +124,7 @@ vfl_status vfl_series_parse(vfl_series *out, const void *wire, size_t bytes, vfl
     if (bytes < HEADER_BYTES)
         return vfl_fail(err, VFL_EPROTO, "the link's series is cut short, at %zu bytes", bytes);
     memcpy(header, wire, HEADER_BYTES);
-    start_series(out, kind, range);
+    start_series(out, kind, precision, range);
     if (memcmp(header, out, HEADER_BYTES) != 0)
         return vfl_fail(err, VFL_EPROTO, "the link's series is not the one for a range of %u",
                         range);

@@ -291,21 +291,27 @@ vfl_status vfl_metrics_of_scores(vfl_metrics *out, vfl_arena *arena, const vfl_l
     return VFL_OK;
 }
 
-vfl_metrics vfl_metrics_of_loss(vfl_family_kind family, const vfl_target *target, double loss)
+vfl_metrics vfl_metrics_unknown(const vfl_target *target)
 {
-    vfl_metrics metrics = start_metrics(target);
+    return start_metrics(target);
+}
+
+void vfl_metrics_set_losses(vfl_metrics *metrics, const vfl_labels *labels,
+                            const vfl_target *target, const double *losses)
+{
+    const size_t outcomes = vfl_labels_outcomes(labels);
     double deviance = 0;
 
-    if (family == VFL_BINOMIAL) {
-        metrics.overall.log_loss = loss;
-        return metrics;
-    }
+    for (size_t k = 0; k < outcomes && labels->family == VFL_BINOMIAL; k++)
+        (outcomes > 1 ? &metrics->by_class[k] : &metrics->overall)->log_loss = losses[k];
+    if (outcomes > 1)
+        metrics->overall = mean_over_classes(metrics->by_class, outcomes);
+    if (labels->family == VFL_BINOMIAL)
+        return;
     for (size_t i = 0; i < target->rows; i++)
-        deviance += weight_of(target, i) * 2 * (loss - least_loss(family, target->y[i]));
-    metrics.overall.deviance = deviance;
-    if (family == VFL_GAUSSIAN) {
-        metrics.overall.rmse = sqrt(2 * loss);
-        metrics.overall.r2 = 1 - ratio(deviance, total_squares(target));
-    }
-    return metrics;
+        deviance += weight_of(target, i) * 2 * (*losses - least_loss(labels->family, target->y[i]));
+    metrics->overall.deviance = deviance;
+    metrics->overall.rmse = labels->family == VFL_GAUSSIAN ? sqrt(2 * *losses) : NAN;
+    metrics->overall.r2 =
+        labels->family == VFL_GAUSSIAN ? 1 - ratio(deviance, total_squares(target)) : NAN;
 }

@@ -47,9 +47,13 @@ VFL_MUST_USE vfl_status vfl_metrics_of_scores(vfl_metrics *out, vfl_arena *arena
                                               const vfl_labels *labels, const vfl_target *target,
                                               const double *scores, vfl_error *err);
 
-/* What follows from the family's mean loss alone: log-loss; or deviance, and for the gaussian
- * family RMSE and R2. */
-vfl_metrics vfl_metrics_of_loss(vfl_family_kind family, const vfl_target *target, double loss);
+/* No figure but the number of rows. */
+vfl_metrics vfl_metrics_unknown(const vfl_target *target);
+
+/* Replace what follows from each outcome's mean loss alone: log-loss; or deviance, and RMSE and R2,
+ * which only the gaussian family has then. */
+void vfl_metrics_set_losses(vfl_metrics *metrics, const vfl_labels *labels,
+                            const vfl_target *target, const double *losses);
 
 /* The class with the highest score, or of two the event if it is more likely than not. */
 size_t vfl_predicted_class(const vfl_labels *labels, const double *scores, size_t rows, size_t row);

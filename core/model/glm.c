@@ -36,7 +36,7 @@ typedef struct {
     const vfl_glm_problem *problem;
     vfl_glm_result *out;
     size_t columns, max_passes;
-    vfl_objective objective;
+    vfl_glm_objective objective;
     double *factor; /* if the Hessian is formed */
     bool *singular; /* the columns that `factor` leaves out */
     bool fresh;     /* the Hessian is from the latest pass */
@@ -77,7 +77,7 @@ static vfl_status evaluate(newton *fit, const double *w, bool hessian, vfl_error
 {
     fit->fresh = hessian;
     fit->out->passes++;
-    return vfl_objective_evaluate(&fit->objective, w, hessian, err);
+    return vfl_glm_objective_evaluate(&fit->objective, w, hessian, err);
 }
 
 static bool may_separate(const newton *fit)
@@ -311,12 +311,12 @@ static vfl_status minimise(newton *fit, const vfl_device *device, vfl_error *err
 static vfl_status invert_hessian(newton *fit, vfl_arena *arena, vfl_error *err)
 {
     const size_t n = fit->columns;
-    const vfl_objective *objective = &fit->objective;
+    const vfl_glm_objective *objective = &fit->objective;
     vfl_glm_result *out = fit->out;
     double *covariance = vfl_arena_alloc(arena, n * n, sizeof *covariance);
 
     VFL_TRY(vfl_arena_check(arena, err));
-    VFL_TRY(vfl_objective_evaluate(&fit->objective, out->w, true, err));
+    VFL_TRY(vfl_glm_objective_evaluate(&fit->objective, out->w, true, err));
     memcpy(covariance, objective->hessian, n * n * sizeof *covariance);
     for (size_t j = 1; j < n; j++)
         if (out->collinear[j] || (fit->problem->l1 > 0 && out->w[j] == 0))
@@ -337,7 +337,7 @@ static vfl_status prepare(newton *fit, vfl_arena *scratch, const vfl_device *dev
 {
     const size_t n = fit->columns;
 
-    VFL_TRY(vfl_objective_open(&fit->objective, scratch, device, fit->problem, err));
+    VFL_TRY(vfl_glm_objective_open(&fit->objective, scratch, device, fit->problem, err));
     vfl_glm_cache *cache = fit->objective.cache;
     fit->step = VFL_NEW(scratch, double, n);
     fit->trial = VFL_NEW(scratch, double, n);
@@ -370,7 +370,7 @@ vfl_status vfl_glm_fit(vfl_glm_result *out, vfl_arena *arena, const vfl_device *
     if (status == VFL_OK && problem->covariance && out->converged && fit.objective.hessian != NULL)
         status = invert_hessian(&fit, arena, err);
     out->streamed = fit.objective.streamed;
-    vfl_objective_close(&fit.objective);
+    vfl_glm_objective_close(&fit.objective);
     vfl_arena_free(&scratch);
     return status;
 }

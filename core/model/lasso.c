@@ -101,7 +101,7 @@ static bool zeros_are_optimal(const quadratic *q)
     return true;
 }
 
-static vfl_status solve_exactly(const vfl_objective *objective, vfl_arena *arena, double *u,
+static vfl_status solve_exactly(const vfl_glm_objective *objective, vfl_arena *arena, double *u,
                                 vfl_error *err)
 {
     const size_t n = objective->columns;
@@ -165,7 +165,7 @@ static column describe(const vfl_matrix *x, size_t j, const double *v, double to
     return c;
 }
 
-static vfl_status descend_on_rows(const vfl_objective *objective, vfl_arena *arena, double *u,
+static vfl_status descend_on_rows(const vfl_glm_objective *objective, vfl_arena *arena, double *u,
                                   const double *w, vfl_error *err)
 {
     const vfl_matrix *x = objective->problem->x;
@@ -209,7 +209,7 @@ static vfl_status descend_on_rows(const vfl_objective *objective, vfl_arena *are
     return VFL_OK;
 }
 
-vfl_status vfl_lasso_step(const vfl_objective *objective, double *step, const double *w,
+vfl_status vfl_lasso_step(const vfl_glm_objective *objective, double *step, const double *w,
                           vfl_error *err)
 {
     vfl_arena arena = {0};

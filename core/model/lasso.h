@@ -8,7 +8,7 @@
 
 #include "core/model/objective.h"
 
-VFL_MUST_USE vfl_status vfl_lasso_step(const vfl_objective *objective, double *step,
+VFL_MUST_USE vfl_status vfl_lasso_step(const vfl_glm_objective *objective, double *step,
                                        const double *w, vfl_error *err);
 
 #endif

@@ -4,14 +4,15 @@
 
 #include <math.h>
 
-vfl_status vfl_objective_open(vfl_objective *out, vfl_arena *arena, const vfl_device *device,
-                              const vfl_glm_problem *problem, vfl_error *err)
+vfl_status vfl_glm_objective_open(vfl_glm_objective *out, vfl_arena *arena,
+                                  const vfl_device *device, const vfl_glm_problem *problem,
+                                  vfl_error *err)
 {
     const vfl_matrix *x = problem->x;
     const size_t columns = vfl_matrix_columns(x);
     vfl_glm_cache *cache = problem->cache != NULL ? problem->cache : &out->own_cache;
 
-    *out = (vfl_objective){
+    *out = (vfl_glm_objective){
         .problem = problem,
         .columns = columns,
         .l2 = problem->l2,
@@ -43,7 +44,7 @@ void vfl_glm_cache_free(vfl_glm_cache *cache)
     *cache = (vfl_glm_cache){0};
 }
 
-void vfl_objective_close(vfl_objective *objective)
+void vfl_glm_objective_close(vfl_glm_objective *objective)
 {
     vfl_glm_cache_free(&objective->own_cache);
 }
@@ -56,7 +57,7 @@ static void divide(double *values, size_t count, double divisor)
 }
 
 /* To the device, the sparse columns' scores are one more offset. */
-static vfl_status sum_rows(vfl_objective *objective, vfl_pass *pass, vfl_error *err)
+static vfl_status sum_rows(vfl_glm_objective *objective, vfl_pass *pass, vfl_error *err)
 {
     const vfl_matrix *x = objective->problem->x;
     const double *offset = objective->problem->offset;
@@ -75,8 +76,8 @@ static vfl_status sum_rows(vfl_objective *objective, vfl_pass *pass, vfl_error *
     return VFL_OK;
 }
 
-vfl_status vfl_objective_evaluate(vfl_objective *objective, const double *w, bool hessian,
-                                  vfl_error *err)
+vfl_status vfl_glm_objective_evaluate(vfl_glm_objective *objective, const double *w, bool hessian,
+                                      vfl_error *err)
 {
     const size_t columns = objective->columns;
     vfl_pass pass = {

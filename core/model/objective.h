@@ -21,16 +21,16 @@ typedef struct {
     double *offset, *residual;
     vfl_glm_cache *cache; /* the problem's, or own_cache */
     vfl_glm_cache own_cache;
-} vfl_objective;
+} vfl_glm_objective;
 
 /* The arrays live in `arena`. Close the objective even if opening it fails. */
-VFL_MUST_USE vfl_status vfl_objective_open(vfl_objective *out, vfl_arena *arena,
-                                           const vfl_device *device, const vfl_glm_problem *problem,
-                                           vfl_error *err);
-void vfl_objective_close(vfl_objective *objective);
+VFL_MUST_USE vfl_status vfl_glm_objective_open(vfl_glm_objective *out, vfl_arena *arena,
+                                               const vfl_device *device,
+                                               const vfl_glm_problem *problem, vfl_error *err);
+void vfl_glm_objective_close(vfl_glm_objective *objective);
 
 /* Without `hessian`, that array is left as it was. The value is not finite if a score overflows. */
-VFL_MUST_USE vfl_status vfl_objective_evaluate(vfl_objective *objective, const double *w,
-                                               bool hessian, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_glm_objective_evaluate(vfl_glm_objective *objective, const double *w,
+                                                   bool hessian, vfl_error *err);
 
 #endif

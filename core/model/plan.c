@@ -34,17 +34,13 @@ vfl_status vfl_plan_rows(vfl_rows *training, vfl_rows *held_out, vfl_arena *aren
 
 vfl_lane vfl_plan_lane(const vfl_plan *plan, size_t index)
 {
-    const size_t fold = index % (plan->folds + 1);
     const size_t model = index / (plan->folds + 1);
     const size_t candidate = model % vfl_plan_candidates(plan);
-    vfl_lane lane = {.outcome = model / vfl_plan_candidates(plan),
-                     .candidate = candidate,
-                     .l2 = plan->l2[candidate / plan->l1_count],
-                     .l1 = plan->l1[candidate % plan->l1_count]};
 
-    if (fold < plan->folds)
-        lane.held_out = vfl_span_part((vfl_span){0, plan->rows}, fold, plan->folds);
-    return lane;
+    return (vfl_lane){.outcome = model / vfl_plan_candidates(plan),
+                      .candidate = candidate,
+                      .l2 = plan->l2[candidate / plan->l1_count],
+                      .l1 = plan->l1[candidate % plan->l1_count]};
 }
 
 void vfl_plan_weights(double *weights, const vfl_target *target, const vfl_labels *labels,

@@ -33,7 +33,6 @@ VFL_MUST_USE vfl_status vfl_plan_rows(vfl_rows *training, vfl_rows *held_out, vf
 typedef struct {
     size_t outcome, candidate;
     double l2, l1;
-    vfl_span held_out; /* its fold of the training rows; empty for a model of them all */
 } vfl_lane;
 
 /* Candidates are all pairs from the two lists of penalties, which are not empty. */

@@ -10,19 +10,19 @@
 
 #define MAX_SWEEPS 2000
 
-/* A uniformly random rotation: the Q of a normal matrix, signed so that R's diagonal is positive.
- */
-static vfl_status draw_rotation(double *q, vfl_arena *arena, size_t size, const uint8_t *seed,
-                                uint64_t number, vfl_error *err)
+/* The Q of a normal matrix, signed so that R's diagonal is positive. */
+vfl_status vfl_random_rotation(double *q, vfl_arena *arena, size_t size, vfl_error *err)
 {
     const lapack_int n = (lapack_int)size;
     uint32_t *draws = VFL_NEW(arena, uint32_t, (2 * size * size));
     double *reflectors = VFL_NEW(arena, double, size);
     double *signs = VFL_NEW(arena, double, size);
+    uint8_t seed[randombytes_SEEDBYTES];
 
     VFL_TRY(vfl_arena_check(arena, err));
-    crypto_stream_chacha20((uint8_t *)draws, 2 * size * size * sizeof *draws,
-                           (const uint8_t *)&number, seed);
+    randombytes_buf(seed, sizeof seed);
+    randombytes_buf_deterministic(draws, 2 * size * size * sizeof *draws, seed);
+    sodium_memzero(seed, sizeof seed);
     for (size_t i = 0; i < size * size; i++)
         q[i] = sqrt(-2 * log((draws[2 * i] + 0.5) * 0x1p-32)) *
                cos(2 * M_PI * 0x1p-32 * draws[2 * i + 1]);
@@ -38,14 +38,13 @@ static vfl_status draw_rotation(double *q, vfl_arena *arena, size_t size, const 
     return VFL_OK;
 }
 
-static vfl_status make_map(vfl_basis *basis, vfl_arena *scratch, const uint8_t *seed,
-                           uint64_t number, vfl_error *err)
+static vfl_status make_map(vfl_basis *basis, vfl_arena *scratch, vfl_error *err)
 {
     const size_t size = basis->size;
     double *factor = VFL_NEW(scratch, double, (size * size));
 
     VFL_TRY(vfl_arena_check(scratch, err));
-    VFL_TRY(draw_rotation(basis->map, scratch, size, seed, number, err));
+    VFL_TRY(vfl_random_rotation(basis->map, scratch, size, err));
     memcpy(factor, basis->metric, size * size * sizeof *factor);
     vfl_cholesky(factor, size, basis->collinear);
     for (size_t j = 0; j < size; j++)
@@ -57,8 +56,7 @@ static vfl_status make_map(vfl_basis *basis, vfl_arena *scratch, const uint8_t *
 }
 
 vfl_status vfl_basis_make(vfl_basis *out, vfl_arena *arena, const double *gram, size_t size,
-                          size_t free, double scale, double ridge, const uint8_t *seed,
-                          uint64_t number, vfl_error *err)
+                          size_t free, double scale, double ridge, vfl_error *err)
 {
     vfl_arena scratch = {0};
 
@@ -73,7 +71,7 @@ vfl_status vfl_basis_make(vfl_basis *out, vfl_arena *arena, const double *gram, 
     for (size_t j = free; j < size; j++)
         out->metric[j * size + j] += ridge;
 
-    const vfl_status status = size > 0 ? make_map(out, &scratch, seed, number, err) : VFL_OK;
+    const vfl_status status = size > 0 ? make_map(out, &scratch, err) : VFL_OK;
     vfl_arena_free(&scratch);
     return status;
 }

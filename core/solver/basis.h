@@ -8,7 +8,9 @@
 
 #include <stdint.h>
 
-#define VFL_BASIS_SEED_BYTES 32
+/* A uniformly random one, from the system's generator. `arena` is for scratch. */
+VFL_MUST_USE vfl_status vfl_random_rotation(double *q, vfl_arena *arena, size_t size,
+                                            vfl_error *err);
 
 /* Its arrays live in an arena; matrices are row-major. */
 typedef struct {
@@ -20,11 +22,10 @@ typedef struct {
     double *work;
 } vfl_basis;
 
-/* M = scale * gram + ridge * I, but for the free columns. The rotation follows from the secret
- * `seed` and from `number`. */
+/* M = scale * gram + ridge * I, but for the free columns. */
 VFL_MUST_USE vfl_status vfl_basis_make(vfl_basis *out, vfl_arena *arena, const double *gram,
                                        size_t size, size_t free, double scale, double ridge,
-                                       const uint8_t *seed, uint64_t number, vfl_error *err);
+                                       vfl_error *err);
 
 /* out = T' gradient. */
 void vfl_basis_hide(const vfl_basis *basis, double *out, const double *gradient);

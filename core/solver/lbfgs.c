@@ -1,205 +1,347 @@
 #include "core/solver/lbfgs.h"
 
+#include "core/dense/blas.h"
 #include "core/solver/vector.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define TOLERANCE 1e-5  /* of a step, relative to the point: a test on the loss stops 5% off */
-#define LOSS_NOISE 1e-5 /* how far above the lowest loss an accepted point may be */
-#define NEAR 30         /* tolerances: a longer direction says that the optimum is not here */
+#define LOSS_NOISE 10 /* noises: how far above the lowest loss an accepted point may be */
+#define NEAR 30       /* tolerances: a longer direction says that the optimum is not here */
 #define ARMIJO 1e-4
 #define MAX_TRIALS 25
+#define MAX_GROWTH 4      /* of the point's length, in one step */
+#define LEAST_SHRINK 0.05 /* the most that a step is trusted to gain on the last */
+#define SLOW_SHRINK 0.2
+#define NULL_CURVATURE 1e-14 /* quantising the columns leaves less than this */
 
 /* In the parties' bases the curvature starts near 1. Along a direction that separates the labels it
  * decays to 0, while the steps stay long and gain ever less. Columns with far outliers are as flat
  * on the way to their optimum, but there a long step still gains. */
-#define FLAT_CURVATURE 1e-7
-#define LONG_STEP 1000 /* tolerances */
+#define LOW_CURVATURE 5e-3
+#define FLAT_CURVATURE 1e-6
+#define LONG_STEP 1e-3 /* of the point's length */
 #define NO_GAIN 3e-9
-
-/* The ripple of the sigmoid's series can have this much curvature, and so can fake an optimum. */
-#define RIPPLE_CURVATURE 5e-6
 
 static double *displacement(const vfl_lbfgs *solver)
 {
     return solver->vectors + 2 * solver->size;
 }
 
-static double tolerance(const vfl_lbfgs *solver)
+static double *first_gradient(const vfl_lbfgs *solver)
 {
-    const double *moved = displacement(solver);
-    const double length = sqrt(solver->is.start_square + vfl_dot(moved, moved, solver->size));
-
-    return TOLERANCE * fmax(length, 0.01);
+    return solver->vectors + 3 * solver->size;
 }
 
-vfl_status vfl_lbfgs_reserve(vfl_lbfgs *solver, size_t pairs, vfl_error *err)
+static double point_length(const vfl_lbfgs *solver)
 {
-    const bool fresh = solver->vectors == NULL;
-    double *vectors = realloc(solver->vectors, vfl_lbfgs_values(solver, pairs) * sizeof *vectors);
+    const double *moved = displacement(solver);
 
-    if (vectors == NULL)
-        return vfl_no_memory(err);
-    if (fresh)
-        memset(vectors, 0, vfl_lbfgs_values(solver, 0) * sizeof *vectors);
-    solver->vectors = vectors;
-    return VFL_OK;
+    return fmax(sqrt(solver->start_square + vfl_dot(moved, moved, solver->size)), 0.01);
+}
+
+/* Of a step. A test on the loss would stop 5% off. Cancelling coefficients make a point long, but
+ * excuse no error in the others. */
+static double tolerance(const vfl_lbfgs *solver)
+{
+    return solver->tolerance * fmin(point_length(solver), 1);
+}
+
+vfl_status vfl_lbfgs_open(vfl_lbfgs *solver, vfl_error *err)
+{
+    solver->curvature = 1;
+    solver->vectors = calloc(4 * solver->size, sizeof *solver->vectors);
+    return solver->vectors != NULL ? VFL_OK : vfl_no_memory(err);
+}
+
+void vfl_lbfgs_free(vfl_lbfgs *solver)
+{
+    free(solver->vectors);
+    free(solver->axes);
 }
 
 static void stop(vfl_lbfgs *solver, vfl_lbfgs_state state)
 {
-    solver->is.state = state;
-    solver->is.step = 0;
+    solver->state = state;
+    solver->step = 0;
 }
 
 static vfl_status remember_step(vfl_lbfgs *solver, const double *gradient, vfl_error *err)
 {
     const size_t size = solver->size;
+    double *vectors = realloc(solver->vectors, (6 + 2 * solver->pairs) * size * sizeof *vectors);
 
-    VFL_TRY(vfl_lbfgs_reserve(solver, solver->is.pairs + 1, err));
-    double *s = vfl_lbfgs_pair(solver, solver->is.pairs);
+    if (vectors == NULL)
+        return vfl_no_memory(err);
+    solver->vectors = vectors;
+    double *s = vfl_lbfgs_pair(solver, solver->pairs);
     double *y = s + size;
-    vfl_scale(s, solver->is.step, vfl_lbfgs_direction(solver), size);
+    vfl_scale(s, solver->step, vfl_lbfgs_direction(solver), size);
     memcpy(y, gradient, size * sizeof *y);
     vfl_add_scaled(y, -1, vfl_lbfgs_gradient(solver), size);
     vfl_add_scaled(displacement(solver), 1, s, size);
 
-    const double length = vfl_norm(s, size);
-    solver->is.small_steps = length < tolerance(solver) ? solver->is.small_steps + 1 : 0;
-    if (vfl_dot(s, y, size) > 1e-10 * length * vfl_norm(y, size))
-        solver->is.pairs++;
+    const double length = vfl_norm(s, size), curvature = vfl_dot(s, y, size) / (length * length);
+    solver->small_steps = length < tolerance(solver) ? solver->small_steps + 1 : 0;
+    solver->curvature = length > LONG_STEP * point_length(solver) ? curvature : 1;
+    solver->flat |= length > tolerance(solver) && curvature < LOW_CURVATURE;
+    if (!solver->borrowed && vfl_dot(s, y, size) > 1e-10 * length * vfl_norm(y, size))
+        solver->pairs++;
+    solver->borrowed = false;
+    solver->metric_age++;
     return VFL_OK;
 }
 
 /* True to accept the trial point; otherwise it sets the next step to try. */
-static bool search_line(vfl_lbfgs *solver, double loss, const double *gradient)
+static bool search_line(vfl_lbfgs *solver, double loss, double noise, const double *gradient)
 {
-    vfl_lbfgs_scalars *is = &solver->is;
     const double *direction = vfl_lbfgs_direction(solver);
-    const double slope = vfl_dot(gradient, direction, solver->size) + is->penalty_change;
-    const bool level = loss <= is->lowest + LOSS_NOISE;
-    const bool steep = slope < 0.9 * is->slope;
+    const double slope = vfl_dot(gradient, direction, solver->size) + solver->penalty_change;
+    const double allowed = LOSS_NOISE * fmax(noise, solver->noise);
+    const bool level = loss <= solver->lowest + allowed;
+    const bool steep = slope < 0.9 * solver->slope;
+    /* A convex loss lies above its tangent. One that is spoiled by chance is tried again. */
+    const bool spoiled =
+        !(loss > solver->loss + 2 * solver->step * fmin(solver->slope, 0) - 1) || isnan(slope);
+    const bool again = spoiled && !solver->spoiled;
 
-    is->trials++;
-    if (level && steep && !is->bracketed && is->step < is->max_step && is->trials < MAX_TRIALS) {
-        is->step = fmin(4 * is->step, is->max_step);
+    solver->spoiled = spoiled;
+    solver->trials++;
+    if (again)
+        return false;
+    if (!spoiled && level && steep && !solver->bracketed && solver->step < solver->max_step &&
+        solver->trials < MAX_TRIALS) {
+        solver->step = fmin(4 * solver->step, solver->max_step);
         return false;
     }
     /* A convex loss that still slopes down has fallen, whatever its noise says. */
-    if (loss <= is->loss + ARMIJO * is->step * is->slope || (level && slope <= -0.8 * is->slope))
+    if (!spoiled && (loss <= solver->loss + ARMIJO * solver->step * solver->slope ||
+                     (level && slope <= -0.8 * solver->slope)))
         return true;
 
-    const double secant = slope > 0 ? is->slope / (is->slope - slope) : 0.5;
-    is->bracketed = true;
-    is->step *= fmin(fmax(secant, 0.1), 0.7);
+    const double secant = spoiled ? 0 : slope > 0 ? solver->slope / (solver->slope - slope) : 0.5;
+    solver->bracketed = true;
+    solver->step *= fmin(fmax(secant, 0.1), 0.7);
     const double whole = vfl_norm(direction, solver->size) / tolerance(solver);
-    if (is->step * whole < (whole < NEAR ? 0.01 : 1))
-        stop(solver, whole < NEAR && is->small_steps > 0 ? VFL_LBFGS_CONVERGED : VFL_LBFGS_STOPPED);
-    else if (is->trials >= MAX_TRIALS)
+    if (solver->step * whole < (whole < NEAR ? 0.01 : 1))
+        stop(solver,
+             whole < NEAR && solver->small_steps > 0 ? VFL_LBFGS_CONVERGED : VFL_LBFGS_STOPPED);
+    else if (solver->trials >= MAX_TRIALS)
         stop(solver, VFL_LBFGS_STOPPED);
     return false;
 }
 
-vfl_status vfl_lbfgs_judge(vfl_lbfgs *solver, bool *accepted, double loss, const double *gradient,
-                           vfl_error *err)
+vfl_status vfl_lbfgs_judge(vfl_lbfgs *solver, bool *accepted, double loss, double noise,
+                           const double *gradient, vfl_error *err)
 {
-    const bool first = solver->is.evaluations++ == 0;
+    const bool first = solver->evaluations == 0;
 
-    *accepted = first || search_line(solver, loss, gradient);
+    *accepted = first ? !isnan(loss) : search_line(solver, loss, noise, gradient);
+    solver->evaluations += *accepted || !first;
+    if (first && !*accepted && solver->trials++ > 0)
+        return vfl_fail(err, VFL_ENUMERIC,
+                        "the fit cannot start: its first residuals are too large");
     if (!*accepted)
         return VFL_OK;
-    if (!first)
+    if (first) {
+        memcpy(first_gradient(solver), gradient, solver->size * sizeof *gradient);
+        solver->first_loss = loss;
+    } else {
         VFL_TRY(remember_step(solver, gradient, err));
+    }
     memcpy(vfl_lbfgs_gradient(solver), gradient, solver->size * sizeof *gradient);
-    solver->is.loss = loss;
-    solver->is.lowest = first ? loss : fmin(loss, solver->is.lowest);
+    solver->loss = loss;
+    solver->noise = noise;
+    solver->lowest = first ? loss + noise : fmin(loss + noise, solver->lowest);
     return VFL_OK;
+}
+
+vfl_status vfl_lbfgs_set_metric(vfl_lbfgs *solver, double *null, const double *metric,
+                                vfl_error *err)
+{
+    const size_t size = solver->size;
+
+    if (solver->axes == NULL && (solver->axes = malloc((size + 1) * size * sizeof *metric)) == NULL)
+        return vfl_no_memory(err);
+    solver->curvatures = solver->axes + size * size;
+    memcpy(solver->axes, metric, size * size * sizeof *metric);
+    if (LAPACKE_dsyevd(LAPACK_COL_MAJOR, 'V', 'L', (lapack_int)size, solver->axes, (lapack_int)size,
+                       solver->curvatures) != 0)
+        return vfl_fail(err, VFL_ENUMERIC, "the Hessian could not be decomposed");
+    memset(null, 0, size * sizeof *null);
+    size_t flat = 0;
+    for (; flat < size &&
+           solver->curvatures[flat] < NULL_CURVATURE * fmax(1, solver->curvatures[size - 1]);
+         flat++) {
+        solver->curvatures[flat] = 0;
+        vfl_add_scaled(null, 1, solver->axes + flat * size, size);
+    }
+    vfl_scale(null, flat > 0 ? 1 / sqrt((double)flat) : 0, null, size);
+    solver->flat |= flat < size && solver->curvatures[flat] < LOW_CURVATURE;
+    solver->pairs = solver->metric_age = 0;
+    return VFL_OK;
+}
+
+/* Multiply by the metric, or by its inverse. */
+static void through_metric(const vfl_lbfgs *solver, double *out, const double *vector, bool inverse)
+{
+    const size_t size = solver->size;
+
+    vfl_scale(out, solver->axes == NULL, vector, size);
+    for (size_t k = 0; k < size && solver->axes != NULL; k++) {
+        const double *axis = solver->axes + k * size, value = solver->curvatures[k];
+        if (value > 0)
+            vfl_add_scaled(out, vfl_dot(axis, vector, size) * (inverse ? 1 / value : value), axis,
+                           size);
+    }
+}
+
+void vfl_lbfgs_apply_metric(const vfl_lbfgs *solver, double *out, const double *vector)
+{
+    through_metric(solver, out, vector, false);
 }
 
 double vfl_lbfgs_scaling(const vfl_lbfgs *solver)
 {
-    if (solver->is.pairs == 0)
+    const size_t size = solver->size;
+
+    if (solver->pairs == 0)
         return 1;
-    const double *s = vfl_lbfgs_pair(solver, solver->is.pairs - 1);
-    const double *y = s + solver->size;
-    return vfl_dot(s, y, solver->size) / vfl_dot(y, y, solver->size);
+    const double *s = vfl_lbfgs_pair(solver, solver->pairs - 1), *y = s + size;
+    double square = solver->axes == NULL ? vfl_dot(y, y, size) : 0;
+    for (size_t k = 0; k < size && solver->axes != NULL; k++)
+        if (solver->curvatures[k] > 0)
+            square += pow(vfl_dot(solver->axes + k * size, y, size), 2) / solver->curvatures[k];
+    return square > 0 ? vfl_dot(s, y, size) / square : 1;
 }
 
-vfl_status vfl_lbfgs_turn(vfl_lbfgs *solver, vfl_error *err)
+/* `along` has room for a number a pair, and then for a vector. */
+static void find_direction(const vfl_lbfgs *solver, double *direction, double *along)
 {
     const size_t size = solver->size;
-    double *direction = vfl_lbfgs_direction(solver);
-    double *along = calloc(solver->is.pairs + 1, sizeof *along);
+    double *rest = along + solver->pairs;
 
-    if (along == NULL)
-        return vfl_no_memory(err);
-    vfl_scale(direction, -1, vfl_lbfgs_gradient(solver), size);
-    for (size_t pair = solver->is.pairs; pair-- > 0;) {
+    vfl_scale(rest, -1, vfl_lbfgs_gradient(solver), size);
+    for (size_t pair = solver->pairs; pair-- > 0;) {
         const double *s = vfl_lbfgs_pair(solver, pair);
-        along[pair] = vfl_dot(s, direction, size) / vfl_dot(s, s + size, size);
-        vfl_add_scaled(direction, -along[pair], s + size, size);
+        along[pair] = vfl_dot(s, rest, size) / vfl_dot(s, s + size, size);
+        vfl_add_scaled(rest, -along[pair], s + size, size);
     }
+    through_metric(solver, direction, rest, true);
     vfl_scale(direction, vfl_lbfgs_scaling(solver), direction, size);
-    for (size_t pair = 0; pair < solver->is.pairs; pair++) {
+    for (size_t pair = 0; pair < solver->pairs; pair++) {
         const double *s = vfl_lbfgs_pair(solver, pair);
         const double back = vfl_dot(s + size, direction, size) / vfl_dot(s, s + size, size);
         vfl_add_scaled(direction, along[pair] - back, s, size);
     }
+}
+
+vfl_status vfl_lbfgs_turn(vfl_lbfgs *solver, vfl_error *err)
+{
+    double *along = calloc(solver->pairs + solver->size, sizeof *along);
+
+    if (along == NULL)
+        return vfl_no_memory(err);
+    find_direction(solver, vfl_lbfgs_direction(solver), along);
     free(along);
     return VFL_OK;
 }
 
-/* Whether the latest step was long, and the loss along it curved less than this. */
-static bool was_flatter(const vfl_lbfgs *solver, double curvature)
+bool vfl_lbfgs_wants_hessian(vfl_lbfgs *solver)
 {
-    if (!solver->may_escape || solver->is.pairs == 0)
+    vfl_error unused;
+
+    if (solver->metric_age < 2 || (!solver->proximal && vfl_lbfgs_turn(solver, &unused) != VFL_OK))
         return false;
-    const double *s = vfl_lbfgs_pair(solver, solver->is.pairs - 1);
-    const double square = vfl_dot(s, s, solver->size);
-    return sqrt(square) > LONG_STEP * tolerance(solver) &&
-           vfl_dot(s, s + solver->size, solver->size) < curvature * square;
+    /* A proximal direction takes many rounds, so there the last two must do. */
+    const double length =
+        solver->proximal ? solver->lengths[0] : vfl_norm(vfl_lbfgs_direction(solver), solver->size);
+    return length > SLOW_SHRINK * solver->lengths[solver->proximal] &&
+           length > (solver->flat ? 1 : NEAR) * tolerance(solver);
 }
 
 bool vfl_lbfgs_is_flat(const vfl_lbfgs *solver)
 {
-    return solver->is.state == VFL_LBFGS_UNBOUNDED ||
-           (was_flatter(solver, RIPPLE_CURVATURE) &&
-            vfl_norm(vfl_lbfgs_direction(solver), solver->size) > LONG_STEP * tolerance(solver));
+    return solver->state == VFL_LBFGS_UNBOUNDED ||
+           (solver->state == VFL_LBFGS_STOPPED && solver->may_escape && solver->flat &&
+            vfl_norm(vfl_lbfgs_direction(solver), solver->size) > LONG_STEP * point_length(solver));
+}
+
+/* The last step is taken without being evaluated. With L1, it lands on exact zeros. */
+static bool has_converged(const vfl_lbfgs *solver)
+{
+    const double *lengths = solver->lengths;
+
+    if (lengths[0] < (solver->small_steps > 0 ? 1 : 1e-3) * tolerance(solver))
+        return true;
+    /* Without a metric, or where the loss is flat, short steps may hide a long way. */
+    if (solver->axes == NULL || solver->flat || lengths[2] == 0)
+        return false;
+    const double shrink =
+        fmax(fmax(lengths[0] / lengths[1], lengths[1] / lengths[2] / 2), LEAST_SHRINK);
+    return shrink < 0.5 && lengths[0] * shrink < tolerance(solver) * (1 - shrink);
 }
 
 void vfl_lbfgs_aim(vfl_lbfgs *solver, double max_step)
 {
-    vfl_lbfgs_scalars *is = &solver->is;
     const double *direction = vfl_lbfgs_direction(solver);
     const double length = vfl_norm(direction, solver->size);
 
-    is->slope = vfl_dot(vfl_lbfgs_gradient(solver), direction, solver->size) + is->penalty_change;
-    is->max_step = solver->proximal ? fmin(max_step, 1) : max_step;
-    is->step = fmin(1, is->max_step);
-    is->trials = is->bracketed = 0;
-
-    /* The second small step is taken without being evaluated. With L1, it lands on exact zeros. */
-    if (length < (is->small_steps > 0 ? 1 : 1e-3) * tolerance(solver))
-        is->state = VFL_LBFGS_CONVERGED;
-    else if (is->slope > -NO_GAIN && was_flatter(solver, FLAT_CURVATURE))
+    memmove(solver->lengths + 1, solver->lengths, 2 * sizeof *solver->lengths);
+    solver->lengths[0] = length;
+    solver->slope =
+        vfl_dot(vfl_lbfgs_gradient(solver), direction, solver->size) + solver->penalty_change;
+    solver->max_step = fmin(fmin(max_step, solver->proximal ? 1 : INFINITY),
+                            MAX_GROWTH * fmax(point_length(solver), 4) / length);
+    solver->step = fmin(1, solver->max_step);
+    solver->trials = 0;
+    solver->bracketed = false;
+    if (solver->noise < solver->tolerance && has_converged(solver))
+        solver->state = VFL_LBFGS_CONVERGED;
+    else if (solver->may_escape && solver->slope > -NO_GAIN && solver->curvature < FLAT_CURVATURE)
         stop(solver, VFL_LBFGS_UNBOUNDED);
+}
+
+void vfl_lbfgs_change_objective(vfl_lbfgs *solver, double tolerance, double penalty_change)
+{
+    const size_t size = solver->size;
+    double *direction = vfl_lbfgs_direction(solver);
+
+    vfl_scale(direction, solver->step, direction, size);
+    vfl_add_scaled(direction, 1, displacement(solver), size);
+    memset(displacement(solver), 0, size * sizeof *direction);
+    memcpy(vfl_lbfgs_gradient(solver), first_gradient(solver), size * sizeof *direction);
+    solver->state = VFL_LBFGS_RUNNING;
+    solver->tolerance = tolerance;
+    solver->loss = solver->lowest = solver->first_loss;
+    solver->penalty_change = penalty_change;
+    solver->slope = vfl_dot(first_gradient(solver), direction, size) + penalty_change;
+    solver->step = solver->max_step = 1;
+    solver->trials = solver->small_steps = 0;
+    solver->bracketed = false;
+    solver->borrowed = true;
+    solver->lengths[0] = vfl_norm(direction, size);
+    solver->lengths[1] = solver->lengths[2] = 0;
 }
 
 void vfl_lbfgs_give_up(vfl_lbfgs *solver)
 {
-    if (solver->is.state == VFL_LBFGS_RUNNING)
+    if (solver->state == VFL_LBFGS_RUNNING)
         stop(solver, VFL_LBFGS_STOPPED);
+}
+
+double vfl_lbfgs_fall(const vfl_lbfgs *solver)
+{
+    return fmax(-solver->slope * solver->step / 2, 0);
 }
 
 double vfl_lbfgs_remaining(const vfl_lbfgs *solver)
 {
-    if (solver->is.state != VFL_LBFGS_RUNNING)
+    if (solver->state != VFL_LBFGS_RUNNING)
         return 0;
-    const double length = vfl_norm(vfl_lbfgs_direction(solver), solver->size);
-    const double to_go = log(fmax(length / tolerance(solver), 1));
-    const double gained = fmax(-log(TOLERANCE) - to_go, 0);
+    const double to_go = log(fmax(solver->lengths[0] / tolerance(solver), 1));
+    const double gained = fmax(-log(solver->tolerance) - to_go, 0);
 
-    /* As if four earlier evaluations had each shrunk the step by a factor of e^0.75. */
-    return 1 + to_go * ((double)solver->is.evaluations + 4) / (gained + 3);
+    /* As if two earlier evaluations had each shrunk the step by a factor of e^1.5. */
+    return 1 + to_go * ((double)solver->evaluations + 2) / (gained + 3);
 }

@@ -1,9 +1,11 @@
-/* The arbiter's quasi-Newton method, for a caller that does the evaluations. It keeps every pair of
- * a step and its change of gradient, and its line search allows for 1e-6 of noise in the loss.
+/* A quasi-Newton method for a caller that does the evaluations. It starts from a metric, which is a
+ * Gram matrix or a Hessian, and corrects that by every later pair of a step and its change of
+ * gradient. Its line search allows for noise in the loss.
  *
- * After each evaluation call vfl_lbfgs_judge. If that accepts the trial point, get a direction from
- * vfl_lbfgs_turn or vfl_proximal_turn and call vfl_lbfgs_aim. Then move to the last accepted point
- * plus step * direction, which is the answer once the state is no longer VFL_LBFGS_RUNNING. */
+ * After each evaluation call vfl_lbfgs_judge. If that accepts the trial point, give it a new metric
+ * if there is one, get a direction from vfl_lbfgs_turn or vfl_proximal_turn, and call
+ * vfl_lbfgs_aim. Then move to the last accepted point plus step * direction, which is the answer
+ * once the state is no longer VFL_LBFGS_RUNNING. */
 #ifndef VFL_SOLVER_LBFGS_H
 #define VFL_SOLVER_LBFGS_H
 
@@ -20,35 +22,37 @@ typedef enum {
     VFL_LBFGS_UNBOUNDED, /* the loss flattens out along `direction`, and has no minimum */
 } vfl_lbfgs_state;
 
-/* With `vectors`, this is all that has to be saved. Checkpoints hold it as it lies in memory. */
+/* Start it with the first four fields and `start_square`, and call vfl_lbfgs_open. */
 typedef struct {
-    uint64_t state, evaluations, pairs;
-    uint64_t trials, bracketed; /* in this line search */
-    uint64_t small_steps;       /* in a row */
-    double start_square;        /* the squared length of the starting point; the caller sets it */
-    double loss;                /* at the last accepted point */
-    double lowest;              /* at any accepted point */
+    size_t size;
+    bool proximal;    /* the objective has an L1 term */
+    bool may_escape;  /* nothing guarantees that it has a minimum */
+    double tolerance; /* of the answer, relative to its length */
+
+    vfl_lbfgs_state state;
+    size_t evaluations, pairs;
+    size_t trials, small_steps; /* in this line search; in a row */
+    bool bracketed, spoiled;    /* this line search; the last evaluation */
+    bool flat;                  /* some step has found very little curvature */
+    bool borrowed;              /* the line was found on another objective */
+    double start_square;        /* the squared length of the starting point */
+    double loss, lowest;        /* at the last accepted point; at any */
+    double noise;               /* in that loss */
     double step, max_step;
     double slope;          /* along the direction, at the last accepted point */
     double penalty_change; /* of the L1 term, over a whole step */
-} vfl_lbfgs_scalars;
+    double lengths[3];     /* of the latest directions, this one first */
+    double curvature;      /* along the last step, if it was long */
 
-typedef struct {
-    size_t size;
-    bool proximal;   /* the objective has an L1 term */
-    bool may_escape; /* nothing guarantees that it has a minimum */
-    vfl_lbfgs_scalars is;
-    double *vectors; /* direction, gradient, displacement, then s and y of each pair */
+    double *vectors; /* direction, gradient, displacement, first gradient, then the pairs */
+    double *axes,
+        *curvatures;   /* the metric's eigenvectors and eigenvalues; NULL for the identity */
+    size_t metric_age; /* in accepted points */
+    double first_loss;
 } vfl_lbfgs;
 
-/* Start it as {.size, .proximal, .may_escape}, then make room for `pairs` pairs, keeping what is
- * there. The caller frees `vectors`. */
-VFL_MUST_USE vfl_status vfl_lbfgs_reserve(vfl_lbfgs *solver, size_t pairs, vfl_error *err);
-
-static inline size_t vfl_lbfgs_values(const vfl_lbfgs *solver, size_t pairs)
-{
-    return (3 + 2 * pairs) * solver->size;
-}
+VFL_MUST_USE vfl_status vfl_lbfgs_open(vfl_lbfgs *solver, vfl_error *err);
+void vfl_lbfgs_free(vfl_lbfgs *solver);
 
 static inline double *vfl_lbfgs_direction(const vfl_lbfgs *solver)
 {
@@ -63,14 +67,24 @@ static inline double *vfl_lbfgs_gradient(const vfl_lbfgs *solver)
 /* A pair's s, with its y after it. */
 static inline double *vfl_lbfgs_pair(const vfl_lbfgs *solver, size_t pair)
 {
-    return solver->vectors + vfl_lbfgs_values(solver, pair);
+    return solver->vectors + (4 + 2 * pair) * solver->size;
 }
 
-/* Take the objective at the trial point, and the gradient of its smooth part. */
+/* Take the objective at the trial point, within `noise`, and the gradient of its smooth part. A
+ * loss of NaN stands for an evaluation that was spoiled. */
 VFL_MUST_USE vfl_status vfl_lbfgs_judge(vfl_lbfgs *solver, bool *accepted, double loss,
-                                        const double *gradient, vfl_error *err);
+                                        double noise, const double *gradient, vfl_error *err);
 
-/* The inverse Hessian that the pairs correct is this multiple of the identity. */
+/* Whether the steps shrink so slowly that a Hessian at the accepted point would pay. */
+bool vfl_lbfgs_wants_hessian(vfl_lbfgs *solver);
+
+/* Replace the metric, and forget the pairs. No step moves along its null space, of which `null`
+ * gets a unit vector, or zeros. */
+VFL_MUST_USE vfl_status vfl_lbfgs_set_metric(vfl_lbfgs *solver, double *null, const double *metric,
+                                             vfl_error *err);
+void vfl_lbfgs_apply_metric(const vfl_lbfgs *solver, double *out, const double *vector);
+
+/* The inverse Hessian that the pairs correct is this multiple of the metric's inverse. */
 double vfl_lbfgs_scaling(const vfl_lbfgs *solver);
 
 VFL_MUST_USE vfl_status vfl_lbfgs_turn(vfl_lbfgs *solver, vfl_error *err);
@@ -78,12 +92,19 @@ VFL_MUST_USE vfl_status vfl_lbfgs_turn(vfl_lbfgs *solver, vfl_error *err);
 /* Choose the first step along the new direction, or stop. No step will pass `max_step`. */
 void vfl_lbfgs_aim(vfl_lbfgs *solver, double max_step);
 
+/* Go on with another objective, which has the same value and gradient at the start: as the whole
+ * data has, after a sample. The line now runs from the start to where the solver had got to. */
+void vfl_lbfgs_change_objective(vfl_lbfgs *solver, double tolerance, double penalty_change);
+
 /* Whether an unpenalised loss is too flat along the direction for its optimum there to be trusted.
  */
 bool vfl_lbfgs_is_flat(const vfl_lbfgs *solver);
 
 /* Stop at the last accepted point, if still running. */
 void vfl_lbfgs_give_up(vfl_lbfgs *solver);
+
+/* How far the objective should fall over the step. */
+double vfl_lbfgs_fall(const vfl_lbfgs *solver);
 
 /* A guess at the evaluations still to come, from how fast the steps have shrunk. */
 double vfl_lbfgs_remaining(const vfl_lbfgs *solver);

@@ -8,8 +8,9 @@
 #define ACCURACY 1e-3 /* of the last round's move, relative to the first's */
 #define POWER_STEPS 50
 
-/* B = diagonal * I + the sum over the pairs of (gain gain' - loss loss'). */
+/* B = diagonal * the metric + the sum over the pairs of (gain gain' - loss loss'). */
 typedef struct {
+    const vfl_lbfgs *solver;
     size_t size, pairs;
     double diagonal;
     double *gain, *loss;
@@ -17,7 +18,8 @@ typedef struct {
 
 static void apply(const hessian *b, double *out, const double *vector)
 {
-    vfl_scale(out, b->diagonal, vector, b->size);
+    vfl_lbfgs_apply_metric(b->solver, out, vector);
+    vfl_scale(out, b->diagonal, out, b->size);
     for (size_t pair = 0; pair < b->pairs; pair++) {
         const double *gain = b->gain + pair * b->size;
         const double *loss = b->loss + pair * b->size;
@@ -28,7 +30,7 @@ static void apply(const hessian *b, double *out, const double *vector)
 
 static void unroll(hessian *b, const vfl_lbfgs *solver)
 {
-    for (size_t pair = 0; pair < solver->is.pairs; pair++) {
+    for (size_t pair = 0; pair < solver->pairs; pair++) {
         const double *s = vfl_lbfgs_pair(solver, pair);
         const double *y = s + b->size;
         double *loss = b->loss + b->pairs * b->size;
@@ -61,10 +63,11 @@ static vfl_status descend(vfl_lbfgs *solver, vfl_arena *arena, vfl_threshold thr
                           void *context, vfl_error *err)
 {
     const size_t size = solver->size;
-    hessian b = {.size = size,
+    hessian b = {.solver = solver,
+                 .size = size,
                  .diagonal = 1 / vfl_lbfgs_scaling(solver),
-                 .gain = VFL_NEW(arena, double, (solver->is.pairs * size)),
-                 .loss = VFL_NEW(arena, double, (solver->is.pairs * size))};
+                 .gain = VFL_NEW(arena, double, (solver->pairs * size)),
+                 .loss = VFL_NEW(arena, double, (solver->pairs * size))};
     double *direction = vfl_lbfgs_direction(solver);
     double *ahead = VFL_NEW(arena, double, size);
     double *next = VFL_NEW(arena, double, size);
@@ -84,7 +87,7 @@ static vfl_status descend(vfl_lbfgs *solver, vfl_arena *arena, vfl_threshold thr
         apply(&b, next, ahead);
         for (size_t i = 0; i < size; i++)
             next[i] = ahead[i] - rate * (next[i] + vfl_lbfgs_gradient(solver)[i]);
-        VFL_TRY(threshold(context, next, &solver->is.penalty_change, rate, err));
+        VFL_TRY(threshold(context, next, &solver->penalty_change, rate, err));
 
         for (size_t i = 0; i < size; i++) {
             move = hypot(move, next[i] - ahead[i]);

@@ -102,6 +102,11 @@ void vfl_table_free(vfl_table *table)
     free(table);
 }
 
+size_t vfl_table_column_count(const vfl_table *table)
+{
+    return table->column_count;
+}
+
 vfl_ids vfl_table_ids(const vfl_table *table)
 {
     return (vfl_ids){table->rows, table->id_text.data, table->columns[0].cells.data};

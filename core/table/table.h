@@ -13,6 +13,8 @@ VFL_MUST_USE vfl_status vfl_table_read(vfl_table **out, const char *path,
                                        vfl_error *err);
 void vfl_table_free(vfl_table *table); /* accepts NULL */
 
+size_t vfl_table_column_count(const vfl_table *table);
+
 /* Valid while the table lives. */
 vfl_ids vfl_table_ids(const vfl_table *table);
 

@@ -2,7 +2,6 @@
 #include "fl/cli/bench.h"
 #include "core/base/file.h"
 #include "core/base/json.h"
-#include "fl/cli/calibrate.h"
 #include "fl/cli/commands.h"
 
 #include <assert.h>
@@ -39,8 +38,6 @@ static vfl_status parse_options(session *s, vfl_names arguments, vfl_error *err)
         const bool device = strcmp(option, "--device") == 0;
         const bool key_bits = strcmp(option, "--key-bits") == 0;
 
-        if (strcmp(option, "--calibrate") == 0)
-            return vfl_fail(err, VFL_EINPUT, "--calibrate goes with no other option");
         if (!device && !key_bits && strcmp(option, "--json") != 0)
             return vfl_fail(err, VFL_EINPUT, "unknown option \"%s\"; see vfl --help", option);
         if (i + 1 == arguments.count)
@@ -169,8 +166,6 @@ static vfl_status run(session *s, vfl_file *json, vfl_names arguments, vfl_error
 {
     vfl_device device;
 
-    if (arguments.count == 1 && strcmp(arguments.items[0], "--calibrate") == 0)
-        return vfl_calibrate(err);
     VFL_TRY(parse_options(s, arguments, err));
     if (s->json_path != NULL)
         VFL_TRY(vfl_file_create(json, err, "%s", s->json_path));

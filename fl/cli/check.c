@@ -3,7 +3,6 @@
 #include "fl/cli/commands.h"
 #include "fl/cli/describe.h"
 #include "fl/fit/dataset.h"
-#include "fl/protocol/privacy.h"
 
 #include <stdio.h>
 
@@ -18,23 +17,6 @@ static vfl_status all_rows(vfl_rows *out, vfl_dataset *data, vfl_error *err)
     *out = (vfl_rows){count, index};
     vfl_describe_table(data->table, data->notes->speaker);
     return VFL_OK;
-}
-
-static vfl_status check_privacy(const vfl_dataset *data, vfl_error *err)
-{
-    const vfl_matrix *x = &data->training.x;
-    const char *name = data->notes->speaker;
-    vfl_dense *dense = NULL;
-    size_t singled_out = 0;
-
-    if (vfl_matrix_columns(x) == 0)
-        return VFL_OK;
-    vfl_privacy_warn_small(data->notes, name, x->rows, vfl_matrix_columns(x));
-    VFL_TRY(vfl_dense_open(&dense, VFL_CPU, x, err));
-    const vfl_status status = vfl_privacy_singled_out(&singled_out, dense, x, err);
-    vfl_dense_close(dense);
-    vfl_privacy_warn_singled_out(data->notes, name, singled_out);
-    return status;
 }
 
 /* The guest is checked first and fills `guest_ids`, if any host follows. */
@@ -85,8 +67,6 @@ static vfl_status run_steps(vfl_dataset *data, vfl_dictionary *guest_ids, vfl_er
     if (data->job->party_count > VFL_FIRST_HOST) /* or else the job is one for vfl fit */
         VFL_TRY(vfl_dataset_check_width(data, err));
     VFL_TRY(vfl_dataset_encode(data, err));
-    if (data->party != VFL_GUEST)
-        VFL_TRY(check_privacy(data, err));
     if (data->job->parties[data->party].validation == NULL)
         return VFL_OK;
 

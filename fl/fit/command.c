@@ -25,45 +25,43 @@ typedef struct {
     char id[VFL_RUN_ID_BYTES];
 } fit_run;
 
-static vfl_status fit_lane(vfl_glm_result *out, fit_run *run, vfl_lane lane, vfl_error *err)
+static vfl_status try_fold(double *losses, fit_run *run, vfl_pool *pool, size_t fold,
+                           vfl_glm_cache *cache, vfl_error *err)
 {
+    VFL_TRY(vfl_pool_fold(pool, &run->pool, fold, err));
+    VFL_TRY(vfl_pool_encode(pool, &run->device, err));
+    vfl_dataset *guest = pool->members;
+    const vfl_plan plan = vfl_plan_of_job(run->job, run->guest->training_rows.count,
+                                          vfl_labels_outcomes(&guest->labels));
     const vfl_glm_problem problem = {
-        .x = &run->pool.training.x,
-        .max_passes = run->job->train.max_passes,
-        .covariance = run->job->model.standard_errors && lane.held_out.count == 0,
-        .cache = &run->cache,
-    };
+        .x = &pool->training.x, .max_passes = run->job->train.max_passes, .cache = cache};
 
-    return vfl_lane_fit(out, &run->arena, run->guest, lane, problem, &run->device, err);
-}
-
-static vfl_status cross_validate(size_t *chosen, fit_run *run, vfl_error *err)
-{
-    double *losses = VFL_NEW(&run->arena, double, vfl_plan_lanes(&run->plan));
-    size_t unfinished = 0;
-
-    VFL_TRY(vfl_arena_check(&run->arena, err));
-    for (size_t index = 0; index < vfl_plan_lanes(&run->plan); index++) {
-        const vfl_lane lane = vfl_plan_lane(&run->plan, index);
-        vfl_arena scratch = {0};
+    for (size_t index = fold; index < vfl_plan_lanes(&plan); index += plan.folds + 1) {
+        const vfl_lane lane = vfl_plan_lane(&plan, index);
         vfl_glm_result fit;
         double *scores = NULL;
-
-        if (lane.held_out.count == 0)
-            continue;
-        VFL_TRY(fit_lane(&fit, run, lane, err));
-        vfl_status status = vfl_encoded_scores(&scores, &scratch, &run->pool.training,
-                                               lane.held_out, fit.w, 1, err);
-        if (status == VFL_OK)
-            status =
-                vfl_mean_loss(&losses[index], run->guest, lane.outcome, lane.held_out, scores, err);
-        vfl_arena_free(&scratch);
-        VFL_TRY(status);
-        unfinished += !fit.converged;
+        VFL_TRY(vfl_lane_fit(&fit, &guest->arena, guest, lane, problem, &run->device, err));
+        VFL_TRY(vfl_encoded_scores(&scores, &guest->arena, &pool->validation,
+                                   (vfl_span){0, pool->validation.x.rows}, fit.w, 1, err));
+        VFL_TRY(vfl_held_out_loss(&losses[index], guest, lane.outcome, scores, err));
+        if (!fit.converged)
+            vfl_warn(run->guest->notes, "a fit without fold %zu did not converge", fold + 1);
     }
-    if (unfinished > 0)
-        vfl_warn(run->guest->notes, "%zu of the folds' fits did not converge", unfinished);
-    return vfl_choose_penalties(chosen, &run->record, run->guest, &run->plan, losses, err);
+    return VFL_OK;
+}
+
+static vfl_status cross_validate(double *losses, fit_run *run, vfl_error *err)
+{
+    vfl_status status = VFL_OK;
+
+    for (size_t fold = 0; fold < run->job->validation.folds && status == VFL_OK; fold++) {
+        vfl_glm_cache cache = {0};
+        vfl_pool pool;
+        status = try_fold(losses, run, &pool, fold, &cache, err);
+        vfl_glm_cache_free(&cache);
+        vfl_pool_free(&pool);
+    }
+    return status;
 }
 
 static vfl_status warn_of_faults(fit_run *run, size_t outcome, vfl_error *err)
@@ -144,17 +142,22 @@ static vfl_status score(vfl_scored *out, fit_run *run, const vfl_encoded *rows, 
     return VFL_OK;
 }
 
-static vfl_status fit_models(fit_run *run, vfl_error *err)
+static vfl_status fit_models(fit_run *run, const double *fold_losses, vfl_error *err)
 {
     const vfl_plan *plan = &run->plan;
+    const vfl_glm_problem problem = {.x = &run->pool.training.x,
+                                     .max_passes = run->job->train.max_passes,
+                                     .covariance = run->job->model.standard_errors,
+                                     .cache = &run->cache};
     size_t candidate = 0;
 
     if (plan->folds > 0)
-        VFL_TRY(cross_validate(&candidate, run, err));
+        VFL_TRY(vfl_choose_penalties(&candidate, &run->record, run->guest, plan, fold_losses, err));
     const double start = vfl_now();
     for (size_t k = 0; k < plan->outcomes; k++) {
         run->chosen = vfl_plan_lane(plan, vfl_plan_index(plan, k, candidate, plan->folds));
-        VFL_TRY(fit_lane(&run->fits[k], run, run->chosen, err));
+        VFL_TRY(vfl_lane_fit(&run->fits[k], &run->arena, run->guest, run->chosen, problem,
+                             &run->device, err));
         VFL_TRY(warn_of_faults(run, k, err));
     }
     VFL_TRY(record_passes(run, vfl_now() - start, err));
@@ -259,18 +262,21 @@ static vfl_status fit_job(fit_run *run, double start, vfl_error *err)
     /* "auto" waits for the size of the data. */
     VFL_TRY(vfl_device_open(&run->device,
                             job->device == VFL_DEVICE_GPU ? job->device : VFL_DEVICE_CPU, 0, err));
-    VFL_TRY(vfl_pool_load(&run->pool, job, &run->device, err));
+    VFL_TRY(vfl_pool_load(&run->pool, job, err));
     run->guest = &run->pool.members[0];
+    const vfl_plan most = vfl_plan_of_job(job, 0, VFL_MAX_CLASSES);
+    double *fold_losses = VFL_NEW(&run->arena, double, vfl_plan_lanes(&most));
+    VFL_TRY(vfl_arena_check(&run->arena, err));
+    VFL_TRY(cross_validate(fold_losses, run, err));
+    VFL_TRY(vfl_pool_encode(&run->pool, &run->device, err));
     run->plan =
         vfl_plan_of_job(job, run->pool.training.x.rows, vfl_labels_outcomes(&run->guest->labels));
     note_unused_settings(job, run->guest->notes);
     const double loaded = vfl_now();
 
-    const size_t fits =
-        run->plan.outcomes * (vfl_plan_candidates(&run->plan) * run->plan.folds + 1);
-    const vfl_workload work = vfl_workload_of_fit(&run->pool.training.x, fits);
-    VFL_TRY(vfl_cost_open_device(&run->device, job->device, 0, &work, run->guest->notes, err));
-    VFL_TRY(fit_models(run, err));
+    VFL_TRY(vfl_device_choose_for_fit(&run->device, job->device, &run->pool.training.x,
+                                      run->plan.outcomes, run->guest->notes, err));
+    VFL_TRY(fit_models(run, fold_losses, err));
 
     const vfl_phase phases[] = {{"read", loaded - start}, {"fit", vfl_now() - loaded}};
     record->rows = run->guest->training_rows.count + run->guest->held_out_rows.count;
@@ -287,7 +293,7 @@ static vfl_status fit_job(fit_run *run, double start, vfl_error *err)
 int vfl_command_fit(vfl_names arguments)
 {
     const double start = vfl_now();
-    fit_run run = {.record.final_loss = NAN};
+    fit_run run = {0};
     vfl_error err;
     vfl_status status = vfl_job_from_arguments(&run.job, arguments, &err);
 

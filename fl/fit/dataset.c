@@ -30,11 +30,9 @@ vfl_status vfl_dataset_read(vfl_dataset *data, vfl_error *err)
 
 vfl_status vfl_dataset_read_validation(vfl_dataset *data, vfl_error *err)
 {
-    if (own(data)->validation == NULL)
-        return vfl_fail(err, VFL_EINPUT,
-                        "\"%s\" has no validation file: give one for every party, or for none",
-                        own(data)->name);
-    return read_file(data, own(data)->validation, err);
+    vfl_dataset_drop_table(data);
+    return read_file(data, own(data)->validation != NULL ? own(data)->validation : own(data)->data,
+                     err);
 }
 
 vfl_status vfl_dataset_split(vfl_dataset *data, vfl_rows joined, vfl_error *err)
@@ -50,12 +48,37 @@ vfl_status vfl_dataset_split(vfl_dataset *data, vfl_rows joined, vfl_error *err)
     return VFL_OK;
 }
 
-vfl_status vfl_dataset_learn(vfl_dataset *data, const vfl_device *device, vfl_error *err)
+static vfl_status learn_labels(vfl_dataset *data, vfl_error *err)
 {
     data->labels.family = data->job->model.family;
-    if (data->party == VFL_GUEST)
-        VFL_TRY(vfl_labels_fit(&data->labels, &data->arena, data->table, data->training_rows,
-                               data->labels.family, own(data)->event, data->notes, err));
+    if (data->party != VFL_GUEST || data->labels.classes.count > 0)
+        return VFL_OK;
+    return vfl_labels_fit(&data->labels, &data->arena, data->table, data->training_rows,
+                          data->labels.family, own(data)->event, data->notes, err);
+}
+
+vfl_status vfl_dataset_fold(vfl_dataset *out, vfl_dataset *whole, size_t fold, vfl_error *err)
+{
+    const vfl_rows all = whole->training_rows;
+    const vfl_span held =
+        vfl_span_part((vfl_span){0, all.count}, fold, whole->job->validation.folds);
+    uint32_t *rest = VFL_NEW(&out->arena, uint32_t, all.count - held.count);
+
+    VFL_TRY(vfl_arena_check(&out->arena, err));
+    VFL_TRY(learn_labels(whole, err));
+    for (size_t i = 0; i < all.count - held.count; i++)
+        rest[i] = all.index[i < held.first ? i : i + held.count];
+    out->table = whole->table;
+    out->borrowed = true;
+    out->labels = whole->labels;
+    out->training_rows = (vfl_rows){all.count - held.count, rest};
+    out->held_out_rows = (vfl_rows){held.count, all.index + held.first};
+    return VFL_OK;
+}
+
+vfl_status vfl_dataset_learn(vfl_dataset *data, const vfl_device *device, vfl_error *err)
+{
+    VFL_TRY(learn_labels(data, err));
     if (data->encoder == NULL)
         VFL_TRY(vfl_encoder_fit(&data->encoder, data->table, data->training_rows,
                                 &own(data)->encoding, device, data->notes, err));
@@ -95,7 +118,16 @@ static vfl_status encode(vfl_encoded *out, vfl_dataset *data, vfl_rows rows, boo
 vfl_status vfl_dataset_encode(vfl_dataset *data, vfl_error *err)
 {
     VFL_TRY(encode(&data->training, data, data->training_rows, true, err));
-    return vfl_dataset_encode_validation(data, data->held_out_rows, err);
+    return data->held_out_rows.count > 0
+               ? encode(&data->validation, data, data->held_out_rows, true, err)
+               : VFL_OK;
+}
+
+void vfl_dataset_drop_table(vfl_dataset *data)
+{
+    if (!data->borrowed)
+        vfl_table_free(data->table);
+    data->table = NULL;
 }
 
 vfl_status vfl_dataset_encode_validation(vfl_dataset *data, vfl_rows joined, vfl_error *err)
@@ -103,8 +135,7 @@ vfl_status vfl_dataset_encode_validation(vfl_dataset *data, vfl_rows joined, vfl
     vfl_matrix_free(&data->validation.x);
     if (joined.count > 0)
         VFL_TRY(encode(&data->validation, data, joined, true, err));
-    vfl_table_free(data->table);
-    data->table = NULL;
+    vfl_dataset_drop_table(data);
     return VFL_OK;
 }
 
@@ -115,7 +146,7 @@ vfl_status vfl_dataset_encode_new(vfl_dataset *data, vfl_rows joined, vfl_error 
 
 void vfl_dataset_free(vfl_dataset *data)
 {
-    vfl_table_free(data->table);
+    vfl_dataset_drop_table(data);
     vfl_encoder_free(data->encoder);
     vfl_matrix_free(&data->training.x);
     vfl_matrix_free(&data->validation.x);

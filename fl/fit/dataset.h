@@ -22,7 +22,8 @@ typedef struct {
     size_t party; /* VFL_GUEST, or a host's number */
     vfl_notes *notes;
     vfl_arena arena;
-    vfl_table *table; /* the file that was read last, until its rows are encoded */
+    vfl_table *table; /* the file that was read last, until it is dropped */
+    bool borrowed;
     vfl_rows training_rows, held_out_rows; /* of the data file */
     vfl_encoder *encoder;
     vfl_labels labels; /* a host's has only the family */
@@ -35,6 +36,11 @@ VFL_MUST_USE vfl_status vfl_dataset_read(vfl_dataset *data, vfl_error *err);
 /* Divide the joined rows into training and held-out ones, alike at every party. */
 VFL_MUST_USE vfl_status vfl_dataset_split(vfl_dataset *data, vfl_rows joined, vfl_error *err);
 
+/* The dataset of one fold: its rows are held out, and the other training rows are learned from. It
+ * borrows the table and the labels, and starts as any other. */
+VFL_MUST_USE vfl_status vfl_dataset_fold(vfl_dataset *out, vfl_dataset *whole, size_t fold,
+                                         vfl_error *err);
+
 /* Learn the labels and the encoder from the training rows. An encoder that the caller has put in
  * the dataset is kept. `device` serves low-rank imputation. */
 VFL_MUST_USE vfl_status vfl_dataset_learn(vfl_dataset *data, const vfl_device *device,
@@ -43,10 +49,13 @@ VFL_MUST_USE vfl_status vfl_dataset_learn(vfl_dataset *data, const vfl_device *d
 /* VFL_EINPUT if the encoder gives more columns than the job's solver can train on. */
 VFL_MUST_USE vfl_status vfl_dataset_check_width(const vfl_dataset *data, vfl_error *err);
 
-/* Encode the training and the held-out rows, and free the table. */
+/* Encode the training and the held-out rows. */
 VFL_MUST_USE vfl_status vfl_dataset_encode(vfl_dataset *data, vfl_error *err);
 
-/* The same for the party's validation file: read it, join it, and encode the joined rows. */
+void vfl_dataset_drop_table(vfl_dataset *data);
+
+/* The same for the party's validation file, or if it has none its data file again: read it, join
+ * it, and encode the joined rows. */
 VFL_MUST_USE vfl_status vfl_dataset_read_validation(vfl_dataset *data, vfl_error *err);
 VFL_MUST_USE vfl_status vfl_dataset_encode_validation(vfl_dataset *data, vfl_rows joined,
                                                       vfl_error *err);

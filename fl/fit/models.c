@@ -43,10 +43,9 @@ vfl_status vfl_lane_fit(vfl_glm_result *out, vfl_arena *arena, const vfl_dataset
             y[i] = vfl_labels_response(&guest->labels, lane.outcome, target->y[i]);
         problem.y = y;
     }
-    if (balanced || lane.held_out.count > 0) {
+    if (balanced) {
         double *weights = y + target->rows;
         vfl_plan_weights(weights, target, &guest->labels, lane.outcome, balanced);
-        memset(weights + lane.held_out.first, 0, lane.held_out.count * sizeof *weights);
         problem.weight = weights;
     }
     const vfl_status status = vfl_glm_fit(out, arena, device, &problem, err);
@@ -72,21 +71,18 @@ vfl_status vfl_encoded_scores(double **out, vfl_arena *arena, const vfl_encoded 
     return status;
 }
 
-vfl_status vfl_mean_loss(double *out, const vfl_dataset *guest, size_t outcome, vfl_span rows,
-                         const double *scores, vfl_error *err)
+vfl_status vfl_held_out_loss(double *out, const vfl_dataset *guest, size_t outcome,
+                             const double *scores, vfl_error *err)
 {
-    const vfl_target *target = &guest->training.target;
-    double *balanced = NULL;
+    const vfl_target *target = &guest->validation.target;
+    double *weights = malloc(target->rows * sizeof *weights);
 
-    if (guest->job->model.balanced) {
-        balanced = malloc(target->rows * sizeof *balanced);
-        if (balanced == NULL)
-            return vfl_no_memory(err);
-        vfl_plan_weights(balanced, target, &guest->labels, outcome, true);
-    }
-    *out = vfl_plan_loss(target, &guest->labels, outcome,
-                         balanced != NULL ? balanced : target->weight, rows, scores);
-    free(balanced);
+    if (weights == NULL)
+        return vfl_no_memory(err);
+    vfl_plan_weights(weights, target, &guest->labels, outcome, guest->job->model.balanced);
+    *out = vfl_plan_loss(target, &guest->labels, outcome, weights, (vfl_span){0, target->rows},
+                         scores);
+    free(weights);
     return VFL_OK;
 }
 

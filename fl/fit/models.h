@@ -26,9 +26,9 @@ VFL_MUST_USE vfl_status vfl_encoded_scores(double **out, vfl_arena *arena,
                                            const vfl_encoded *encoded, vfl_span rows,
                                            const double *w, size_t count, vfl_error *err);
 
-/* An outcome's mean loss on some training rows, weighted as in the fit, from their scores. */
-VFL_MUST_USE vfl_status vfl_mean_loss(double *out, const vfl_dataset *guest, size_t outcome,
-                                      vfl_span rows, const double *scores, vfl_error *err);
+/* An outcome's mean loss on the held-out rows, weighted as in the fit, from their scores. */
+VFL_MUST_USE vfl_status vfl_held_out_loss(double *out, const vfl_dataset *guest, size_t outcome,
+                                          const double *scores, vfl_error *err);
 
 /* Choose the candidate with the lowest held-out loss, from a loss for each of the plan's lanes, and
  * put the comparison in the record. It lives in the dataset's arena. */

@@ -57,34 +57,54 @@ static vfl_status place_columns(vfl_pool *pool, vfl_error *err)
     return VFL_OK;
 }
 
-vfl_status vfl_pool_load(vfl_pool *out, const vfl_job *job, const vfl_device *device,
-                         vfl_error *err)
+vfl_status vfl_pool_load(vfl_pool *out, const vfl_job *job, vfl_error *err)
 {
     vfl_rows rows[VFL_MAX_MEMBERS] = {0};
-    bool validation_files = false;
 
     *out = (vfl_pool){.count = job->party_count - VFL_GUEST};
     for (size_t m = 0; m < out->count; m++) {
         out->notes[m].speaker = job->parties[VFL_GUEST + m].name;
         out->members[m] =
             (vfl_dataset){.job = job, .party = VFL_GUEST + m, .notes = &out->notes[m]};
-        validation_files |= job->parties[VFL_GUEST + m].validation != NULL;
     }
     VFL_TRY(join(rows, out, false, err));
-    for (size_t m = 0; m < out->count; m++) {
+    for (size_t m = 0; m < out->count; m++)
         VFL_TRY(vfl_dataset_split(&out->members[m], rows[m], err));
-        VFL_TRY(vfl_dataset_learn(&out->members[m], device, err));
-        VFL_TRY(vfl_dataset_encode(&out->members[m], err));
-        if (vfl_labels_outcomes(&out->members[0].labels) > 1)
-            out->members[m].labels = out->members[0].labels;
+    return VFL_OK;
+}
+
+vfl_status vfl_pool_fold(vfl_pool *out, vfl_pool *whole, size_t fold, vfl_error *err)
+{
+    *out = (vfl_pool){.count = whole->count};
+    for (size_t m = 0; m < out->count; m++) {
+        out->members[m] = (vfl_dataset){
+            .job = whole->members->job, .party = VFL_GUEST + m, .notes = &out->notes[m]};
+        VFL_TRY(vfl_dataset_fold(&out->members[m], &whole->members[m], fold, err));
+    }
+    return VFL_OK;
+}
+
+vfl_status vfl_pool_encode(vfl_pool *pool, const vfl_device *device, vfl_error *err)
+{
+    const vfl_job *job = pool->members->job;
+    const bool validation_files =
+        job->parties[VFL_GUEST].validation != NULL && !pool->members->borrowed;
+    vfl_rows rows[VFL_MAX_MEMBERS] = {0};
+
+    for (size_t m = 0; m < pool->count; m++) {
+        VFL_TRY(vfl_dataset_learn(&pool->members[m], device, err));
+        VFL_TRY(vfl_dataset_encode(&pool->members[m], err));
+        vfl_dataset_drop_table(&pool->members[m]);
+        if (vfl_labels_outcomes(&pool->members[0].labels) > 1)
+            pool->members[m].labels = pool->members[0].labels;
     }
     if (validation_files)
-        VFL_TRY(join(rows, out, true, err));
-    for (size_t m = 0; validation_files && m < out->count; m++)
-        VFL_TRY(vfl_dataset_encode_validation(&out->members[m], rows[m], err));
-    VFL_TRY(place_columns(out, err));
-    VFL_TRY(put_side_by_side(out, false, err));
-    return put_side_by_side(out, true, err);
+        VFL_TRY(join(rows, pool, true, err));
+    for (size_t m = 0; validation_files && m < pool->count; m++)
+        VFL_TRY(vfl_dataset_encode_validation(&pool->members[m], rows[m], err));
+    VFL_TRY(place_columns(pool, err));
+    VFL_TRY(put_side_by_side(pool, false, err));
+    return put_side_by_side(pool, true, err);
 }
 
 void vfl_pool_free(vfl_pool *pool)

@@ -17,9 +17,13 @@ typedef struct {
     vfl_encoded training, validation;
 } vfl_pool;
 
-/* `device` serves low-rank imputation. Free the pool even if loading fails. */
-VFL_MUST_USE vfl_status vfl_pool_load(vfl_pool *out, const vfl_job *job, const vfl_device *device,
-                                      vfl_error *err);
+/* Read, join and split the files; or take one fold of a pool that is not yet encoded. Free `out`
+ * even if these fail. */
+VFL_MUST_USE vfl_status vfl_pool_load(vfl_pool *out, const vfl_job *job, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_pool_fold(vfl_pool *out, vfl_pool *whole, size_t fold, vfl_error *err);
+
+/* `device` serves low-rank imputation. */
+VFL_MUST_USE vfl_status vfl_pool_encode(vfl_pool *pool, const vfl_device *device, vfl_error *err);
 void vfl_pool_free(vfl_pool *pool);
 
 #endif

@@ -84,7 +84,7 @@ const vfl_key vfl_keys[] = {
      ONE_OF("lbfgs", "direct", "sgd", "momentum", "adagrad", "rmsprop", "adam"), AGREED},
     {"max_passes", VFL_IN_TRAIN, VFL_KEY_COUNT, JOB(train.max_passes), DEFAULT("500"),
      RANGE(1, 1e6), AGREED},
-    {"max_score", VFL_IN_TRAIN, VFL_KEY_NUMBER, JOB(train.max_score), DEFAULT("512"),
+    {"max_score", VFL_IN_TRAIN, VFL_KEY_NUMBER, JOB(train.max_score), DEFAULT("4096"),
      RANGE(1, VFL_MAX_RANGE), AGREED},
     {"batch_size", VFL_IN_TRAIN, VFL_KEY_COUNT, JOB(train.batch_size), DEFAULT("1024"),
      RANGE(1, 1e12), AGREED},

@@ -2,6 +2,7 @@
 #ifndef VFL_OUTPUT_OUTPUT_H
 #define VFL_OUTPUT_OUTPUT_H
 
+#include "core/metrics/metrics.h"
 #include "fl/job/job.h"
 #include "fl/output/model.h"
 
@@ -9,8 +10,9 @@
  * and outcome k's start at k * target.rows. */
 typedef struct {
     vfl_target target;
-    const double *scores;   /* NULL if a host refused scoring */
-    const double *baseline; /* the guest-only model's; may be NULL */
+    const double *scores;       /* NULL in training, which opens none */
+    const vfl_metrics *metrics; /* and has these instead */
+    const double *baseline;     /* the guest-only model's; may be NULL */
 } vfl_scored;
 
 /* One pair of penalties in cross-validation: the held-out mean loss, and its standard error over
@@ -34,7 +36,6 @@ typedef struct {
     double full_passes; /* the rows evaluated in all, divided by `rows` */
     bool converged;
     vfl_numbers loss;    /* the objective after each pass, averaged over the outcomes */
-    double final_loss;   /* the mean loss at the saved coefficients, without penalty; or NaN */
     vfl_scored training; /* its target has no rows at a host */
     vfl_scored validation;
     size_t candidate_count;

@@ -62,6 +62,7 @@ static vfl_status measure(const vfl_metrics **out, vfl_arena *arena, const vfl_l
 static vfl_status evaluate(vfl_evaluation *out, vfl_arena *arena, const vfl_labels *labels,
                            const vfl_scored *scored, vfl_error *err)
 {
+    out->model = scored->metrics;
     VFL_TRY(measure(&out->model, arena, labels, &scored->target, scored->scores, err));
     return measure(&out->baseline, arena, labels, &scored->target, scored->baseline, err);
 }
@@ -74,17 +75,5 @@ vfl_status vfl_results_evaluate(vfl_results *results, vfl_arena *arena, vfl_erro
     if (!results->model->guest)
         return VFL_OK;
     VFL_TRY(evaluate(&results->training, arena, labels, &record->training, err));
-    VFL_TRY(evaluate(&results->validation, arena, labels, &record->validation, err));
-    if (results->training.model != NULL)
-        return VFL_OK;
-
-    vfl_metrics *metrics = VFL_NEW(arena, vfl_metrics, 1);
-    VFL_TRY(vfl_arena_check(arena, err));
-    /* Neither the Taylor loss nor one with class weights is the log-loss. */
-    const bool other_loss = labels->family == VFL_BINOMIAL &&
-                            (results->job->model.taylor || results->job->model.balanced);
-    *metrics = vfl_metrics_of_loss(labels->family, &record->training.target,
-                                   other_loss ? NAN : record->final_loss);
-    results->training.model = metrics;
-    return VFL_OK;
+    return evaluate(&results->validation, arena, labels, &record->validation, err);
 }

@@ -16,7 +16,7 @@ _vfl() {
         train:*:-*) offers="--set --resume" ;;
         predict:*:-* | fit:*:-*) offers="--set" ;;
         check:*:-*) offers="--set --party" ;;
-        bench:*:-*) offers="--device --key-bits --json --calibrate" ;;
+        bench:*:-*) offers="--device --key-bits --json" ;;
         esac
     fi
     mapfile -t COMPREPLY < <(compgen -W "$offers" -- "$word")

@@ -1,45 +1,50 @@
 #include "fl/protocol/party.h"
 
 #include "core/dense/blas.h"
-#include "core/solver/vector.h"
+#include "fl/protocol/dealer.h"
+#include "fl/protocol/keys.h"
+#include "fl/protocol/pair.h"
 
 #include <sodium.h>
+#include <string.h>
 
-static void release(vfl_party *party)
-{
-    vfl_link_close(party->link);
-    vfl_device_buffer_free(&party->device, party->remainders);
-    vfl_device_buffer_free(&party->device, party->wire);
-    if (party->cipher != NULL) {
-        const vfl_cipher_ops *ops = party->cipher->ops;
-        ops->vector_free(party->cipher, party->mine);
-        ops->vector_free(party->cipher, party->theirs);
-        ops->vector_free(party->cipher, party->total);
-        ops->close(party->cipher);
-    }
-    vfl_private_key_free(party->private_key);
-    vfl_public_key_free(party->public_key);
-    vfl_arena_free(&party->arena);
-    sodium_memzero(party, sizeof *party);
-}
+#define STREAM_PIECE ((size_t)1 << 18) /* bytes that one thread draws */
 
-vfl_status vfl_party_play(vfl_role role, const vfl_job *job, vfl_net *net, vfl_notes *notes,
+vfl_status vfl_party_open(vfl_party *out, const vfl_job *job, vfl_net *net, vfl_notes *notes,
                           vfl_error *err)
 {
-    vfl_notes unspoken = {0}; /* other shards would only repeat their leader */
-    vfl_party party = {.job = job,
-                       .net = net,
-                       .self = vfl_net_party(net),
-                       .name = job->parties[vfl_net_party(net)].name,
-                       .leader = vfl_net_shard(net) == 0,
-                       .device = {.kind = VFL_DEVICE_CPU}};
+    const size_t self = vfl_net_party(net);
 
-    party.notes = party.leader ? notes : &unspoken;
+    *out = (vfl_party){.job = job,
+                       .net = net,
+                       .name = job->parties[self].name,
+                       .self = self,
+                       .solver = job->two_party ? VFL_GUEST : VFL_ARBITER,
+                       .leader = vfl_net_shard(net) == 0,
+                       .device = *VFL_CPU};
+    out->notes = out->leader ? notes : &out->unspoken;
     vfl_blas_start();
-    const vfl_status status = role(&party, err);
-    release(&party);
-    vfl_notes_free(&unspoken);
-    return status;
+    if (job->two_party)
+        return VFL_OK;
+
+    if (self == VFL_ARBITER)
+        randombytes_buf(out->host_seeds, sizeof out->host_seeds);
+    if (self == VFL_GUEST)
+        randombytes_buf(&out->mask_seed, sizeof out->mask_seed);
+    for (size_t host = 0; host < vfl_party_hosts(out); host++)
+        VFL_TRY(vfl_pass(out, VFL_ARBITER, VFL_FIRST_HOST + host, "share-seed",
+                         &out->host_seeds[host], 1, sizeof(vfl_seed), err));
+    return vfl_broadcast(out, VFL_GUEST, VFL_GUEST, "mask-seed", &out->mask_seed, 1,
+                         sizeof(vfl_seed), err);
+}
+
+void vfl_party_close(vfl_party *party)
+{
+    vfl_dealer_free(party);
+    vfl_pair_free(party);
+    vfl_keys_free(party);
+    vfl_notes_free(&party->unspoken);
+    sodium_memzero(party, sizeof *party);
 }
 
 vfl_span vfl_party_rows(const vfl_party *party, vfl_span rows)
@@ -47,14 +52,40 @@ vfl_span vfl_party_rows(const vfl_party *party, vfl_span rows)
     return vfl_span_part(rows, vfl_net_shard(party->net), party->job->shards);
 }
 
-vfl_status vfl_announce(vfl_party *party, size_t first, const char *kind, void *items, size_t count,
-                        size_t size, vfl_error *err)
+void vfl_party_stream(const vfl_party *party, void *out, size_t bytes, const vfl_seed *seed,
+                      uint64_t index)
 {
-    if (party->self != VFL_GUEST)
-        return vfl_net_receive(party->net, VFL_GUEST, kind, items, count, size, err);
-    for (size_t peer = first; peer < party->job->party_count; peer++)
-        if (peer != VFL_GUEST)
-            VFL_TRY(vfl_net_send(party->net, peer, kind, items, count, size, err));
+#pragma omp parallel for if (bytes > STREAM_PIECE)
+    for (size_t at = 0; at < bytes; at += STREAM_PIECE) {
+        const uint64_t nonce[3] = {party->uses, index, at};
+        crypto_stream_xchacha20((uint8_t *)out + at, vfl_min(STREAM_PIECE, bytes - at),
+                                (const uint8_t *)nonce, seed->bytes);
+    }
+}
+
+vfl_status vfl_pass(vfl_party *party, size_t from, size_t to, const char *kind, void *items,
+                    size_t count, size_t size, vfl_error *err)
+{
+    if (from != to && party->self == from)
+        return vfl_net_send(party->net, to, kind, items, count, size, err);
+    if (from != to && party->self == to)
+        return vfl_net_receive(party->net, from, kind, items, count, size, err);
+    return VFL_OK;
+}
+
+vfl_status vfl_broadcast(vfl_party *party, size_t from, size_t first, const char *kind, void *items,
+                         size_t count, size_t size, vfl_error *err)
+{
+    for (size_t to = vfl_max(first, party->solver); to < party->job->party_count; to++)
+        VFL_TRY(vfl_pass(party, from, to, kind, items, count, size, err));
+    return VFL_OK;
+}
+
+vfl_status vfl_report(vfl_party *party, size_t to, const char *kind, void *table, size_t size,
+                      vfl_error *err)
+{
+    for (size_t from = VFL_GUEST; from < party->job->party_count; from++)
+        VFL_TRY(vfl_pass(party, from, to, kind, (char *)table + from * size, 1, size, err));
     return VFL_OK;
 }
 
@@ -97,11 +128,18 @@ vfl_status vfl_gather(vfl_party *party, const char *kind, vfl_u128 *values, size
     return status;
 }
 
-vfl_status vfl_receive_numbers(vfl_party *party, size_t from, const char *kind, double *numbers,
-                               size_t count, vfl_error *err)
+vfl_status vfl_meet(vfl_party *party, uint64_t *bytes_sent, vfl_error *err)
 {
-    VFL_TRY(vfl_net_receive(party->net, from, kind, numbers, count, sizeof *numbers, err));
-    if (!isfinite(vfl_norm_max(numbers, count)))
-        return vfl_out_of_range(party, from, kind, err);
-    return VFL_OK;
+    vfl_u128 ours = vfl_net_bytes_sent(party->net);
+    uint8_t go = 1;
+
+    VFL_TRY(vfl_gather(party, "ready", &ours, 1, err));
+    *bytes_sent = 0;
+    for (size_t from = party->solver; from < party->job->party_count && party->leader; from++) {
+        uint64_t bytes = (uint64_t)ours;
+        VFL_TRY(vfl_pass(party, from, VFL_GUEST, "ready", &bytes, 1, sizeof bytes, err));
+        *bytes_sent += bytes;
+    }
+    return party->leader ? vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "ready", &go, 1, 1, err)
+                         : VFL_OK;
 }

@@ -1,93 +1,95 @@
-/* A data party's standard errors, from its diagonal block of the inverse Hessian. The arbiter also
- * sends that block of the projection on the Hessian's null space, which shows the columns whose
- * coefficients the data cannot tell apart. covariance.c is the arbiter's side. */
+#include "fl/train/inference.h"
+
 #include "core/solver/vector.h"
-#include "fl/train/trainer.h"
+#include "fl/train/curvature.h"
 
-#include <stdio.h>
+#include <string.h>
 
-#define NAMED_COLUMNS 12
-
-/* A combination with more than this part of its squared length in the null space has no error. */
-#define NULL_PART 1e-6
-
-void vfl_warn_of_columns(const vfl_trainer *trainer, const bool *marked, const char *before,
-                         const char *after)
+/* The guest's own columns, but for the collinear ones. */
+static void make_plain(vfl_basis *basis, double variance)
 {
-    char names[1024] = "";
-    size_t used = 0;
-    size_t count = 0;
-
-    for (size_t j = 0; j < trainer->columns; j++)
-        if (marked[j] && count++ < NAMED_COLUMNS)
-            used +=
-                (size_t)snprintf(names + used, sizeof names - used, "%s%.72s",
-                                 count > 1 ? ", " : "", vfl_data_column_name(&trainer->data, j));
-    if (count > NAMED_COLUMNS)
-        snprintf(names + used, sizeof names - used, " and %zu more", count - NAMED_COLUMNS);
-    if (count > 0)
-        vfl_warn(trainer->party->notes, "%s %s%s", before, names, after);
+    for (size_t at = 0; at < basis->size * basis->size; at++)
+        basis->map[at] = at % (basis->size + 1) == 0 && !basis->collinear[at / basis->size]
+                             ? 1 / sqrt(variance)
+                             : 0;
 }
 
-/* The pooled intercept on the raw scale is centring . w, summed over the parties. The guest's
- * message starts with what turns the inverse of the working Hessian into a covariance. */
-static vfl_status send_centring(vfl_trainer *trainer, double *message, size_t lane,
-                                double mean_loss, vfl_error *err)
+/* What turns the inverse of the working objective's summed curvature into a covariance. */
+static double dispersion(const vfl_problem *problem, size_t outcome, double mean_loss,
+                         uint64_t rank)
 {
-    const vfl_feature *features = NULL;
-    const size_t count = vfl_encoder_features(trainer->data.encoder, &features);
-    double *centring = trainer->sums;
+    const vfl_target *target = &problem->data->training.target;
+    const double rows = (double)problem->terms.rows;
+    double weight = target->weight != NULL ? vfl_norm_1(target->weight, target->rows) : rows;
 
-    for (size_t j = 0; j < count; j++)
-        centring[trainer->guest + j] = -features[j].mean / features[j].scale;
-    if (trainer->guest) {
-        centring[0] = 1;
-        message[0] = trainer->party->job->model.family == VFL_GAUSSIAN
-                         ? 2 * fmax(mean_loss, 0)
-                         : 1 / (trainer->weight_total * trainer->problem.terms.scale);
-    }
-    vfl_basis_hide(&trainer->bases[lane], message + 1, centring);
-    return vfl_net_send(trainer->party->net, VFL_ARBITER, "hidden-centring", message,
-                        1 + trainer->columns, sizeof *message, err);
+    (void)outcome;
+    if (problem->party->job->model.family == VFL_GAUSSIAN)
+        return weight > (double)rank ? 2 * fmax(mean_loss, 0) * rows / (weight - (double)rank)
+                                     : NAN;
+    return rows / weight / problem->terms.scale;
 }
 
-static vfl_status find_errors(vfl_trainer *trainer, vfl_arena *arena, double *out, size_t lane,
-                              double mean_loss, vfl_error *err)
+static vfl_status find_errors(double *out, vfl_arena *arena, vfl_objective *objective,
+                              const double *gram, size_t lane, double mean_loss, vfl_error *err)
 {
-    vfl_party *party = trainer->party;
-    const vfl_basis *basis = &trainer->bases[lane];
-    const size_t size = trainer->columns;
-    double *message = VFL_NEW(arena, double, 1 + size);
-    double *covariance = VFL_NEW(arena, double, (2 * size * size));
+    const vfl_problem *problem = objective->problem;
+    vfl_party *party = problem->party;
+    const size_t size = party->leader ? problem->columns : 0;
+    const bool plain = problem->guest && problem->scheme->plain_guest;
+    double *centring = VFL_NEW(arena, double, 2 * size),
+           *variances = VFL_NEW(arena, double, size + 1), unit = 0;
     bool *entangled = VFL_NEW(arena, bool, size);
-    double intercept[2]; /* its variance, and its part in the null space */
+    vfl_basis basis;
+    vfl_curving task;
 
-    VFL_TRY(vfl_arena_check(arena, err));
-    VFL_TRY(send_centring(trainer, message, lane, mean_loss, err));
+    VFL_TRY(vfl_lane_basis(&basis, arena, objective, gram, lane, err));
+    if (plain)
+        make_plain(&basis, objective->variances[lane]);
+    /* The pooled intercept on the raw scale is centring . w, summed over the parties. */
+    for (size_t j = 0; j < size; j++) {
+        const vfl_feature *feature = vfl_dataset_feature(problem->data, j);
+        centring[size + j] = feature != NULL ? -feature->mean / feature->scale : 1;
+    }
+    vfl_basis_hide(&basis, centring, centring + size);
+    VFL_TRY(vfl_curvature_prepare(
+        &task, &unit, arena, objective,
+        (vfl_curvature_request){lane, basis.map, true, false, VFL_FINEST, 0}, err));
+    vfl_inverting asked = {basis.map, centring, variances, 0};
+    VFL_TRY(problem->scheme->variances(&task, &asked, err));
+    if (!party->leader)
+        return VFL_OK;
+
+    double factor = problem->guest ? dispersion(problem, lane, mean_loss, asked.rank) /
+                                         (unit * (double)problem->terms.rows)
+                                   : 0;
     VFL_TRY(
-        vfl_receive_numbers(party, VFL_ARBITER, "covariance", covariance, 2 * size * size, err));
-    for (size_t j = trainer->guest; j < size; j++) {
-        const double *axis = basis->map + j * size;
-        entangled[j] = vfl_quadratic(covariance + size * size, axis, size) >
-                       NULL_PART * vfl_dot(axis, axis, size);
-        out[j] =
-            entangled[j] || basis->collinear[j] ? NAN : sqrt(vfl_quadratic(covariance, axis, size));
+        vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "dispersion", &factor, 1, sizeof factor, err));
+    for (size_t j = 0; j < size; j++) {
+        const bool intercept = problem->guest && j == 0;
+        const double variance =
+            intercept ? variances[size] : variances[j] / (plain ? objective->variances[lane] : 1);
+        entangled[j] = isnan(variance) && !basis.collinear[j];
+        out[j] = basis.collinear[j] ? NAN : sqrt(factor * variance);
     }
-    if (trainer->guest) {
-        VFL_TRY(vfl_receive_numbers(party, VFL_ARBITER, "covariance", intercept, 2, err));
-        out[0] = intercept[1] > NULL_PART ? NAN : sqrt(intercept[0]);
-    }
-    vfl_warn_of_columns(trainer, entangled, "no standard error exists for",
-                        ": collinear with another party's columns, or separating the labels");
+    if (size > 0)
+        vfl_dataset_warn_of_columns(problem->data, entangled,
+                                    "no standard error exists for columns that are collinear with "
+                                    "another party's, or separate the labels");
     return VFL_OK;
 }
 
-vfl_status vfl_standard_errors(vfl_trainer *trainer, double *out, size_t lane, double mean_loss,
-                               vfl_error *err)
+vfl_status vfl_standard_errors(vfl_model *model, vfl_objective *objective, vfl_solving *how,
+                               const double *losses, vfl_error *err)
 {
-    vfl_arena arena = {0};
-    const vfl_status status = find_errors(trainer, &arena, out, lane, mean_loss, err);
+    vfl_problem *problem = objective->problem;
+    vfl_status status = how->gram == NULL ? vfl_own_gram(&how->gram, problem, err) : VFL_OK;
 
-    vfl_arena_free(&arena);
+    for (size_t lane = 0; lane < problem->lanes && status == VFL_OK; lane++) {
+        vfl_arena arena = {0};
+        status = find_errors(
+            problem->columns > 0 ? vfl_row_of(objective, model->standard_errors, lane) : NULL,
+            &arena, objective, how->gram, lane, losses[lane], err);
+        vfl_arena_free(&arena);
+    }
     return status;
 }

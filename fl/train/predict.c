@@ -5,7 +5,6 @@
 #include "fl/net/launch.h"
 #include "fl/output/files.h"
 #include "fl/protocol/align.h"
-#include "fl/protocol/keys.h"
 #include "fl/protocol/sum.h"
 
 #include <string.h>
@@ -26,7 +25,7 @@ static vfl_status load_model(run *self, vfl_error *err)
     if (!job->parties[party->self].allow_scoring)
         return vfl_fail(err, VFL_EINPUT, "%s refuses scoring: its allow_scoring is false",
                         party->name);
-    VFL_TRY(vfl_model_read(&self->model, &party->arena, job->output, party->name, err));
+    VFL_TRY(vfl_model_read(&self->model, &self->data.arena, job->output, party->name, err));
     self->data.encoder = self->model.encoder;
     self->data.labels = self->model.labels;
     if (party->self == VFL_GUEST && self->model.hosts != vfl_party_hosts(party))
@@ -35,7 +34,8 @@ static vfl_status load_model(run *self, vfl_error *err)
                         self->model.hosts, vfl_party_hosts(party));
 
     memcpy(guests_run, self->model.run, sizeof guests_run);
-    VFL_TRY(vfl_announce(party, VFL_FIRST_HOST, "run-id", guests_run, 1, sizeof guests_run, err));
+    VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "run-id", guests_run, 1, sizeof guests_run,
+                          err));
     if (memcmp(guests_run, self->model.run, sizeof guests_run) != 0 ||
         self->model.guest != (party->self == VFL_GUEST))
         return vfl_fail(err, VFL_EINPUT,
@@ -53,13 +53,12 @@ static vfl_status predict(run *self, vfl_error *err)
     vfl_rows rows;
     double *scores = NULL;
 
-    VFL_TRY(vfl_deal_seeds(party, err));
     VFL_TRY(load_model(self, err));
     if (guest)
         VFL_TRY(vfl_folder_claim(&self->lock, job->output, party->name, err));
     VFL_TRY(vfl_dataset_read(&self->data, err));
     const vfl_ids ids = vfl_table_ids(self->data.table);
-    VFL_TRY(vfl_align(&rows, &party->arena, job, party->net, ids, party->notes, err));
+    VFL_TRY(vfl_align(&rows, &self->data.arena, job, party->net, ids, party->notes, err));
     VFL_TRY(vfl_dataset_encode_new(&self->data, rows, err));
     if (guest && self->model.exposure != (encoded->target.offset != NULL))
         return vfl_fail(err, VFL_EINPUT,
@@ -68,10 +67,11 @@ static vfl_status predict(run *self, vfl_error *err)
 
     const size_t outcomes = vfl_labels_outcomes(&self->model.labels);
     uint64_t count = outcomes * rows.count;
-    VFL_TRY(vfl_encoded_scores(&scores, &party->arena, encoded, (vfl_span){0, rows.count},
+    VFL_TRY(vfl_encoded_scores(&scores, &self->data.arena, encoded, (vfl_span){0, rows.count},
                                self->model.w, outcomes, err));
-    VFL_TRY(vfl_announce(party, VFL_ARBITER, "row-counts", &count, 1, sizeof count, err));
-    VFL_TRY(vfl_sum_numbers(party, "masked-scores", scores, outcomes * rows.count, err));
+    VFL_TRY(
+        vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "row-counts", &count, 1, sizeof count, err));
+    VFL_TRY(vfl_sum_numbers(party, VFL_GUEST, "masked-scores", scores, outcomes * rows.count, err));
     if (!guest)
         return VFL_OK;
     const vfl_scored scored = {.target = encoded->target, .scores = scores};
@@ -82,9 +82,9 @@ static vfl_status relay(vfl_party *party, vfl_error *err)
 {
     uint64_t count = 0;
 
-    VFL_TRY(vfl_deal_seeds(party, err));
-    VFL_TRY(vfl_announce(party, VFL_ARBITER, "row-counts", &count, 1, sizeof count, err));
-    return vfl_sum_relay(party, "masked-scores", count, err);
+    VFL_TRY(
+        vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "row-counts", &count, 1, sizeof count, err));
+    return vfl_sum_numbers(party, VFL_GUEST, "masked-scores", NULL, count, err);
 }
 
 static vfl_status play_role(vfl_party *party, vfl_error *err)
@@ -105,8 +105,14 @@ static vfl_status play_role(vfl_party *party, vfl_error *err)
 static vfl_status play(const vfl_job *job, vfl_net *net, vfl_notes *notes, void *context,
                        vfl_error *err)
 {
+    vfl_party party;
+    vfl_status status = vfl_party_open(&party, job, net, notes, err);
+
     (void)context;
-    return vfl_party_play(play_role, job, net, notes, err);
+    if (status == VFL_OK)
+        status = play_role(&party, err);
+    vfl_party_close(&party);
+    return status;
 }
 
 int vfl_command_predict(vfl_names arguments)

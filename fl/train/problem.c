@@ -1,196 +1,153 @@
 #include "fl/train/problem.h"
 
 #include "core/cost/cost.h"
-#include "core/dense/matrix.h"
 
 #include <math.h>
 #include <string.h>
 
 #define MAX_COLUMNS 10000000 /* beyond what any party can read, yet safe to allocate for */
-
-/* Where the mean is not a probability, residuals get this many bits above the point. Scores that
- * would pass it are refused before they are encrypted. */
-#define RESIDUAL_BITS 26
+#define MAX_CLASS_BYTES ((size_t)1 << 24)
 
 size_t vfl_batch_count(const vfl_job *job, size_t rows)
 {
     return job->train.solver == VFL_SOLVER_MINIBATCH ? vfl_max(1, rows / job->train.batch_size) : 1;
 }
 
-vfl_span vfl_problem_batch(const vfl_problem *problem, size_t batch)
+vfl_penalty vfl_lane_penalty(const vfl_problem *problem, size_t lane)
 {
-    return vfl_span_part((vfl_span){0, problem->terms.rows}, batch, problem->batches);
+    const vfl_penalty given = problem->penalties[lane % problem->candidates];
+
+    return (vfl_penalty){given.l2 / problem->terms.scale,
+                         given.l1 / problem->terms.scale / problem->terms.unit};
 }
 
-/* A standardised column has sum |x| <= rows and |x| <= sqrt(rows), and weights sum to `rows`. */
-static void lay_out_lanes(vfl_problem *problem)
+bool vfl_term_is_factored(const vfl_problem *problem, const vfl_term *term)
 {
-    const unsigned parties = (unsigned)problem->job->party_count - 1;
-    const unsigned row_bits = 64 - (unsigned)__builtin_clzll(problem->terms.rows);
-    const bool weighted = problem->terms.weighted;
-    const bool bounded = problem->sharing == VFL_BY_SERIES && !weighted;
-    const unsigned whole = 2 + row_bits + (weighted ? row_bits : 0);
-    unsigned mean = VFL_SHARE_BITS;
-    unsigned variance = problem->sharing == VFL_BY_SERIES ? VFL_VARIANCE_BITS : 0;
-
-    if (problem->sharing == VFL_BY_PRODUCT) { /* the weight is part of the guest's factor */
-        mean = variance = VFL_SHARE_BITS * parties;
-    } else if (weighted) {
-        mean += VFL_WEIGHT_BITS;
-        variance += VFL_WEIGHT_BITS;
-    }
-    mean += VFL_FEATURE_BITS;
-    variance += 2 * VFL_FEATURE_BITS;
-    problem->gradient = (vfl_lanes){mean + whole + (bounded ? 0 : RESIDUAL_BITS), mean};
-    problem->hessian = (vfl_lanes){variance + whole + RESIDUAL_BITS, variance};
+    return problem->terms.weighted || term->a1 != 0 || term->shape == VFL_SHAPE_EXP ||
+           (term->shape != VFL_SHAPE_LINE && term->a0 != problem->terms.scale);
 }
 
-static bool plausible(const vfl_problem *problem)
+static bool plausible(const vfl_terms *terms)
 {
-    const vfl_terms *terms = &problem->terms;
-
-    for (size_t party = 0; party < VFL_COUNT(problem->columns); party++)
-        if (problem->columns[party] > MAX_COLUMNS)
+    for (size_t party = 0; party < VFL_COUNT(terms->columns); party++)
+        if (terms->columns[party] > (party == VFL_ARBITER ? 0 : MAX_COLUMNS))
             return false;
-    return terms->rows > 0 && terms->rows <= UINT32_MAX && terms->outcomes > 0 &&
-           terms->outcomes <= VFL_MAX_CLASSES && problem->columns[VFL_GUEST] > 0 &&
-           (terms->weighted | terms->scoring | terms->validation_files) <= 1 &&
-           isnormal(terms->scale) && terms->scale > 0 &&
-           strnlen(terms->run, sizeof terms->run) == 32;
+    return terms->rows > 0 && (terms->rows | terms->held_out_rows) <= UINT32_MAX &&
+           terms->classes <= VFL_MAX_CLASSES && terms->columns[VFL_GUEST] > 0 &&
+           (terms->weighted | terms->offset | terms->noisy) <= 1 && terms->factor_bits <= 30 &&
+           isnormal(terms->scale) && terms->scale > 0 && isnormal(terms->unit) && terms->unit > 0;
 }
 
-vfl_status vfl_problem_agree(vfl_problem *problem, vfl_party *party, vfl_error *err)
+/* A host's model file has its coefficients by class. The arbiter needs only their number. */
+static vfl_status name_classes(vfl_problem *problem, vfl_error *err)
+{
+    vfl_party *party = problem->party;
+    vfl_dataset *data = problem->data;
+    const size_t count = problem->terms.classes;
+    const char **names = VFL_NEW(&data->arena, const char *, count);
+
+    for (size_t k = 0; k < count && problem->outcomes > 1 && vfl_has_data(party); k++) {
+        size_t length = problem->guest ? strlen(data->labels.classes.items[k]) : 0;
+        if (!problem->guest)
+            VFL_TRY(vfl_net_peek(party->net, VFL_GUEST, "class", &length, MAX_CLASS_BYTES, 1, err));
+        char *name = VFL_NEW(&data->arena, char, length + 1);
+        VFL_TRY(vfl_arena_check(&data->arena, err));
+        if (problem->guest)
+            memcpy(name, data->labels.classes.items[k], length + 1);
+        VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "class", name, length, 1, err));
+        names[k] = name;
+    }
+    if (!problem->guest && (problem->outcomes > 1 || !vfl_has_data(party)))
+        data->labels.classes = (vfl_names){count, names};
+    return vfl_arena_check(&data->arena, err);
+}
+
+static vfl_status draft_terms(vfl_problem *problem, vfl_error *err)
+{
+    vfl_party *party = problem->party;
+    const vfl_matrix *x = &problem->data->training.x;
+    vfl_terms *terms = &problem->terms;
+    const size_t stored =
+        x->dense_columns + (x->sparse_columns > 0 ? x->start[x->sparse_columns] / x->rows : 0);
+    uint64_t shapes[VFL_MAX_PARTIES][2] = {0};
+
+    shapes[party->self][0] = problem->columns;
+    shapes[party->self][1] = stored;
+    VFL_TRY(vfl_report(party, VFL_GUEST, "column-counts", shapes, sizeof *shapes, err));
+    if (!problem->guest)
+        return VFL_OK;
+    *terms = (vfl_terms){.rows = x->rows,
+                         .held_out_rows = problem->data->validation.x.rows,
+                         .classes = problem->data->labels.classes.count};
+    for (size_t p = VFL_GUEST; p < party->job->party_count; p++) {
+        terms->columns[p] = shapes[p][0];
+        terms->stored += shapes[p][1];
+    }
+    problem->outcomes = vfl_labels_outcomes(&problem->data->labels);
+    return vfl_scale_labels(problem, err);
+}
+
+vfl_status vfl_problem_open(vfl_problem *out, vfl_party *party, vfl_dataset *data, vfl_error *err)
 {
     const vfl_job *job = party->job;
-    const vfl_numbers l2 = job->validation.l2;
-    const vfl_numbers l1 = job->validation.l1;
+    const vfl_terms *terms = &out->terms;
 
-    VFL_TRY(vfl_announce(party, VFL_ARBITER, "terms", &problem->terms, 1, sizeof(vfl_terms), err));
-    VFL_TRY(vfl_announce(party, VFL_ARBITER, "column-counts", problem->columns, job->party_count,
-                         sizeof *problem->columns, err));
-    if (!plausible(problem))
+    *out = (vfl_problem){.party = party,
+                         .data = data,
+                         .scheme = vfl_scheme_of(job),
+                         .guest = party->self == VFL_GUEST,
+                         .form = job->model.taylor ? vfl_taylor_form
+                                                   : vfl_family_of(job->model.family)->form(),
+                         .columns = vfl_matrix_columns(&data->training.x)};
+    data->labels.family = job->model.family;
+    vfl_matrix_quantise(&data->training.x);
+    VFL_TRY(draft_terms(out, err));
+    VFL_TRY(
+        vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "terms", &out->terms, 1, sizeof *terms, err));
+    if (!plausible(terms) || terms->columns[party->self] != out->columns ||
+        (vfl_has_data(party) && terms->rows != data->training.x.rows))
         return vfl_out_of_range(party, VFL_GUEST, "terms", err);
-
-    problem->job = job;
-    problem->sharing = VFL_BY_SUM;
-    if (job->model.family == VFL_POISSON)
-        problem->sharing = VFL_BY_PRODUCT;
-    else if (job->model.family == VFL_BINOMIAL && !job->model.taylor)
-        problem->sharing = VFL_BY_SERIES;
-    problem->plan = (vfl_plan){.rows = problem->terms.rows,
-                               .outcomes = problem->terms.outcomes,
-                               .folds = job->validation.folds,
-                               .l2_count = vfl_max(1, l2.count),
-                               .l1_count = vfl_max(1, l1.count),
-                               .l2 = l2.count > 0 ? l2.items : &job->model.l2,
-                               .l1 = l1.count > 0 ? l1.items : &job->model.l1};
-    problem->lanes = vfl_plan_lanes(&problem->plan);
-    problem->batches = vfl_batch_count(job, problem->terms.rows);
-    lay_out_lanes(problem);
-    if (party->self == VFL_GUEST && vfl_lanes_capacity(problem->hessian, job->key_bits) == 0)
-        return vfl_fail(err, VFL_EINPUT, "a Poisson model of %zu hosts needs more crypto.key_bits",
-                        vfl_party_hosts(party));
-    return VFL_OK;
+    out->outcomes = terms->classes > 2 ? terms->classes : 1;
+    out->batches = vfl_batch_count(job, terms->rows);
+    if (terms->rows < out->batches * job->shards)
+        return vfl_fail(err, VFL_EINPUT, "%zu rows are too few for this many shards",
+                        (size_t)terms->rows);
+    return name_classes(out, err);
 }
 
-vfl_status vfl_problem_open_device(const vfl_problem *problem, vfl_party *party, vfl_error *err)
+vfl_status vfl_problem_bind(vfl_problem *problem, const vfl_penalty *penalties, size_t count,
+                            vfl_error *err)
 {
-    const vfl_job *job = problem->job;
-    const vfl_workload work =
-        vfl_workload_of_training(problem->terms.rows / job->shards,
-                                 vfl_problem_offset(problem, job->party_count), job->key_bits);
+    vfl_party *party = problem->party;
+    const vfl_terms *terms = &problem->terms;
+    const vfl_matrix *x = &problem->data->training.x;
+    const vfl_term *first = problem->form.terms;
 
-    return vfl_cost_open_device(&party->device, job->device, vfl_net_local_rank(party->net), &work,
-                                party->notes, err);
+    problem->candidates = count;
+    problem->lanes = problem->outcomes * count;
+    problem->penalties = VFL_NEW(&problem->arena, vfl_penalty, count);
+    VFL_TRY(vfl_arena_check(&problem->arena, err));
+    memcpy(problem->penalties, penalties, count * sizeof *penalties);
+    if (vfl_has_data(party))
+        VFL_TRY(vfl_dense_open(&problem->dense,
+                               vfl_device_for_algebra(&party->device, x, party->notes), x, err));
+
+    const vfl_binding binding = {x,
+                                 terms->rows,
+                                 problem->batches,
+                                 problem->lanes,
+                                 terms->columns,
+                                 first->shape == VFL_SHAPE_SIGMOID &&
+                                     !vfl_term_is_factored(problem, first),
+                                 terms->noisy};
+    return vfl_layout_open(&problem->layout, vfl_layout_choose(party->job, &binding, terms->stored),
+                           party, binding, err);
 }
 
-vfl_lane vfl_problem_lane(const vfl_problem *problem, size_t index)
+void vfl_problem_close(vfl_problem *problem)
 {
-    vfl_lane lane = vfl_plan_lane(&problem->plan, index);
-
-    lane.l1 /= problem->terms.scale;
-    if (problem->sharing == VFL_BY_PRODUCT)
-        lane.l2 /= problem->terms.scale;
-    return lane;
-}
-
-size_t vfl_problem_final_lane(const vfl_problem *problem, size_t outcome, size_t candidate)
-{
-    return vfl_plan_index(&problem->plan, outcome, candidate, problem->plan.folds);
-}
-
-/* The lanes of a ciphertext share its exponent: a Poisson factor, or a weight. Balanced weights
- * differ from one outcome to the next. */
-bool vfl_problem_next_group(const vfl_problem *problem, const uint8_t *active, vfl_group *group)
-{
-    const size_t per_outcome = problem->lanes / problem->terms.outcomes;
-    const size_t capacity = problem->sharing == VFL_BY_PRODUCT
-                                ? 1
-                                : vfl_lanes_capacity(problem->gradient, problem->job->key_bits);
-
-    group->count = 0;
-    for (; group->next < problem->lanes && group->count < vfl_min(capacity, VFL_MAX_GROUP);
-         group->next++) {
-        if (problem->job->model.balanced && group->count > 0 && group->next % per_outcome == 0)
-            break;
-        if (active[group->next])
-            group->lane[group->count++] = group->next;
-    }
-    return group->count > 0;
-}
-
-bool vfl_problem_sweeps_loss(const vfl_problem *problem)
-{
-    return problem->sharing == VFL_BY_SERIES && problem->terms.weighted;
-}
-
-size_t vfl_problem_offset(const vfl_problem *problem, size_t party)
-{
-    size_t offset = 0;
-
-    for (size_t before = VFL_GUEST; before < party; before++)
-        offset += problem->columns[before];
-    return offset;
-}
-
-bool vfl_problem_needs_final_loss(const vfl_problem *problem)
-{
-    const vfl_job *job = problem->job;
-
-    return !problem->terms.scoring ||
-           (job->model.standard_errors && job->model.family == VFL_GAUSSIAN);
-}
-
-bool vfl_problem_next_block(const vfl_problem *problem, size_t *owner, vfl_span *columns)
-{
-    const size_t capacity = vfl_lanes_capacity(problem->hessian, problem->job->key_bits);
-
-    columns->first += columns->count;
-    while (*owner < problem->job->party_count &&
-           (*owner == VFL_ARBITER || columns->first == problem->columns[*owner])) {
-        ++*owner;
-        columns->first = 0;
-    }
-    if (*owner == problem->job->party_count)
-        return false;
-    columns->count = vfl_min(capacity, problem->columns[*owner] - columns->first);
-    return true;
-}
-
-double vfl_problem_hessian_unit(const vfl_problem *problem)
-{
-    return (problem->job->model.taylor ? 0.25 : 1) / (double)problem->terms.rows;
-}
-
-vfl_status vfl_problem_agree_on_candidate(const vfl_problem *problem, vfl_party *party,
-                                          uint64_t *candidate, vfl_error *err)
-{
-    if (problem->plan.folds == 0)
-        return VFL_OK;
-    if (party->leader)
-        VFL_TRY(vfl_announce(party, VFL_ARBITER, "choice", candidate, 1, sizeof *candidate, err));
-    VFL_TRY(vfl_share(party, "choice", candidate, 1, sizeof *candidate, err));
-    if (*candidate >= vfl_plan_candidates(&problem->plan))
-        return vfl_out_of_range(party, VFL_GUEST, "choice", err);
-    return VFL_OK;
+    vfl_layout_free(problem->layout);
+    vfl_dense_close(problem->dense);
+    vfl_arena_free(&problem->arena);
+    *problem = (vfl_problem){0};
 }

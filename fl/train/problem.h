@@ -1,87 +1,108 @@
-/* What every party, the arbiter included, knows of a training run. Each works out the same schedule
- * of batches, lanes and messages from it, so the arbiter decrypts what the job needs and no more.
+/* One fit of some models to one matrix: all the training rows, or those outside a fold. Every
+ * party, the arbiter too, knows its terms, and works out the same schedule of messages from them.
  *
- * Gaussian and Poisson labels are divided by `scale`, so that the loss and its noise have the same
- * size in every job. Penalties, losses and coefficients are on that working scale until the end. */
+ * The objective is on a working scale, on which the loss and its noise have the same size in every
+ * job: weights have a mean of 1, a gaussian label is centred and divided by `unit`, and the other
+ * families' losses are divided by `scale`. A lane is one outcome under one pair of penalties. */
 #ifndef VFL_TRAIN_PROBLEM_H
 #define VFL_TRAIN_PROBLEM_H
 
-#include "core/paillier/lanes.h"
-#include "fl/protocol/party.h"
-
-#define VFL_WEIGHT_BITS 20 /* fractional bits of a row's weight, once their mean is 1 */
-#define VFL_MAX_GROUP 64   /* more lanes than any plaintext holds */
-
-/* How the parties come to share the mean of a row. */
-typedef enum {
-    VFL_BY_SERIES,  /* the exact sigmoid */
-    VFL_BY_SUM,     /* gaussian, and the Taylor sigmoid: the mean is linear in the score */
-    VFL_BY_PRODUCT, /* Poisson */
-} vfl_sharing;
+#include "core/dense/dense.h"
+#include "fl/fit/dataset.h"
+#include "fl/protocol/scheme.h"
 
 /* What the guest announces. */
 typedef struct {
-    uint64_t rows, outcomes;
-    uint64_t weighted, scoring, validation_files; /* each 0 or 1 */
-    double scale;                                 /* a power of two */
-    char run[40];
+    uint64_t rows, held_out_rows, classes;
+    uint64_t weighted, offset, noisy; /* each 0 or 1 */
+    uint64_t factor_bits;             /* bounds a row's factors */
+    uint64_t stored;                  /* values in a row at all the parties, on average */
+    double unit, scale;               /* powers of two */
+    uint64_t columns[VFL_MAX_PARTIES];
 } vfl_terms;
 
 typedef struct {
+    double l2, l1;
+} vfl_penalty;
+
+/* The guest's view of some rows, for one outcome, on the working scale. */
+typedef struct {
+    size_t rows;
+    const double *y, *weight, *offset; /* the last two may be NULL */
+} vfl_response;
+
+typedef struct {
+    vfl_party *party;
+    vfl_dataset *data; /* empty at the arbiter */
+    const vfl_scheme *scheme;
+    bool guest;
+    vfl_form form;
     vfl_terms terms;
-    uint64_t columns[VFL_FIRST_HOST + VFL_MAX_HOSTS]; /* by party */
-    const vfl_job *job;
-    vfl_sharing sharing;
-    vfl_plan plan;
-    size_t lanes, batches;
-    vfl_lanes gradient, hessian; /* how plaintexts are laid out */
+    size_t outcomes, columns, batches;
+    vfl_arena arena;
+
+    /* The guest's alone. */
+    double centre;           /* taken from a gaussian label before it is scaled */
+    vfl_response *responses; /* by outcome */
+
+    /* Set by vfl_problem_bind. */
+    size_t candidates, lanes;
+    vfl_penalty *penalties; /* by candidate, as the job gives them */
+    vfl_dense *dense;
+    vfl_layout *layout;
 } vfl_problem;
 
-/* Lanes that share a ciphertext. */
-typedef struct {
-    size_t count, next;
-    size_t lane[VFL_MAX_GROUP];
-} vfl_group;
+/* Settle the terms for encoded data. Close the problem even if this fails. */
+VFL_MUST_USE vfl_status vfl_problem_open(vfl_problem *out, vfl_party *party, vfl_dataset *data,
+                                         vfl_error *err);
 
-/* Every rank calls this together, the guest with the terms and the columns filled in. */
-VFL_MUST_USE vfl_status vfl_problem_agree(vfl_problem *problem, vfl_party *party, vfl_error *err);
-
-/* Open the device that the job names; for "auto", the one that should be quicker at this size. */
-VFL_MUST_USE vfl_status vfl_problem_open_device(const vfl_problem *problem, vfl_party *party,
-                                                vfl_error *err);
-
-/* After cross-validation, the guest's leader tells every rank which penalties won. */
-VFL_MUST_USE vfl_status vfl_problem_agree_on_candidate(const vfl_problem *problem, vfl_party *party,
-                                                       uint64_t *candidate, vfl_error *err);
+/* Take the penalties to try, and hand the matrices to a layout. */
+VFL_MUST_USE vfl_status vfl_problem_bind(vfl_problem *problem, const vfl_penalty *penalties,
+                                         size_t count, vfl_error *err);
+void vfl_problem_close(vfl_problem *problem);
 
 /* Batches differ in size by a row at most, and none is shorter than train.batch_size. */
 size_t vfl_batch_count(const vfl_job *job, size_t rows);
-vfl_span vfl_problem_batch(const vfl_problem *problem, size_t batch);
 
-/* A lane, with its penalties on the working scale. */
-vfl_lane vfl_problem_lane(const vfl_problem *problem, size_t index);
+static inline size_t vfl_lane_outcome(const vfl_problem *problem, size_t lane)
+{
+    return lane / problem->candidates;
+}
 
-/* The lane of an outcome's model of all the training rows. */
-size_t vfl_problem_final_lane(const vfl_problem *problem, size_t outcome, size_t candidate);
+/* On the working scale. */
+vfl_penalty vfl_lane_penalty(const vfl_problem *problem, size_t lane);
 
-/* Step `group`, which starts as {0}, to the next of the `active` lanes. False after the last. */
-bool vfl_problem_next_group(const vfl_problem *problem, const uint8_t *active, vfl_group *group);
+/* Whether a term has a factor that only the guest knows. */
+bool vfl_term_is_factored(const vfl_problem *problem, const vfl_term *term);
 
-/* Whether the loss takes a sweep of its own, because the hosts' shares of it need weighting. */
-bool vfl_problem_sweeps_loss(const vfl_problem *problem);
+/* An outcome's response on some encoded rows. */
+VFL_MUST_USE vfl_status vfl_response_of(vfl_response *out, vfl_arena *arena,
+                                        const vfl_problem *problem, const vfl_target *target,
+                                        size_t outcome, bool balanced, vfl_error *err);
 
-/* Whether the mean loss at the final coefficients must come from the gradients: for want of scores,
- * or for the variance of a gaussian fit. */
-bool vfl_problem_needs_final_loss(const vfl_problem *problem);
+/* The guest's part of the terms, and its responses. */
+VFL_MUST_USE vfl_status vfl_scale_labels(vfl_problem *problem, vfl_error *err);
 
-/* The Hessian takes a sweep for each block of one party's columns that fits a plaintext. Step
- * `owner` and `columns`, which start as zeros, to the next block. False after the last. */
-bool vfl_problem_next_block(const vfl_problem *problem, size_t *owner, vfl_span *columns);
+/* A row's weight on the working scale, times a0 + a1 y. */
+static inline double vfl_row_factor(const vfl_problem *problem, const vfl_response *response,
+                                    size_t row, double a0, double a1)
+{
+    return (response->weight != NULL ? response->weight[row] : 1) * (a0 + a1 * response->y[row]) /
+           problem->terms.scale;
+}
 
-/* Those sweeps' sums, times this, are the Hessian of the working objective. */
-double vfl_problem_hessian_unit(const vfl_problem *problem);
+/* The part of a response's mean loss that no coefficient changes. */
+double vfl_constant_loss(const vfl_problem *problem, const vfl_response *response);
 
-/* Where a data party's columns start among everyone's; for job->party_count, their total. */
-size_t vfl_problem_offset(const vfl_problem *problem, size_t party);
+/* The intercept of the model with no columns, from the weighted mean of y. */
+double vfl_null_intercept(const vfl_problem *problem, const vfl_response *response, double mean);
+
+static inline double vfl_true_loss(const vfl_problem *problem, double working_loss)
+{
+    return working_loss * problem->terms.scale * problem->terms.unit * problem->terms.unit;
+}
+
+void vfl_true_coefficients(const vfl_problem *problem, double *out, const double *w);
+void vfl_working_coefficients(const vfl_problem *problem, double *w);
 
 #endif

@@ -1,14 +1,11 @@
-/* The working scale (problem.h). A gaussian label becomes (y - centre) / scale, which divides the
- * coefficients by the scale and the loss by its square. A Poisson label becomes y / scale, which
- * moves the intercept by the scale's logarithm. */
+/* The guest's labels, weights and offsets on the working scale (problem.h). */
+#include "fl/train/problem.h"
+
 #include "core/solver/vector.h"
-#include "fl/train/trainer.h"
 
-#define MIN_VARIANCE 0x1p-16 /* keeps whitened columns within the range of an exponent */
-
-static vfl_family_kind family(const vfl_trainer *trainer)
+static bool is_gaussian(const vfl_problem *problem)
 {
-    return trainer->party->job->model.family;
+    return problem->party->job->model.family == VFL_GAUSSIAN;
 }
 
 static double nearest_power_of_two(double value)
@@ -16,157 +13,161 @@ static double nearest_power_of_two(double value)
     return value > 0 ? exp2(round(log2(value))) : 1;
 }
 
-double vfl_response(const vfl_trainer *trainer, size_t outcome, size_t row)
+vfl_status vfl_response_of(vfl_response *out, vfl_arena *arena, const vfl_problem *problem,
+                           const vfl_target *target, size_t outcome, bool balanced, vfl_error *err)
 {
-    const vfl_data *data = &trainer->data;
+    const size_t rows = target->rows;
+    const bool gaussian = is_gaussian(problem);
+    double *y = VFL_NEW(arena, double, rows);
+    double *weights = target->weight != NULL || balanced ? VFL_NEW(arena, double, rows) : NULL;
 
-    return (vfl_labels_response(&data->labels, outcome, data->training.target.y[row]) -
-            trainer->centre) /
-           trainer->problem.terms.scale;
-}
-
-const uint64_t *vfl_row_weights(const vfl_trainer *trainer, size_t outcome)
-{
-    if (trainer->weights == NULL || !trainer->party->job->model.balanced)
-        return trainer->weights;
-    return trainer->weights + outcome * trainer->problem.terms.rows;
-}
-
-static vfl_status quantise_weights(vfl_trainer *trainer, vfl_error *err)
-{
-    const vfl_target *target = &trainer->data.training.target;
-    const bool balanced = trainer->party->job->model.balanced;
-    const size_t sets = balanced ? trainer->problem.terms.outcomes : 1;
-    double *weights = VFL_NEW(&trainer->party->arena, double, target->rows);
-
-    trainer->weights = VFL_NEW(&trainer->party->arena, uint64_t, (sets * target->rows));
-    VFL_TRY(vfl_arena_check(&trainer->party->arena, err));
-    for (size_t set = 0; set < sets; set++) {
-        vfl_plan_weights(weights, target, &trainer->data.labels, set, balanced);
-        trainer->weight_total = vfl_norm_1(weights, target->rows);
-        for (size_t i = 0; i < target->rows; i++)
-            trainer->weights[set * target->rows + i] = (uint64_t)vfl_to_fixed(
-                weights[i] / trainer->weight_total * (double)target->rows, VFL_WEIGHT_BITS);
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t i = 0; i < rows; i++) {
+        const double label = vfl_labels_response(&problem->data->labels, outcome, target->y[i]);
+        y[i] = (label - (gaussian && target->offset != NULL ? target->offset[i] : 0) -
+                problem->centre) /
+               problem->terms.unit;
     }
+    if (weights != NULL) {
+        vfl_plan_weights(weights, target, &problem->data->labels, outcome, balanced);
+        const double total = vfl_norm_1(weights, rows);
+        if (!(total > 0))
+            return vfl_fail(err, VFL_EINPUT,
+                            "all the weight lies in one of the validation.folds, or none does");
+        vfl_scale(weights, (double)rows / total, weights, rows);
+    }
+    *out = (vfl_response){rows, y, weights, gaussian ? NULL : target->offset};
     return VFL_OK;
 }
 
-vfl_status vfl_scale_labels(vfl_trainer *trainer, vfl_error *err)
+static double weighted_mean(const vfl_response *response, double centre, int power)
 {
-    const vfl_target *target = &trainer->data.training.target;
-    vfl_terms *terms = &trainer->problem.terms;
     double mean = 0;
-    double square = 0;
 
-    terms->weighted = target->weight != NULL || trainer->party->job->model.balanced;
-    trainer->weight_total = (double)target->rows;
-    if (terms->weighted)
-        VFL_TRY(quantise_weights(trainer, err));
+    for (size_t i = 0; i < response->rows; i++) {
+        const double deviation = response->y[i] - centre;
+        mean += (response->weight != NULL ? response->weight[i] : 1) *
+                (power == 2 ? deviation * deviation : deviation);
+    }
+    return mean / (double)response->rows;
+}
 
-    for (size_t i = 0; i < target->rows; i++)
-        mean += target->y[i] / (double)target->rows;
-    for (size_t i = 0; i < target->rows; i++)
-        square += (target->y[i] - mean) * (target->y[i] - mean) / (double)target->rows;
-    if (!isfinite(square))
+/* A row's curvature under the model with no columns, on average. */
+static double null_curvature(const vfl_problem *problem, const vfl_response *response,
+                             double intercept)
+{
+    const vfl_term *term = &problem->form.information;
+    double sum = 0;
+
+    for (size_t i = 0; i < response->rows; i++) {
+        const double score = intercept + (response->offset != NULL ? response->offset[i] : 0);
+        sum += vfl_row_factor(problem, response, i, term->a0, term->a1) *
+               (vfl_shape_value(term->shape, term->rate * score + term->shift) +
+                problem->form.information_base);
+    }
+    return sum / (double)response->rows;
+}
+
+static vfl_status find_scales(vfl_problem *problem, vfl_arena *arena, vfl_error *err)
+{
+    vfl_response raw;
+
+    VFL_TRY(vfl_response_of(&raw, arena, problem, &problem->data->training.target, 0, false, err));
+    const double mean = weighted_mean(&raw, 0, 1), variance = weighted_mean(&raw, mean, 2);
+    if (!isfinite(variance))
         return vfl_fail(err, VFL_EINPUT, "the labels are too large: their variance overflows");
-    terms->scale = 1;
-    if (family(trainer) == VFL_GAUSSIAN) {
-        trainer->centre = mean;
-        terms->scale = nearest_power_of_two(sqrt(square));
-    } else if (family(trainer) == VFL_POISSON) {
-        terms->scale = nearest_power_of_two(mean);
+    if (is_gaussian(problem)) {
+        problem->centre = mean;
+        problem->terms.unit = nearest_power_of_two(sqrt(variance));
+    } else {
+        problem->terms.scale = nearest_power_of_two(
+            null_curvature(problem, &raw, vfl_null_intercept(problem, &raw, mean)));
     }
     return VFL_OK;
 }
 
-/* Weighted sums over a lane's rows. */
-typedef struct {
-    double weight, y, y_squared, y_offset, exposure;
-} sums;
-
-static sums sum_lane(const vfl_trainer *trainer, vfl_lane lane)
+vfl_status vfl_scale_labels(vfl_problem *problem, vfl_error *err)
 {
-    const vfl_target *target = &trainer->data.training.target;
-    const uint64_t *weights = vfl_row_weights(trainer, lane.outcome);
-    sums sum = {0};
+    const vfl_job *job = problem->party->job;
+    const vfl_target *target = &problem->data->training.target;
+    const vfl_term *term = problem->form.terms;
+    vfl_terms *terms = &problem->terms;
+    vfl_arena scratch = {0};
+    double largest = 1;
 
-    for (size_t i = 0; i < target->rows; i++) {
-        if (vfl_span_holds(lane.held_out, i))
-            continue;
-        const double weight = weights != NULL ? (double)weights[i] / (1 << VFL_WEIGHT_BITS) : 1;
-        const double y = vfl_response(trainer, lane.outcome, i);
-        sum.weight += weight;
-        sum.y += weight * y;
-        sum.y_squared += weight * y * y;
-        sum.y_offset += target->offset != NULL ? weight * y * target->offset[i] : 0;
-        sum.exposure += target->offset != NULL ? weight * exp(target->offset[i]) : weight;
+    terms->unit = terms->scale = 1;
+    terms->weighted = target->weight != NULL || job->model.balanced;
+    terms->offset = target->offset != NULL && !is_gaussian(problem);
+    problem->responses = VFL_NEW(&problem->arena, vfl_response, problem->outcomes);
+    VFL_TRY(vfl_arena_check(&problem->arena, err));
+    const vfl_status status =
+        job->model.family != VFL_BINOMIAL ? find_scales(problem, &scratch, err) : VFL_OK;
+    vfl_arena_free(&scratch);
+    VFL_TRY(status);
+
+    for (size_t k = 0; k < problem->outcomes; k++) {
+        VFL_TRY(vfl_response_of(&problem->responses[k], &problem->arena, problem, target, k,
+                                job->model.balanced, err));
+        for (size_t i = 0; i < target->rows && term->shape == VFL_SHAPE_SIGMOID &&
+                           vfl_term_is_factored(problem, term);
+             i++)
+            largest = fmax(largest,
+                           vfl_row_factor(problem, &problem->responses[k], i, term->a0, term->a1));
     }
-    return sum;
-}
-
-vfl_status vfl_describe_lanes(vfl_trainer *trainer, vfl_error *err)
-{
-    const vfl_problem *problem = &trainer->problem;
-
-    trainer->lane_labels = VFL_NEW(&trainer->party->arena, vfl_lane_labels, problem->lanes);
-    VFL_TRY(vfl_arena_check(&trainer->party->arena, err));
-    for (size_t lane = 0; lane < problem->lanes; lane++) {
-        const sums sum = sum_lane(trainer, vfl_problem_lane(problem, lane));
-        vfl_lane_labels *labels = &trainer->lane_labels[lane];
-        double variance = 1;
-
-        if (sum.weight == 0)
-            return vfl_fail(err, VFL_EINPUT, "all the weight lies in one of the validation.folds");
-        labels->mean = sum.y / sum.weight;
-        if (family(trainer) == VFL_GAUSSIAN) {
-            labels->intercept = labels->mean;
-            labels->constant = sum.y_squared / sum.weight / 2;
-        } else if (family(trainer) == VFL_POISSON) {
-            labels->intercept = log(fmax(sum.y, 0.5) / sum.exposure);
-            labels->constant = -sum.y_offset / sum.weight;
-        } else {
-            const double least = 0.5 / (double)problem->terms.rows; /* a fold may lack a class */
-            const double mean = fmin(fmax(labels->mean, least), 1 - least);
-            const bool taylor = problem->sharing == VFL_BY_SUM;
-            labels->intercept = taylor ? 4 * (mean - 0.5) : log(mean / (1 - mean));
-            labels->constant = M_LN2;
-            variance = taylor ? 0.25 : fmax(nearest_power_of_two(mean * (1 - mean)), MIN_VARIANCE);
-        }
-        trainer->lane_terms[lane] = (vfl_lane_terms){sum.weight, variance};
-    }
+    terms->factor_bits = (uint64_t)fmin(2 * ceil(log2(largest) / 2), 30);
     return VFL_OK;
 }
 
-double vfl_true_loss(const vfl_trainer *trainer, size_t lane, double working_loss)
+double vfl_constant_loss(const vfl_problem *problem, const vfl_response *response)
 {
-    const double scale = trainer->problem.terms.scale;
+    const vfl_form *form = &problem->form;
+    const vfl_family *family = vfl_family_of(problem->party->job->model.family);
+    double at_zero[VFL_MAX_FORM_TERMS], sum = 0;
 
-    if (family(trainer) == VFL_POISSON)
-        return scale * (working_loss - log(scale) * trainer->lane_labels[lane].mean);
-    return scale * scale * working_loss;
+    for (size_t k = 0; k < form->count; k++)
+        at_zero[k] =
+            vfl_shape_integral(form->terms[k].shape, form->terms[k].shift) / form->terms[k].rate;
+#pragma omp parallel for reduction(+ : sum) if (response->rows > 100000)
+    for (size_t i = 0; i < response->rows; i++) {
+        const double y = response->y[i];
+        double loss =
+            family->loss(0, y) +
+            (response->offset != NULL ? (form->b0 + form->b1 * y) * response->offset[i] : 0);
+        for (size_t k = 0; k < form->count; k++)
+            loss -= vfl_term_factor(&form->terms[k], y) * at_zero[k];
+        sum += vfl_row_factor(problem, response, i, loss, 0);
+    }
+    return sum / (double)response->rows;
 }
 
-/* A true coefficient is slope * working, and the intercept adds `shift`. */
-static double slope(const vfl_trainer *trainer)
+double vfl_null_intercept(const vfl_problem *problem, const vfl_response *response, double mean)
 {
-    return family(trainer) == VFL_GAUSSIAN ? trainer->problem.terms.scale : 1;
+    const vfl_job *job = problem->party->job;
+    const double least = 0.5 / (double)response->rows; /* a fold may lack a class */
+    double shift = 0;
+
+    if (is_gaussian(problem))
+        return mean;
+    for (size_t i = 0; i < response->rows && response->offset != NULL; i++)
+        shift +=
+            (response->weight != NULL ? response->weight[i] : 1) / (double)response->rows *
+            (job->model.family == VFL_BINOMIAL ? response->offset[i] : exp(response->offset[i]));
+    if (job->model.family != VFL_BINOMIAL)
+        return log(mean > 0 ? mean : least) - (response->offset != NULL ? log(shift) : 0);
+    mean = fmin(fmax(mean, least), 1 - least);
+    return (job->model.taylor ? 4 * (mean - 0.5) : log(mean / (1 - mean))) - shift;
 }
 
-static double shift(const vfl_trainer *trainer)
+void vfl_true_coefficients(const vfl_problem *problem, double *out, const double *w)
 {
-    return family(trainer) == VFL_POISSON ? log(trainer->problem.terms.scale) : trainer->centre;
+    vfl_scale(out, problem->terms.unit, w, problem->columns);
+    if (problem->guest)
+        out[0] += problem->centre;
 }
 
-void vfl_true_coefficients(const vfl_trainer *trainer, double *out, const double *w)
+void vfl_working_coefficients(const vfl_problem *problem, double *w)
 {
-    vfl_scale(out, slope(trainer), w, trainer->columns);
-    if (trainer->guest)
-        out[0] += shift(trainer);
-}
-
-void vfl_working_coefficients(const vfl_trainer *trainer, double *w)
-{
-    if (trainer->guest)
-        w[0] -= shift(trainer);
-    vfl_scale(w, 1 / slope(trainer), w, trainer->columns);
+    if (problem->guest)
+        w[0] -= problem->centre;
+    vfl_scale(w, 1 / problem->terms.unit, w, problem->columns);
 }

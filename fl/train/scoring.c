@@ -1,184 +1,140 @@
-/* Scoring rounds, in which the guest learns the hosts' summed score for each row. */
-#include "core/model/glm.h"
-#include "fl/protocol/score.h"
-#include "fl/protocol/shares.h"
-#include "fl/train/trainer.h"
+#include "fl/train/scoring.h"
 
-#include <math.h>
+#include "core/solver/vector.h"
+#include "fl/fit/models.h"
+#include "fl/protocol/sum.h"
 
-#define BASELINE_PASSES 100
+#include <string.h>
 
-/* The guest's weights for an outcome, or NULL if they are all 1. */
-static double *plain_weights(vfl_trainer *trainer, double *buffer, size_t outcome)
+/* A close fit's squared residuals would be lost in a share's last place. */
+#define RESIDUAL_GAIN 64.0
+
+/* Add our shares of one lane's summed loss, but for its constant. */
+static vfl_status share_loss(vfl_u128 *loss, vfl_row_work *work, const vfl_form *form,
+                             vfl_error *err)
 {
-    if (!trainer->problem.terms.weighted)
-        return NULL;
-    vfl_plan_weights(buffer, &trainer->data.training.target, &trainer->data.labels, outcome,
-                     trainer->party->job->model.balanced);
-    return buffer;
+    const vfl_problem *problem = work->problem;
+    const size_t own = vfl_has_data(problem->party) ? work->subset.span.count : 0;
+    const bool gaussian = problem->party->job->model.family == VFL_GAUSSIAN;
+    const vfl_term square = {VFL_SHAPE_SQUARE, RESIDUAL_GAIN, .a0 = 1},
+                   line = {VFL_SHAPE_LINE, 1, .a0 = form->b0, .a1 = form->b1};
+
+    for (size_t i = 0; i < own && gaussian && problem->guest; i++)
+        work->scores[i] -= work->responses[0]->y[work->subset.span.first + i];
+    VFL_TRY(vfl_rows_share(work, gaussian ? &square : &line, VFL_FINE, NULL, err));
+    *loss +=
+        vfl_rows_total(work->values, own, gaussian ? 0.5 / (RESIDUAL_GAIN * RESIDUAL_GAIN) : 1);
+    for (size_t k = 0; k < form->count && !gaussian; k++)
+        VFL_TRY(vfl_rows_share(work, &form->terms[k], VFL_FINE, loss, err));
+    return VFL_OK;
 }
 
-static vfl_status score_folds(vfl_trainer *trainer, double *lane_losses, vfl_error *err)
+static vfl_status find_losses(double *out, vfl_objective *objective, vfl_problem *problem,
+                              vfl_row_work *work, vfl_arena *arena, vfl_dense *dense,
+                              vfl_judged rows, vfl_error *err)
 {
-    const vfl_data *data = &trainer->data;
-    vfl_arena *arena = &trainer->party->arena;
-    double *scores = VFL_NEW(arena, double, trainer->problem.terms.rows);
-    double *weights = VFL_NEW(arena, double, data->training.target.rows);
+    vfl_party *party = problem->party;
+    const vfl_subset subset = {0, &rows.encoded->x, vfl_party_rows(party, (vfl_span){0, rows.rows}),
+                               NULL};
+    vfl_u128 *shares = VFL_NEW(arena, vfl_u128, problem->lanes);
+    vfl_response *responses = VFL_NEW(arena, vfl_response, problem->outcomes);
+    double largest = 1;
 
     VFL_TRY(vfl_arena_check(arena, err));
-    for (size_t index = 0; index < trainer->problem.lanes; index++) {
-        const vfl_lane lane = vfl_problem_lane(&trainer->problem, index);
-        const vfl_span fold = lane.held_out;
-
-        vfl_true_coefficients(trainer, trainer->sums, vfl_lane_row(trainer, trainer->w, index));
-        VFL_TRY(
-            vfl_dense_scores(data->dense, scores, trainer->sums, 1, fold.first, fold.count, err));
-        VFL_TRY(vfl_score_rows(trainer->party, scores, 1, &data->training.target, fold, err));
-        if (trainer->guest)
-            lane_losses[index] =
-                vfl_plan_loss(&data->training.target, &data->labels, lane.outcome,
-                              plain_weights(trainer, weights, lane.outcome), fold, scores);
+    for (size_t k = 0; k < problem->outcomes && problem->guest; k++) {
+        VFL_TRY(vfl_response_of(&responses[k], arena, problem, &rows.encoded->target, k,
+                                rows.as_fitted && party->job->model.balanced, err));
+        for (size_t i = 0; i < rows.rows; i++)
+            largest =
+                fmax(largest, vfl_row_factor(problem, &responses[k], i, problem->form.terms->a0,
+                                             problem->form.terms->a1));
+    }
+    problem->terms.factor_bits = (uint64_t)fmin(2 * ceil(log2(largest) / 2), 30);
+    VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "factor-bound",
+                          &problem->terms.factor_bits, 1, sizeof(uint64_t), err));
+    if (problem->terms.factor_bits > 30)
+        return vfl_out_of_range(party, VFL_GUEST, "factor-bound", err);
+    VFL_TRY(vfl_share(party, "coefficients", objective->is.w, problem->lanes * problem->columns,
+                      sizeof(double), err));
+    for (size_t lane = 0; lane < problem->lanes; lane++) {
+        vfl_response response = responses[vfl_lane_outcome(problem, lane)];
+        VFL_TRY(vfl_rows_start(work, subset, 1, err));
+        VFL_TRY(vfl_rows_score(work, 0, &response, dense,
+                               vfl_row_of(objective, objective->is.w, lane), err));
+        VFL_TRY(share_loss(&shares[lane], work, &problem->form, err));
+    }
+    VFL_TRY(vfl_gather(party, "partial-losses", shares, problem->lanes, err));
+    if (party->leader)
+        VFL_TRY(vfl_sum_integers(party, VFL_GUEST, "masked-losses", shares, problem->lanes, err));
+    for (size_t lane = 0; lane < problem->lanes && problem->guest; lane++) {
+        vfl_response response = responses[vfl_lane_outcome(problem, lane)];
+        response.offset = NULL; /* the line has had it */
+        const double constant =
+            party->job->model.family == VFL_GAUSSIAN ? 0 : vfl_constant_loss(problem, &response);
+        out[lane] = vfl_true_loss(problem,
+                                  constant + ldexp((double)(vfl_i128)shares[lane], -VFL_LOSS_BITS) /
+                                                 (double)rows.rows);
     }
     return VFL_OK;
 }
 
-static vfl_status compare_candidates(vfl_trainer *trainer, uint64_t *best, vfl_run_record *record,
-                                     vfl_error *err)
+vfl_status vfl_mean_losses(double *out, vfl_objective *objective, vfl_judged rows, vfl_error *err)
 {
-    const vfl_plan *plan = &trainer->problem.plan;
-    const size_t count = vfl_plan_candidates(plan);
-    vfl_arena *arena = &trainer->party->arena;
-    double *lane_losses = VFL_NEW(arena, double, trainer->problem.lanes);
-    double *means = VFL_NEW(arena, double, count);
-    double *errors = VFL_NEW(arena, double, count);
-    vfl_candidate *candidates = VFL_NEW(arena, vfl_candidate, count);
+    vfl_problem exact = *objective->problem; /* never the Taylor loss */
+    vfl_row_work work = {.problem = &exact};
+    vfl_arena arena = {0};
+    vfl_dense *dense = NULL;
 
-    VFL_TRY(vfl_arena_check(arena, err));
-    VFL_TRY(score_folds(trainer, lane_losses, err));
-    if (trainer->guest) {
-        *best = vfl_plan_choose(means, errors, plan, lane_losses);
-        for (size_t k = 0; k < count; k++) {
-            const vfl_lane lane = vfl_plan_lane(plan, vfl_plan_index(plan, 0, k, 0));
-            candidates[k] = (vfl_candidate){lane.l2, lane.l1, means[k], errors[k], k == *best};
-        }
-        record->candidates = candidates;
-        record->candidate_count = count;
-    }
-    return VFL_OK;
+    exact.form = vfl_family_of(exact.party->job->model.family)->form();
+    if (vfl_has_data(exact.party))
+        VFL_TRY(vfl_dense_open(&dense, VFL_CPU, &rows.encoded->x, err));
+    const vfl_status status = find_losses(out, objective, &exact, &work, &arena, dense, rows, err);
+    vfl_dense_close(dense);
+    vfl_arena_free(&work.arena);
+    vfl_arena_free(&arena);
+    return status;
 }
 
-vfl_status vfl_choose_candidate(vfl_trainer *trainer, size_t *chosen, vfl_run_record *record,
-                                vfl_error *err)
+static vfl_status rank(vfl_metrics *out, vfl_arena *arena, const vfl_problem *problem,
+                       const double *w, vfl_judged rows, vfl_error *err)
 {
-    uint64_t best = 0;
-
-    if (trainer->problem.plan.folds > 0 && trainer->party->leader)
-        VFL_TRY(compare_candidates(trainer, &best, record, err));
-    VFL_TRY(vfl_problem_agree_on_candidate(&trainer->problem, trainer->party, &best, err));
-    *chosen = best;
-    return VFL_OK;
-}
-
-/* The same model, fitted in plaintext on the guest's columns alone. */
-static vfl_status fit_baseline(vfl_trainer *trainer, vfl_arena *arena, double *w,
-                               const vfl_model *model, vfl_error *err)
-{
-    const vfl_data *data = &trainer->data;
-    const vfl_target *target = &data->training.target;
-    double *y = VFL_NEW(arena, double, target->rows);
-    double *weights = VFL_NEW(arena, double, (trainer->problem.terms.weighted ? target->rows : 0));
-
-    VFL_TRY(vfl_arena_check(arena, err));
-    for (size_t outcome = 0; outcome < trainer->problem.terms.outcomes; outcome++) {
-        const vfl_glm_problem problem = {.x = &data->training.x,
-                                         .y = y,
-                                         .weight = plain_weights(trainer, weights, outcome),
-                                         .offset = target->offset,
-                                         .family = data->labels.family,
-                                         .l2 = model->l2,
-                                         .l1 = model->l1,
-                                         .max_passes = BASELINE_PASSES};
-        vfl_glm_result fit;
-
-        for (size_t i = 0; i < target->rows; i++)
-            y[i] = vfl_labels_response(&data->labels, outcome, target->y[i]);
-        VFL_TRY(vfl_glm_fit(&fit, arena, &trainer->party->device, &problem, err));
-        for (size_t j = 0; j < trainer->columns; j++)
-            vfl_lane_row(trainer, w, outcome)[j] = fit.w[j];
-    }
-    return VFL_OK;
-}
-
-static vfl_status score_sample(vfl_trainer *trainer, vfl_scored *out, const vfl_sample *sample,
-                               const double *w, const double *baseline, vfl_error *err)
-{
-    vfl_party *party = trainer->party;
-    const size_t outcomes = trainer->problem.terms.outcomes;
-    const vfl_span rows = {0, sample->x.rows};
+    vfl_dataset *data = problem->data;
+    const vfl_labels labels = {data->labels.family,
+                               {problem->terms.classes, data->labels.classes.items}};
     double *scores = NULL;
 
-    out->target = sample->target;
-    if (rows.count == 0)
+    if (vfl_has_data(problem->party))
+        VFL_TRY(vfl_encoded_scores(&scores, arena, rows.encoded, (vfl_span){0, rows.rows}, w,
+                                   problem->outcomes, err));
+    const vfl_ranking task = {rows.rows,
+                              &labels,
+                              &rows.encoded->target,
+                              scores,
+                              problem->terms.weighted,
+                              rows.encoded != &data->training,
+                              &data->arena,
+                              out};
+    return problem->scheme->rank(problem->party, &task, err);
+}
+
+vfl_status vfl_measure(const vfl_metrics **out, vfl_objective *objective, const double *w,
+                       vfl_judged rows, double *losses, bool known, vfl_error *err)
+{
+    const vfl_problem *problem = objective->problem;
+    const vfl_job *job = problem->party->job;
+    const bool ranking_is_exact = !job->two_party && job->model.family == VFL_BINOMIAL;
+    vfl_metrics *metrics = VFL_NEW(&problem->data->arena, vfl_metrics, 1);
+    vfl_arena arena = {0};
+
+    VFL_TRY(vfl_arena_check(&problem->data->arena, err));
+    if (!known && !ranking_is_exact)
+        VFL_TRY(vfl_mean_losses(losses, objective, rows, err));
+    if (!problem->party->leader)
         return VFL_OK;
-    if (trainer->problem.terms.scoring) {
-        VFL_TRY(vfl_own_scores(party, &scores, &sample->x, w, outcomes, err));
-        VFL_TRY(vfl_score_rows(party, scores, outcomes, &sample->target, rows, err));
-        out->scores = trainer->guest ? scores : NULL;
-    }
-    if (trainer->guest) {
-        VFL_TRY(vfl_own_scores(party, &scores, &sample->x, baseline, outcomes, err));
-        vfl_add_offsets(scores, outcomes, &sample->target, rows);
-        out->baseline = scores;
-    }
-    return VFL_OK;
-}
-
-static vfl_status warn_of_clipping(vfl_trainer *trainer, const vfl_model *model, vfl_error *err)
-{
-    const size_t outcomes = trainer->problem.terms.outcomes;
-    const size_t rows = trainer->problem.terms.rows;
-    const double limit = vfl_score_limit(trainer->party->job);
-    double *scores = NULL;
-    size_t clipped = 0;
-
-    VFL_TRY(vfl_own_scores(trainer->party, &scores, &trainer->data.training.x, model->w, outcomes,
-                           err));
-    for (size_t i = 0; i < rows; i++) {
-        bool beyond = false;
-        for (size_t outcome = 0; outcome < outcomes; outcome++)
-            beyond |= fabs(scores[outcome * rows + i]) > limit;
-        clipped += beyond;
-    }
-    if (clipped > 0)
-        vfl_warn(trainer->party->notes,
-                 "the scores of %zu row%s were clipped to %g in training, which matters only if "
-                 "another party's scores cancel them; train.max_score raises the limit",
-                 clipped, clipped == 1 ? "" : "s", limit);
-    return VFL_OK;
-}
-
-vfl_status vfl_score_model(vfl_trainer *trainer, const vfl_model *model, vfl_run_record *record,
-                           vfl_error *err)
-{
-    vfl_party *party = trainer->party;
-    const vfl_data *data = &trainer->data;
-    double *baseline =
-        VFL_NEW(&party->arena, double, (trainer->problem.terms.outcomes * trainer->columns));
-    uint64_t held_out = data->validation.x.rows;
-
-    VFL_TRY(vfl_arena_check(&party->arena, err));
-    if (trainer->problem.sharing == VFL_BY_SERIES)
-        VFL_TRY(warn_of_clipping(trainer, model, err));
-    if (trainer->guest) {
-        vfl_arena arena = {0};
-        const vfl_status status = fit_baseline(trainer, &arena, baseline, model, err);
-        vfl_arena_free(&arena);
-        VFL_TRY(status);
-    }
-    VFL_TRY(vfl_announce(party, VFL_ARBITER, "row-counts", &held_out, 1, sizeof held_out, err));
-    if (trainer->problem.terms.scoring)
-        vfl_note(party->notes, "scoring round: the guest learns the hosts' summed score for each "
-                               "row (a host's allow_scoring key can refuse this)");
-    VFL_TRY(score_sample(trainer, &record->training, &data->training, model->w, baseline, err));
-    return score_sample(trainer, &record->validation, &data->validation, model->w, baseline, err);
+    const vfl_status status = rank(metrics, &arena, problem, w, rows, err);
+    vfl_arena_free(&arena);
+    if (status == VFL_OK && problem->guest && !ranking_is_exact)
+        vfl_metrics_set_losses(metrics, &problem->data->labels, &rows.encoded->target, losses);
+    *out = problem->guest ? metrics : NULL;
+    return status;
 }

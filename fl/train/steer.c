@@ -1,155 +1,265 @@
-/* The arbiter under lbfgs: an ordinary quasi-Newton method for each lane, on the parties' gradients
- * side by side in their secret bases. orders.h lists the messages. */
+#include "fl/train/steer.h"
+
 #include "core/solver/proximal.h"
 #include "core/solver/vector.h"
-#include "fl/train/arbiter.h"
-#include "fl/train/orders.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-/* No Poisson step changes a score by more than this, so that e^z stays near what was tried. */
-#define MAX_REACH 4.0
+/* No step changes an exponential's argument by more than this, so that it stays near what was
+ * tried. */
+#define MAX_REACH 6.0
 
-typedef struct {
-    vfl_arbiter *arbiter;
-    vfl_lbfgs *solvers;
-    double *gradient;
-} steering;
+/* Of the answer: in the bases, in any standardised coefficient, and the least that the link allows.
+ */
+#define TOLERANCE 3e-5
+#define COEFFICIENT_TOLERANCE 5e-5
+#define LEAST_TOLERANCE 2e-6
 
-static vfl_status walk(void *context, vfl_state *state, vfl_error *err)
+static vfl_party *party_of(const vfl_steering *s)
 {
-    const steering *self = context;
+    return s->objective->problem->party;
+}
 
-    for (size_t lane = 0; lane < self->arbiter->problem.lanes; lane++) {
-        vfl_lbfgs *solver = &self->solvers[lane];
+static bool solves(const vfl_steering *s)
+{
+    return party_of(s)->self == party_of(s)->solver;
+}
 
-        vfl_state_field(state, &solver->is, sizeof solver->is);
-        VFL_TRY(vfl_lbfgs_reserve(solver, solver->is.pairs, err));
-        vfl_state_field(state, solver->vectors,
-                        vfl_lbfgs_values(solver, solver->is.pairs) * sizeof *solver->vectors);
+/* A message is a number and then, if `whole` is not NULL at the solver, a part of a vector. Gives
+ * the sum of the numbers. They may be NaN only if `may_spoil`. */
+static vfl_status collect(vfl_steering *s, const char *kind, double *number, double *whole,
+                          bool with_vector, bool may_spoil, vfl_error *err)
+{
+    vfl_party *party = party_of(s);
+    const uint64_t *columns = s->objective->problem->terms.columns;
+
+    *number = 0;
+    for (size_t from = VFL_GUEST; from < party->job->party_count; from++) {
+        const size_t count = with_vector ? columns[from] : 0;
+        VFL_TRY(vfl_pass(party, from, party->solver, kind, s->message, 1 + count,
+                         sizeof *s->message, err));
+        if (!solves(s))
+            continue;
+        if (!isfinite(vfl_norm_max(s->message, 1 + count)) && !may_spoil)
+            return vfl_out_of_range(party, from, kind, err);
+        *number += isfinite(vfl_norm_max(s->message, 1 + count)) ? s->message[0] : NAN;
+        if (with_vector)
+            memcpy(whole + vfl_columns_before(columns, from), s->message + 1,
+                   count * sizeof *whole);
     }
     return VFL_OK;
 }
 
-static vfl_status ask_to_threshold(void *context, double *step, double *penalty_change, double rate,
-                                   vfl_error *err)
+/* The other way. The guest is last, since it may be the solver, and keeps its message. */
+static vfl_status distribute(vfl_steering *s, const char *kind, double number, const double *whole,
+                             vfl_error *err)
 {
-    VFL_TRY(vfl_distribute(context, "threshold", &rate, step, err));
-    return vfl_collect(context, "threshold", penalty_change, step, err);
-}
+    vfl_party *party = party_of(s);
+    const uint64_t *columns = s->objective->problem->terms.columns;
 
-static vfl_status tell_all(vfl_party *party, const char *kind, const void *item, size_t size,
-                           vfl_error *err)
-{
-    for (size_t peer = VFL_GUEST; peer < party->job->party_count; peer++)
-        VFL_TRY(vfl_net_send(party->net, peer, kind, item, 1, size, err));
+    for (size_t to = party->job->party_count; to-- > VFL_GUEST;) {
+        if (solves(s)) {
+            s->message[0] = number;
+            memcpy(s->message + 1, whole + vfl_columns_before(columns, to),
+                   columns[to] * sizeof *whole);
+        }
+        VFL_TRY(vfl_pass(party, party->solver, to, kind, s->message, 1 + columns[to],
+                         sizeof *s->message, err));
+    }
+    if (!solves(s) && !isfinite(vfl_norm_max(s->message, 1 + columns[party->self])))
+        return vfl_out_of_range(party, party->solver, kind, err);
     return VFL_OK;
 }
 
-static vfl_status turn(vfl_arbiter *arbiter, vfl_lbfgs *solver, vfl_error *err)
+/* The solver learns how long the start is, and to a power of two how far a unit step can move a
+ * coefficient. */
+static vfl_status describe_start(vfl_steering *s, vfl_error *err)
 {
-    const double no_more = 0;
+    const size_t size = s->basis.size;
+    double longest = 1, gain = 0;
+
+    s->message[0] = vfl_quadratic(s->basis.metric, s->start, size);
+    VFL_TRY(collect(s, "start-length", &s->solver.start_square, NULL, false, false, err));
+    for (size_t j = 0; j < size; j++)
+        longest = fmax(longest, vfl_norm(s->basis.map + j * size, size));
+    s->message[0] = exp2(2 * round(log2(longest)));
+    VFL_TRY(collect(s, "basis-gain", &gain, NULL, false, false, err));
+    s->solver.tolerance = s->tolerance =
+        fmax(fmin(TOLERANCE, COEFFICIENT_TOLERANCE / sqrt(fmax(gain / 2, 1))), LEAST_TOLERANCE);
+    return VFL_OK;
+}
+
+vfl_status vfl_steering_open(vfl_steering *out, vfl_arena *arena, vfl_objective *objective,
+                             const double *gram, size_t lane, vfl_error *err)
+{
+    const vfl_problem *problem = objective->problem;
+    const size_t columns = problem->columns,
+                 size =
+                     vfl_columns_before(problem->terms.columns, problem->party->job->party_count);
+    const vfl_penalty penalty = vfl_lane_penalty(problem, lane);
+
+    *out = (vfl_steering){objective,
+                          lane,
+                          .start = VFL_NEW(arena, double, columns),
+                          .base = VFL_NEW(arena, double, columns),
+                          .direction = VFL_NEW(arena, double, columns),
+                          .message = VFL_NEW(arena, double, 1 + size),
+                          .hidden = VFL_NEW(arena, double, size),
+                          .solver = {size, penalty.l1 > 0,
+                                     penalty.l1 == 0 && penalty.l2 == 0 &&
+                                         problem->form.terms->shape != VFL_SHAPE_LINE}};
+    VFL_TRY(vfl_arena_check(arena, err));
+    memcpy(out->start, vfl_row_of(objective, objective->is.w, lane), columns * sizeof *out->start);
+    memcpy(out->base, out->start, columns * sizeof *out->start);
+    VFL_TRY(vfl_lane_basis(&out->basis, arena, objective, gram, lane, err));
+    if (solves(out))
+        VFL_TRY(vfl_lbfgs_open(&out->solver, err));
+    return describe_start(out, err);
+}
+
+vfl_status vfl_steer_report(vfl_steering *s, double value, vfl_error *err)
+{
+    s->message[0] = s->objective->problem->guest ? value : 0;
+    vfl_basis_hide(&s->basis, s->message + 1,
+                   vfl_row_of(s->objective, s->objective->gradient, s->lane));
+    return collect(s, "hidden-gradient", &s->trial_value, s->hidden, true, true, err);
+}
+
+vfl_status vfl_steer_measure(vfl_steering *s, const double *metric, bool *copies, vfl_error *err)
+{
+    const size_t size = s->basis.size;
+
+    if (solves(s))
+        VFL_TRY(vfl_lbfgs_set_metric(&s->solver, s->hidden, metric, err));
+    VFL_TRY(distribute(s, "null-direction", 0, s->hidden, err));
+    vfl_basis_restore(&s->basis, s->direction, s->message + 1);
+    const double largest = vfl_norm_max(s->direction, size);
+    for (size_t j = 0; j < size && largest > 1e-3; j++)
+        copies[j] |= fabs(s->direction[j]) > largest / 16;
+    return VFL_OK;
+}
+
+/* One round of the proximal method. `direction` holds the point that the rounds have come to. */
+static vfl_status threshold_round(void *context, double *step, double *penalty_change, double rate,
+                                  vfl_error *err)
+{
+    vfl_steering *s = context;
+    const vfl_problem *problem = s->objective->problem;
+    const size_t skip = problem->guest, count = problem->columns - skip;
+    const double l1 = vfl_lane_penalty(problem, s->lane).l1;
+
+    VFL_TRY(distribute(s, "threshold", rate, step, err));
+    if (s->message[0] <= 0) {
+        *penalty_change = NAN; /* there are no more */
+        return VFL_OK;
+    }
+    if (vfl_has_data(problem->party)) {
+        vfl_basis_threshold(&s->basis, s->message + 1, s->direction, s->base, s->message[0] * l1);
+        s->message[0] =
+            l1 * (vfl_norm_1(s->direction + skip, count) - vfl_norm_1(s->base + skip, count));
+    }
+    return collect(s, "threshold", penalty_change, step, true, false, err);
+}
+
+static vfl_status turn_with_l1(vfl_steering *s, vfl_error *err)
+{
+    const size_t columns = s->basis.size;
+    double change = 0;
+
+    memcpy(s->direction, s->base, columns * sizeof *s->base);
+    if (solves(s))
+        VFL_TRY(vfl_proximal_turn(&s->solver, threshold_round, s, err));
+    for (size_t round = 0; !isnan(change); round++) {
+        if (round > VFL_PROXIMAL_MAX_ROUNDS)
+            return vfl_out_of_range(party_of(s), party_of(s)->solver, "threshold", err);
+        VFL_TRY(threshold_round(s, s->hidden, &change, 0, err));
+    }
+    vfl_add_scaled(s->direction, -1, s->base, columns);
+    return VFL_OK;
+}
+
+/* How far the direction moves an exponential's argument. Each party's part is rounded up to a power
+ * of the square root of two, since the solver sees it. */
+static vfl_status find_reach(vfl_steering *s, double *reach, vfl_error *err)
+{
+    const vfl_problem *problem = s->objective->problem;
+    double rate = 0, scores[4096], largest = 0.125;
+
+    for (size_t k = 0; k < problem->form.count; k++)
+        rate = fmax(rate, problem->form.terms[k].shape == VFL_SHAPE_EXP
+                              ? fabs(problem->form.terms[k].rate)
+                              : 0);
+    if (rate == 0)
+        return VFL_OK;
+    for (size_t first = 0; first < problem->terms.rows && problem->columns > 0;
+         first += VFL_COUNT(scores)) {
+        const size_t count = vfl_min(VFL_COUNT(scores), problem->terms.rows - first);
+        VFL_TRY(vfl_dense_scores(problem->dense, scores, s->direction, 1, first, count, err));
+        largest = fmax(largest, rate * vfl_norm_max(scores, count));
+    }
+    s->message[0] = exp2(ceil(2 * log2(largest)) / 2);
+    return collect(s, "reach", reach, NULL, false, false, err);
+}
+
+vfl_status vfl_steer_turn(vfl_steering *s, vfl_error *err)
+{
     double reach = 0;
 
-    if (solver->proximal) {
-        VFL_TRY(vfl_proximal_turn(solver, ask_to_threshold, arbiter, err));
-        VFL_TRY(vfl_distribute(arbiter, "threshold", &no_more, vfl_lbfgs_direction(solver), err));
+    memcpy(s->base, vfl_row_of(s->objective, s->objective->is.w, s->lane),
+           s->basis.size * sizeof *s->base);
+    if (s->solver.proximal) {
+        VFL_TRY(turn_with_l1(s, err));
     } else {
-        VFL_TRY(vfl_lbfgs_turn(solver, err));
-        VFL_TRY(vfl_distribute(arbiter, "direction", NULL, vfl_lbfgs_direction(solver), err));
+        if (solves(s))
+            VFL_TRY(vfl_lbfgs_turn(&s->solver, err));
+        VFL_TRY(distribute(s, "direction", 0, vfl_lbfgs_direction(&s->solver), err));
+        vfl_basis_restore(&s->basis, s->direction, s->message + 1);
     }
-    if (arbiter->problem.sharing == VFL_BY_PRODUCT)
-        VFL_TRY(vfl_collect(arbiter, "reach", &reach, NULL, err));
-    vfl_lbfgs_aim(solver, reach > 0 ? MAX_REACH / reach : INFINITY);
+    VFL_TRY(find_reach(s, &reach, err));
+    if (solves(s))
+        vfl_lbfgs_aim(&s->solver, reach > 0 ? MAX_REACH / reach : INFINITY);
     return VFL_OK;
 }
 
-static vfl_status order_step(vfl_arbiter *arbiter, const vfl_lbfgs *solver, vfl_error *err)
+vfl_status vfl_steer_step(vfl_steering *s, vfl_step *step, vfl_error *err)
 {
-    const double *direction = vfl_lbfgs_direction(solver);
-    const bool flat = vfl_lbfgs_is_flat(solver);
-    vfl_step step = {solver->is.state, solver->is.step, ceil(vfl_lbfgs_remaining(solver)), false};
+    vfl_party *party = party_of(s);
+    const uint64_t *columns = s->objective->problem->terms.columns;
+    const vfl_lbfgs *solver = &s->solver;
+    double *w = vfl_row_of(s->objective, s->objective->is.w, s->lane);
 
-    for (size_t peer = VFL_GUEST; peer < arbiter->party->job->party_count; peer++) {
-        step.flat = flat && vfl_norm(direction + vfl_problem_offset(&arbiter->problem, peer),
-                                     arbiter->problem.columns[peer]) >
-                                vfl_norm(direction, solver->size) / 6;
-        VFL_TRY(vfl_net_send(arbiter->party->net, peer, "step", &step, 1, sizeof step, err));
+    for (size_t to = party->job->party_count; to-- > VFL_GUEST;) {
+        if (solves(s)) {
+            const double *direction = vfl_lbfgs_direction(solver);
+            const bool ours = vfl_norm(direction + vfl_columns_before(columns, to), columns[to]) >
+                              vfl_norm(direction, solver->size) / 6;
+            *step = (vfl_step){solver->state, vfl_lbfgs_is_flat(solver) && ours, solver->step,
+                               ceil(vfl_lbfgs_remaining(solver)),
+                               to == VFL_GUEST ? vfl_lbfgs_fall(solver) : 0};
+        }
+        VFL_TRY(vfl_pass(party, party->solver, to, "step", step, 1, sizeof *step, err));
     }
+    if (step->state > VFL_LBFGS_UNBOUNDED || !isfinite(step->length + step->fall))
+        return vfl_out_of_range(party, party->solver, "step", err);
+    for (size_t j = 0; j < s->basis.size; j++)
+        w[j] = s->base[j] + step->length * s->direction[j];
     return VFL_OK;
 }
 
-static vfl_status steer_lane(const steering *self, vfl_lbfgs *solver, vfl_error *err)
+vfl_status vfl_steer_to_all_rows(vfl_steering *s, vfl_error *err)
 {
-    vfl_arbiter *arbiter = self->arbiter;
-    double loss = 0;
-    bool accepted = false;
+    const vfl_problem *problem = s->objective->problem;
+    const double *w = vfl_row_of(s->objective, s->objective->is.w, s->lane);
+    double change = 0;
 
-    if (arbiter->checkpoint.pass == 0)
-        VFL_TRY(vfl_collect(arbiter, "start-length", &solver->is.start_square, NULL, err));
-    VFL_TRY(vfl_collect(arbiter, "hidden-gradient", &loss, self->gradient, err));
-    VFL_TRY(vfl_lbfgs_judge(solver, &accepted, loss, self->gradient, err));
-    VFL_TRY(tell_all(arbiter->party, "verdict", &accepted, 1, err));
-    if (accepted)
-        VFL_TRY(turn(arbiter, solver, err));
-    if (arbiter->checkpoint.pass + 1 == arbiter->party->job->train.max_passes)
-        vfl_lbfgs_give_up(solver);
-    return order_step(arbiter, solver, err);
-}
-
-static vfl_status begin(steering *self, vfl_error *err)
-{
-    vfl_arbiter *arbiter = self->arbiter;
-
-    for (size_t index = 0; index < arbiter->problem.lanes; index++) {
-        const vfl_lane lane = vfl_problem_lane(&arbiter->problem, index);
-        self->solvers[index] = (vfl_lbfgs){.size = arbiter->size,
-                                           .proximal = lane.l1 > 0,
-                                           .may_escape = lane.l1 == 0 && lane.l2 == 0 &&
-                                                         arbiter->problem.sharing != VFL_BY_SUM};
-        VFL_TRY(vfl_lbfgs_reserve(&self->solvers[index], 0, err));
+    for (size_t j = 0; j < problem->columns; j++) {
+        s->base[j] = s->start[j];
+        s->direction[j] = w[j] - s->start[j];
     }
-    arbiter->checkpoint.walk = walk;
-    arbiter->checkpoint.context = self;
-    return vfl_checkpoint_begin(&arbiter->checkpoint, err);
-}
-
-static vfl_status steer(steering *self, vfl_error *err)
-{
-    vfl_arbiter *arbiter = self->arbiter;
-    vfl_party *party = arbiter->party;
-    const size_t lanes = arbiter->problem.lanes;
-
-    if (party->leader)
-        VFL_TRY(begin(self, err));
-    for (;;) {
-        for (size_t lane = 0; lane < lanes; lane++)
-            arbiter->active[lane] = self->solvers[lane].is.state == VFL_LBFGS_RUNNING;
-        VFL_TRY(vfl_share(party, "active-lanes", arbiter->active, lanes, 1, err));
-        if (memchr(arbiter->active, 1, lanes) == NULL)
-            return VFL_OK;
-        VFL_TRY(vfl_serve_evaluation(arbiter, 0, err));
-        VFL_TRY(vfl_serve_losses(arbiter, err));
-        if (!party->leader)
-            continue;
-        for (size_t lane = 0; lane < lanes; lane++)
-            if (arbiter->active[lane])
-                VFL_TRY(steer_lane(self, &self->solvers[lane], err));
-        VFL_TRY(vfl_checkpoint_advance(&arbiter->checkpoint, err));
-    }
-}
-
-vfl_status vfl_steer_lbfgs(vfl_arbiter *arbiter, vfl_error *err)
-{
-    vfl_arena *arena = &arbiter->party->arena;
-    steering self = {.arbiter = arbiter,
-                     .solvers = VFL_NEW(arena, vfl_lbfgs, arbiter->problem.lanes),
-                     .gradient = VFL_NEW(arena, double, arbiter->size)};
-
-    VFL_TRY(vfl_arena_check(arena, err));
-    const vfl_status status = steer(&self, err);
-    for (size_t lane = 0; lane < arbiter->problem.lanes; lane++)
-        free(self.solvers[lane].vectors);
-    return status;
+    s->message[0] = vfl_lane_penalty(problem, s->lane).l1 *
+                    vfl_norm_1(w + problem->guest, problem->columns - problem->guest);
+    VFL_TRY(collect(s, "threshold", &change, NULL, false, false, err));
+    if (solves(s))
+        vfl_lbfgs_change_objective(&s->solver, s->tolerance, change);
+    return VFL_OK;
 }

@@ -1,24 +1,33 @@
-/* A data party's part in `vfl train`, from top to bottom. arbiter.c has the arbiter's. */
+/* `vfl train`, from top to bottom, as every rank runs it. */
 #include "fl/train/train.h"
-#include "core/base/file.h"
-#include "fl/net/launch.h"
+
+#include "core/cost/cost.h"
+#include "fl/fit/models.h"
 #include "fl/output/report/publish.h"
-#include "fl/protocol/finish.h"
 #include "fl/protocol/keys.h"
 #include "fl/protocol/sum.h"
-#include "fl/train/arbiter.h"
-#include "fl/train/trainer.h"
+#include "fl/train/inference.h"
+#include "fl/train/scoring.h"
+#include "fl/train/stage.h"
 
 #include <math.h>
-#include <sodium.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define MAX_PHASES 8
+#define BYTES_A_CELL 8 /* of a file, as a guess */
 
 typedef struct {
-    vfl_trainer trainer;
+    vfl_party party;
+    vfl_folder_lock lock;
+    vfl_dataset data;
+    char id[VFL_RUN_ID_BYTES];
+    vfl_checkpoint checkpoint;
+    vfl_stage stage;
     size_t candidate;
+    vfl_baseline baseline;
     vfl_model model;
+    double losses[VFL_MAX_CLASSES]; /* the guest's: each outcome's mean, without the penalty */
     vfl_run_record record;
     vfl_phase phases[MAX_PHASES];
     double started, lap;
@@ -32,239 +41,345 @@ static void end_phase(run *self, const char *name)
     self->lap = now;
 }
 
-static vfl_status load(run *self, vfl_error *err)
+/* Reading, making a key and starting CUDA all take a while, so they start together. */
+static vfl_status start_early(run *self, vfl_error *err)
 {
-    vfl_party *party = self->trainer.party;
+    vfl_party *party = &self->party;
     const vfl_job *job = party->job;
-    vfl_data *data = &self->trainer.data;
+    const char *path = job->parties[party->self].data;
+    struct stat file = {0};
 
-    if (party->leader)
-        VFL_TRY(vfl_folder_prepare(job->output, party->name, err));
-    if (self->trainer.guest && job->key_bits < 2048)
-        vfl_warn(party->notes,
-                 "a key of %u bits is too weak for real data; it is only for "
-                 "comparing with published results",
-                 job->key_bits);
-    VFL_TRY(vfl_deal_seeds(party, err));
-    VFL_TRY(vfl_data_read(data, party, err));
-    end_phase(self, "load");
-    VFL_TRY(vfl_data_align(data, party, err));
-    end_phase(self, "align");
-    return vfl_data_encode(data, party, err);
+    if (path != NULL && stat(path, &file) == 0 && job->device == VFL_DEVICE_AUTO
+            ? vfl_gpu_pays_for_training((size_t)file.st_size / BYTES_A_CELL / 16, 32, job->key_bits)
+            : job->device == VFL_DEVICE_GPU)
+        vfl_device_start_early(vfl_net_local_rank(party->net));
+    if (vfl_has_data(party) != (job->layout == VFL_LAYOUT_RESIDUALS) ||
+        (job->model.standard_errors && party->self == party->solver))
+        VFL_TRY(vfl_keys_start(party, err));
+    return party->leader ? vfl_folder_claim(&self->lock, job->output, party->name, err) : VFL_OK;
 }
 
-static vfl_status set_up(run *self, vfl_error *err)
+/* What the data parties tell each other once they have read their files. */
+static vfl_status introduce(run *self, vfl_error *err)
 {
-    vfl_trainer *trainer = &self->trainer;
-    vfl_party *party = trainer->party;
-    const vfl_problem *problem = &trainer->problem;
+    vfl_party *party = &self->party;
+    const vfl_job *job = party->job;
+    struct {
+        char id[VFL_RUN_ID_BYTES + 7];
+        uint64_t rows, columns;
+    } start = {{0}, 0, 0};
 
-    VFL_TRY(vfl_deal_key(party, err));
-    VFL_TRY(vfl_settle_terms(trainer, err));
-    VFL_TRY(vfl_problem_open_device(problem, party, err));
-    if (problem->terms.validation_files && party->leader)
-        VFL_TRY(vfl_data_add_validation(&trainer->data, party, err));
-    VFL_TRY(vfl_prepare(trainer, err));
-    if (trainer->guest)
-        vfl_note(
-            party->notes, "training on %zu rows and %zu columns, with a %u-bit key, on %s (%s)",
-            (size_t)problem->terms.rows, vfl_problem_offset(problem, party->job->party_count) - 1,
-            party->job->key_bits, vfl_device_name(&party->device), party->cipher->ops->name);
-    VFL_TRY(vfl_find_anchors(trainer, err));
-    end_phase(self, "setup");
+    if (party->self == VFL_GUEST) {
+        vfl_run_id(start.id);
+        start.rows = vfl_table_ids(self->data.table).count;
+        start.columns = vfl_table_column_count(self->data.table) * (job->party_count - 1);
+    }
+    VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "run-id", &start, 1, sizeof start, err));
+    if (strnlen(start.id, sizeof start.id) != VFL_RUN_ID_BYTES - 1)
+        return vfl_out_of_range(party, VFL_GUEST, "run-id", err);
+    memcpy(self->id, start.id, sizeof self->id);
+    return vfl_device_choose(
+        &party->device, job->device,
+        vfl_gpu_pays_for_training(start.rows / job->shards, start.columns, job->key_bits),
+        vfl_net_local_rank(party->net), party->notes, err);
+}
+
+static vfl_status load(run *self, vfl_error *err)
+{
+    vfl_party *party = &self->party;
+    const vfl_job *job = party->job;
+    vfl_rows joined = {0};
+
+    VFL_TRY(start_early(self, err));
+    if (party->self == VFL_GUEST && job->key_bits < 2048)
+        vfl_warn(party->notes,
+                 "a key of %u bits is too weak for real data; it is only for comparing with "
+                 "published results",
+                 job->key_bits);
+    if (vfl_has_data(party))
+        VFL_TRY(vfl_dataset_read(&self->data, err));
+    VFL_TRY(introduce(self, err));
+    end_phase(self, "load");
+    if (vfl_has_data(party)) {
+        VFL_TRY(vfl_data_align(&joined, &self->data, party, err));
+        VFL_TRY(vfl_dataset_split(&self->data, joined, err));
+    }
+    self->record.rows = joined.count;
+    end_phase(self, "align");
+
+    const vfl_plan most = vfl_plan_of_job(job, 0, job->validation.folds > 0 ? VFL_MAX_CLASSES : 0);
+    self->checkpoint =
+        (vfl_checkpoint){party, self->id, VFL_NEW(&self->data.arena, double, vfl_plan_lanes(&most)),
+                         .fold_loss_count = vfl_plan_lanes(&most)};
+    VFL_TRY(vfl_arena_check(&self->data.arena, err));
+    return vfl_checkpoint_open(&self->checkpoint, err);
+}
+
+static vfl_penalty penalty_of(const vfl_job *job, size_t rows, size_t candidate)
+{
+    const vfl_plan plan = vfl_plan_of_job(job, rows, 1);
+    const vfl_lane lane = vfl_plan_lane(&plan, vfl_plan_index(&plan, 0, candidate, plan.folds));
+
+    return (vfl_penalty){lane.l2, lane.l1};
+}
+
+static vfl_status try_fold(run *self, vfl_dataset *data, size_t fold, vfl_error *err)
+{
+    const vfl_job *job = self->party.job;
+    const vfl_plan plan = vfl_plan_of_job(job, 0, 1);
+    const size_t count = vfl_plan_candidates(&plan);
+    const vfl_problem *problem = &self->stage.problem;
+
+    if (vfl_has_data(&self->party))
+        VFL_TRY(vfl_dataset_fold(data, &self->data, fold, err));
+    VFL_TRY(vfl_stage_open(&self->stage, &self->party, data, err));
+    vfl_penalty *penalties = VFL_NEW(&data->arena, vfl_penalty, count);
+    double *losses = VFL_NEW(&data->arena, double, (count * problem->outcomes));
+    VFL_TRY(vfl_arena_check(&data->arena, err));
+    for (size_t candidate = 0; candidate < count; candidate++)
+        penalties[candidate] =
+            penalty_of(job, problem->terms.rows + problem->terms.held_out_rows, candidate);
+    if (problem->guest)
+        vfl_note(self->party.notes, "fold %zu of %zu", fold + 1, plan.folds);
+    VFL_TRY(vfl_stage_bind(&self->stage, penalties, count, 0, err));
+    VFL_TRY(vfl_stage_solve(&self->stage, err));
+    VFL_TRY(vfl_mean_losses(losses, &self->stage.objective,
+                            (vfl_judged){&data->validation, problem->terms.held_out_rows, true},
+                            err));
+    for (size_t lane = 0; lane < problem->lanes; lane++)
+        self->checkpoint.fold_losses[vfl_plan_index(&plan, lane / count, lane % count, fold)] =
+            losses[lane];
     return VFL_OK;
 }
 
-static void warn_of_ending(const vfl_trainer *trainer)
+static vfl_status cross_validate(run *self, vfl_error *err)
 {
-    vfl_notes *notes = trainer->party->notes;
-    const size_t lanes = trainer->problem.lanes;
-    const size_t passes = trainer->checkpoint.pass;
+    const vfl_job *job = self->party.job;
+    vfl_status status = VFL_OK;
 
-    if (trainer->guest && memchr(trainer->states, VFL_LBFGS_UNBOUNDED, lanes) != NULL)
-        vfl_warn(notes, "no optimum exists, because some columns separate the labels (each party "
-                        "names its own); set model.l2 above 0, or exclude them");
-    if (trainer->guest && memchr(trainer->states, VFL_LBFGS_STOPPED, lanes) != NULL)
-        vfl_warn(notes, "not converged after %zu pass%s: %s", passes, passes == 1 ? "" : "es",
-                 passes == trainer->party->job->train.max_passes
-                     ? "raise train.max_passes, or go on from here with train.warm_start"
-                     : "the loss no longer falls, as when columns all but separate the labels; "
-                       "raise model.l2");
+    for (uint64_t *fold = &self->checkpoint.course.stage;
+         *fold < job->validation.folds && status == VFL_OK; ++*fold) {
+        vfl_notes unspoken = {0}; /* the last fit says the same */
+        vfl_dataset data = {.job = job, .party = self->party.self, .notes = &unspoken};
+        status = try_fold(self, &data, *fold, err);
+        vfl_stage_close(&self->stage);
+        vfl_dataset_free(&data);
+        vfl_notes_free(&unspoken);
+    }
+    if (job->validation.folds > 0)
+        end_phase(self, "folds");
+    return status;
 }
 
-static vfl_status solve(run *self, vfl_error *err)
+static vfl_status choose_candidate(run *self, vfl_error *err)
 {
-    static vfl_status (*const solvers[])(vfl_trainer *, vfl_error *) = {
-        [VFL_SOLVER_LBFGS] = vfl_descend_lbfgs,
-        [VFL_SOLVER_DIRECT] = vfl_solve_directly,
-        [VFL_SOLVER_MINIBATCH] = vfl_descend_minibatch,
-    };
-    vfl_trainer *trainer = &self->trainer;
+    vfl_party *party = &self->party;
+    const vfl_plan plan =
+        vfl_plan_of_job(party->job, self->stage.problem.terms.rows, self->stage.problem.outcomes);
 
-    vfl_progress_start(&trainer->progress);
-    VFL_TRY(solvers[trainer->party->job->train.solver](trainer, err));
-    warn_of_ending(trainer);
-    VFL_TRY(vfl_choose_candidate(trainer, &self->candidate, &self->record, err));
+    if (plan.folds == 0)
+        return VFL_OK;
+    if (party->self == VFL_GUEST && party->leader)
+        VFL_TRY(vfl_choose_penalties(&self->candidate, &self->record, &self->data, &plan,
+                                     self->checkpoint.fold_losses, err));
+    if (party->leader)
+        VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "choice", &self->candidate, 1,
+                              sizeof self->candidate, err));
+    VFL_TRY(vfl_share(party, "choice", &self->candidate, 1, sizeof self->candidate, err));
+    return self->candidate < vfl_plan_candidates(&plan)
+               ? VFL_OK
+               : vfl_out_of_range(party, VFL_GUEST, "choice", err);
+}
+
+/* Rows to be judged on come from the guest's validation file, or were held out already. */
+static vfl_status add_validation_file(run *self, vfl_error *err)
+{
+    vfl_party *party = &self->party;
+    uint8_t has_one = party->job->parties[party->self].validation != NULL, guests = has_one;
+    vfl_rows joined;
+
+    VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "validation-file", &guests, 1, 1, err));
+    if (vfl_has_data(party) && has_one && !guests)
+        return vfl_fail(err, VFL_EINPUT,
+                        "%s has a \"validation\" file, but the guest, who has the labels, has none",
+                        party->name);
+    if (vfl_has_data(party) && guests) {
+        VFL_TRY(vfl_dataset_read_validation(&self->data, err));
+        VFL_TRY(vfl_data_align(&joined, &self->data, party, err));
+        VFL_TRY(vfl_dataset_encode_validation(&self->data, joined, err));
+    }
+    uint64_t *rows = &self->stage.problem.terms.held_out_rows;
+    *rows = self->data.validation.x.rows;
+    VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "row-counts", rows, 1, sizeof *rows, err));
+    if (*rows > UINT32_MAX || (vfl_has_data(party) && *rows != self->data.validation.x.rows))
+        return vfl_out_of_range(party, VFL_GUEST, "row-counts", err);
+    return VFL_OK;
+}
+
+static vfl_status fit(run *self, vfl_error *err)
+{
+    vfl_party *party = &self->party;
+    const vfl_problem *problem = &self->stage.problem;
+    const bool speaks = party->self == VFL_GUEST && party->leader;
+
+    VFL_TRY(vfl_stage_open(&self->stage, party, &self->data, err));
+    vfl_dataset_drop_table(&self->data);
+    VFL_TRY(add_validation_file(self, err));
+    VFL_TRY(choose_candidate(self, err));
+    const vfl_penalty penalty = penalty_of(party->job, problem->terms.rows, self->candidate);
+    if (speaks) {
+        vfl_note(party->notes, "training on %zu rows and %zu columns, with %u-bit keys, on %s",
+                 (size_t)problem->terms.rows,
+                 vfl_columns_before(problem->terms.columns, party->job->party_count) - 1,
+                 party->job->key_bits, vfl_device_name(&party->device));
+        VFL_TRY(vfl_baseline_start(&self->baseline, &self->data, penalty.l2, penalty.l1, err));
+    }
+    end_phase(self, "encode");
+    VFL_TRY(vfl_stage_bind(&self->stage, &penalty, 1, self->candidate, err));
+    end_phase(self, "setup");
+    VFL_TRY(vfl_stage_solve(&self->stage, err));
     end_phase(self, "train");
     return VFL_OK;
 }
 
+/* Whether the solver's objectives, less everyone's penalty, are the losses of the model that it
+ * leaves. A close gaussian fit's would lose its digits. */
+static bool solver_knows_losses(const vfl_job *job)
+{
+    return job->train.solver != VFL_SOLVER_MINIBATCH && !job->model.taylor &&
+           !job->model.balanced && job->model.family != VFL_GAUSSIAN;
+}
+
 static vfl_status make_model(run *self, vfl_error *err)
 {
-    vfl_trainer *trainer = &self->trainer;
-    vfl_party *party = trainer->party;
-    const vfl_problem *problem = &trainer->problem;
-    const size_t size = problem->terms.outcomes * trainer->columns;
-    const size_t first = vfl_problem_final_lane(problem, 0, self->candidate);
-    vfl_model *model = &self->model;
+    vfl_party *party = &self->party;
+    const vfl_problem *problem = &self->stage.problem;
+    vfl_objective *objective = &self->stage.objective;
 
-    *model = (vfl_model){.party = party->name,
-                         .guest = trainer->guest,
-                         .hosts = vfl_party_hosts(party),
-                         .labels = trainer->data.labels,
-                         .exposure = trainer->data.training.target.offset != NULL,
-                         .l2 = vfl_plan_lane(&problem->plan, first).l2,
-                         .l1 = vfl_plan_lane(&problem->plan, first).l1,
-                         .encoder = trainer->data.encoder,
-                         .w = VFL_NEW(&party->arena, double, size)};
-    if (party->job->model.standard_errors)
-        model->standard_errors = VFL_NEW(&party->arena, double, size);
-    VFL_TRY(vfl_arena_check(&party->arena, err));
-    memcpy(model->run, problem->terms.run, sizeof model->run);
-
+    if (vfl_has_data(party))
+        VFL_TRY(vfl_dataset_model(&self->model, &self->data, self->id, problem->penalties->l2,
+                                  problem->penalties->l1, err));
     self->record.converged = true;
-    for (size_t outcome = 0; outcome < problem->terms.outcomes; outcome++) {
-        const size_t lane = vfl_problem_final_lane(problem, outcome, self->candidate);
-        vfl_true_coefficients(trainer, vfl_lane_row(trainer, model->w, outcome),
-                              vfl_lane_row(trainer, trainer->w, lane));
-        self->record.converged &= trainer->states[lane] == VFL_LBFGS_CONVERGED;
+    for (size_t k = 0; k < problem->outcomes && vfl_has_data(party); k++) {
+        vfl_true_coefficients(problem, vfl_row_of(objective, self->model.w, k),
+                              vfl_row_of(objective, objective->is.w, k));
+        self->record.converged &= objective->is.states[k] == VFL_LBFGS_CONVERGED;
+        self->losses[k] = vfl_own_penalty(objective, k);
     }
+    if (!solver_knows_losses(party->job))
+        return vfl_mean_losses(self->losses, objective,
+                               (vfl_judged){&self->data.training, problem->terms.rows, false}, err);
+    if (party->leader)
+        VFL_TRY(vfl_sum_numbers(party, VFL_GUEST, "masked-penalties", self->losses,
+                                problem->outcomes, err));
+    for (size_t k = 0; k < problem->outcomes; k++)
+        self->losses[k] = vfl_true_loss(problem, objective->is.values[k] - self->losses[k]);
     return VFL_OK;
 }
 
-/* At the guest, each outcome's objective less everyone's penalty. */
-static vfl_status find_mean_losses(run *self, double *losses, vfl_error *err)
+static vfl_status judge(run *self, vfl_error *err)
 {
-    vfl_trainer *trainer = &self->trainer;
-    const size_t outcomes = trainer->problem.terms.outcomes;
+    const vfl_problem *problem = &self->stage.problem;
+    vfl_objective *objective = &self->stage.objective;
+    vfl_run_record *record = &self->record;
+    double held_out[VFL_MAX_CLASSES] = {0};
 
-    for (size_t k = 0; k < outcomes; k++)
-        losses[k] =
-            vfl_penalty(trainer, vfl_problem_final_lane(&trainer->problem, k, self->candidate));
-    VFL_TRY(vfl_sum_numbers(trainer->party, "masked-penalties", losses, outcomes, err));
-    self->record.final_loss = 0;
-    for (size_t k = 0; k < outcomes && trainer->guest; k++) {
-        const size_t lane = vfl_problem_final_lane(&trainer->problem, k, self->candidate);
-        losses[k] = vfl_true_loss(trainer, lane, trainer->objective[lane] - losses[k]);
-        self->record.final_loss += losses[k] / (double)outcomes;
-    }
-    return VFL_OK;
-}
-
-static vfl_status infer(run *self, vfl_error *err)
-{
-    vfl_trainer *trainer = &self->trainer;
-    vfl_party *party = trainer->party;
-    const vfl_problem *problem = &trainer->problem;
-    const vfl_basis *basis = &trainer->bases[vfl_problem_final_lane(problem, 0, self->candidate)];
-    double losses[VFL_MAX_CLASSES] = {0};
-
-    if (party->leader && vfl_problem_needs_final_loss(problem))
-        VFL_TRY(find_mean_losses(self, losses, err));
-    for (size_t k = 0; k < problem->terms.outcomes && party->job->model.standard_errors; k++) {
-        const size_t lane = vfl_problem_final_lane(problem, k, self->candidate);
-
-        if (party->job->train.solver != VFL_SOLVER_DIRECT)
-            VFL_TRY(vfl_send_hessian(trainer, lane, err));
-        if (party->leader)
-            VFL_TRY(vfl_standard_errors(trainer,
-                                        vfl_lane_row(trainer, self->model.standard_errors, k), lane,
-                                        losses[k], err));
-    }
-    if (basis->collinear != NULL)
-        vfl_warn_of_columns(trainer, basis->collinear, "collinear, and so left out of the fit:",
-                            " (each is a combination of this party's earlier columns)");
-    if (party->job->model.standard_errors)
+    if (self->party.job->model.standard_errors) {
+        VFL_TRY(vfl_standard_errors(&self->model, objective, &self->stage.how, self->losses, err));
         end_phase(self, "inference");
+    }
+    VFL_TRY(vfl_measure(&record->training.metrics, objective, self->model.w,
+                        (vfl_judged){&self->data.training, problem->terms.rows, false},
+                        self->losses, true, err));
+    if (problem->terms.held_out_rows > 0)
+        VFL_TRY(
+            vfl_measure(&record->validation.metrics, objective, self->model.w,
+                        (vfl_judged){&self->data.validation, problem->terms.held_out_rows, false},
+                        held_out, false, err));
+    if (problem->guest && self->party.leader)
+        VFL_TRY(vfl_baseline_finish(&self->baseline, record, err));
+    VFL_TRY(vfl_meet(&self->party, &record->bytes_sent, err));
+    end_phase(self, "scoring");
     return VFL_OK;
 }
 
 static vfl_status stage_outputs(run *self, vfl_staged *out, vfl_error *err)
 {
-    vfl_trainer *trainer = &self->trainer;
-    const vfl_party *party = trainer->party;
+    const vfl_party *party = &self->party;
+    const vfl_objective *objective = &self->stage.objective;
     vfl_run_record *record = &self->record;
-    const size_t candidates = vfl_plan_candidates(&trainer->problem.plan);
+    vfl_crypt *crypt = NULL;
+    const vfl_layout_kind layout = self->stage.problem.layout->ops->kind;
 
+    VFL_TRY(vfl_key_of(&crypt, &self->party,
+                       layout == VFL_LAYOUT_FEATURES ? party->self : VFL_ARBITER, 0, err));
     record->federated = true;
-    record->rows = trainer->data.joined.count;
-    record->passes = trainer->checkpoint.pass;
-    record->loss = (vfl_numbers){trainer->guest ? record->passes : 0, trainer->history};
-    for (size_t pass = 0; pass < record->loss.count; pass++)
-        trainer->history[pass] = trainer->history[pass * candidates + self->candidate];
+    record->layout = layout;
+    record->passes = objective->is.passes;
+    record->full_passes =
+        (self->checkpoint.course.rows_evaluated + objective->rows_evaluated) / (double)record->rows;
+    record->loss =
+        (vfl_numbers){party->self == VFL_GUEST ? record->passes : 0, objective->is.history};
     record->device = vfl_device_name(&party->device);
-    record->back_end = party->cipher->ops->name;
+    record->back_end = vfl_cipher_fastest(&party->device, vfl_crypt_key(crypt))->name;
     record->hardware = party->device.hardware;
     record->total_seconds = vfl_now() - self->started;
-    record->pass_seconds = vfl_progress_median(&trainer->progress);
+    record->pass_seconds = vfl_progress_median(&self->stage.progress);
     record->phases = self->phases;
     record->notes = party->notes;
     return vfl_output_stage(out, party->job, &self->model, record, err);
 }
 
+/* No party replaces its old model until all have their new ones on the disk. */
 static vfl_status write_outputs(run *self, vfl_error *err)
 {
-    vfl_party *party = self->trainer.party;
+    vfl_party *party = &self->party;
     vfl_staged staged = {0};
     uint64_t bytes_sent = 0;
-    vfl_status status = party->leader ? stage_outputs(self, &staged, err) : VFL_OK;
+    vfl_status status =
+        party->leader && vfl_has_data(party) ? stage_outputs(self, &staged, err) : VFL_OK;
 
     if (status == VFL_OK)
         status = vfl_meet(party, &bytes_sent, err);
-    return vfl_output_publish(&staged, status, err);
+    VFL_TRY(vfl_output_publish(&staged, status, err));
+    VFL_TRY(vfl_meet(party, &bytes_sent, err));
+    if (party->leader)
+        vfl_checkpoint_remove(party);
+    return VFL_OK;
 }
 
 static vfl_status train(run *self, vfl_error *err)
 {
-    vfl_party *party = self->trainer.party;
-
     VFL_TRY(load(self, err));
-    VFL_TRY(set_up(self, err));
-    VFL_TRY(solve(self, err));
+    VFL_TRY(cross_validate(self, err));
+    VFL_TRY(fit(self, err));
     VFL_TRY(make_model(self, err));
-    VFL_TRY(infer(self, err));
-    if (party->leader)
-        VFL_TRY(vfl_score_model(&self->trainer, &self->model, &self->record, err));
-    VFL_TRY(vfl_meet(party, &self->record.bytes_sent, err));
-    end_phase(self, "scoring");
-    VFL_TRY(write_outputs(self, err));
-    return vfl_leave(party, err);
-}
-
-static vfl_status play_data_party(vfl_party *party, vfl_error *err)
-{
-    run self = {.trainer = {.party = party, .guest = party->self == VFL_GUEST},
-                .record.final_loss = NAN};
-
-    self.started = self.lap = vfl_now();
-    const vfl_status status = train(&self, err);
-    for (size_t batch = 0; self.trainer.products != NULL && batch < self.trainer.problem.batches;
-         batch++)
-        vfl_product_free(self.trainer.products[batch]);
-    vfl_data_free(&self.trainer.data);
-    sodium_memzero(self.trainer.basis_seed, sizeof self.trainer.basis_seed);
-    return status;
+    VFL_TRY(judge(self, err));
+    return write_outputs(self, err);
 }
 
 static vfl_status play(const vfl_job *job, vfl_net *net, vfl_notes *notes, void *context,
                        vfl_error *err)
 {
+    run self = {.stage.checkpoint = &self.checkpoint, .started = vfl_now(), .lap = vfl_now()};
+    vfl_status status = vfl_party_open(&self.party, job, net, notes, err);
+
     (void)context;
-    return vfl_party_play(vfl_net_party(net) == VFL_ARBITER ? vfl_play_arbiter : play_data_party,
-                          job, net, notes, err);
+    self.data = (vfl_dataset){.job = job, .party = self.party.self, .notes = self.party.notes};
+    if (status == VFL_OK)
+        status = train(&self, err);
+    vfl_baseline_free(&self.baseline);
+    vfl_stage_close(&self.stage);
+    vfl_checkpoint_close(&self.checkpoint);
+    vfl_dataset_free(&self.data);
+    vfl_folder_release(&self.lock);
+    vfl_party_close(&self.party);
+    return status;
 }
+
+const vfl_command vfl_train = {.name = "train", .run = play};
 
 int vfl_command_train(vfl_names arguments)
 {
-    return vfl_launch(&(vfl_command){.name = "train", .run = play}, arguments);
+    return vfl_launch(&vfl_train, arguments);
 }

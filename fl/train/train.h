@@ -1,8 +1,11 @@
-/* The commands that the parties run together. Each gives the exit status. */
 #ifndef VFL_TRAIN_TRAIN_H
 #define VFL_TRAIN_TRAIN_H
 
-#include "core/base/basics.h"
+#include "fl/net/launch.h"
+
+/* What a rank does in training. It keeps no state, so vfl_launch_threads can run it any number of
+ * times. */
+extern const vfl_command vfl_train;
 
 int vfl_command_train(vfl_names arguments);
 

@@ -79,9 +79,10 @@ static void qr_step(double *step, const vfl_glm_problem *problem, const double *
     free(stacks);
 }
 
-static void normal_step(double *step, vfl_objective *objective, bool *collinear, const double *w)
+static void normal_step(double *step, vfl_glm_objective *objective, bool *collinear,
+                        const double *w)
 {
-    bench_must(vfl_objective_evaluate(objective, w, true, &bench_err));
+    bench_must(vfl_glm_objective_evaluate(objective, w, true, &bench_err));
     for (size_t j = 0; j < objective->columns; j++)
         step[j] = -objective->gradient[j];
     vfl_cholesky(objective->hessian, objective->columns, collinear);
@@ -95,9 +96,9 @@ static vfl_glm_result plain_irls(vfl_arena *arena, const vfl_device *device,
     const size_t n = problem->x->dense_columns;
     vfl_glm_result fit = {.w = VFL_NEW(arena, double, n), .collinear = VFL_NEW(arena, bool, n)};
     double *step = VFL_NEW(arena, double, n);
-    vfl_objective objective;
+    vfl_glm_objective objective;
 
-    bench_must(vfl_objective_open(&objective, arena, device, problem, &bench_err));
+    bench_must(vfl_glm_objective_open(&objective, arena, device, problem, &bench_err));
     for (; !fit.converged && fit.passes < problem->max_passes; fit.passes++) {
         if (qr)
             qr_step(step, problem, fit.w);
@@ -106,7 +107,7 @@ static vfl_glm_result plain_irls(vfl_arena *arena, const vfl_device *device,
         cblas_daxpy((int)n, 1, step, 1, fit.w, 1);
         fit.converged = cblas_dnrm2((int)n, step, 1) < 1e-5;
     }
-    vfl_objective_close(&objective);
+    vfl_glm_objective_close(&objective);
     return fit;
 }
 
@@ -138,17 +139,14 @@ static double open_and_fit(const vfl_glm_problem *problem, vfl_device_kind kind,
 static void judge_choice(const vfl_glm_problem *problem, double *reference)
 {
     const double start = vfl_now();
-    const vfl_workload work = vfl_workload_of_fit(problem->x, 1);
-    const vfl_seconds estimate = vfl_cost_estimate(&work);
+    const bool chose_gpu = vfl_gpu_pays_for_fit(problem->x, 1);
     const double choosing = vfl_now() - start;
     const double cpu = open_and_fit(problem, VFL_DEVICE_CPU, reference);
     const double gpu = open_and_fit(problem, VFL_DEVICE_GPU, reference);
-    const bool chose_gpu = estimate.gpu < estimate.cpu;
 
-    printf("%zu x %zu, %d threads: cpu %.4f s (estimate %.4f), gpu %.3f s (estimate %.3f); "
+    printf("%zu x %zu, %d threads: cpu %.4f s, gpu %.3f s; "
            "auto takes the %s, %.2f times the faster\n",
-           problem->x->rows, problem->x->dense_columns, omp_get_max_threads(), cpu, estimate.cpu,
-           gpu, estimate.gpu, chose_gpu ? "gpu" : "cpu",
+           problem->x->rows, problem->x->dense_columns, omp_get_max_threads(), cpu, gpu, chose_gpu ? "gpu" : "cpu",
            (choosing + (chose_gpu ? gpu : cpu)) / fmin(cpu, gpu));
 }
 

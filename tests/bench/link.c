@@ -82,7 +82,7 @@ static vfl_status time_range(parties *p, const vfl_device *device, uint32_t rang
 {
     double seconds[REPEATS][STEPS] = {{0}};
 
-    vfl_series_compute(&p->series, VFL_SERIES_MEAN, range);
+    vfl_series_compute(&p->series, VFL_SERIES_MEAN, VFL_FINE, range);
     for (size_t i = 0; i < 2 * CALL_ROWS; i++)
         p->scores[i % 2][i / 2] = 0.5 * range * sin((double)i);
     const size_t row_bytes = vfl_series_remainder_bytes(&p->series);

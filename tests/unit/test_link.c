@@ -46,7 +46,8 @@ static round_data *round_new(vfl_series_kind kind, uint32_t range, size_t hosts,
 {
     round_data *round = zeroed(1, sizeof *round);
 
-    vfl_series_compute(&round->series, kind, range);
+    vfl_series_compute(&round->series, kind, kind == VFL_SERIES_MEAN ? VFL_FINE : VFL_FINEST,
+                       range);
     round->hosts = hosts;
     round->rows = (vfl_link_rows){.evaluation = 7, .lane = 2, .first_row = 1001, .count = count};
     memset(&round->mask_seed, 0xff, sizeof round->mask_seed);

@@ -36,10 +36,10 @@ START_TEST(term_counts_are_known)
                                         {180, 133, 312}, {512, 358, 809}, {4096, 2785, 6176}};
 
     for (size_t i = 0; i < VFL_COUNT(known); i++) {
-        vfl_series_compute(&sent, VFL_SERIES_MEAN, known[i][0]);
+        vfl_series_compute(&sent, VFL_SERIES_MEAN, VFL_FINE, known[i][0]);
         ck_assert_uint_eq(sent.terms, known[i][1]);
         ck_assert_uint_eq(vfl_series_remainder_bytes(&sent), 22 * (size_t)known[i][1]);
-        vfl_series_compute(&sent, VFL_SERIES_VARIANCE, known[i][0]);
+        vfl_series_compute(&sent, VFL_SERIES_VARIANCE, VFL_FINEST, known[i][0]);
         ck_assert_uint_eq(sent.terms, known[i][2]);
         ck_assert_uint_eq(vfl_series_remainder_bytes(&sent), 26 * (size_t)known[i][2]);
     }
@@ -52,12 +52,12 @@ START_TEST(parser_keeps_the_peers_rounding)
     const vfl_series_kind kind = (vfl_series_kind)_i;
 
     for (uint32_t range = 1; range <= VFL_MAX_RANGE; range *= 4) {
-        vfl_series_compute(&sent, kind, range);
+        vfl_series_compute(&sent, kind, kind == VFL_SERIES_MEAN ? VFL_FINE : VFL_FINEST, range);
         sent.coefficients[0][0] += sent.coefficients[0][0] >> 50;
         sent.coefficients[sent.terms - 1][0]--;
         memcpy(unaligned + 1, &sent, vfl_series_bytes(&sent));
-        OK(vfl_series_parse(&parsed, unaligned + 1, vfl_series_bytes(&sent), kind, range,
-                            &test_err));
+        OK(vfl_series_parse(&parsed, unaligned + 1, vfl_series_bytes(&sent), kind,
+                            kind == VFL_SERIES_MEAN ? VFL_FINE : VFL_FINEST, range, &test_err));
         ck_assert(memcmp(&parsed, &sent, vfl_series_bytes(&sent)) == 0);
     }
 }
@@ -65,12 +65,12 @@ END_TEST
 
 static vfl_status parse_mean(size_t bytes, uint32_t range)
 {
-    return vfl_series_parse(&parsed, &sent, bytes, VFL_SERIES_MEAN, range, &test_err);
+    return vfl_series_parse(&parsed, &sent, bytes, VFL_SERIES_MEAN, VFL_FINE, range, &test_err);
 }
 
 START_TEST(parser_refuses_another_series)
 {
-    vfl_series_compute(&sent, VFL_SERIES_MEAN, 32);
+    vfl_series_compute(&sent, VFL_SERIES_MEAN, VFL_FINE, 32);
     const size_t bytes = vfl_series_bytes(&sent);
 
     FAILS(parse_mean(0, 32), VFL_EPROTO, "cut short");
@@ -79,8 +79,8 @@ START_TEST(parser_refuses_another_series)
     FAILS(parse_mean(bytes, 33), VFL_EPROTO, "range of 33");
     FAILS(parse_mean(bytes, 0), VFL_EPROTO, "no series covers");
     FAILS(parse_mean(bytes, VFL_MAX_RANGE + 1), VFL_EPROTO, "no series covers");
-    FAILS(vfl_series_parse(&parsed, &sent, bytes, VFL_SERIES_VARIANCE, 32, &test_err), VFL_EPROTO,
-          "not the one");
+    FAILS(vfl_series_parse(&parsed, &sent, bytes, VFL_SERIES_VARIANCE, VFL_FINEST, 32, &test_err),
+          VFL_EPROTO, "not the one");
     sent.coefficients[4][1] = INT64_MIN;
     FAILS(parse_mean(bytes, 32), VFL_EPROTO, "term 5");
 }
@@ -88,7 +88,7 @@ END_TEST
 
 START_TEST(parser_refuses_any_flip_beyond_rounding)
 {
-    vfl_series_compute(&sent, VFL_SERIES_MEAN, 1);
+    vfl_series_compute(&sent, VFL_SERIES_MEAN, VFL_FINE, 1);
     const size_t bytes = vfl_series_bytes(&sent);
 
     for (size_t bit = 0; bit < 8 * bytes; bit++) {

@@ -1,0 +1,21 @@
+/* How much sums of a party's columns over some rows can say about single rows. These tests are
+ * heuristics: see docs/security.md. */
+#ifndef VFL_MODEL_EXPOSURE_H
+#define VFL_MODEL_EXPOSURE_H
+
+#include "core/dense/matrix.h"
+#include "core/model/plan.h"
+
+/* The uncertainty that the rows must hold for each sum that is shown. */
+#define VFL_BITS_A_COLUMN 32.0
+
+/* Count the rows that x's columns, with an intercept, all but pick out among `rows`: those with a
+ * leverage of a half or more. A weight multiplies its row, as it does in a sum; NULL weights are
+ * all 1. Past 5,000 columns, it counts only the rows that one column picks out. */
+VFL_MUST_USE vfl_status vfl_rows_singled_out(size_t *count, const vfl_matrix *x, vfl_span rows,
+                                             const double *weights, vfl_error *err);
+
+/* The number of equal rows that would hide as much as these weighted ones. */
+double vfl_effective_rows(const double *weights, vfl_span rows);
+
+#endif

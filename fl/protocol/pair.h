@@ -1,0 +1,26 @@
+/* The scheme for one guest and one host alone (scheme.h), on oblivious transfer and their own keys.
+ */
+#ifndef VFL_PROTOCOL_PAIR_H
+#define VFL_PROTOCOL_PAIR_H
+
+#include "core/transfer/steps.h"
+#include "fl/protocol/scheme.h"
+
+VFL_MUST_USE vfl_status vfl_pair_share(vfl_party *party, vfl_sharing *task, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_pair_curvature(const vfl_curving *task, double *out, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_pair_variances(const vfl_curving *task, vfl_inverting *asked,
+                                           vfl_error *err);
+VFL_MUST_USE vfl_status vfl_pair_rank(vfl_party *party, const vfl_ranking *task, vfl_error *err);
+void vfl_pair_free(vfl_party *party);
+
+static inline size_t vfl_partner_of(size_t party)
+{
+    return VFL_GUEST + VFL_FIRST_HOST - party;
+}
+
+/* Run the steps on `rows` rows. The first run with each holder makes base transfers, which are
+ * never stored, and later ones count on from the last block that was used. */
+VFL_MUST_USE vfl_status vfl_pair_run(vfl_party *party, size_t holder, const vfl_steps *steps,
+                                     size_t rows, vfl_error *err);
+
+#endif
