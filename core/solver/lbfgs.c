@@ -16,12 +16,18 @@
 #define NULL_CURVATURE 1e-14 /* quantising the columns leaves less than this */
 
 /* In the parties' bases the curvature starts near 1. Along a direction that separates the labels it
- * decays to 0, while the steps stay long and gain ever less. Columns with far outliers are as flat
- * on the way to their optimum, but there a long step still gains. */
+ * decays, until the link's ripple fakes an optimum. Columns with far outliers are as flat at their
+ * real optimum. So before such a fit ends, a probe goes far along its flattest step, to where that
+ * curvature would raise the loss by PROBE_RISE. If the loss is still level there, it has no
+ * minimum. */
 #define LOW_CURVATURE 5e-3
+#define SUSPECT_CURVATURE 1e-4
 #define FLAT_CURVATURE 1e-6
+#define LEAST_CURVATURE 1e-9
+#define PROBE_RISE 1e-4
 #define LONG_STEP 1e-3 /* of the point's length */
 #define NO_GAIN 3e-9
+#define GRADIENT_NOISE 2e-10
 
 static double *displacement(const vfl_lbfgs *solver)
 {
@@ -33,6 +39,11 @@ static double *first_gradient(const vfl_lbfgs *solver)
     return solver->vectors + 3 * solver->size;
 }
 
+static double *flattest_step(const vfl_lbfgs *solver)
+{
+    return solver->vectors + 4 * solver->size;
+}
+
 static double point_length(const vfl_lbfgs *solver)
 {
     const double *moved = displacement(solver);
@@ -41,16 +52,19 @@ static double point_length(const vfl_lbfgs *solver)
 }
 
 /* Of a step. A test on the loss would stop 5% off. Cancelling coefficients make a point long, but
- * excuse no error in the others. */
+ * excuse no error in the others, unless the gradient's noise allows no better. */
 static double tolerance(const vfl_lbfgs *solver)
 {
-    return solver->tolerance * fmin(point_length(solver), 1);
+    const double length = point_length(solver);
+
+    return fmax(solver->tolerance * fmin(length, 1),
+                fmin(GRADIENT_NOISE / solver->flattest, 1e-4 * length));
 }
 
 vfl_status vfl_lbfgs_open(vfl_lbfgs *solver, vfl_error *err)
 {
-    solver->curvature = 1;
-    solver->vectors = calloc(4 * solver->size, sizeof *solver->vectors);
+    solver->flattest = solver->probed = 1;
+    solver->vectors = calloc(5 * solver->size, sizeof *solver->vectors);
     return solver->vectors != NULL ? VFL_OK : vfl_no_memory(err);
 }
 
@@ -69,7 +83,7 @@ static void stop(vfl_lbfgs *solver, vfl_lbfgs_state state)
 static vfl_status remember_step(vfl_lbfgs *solver, const double *gradient, vfl_error *err)
 {
     const size_t size = solver->size;
-    double *vectors = realloc(solver->vectors, (6 + 2 * solver->pairs) * size * sizeof *vectors);
+    double *vectors = realloc(solver->vectors, (7 + 2 * solver->pairs) * size * sizeof *vectors);
 
     if (vectors == NULL)
         return vfl_no_memory(err);
@@ -83,7 +97,10 @@ static vfl_status remember_step(vfl_lbfgs *solver, const double *gradient, vfl_e
 
     const double length = vfl_norm(s, size), curvature = vfl_dot(s, y, size) / (length * length);
     solver->small_steps = length < tolerance(solver) ? solver->small_steps + 1 : 0;
-    solver->curvature = length > LONG_STEP * point_length(solver) ? curvature : 1;
+    if (length > LONG_STEP * point_length(solver) && curvature < solver->flattest) {
+        solver->flattest = fmax(curvature, LEAST_CURVATURE);
+        vfl_scale(flattest_step(solver), 1 / length, s, size);
+    }
     solver->flat |= length > tolerance(solver) && curvature < LOW_CURVATURE;
     if (!solver->borrowed && vfl_dot(s, y, size) > 1e-10 * length * vfl_norm(y, size))
         solver->pairs++;
@@ -131,11 +148,27 @@ static bool search_line(vfl_lbfgs *solver, double loss, double noise, const doub
     return false;
 }
 
+static void end_probe(vfl_lbfgs *solver, const double *gradient)
+{
+    const double slope = vfl_dot(gradient, vfl_lbfgs_direction(solver), solver->size);
+
+    if (solver->trial == VFL_LBFGS_PROBING &&
+        slope < (solver->flattest < FLAT_CURVATURE ? 0.5 : 0.005) * solver->step * PROBE_RISE)
+        stop(solver, VFL_LBFGS_UNBOUNDED);
+    solver->trial = solver->trial == VFL_LBFGS_PROBING ? VFL_LBFGS_RETURNING : VFL_LBFGS_SEARCHING;
+    solver->step = 0;
+}
+
 vfl_status vfl_lbfgs_judge(vfl_lbfgs *solver, bool *accepted, double loss, double noise,
                            const double *gradient, vfl_error *err)
 {
     const bool first = solver->evaluations == 0;
 
+    if (solver->trial != VFL_LBFGS_SEARCHING) {
+        *accepted = solver->trial == VFL_LBFGS_RETURNING;
+        end_probe(solver, gradient);
+        return VFL_OK;
+    }
     *accepted = first ? !isnan(loss) : search_line(solver, loss, noise, gradient);
     solver->evaluations += *accepted || !first;
     if (first && !*accepted && solver->trials++ > 0)
@@ -236,7 +269,24 @@ static void find_direction(const vfl_lbfgs *solver, double *direction, double *a
     }
 }
 
-vfl_status vfl_lbfgs_turn(vfl_lbfgs *solver, vfl_error *err)
+/* The last step is taken without being evaluated. With L1, it lands on exact zeros. */
+static bool has_converged(const vfl_lbfgs *solver, double length)
+{
+    const double lengths[] = {length, solver->lengths[0], solver->lengths[1]};
+
+    if (solver->noise >= solver->tolerance)
+        return false;
+    if (lengths[0] < (solver->small_steps > 0 ? 1 : 1e-3) * tolerance(solver))
+        return true;
+    /* Without a metric, or where the loss is flat, short steps may hide a long way. */
+    if (solver->axes == NULL || solver->flat || lengths[2] == 0)
+        return false;
+    const double shrink =
+        fmax(fmax(lengths[0] / lengths[1], lengths[1] / lengths[2] / 2), LEAST_SHRINK);
+    return shrink < 0.5 && lengths[0] * shrink < tolerance(solver) * (1 - shrink);
+}
+
+static vfl_status plain_turn(vfl_lbfgs *solver, vfl_error *err)
 {
     double *along = calloc(solver->pairs + solver->size, sizeof *along);
 
@@ -247,11 +297,28 @@ vfl_status vfl_lbfgs_turn(vfl_lbfgs *solver, vfl_error *err)
     return VFL_OK;
 }
 
-bool vfl_lbfgs_wants_hessian(vfl_lbfgs *solver)
+vfl_status vfl_lbfgs_turn(vfl_lbfgs *solver, vfl_error *err)
+{
+    double *direction = vfl_lbfgs_direction(solver);
+
+    VFL_TRY(plain_turn(solver, err));
+    const bool stalled = solver->flattest < FLAT_CURVATURE &&
+                         vfl_dot(vfl_lbfgs_gradient(solver), direction, solver->size) > -NO_GAIN;
+    if (solver->may_escape && solver->flattest < fmin(SUSPECT_CURVATURE, solver->probed / 4) &&
+        (stalled || has_converged(solver, vfl_norm(direction, solver->size)))) {
+        vfl_scale(direction, sqrt(2 * PROBE_RISE / solver->flattest), flattest_step(solver),
+                  solver->size);
+        solver->probed = solver->flattest;
+        solver->trial = VFL_LBFGS_PROBING;
+    }
+    return VFL_OK;
+}
+
+bool vfl_lbfgs_wants_hessian(vfl_lbfgs *solver, size_t price)
 {
     vfl_error unused;
 
-    if (solver->metric_age < 2 || (!solver->proximal && vfl_lbfgs_turn(solver, &unused) != VFL_OK))
+    if (solver->metric_age < price || (!solver->proximal && plain_turn(solver, &unused) != VFL_OK))
         return false;
     /* A proximal direction takes many rounds, so there the last two must do. */
     const double length =
@@ -267,28 +334,15 @@ bool vfl_lbfgs_is_flat(const vfl_lbfgs *solver)
             vfl_norm(vfl_lbfgs_direction(solver), solver->size) > LONG_STEP * point_length(solver));
 }
 
-/* The last step is taken without being evaluated. With L1, it lands on exact zeros. */
-static bool has_converged(const vfl_lbfgs *solver)
-{
-    const double *lengths = solver->lengths;
-
-    if (lengths[0] < (solver->small_steps > 0 ? 1 : 1e-3) * tolerance(solver))
-        return true;
-    /* Without a metric, or where the loss is flat, short steps may hide a long way. */
-    if (solver->axes == NULL || solver->flat || lengths[2] == 0)
-        return false;
-    const double shrink =
-        fmax(fmax(lengths[0] / lengths[1], lengths[1] / lengths[2] / 2), LEAST_SHRINK);
-    return shrink < 0.5 && lengths[0] * shrink < tolerance(solver) * (1 - shrink);
-}
-
 void vfl_lbfgs_aim(vfl_lbfgs *solver, double max_step)
 {
     const double *direction = vfl_lbfgs_direction(solver);
     const double length = vfl_norm(direction, solver->size);
 
-    memmove(solver->lengths + 1, solver->lengths, 2 * sizeof *solver->lengths);
-    solver->lengths[0] = length;
+    if (solver->trial == VFL_LBFGS_PROBING) {
+        solver->step = fmin(1, 2 * max_step);
+        return;
+    }
     solver->slope =
         vfl_dot(vfl_lbfgs_gradient(solver), direction, solver->size) + solver->penalty_change;
     solver->max_step = fmin(fmin(max_step, solver->proximal ? 1 : INFINITY),
@@ -296,10 +350,12 @@ void vfl_lbfgs_aim(vfl_lbfgs *solver, double max_step)
     solver->step = fmin(1, solver->max_step);
     solver->trials = 0;
     solver->bracketed = false;
-    if (solver->noise < solver->tolerance && has_converged(solver))
-        solver->state = VFL_LBFGS_CONVERGED;
-    else if (solver->may_escape && solver->slope > -NO_GAIN && solver->curvature < FLAT_CURVATURE)
+    if (solver->may_escape && solver->loss + solver->noise < solver->separated)
         stop(solver, VFL_LBFGS_UNBOUNDED);
+    else if (has_converged(solver, length))
+        solver->state = VFL_LBFGS_CONVERGED;
+    memmove(solver->lengths + 1, solver->lengths, sizeof *solver->lengths);
+    solver->lengths[0] = length;
 }
 
 void vfl_lbfgs_change_objective(vfl_lbfgs *solver, double tolerance, double penalty_change)
@@ -321,7 +377,7 @@ void vfl_lbfgs_change_objective(vfl_lbfgs *solver, double tolerance, double pena
     solver->bracketed = false;
     solver->borrowed = true;
     solver->lengths[0] = vfl_norm(direction, size);
-    solver->lengths[1] = solver->lengths[2] = 0;
+    solver->lengths[1] = 0;
 }
 
 void vfl_lbfgs_give_up(vfl_lbfgs *solver)

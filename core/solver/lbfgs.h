@@ -22,7 +22,7 @@ typedef enum {
     VFL_LBFGS_UNBOUNDED, /* the loss flattens out along `direction`, and has no minimum */
 } vfl_lbfgs_state;
 
-/* Start it with the first four fields and `start_square`, and call vfl_lbfgs_open. */
+/* Start it with the first four fields `start_square` and `separated`, and call vfl_lbfgs_open. */
 typedef struct {
     size_t size;
     bool proximal;    /* the objective has an L1 term */
@@ -35,16 +35,23 @@ typedef struct {
     bool bracketed, spoiled;    /* this line search; the last evaluation */
     bool flat;                  /* some step has found very little curvature */
     bool borrowed;              /* the line was found on another objective */
+    double separated;           /* a loss under this proves that there is no minimum */
     double start_square;        /* the squared length of the starting point */
     double loss, lowest;        /* at the last accepted point; at any */
     double noise;               /* in that loss */
     double step, max_step;
     double slope;          /* along the direction, at the last accepted point */
     double penalty_change; /* of the L1 term, over a whole step */
-    double lengths[3];     /* of the latest directions, this one first */
-    double curvature;      /* along the last step, if it was long */
+    double lengths[2];     /* of the latest directions, this one first */
+    double flattest;       /* the least curvature along a long step */
+    double probed;         /* what it was at the last probe */
+    enum {
+        VFL_LBFGS_SEARCHING,
+        VFL_LBFGS_PROBING,
+        VFL_LBFGS_RETURNING
+    } trial;
 
-    double *vectors; /* direction, gradient, displacement, first gradient, then the pairs */
+    double *vectors; /* direction, gradient, displacement, first gradient, flattest step, pairs */
     double *axes,
         *curvatures;   /* the metric's eigenvectors and eigenvalues; NULL for the identity */
     size_t metric_age; /* in accepted points */
@@ -67,7 +74,7 @@ static inline double *vfl_lbfgs_gradient(const vfl_lbfgs *solver)
 /* A pair's s, with its y after it. */
 static inline double *vfl_lbfgs_pair(const vfl_lbfgs *solver, size_t pair)
 {
-    return solver->vectors + (4 + 2 * pair) * solver->size;
+    return solver->vectors + (5 + 2 * pair) * solver->size;
 }
 
 /* Take the objective at the trial point, within `noise`, and the gradient of its smooth part. A
@@ -75,8 +82,9 @@ static inline double *vfl_lbfgs_pair(const vfl_lbfgs *solver, size_t pair)
 VFL_MUST_USE vfl_status vfl_lbfgs_judge(vfl_lbfgs *solver, bool *accepted, double loss,
                                         double noise, const double *gradient, vfl_error *err);
 
-/* Whether the steps shrink so slowly that a Hessian at the accepted point would pay. */
-bool vfl_lbfgs_wants_hessian(vfl_lbfgs *solver);
+/* Whether the steps shrink so slowly that a Hessian at the accepted point would pay, at a
+ * price of this many evaluations. */
+bool vfl_lbfgs_wants_hessian(vfl_lbfgs *solver, size_t price);
 
 /* Replace the metric, and forget the pairs. No step moves along its null space, of which `null`
  * gets a unit vector, or zeros. */

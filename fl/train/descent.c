@@ -14,8 +14,8 @@
 
 /* What a metric may cost, in its rows times all the columns, for each training row. A small job can
  * afford any, and one that no penalty steadies needs the Gram matrix at any price. */
-#define HESSIAN_BUDGET 48.0
-#define GRAM_BUDGET 100.0
+#define HESSIAN_A_PASS 24.0 /* what costs as much as a pass */
+#define GRAM_BUDGET 400.0
 #define PAIR_GRAM_BUDGET 48.0
 #define SMALL_WORK 2e8 /* rows times the square of the columns */
 #define MOST_METRIC_COLUMNS 1000
@@ -36,6 +36,7 @@ typedef struct {
     double *values;                 /* the guest's, at the trial points */
     bool *copies, *escaping, *flat; /* by column */
     bool gram_pays, hessian_pays;
+    size_t hessian_price; /* in passes */
     struct {
         uint32_t sampling, precision;
     } plan; /* of the next pass */
@@ -63,7 +64,8 @@ static void weigh_metrics(descent *d)
     d->gram_pays = size <= MOST_METRIC_COLUMNS &&
                    (unsteady || (cheap && small) ||
                     rows * size <= (cheap ? GRAM_BUDGET : PAIR_GRAM_BUDGET) * all);
-    d->hessian_pays = d->gram_pays && cheap && (small || rows * size <= HESSIAN_BUDGET * all) &&
+    d->hessian_price = small ? 2 : (size_t)fmax(2, rows * size / all / HESSIAN_A_PASS);
+    d->hessian_pays = d->gram_pays && cheap &&
                       (problem->form.information.shape != VFL_SHAPE_ONE || problem->terms.weighted);
 }
 
@@ -98,7 +100,7 @@ static vfl_status judge(descent *d, vfl_steering *s, uint8_t order[2], vfl_error
                        ? WITH_HESSIAN
                        : WITH_GRAM;
     else if (accepted && d->hessian_pays && problem->form.information.shape != VFL_SHAPE_ONE &&
-             (new_rows || vfl_lbfgs_wants_hessian(&s->solver)))
+             (new_rows || vfl_lbfgs_wants_hessian(&s->solver, d->hessian_price)))
         order[0] = WITH_HESSIAN;
     return VFL_OK;
 }
@@ -108,9 +110,10 @@ static vfl_status measure(descent *d, vfl_arena *arena, size_t lane, const uint8
 {
     const vfl_problem *problem = d->objective->problem;
     const vfl_shape shape = problem->form.information.shape;
-    const double error = shape == VFL_SHAPE_SLOPE || shape == VFL_SHAPE_SIGMOID
-                             ? vfl_precision_error((vfl_precision)order[1])
-                             : 1e-9;
+    const double error =
+        shape == VFL_SHAPE_SIGMOID || (shape == VFL_SHAPE_SLOPE && order[1] != VFL_FINEST)
+            ? vfl_precision_error((vfl_precision)order[1])
+            : ldexp(1, -VFL_SHARE_BITS);
     const vfl_curvature_request request = {lane,
                                            d->lanes[lane].basis.map,
                                            order[0] == WITH_HESSIAN,

@@ -109,6 +109,11 @@ vfl_status vfl_steering_open(vfl_steering *out, vfl_arena *arena, vfl_objective 
                                      penalty.l1 == 0 && penalty.l2 == 0 &&
                                          problem->form.terms->shape != VFL_SHAPE_LINE}};
     VFL_TRY(vfl_arena_check(arena, err));
+    /* A row on the wrong side costs at least log 2. */
+    out->solver.separated =
+        problem->terms.classes > 0 && !problem->terms.weighted && !problem->terms.noisy
+            ? M_LN2 / (double)problem->terms.rows
+            : -INFINITY;
     memcpy(out->start, vfl_row_of(objective, objective->is.w, lane), columns * sizeof *out->start);
     memcpy(out->base, out->start, columns * sizeof *out->start);
     VFL_TRY(vfl_lane_basis(&out->basis, arena, objective, gram, lane, err));
