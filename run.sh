@@ -5,6 +5,7 @@
 #   ./run.sh test                   run every test
 #   ./run.sh train JOB.json         likewise predict, and any other command of vfl
 #   ./run.sh experiment FILE.json   run a grid of jobs
+#   ./run.sh benchmark [NAME...]    time whole jobs
 #
 # Make's variables pass through the environment: NVCC= ./run.sh builds without CUDA.
 set -euo pipefail
@@ -97,6 +98,10 @@ test)
 experiment)
     build all
     BUILD=$build exec python3 "$root/fl/python/experiment/experiment.py" "${@:2}"
+    ;;
+benchmark)
+    build all
+    exec python3 "$root/fl/python/benchmark.py" --program "$build/vfl" "${@:2}"
     ;;
 *)
     build all

@@ -23,6 +23,9 @@ static inline const char *vfl_id_at(vfl_ids ids, size_t row)
     return ids.text + ids.start[row];
 }
 
+/* Put these rows in the order of their ids' bytes. */
+VFL_MUST_USE vfl_status vfl_ids_sort(uint32_t *rows, size_t count, vfl_ids ids, vfl_error *err);
+
 /* Find the first row whose id an earlier row has. *later is ids.count if there is none. */
 VFL_MUST_USE vfl_status vfl_ids_find_repeat(size_t *earlier, size_t *later, vfl_ids ids,
                                             vfl_error *err);

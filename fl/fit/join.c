@@ -1,59 +1,34 @@
 #include "fl/fit/join.h"
 
-#include <endian.h>
-#include <stdlib.h>
 #include <string.h>
-
-typedef struct {
-    uint64_t prefix; /* the id's first bytes, which settle most comparisons */
-    const char *id;
-    uint32_t row;
-} entry;
-
-static int compare(const void *left, const void *right)
-{
-    const entry *a = left;
-    const entry *b = right;
-
-    if (a->prefix != b->prefix)
-        return a->prefix < b->prefix ? -1 : 1;
-    return strcmp(a->id, b->id);
-}
-
-static void sort_ids(entry *entries, vfl_ids ids)
-{
-    for (uint32_t row = 0; row < ids.count; row++) {
-        const char *id = ids.text + ids.start[row];
-        uint64_t prefix = 0;
-        memcpy(&prefix, id, strnlen(id, sizeof prefix));
-        entries[row] = (entry){be64toh(prefix), id, row};
-    }
-    qsort(entries, ids.count, sizeof *entries, compare);
-}
 
 /* A merge of the sorted lists. index[f * ids[0].count + i] is file f's row for common id i. */
 static vfl_status intersect(uint32_t *index, size_t *common, vfl_arena *scratch, const vfl_ids *ids,
                             size_t count, vfl_error *err)
 {
-    entry **sorted = VFL_NEW(scratch, entry *, count);
+    uint32_t **sorted = VFL_NEW(scratch, uint32_t *, count);
     size_t *next = VFL_NEW(scratch, size_t, count);
 
-    for (size_t f = 0; sorted != NULL && f < count; f++)
-        sorted[f] = VFL_NEW(scratch, entry, ids[f].count);
-    if (sorted == NULL || scratch->failed)
-        return vfl_no_memory(err);
-#pragma omp parallel for
-    for (size_t f = 0; f < count; f++)
-        sort_ids(sorted[f], ids[f]);
+    VFL_TRY(vfl_arena_check(scratch, err));
+    for (size_t f = 0; f < count; f++) {
+        sorted[f] = VFL_NEW(scratch, uint32_t, ids[f].count);
+        VFL_TRY(vfl_arena_check(scratch, err));
+        for (uint32_t row = 0; row < ids[f].count; row++)
+            sorted[f][row] = row;
+        VFL_TRY(vfl_ids_sort(sorted[f], ids[f].count, ids[f], err));
+    }
     *common = 0;
-    for (const entry *wanted = sorted[0]; wanted < sorted[0] + ids[0].count; wanted++) {
-        size_t f = 0;
-        for (; f < count; f++) {
-            while (next[f] < ids[f].count && compare(&sorted[f][next[f]], wanted) < 0)
+    for (size_t i = 0; i < ids[0].count; i++) {
+        const char *wanted = vfl_id_at(ids[0], sorted[0][i]);
+        size_t f = 1;
+        index[*common] = sorted[0][i];
+        for (int order = 1; f < count; f++) {
+            while (next[f] < ids[f].count &&
+                   (order = strcmp(vfl_id_at(ids[f], sorted[f][next[f]]), wanted)) < 0)
                 next[f]++;
-            if (next[f] == ids[f].count || compare(&sorted[f][next[f]], wanted) != 0)
+            if (next[f] == ids[f].count || order != 0)
                 break;
-            index[f * ids[0].count + *common] = sorted[f][next[f]].row;
+            index[f * ids[0].count + *common] = sorted[f][next[f]++];
         }
         *common += f == count;
     }

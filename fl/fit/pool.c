@@ -18,6 +18,9 @@ static vfl_status join(vfl_rows *rows, vfl_pool *pool, bool validation, vfl_erro
     }
     VFL_TRY(vfl_join(rows, &pool->members[0].arena, ids, paths, pool->count, job->same_order, err));
     for (size_t m = 0; m < pool->count; m++)
+        VFL_TRY(vfl_ids_check_zeros(ids[m], rows[m],
+                                    &pool->members->job->parties[VFL_GUEST + m].table, err));
+    for (size_t m = 0; m < pool->count; m++)
         if (rows[m].count < ids[m].count)
             vfl_note(&pool->notes[m], "%zu of the %zu ids in %s are common to all parties",
                      rows[m].count, ids[m].count, paths[m]);

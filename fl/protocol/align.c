@@ -2,7 +2,6 @@
 
 #include "fl/protocol/psi.h"
 
-#include <endian.h>
 #include <inttypes.h>
 #include <sodium.h>
 #include <stdlib.h>
@@ -15,41 +14,6 @@ typedef struct {
     uint64_t count;
     uint8_t salt[crypto_generichash_KEYBYTES], hash[crypto_generichash_BYTES];
 } digest;
-
-typedef struct {
-    uint64_t prefix; /* the id's first bytes, which settle most comparisons */
-    uint32_t row;
-} sort_key;
-
-static int compare_ids(const void *left, const void *right, void *context)
-{
-    const sort_key *a = left, *b = right;
-    const vfl_ids *ids = context;
-
-    if (a->prefix != b->prefix)
-        return a->prefix < b->prefix ? -1 : 1;
-    return strcmp(ids->text + ids->start[a->row], ids->text + ids->start[b->row]);
-}
-
-static vfl_status sort_by_id(uint32_t *rows, size_t count, vfl_ids ids, vfl_error *err)
-{
-    sort_key *keys = calloc(count + 1, sizeof *keys);
-
-    if (keys == NULL)
-        return vfl_no_memory(err);
-#pragma omp parallel for
-    for (size_t i = 0; i < count; i++) {
-        const char *id = ids.text + ids.start[rows[i]];
-        uint64_t prefix = 0;
-        memcpy(&prefix, id, strnlen(id, sizeof prefix));
-        keys[i] = (sort_key){be64toh(prefix), rows[i]};
-    }
-    qsort_r(keys, count, sizeof *keys, compare_ids, &ids);
-    for (size_t i = 0; i < count; i++)
-        rows[i] = keys[i].row;
-    free(keys);
-    return VFL_OK;
-}
 
 /* Fill in the count and the hash, under the salt that `out` holds. Only the hash of all the blocks'
  * hashes is shown, so a peer can test a guess at the whole list, but not at a part of it. */
@@ -120,8 +84,8 @@ static vfl_status confirm(const vfl_job *job, vfl_net *net, vfl_ids ids, vfl_row
     return VFL_OK;
 }
 
-vfl_status vfl_align(vfl_rows *out, vfl_arena *arena, const vfl_job *job, vfl_net *net, vfl_ids ids,
-                     vfl_notes *notes, vfl_error *err)
+vfl_status vfl_align(vfl_rows *out, vfl_arena *arena, const vfl_job *job, vfl_net *net,
+                     const vfl_device *device, vfl_ids ids, vfl_notes *notes, vfl_error *err)
 {
     uint32_t *rows = VFL_NEW(arena, uint32_t, ids.count);
     size_t count = ids.count;
@@ -131,13 +95,14 @@ vfl_status vfl_align(vfl_rows *out, vfl_arena *arena, const vfl_job *job, vfl_ne
         for (size_t i = 0; i < count; i++)
             rows[i] = (uint32_t)i;
     } else {
-        VFL_TRY(vfl_psi(rows, &count, job, net, ids, err));
-        VFL_TRY(sort_by_id(rows, count, ids, err));
+        VFL_TRY(vfl_psi(rows, &count, job, net, device, ids, err));
+        VFL_TRY(vfl_ids_sort(rows, count, ids, err));
     }
     *out = (vfl_rows){count, rows};
     VFL_TRY(confirm(job, net, ids, *out, err));
     if (count == 0)
         return vfl_fail(err, VFL_EINPUT, "no common ids: the files have no rows");
+    VFL_TRY(vfl_ids_check_zeros(ids, *out, &job->parties[vfl_net_party(net)].table, err));
     if (count < ids.count)
         vfl_note(notes, "%zu of our %zu ids are common to all parties", count, ids.count);
     return VFL_OK;

@@ -10,6 +10,7 @@
  * "psi", so that it tells nothing of any file's order, and the files' own under "same_order".
  * It lives in `arena`. Having no common id is VFL_EINPUT. */
 VFL_MUST_USE vfl_status vfl_align(vfl_rows *out, vfl_arena *arena, const vfl_job *job, vfl_net *net,
-                                  vfl_ids ids, vfl_notes *notes, vfl_error *err);
+                                  const vfl_device *device, vfl_ids ids, vfl_notes *notes,
+                                  vfl_error *err);
 
 #endif

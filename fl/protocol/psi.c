@@ -19,6 +19,8 @@ typedef struct {
     vfl_net *net;
     vfl_ids ids;
     vfl_scalar scalar;
+    const vfl_curve_ops *curve;
+    void *blinder;
     uint32_t *order; /* our rows, as we sent them */
 } psi;
 
@@ -52,7 +54,7 @@ static vfl_status send_our_ids(psi *self, size_t first, size_t end, vfl_error *e
 
     VFL_TRY(vfl_arena_check(&self->arena, err));
     shuffle_rows(self->order, count);
-    vfl_blind_ids(points, &self->scalar, self->ids, (vfl_rows){count, self->order});
+    VFL_TRY(self->curve->blind_ids(self->blinder, points, (vfl_rows){count, self->order}, err));
     for (size_t party = first; party < end; party++)
         VFL_TRY(vfl_net_send(self->net, party, "blinded-ids", points, count, sizeof *points, err));
     return VFL_OK;
@@ -67,7 +69,9 @@ static vfl_status tag_their_ids(psi *self, tag **out, size_t *count, size_t part
     *out = VFL_NEW(&self->arena, tag, *count);
     VFL_TRY(vfl_arena_check(&self->arena, err));
     VFL_TRY(vfl_net_receive(self->net, party, "blinded-ids", points, *count, sizeof *points, err));
-    if (!vfl_blind_points(points, *count, &self->scalar))
+    bool valid = false;
+    VFL_TRY(self->curve->blind_points(self->blinder, points, &valid, *count, err));
+    if (!valid)
         return vfl_fail(err, VFL_EPROTO, "%s sent a blinded id that is not a point of the group",
                         self->job->parties[party].name);
     for (size_t i = 0; i < *count; i++)
@@ -115,10 +119,11 @@ static vfl_status match_host(psi *self, host_ids *out, size_t host, vfl_error *e
 
 static vfl_status no_common_ids(const psi *self, const char *with, vfl_error *err)
 {
-    return vfl_fail(err, VFL_EINPUT,
-                    "no common ids between the guest and %s. Ids are compared as text, so 007 and "
-                    "7.0 are not 7, and case matters; the guest's first id is \"%.80s\"",
-                    with, self->ids.count > 0 ? self->ids.text + self->ids.start[0] : "");
+    return vfl_refuse(
+        err, "there are no common ids. Ids are compared as text",
+        "no common ids between the guest and %s. Ids are compared as text, so 007 and "
+        "7.0 are not 7, and case matters; the guest's first id is \"%.80s\"",
+        with, self->ids.count > 0 ? self->ids.text + self->ids.start[0] : "");
 }
 
 static vfl_status run_guest(psi *self, uint32_t *rows, size_t *count, vfl_error *err)
@@ -175,15 +180,17 @@ static vfl_status run_host(psi *self, uint32_t *rows, size_t *count, vfl_error *
     return VFL_OK;
 }
 
-vfl_status vfl_psi(uint32_t *rows, size_t *count, const vfl_job *job, vfl_net *net, vfl_ids ids,
-                   vfl_error *err)
+vfl_status vfl_psi(uint32_t *rows, size_t *count, const vfl_job *job, vfl_net *net,
+                   const vfl_device *device, vfl_ids ids, vfl_error *err)
 {
-    psi self = {.job = job, .net = net, .ids = ids};
+    psi self = {.job = job, .net = net, .ids = ids, .curve = vfl_curve_on(device)};
 
     self.order = VFL_NEW(&self.arena, uint32_t, ids.count);
     crypto_core_ristretto255_scalar_random(self.scalar.bytes);
-    const vfl_status status = vfl_net_party(net) == VFL_GUEST ? run_guest(&self, rows, count, err)
-                                                              : run_host(&self, rows, count, err);
+    vfl_status status = self.curve->open(&self.blinder, &self.scalar, ids, err);
+    if (status == VFL_OK)
+        status = (vfl_net_party(net) == VFL_GUEST ? run_guest : run_host)(&self, rows, count, err);
+    self.curve->close(self.blinder);
     sodium_memzero(&self.scalar, sizeof self.scalar);
     vfl_arena_free(&self.arena);
     return status;

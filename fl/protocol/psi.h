@@ -11,6 +11,6 @@
 
 /* Write our rows for the common ids to `rows`, which has room for all, in no particular order. */
 VFL_MUST_USE vfl_status vfl_psi(uint32_t *rows, size_t *count, const vfl_job *job, vfl_net *net,
-                                vfl_ids ids, vfl_error *err);
+                                const vfl_device *device, vfl_ids ids, vfl_error *err);
 
 #endif

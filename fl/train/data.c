@@ -12,7 +12,8 @@ vfl_status vfl_data_align(vfl_rows *out, vfl_dataset *data, vfl_party *party, vf
     uint64_t counts[2] = {ids.count, 0};
 
     if (party->leader)
-        VFL_TRY(vfl_align(out, &data->arena, party->job, party->net, ids, party->notes, err));
+        VFL_TRY(vfl_align(out, &data->arena, party->job, party->net, &party->device, ids,
+                          party->notes, err));
     if (party->job->shards == 1)
         return VFL_OK;
 

@@ -1,6 +1,8 @@
 /* `vfl predict`: each data party scores its own file with its saved model, and the guest gets the
- * hosts' scores as one sum. There is no Paillier work, so it runs on the leaders' CPUs. */
+ * hosts' scores as one sum. There is no Paillier work, so only the leaders take part. */
 #include "fl/train/predict.h"
+#include "core/cost/cost.h"
+#include "core/curve/blind.h"
 #include "fl/fit/models.h"
 #include "fl/net/launch.h"
 #include "fl/output/files.h"
@@ -8,6 +10,8 @@
 #include "fl/protocol/sum.h"
 
 #include <string.h>
+
+#define CUDA_SECONDS 0.7 /* to start it, with some to spare */
 
 typedef struct {
     vfl_party *party;
@@ -58,7 +62,13 @@ static vfl_status predict(run *self, vfl_error *err)
         VFL_TRY(vfl_folder_claim(&self->lock, job->output, party->name, err));
     VFL_TRY(vfl_dataset_read(&self->data, err));
     const vfl_ids ids = vfl_table_ids(self->data.table);
-    VFL_TRY(vfl_align(&rows, &self->data.arena, job, party->net, ids, party->notes, err));
+    if (!job->same_order)
+        VFL_TRY(vfl_device_choose(&party->device,
+                                  job->device == VFL_DEVICE_GPU ? VFL_DEVICE_AUTO : job->device,
+                                  vfl_blind_seconds(2 * ids.count) > CUDA_SECONDS,
+                                  vfl_net_local_rank(party->net), party->notes, err));
+    VFL_TRY(vfl_align(&rows, &self->data.arena, job, party->net, &party->device, ids, party->notes,
+                      err));
     VFL_TRY(vfl_dataset_encode_new(&self->data, rows, err));
     if (guest && self->model.exposure != (encoded->target.offset != NULL))
         return vfl_fail(err, VFL_EINPUT,

@@ -192,7 +192,7 @@ static vfl_status list_common_ids(stage *on, vfl_ids ids, vfl_error *err)
 {
     vfl_rows rows = {0};
 
-    VFL_TRY(vfl_align(&rows, &on->arena, on->job, on->net, ids, on->notes, err));
+    VFL_TRY(vfl_align(&rows, &on->arena, on->job, on->net, VFL_CPU, ids, on->notes, err));
     FILE *list = fopen(on->job->parties[on->party].name, "w");
     if (list == NULL)
         return vfl_fail(err, VFL_EIO, "cannot write the list");

@@ -167,9 +167,10 @@ static void check_against_loss(const vfl_labels *labels, const vfl_outcome_metri
         loss += weights[i] * vfl_family_of(labels->family)->loss(scores[i], y[i]);
         total += weights[i];
     }
-    const vfl_outcome_metrics metrics =
-        vfl_metrics_of_loss(labels->family, &(vfl_target){ROWS, y, weights, NULL}, loss / total)
-            .overall;
+    const vfl_target target = {ROWS, y, weights, NULL};
+    vfl_metrics whole = vfl_metrics_unknown(&target);
+    vfl_metrics_set_losses(&whole, labels, &target, (double[]){loss / total});
+    const vfl_outcome_metrics metrics = whole.overall;
     ck_assert_double_eq_tol(metrics.deviance, scored->deviance, 1e-9);
     if (labels->family == VFL_GAUSSIAN) {
         NEAR(metrics.rmse, scored->rmse);

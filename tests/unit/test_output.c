@@ -287,7 +287,7 @@ static void predict(vfl_names names, vfl_rows rows, const double *scores, double
 {
     char *text = VFL_NEW(&arena, char, 32 * names.count), *end = text;
     size_t *start = VFL_NEW(&arena, size_t, names.count);
-    const vfl_scored scored = {{.rows = rows.count, .y = y}, scores, NULL};
+    const vfl_scored scored = {{.rows = rows.count, .y = y}, scores, NULL, NULL};
 
     for (size_t i = 0; i < names.count; i++) {
         start[i] = (size_t)(end - text);
