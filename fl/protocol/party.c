@@ -43,6 +43,9 @@ void vfl_party_close(vfl_party *party)
     vfl_dealer_free(party);
     vfl_pair_free(party);
     vfl_keys_free(party);
+    /* CUDA can hang when a thread ends while its stream still has memory to free. */
+    if (party->device.kind == VFL_DEVICE_GPU)
+        party->device.runtime->wait();
     vfl_notes_free(&party->unspoken);
     sodium_memzero(party, sizeof *party);
 }
