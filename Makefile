@@ -19,7 +19,7 @@ WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
 INCLUDES := -I. -D_GNU_SOURCE $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
 RUNTIME  := -fopenmp -pthread $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 COMPILE   = $(CC) -std=c11 -fPIC -fvisibility=hidden $(INCLUDES) $(WARNINGS) $(RUNTIME) $(CPPFLAGS) $(CFLAGS)
-LIBS     := -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lcsv -ldl -lm
+LIBS     := -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lcsv -lunistring -ldl -lm
 LINK      = $(CC) $(RUNTIME) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 objects   = $(patsubst %,$(BUILD)/obj/%.o,$(1))

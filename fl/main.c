@@ -44,7 +44,7 @@ static void help(FILE *stream)
           "--set overrides a job key, as in --set model.l2=0.1 --set hosts.0.data=partner.csv\n"
           "--party runs one party, which meets the others over TLS; without it, all run here.\n"
           "Under mpirun, rank 0 is the arbiter, rank 1 the guest, and the hosts follow.\n"
-          "Exit status: 0 done, 2 bad job or data, 1 any other failure.\n",
+          "Exit status: 0 done, 2 bad job or data, 3 not converged, 1 any other failure.\n",
           stream);
 }
 

@@ -55,3 +55,15 @@ void vfl_arena_free(vfl_arena *arena)
     }
     arena->failed = false;
 }
+
+vfl_names vfl_names_join(vfl_arena *arena, vfl_names first, vfl_names second)
+{
+    vfl_names both = {0, VFL_NEW(arena, const char *, first.count + second.count)};
+
+    for (; both.items != NULL && both.count < first.count + second.count; both.count++)
+        both.items[both.count] =
+            vfl_arena_printf(arena, "%s",
+                             both.count < first.count ? first.items[both.count]
+                                                      : second.items[both.count - first.count]);
+    return both;
+}

@@ -3,6 +3,7 @@
 #ifndef VFL_BASE_ARENA_H
 #define VFL_BASE_ARENA_H
 
+#include "core/base/basics.h"
 #include "core/base/error.h"
 
 #include <stdbool.h>
@@ -18,6 +19,9 @@ void *vfl_arena_alloc(vfl_arena *arena, size_t count, size_t size);
 #define VFL_NEW(arena, type, count) ((type *)vfl_arena_alloc(arena, count, sizeof(type)))
 
 VFL_PRINTF(2, 3) char *vfl_arena_printf(vfl_arena *arena, const char *format, ...);
+
+/* Copies of both lists of names, as one. */
+vfl_names vfl_names_join(vfl_arena *arena, vfl_names first, vfl_names second);
 
 /* VFL_ENOMEM if any allocation has failed. */
 #define vfl_arena_check(arena, err) ((arena)->failed ? vfl_no_memory(err) : VFL_OK)

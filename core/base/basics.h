@@ -23,6 +23,17 @@ typedef struct {
     const char **items;
 } vfl_names;
 
+typedef struct {
+    size_t count;
+    double *items;
+} vfl_numbers;
+
+/* For qsort. */
+static inline int vfl_compare_numbers(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
 static inline size_t vfl_min(size_t a, size_t b)
 {
     return a < b ? a : b;

@@ -123,6 +123,14 @@ static void blas_close(void *state)
     (void)state;
 }
 
+/* Not BLAS's, which rounds a vector's last rows differently: equal rows must have equal scores. */
+static void add_column(double *out, double factor, const double *column, size_t rows)
+{
+#pragma omp simd
+    for (size_t i = 0; i < rows; i++)
+        out[i] += factor * column[i];
+}
+
 static vfl_status blas_scores(void *state, double *z, const double *w, size_t stride, size_t lanes,
                               size_t first, size_t count, vfl_error *err)
 {
@@ -130,7 +138,6 @@ static vfl_status blas_scores(void *state, double *z, const double *w, size_t st
     const size_t step = 4 * vfl_tile_rows(x);
 
     (void)err;
-    /* A column at a time, since BLAS cannot step over 2^31 rows to the next. */
 #pragma omp parallel for num_threads(vfl_tile_threads(x, count *lanes))
     for (size_t at = 0; at < count; at += step) {
         const size_t rows = vfl_min(step, count - at);
@@ -138,8 +145,7 @@ static vfl_status blas_scores(void *state, double *z, const double *w, size_t st
             double *out = z + lane * count + at;
             memset(out, 0, rows * sizeof *out);
             for (size_t j = 0; j < x->dense_columns; j++)
-                cblas_daxpy((int)rows, w[lane * stride + j], x->dense + j * x->rows + first + at, 1,
-                            out, 1);
+                add_column(out, w[lane * stride + j], x->dense + j * x->rows + first + at, rows);
         }
     }
     return VFL_OK;

@@ -170,3 +170,45 @@ void vfl_matrix_free(vfl_matrix *x)
     free(x->centre);
     *x = (vfl_matrix){0};
 }
+
+static void average_runs(vfl_matrix *out, const vfl_matrix *x, const uint32_t *run,
+                         const double *size)
+{
+    for (size_t at = 0; at < x->rows * x->dense_columns; at++)
+        out->dense[at / x->rows * out->rows + run[at % x->rows]] +=
+            x->dense[at] / size[run[at % x->rows]];
+    for (size_t k = 0, next = 0; k < x->sparse_columns; out->start[++k] = next) {
+        out->centre[k] = x->centre[k];
+        for (size_t at = x->start[k]; at < x->start[k + 1]; at++) {
+            const uint32_t row = run[x->row[at]];
+            if (next == out->start[k] || out->row[next - 1] != row)
+                out->row[next++] = row;
+            out->value[next - 1] += x->value[at] / size[row];
+        }
+    }
+}
+
+bool vfl_matrix_average(vfl_matrix *out, const vfl_matrix *x, const uint32_t *groups)
+{
+    const size_t stored = x->sparse_columns > 0 ? x->start[x->sparse_columns] : 0;
+    uint32_t *run = calloc(x->rows + 1, sizeof *run);
+    double *size = calloc(x->rows + 1, sizeof *size);
+
+    *out = (vfl_matrix){.dense_columns = x->dense_columns, .sparse_columns = x->sparse_columns};
+    for (size_t i = 0; i < x->rows && run != NULL && size != NULL; i++) {
+        out->rows += i == 0 || groups[i] != groups[i - 1];
+        size[run[i] = (uint32_t)out->rows - 1]++;
+    }
+    out->dense = calloc(out->rows * x->dense_columns + 1, sizeof *out->dense);
+    out->start = calloc(x->sparse_columns + 1, sizeof *out->start);
+    out->centre = calloc(x->sparse_columns + 1, sizeof *out->centre);
+    out->row = calloc(stored + 1, sizeof *out->row);
+    out->value = calloc(stored + 1, sizeof *out->value);
+    const bool ok = run != NULL && size != NULL && out->dense != NULL && out->start != NULL &&
+                    out->centre != NULL && out->row != NULL && out->value != NULL;
+    if (ok)
+        average_runs(out, x, run, size);
+    free(run);
+    free(size);
+    return ok;
+}

@@ -38,6 +38,10 @@ void vfl_matrix_expand(const vfl_matrix *x, double *out, size_t first, size_t co
 /* The rows with these increasing numbers. False when memory runs out. Free `out` either way. */
 bool vfl_matrix_select(vfl_matrix *out, const vfl_matrix *x, const uint32_t *rows, size_t count);
 
+/* A row for each run of rows with one number in `groups`: their mean. False when memory runs out.
+ * Free `out` either way. */
+bool vfl_matrix_average(vfl_matrix *out, const vfl_matrix *x, const uint32_t *groups);
+
 void vfl_matrix_means(const vfl_matrix *x, double *out);
 
 /* Matrices of the same rows, side by side: all their dense columns, and then all their sparse ones.

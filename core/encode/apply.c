@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define STRIPE 65536 /* rows that one thread takes from one column */
 
@@ -24,21 +25,55 @@ typedef struct {
     vfl_arena scratch;
 } encoding;
 
-static vfl_status match_levels(encoding *job, const vfl_rule *rule, progress *state, vfl_error *err)
+/* Give each code that matched no level the one level, if any, that is only spelt differently. */
+static bool match_respelt(uint32_t *level_of, const vfl_rule *rule, vfl_arena *arena,
+                          const vfl_dictionary *seen)
 {
-    const vfl_dictionary *seen = &state->column->levels;
+    uint32_t *owner = VFL_NEW(arena, uint32_t, rule->levels.count);
+    vfl_dictionary folded = {0};
+    bool ok = owner != NULL;
 
-    state->level_of = VFL_NEW(&job->scratch, uint32_t, seen->count);
-    if (state->level_of == NULL)
-        return vfl_no_memory(err);
-    for (size_t code = 0; code < seen->count; code++)
-        state->level_of[code] = rule->pooled ? (uint32_t)rule->levels.count - 1 : VFL_NO_CODE;
+    for (uint32_t l = 0; ok && l < rule->levels.count; l++) {
+        const size_t before = folded.count;
+        char *text = vfl_level_normal(rule->levels.items[l], true);
+        const uint32_t code = text != NULL ? vfl_dictionary_add(&folded, text) : VFL_NO_CODE;
+        free(text);
+        ok = code != VFL_NO_CODE;
+        if (ok)
+            owner[code] = code == before ? l : VFL_NO_CODE;
+    }
+    for (size_t code = 1; ok && code < seen->count; code++) {
+        if (level_of[code] != VFL_NO_CODE)
+            continue;
+        char *text = vfl_level_normal(vfl_dictionary_text(seen, code), true);
+        const uint32_t found = text != NULL ? vfl_dictionary_find(&folded, text) : VFL_NO_CODE;
+        level_of[code] = found != VFL_NO_CODE ? owner[found] : VFL_NO_CODE;
+        ok = text != NULL;
+        free(text);
+    }
+    vfl_dictionary_free(&folded);
+    return ok;
+}
+
+uint32_t *vfl_rule_match_levels(const vfl_rule *rule, vfl_arena *arena, const vfl_table *table,
+                                const vfl_column *column)
+{
+    const vfl_dictionary *seen = &column->levels;
+    uint32_t *level_of = VFL_NEW(arena, uint32_t, seen->count);
+    size_t matched = 0;
+
+    if (level_of == NULL)
+        return NULL;
+    memset(level_of, 0xff, seen->count * sizeof *level_of);
     for (uint32_t l = 0; l < rule->levels.count; l++) {
         const uint32_t code = vfl_dictionary_find(seen, rule->levels.items[l]);
         if (code != VFL_NO_CODE)
-            state->level_of[code] = l;
+            level_of[code] = l;
+        matched += code != VFL_NO_CODE && code > 0;
     }
-    return VFL_OK;
+    return !table->later || matched + 1 == seen->count || match_respelt(level_of, rule, arena, seen)
+               ? level_of
+               : NULL;
 }
 
 static vfl_status match_columns(encoding *job, vfl_error *err)
@@ -52,8 +87,10 @@ static vfl_status match_columns(encoding *job, vfl_error *err)
                             "%s has no column \"%s\" like the one that the model "
                             "was trained on",
                             job->table->path, vfl_excerpt_of(rule->name).text);
-        if (column != NULL && rule->kind == VFL_COLUMN_TEXT)
-            VFL_TRY(match_levels(job, rule, &job->of[r], err));
+        if (column != NULL && rule->kind == VFL_COLUMN_TEXT &&
+            (job->of[r].level_of =
+                 vfl_rule_match_levels(rule, &job->scratch, job->table, column)) == NULL)
+            return vfl_no_memory(err);
     }
     return VFL_OK;
 }
@@ -132,18 +169,27 @@ static void put(encoding *job, size_t feature, size_t row, double raw)
     }
 }
 
-static void walk_text(encoding *job, const vfl_rule *rule, progress *state)
+static void walk_bins(encoding *job, const vfl_rule *rule, progress *state)
 {
-    const uint32_t *codes = vfl_column_codes(state->column);
+    const bool text = rule->kind == VFL_COLUMN_TEXT;
     size_t missing = 0, unseen = 0;
 
     for (size_t i = 0; i < job->rows.count; i++) {
-        const uint32_t code = codes[job->rows.index[i]], level = state->level_of[code];
-        missing += code == 0;
-        if (level == VFL_NO_CODE)
-            unseen++;
-        else if (level > 0)
-            put(job, rule->first_feature + level - 1, i, 1);
+        const uint32_t row = job->rows.index[i],
+                       code = text ? vfl_column_codes(state->column)[row] : 1;
+        const double value = text ? 0 : vfl_column_numbers(state->column)[row];
+        size_t bin = text ? state->level_of[code] : vfl_rule_bin(rule, value);
+        missing += code == 0 || isnan(value);
+        if (bin == VFL_NO_CODE) {
+            unseen += !rule->pooled;
+            if (!rule->pooled)
+                continue;
+            bin = vfl_rule_other(rule);
+        }
+        const vfl_run run = vfl_rule_run(rule, bin, vfl_rule_along(rule, bin, value));
+        for (size_t k = 0; k < run.count; k++)
+            if (vfl_run_value(run, k) != 0)
+                put(job, rule->first_feature + run.first + k, i, vfl_run_value(run, k));
     }
     state->missing = missing;
     state->unseen = unseen;
@@ -180,7 +226,7 @@ static void walk(encoding *job, const size_t *rule_of)
 #pragma omp parallel for schedule(                                                                 \
     dynamic) if (vfl_worth_threads(job->rows.count, encoder->rule_count - encoder->number_count))
     for (size_t r = encoder->number_count; r < encoder->rule_count; r++)
-        walk_text(job, &encoder->rules[r], &job->of[r]);
+        walk_bins(job, &encoder->rules[r], &job->of[r]);
 }
 
 static vfl_status encode_sparse(encoding *job, vfl_error *err)
@@ -209,6 +255,7 @@ static vfl_status encode_sparse(encoding *job, vfl_error *err)
     x->value = calloc(x->start[x->sparse_columns] + 1, sizeof *x->value);
     if (x->row == NULL || x->value == NULL)
         return vfl_no_memory(err);
+    vfl_prefer_huge_pages(x->value, x->start[x->sparse_columns] * sizeof *x->value);
     walk(job, rule_of);
     return VFL_OK;
 }
@@ -248,9 +295,11 @@ static vfl_status report(const encoding *job, vfl_notes *notes, vfl_error *err)
                             path, vfl_excerpt_of(name).text);
         if (state->missing > 0 && encoder->missing == VFL_MISSING_REFUSE)
             return refuse_missing(job, state->column, err);
+        if (rule->kind == VFL_COLUMN_NUMBER && rule->coding != VFL_PLAIN)
+            continue;
         if (state->missing > 0 && rule->kind == VFL_COLUMN_NUMBER)
             vfl_listing_add(&numbers, name, state->missing);
-        else if (state->missing > 0 && rule->levels.items[0][0] == '\0')
+        else if (state->missing > 0 && state->level_of[0] != VFL_NO_CODE)
             vfl_listing_add(&texts, name, state->missing);
         else if (state->missing > 0 && rule->pooled)
             vfl_listing_add(&pooled, name, state->missing);

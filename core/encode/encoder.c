@@ -1,11 +1,23 @@
 #include "core/encode/rules.h"
 
+#include "core/base/decimal.h"
+#include "core/solver/vector.h"
+
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
-static size_t features_of(const vfl_rule *rule)
+const vfl_column_setting *vfl_setting_for(vfl_by_column settings, const char *column)
 {
-    return rule->kind == VFL_COLUMN_TEXT ? rule->levels.count - 1 : 1;
+    const vfl_column_setting *all = NULL;
+
+    for (const vfl_column_setting *one = settings.items; one < settings.items + settings.count;
+         one++) {
+        if (strcasecmp(one->column, column) == 0)
+            return one;
+        all = strcmp(one->column, "*") == 0 ? one : all;
+    }
+    return all;
 }
 
 /* Coefficients are saved by name, so "a=b" cannot be both a column and a level of column "a". */
@@ -30,20 +42,94 @@ static vfl_status check_names(const vfl_encoder *encoder, vfl_error *err)
     return status;
 }
 
-static const char *name_base(vfl_encoder *encoder, const vfl_rule *rule)
+static const char *name_level(vfl_arena *arena, const vfl_rule *rule, size_t level)
 {
-    const char *level = rule->levels.items[0];
+    const char *text = rule->levels.items[level];
 
-    return vfl_arena_printf(&encoder->arena, "%s=%s", rule->name, *level ? level : "(missing)");
+    return vfl_arena_printf(arena, "%s=%s", rule->name, *text ? text : "(missing)");
+}
+
+static vfl_sign opposite(vfl_sign sign)
+{
+    return sign == VFL_SIGN_UP ? VFL_SIGN_DOWN : sign == VFL_SIGN_DOWN ? VFL_SIGN_UP : sign;
+}
+
+/* Below the base, a step or a ramp is 1 for the lower values. */
+static void name_binned(vfl_feature *features, vfl_arena *arena, const vfl_rule *rule)
+{
+    size_t inner = vfl_rule_features(rule);
+
+    for (size_t bin = vfl_rule_intervals(rule); bin < rule->bin_count; bin++) {
+        const size_t k = bin - vfl_rule_intervals(rule);
+        if (vfl_rule_home(rule, bin) != bin)
+            continue;
+        inner--;
+        features[vfl_rule_run(rule, bin, 0).first].name = vfl_arena_printf(
+            arena, "%s=%s", rule->name,
+            k < rule->specials.count ? vfl_decimal_of(rule->specials.items[k]).text : "(missing)");
+    }
+    for (size_t k = 0; k < inner; k++) {
+        const bool below = k < rule->base;
+        features[k].sign = below ? opposite(rule->trend) : rule->trend;
+        features[k].name =
+            rule->coding == VFL_STEPS
+                ? vfl_arena_printf(arena, "%s%s%s", rule->name,
+                                   below ? "<" : ">=", vfl_decimal_of(rule->cuts.items[k]).text)
+                : vfl_arena_printf(arena, "%s from %s to %s", rule->name,
+                                   vfl_decimal_of(vfl_rule_knot(rule, k + below)).text,
+                                   vfl_decimal_of(vfl_rule_knot(rule, k + !below)).text);
+    }
+}
+
+static void centre_binned(vfl_feature *features, const vfl_rule *rule)
+{
+    const double rows = vfl_norm_1(rule->rows, rule->bin_count);
+
+    for (size_t bin = 0; bin < rule->bin_count; bin++) {
+        const vfl_run run = vfl_rule_run(rule, bin, 0.5);
+        for (size_t k = 0; k < run.count; k++)
+            features[run.first + k].mean += vfl_run_value(run, k) * rule->rows[bin] / rows;
+    }
+}
+
+static void list_features(vfl_encoder *encoder, size_t r)
+{
+    const vfl_rule *rule = &encoder->rules[r];
+    const size_t count = vfl_rule_features(rule);
+    vfl_feature *features = encoder->features + rule->first_feature;
+    vfl_arena *arena = &encoder->arena;
+
+    for (size_t k = 0; k < count; k++)
+        features[k] = (vfl_feature){rule->name, 0, 1, .column = r};
+    if (rule->coding == VFL_WOE) {
+        features->sign = opposite(rule->trend); /* evidence speaks against the event */
+    } else if (rule->kind == VFL_COLUMN_TEXT) {
+        encoder->bases.items[encoder->bases.count++] = name_level(arena, rule, 0);
+        for (size_t l = 1; l <= count; l++) {
+            const double share = rule->shares[l];
+            features[l - 1].name = name_level(arena, rule, l);
+            if (rule->coding == VFL_PLAIN) {
+                features[l - 1].mean = share;
+                features[l - 1].scale = sqrt(share * (1 - share));
+            }
+        }
+    } else if (rule->coding == VFL_PLAIN) {
+        *features = (vfl_feature){rule->name, rule->mean, rule->scale, rule->trend, r};
+    } else {
+        name_binned(features, arena, rule);
+    }
+    if (rule->coding != VFL_PLAIN)
+        centre_binned(features, rule);
+    for (size_t k = 0; k < count && rule->dropped != NULL; k++)
+        features[k].sign = VFL_SIGN_ZERO;
 }
 
 vfl_status vfl_encoder_finish(vfl_encoder *encoder, vfl_error *err)
 {
-    vfl_rule *end = encoder->rules + encoder->rule_count;
-
-    for (vfl_rule *rule = encoder->rules; rule < end; rule++) {
+    encoder->feature_count = encoder->bases.count = 0;
+    for (vfl_rule *rule = encoder->rules; rule < encoder->rules + encoder->rule_count; rule++) {
         rule->first_feature = encoder->feature_count;
-        encoder->feature_count += features_of(rule);
+        encoder->feature_count += vfl_rule_features(rule);
     }
     if (encoder->feature_count > VFL_MAX_FEATURES)
         return vfl_fail(err, VFL_EINPUT,
@@ -51,22 +137,11 @@ vfl_status vfl_encoder_finish(vfl_encoder *encoder, vfl_error *err)
                         "rare levels with \"min_level_rows\"",
                         encoder->feature_count, VFL_MAX_FEATURES);
 
-    vfl_feature *next = encoder->features =
-        VFL_NEW(&encoder->arena, vfl_feature, encoder->feature_count);
+    encoder->features = VFL_NEW(&encoder->arena, vfl_feature, encoder->feature_count);
     encoder->bases.items = VFL_NEW(&encoder->arena, const char *, encoder->rule_count);
     VFL_TRY(vfl_arena_check(&encoder->arena, err));
-    for (const vfl_rule *rule = encoder->rules; rule < end; rule++) {
-        if (rule->kind != VFL_COLUMN_TEXT)
-            *next++ = (vfl_feature){rule->name, rule->mean, rule->scale};
-        else
-            encoder->bases.items[encoder->bases.count++] = name_base(encoder, rule);
-        for (size_t l = 1; l < rule->levels.count; l++) {
-            const double share = rule->shares[l];
-            *next++ = (vfl_feature){
-                vfl_arena_printf(&encoder->arena, "%s=%s", rule->name, rule->levels.items[l]),
-                share, sqrt(share * (1 - share))};
-        }
-    }
+    for (size_t r = 0; r < encoder->rule_count; r++)
+        list_features(encoder, r);
     VFL_TRY(vfl_arena_check(&encoder->arena, err));
     return check_names(encoder, err);
 }
@@ -99,18 +174,62 @@ vfl_status vfl_encoder_read_table(const vfl_encoder *encoder, vfl_table **out, c
                                   const vfl_table_options *options, vfl_notes *notes,
                                   vfl_error *err)
 {
-    const size_t numbers = encoder->number_count;
-    const char **names = calloc(encoder->rule_count + 1, sizeof *names);
+    vfl_arena arena = {0};
+    const char **names = VFL_NEW(&arena, const char *, encoder->rule_count);
+    vfl_table_options as_trained = *options;
+    size_t numbers = 0;
 
     *out = NULL;
-    if (names == NULL)
-        return vfl_no_memory(err);
-    for (size_t r = 0; r < encoder->rule_count; r++)
+    as_trained.missing_values =
+        vfl_names_join(&arena, options->missing_values, encoder->missing_values);
+    as_trained.not_missing = vfl_names_join(&arena, options->not_missing, encoder->not_missing);
+    vfl_status status = vfl_arena_check(&arena, err);
+    for (size_t r = 0; r < encoder->rule_count && status == VFL_OK; r++) {
         names[r] = encoder->rules[r].name;
-
-    const vfl_schema schema = {
-        encoder->sparse, {numbers, names}, {encoder->rule_count - numbers, names + numbers}};
-    const vfl_status status = vfl_table_read_as(out, path, options, &schema, notes, err);
-    free((void *)names);
+        numbers += encoder->rules[r].kind == VFL_COLUMN_NUMBER;
+    }
+    if (status == VFL_OK)
+        status = vfl_table_read_as(out, path, &as_trained,
+                                   &(vfl_schema){encoder->sparse,
+                                                 {numbers, names},
+                                                 {encoder->rule_count - numbers, names + numbers},
+                                                 encoder->decimal,
+                                                 encoder->verbatim},
+                                   notes, err);
+    vfl_arena_free(&arena);
     return status;
+}
+
+static uint64_t mixed(uint64_t hash, const char *name, double value)
+{
+    uint64_t bits = 0;
+
+    if (!isnan(value) && value != 0)
+        memcpy(&bits, &value, sizeof bits);
+    bits = (bits ^ bits >> 32 ^ vfl_text_hash(name)) * 0x9e3779b97f4a7c15;
+    return hash + (bits ^ bits >> 29);
+}
+
+uint64_t vfl_encoder_fingerprint(const vfl_encoder *encoder, const vfl_table *table, size_t row)
+{
+    uint64_t hash = vfl_text_hash(vfl_id_at(vfl_table_ids(table), row));
+
+    if (table->sparse) {
+        const size_t *start = table->entry_start.data;
+        const vfl_entry *entries = table->entries.data;
+        for (size_t e = start[row]; e < start[row + 1]; e++)
+            hash = mixed(hash, vfl_dictionary_text(&table->indices, entries[e].index),
+                         entries[e].value);
+        return hash;
+    }
+    for (const vfl_rule *rule = encoder->rules; rule < encoder->rules + encoder->rule_count;
+         rule++) {
+        const vfl_column *column = vfl_table_column(table, rule->name);
+        hash =
+            rule->kind == VFL_COLUMN_NUMBER
+                ? mixed(hash, rule->name, vfl_column_numbers(column)[row])
+                : mixed(hash, vfl_dictionary_text(&column->levels, vfl_column_codes(column)[row]),
+                        (double)rule->first_feature);
+    }
+    return hash;
 }

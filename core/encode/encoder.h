@@ -1,11 +1,12 @@
-/* From a table's columns to standardised features: one-hot categories, filled-in missing cells,
- * winsorising and scaling. An encoder is learnt from the training rows, saved in the model, and
- * applied in the same way to any later rows, matching columns by name. */
+/* From a table's columns to standardised features: one-hot categories, bins, filled-in missing
+ * cells, winsorising and scaling. An encoder is learnt from the training rows, saved in the model,
+ * and applied in the same way to any later rows, matching columns by name. */
 #ifndef VFL_ENCODE_ENCODER_H
 #define VFL_ENCODE_ENCODER_H
 
 #include "core/dense/matrix.h"
 #include "core/device/device.h"
+#include "core/solver/sign.h"
 #include "core/table/table.h"
 
 #include <cjson/cJSON.h>
@@ -16,17 +17,49 @@ typedef enum {
     VFL_MISSING_LOW_RANK,
 } vfl_missing_rule;
 
+#define VFL_MAX_BINS 100
+
+/* A job's setting for one column, or for "*": all that it does not name. */
+typedef struct {
+    const char *column;
+    const char *text;
+    size_t count;
+    vfl_numbers numbers; /* increasing */
+} vfl_column_setting;
+
+typedef struct {
+    size_t count;
+    vfl_column_setting *items;
+} vfl_by_column;
+
+/* How a column's bins become features. Those of the first three are centred but not scaled, so that
+ * a penalty falls evenly on the jumps between neighbouring bins. */
+typedef enum {
+    VFL_STEPS, /* a 0/1 feature for each cut, or for each level of text but the base */
+    VFL_LINES, /* a ramp across each bin */
+    VFL_WOE,   /* one feature: the bin's weight of evidence */
+    VFL_PLAIN, /* a standardised number, or standardised levels */
+} vfl_coding;
+
 typedef struct {
     vfl_missing_rule missing;
     size_t imputation_rank; /* 0 leaves it to the encoder */
     size_t min_level_rows;  /* rarer levels are pooled; 0 pools none */
     double winsorise;       /* the fraction clipped at each end; 0 clips none */
+    vfl_by_column base_levels, bins, special_values, monotone;
+    vfl_coding binning;
+    double min_iv;
+    /* Unless 0, the largest share of a column's variance that one row may hold. Numbers are
+     * clipped, and levels and bins pooled, to keep within it. */
+    double most_leverage;
 } vfl_encoder_options;
 
 /* The matrix holds (raw - mean) / scale, where scale is the population standard deviation. */
 typedef struct {
     const char *name; /* "column", or "column=level" */
     double mean, scale;
+    vfl_sign sign;
+    size_t column; /* as in bins.h */
 } vfl_feature;
 
 typedef struct vfl_encoder vfl_encoder;
@@ -54,6 +87,9 @@ VFL_MUST_USE vfl_status vfl_encoder_read_table(const vfl_encoder *encoder, vfl_t
 VFL_MUST_USE vfl_status vfl_encoder_apply(const vfl_encoder *encoder, vfl_matrix *out,
                                           const vfl_table *table, vfl_rows rows, bool intercept,
                                           vfl_notes *notes, vfl_error *err);
+
+/* The same for rows that have the same id and the same values in the encoder's columns. */
+uint64_t vfl_encoder_fingerprint(const vfl_encoder *encoder, const vfl_table *table, size_t row);
 
 /* The model file's "preprocessing". Saving gives NULL when memory runs out. */
 cJSON *vfl_encoder_to_json(const vfl_encoder *encoder);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define CHUNK 1024
+#define TAMED "clipped" /* marks a draft until it is reported */
 
 typedef struct {
     vfl_encoder *encoder;
@@ -14,6 +15,7 @@ typedef struct {
     vfl_notes *notes;
     vfl_rule *drafts; /* one for each of the table's columns; a constant keeps a scale of 0 */
     vfl_listing lone; /* columns with levels that only one row has */
+    vfl_listing tamed;
     vfl_arena scratch;
 } fitting;
 
@@ -47,16 +49,12 @@ static double deviation(moments all, double rows)
 {
     const double scale = sqrt(all.squares / rows);
 
-    return scale <= 1e-15 * fabs(all.mean) ? 0 : scale;
+    return scale <= 1e-14 * fabs(all.mean) ? 0 : scale;
 }
 
-static int compare_numbers(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-/* A column that clipping would make constant, such as a rare flag, is left alone. */
-static bool find_bounds(vfl_rule *rule, const double *numbers, vfl_rows rows, double fraction)
+/* A column that winsorising would make constant, such as a rare flag, is left alone. */
+static bool find_bounds(vfl_rule *rule, const double *numbers, vfl_rows rows,
+                        const vfl_encoder_options *options)
 {
     double *sorted = calloc(rows.count, sizeof *sorted);
     size_t count = 0;
@@ -66,23 +64,79 @@ static bool find_bounds(vfl_rule *rule, const double *numbers, vfl_rows rows, do
     for (size_t i = 0; i < rows.count; i++)
         if (!isnan(numbers[rows.index[i]]))
             sorted[count++] = numbers[rows.index[i]];
-    qsort(sorted, count, sizeof *sorted, compare_numbers);
+    qsort(sorted, count, sizeof *sorted, vfl_compare_numbers);
 
-    const size_t clipped = (size_t)(fraction * (double)count);
-    if (2 * clipped < count && sorted[clipped] < sorted[count - 1 - clipped]) {
+    const size_t clipped = (size_t)(options->winsorise * (double)count);
+    if (options->winsorise > 0 && 2 * clipped < count &&
+        sorted[clipped] < sorted[count - 1 - clipped]) {
         rule->lower = sorted[clipped];
         rule->upper = sorted[count - 1 - clipped];
     }
+    const double width = rule->upper - rule->lower;
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = vfl_rule_clip(rule, sorted[i]);
+    if (options->most_leverage > 0)
+        vfl_clip_to_leverage(&rule->lower, &rule->upper, sorted, count, options->most_leverage);
+    if (rule->upper - rule->lower < width)
+        rule->dropped = TAMED;
     free(sorted);
     return true;
 }
 
-static bool fit_number(vfl_rule *rule, const vfl_column *column, vfl_rows rows, double winsorise)
+static size_t least_rows(const vfl_encoder_options *options)
+{
+    return options->most_leverage > 0 ? (size_t)ceil(1 / options->most_leverage) : 1;
+}
+
+static vfl_sign trend_of(const fitting *fit, const char *column)
+{
+    const vfl_column_setting *trend = vfl_setting_for(fit->options->monotone, column);
+
+    return trend == NULL || strcmp(trend->text, "none") == 0 ? VFL_SIGN_FREE
+           : strcmp(trend->text, "up") == 0                  ? VFL_SIGN_UP
+                                                             : VFL_SIGN_DOWN;
+}
+
+/* The job may be freed before the encoder. */
+static bool copy_specials(fitting *fit, vfl_rule *rule, const char *column)
+{
+    const vfl_column_setting *specials = vfl_setting_for(fit->options->special_values, column);
+
+    if (specials == NULL)
+        return true;
+#pragma omp critical(vfl_rule_cut)
+    rule->specials.items = VFL_NEW(&fit->encoder->arena, double, specials->numbers.count);
+    for (size_t k = 0; rule->specials.items != NULL && k < specials->numbers.count; k++)
+        rule->specials.items[rule->specials.count++] = specials->numbers.items[k];
+    return rule->specials.items != NULL;
+}
+
+static bool fit_number(fitting *fit, vfl_rule *rule, const vfl_column *column)
 {
     const double *numbers = vfl_column_numbers(column);
+    const vfl_encoder_options *options = fit->options;
+    const vfl_column_setting *bins = vfl_setting_for(options->bins, column->name);
+    const bool binned = bins != NULL && bins->count + bins->numbers.count > 0;
+    const vfl_rows rows = fit->rows;
     moments all = {0};
 
-    if (winsorise > 0 && !find_bounds(rule, numbers, rows, winsorise))
+    rule->least = least_rows(options);
+    rule->trend = trend_of(fit, column->name);
+    if ((binned && !copy_specials(fit, rule, column->name)) ||
+        !vfl_rule_cut(rule, &fit->encoder->arena, numbers, rows, binned ? bins : NULL,
+                      fit->encoder->binned))
+        return false;
+    if (binned) {
+        size_t used = 0;
+        for (size_t bin = 0; bin < rule->bin_count; bin++)
+            used += rule->rows[bin] > 0 && vfl_rule_home(rule, bin) == bin;
+        rule->coding = options->binning;
+        rule->missing = (size_t)rule->rows[rule->bin_count - 1];
+        rule->scale = used > 1;
+        return true;
+    }
+    if ((options->winsorise > 0 || options->most_leverage > 0) &&
+        !find_bounds(rule, numbers, rows, options))
         return false;
     for (size_t first = 0; first < rows.count; first += CHUNK) {
         const size_t size = vfl_min(CHUNK, rows.count - first);
@@ -111,7 +165,7 @@ static vfl_status fit_numbers(fitting *fit, vfl_error *err)
     for (size_t c = 0; c < table->column_count; c++) {
         const vfl_column *column = &table->columns[c];
         if (column->role == VFL_ROLE_FEATURE && column->kind == VFL_COLUMN_NUMBER)
-            ok = ok && fit_number(&fit->drafts[c], column, fit->rows, fit->options->winsorise);
+            ok = ok && fit_number(fit, &fit->drafts[c], column);
     }
     return ok ? VFL_OK : vfl_no_memory(err);
 }
@@ -124,11 +178,16 @@ static vfl_status fit_sparse(fitting *fit, vfl_error *err)
     const double rows = (double)fit->rows.count;
     moments *stored = VFL_NEW(&fit->scratch, moments, table->indices.count);
 
-    if (stored == NULL)
-        return vfl_no_memory(err);
+    double *largest = VFL_NEW(&fit->scratch, double, table->indices.count);
+
+    VFL_TRY(vfl_arena_check(&fit->scratch, err));
+    if (fit->encoder->binned)
+        return vfl_fail(err, VFL_EINPUT, "%s: \"bins\" do not apply to a sparse file", table->path);
     for (const uint32_t *row = fit->rows.index; row < fit->rows.index + fit->rows.count; row++)
-        for (size_t e = start[*row]; e < start[*row + 1]; e++)
+        for (size_t e = start[*row]; e < start[*row + 1]; e++) {
             add_values(&stored[entries[e].index], &entries[e].value, 1);
+            largest[entries[e].index] = fmax(largest[entries[e].index], fabs(entries[e].value));
+        }
 
     for (size_t c = 0; c < table->column_count; c++) {
         if (table->columns[c].kind != VFL_COLUMN_SPARSE)
@@ -138,6 +197,13 @@ static vfl_status fit_sparse(fitting *fit, vfl_error *err)
         all.mean *= all.count / rows;
         fit->drafts[c].mean = all.mean;
         fit->drafts[c].scale = deviation(all, rows);
+        fit->drafts[c].trend = trend_of(fit, table->columns[c].name);
+        const double furthest = largest[table->columns[c].index] - fabs(all.mean);
+        if (fit->options->most_leverage > 0 &&
+            furthest * furthest > fit->options->most_leverage * all.squares) {
+            fit->drafts[c].scale = 0;
+            fit->drafts[c].dropped = TAMED;
+        }
     }
     return VFL_OK;
 }
@@ -198,6 +264,32 @@ static void warn_of_case(const fitting *fit, const char *name, level *levels, si
     }
 }
 
+/* The base comes first: the job's; or beside bins the commonest, and otherwise the first. */
+static vfl_status choose_base(const fitting *fit, const char *column, level *levels, size_t count,
+                              vfl_error *err)
+{
+    const vfl_column_setting *asked = vfl_setting_for(fit->options->base_levels, column);
+    const bool commonest =
+        asked != NULL ? strcmp(asked->text, "(commonest)") == 0 : fit->encoder->binned;
+    size_t base = 0;
+
+    for (size_t l = 1; l < count && commonest; l++)
+        base = levels[l].rows > levels[base].rows ? l : base;
+    while (asked != NULL && !commonest && base < count &&
+           strcmp(*levels[base].text ? levels[base].text : "(missing)", asked->text) != 0)
+        base++;
+    if (base == count && count > 0)
+        return vfl_fail(err, VFL_EINPUT,
+                        "%s: \"base_levels\" gives \"%s\" for column \"%s\", but the training rows "
+                        "have no such level, or it is pooled",
+                        fit->table->path, vfl_excerpt_of(asked->text).text,
+                        vfl_excerpt_of(column).text);
+    const level chosen = levels[base];
+    memmove(levels + 1, levels, base * sizeof *levels);
+    levels[0] = chosen;
+    return VFL_OK;
+}
+
 static vfl_status fit_text(fitting *fit, vfl_rule *rule, const vfl_column *column, vfl_error *err)
 {
     vfl_arena *arena = &fit->encoder->arena;
@@ -212,8 +304,13 @@ static vfl_status fit_text(fitting *fit, vfl_rule *rule, const vfl_column *colum
         levels[codes[fit->rows.index[i]]].rows++;
     rule->missing = levels[0].rows;
 
-    const size_t count =
-        choose_levels(rule, levels, column->levels.count, fit->options->min_level_rows);
+    const size_t least = fit->options->most_leverage > 0
+                             ? vfl_max(least_rows(fit->options), fit->options->min_level_rows)
+                             : fit->options->min_level_rows;
+    const size_t count = choose_levels(rule, levels, column->levels.count, least);
+    VFL_TRY(choose_base(fit, column->name, levels, count - rule->pooled, err));
+    if (rule->pooled && least > fit->options->min_level_rows)
+        rule->dropped = TAMED;
     if (count > VFL_MAX_LEVELS)
         return vfl_fail(err, VFL_EINPUT,
                         "%s: column \"%s\" has %zu levels, over the limit of %d. "
@@ -222,11 +319,15 @@ static vfl_status fit_text(fitting *fit, vfl_rule *rule, const vfl_column *colum
     rule->scale = count > 1;
     rule->levels = (vfl_names){count, VFL_NEW(arena, const char *, count)};
     rule->shares = VFL_NEW(arena, double, count);
+    rule->rows = VFL_NEW(arena, double, rule->bin_count = count);
+    if (fit->encoder->binned)
+        rule->coding = fit->options->binning == VFL_WOE ? VFL_WOE : VFL_STEPS;
     VFL_TRY(vfl_arena_check(arena, err));
     size_t lone = 0;
     for (size_t l = 0; l < count; l++) {
         lone += levels[l].rows == 1 && levels[l].text[0] != '\0';
         rule->levels.items[l] = vfl_arena_printf(arena, "%s", levels[l].text);
+        rule->rows[l] = (double)levels[l].rows;
         rule->shares[l] = (double)levels[l].rows / (double)fit->rows.count;
     }
     if (lone > 0)
@@ -236,14 +337,15 @@ static vfl_status fit_text(fitting *fit, vfl_rule *rule, const vfl_column *colum
 }
 
 /* Move the drafts of one kind to the encoder's rules, or to its constants. */
-static vfl_status keep_rules(fitting *fit, vfl_column_kind kind, vfl_error *err)
+static vfl_status keep_rules(fitting *fit, vfl_column_kind kind, bool binned, vfl_error *err)
 {
     vfl_encoder *encoder = fit->encoder;
 
     for (size_t c = 0; c < fit->table->column_count; c++) {
         const vfl_column *column = &fit->table->columns[c];
         vfl_rule *rule = &fit->drafts[c];
-        if (column->role != VFL_ROLE_FEATURE || column->kind != kind)
+        if (column->role != VFL_ROLE_FEATURE || column->kind != kind ||
+            (rule->coding != VFL_PLAIN) != binned)
             continue;
         if (kind == VFL_COLUMN_TEXT)
             VFL_TRY(fit_text(fit, rule, column, err));
@@ -252,6 +354,11 @@ static vfl_status keep_rules(fitting *fit, vfl_column_kind kind, vfl_error *err)
                             "%s: column \"%s\" has numbers too large to square. If "
                             "one stands for a missing cell, list it in \"missing_values\"",
                             fit->table->path, vfl_excerpt_of(column->name).text);
+        if (rule->dropped != NULL)
+            vfl_listing_add(&fit->tamed, column->name, 0);
+        if (rule->coding == VFL_WOE) /* until a survey has counted the events */
+            rule->woe = VFL_NEW(&encoder->arena, double, rule->bin_count);
+        rule->dropped = NULL;
         rule->kind = kind;
         rule->name = vfl_arena_printf(&encoder->arena, "%s", column->name);
         if (rule->scale > 0)
@@ -304,11 +411,37 @@ static void report(const fitting *fit)
                  fit->table->path, constants.text);
     if (encoder->sparse && fit->options->winsorise > 0)
         vfl_warn(fit->notes, "%s: \"winsorise\" does not apply to a sparse file", fit->table->path);
+    if (fit->tamed.count > 0)
+        vfl_note(fit->notes,
+                 "%s: so that no sum singles out a row, the most extreme cells are clipped and the "
+                 "rarest levels pooled in: %s",
+                 fit->table->path, fit->tamed.text);
     if (fit->lone.count > 0)
         vfl_note(fit->notes,
                  "%s: some levels have only one row, and may be mistyped; \"min_level_rows\" pools "
                  "them: %s",
                  fit->table->path, fit->lone.text);
+}
+
+/* A misspelt name would otherwise leave its column as it was, in silence. */
+static vfl_status check_named(const fitting *fit, vfl_by_column settings, const char *key,
+                              bool text, vfl_error *err)
+{
+    const vfl_table *table = fit->table;
+
+    for (const vfl_column_setting *one = settings.items; one < settings.items + settings.count;
+         one++) {
+        bool found = strcmp(one->column, "*") == 0;
+        for (const vfl_column *c = table->columns;
+             c < table->columns + table->column_count && !found; c++)
+            found = c->role == VFL_ROLE_FEATURE && (c->kind == VFL_COLUMN_TEXT) == text &&
+                    strcasecmp(c->name, one->column) == 0;
+        if (!found)
+            return vfl_fail(err, VFL_EINPUT,
+                            "%s has no column of %s called \"%s\", which \"%s\" names", table->path,
+                            text ? "text" : "numbers", vfl_excerpt_of(one->column).text, key);
+    }
+    return VFL_OK;
 }
 
 static vfl_status fit_all(fitting *fit, const vfl_device *device, vfl_error *err)
@@ -321,7 +454,16 @@ static vfl_status fit_all(fitting *fit, const vfl_device *device, vfl_error *err
     if (fit->options->imputation_rank > VFL_MAX_RANK)
         return vfl_fail(err, VFL_EINPUT, "\"imputation_rank\" is over the limit of %d",
                         VFL_MAX_RANK);
+    VFL_TRY(check_named(fit, fit->options->bins, "bins", false, err));
+    VFL_TRY(check_named(fit, fit->options->special_values, "special_values", false, err));
+    VFL_TRY(check_named(fit, fit->options->monotone, "monotone", false, err));
+    VFL_TRY(check_named(fit, fit->options->base_levels, "base_levels", true, err));
     encoder->sparse = fit->table->sparse;
+    encoder->binned = fit->options->bins.count > 0;
+    encoder->decimal = (char)(fit->table->decimal_is_known ? fit->table->decimal : 0);
+    encoder->missing_values =
+        vfl_names_join(&encoder->arena, fit->table->missing_values, (vfl_names){0});
+    encoder->not_missing = vfl_names_join(&encoder->arena, fit->table->not_missing, (vfl_names){0});
     encoder->missing = fit->options->missing;
     encoder->rules = VFL_NEW(&encoder->arena, vfl_rule, columns);
     encoder->constants.items = VFL_NEW(&encoder->arena, const char *, columns);
@@ -329,12 +471,14 @@ static vfl_status fit_all(fitting *fit, const vfl_device *device, vfl_error *err
     if (encoder->arena.failed || fit->drafts == NULL)
         return vfl_no_memory(err);
     for (size_t c = 0; c < columns; c++)
-        fit->drafts[c] = (vfl_rule){.lower = -INFINITY, .upper = INFINITY};
+        fit->drafts[c] =
+            (vfl_rule){.lower = -INFINITY, .upper = INFINITY, .coding = VFL_PLAIN, .log_mean = NAN};
 
     VFL_TRY(encoder->sparse ? fit_sparse(fit, err) : fit_numbers(fit, err));
-    VFL_TRY(keep_rules(fit, VFL_COLUMN_NUMBER, err));
+    VFL_TRY(keep_rules(fit, VFL_COLUMN_NUMBER, false, err));
     encoder->number_count = encoder->rule_count;
-    VFL_TRY(keep_rules(fit, encoder->sparse ? VFL_COLUMN_SPARSE : VFL_COLUMN_TEXT, err));
+    VFL_TRY(keep_rules(fit, VFL_COLUMN_NUMBER, true, err));
+    VFL_TRY(keep_rules(fit, encoder->sparse ? VFL_COLUMN_SPARSE : VFL_COLUMN_TEXT, false, err));
     if (encoder->missing == VFL_MISSING_LOW_RANK && encoder->number_count > 1)
         VFL_TRY(fit_low_rank(fit, device, err));
     report(fit);

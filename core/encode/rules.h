@@ -26,16 +26,35 @@ typedef struct {
     vfl_names levels;
     double *shares; /* of the training rows, beside the levels */
     bool pooled;    /* the last level is VFL_OTHER, and takes every text that is not listed */
+
+    /* Text has a bin for each level. A number has the intervals [a, b) between its cuts, then its
+     * special values, and then the missing cell; a plain one has them only to be described by. */
+    vfl_coding coding;
+    vfl_sign trend;
+    vfl_numbers cuts, specials;
+    double ends[2]; /* the outer knots of lines */
+    size_t base;    /* the interval in which every feature is 0 */
+    size_t least;   /* a special or missing bin with fewer rows counts as the base */
+    size_t bin_count;
+    double *rows; /* in each bin, in training; NULL in a format 1 model, and if sparse */
+    double *weights, *events; /* from a survey, or NULL */
+    double *woe;
+    double log_mean, log_spread; /* of the sizes of a number's cells, but for 0; else NaN */
+    const char *dropped;         /* why its coefficients are 0; NULL if they are not */
 } vfl_rule;
 
 struct vfl_encoder {
     vfl_arena arena;
     bool sparse;
     vfl_missing_rule missing;
-    size_t rule_count, number_count; /* the numbers come first */
+    size_t rule_count, number_count; /* the plain numbers come first, and then the binned */
     vfl_rule *rules;
     vfl_low_rank low_rank; /* over (number - fill) / spread; the rank is 0 if there is none */
     vfl_names constants, bases;
+    bool binned;   /* the job gave bins, so every column's are surveyed */
+    bool verbatim; /* levels were not normalised, as in format 1 */
+    char decimal;  /* as in vfl_schema */
+    vfl_names missing_values, not_missing;
     size_t feature_count;
     vfl_feature *features;
 };
@@ -46,6 +65,63 @@ VFL_MUST_USE vfl_status vfl_encoder_finish(vfl_encoder *encoder, vfl_error *err)
 /* The numbers in the units of the low-rank model, with NaN for a missing one. */
 void vfl_encoder_gather(const vfl_encoder *encoder, vfl_gaps out, const vfl_table *table,
                         vfl_rows rows);
+
+/* A column's own setting, or else that of "*", or NULL. Names match in any letter case. */
+const vfl_column_setting *vfl_setting_for(vfl_by_column settings, const char *column);
+
+/* Learn a number's bins. `asked` is NULL for a plain one. False when memory runs out. */
+bool vfl_rule_cut(vfl_rule *rule, vfl_arena *arena, const double *numbers, vfl_rows rows,
+                  const vfl_column_setting *asked, bool every_row);
+
+static inline size_t vfl_rule_intervals(const vfl_rule *rule)
+{
+    return rule->cuts.count + 1;
+}
+
+/* The bin that a number is in, and the one that a bin counts as. */
+size_t vfl_rule_bin(const vfl_rule *rule, double value);
+
+static inline size_t vfl_rule_home(const vfl_rule *rule, size_t bin)
+{
+    return rule->kind == VFL_COLUMN_NUMBER && bin >= vfl_rule_intervals(rule) &&
+                   rule->rows[bin] < (double)rule->least
+               ? rule->base
+               : bin;
+}
+
+/* Where the ramps start and end, for `knot` up to the number of intervals; and how far along its
+ * bin's a value is, from 0 to 1. */
+double vfl_rule_knot(const vfl_rule *rule, size_t knot);
+double vfl_rule_along(const vfl_rule *rule, size_t bin, double value);
+
+/* A bin's features that are not 0 follow one another, and are 1 but for the first and the last. */
+typedef struct {
+    size_t first, count; /* among the rule's */
+    double head, tail;
+} vfl_run;
+
+vfl_run vfl_rule_run(const vfl_rule *rule, size_t bin, double along);
+size_t vfl_rule_features(const vfl_rule *rule);
+
+static inline double vfl_run_value(vfl_run run, size_t k)
+{
+    return (k == 0 ? run.head : 1) * (k + 1 == run.count ? run.tail : 1);
+}
+
+/* For each code of a text column, the rule's level, or VFL_NO_CODE if the rule lists none like it.
+ * NULL when memory runs out. */
+uint32_t *vfl_rule_match_levels(const vfl_rule *rule, vfl_arena *arena, const vfl_table *table,
+                                const vfl_column *column);
+
+/* The level that takes a text which the rule does not list. */
+static inline size_t vfl_rule_other(const vfl_rule *rule)
+{
+    return rule->pooled ? rule->levels.count - 1 : 0;
+}
+
+/* Narrow [*lower, *upper] until no value holds over `most` of the clipped values' variance, or none
+ * is left. It sorts them. */
+void vfl_clip_to_leverage(double *lower, double *upper, double *values, size_t count, double most);
 
 /* NaN stays NaN. */
 static inline double vfl_rule_clip(const vfl_rule *rule, double value)

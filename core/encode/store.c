@@ -1,16 +1,20 @@
 /* An encoder as JSON. docs/data.md describes the keys. */
 #include "core/base/json.h"
 #include "core/encode/rules.h"
+#include "core/solver/vector.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define FORMAT 1
+#define FORMAT 2       /* format 1 has no bins, and nothing of how its file was read */
 #define MAX_FACTOR 1e3 /* fitted ones are near 1, and huge ones would swamp the ridge */
 
 static const char *const missing_rules[] = {"mean", "refuse", "low_rank"};
 static const char *const kinds[] = {"number", "text", "sparse"};
+
+static const char *const codings[] = {"steps", "lines", "woe", "plain"};
+static const char *const trends[] = {"none", "up", "down"};
 
 static void put_numbers(bool *ok, cJSON *parent, const char *key, const double *values,
                         size_t count)
@@ -29,6 +33,31 @@ static void put_names(bool *ok, cJSON *parent, const char *key, vfl_names names)
         vfl_json_put(ok, list, NULL, cJSON_CreateString(names.items[i]));
 }
 
+static void put_bins(bool *ok, cJSON *json, const vfl_rule *rule)
+{
+    vfl_json_put(ok, json, "coding", cJSON_CreateString(codings[rule->coding]));
+    if (rule->trend != VFL_SIGN_FREE)
+        vfl_json_put(ok, json, "trend", cJSON_CreateString(trends[rule->trend]));
+    if (rule->dropped != NULL)
+        vfl_json_put(ok, json, "dropped", cJSON_CreateString(rule->dropped));
+    if (rule->rows == NULL)
+        return;
+    put_numbers(ok, json, "rows", rule->rows, rule->bin_count);
+    if (rule->coding == VFL_WOE)
+        put_numbers(ok, json, "woe", rule->woe, rule->bin_count);
+    if (rule->kind != VFL_COLUMN_NUMBER)
+        return;
+    put_numbers(ok, json, "cuts", rule->cuts.items, rule->cuts.count);
+    put_numbers(ok, json, "special_values", rule->specials.items, rule->specials.count);
+    put_numbers(ok, json, "ends", rule->ends, 2);
+    vfl_json_put_number(ok, json, "base", (double)rule->base);
+    vfl_json_put_number(ok, json, "least_rows", (double)rule->least);
+    if (!isnan(rule->log_mean)) {
+        vfl_json_put_number(ok, json, "log_mean", rule->log_mean);
+        vfl_json_put_number(ok, json, "log_spread", rule->log_spread);
+    }
+}
+
 static void put_rule(bool *ok, cJSON *json, const vfl_encoder *encoder, size_t r)
 {
     const vfl_rule *rule = &encoder->rules[r];
@@ -37,12 +66,15 @@ static void put_rule(bool *ok, cJSON *json, const vfl_encoder *encoder, size_t r
     vfl_json_put(ok, json, "name", cJSON_CreateString(rule->name));
     vfl_json_put(ok, json, "type", cJSON_CreateString(kinds[rule->kind]));
     vfl_json_put_number(ok, json, "missing_cells", (double)rule->missing);
+    put_bins(ok, json, rule);
     if (rule->kind == VFL_COLUMN_TEXT) {
         put_names(ok, json, "levels", rule->levels);
         put_numbers(ok, json, "shares", rule->shares, rule->levels.count);
         vfl_json_put(ok, json, "pooled", cJSON_CreateBool(rule->pooled));
         return;
     }
+    if (rule->coding != VFL_PLAIN)
+        return;
     vfl_json_put_number(ok, json, "mean", rule->mean);
     vfl_json_put_number(ok, json, "scale", rule->scale);
     if (isfinite(rule->lower)) {
@@ -68,6 +100,11 @@ cJSON *vfl_encoder_to_json(const vfl_encoder *encoder)
         vfl_json_put_number(&ok, json, "rank", (double)encoder->low_rank.rank);
         vfl_json_put_number(&ok, json, "ridge", encoder->low_rank.ridge);
     }
+    vfl_json_put(&ok, json, "binned", cJSON_CreateBool(encoder->binned));
+    vfl_json_put(&ok, json, "verbatim", cJSON_CreateBool(encoder->verbatim));
+    vfl_json_put(&ok, json, "decimal", cJSON_CreateString((char[]){encoder->decimal, '\0'}));
+    put_names(&ok, json, "missing_values", encoder->missing_values);
+    put_names(&ok, json, "not_missing", encoder->not_missing);
     put_names(&ok, json, "constants", encoder->constants);
     cJSON *columns = vfl_json_put(&ok, json, "columns", cJSON_CreateArray());
     for (size_t r = 0; r < encoder->rule_count; r++)
@@ -82,6 +119,7 @@ cJSON *vfl_encoder_to_json(const vfl_encoder *encoder)
 typedef struct {
     vfl_encoder *encoder;
     const char *bad; /* the first key at fault */
+    double format;
 } loading;
 
 static bool expect(loading *load, bool holds, const char *key)
@@ -168,10 +206,57 @@ static bool get_flag(loading *load, const cJSON *json, const char *key)
 static void get_text_rule(loading *load, vfl_rule *rule, const cJSON *json)
 {
     rule->levels = get_names(load, json, "levels", VFL_MAX_LEVELS);
+    rule->bin_count = rule->levels.count;
     expect(load, rule->levels.count >= 2, "levels");
     rule->shares = VFL_NEW(&load->encoder->arena, double, rule->levels.count);
     get_numbers(load, rule->shares, rule->levels.count, json, "shares", 0, 1);
     rule->pooled = get_flag(load, json, "pooled");
+}
+
+static vfl_numbers get_increasing(loading *load, const cJSON *json, const char *key)
+{
+    const size_t count = list_size(load, item(json, key), key, (size_t)3 * VFL_MAX_BINS);
+    vfl_numbers numbers = {0, VFL_NEW(&load->encoder->arena, double, count)};
+
+    numbers.count = numbers.items != NULL ? count : 0;
+    get_numbers(load, numbers.items, count, json, key, -INFINITY, INFINITY);
+    for (size_t k = 1; k < numbers.count; k++)
+        expect(load, numbers.items[k] > numbers.items[k - 1], key);
+    return numbers;
+}
+
+static void get_bins(loading *load, vfl_rule *rule, const cJSON *json)
+{
+    vfl_arena *arena = &load->encoder->arena;
+
+    rule->coding = (vfl_coding)get_choice(load, json, "coding", codings, VFL_COUNT(codings));
+    if (item(json, "trend") != NULL)
+        rule->trend = (vfl_sign)get_choice(load, json, "trend", trends, VFL_COUNT(trends));
+    if (item(json, "dropped") != NULL)
+        rule->dropped = text_of(load, item(json, "dropped"), "dropped");
+    if (item(json, "rows") == NULL || rule->kind == VFL_COLUMN_SPARSE) {
+        expect(load, rule->coding == VFL_PLAIN, "rows");
+        return;
+    }
+    if (rule->kind == VFL_COLUMN_NUMBER) {
+        rule->cuts = get_increasing(load, json, "cuts");
+        rule->specials = get_increasing(load, json, "special_values");
+        get_numbers(load, rule->ends, 2, json, "ends", -INFINITY, INFINITY);
+        rule->base = (size_t)get_number(load, json, "base", -1, (double)vfl_rule_intervals(rule));
+        rule->least = (size_t)get_number(load, json, "least_rows", 0, 1e18);
+        rule->bin_count = vfl_rule_intervals(rule) + rule->specials.count + 1;
+    }
+    expect(load, rule->kind == VFL_COLUMN_NUMBER || rule->coding != VFL_LINES, "coding");
+    rule->rows = VFL_NEW(arena, double, rule->bin_count);
+    get_numbers(load, rule->rows, rule->bin_count, json, "rows", -1e-300, 1e18);
+    expect(load, rule->rows == NULL || vfl_norm_1(rule->rows, rule->bin_count) >= 1, "rows");
+    if (rule->coding == VFL_WOE)
+        get_numbers(load, rule->woe = VFL_NEW(arena, double, rule->bin_count), rule->bin_count,
+                    json, "woe", -1e3, 1e3);
+    if (item(json, "log_mean") != NULL) {
+        rule->log_mean = get_number(load, json, "log_mean", -1e3, 1e3);
+        rule->log_spread = get_number(load, json, "log_spread", -1, 1e3);
+    }
 }
 
 static void get_rule(loading *load, const cJSON *json)
@@ -181,15 +266,18 @@ static void get_rule(loading *load, const cJSON *json)
     const size_t r = encoder->rule_count++;
     vfl_rule *rule = &encoder->rules[r];
 
-    *rule = (vfl_rule){.lower = -INFINITY, .upper = INFINITY};
+    *rule = (vfl_rule){.lower = -INFINITY, .upper = INFINITY, .coding = VFL_PLAIN, .log_mean = NAN};
     rule->name = text_of(load, item(json, "name"), "name");
     rule->kind = (vfl_column_kind)get_choice(load, json, "type", kinds, VFL_COUNT(kinds));
     rule->missing = (size_t)get_number(load, json, "missing_cells", -1, VFL_MAX_LINES);
     expect(load, encoder->sparse == (rule->kind == VFL_COLUMN_SPARSE), "type");
-    if (rule->kind == VFL_COLUMN_TEXT) {
+    expect(load, r == 0 || rule->kind != VFL_COLUMN_NUMBER || rule[-1].kind == rule->kind, "type");
+    if (rule->kind == VFL_COLUMN_TEXT)
         get_text_rule(load, rule, json);
+    if (load->format > 1)
+        get_bins(load, rule, json);
+    if (rule->kind == VFL_COLUMN_TEXT || rule->coding != VFL_PLAIN)
         return;
-    }
     rule->fill = rule->mean = get_number(load, json, "mean", -INFINITY, INFINITY);
     rule->scale = get_number(load, json, "scale", 0, INFINITY);
     expect(load, isfinite(rule->mean / rule->scale), "scale");
@@ -211,10 +299,18 @@ static void get_rule(loading *load, const cJSON *json)
 
 static vfl_status get_encoder(vfl_encoder *encoder, const cJSON *json, vfl_error *err)
 {
-    loading load = {encoder, NULL};
+    loading load = {encoder, NULL, cJSON_GetNumberValue(item(json, "format"))};
     const cJSON *columns = item(json, "columns");
 
-    expect(&load, cJSON_GetNumberValue(item(json, "format")) == FORMAT, "format");
+    expect(&load, load.format == 1 || load.format == FORMAT, "format");
+    encoder->verbatim = load.format == 1 || get_flag(&load, json, "verbatim");
+    if (load.format > 1) {
+        static const char *const marks[] = {"", ".", ","};
+        encoder->binned = get_flag(&load, json, "binned");
+        encoder->decimal = *marks[get_choice(&load, json, "decimal", marks, VFL_COUNT(marks))];
+        encoder->missing_values = get_names(&load, json, "missing_values", VFL_MAX_LEVELS);
+        encoder->not_missing = get_names(&load, json, "not_missing", VFL_MAX_LEVELS);
+    }
     encoder->sparse = get_flag(&load, json, "sparse");
     encoder->missing = (vfl_missing_rule)get_choice(&load, json, "missing", missing_rules,
                                                     VFL_COUNT(missing_rules));

@@ -1,6 +1,7 @@
 /* Two labels are the same class if they differ only in letter case, or are the same number. */
 #include "core/encode/target.h"
 
+#include "core/base/decimal.h"
 #include "core/encode/rules.h"
 
 #include <math.h>
@@ -67,14 +68,9 @@ static int compare_labels(const void *a, const void *b)
 
 static const char *name_of(vfl_arena *arena, label value)
 {
-    char text[32];
-
-    if (value.text != NULL)
-        return vfl_arena_printf(arena, "%s", value.text);
-    snprintf(text, sizeof text, "%.15g", value.number + 0.0); /* which turns -0 into 0 */
-    if (strtod(text, NULL) != value.number)
-        snprintf(text, sizeof text, "%.17g", value.number);
-    return vfl_arena_printf(arena, "%s", text);
+    /* Adding 0 turns -0 into 0. */
+    return vfl_arena_printf(
+        arena, "%s", value.text != NULL ? value.text : vfl_decimal_of(value.number + 0.0).text);
 }
 
 static vfl_status no_column(const vfl_table *table, vfl_column_role role, vfl_error *err)
@@ -147,21 +143,42 @@ static void set_event(vfl_names *classes, size_t k)
     classes->count = 2;
 }
 
+static bool holds_shares(const vfl_column *column, vfl_rows rows)
+{
+    bool fraction = false, within = column->kind == VFL_COLUMN_NUMBER;
+
+    for (size_t i = 0; i < rows.count && within; i++) {
+        const double value = vfl_column_numbers(column)[rows.index[i]];
+        fraction |= value > 0 && value < 1;
+        within = !(value < 0 || value > 1);
+    }
+    return within && fraction;
+}
+
 vfl_status vfl_labels_fit(vfl_labels *out, vfl_arena *arena, const vfl_table *table, vfl_rows rows,
-                          vfl_family_kind family, const char *event, vfl_notes *notes,
-                          vfl_error *err)
+                          const char *event, vfl_notes *notes, vfl_error *err)
 {
     const vfl_column *column = vfl_table_role(table, VFL_ROLE_LABEL);
     class_list classes = {0};
     vfl_listing all = {0};
     size_t lone = 0;
 
-    *out = (vfl_labels){.family = family};
     if (column == NULL)
         return no_column(table, VFL_ROLE_LABEL, err);
-    if (family != VFL_BINOMIAL)
+    if (out->proportions) {
+        static const char *sides[] = {"0", "1"};
+        out->classes = (vfl_names){2, sides};
+        return VFL_OK;
+    }
+    if (out->family != VFL_BINOMIAL)
         return event == NULL ? VFL_OK
                              : vfl_fail(err, VFL_EINPUT, "\"event\" needs the binomial family");
+    if (event == NULL && holds_shares(column, rows))
+        return vfl_fail(
+            err, VFL_EINPUT,
+            "%s: the label \"%s\" has fractions from 0 to 1. If they are shares of trials, set "
+            "guest.proportions to true, and give the trials as guest.weight",
+            table->path, vfl_excerpt_of(column->name).text);
     VFL_TRY(collect_classes(&classes, &lone, table, column, rows, err));
 
     const char **names = VFL_NEW(arena, const char *, classes.count);
@@ -202,7 +219,7 @@ vfl_status vfl_labels_fit(vfl_labels *out, vfl_arena *arena, const vfl_table *ta
 typedef struct {
     const vfl_table *table;
     const vfl_column *column;
-    vfl_family_kind family;
+    const vfl_labels *labels;
     class_list classes;
     bool against_rest; /* class 0 takes every label but the event */
 } label_reader;
@@ -212,8 +229,10 @@ static double response_at(const label_reader *reader, size_t row)
 {
     const label value = label_at(reader->table, reader->column, row);
 
-    if (reader->family != VFL_BINOMIAL)
-        return reader->family == VFL_POISSON && value.number < 0 ? NAN : value.number;
+    if (reader->labels->family != VFL_BINOMIAL || reader->labels->proportions)
+        return vfl_label_fault(vfl_labels_distribution(reader->labels), value.number) == NULL
+                   ? value.number
+                   : NAN;
     if (is_missing(value))
         return NAN;
     const size_t k = find_class(&reader->classes, value);
@@ -224,14 +243,10 @@ static vfl_status read_labels(double *y, const vfl_table *table, const vfl_colum
                               vfl_rows rows, const vfl_labels *labels, bool required,
                               vfl_error *err)
 {
-    static const char *const faults[] = {[VFL_BINOMIAL] =
-                                             "is not one of the training rows' classes",
-                                         [VFL_GAUSSIAN] = "is not a number",
-                                         [VFL_POISSON] = "is not a count of 0 or more"};
     const vfl_names names = labels->classes;
     label_reader reader = {table,
                            column,
-                           labels->family,
+                           labels,
                            {.count = vfl_min(names.count, VFL_MAX_CLASSES)},
                            names.count == 2 && strcmp(names.items[0], VFL_OTHER) == 0};
     size_t first_bad = table->rows;
@@ -248,7 +263,9 @@ static vfl_status read_labels(double *y, const vfl_table *table, const vfl_colum
         return VFL_OK;
     return bad_cell(table, column, first_bad,
                     is_missing(label_at(table, column, first_bad)) ? "is missing"
-                                                                   : faults[labels->family],
+                    : labels->family == VFL_BINOMIAL && !labels->proportions
+                        ? "is not one of the training rows' classes"
+                        : vfl_label_fault(vfl_labels_distribution(labels), NAN),
                     err);
 }
 
@@ -274,9 +291,13 @@ static vfl_status read_offsets(double *offset, const vfl_table *table, const vfl
                                vfl_rows rows, vfl_error *err)
 {
     for (size_t i = 0; i < rows.count; i++) {
-        offset[i] = log(vfl_column_numbers(column)[rows.index[i]]);
+        const double value = vfl_column_numbers(column)[rows.index[i]];
+        offset[i] += column->role == VFL_ROLE_EXPOSURE ? log(value) : value;
         if (!isfinite(offset[i]))
-            return bad_cell(table, column, rows.index[i], "must be a number above 0", err);
+            return bad_cell(table, column, rows.index[i],
+                            column->role == VFL_ROLE_EXPOSURE ? "must be a number above 0"
+                                                              : "must be a number",
+                            err);
     }
     return VFL_OK;
 }
@@ -287,10 +308,12 @@ vfl_status vfl_target_read(vfl_target *out, vfl_arena *arena, const vfl_table *t
     const vfl_column *y = vfl_table_role(table, VFL_ROLE_LABEL);
     const vfl_column *weight = vfl_table_role(table, VFL_ROLE_WEIGHT);
     const vfl_column *exposure = vfl_table_role(table, VFL_ROLE_EXPOSURE);
+    const vfl_column *offset = vfl_table_role(table, VFL_ROLE_OFFSET);
 
     *out = (vfl_target){rows.count, y != NULL ? VFL_NEW(arena, double, rows.count) : NULL,
                         weight != NULL ? VFL_NEW(arena, double, rows.count) : NULL,
-                        exposure != NULL ? VFL_NEW(arena, double, rows.count) : NULL};
+                        exposure != NULL || offset != NULL ? VFL_NEW(arena, double, rows.count)
+                                                           : NULL};
     VFL_TRY(vfl_arena_check(arena, err));
     if (y == NULL && required)
         return no_column(table, VFL_ROLE_LABEL, err);
@@ -298,10 +321,72 @@ vfl_status vfl_target_read(vfl_target *out, vfl_arena *arena, const vfl_table *t
         return no_column(table, VFL_ROLE_WEIGHT, err);
     if (exposure == NULL && table->asked[VFL_ROLE_EXPOSURE] != NULL)
         return no_column(table, VFL_ROLE_EXPOSURE, err);
+    if (offset == NULL && table->asked[VFL_ROLE_OFFSET] != NULL)
+        return no_column(table, VFL_ROLE_OFFSET, err);
 
     if (y != NULL)
         VFL_TRY(read_labels(out->y, table, y, rows, labels, required, err));
-    if (weight != NULL)
+    if (weight != NULL && required)
         VFL_TRY(read_weights(out->weight, table, weight, rows, err));
+    for (size_t i = 0; i < rows.count && weight != NULL && !required; i++) {
+        out->weight[i] = fmax(vfl_column_numbers(weight)[rows.index[i]], 0);
+        if (y != NULL && !(vfl_column_numbers(weight)[rows.index[i]] >= 0))
+            out->y[i] = NAN;
+    }
+    if (offset != NULL)
+        VFL_TRY(read_offsets(out->offset, table, offset, rows, err));
     return exposure != NULL ? read_offsets(out->offset, table, exposure, rows, err) : VFL_OK;
+}
+
+static double *selected(vfl_arena *arena, const double *all, vfl_rows rows)
+{
+    double *some = all != NULL ? VFL_NEW(arena, double, rows.count) : NULL;
+
+    for (size_t i = 0; i < rows.count && some != NULL; i++)
+        some[i] = all[rows.index[i]];
+    return some;
+}
+
+vfl_target vfl_target_select(vfl_arena *arena, const vfl_target *all, vfl_rows rows)
+{
+    return (vfl_target){rows.count, selected(arena, all->y, rows),
+                        selected(arena, all->weight, rows), selected(arena, all->offset, rows)};
+}
+
+static double *joined(vfl_arena *arena, const double *first, size_t count, const double *second,
+                      size_t more)
+{
+    double *both = first != NULL ? VFL_NEW(arena, double, count + more) : NULL;
+
+    for (size_t i = 0; i < count + more && both != NULL; i++)
+        both[i] = i < count ? first[i] : second[i - count];
+    return both;
+}
+
+vfl_target vfl_target_join(vfl_arena *arena, const vfl_target *first, const vfl_target *second)
+{
+    return (vfl_target){first->rows + second->rows,
+                        joined(arena, first->y, first->rows, second->y, second->rows),
+                        joined(arena, first->weight, first->rows, second->weight, second->rows),
+                        joined(arena, first->offset, first->rows, second->offset, second->rows)};
+}
+
+static double weighted_sum(const vfl_target *target, bool labels)
+{
+    double sum = 0;
+
+    for (size_t i = 0; i < target->rows; i++)
+        if (!isnan(target->y[i]))
+            sum += (target->weight != NULL ? target->weight[i] : 1) * (labels ? target->y[i] : 1);
+    return sum;
+}
+
+double vfl_target_mean(const vfl_target *target)
+{
+    return weighted_sum(target, true) / weighted_sum(target, false);
+}
+
+double vfl_target_weight(const vfl_target *target)
+{
+    return weighted_sum(target, false);
 }

@@ -36,12 +36,6 @@ static double weight_of(const vfl_target *target, size_t row)
     return target->weight != NULL ? target->weight[row] : 1;
 }
 
-/* The loss of a perfect prediction. */
-static double least_loss(vfl_family_kind family, double y)
-{
-    return family == VFL_POISSON && y > 0 ? y - y * log(y) : 0;
-}
-
 /* The sum of squares about the mean, by Welford's method, which is exactly 0 for equal labels. */
 static double total_squares(const vfl_target *target)
 {
@@ -129,14 +123,14 @@ static void cut_bins(size_t edges[VFL_BINS + 1], const vfl_ranked *rows, size_t 
         edges[++bin] = count;
 }
 
-static sums sum_rows(vfl_family_kind kind, const vfl_ranked *rows, size_t count)
+static sums sum_rows(vfl_distribution kind, const vfl_ranked *rows, size_t count)
 {
-    const vfl_family *family = vfl_family_of(kind);
+    const vfl_family *family = vfl_family_of(kind.kind);
     sums sum = {0};
 
     for (const vfl_ranked *row = rows; row < rows + count; row++) {
         const double mean = family->mean(row->score);
-        const double excess = family->loss(row->score, row->y) - least_loss(kind, row->y);
+        const double excess = vfl_loss(kind, row->score, row->y) - vfl_least_loss(kind, row->y);
         sum.weight += row->weight;
         sum.y += row->weight * row->y;
         sum.prediction += row->weight * mean;
@@ -147,7 +141,7 @@ static sums sum_rows(vfl_family_kind kind, const vfl_ranked *rows, size_t count)
 }
 
 /* Fill in the bins, and give the sums over all of them. */
-static sums fill_bins(vfl_outcome_metrics *out, vfl_family_kind family, const vfl_ranked *rows,
+static sums fill_bins(vfl_outcome_metrics *out, vfl_distribution family, const vfl_ranked *rows,
                       size_t count)
 {
     size_t edges[VFL_BINS + 1];
@@ -170,9 +164,44 @@ static sums fill_bins(vfl_outcome_metrics *out, vfl_family_kind family, const vf
     }
     for (vfl_bin *bin = out->bins; bin < out->bins + out->bin_count; bin++) {
         bin->share /= all.weight;
-        bin->lift = family == VFL_GAUSSIAN ? NAN : ratio(bin->lift, all.y / all.weight);
+        bin->lift = family.kind == VFL_GAUSSIAN ? NAN : ratio(bin->lift, all.y / all.weight);
     }
     return all;
+}
+
+/* Of the curve of the amounts' share against the weight's, from the highest scores down: twice its
+ * area above the diagonal. */
+static double gini_of_amounts(const vfl_ranked *rows, size_t count)
+{
+    double weight = 0, amount = 0, area = 0;
+
+    for (size_t i = 0; i < count;) {
+        double tied_weight, tied_amount;
+        i = sum_tie(&tied_weight, &tied_amount, rows, count, i);
+        area += tied_weight * (amount + tied_amount / 2);
+        weight += tied_weight;
+        amount += tied_amount;
+    }
+    return 2 * ratio(area, weight * amount) - 1;
+}
+
+/* A long exposure is not a high risk, so rows are ranked and binned by their rates. */
+static vfl_status rank_by_rate(vfl_outcome_metrics *out, vfl_ranked *rows, const vfl_labels *labels,
+                               const vfl_target *target, const double *scores, vfl_error *err)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < target->rows; i++)
+        if (weight_of(target, i) > 0) {
+            const double exposure = exp(target->offset[i]);
+            /* Rounded, so that equal rates stay equal. */
+            rows[count++] = (vfl_ranked){rint((scores[i] - target->offset[i]) * 0x1p32) * 0x1p-32,
+                                         target->y[i] / exposure, weight_of(target, i) * exposure};
+        }
+    VFL_TRY(vfl_rank(rows, count, err));
+    out->bin_count = 0;
+    fill_bins(out, vfl_labels_distribution(labels), rows, count);
+    return VFL_OK;
 }
 
 /* `rows` is room for every row of the target. */
@@ -190,7 +219,7 @@ static vfl_status measure_outcome(vfl_outcome_metrics *out, vfl_ranked *rows,
     VFL_TRY(vfl_rank(rows, count, err));
 
     *out = undefined;
-    const sums all = fill_bins(out, labels->family, rows, count);
+    const sums all = fill_bins(out, vfl_labels_distribution(labels), rows, count);
     if (labels->family == VFL_BINOMIAL) {
         out->log_loss = ratio(all.deviance / 2, all.weight);
         out->brier = ratio(all.squared_error, all.weight);
@@ -200,6 +229,11 @@ static vfl_status measure_outcome(vfl_outcome_metrics *out, vfl_ranked *rows,
         out->r2 = 1 - ratio(all.squared_error, total_squares(target));
         out->deviance = all.deviance;
     }
+    if (!vfl_family_of(labels->family)->log_link)
+        return VFL_OK;
+    if (target->offset != NULL)
+        VFL_TRY(rank_by_rate(out, rows, labels, target, scores, err));
+    out->gini = gini_of_amounts(rows, count);
     return VFL_OK;
 }
 
@@ -248,8 +282,11 @@ static void classify(vfl_metrics *out, const vfl_labels *labels, const vfl_targe
             continue;
         const size_t truth = (size_t)target->y[i];
         const size_t predicted = vfl_predicted_class(labels, scores, target->rows, i);
-        out->confusion[truth * labels->classes.count + predicted] += weight;
-        right += truth == predicted ? weight : 0;
+        const double share = target->y[i] - (double)truth; /* of trials that were events */
+        out->confusion[truth * labels->classes.count + predicted] += weight * (1 - share);
+        if (share > 0)
+            out->confusion[labels->classes.count + predicted] += weight * share;
+        right += weight * (truth == predicted ? 1 - share : share);
         total += weight;
     }
     out->accuracy = ratio(right, total);
@@ -297,10 +334,10 @@ vfl_metrics vfl_metrics_unknown(const vfl_target *target)
 }
 
 void vfl_metrics_set_losses(vfl_metrics *metrics, const vfl_labels *labels,
-                            const vfl_target *target, const double *losses)
+                            const vfl_target *target, const double *losses, double squared_error)
 {
     const size_t outcomes = vfl_labels_outcomes(labels);
-    double deviance = 0;
+    double deviance = 0, weight = 0;
 
     for (size_t k = 0; k < outcomes && labels->family == VFL_BINOMIAL; k++)
         (outcomes > 1 ? &metrics->by_class[k] : &metrics->overall)->log_loss = losses[k];
@@ -308,10 +345,13 @@ void vfl_metrics_set_losses(vfl_metrics *metrics, const vfl_labels *labels,
         metrics->overall = mean_over_classes(metrics->by_class, outcomes);
     if (labels->family == VFL_BINOMIAL)
         return;
-    for (size_t i = 0; i < target->rows; i++)
-        deviance += weight_of(target, i) * 2 * (*losses - least_loss(labels->family, target->y[i]));
+    for (size_t i = 0; i < target->rows; i++) {
+        weight += weight_of(target, i);
+        deviance += weight_of(target, i) * 2 *
+                    (*losses - vfl_least_loss(vfl_labels_distribution(labels), target->y[i]));
+    }
+    squared_error = labels->family == VFL_GAUSSIAN ? 2 * *losses : squared_error;
     metrics->overall.deviance = deviance;
-    metrics->overall.rmse = labels->family == VFL_GAUSSIAN ? sqrt(2 * *losses) : NAN;
-    metrics->overall.r2 =
-        labels->family == VFL_GAUSSIAN ? 1 - ratio(deviance, total_squares(target)) : NAN;
+    metrics->overall.rmse = sqrt(squared_error);
+    metrics->overall.r2 = 1 - ratio(weight * squared_error, total_squares(target));
 }

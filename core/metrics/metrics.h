@@ -22,7 +22,7 @@ typedef struct {
 
 /* The figures of one model, or of one class against the rest. */
 typedef struct {
-    double auc, gini, ks, log_loss, brier; /* binomial */
+    double auc, gini, ks, log_loss, brier; /* binomial; a log link has a Gini too */
     double rmse, r2, deviance;             /* the others; the deviance is a sum over rows */
     size_t bin_count;
     vfl_bin bins[VFL_BINS]; /* the highest scores first */
@@ -50,10 +50,10 @@ VFL_MUST_USE vfl_status vfl_metrics_of_scores(vfl_metrics *out, vfl_arena *arena
 /* No figure but the number of rows. */
 vfl_metrics vfl_metrics_unknown(const vfl_target *target);
 
-/* Replace what follows from each outcome's mean loss alone: log-loss; or deviance, and RMSE and R2,
- * which only the gaussian family has then. */
+/* Replace what follows from each outcome's mean loss: log-loss, or deviance. RMSE and R2 follow
+ * from it too for the gaussian family, and from the mean `squared_error` for the others. */
 void vfl_metrics_set_losses(vfl_metrics *metrics, const vfl_labels *labels,
-                            const vfl_target *target, const double *losses);
+                            const vfl_target *target, const double *losses, double squared_error);
 
 /* The class with the highest score, or of two the event if it is more likely than not. */
 size_t vfl_predicted_class(const vfl_labels *labels, const double *scores, size_t rows, size_t row);

@@ -39,6 +39,7 @@ typedef struct {
     vfl_glm_objective objective;
     double *factor; /* if the Hessian is formed */
     bool *singular; /* the columns that `factor` leaves out */
+    bool kinked;    /* the objective has corners: an l1 penalty, or a limit on a sign */
     bool fresh;     /* the Hessian is from the latest pass */
     double *step, *trial;
     double value, size; /* the objective at out->w, and the size of its terms */
@@ -49,7 +50,7 @@ typedef struct {
 static vfl_status null_model(const vfl_glm_problem *problem, double *intercept, double *mean,
                              vfl_error *err)
 {
-    const bool poisson = problem->family == VFL_POISSON;
+    const bool log_link = vfl_family_of(problem->family)->log_link;
     double total = 0;
     double labels = 0;
     double offsets = 0;
@@ -60,14 +61,14 @@ static vfl_status null_model(const vfl_glm_problem *problem, double *intercept, 
         total += weight;
         labels += weight * problem->y[i];
         if (problem->offset != NULL)
-            offsets += weight * (poisson ? exp(problem->offset[i]) : problem->offset[i]);
+            offsets += weight * (log_link ? exp(problem->offset[i]) : problem->offset[i]);
     }
     if (!(total > 0))
         return vfl_fail(err, VFL_EINPUT, "there is no row with any weight to fit");
     *mean = labels / total;
     *intercept = vfl_family_of(problem->family)->link(*mean);
     if (problem->offset != NULL)
-        *intercept -= poisson ? log(offsets / total) : offsets / total;
+        *intercept -= log_link ? log(offsets / total) : offsets / total;
     /* The parallel sums' last bits vary, and the same data should give the same fit. */
     *intercept = (float)*intercept;
     return VFL_OK;
@@ -94,7 +95,7 @@ static void factor_hessian(newton *fit)
 
     memcpy(fit->factor, fit->objective.hessian, n * n * sizeof *fit->factor);
     for (size_t j = 0; j < n; j++)
-        if (fit->out->collinear[j])
+        if ((fit->out->collinear[j] |= vfl_glm_sign(fit->problem, j) == VFL_SIGN_ZERO))
             fit->factor[j * n + j] = 0;
     vfl_cholesky(fit->factor, n, fit->singular);
     for (size_t j = 0; j < n; j++) {
@@ -157,7 +158,7 @@ static double predicted_gain(const newton *fit)
 /* On finding separation it leaves the step before, which shows the direction. */
 static vfl_status choose_step(newton *fit, vfl_error *err)
 {
-    if (fit->problem->l1 > 0) {
+    if (fit->kinked) {
         VFL_TRY(vfl_lasso_step(&fit->objective, fit->step, fit->out->w, err));
     } else if (fit->factor == NULL) {
         VFL_TRY(conjugate_step(fit, err));
@@ -247,7 +248,10 @@ static vfl_status begin(newton *fit, double mean_label, vfl_error *err)
     memset(out->collinear, 0, fit->columns * sizeof *out->collinear);
     VFL_TRY(evaluate(fit, out->w, true, err));
     out->loss[0] = fit->value = fit->objective.value;
-    fit->size = fabs(fit->value) + (fit->problem->family == VFL_GAUSSIAN ? 0 : fabs(mean_label));
+    fit->size = fabs(fit->value) +
+                (fit->problem->family == VFL_GAUSSIAN || fit->problem->family > VFL_POISSON
+                     ? 0
+                     : fabs(mean_label));
     return VFL_OK;
 }
 
@@ -308,31 +312,6 @@ static vfl_status minimise(newton *fit, const vfl_device *device, vfl_error *err
     return VFL_OK;
 }
 
-static vfl_status invert_hessian(newton *fit, vfl_arena *arena, vfl_error *err)
-{
-    const size_t n = fit->columns;
-    const vfl_glm_objective *objective = &fit->objective;
-    vfl_glm_result *out = fit->out;
-    double *covariance = vfl_arena_alloc(arena, n * n, sizeof *covariance);
-
-    VFL_TRY(vfl_arena_check(arena, err));
-    VFL_TRY(vfl_glm_objective_evaluate(&fit->objective, out->w, true, err));
-    memcpy(covariance, objective->hessian, n * n * sizeof *covariance);
-    for (size_t j = 1; j < n; j++)
-        if (out->collinear[j] || (fit->problem->l1 > 0 && out->w[j] == 0))
-            covariance[j * n + j] = 0;
-    const double freedom =
-        (double)fit->problem->x->rows - (double)(n - vfl_cholesky(covariance, n, fit->singular));
-    const bool gaussian = fit->problem->family == VFL_GAUSSIAN;
-    if (gaussian && freedom <= 0)
-        return VFL_OK;
-    vfl_cholesky_invert(covariance, n, fit->singular);
-    for (size_t j = 0; j < n * n; j++)
-        covariance[j] *= gaussian ? 2 * objective->mean_loss / freedom : 1 / objective->weight;
-    out->covariance = covariance;
-    return VFL_OK;
-}
-
 static vfl_status prepare(newton *fit, vfl_arena *scratch, const vfl_device *device, vfl_error *err)
 {
     const size_t n = fit->columns;
@@ -342,9 +321,14 @@ static vfl_status prepare(newton *fit, vfl_arena *scratch, const vfl_device *dev
     fit->step = VFL_NEW(scratch, double, n);
     fit->trial = VFL_NEW(scratch, double, n);
     fit->singular = VFL_NEW(scratch, bool, n);
-    if (fit->problem->l1 == 0 && fit->objective.hessian != NULL)
+    fit->kinked = fit->problem->l1 > 0;
+    for (size_t j = 0; j < n; j++)
+        fit->kinked |=
+            vfl_glm_sign(fit->problem, j) != VFL_SIGN_FREE &&
+            (vfl_glm_sign(fit->problem, j) != VFL_SIGN_ZERO || fit->objective.hessian == NULL);
+    if (!fit->kinked && fit->objective.hessian != NULL)
         fit->factor = vfl_arena_alloc(scratch, n * n, sizeof *fit->factor);
-    else if (fit->problem->l1 == 0 && cache->conjugate == NULL)
+    else if (!fit->kinked && cache->conjugate == NULL)
         VFL_TRY(vfl_conjugate_open(&cache->conjugate, device, &cache->sparse, err));
     return vfl_arena_check(scratch, err);
 }
@@ -368,7 +352,7 @@ vfl_status vfl_glm_fit(vfl_glm_result *out, vfl_arena *arena, const vfl_device *
     if (status == VFL_OK)
         status = minimise(&fit, device, err);
     if (status == VFL_OK && problem->covariance && out->converged && fit.objective.hessian != NULL)
-        status = invert_hessian(&fit, arena, err);
+        status = vfl_glm_covariance(out, arena, &fit.objective, err);
     out->streamed = fit.objective.streamed;
     vfl_glm_objective_close(&fit.objective);
     vfl_arena_free(&scratch);

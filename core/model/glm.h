@@ -9,6 +9,7 @@
 #include "core/dense/conjugate.h"
 #include "core/device/device.h"
 #include "core/family/family.h"
+#include "core/solver/sign.h"
 
 /* With more sparse columns than this, the Hessian is never formed... */
 #define VFL_GLM_DIRECT_COLUMNS 1024
@@ -35,9 +36,13 @@ typedef struct {
     vfl_family_kind family;
     double l2, l1;
     size_t max_passes;
-    bool covariance;      /* also invert the Hessian */
-    size_t memory;        /* the most bytes of data to keep on a GPU; 0 for as many as fit */
-    vfl_glm_cache *cache; /* NULL if x is fitted only once */
+    bool covariance;        /* also invert the Hessian */
+    size_t memory;          /* the most bytes of data to keep on a GPU; 0 for as many as fit */
+    vfl_glm_cache *cache;   /* NULL if x is fitted only once */
+    double parameter;       /* the family's */
+    const vfl_sign *signs;  /* for each column; NULL leaves all free */
+    bool robust;            /* the covariance is the sandwich one */
+    const uint32_t *groups; /* its clusters: runs of rows with one number; NULL for single rows */
 } vfl_glm_problem;
 
 /* Its arrays live in the caller's arena. */
@@ -46,10 +51,12 @@ typedef struct {
     bool converged;
     size_t passes;
     double *loss; /* the objective after each pass */
-    /* If asked for, and the fit converged: the inverse Hessian of the summed objective, and
-     * for a gaussian times the weighted RSS / (rows - coefficients). It is columns x
-     * columns, with zeros for a column that is collinear or that l1 set to 0. Otherwise NULL. */
+    /* If asked for, and the fit converged: the inverse of the summed objective's expected Hessian,
+     * times the dispersion. A row of weight k counts as k rows. It is columns x columns, with zeros
+     * for a column that is collinear or held at 0. Otherwise NULL. */
     double *covariance;
+    double dispersion; /* with it: Pearson's statistic over the degrees of freedom */
+    double freedom;
     /* The columns that earlier ones explain, whose coefficients are 0. A penalty settles how such
      * columns share their effect, so then none is marked; nor is any if the Hessian is not formed.
      */

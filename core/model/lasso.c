@@ -17,15 +17,18 @@ enum {
 };
 
 /* The best value for one coefficient, given the model's slope and curvature along it. */
-static double best_coefficient(double now, double slope, double curvature, double l1)
+static double best_coefficient(double now, double slope, double curvature, double l1, vfl_sign sign)
 {
     const double pull = curvature * now - slope;
 
-    return fabs(pull) > l1 && curvature > 0 ? (pull - copysign(l1, pull)) / curvature : 0;
+    return fabs(pull) > l1 && curvature > 0
+               ? vfl_sign_allow(sign, (pull - copysign(l1, pull)) / curvature)
+               : 0;
 }
 
 typedef struct {
     size_t n;
+    const vfl_glm_problem *problem;
     const double *hessian;
     double l1;
     double *u, *slope; /* w + s, and the smooth part's gradient there */
@@ -55,7 +58,8 @@ static void sweep(quadratic *q)
     for (size_t j = 0; j < q->n; j++) {
         const double curvature = (1 + DAMPING) * q->hessian[j * q->n + j];
         set_coefficient(q, j,
-                        best_coefficient(q->u[j], q->slope[j], curvature, penalty_on(j, q->l1)));
+                        best_coefficient(q->u[j], q->slope[j], curvature, penalty_on(j, q->l1),
+                                         vfl_glm_sign(q->problem, j)));
     }
 }
 
@@ -96,7 +100,8 @@ static bool solve_active(quadratic *q)
 static bool zeros_are_optimal(const quadratic *q)
 {
     for (size_t j = 1; j < q->n; j++)
-        if (q->u[j] == 0 && fabs(q->slope[j]) > q->l1 * (1 + 1e-9))
+        if (q->u[j] == 0 && fabs(vfl_sign_allow(vfl_glm_sign(q->problem, j), -q->slope[j])) >
+                                q->l1 * (1 + 1e-9) + 1e-15)
             return false;
     return true;
 }
@@ -107,6 +112,7 @@ static vfl_status solve_exactly(const vfl_glm_objective *objective, vfl_arena *a
     const size_t n = objective->columns;
     quadratic q = {
         .n = n,
+        .problem = objective->problem,
         .hessian = objective->hessian,
         .l1 = objective->problem->l1,
         .u = u,
@@ -193,7 +199,8 @@ static vfl_status descend_on_rows(const vfl_glm_objective *objective, vfl_arena 
             for (size_t at = 0; at < c->count; at++)
                 slope += c->value[at] * moved[row_of(c, at)];
             const double best = best_coefficient(u[j], slope, c->curvature + l2,
-                                                 penalty_on(j, objective->problem->l1));
+                                                 penalty_on(j, objective->problem->l1),
+                                                 vfl_glm_sign(objective->problem, j));
             const double change = best - u[j];
             for (size_t at = 0; change != 0 && at < c->count; at++)
                 moved[row_of(c, at)] += change * c->value[at] * v[row_of(c, at)];

@@ -1,5 +1,6 @@
-/* Newton's step under an l1 penalty: the s that minimises g's + s'Hs / 2 + l1 |w + s|_1, where g
- * and H are the objective's latest derivatives. Where the minimum has a zero, w + s is exactly 0.
+/* Newton's step under an l1 penalty or limits on signs: the s that minimises g's + s'Hs / 2 + l1 |w
+ * + s|_1, where g and H are the objective's latest derivatives. Where the minimum has a zero, w + s
+ * is exactly 0.
  *
  * With H at hand the minimum is exact: coordinate descent proposes the columns and their signs, and
  * Cholesky solves for them. Otherwise it is approached by coordinate descent on the rows. */

@@ -83,6 +83,7 @@ vfl_status vfl_glm_objective_evaluate(vfl_glm_objective *objective, const double
     vfl_pass pass = {
         .w = w,
         .offset = objective->offset,
+        .expected = objective->expected,
         .sampling = objective->sampling,
         .gradient = objective->gradient,
         .hessian = hessian ? objective->hessian : NULL,

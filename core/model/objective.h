@@ -9,6 +9,7 @@ typedef struct {
     const vfl_glm_problem *problem;
     size_t columns;
     double l2;       /* the problem's, until it is changed */
+    bool expected;   /* as in vfl_pass */
     size_t sampling; /* as in vfl_pass; 1 until it is changed, and with sparse columns */
 
     /* From the latest evaluation. The derivatives include l2, but not l1. */
@@ -32,5 +33,14 @@ void vfl_glm_objective_close(vfl_glm_objective *objective);
 /* Without `hessian`, that array is left as it was. The value is not finite if a score overflows. */
 VFL_MUST_USE vfl_status vfl_glm_objective_evaluate(vfl_glm_objective *objective, const double *w,
                                                    bool hessian, vfl_error *err);
+
+static inline vfl_sign vfl_glm_sign(const vfl_glm_problem *problem, size_t column)
+{
+    return problem->signs != NULL ? problem->signs[column] : VFL_SIGN_FREE;
+}
+
+/* Fill in the covariance of a converged fit, in `arena`. The Hessian must be formed. */
+VFL_MUST_USE vfl_status vfl_glm_covariance(vfl_glm_result *out, vfl_arena *arena,
+                                           vfl_glm_objective *objective, vfl_error *err);
 
 #endif

@@ -89,8 +89,9 @@ static vfl_status cpu_open(void **state, const vfl_glm_problem *problem, vfl_err
     return vfl_arena_check(arena, err);
 }
 
-VFL_ROW_FUNCTION void family_rows(const worker *own, vfl_family_kind family, const double *y,
-                                  const double *weight, size_t count)
+VFL_ROW_FUNCTION void family_rows(const worker *own, vfl_family_kind family, double parameter,
+                                  bool expected, const double *y, const double *weight,
+                                  size_t count)
 {
     const double *z = own->z;
     double *residual = own->residual;
@@ -100,25 +101,27 @@ VFL_ROW_FUNCTION void family_rows(const worker *own, vfl_family_kind family, con
 
 #pragma omp simd reduction(+ : loss, total)
     for (size_t i = 0; i < count; i++) {
-        residual[i] = vfl_family_row(family, z[i], y[i], weight[i]).residual;
-        curvature[i] = vfl_family_row(family, z[i], y[i], weight[i]).curvature;
-        loss += vfl_family_row(family, z[i], y[i], weight[i]).loss;
+        residual[i] = vfl_family_row(family, parameter, expected, z[i], y[i], weight[i]).residual;
+        curvature[i] = vfl_family_row(family, parameter, expected, z[i], y[i], weight[i]).curvature;
+        loss += vfl_family_row(family, parameter, expected, z[i], y[i], weight[i]).loss;
         total += weight[i];
     }
     own->totals[LOSS] += loss;
     own->totals[WEIGHT] += total;
 }
 
-/* Each family gets a loop of its own. */
-VFL_WIDEST_VECTORS static void row_terms(const worker *own, vfl_family_kind family, const double *y,
-                                         const double *weight, size_t count)
+/* The commonest families get loops of their own. */
+VFL_WIDEST_VECTORS static void row_terms(const worker *own, vfl_distribution family, bool expected,
+                                         const double *y, const double *weight, size_t count)
 {
-    if (family == VFL_BINOMIAL)
-        family_rows(own, VFL_BINOMIAL, y, weight, count);
-    else if (family == VFL_POISSON)
-        family_rows(own, VFL_POISSON, y, weight, count);
+    if (family.kind == VFL_BINOMIAL)
+        family_rows(own, VFL_BINOMIAL, 0, false, y, weight, count);
+    else if (family.kind == VFL_POISSON)
+        family_rows(own, VFL_POISSON, 0, false, y, weight, count);
+    else if (family.kind == VFL_GAUSSIAN)
+        family_rows(own, VFL_GAUSSIAN, 0, false, y, weight, count);
     else
-        family_rows(own, VFL_GAUSSIAN, y, weight, count);
+        family_rows(own, family.kind, family.parameter, expected, y, weight, count);
 }
 
 static void add_tile(const cpu_pass *cpu, const worker *own, const vfl_pass *pass, size_t first)
@@ -132,8 +135,9 @@ static void add_tile(const cpu_pass *cpu, const worker *own, const vfl_pass *pas
     else
         memset(own->z, 0, count * sizeof *own->z);
     vfl_tile_load(problem->x, own->tile, own->z, pass->w, first, count);
-    row_terms(own, problem->family, problem->y + first,
-              problem->weight != NULL ? problem->weight + first : cpu->ones, count);
+    row_terms(own, (vfl_distribution){problem->family, problem->parameter}, pass->expected,
+              problem->y + first, problem->weight != NULL ? problem->weight + first : cpu->ones,
+              count);
     vfl_tile_correlate(own->totals + GRADIENT, own->tile, own->residual, count, cpu->columns);
     if (pass->hessian != NULL)
         vfl_tile_gram(own->totals + GRADIENT + cpu->columns, own->scratch, own->tile,

@@ -8,6 +8,7 @@
 typedef struct {
     const double *w;
     const double *offset; /* in place of the problem's, unless NULL */
+    bool expected;        /* as in vfl_family_row */
     size_t sampling;      /* read one tile of rows in this many; always 1 on a GPU */
 
     /* Weighted sums over the rows. */

@@ -62,14 +62,13 @@ void vfl_plan_weights(double *weights, const vfl_target *target, const vfl_label
 double vfl_plan_loss(const vfl_target *target, const vfl_labels *labels, size_t outcome,
                      const double *weights, vfl_span rows, const double *scores)
 {
-    const vfl_family *family = vfl_family_of(labels->family);
     double loss = 0;
     double total = 0;
 
     for (size_t i = 0; i < rows.count; i++) {
         const double weight = weights != NULL ? weights[rows.first + i] : 1;
         const double y = vfl_labels_response(labels, outcome, target->y[rows.first + i]);
-        loss += weight * family->loss(scores[i], y);
+        loss += weight * vfl_loss(vfl_labels_distribution(labels), scores[i], y);
         total += weight;
     }
     return total > 0 ? loss / total : 0;

@@ -55,13 +55,15 @@ static vfl_status make_map(vfl_basis *basis, vfl_arena *scratch, vfl_error *err)
     return VFL_OK;
 }
 
-vfl_status vfl_basis_make(vfl_basis *out, vfl_arena *arena, const double *gram, size_t size,
-                          size_t free, double scale, double ridge, vfl_error *err)
+vfl_status vfl_basis_make(vfl_basis *out, vfl_arena *arena, const double *gram,
+                          const vfl_sign *signs, size_t size, size_t free, double scale,
+                          double ridge, vfl_error *err)
 {
     vfl_arena scratch = {0};
 
     *out = (vfl_basis){.size = size,
                        .free = free,
+                       .signs = signs,
                        .metric = VFL_NEW(arena, double, (size * size)),
                        .map = VFL_NEW(arena, double, (size * size)),
                        .collinear = VFL_NEW(arena, bool, size),
@@ -70,6 +72,9 @@ vfl_status vfl_basis_make(vfl_basis *out, vfl_arena *arena, const double *gram, 
     vfl_scale(out->metric, scale, gram, size * size);
     for (size_t j = free; j < size; j++)
         out->metric[j * size + j] += ridge;
+    for (size_t at = 0; at < size * size; at++)
+        if (signs[at / size] == VFL_SIGN_ZERO || signs[at % size] == VFL_SIGN_ZERO)
+            out->metric[at] = 0;
 
     const vfl_status status = size > 0 ? make_map(out, &scratch, err) : VFL_OK;
     vfl_arena_free(&scratch);
@@ -103,7 +108,8 @@ static double sweep(const vfl_basis *basis, double *target, double *slope, doubl
         const double *row = basis->metric + j * basis->size;
         const double free = target[j] - slope[j] / row[j];
         const double pull = j < basis->free ? 0 : threshold / row[j];
-        const double next = fabs(free) > pull ? free - copysign(pull, free) : 0;
+        const double next =
+            vfl_sign_allow(basis->signs[j], fabs(free) > pull ? free - copysign(pull, free) : 0);
 
         if (next != target[j])
             vfl_add_scaled(slope, next - target[j], row, basis->size);

@@ -5,6 +5,7 @@
 #define VFL_SOLVER_BASIS_H
 
 #include "core/base/arena.h"
+#include "core/solver/sign.h"
 
 #include <stdint.h>
 
@@ -19,13 +20,15 @@ typedef struct {
     double *metric;  /* M */
     double *map;     /* T */
     bool *collinear; /* columns that earlier ones explain: no step moves them */
+    const vfl_sign *signs;
     double *work;
 } vfl_basis;
 
-/* M = scale * gram + ridge * I, but for the free columns. */
+/* M = scale * gram + ridge * I, but for the free columns. One that is held at 0 counts as
+ * collinear. */
 VFL_MUST_USE vfl_status vfl_basis_make(vfl_basis *out, vfl_arena *arena, const double *gram,
-                                       size_t size, size_t free, double scale, double ridge,
-                                       vfl_error *err);
+                                       const vfl_sign *signs, size_t size, size_t free,
+                                       double scale, double ridge, vfl_error *err);
 
 /* out = T' gradient. */
 void vfl_basis_hide(const vfl_basis *basis, double *out, const double *gradient);
@@ -33,8 +36,9 @@ void vfl_basis_hide(const vfl_basis *basis, double *out, const double *gradient)
 /* out = T step. */
 void vfl_basis_restore(const vfl_basis *basis, double *out, const double *step);
 
-/* Replace `step` by the d that minimises |d - step|^2 / 2 + threshold * |base + T d|_1.
- * `target` holds a guess at base + T d on entry, and on return its value, with exact zeros. */
+/* Replace `step` by the d that minimises |d - step|^2 / 2 + threshold * |base + T d|_1, within the
+ * signs. `target` holds a guess at base + T d on entry, and on return its value, with exact zeros.
+ */
 void vfl_basis_threshold(const vfl_basis *basis, double *step, double *target, const double *base,
                          double threshold);
 

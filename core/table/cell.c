@@ -1,15 +1,23 @@
 #include "core/table/cell.h"
 
+#include "core/base/decimal.h"
+#include "core/table/columns.h"
+#include "core/table/dates.h"
+
 #include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unicase.h>
+#include <unictype.h>
+#include <unistr.h>
 
 #define DIGITS "0123456789"
 #define NO_BREAK_SPACE "\xc2\xa0"
 #define NARROW_SPACE "\xe2\x80\xaf"
+#define APOSTROPHE "\xe2\x80\x99"
 #define MINUS_SIGN "\xe2\x88\x92"
 #define MAX_DIGITS 400 /* the largest double has 309 before its point */
 
@@ -23,6 +31,8 @@ static size_t space_at(const char *text, size_t length)
 {
     if (length >= 1 && (text[0] == ' ' || text[0] == '\t'))
         return 1;
+    if (length >= 3 && memcmp(text, VFL_BYTE_ORDER_MARK, 3) == 0) /* where files were joined */
+        return 3;
     return length >= 2 && memcmp(text, NO_BREAK_SPACE, 2) == 0 ? 2 : 0;
 }
 
@@ -76,16 +86,24 @@ static size_t group_mark_at(const char *text, char decimal)
         return 1;
     if (strncmp(text, NO_BREAK_SPACE, 2) == 0)
         return 2;
-    return strncmp(text, NARROW_SPACE, 3) == 0 ? 3 : 0;
+    return strncmp(text, NARROW_SPACE, 3) == 0 || strncmp(text, APOSTROPHE, 3) == 0 ? 3 : 0;
 }
 
-/* Take groups of three digits, each after the same mark. */
+/* Take groups of three digits, each after the same mark; or, as in India, pairs and then three. */
 static const char *take_groups(decimal_number *number, const char *text, char decimal)
 {
     const size_t mark = group_mark_at(text, decimal);
     const char *at = text;
 
-    while (mark > 0 && strncmp(at, text, mark) == 0 && strspn(at + mark, DIGITS) == 3) {
+    const char *pairs_end = text;
+
+    while (*pairs_end == ',' && mark == 1 && strspn(pairs_end + 1, DIGITS) == 2)
+        pairs_end += 3;
+    if (*pairs_end != ',' || strspn(pairs_end + 1, DIGITS) != 3 || pairs_end[4] == ',' ||
+        number->digits > 2)
+        pairs_end = text;
+    while (mark > 0 && strncmp(at, text, mark) == 0 &&
+           (at < pairs_end || strspn(at + mark, DIGITS) == 3)) {
         number->marked = *text == '.' || *text == ',';
         at = take_digits(number, at + mark);
     }
@@ -180,7 +198,7 @@ bool vfl_cell_number(double *value, const char *text, char decimal)
     return read_number(value, &marked, text, decimal);
 }
 
-static bool is_listed(vfl_names words, const char *text)
+bool vfl_names_hold(vfl_names words, const char *text)
 {
     for (size_t i = 0; i < words.count; i++)
         if (strcasecmp(words.items[i], text) == 0)
@@ -199,39 +217,6 @@ static bool is_listed_number(vfl_names words, double value)
     return false;
 }
 
-static bool starts_with_month(const char *text)
-{
-    static const char months[] = "janfebmaraprmayjunjulaugsepoctnovdec";
-
-    for (const char *month = months; *month != '\0'; month += 3)
-        if (*month == (*text | 0x20) && strncasecmp(text, month, 3) == 0)
-            return true;
-    return false;
-}
-
-static bool is_date(const char *text, size_t length)
-{
-    static const char *const formats[] = {"%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d",  "%d/%m/%Y",
-                                          "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y",  "%m-%d-%Y",
-                                          "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y",
-                                          "%b-%Y",    "%b %Y",    "%Y-%m",     "%H:%M"};
-
-    /* Shorter ones, such as 10-12 and 1.2.3, are more often ranges and versions. */
-    if (length < 6 && strchr(text, ':') == NULL)
-        return false;
-    if (!is_digit(*text) && !starts_with_month(text))
-        return false;
-    for (size_t i = 0; i < VFL_COUNT(formats); i++) {
-        struct tm time = {0};
-        if (is_digit(*text) == (formats[i][1] == 'b')) /* strptime is slow to reject a month */
-            continue;
-        const char *rest = strptime(text, formats[i], &time);
-        if (rest != NULL && (*rest == '\0' || (strchr(" T:,", *rest) && is_digit(rest[1]))))
-            return true;
-    }
-    return false;
-}
-
 /* One number, with no letter before it. `digits` is its first digit. */
 static bool is_amount(const char *text, const char *digits)
 {
@@ -243,39 +228,131 @@ static bool is_amount(const char *text, const char *digits)
 
 static vfl_cell_kind kind_of_text(const char *text, size_t length)
 {
-    static const char *missing[] = {"", "NA", "N/A", "#N/A", "NaN", "null", "?"};
+    static const char *missing[] = {"",     "NA", "N/A", "#N/A", "NaN",
+                                    "null", "?",  "\\N", "<NA>", "#NV"};
+    static const char *dashes[] = {"-",      "--",     ".",    "\xe2\x80\x93", "\xe2\x80\x94",
+                                   "None",   "nil",    "n.a.", "n/d",          "missing",
+                                   "(null)", "#NULL!", "#N/D", "#DIV/0!"};
     const char *digits = strpbrk(text, DIGITS);
 
-    if (digits != NULL && is_date(text, length))
-        return VFL_CELL_DATE;
-    if (digits != NULL)
-        return is_amount(text, digits) ? VFL_CELL_AMOUNT : VFL_CELL_WORD;
-    if (length <= 4 && is_listed((vfl_names){VFL_COUNT(missing), missing}, text))
+    if (length <= 7 && vfl_names_hold((vfl_names){VFL_COUNT(missing), missing}, text))
         return VFL_CELL_MISSING;
-    return VFL_CELL_WORD;
+    if (length <= 7 && vfl_names_hold((vfl_names){VFL_COUNT(dashes), dashes}, text))
+        return VFL_CELL_DASH;
+    if (digits != NULL && vfl_is_date(text, length))
+        return VFL_CELL_DATE;
+    return digits != NULL && is_amount(text, digits) ? VFL_CELL_AMOUNT : VFL_CELL_WORD;
 }
 
-vfl_cell_kind vfl_cell_read(double *value, const char *text, size_t length, char decimal,
-                            vfl_names missing_values)
+/* A word's kind, if the text is a number under neither mark. */
+static inline vfl_cell_kind read_bare(double *value, const char *text, size_t length, char decimal)
 {
     const char other = decimal == '.' ? ',' : '.';
     double other_value;
     bool marked;
 
-    if (is_listed(missing_values, text))
-        return VFL_CELL_MISSING;
-    if (!read_number(value, &marked, text, decimal)) {
-        if (vfl_cell_number(&other_value, text, other))
-            return other == '.' ? VFL_CELL_POINT : VFL_CELL_COMMA;
-        return kind_of_text(text, length);
-    }
-    if (is_listed_number(missing_values, *value))
-        return VFL_CELL_MISSING;
+    if (!read_number(value, &marked, text, decimal))
+        return !vfl_cell_number(&other_value, text, other) ? VFL_CELL_WORD
+               : other == '.'                              ? VFL_CELL_POINT
+                                                           : VFL_CELL_COMMA;
     if (!marked)
         return VFL_CELL_WHOLE;
     if (length >= 5 && !is_digit(text[length - 4]) && vfl_cell_number(&other_value, text, other))
         return text[length - 4] == '.' ? VFL_CELL_EITHER_POINT : VFL_CELL_EITHER_COMMA;
     return decimal == '.' ? VFL_CELL_POINT : VFL_CELL_COMMA;
+}
+
+/* Take a mark off the front of the text, or off its end, with any spaces beside it. */
+static bool strip(char **text, size_t *length, const char *mark, bool front)
+{
+    const size_t size = strlen(mark);
+
+    if (*length <= size || memcmp(front ? *text : *text + *length - size, mark, size) != 0)
+        return false;
+    *length -= size;
+    *text = vfl_cell_trim(*text + (front ? size : 0), length);
+    return true;
+}
+
+static vfl_cell_kind read_dressed(double *value, unsigned *unit, const char *cell, size_t length,
+                                  char decimal)
+{
+    static const char *const units[][2] = {
+        [VFL_UNIT_PERCENT] = {"%"},
+        {"R$", "BRL"},
+        {"$", "USD"},
+        {"\xe2\x82\xac", "EUR"},
+        {"\xc2\xa3", "GBP"},
+        {"\xc2\xa5", "JPY"},
+        {"\xe2\x82\xb9", "INR"},
+        {"CHF", "Fr."},
+        {"\xef\xbf\xa5", "CNY"},
+        {"\xe2\x82\xa9", "KRW"},
+        {"\xe2\x82\xbd", "RUB"},
+        {"z\xc5\x82", "PLN"},
+        {"kr"},
+    };
+    char copy[64], *text = copy;
+    size_t minuses = 0;
+
+    if (length >= sizeof copy)
+        return VFL_CELL_WORD;
+    memcpy(copy, cell, length + 1);
+    for (size_t round = 0; round < 2;
+         round++) { /* the sign may stand inside the unit, or outside */
+        if (text[0] == '(' && strip(&text, &length, ")", false))
+            minuses += strip(&text, &length, "(", true);
+        minuses += strip(&text, &length, "-", true) || strip(&text, &length, MINUS_SIGN, true) ||
+                   strip(&text, &length, "-", false);
+        for (size_t k = 2 * (size_t)VFL_UNIT_PERCENT;
+             k < 2 * VFL_COUNT(units) && *unit == VFL_UNIT_NONE; k++)
+            if (units[k / 2][k % 2] != NULL && (strip(&text, &length, units[k / 2][k % 2], true) ||
+                                                strip(&text, &length, units[k / 2][k % 2], false)))
+                *unit = (unsigned)k / 2;
+    }
+    const vfl_cell_kind kind =
+        minuses <= 1 && text[0] != '-' ? read_bare(value, text, length, decimal) : VFL_CELL_WORD;
+    if (vfl_cell_has_value(kind, decimal))
+        *value /= (minuses > 0 ? -1 : 1) * (*unit == VFL_UNIT_PERCENT ? 100 : 1);
+    return kind;
+}
+
+vfl_cell_kind vfl_cell_read(double *value, unsigned *unit, const char *text, size_t length,
+                            char decimal, vfl_names missing_values)
+{
+    *unit = VFL_UNIT_NONE;
+    if (vfl_names_hold(missing_values, text))
+        return VFL_CELL_MISSING;
+    vfl_cell_kind kind = read_bare(value, text, length, decimal);
+    if (kind == VFL_CELL_WORD && strpbrk(text, DIGITS) != NULL &&
+        !(is_digit(text[0]) && is_digit(text[length - 1])))
+        kind = read_dressed(value, unit, text, length, decimal);
+    if (kind == VFL_CELL_WORD)
+        return kind_of_text(text, length);
+    return vfl_cell_has_value(kind, decimal) && is_listed_number(missing_values, *value)
+               ? VFL_CELL_MISSING
+               : kind;
+}
+
+char *vfl_level_normal(const char *text, bool folded)
+{
+    uint8_t plain[VFL_MAX_CELL_BYTES + 1];
+    size_t length = 0, size = 0;
+    double number = 0;
+    ucs4_t letter = 0;
+
+    if (folded && vfl_cell_number(&number, text, '.'))
+        return strdup(vfl_decimal_of(number + 0.0).text);
+    for (const uint8_t *at = (const uint8_t *)text;
+         (at = u8_next(&letter, at)) != NULL && length + 4 < sizeof plain;)
+        if (letter == 0x200d || letter == 0x200c ||
+            !uc_is_general_category(letter, UC_FORMAT)) /* joiners spell words */
+            length += (size_t)u8_uctomb(
+                plain + length, uc_is_general_category(letter, UC_SPACE_SEPARATOR) ? ' ' : letter,
+                4);
+    const uint8_t *start = (const uint8_t *)vfl_cell_trim((char *)plain, &length);
+    return (char *)(folded ? u8_casefold(start, length + 1, NULL, UNINORM_NFC, NULL, &size)
+                           : u8_normalize(UNINORM_NFC, start, length + 1, NULL, &size));
 }
 
 vfl_excerpt vfl_excerpt_of(const char *text)
@@ -291,7 +368,7 @@ vfl_excerpt vfl_excerpt_of(const char *text)
     memcpy(excerpt.text, text, length);
     for (size_t i = 0; i < length; i++)
         if ((unsigned char)text[i] < ' ' || text[i] == 0x7f)
-            excerpt.text[i] = '?';
+            excerpt.text[i] = text[i] == VFL_ID_JOINT ? '|' : '?';
     return excerpt;
 }
 

@@ -9,7 +9,6 @@
 
 #define SEARCH_LINES 100
 #define SEARCH_BYTES (1 << 20)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* One row, split under one separator. */
 typedef struct {
@@ -227,7 +226,7 @@ static vfl_status find(vfl_reader *reader, record *row, vfl_block *head, vfl_err
 
     VFL_TRY(vfl_source_next(&reader->source, head, SEARCH_BYTES, err));
     const char *file_start = head->text.data;
-    const char *text = file_start + (strncmp(file_start, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0);
+    const char *text = file_start + (strncmp(file_start, VFL_BYTE_ORDER_MARK, 3) == 0 ? 3 : 0);
     if (strlen(file_start) != head->text.bytes)
         return vfl_fail(err, VFL_EINPUT, "%s, line %zu: " VFL_NOT_TEXT, path,
                         vfl_count_lines(file_start, strlen(file_start)) + 1);
@@ -247,12 +246,16 @@ static vfl_status find(vfl_reader *reader, record *row, vfl_block *head, vfl_err
                    ? find_sparse(reader, row, file_start, text, err)
                    : no_header(reader, row, err);
     VFL_TRY(keep_names(reader, row, file_start, err));
-    reader->source.quotes = true;
+    reader->source.quotes = reader->options->quotes != VFL_QUOTES_NONE;
+    const bool quoted = *row->start == '"' && *row->end == '"';
 
     /* Some programs end every row with a separator, but not the header. */
     row->start = row->end;
     VFL_TRY(split(row, err));
-    reader->widest = vfl_max(reader->widest, row->count);
+    /* R quotes its header, and starts each row with a quoted name that the header lacks. */
+    reader->row_names =
+        reader->options->row_names || (quoted && row->named == reader->fields.count + 1);
+    reader->widest = vfl_max(reader->widest, row->count - (reader->row_names && row->count > 0));
     return VFL_OK;
 }
 

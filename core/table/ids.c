@@ -103,7 +103,7 @@ vfl_status vfl_ids_check_zeros(vfl_ids own, vfl_rows matched, const vfl_table_op
         const char *id = vfl_id_at(own, matched.index[i]);
         if (is_padded(id))
             return VFL_OK;
-        found++;
+        found += i == 0 || matched.index[i] != matched.index[i - 1];
         if (is_number(id) && (least == NULL || is_smaller(id, least)))
             least = id;
     }
@@ -128,4 +128,32 @@ vfl_status vfl_ids_check_zeros(vfl_ids own, vfl_rows matched, const vfl_table_op
                       "again, or set \"id_zeros\" to \"ignore\" at every party; or to \"keep\" if "
                       "the ids are right",
                       padded, found, others);
+}
+
+vfl_status vfl_ids_shorten(vfl_ids *out, uint32_t **number, vfl_arena *arena, vfl_ids ids,
+                           size_t parts, vfl_error *err)
+{
+    size_t bytes = 0, used = 0;
+
+    for (size_t i = 0; i < ids.count; i++)
+        bytes += vfl_id_prefix(vfl_id_at(ids, i), parts) + 1;
+    char *text = VFL_NEW(arena, char, bytes);
+    size_t *start = VFL_NEW(arena, size_t, ids.count);
+    *number = VFL_NEW(arena, uint32_t, ids.count);
+    VFL_TRY(vfl_arena_check(arena, err));
+
+    vfl_dictionary seen = {0};
+    bool ok = true;
+    *out = (vfl_ids){0, text, start};
+    for (size_t i = 0; i < ids.count && ok; i++) {
+        const size_t length = vfl_id_prefix(vfl_id_at(ids, i), parts);
+        *(char *)mempcpy(text + used, vfl_id_at(ids, i), length) = '\0';
+        ok = ((*number)[i] = vfl_dictionary_add(&seen, text + used)) != VFL_NO_CODE;
+        if ((*number)[i] == out->count) {
+            start[out->count++] = used;
+            used += length + 1;
+        }
+    }
+    vfl_dictionary_free(&seen);
+    return ok ? VFL_OK : vfl_no_memory(err);
 }

@@ -2,7 +2,7 @@
 #ifndef VFL_TABLE_IDS_H
 #define VFL_TABLE_IDS_H
 
-#include "core/base/error.h"
+#include "core/base/arena.h"
 #include "core/table/options.h"
 
 /* Row ids, as text without a NUL inside. They are distinct and not empty. */
@@ -11,6 +11,9 @@ typedef struct {
     const char *text;
     const size_t *start; /* id i is the C string at text + start[i] */
 } vfl_ids;
+
+/* What stands between the parts of an id of several columns. */
+#define VFL_ID_JOINT '\x1f'
 
 /* A choice of a table's rows, in the order wanted. */
 typedef struct {
@@ -22,6 +25,21 @@ static inline const char *vfl_id_at(vfl_ids ids, size_t row)
 {
     return ids.text + ids.start[row];
 }
+
+/* The bytes in an id's first `parts` parts. */
+static inline size_t vfl_id_prefix(const char *id, size_t parts)
+{
+    size_t length = 0;
+
+    while (id[length] != '\0' && (id[length] != VFL_ID_JOINT || --parts > 0))
+        length++;
+    return length;
+}
+
+/* The distinct beginnings, `parts` parts long, of some ids; and for each id, the number of its own.
+ * They live in `arena`. */
+VFL_MUST_USE vfl_status vfl_ids_shorten(vfl_ids *out, uint32_t **number, vfl_arena *arena,
+                                        vfl_ids ids, size_t parts, vfl_error *err);
 
 /* Put these rows in the order of their ids' bytes. */
 VFL_MUST_USE vfl_status vfl_ids_sort(uint32_t *rows, size_t count, vfl_ids ids, vfl_error *err);

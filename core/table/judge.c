@@ -74,14 +74,17 @@ bool vfl_judge_kinds(vfl_reader *reader)
         changed |= kind != c->kind;
         c->kind = kind;
     }
+    const size_t commas = evidence(table, VFL_CELL_COMMA), points = evidence(table, VFL_CELL_POINT);
+    const bool remembered =
+        commas + points == 0 && reader->schema != NULL && reader->schema->decimal != 0;
     if (reader->options->decimal == NULL)
         table->decimal =
-            evidence(table, VFL_CELL_COMMA) > evidence(table, VFL_CELL_POINT) ? ',' : '.';
+            (remembered ? reader->schema->decimal == ',' : commas > points) ? ',' : '.';
+    table->decimal_is_known = reader->options->decimal != NULL || remembered || commas + points > 0;
     return changed || table->decimal != decimal;
 }
 
-static vfl_status judge_numbers(const vfl_reader *reader, const vfl_column *column,
-                                bool mark_is_known, vfl_error *err)
+static vfl_status judge_numbers(const vfl_reader *reader, const vfl_column *column, vfl_error *err)
 {
     const vfl_table *table = reader->table;
     const vfl_excerpt name = vfl_excerpt_of(column->name);
@@ -105,13 +108,24 @@ static vfl_status judge_numbers(const vfl_reader *reader, const vfl_column *colu
     const bool plain = table->separator == ',' || table->sparse;
     odd = first_of(column, plain ? VFL_CELL_EITHER_COMMA : VFL_CELL_EITHER_POINT,
                    VFL_CELL_EITHER_COMMA);
-    if (odd->count > 0 && !mark_is_known)
+    /* Between commas, another column's "1,2" may as well be a list. */
+    const bool doubtful = table->separator == ',' && table->decimal == ',' &&
+                          column->tally[VFL_CELL_COMMA].count == 0 &&
+                          reader->options->decimal == NULL && reader->schema == NULL;
+    if (odd->count > 0 && (!table->decimal_is_known || doubtful))
         return vfl_fail(err, VFL_EINPUT,
                         "%s, line %zu: column \"%s\" has a number like %s, and "
                         "nothing shows whether the mark is for decimals or thousands. Set "
                         "\"decimal\" to \".\" or \",\"",
                         table->path, odd->line, name.text,
                         odd == &column->tally[VFL_CELL_EITHER_POINT] ? "1.234" : "1,234");
+    const unsigned units =
+        column->units & ~(column->units >> VFL_UNIT_PERCENT & 1 ? 0U : 1U << VFL_UNIT_NONE);
+    if ((units & (units - 1)) != 0)
+        return vfl_fail(err, VFL_EINPUT,
+                        "%s: column \"%s\" mixes currencies, or percentages with other numbers. "
+                        "Write it in one unit, or list it in \"categorical\"",
+                        table->path, name.text);
     return VFL_OK;
 }
 
@@ -149,14 +163,13 @@ static vfl_status judge_text(const vfl_reader *reader, const vfl_column *column,
 vfl_status vfl_judge_cells(const vfl_reader *reader, vfl_error *err)
 {
     const vfl_table *table = reader->table;
-    const bool mark_is_known =
-        reader->options->decimal != NULL ||
-        evidence(table, VFL_CELL_POINT) + evidence(table, VFL_CELL_COMMA) > 0;
     vfl_listing dates = {0};
 
     for (const vfl_column *c = table->columns; c < table->columns + table->column_count; c++) {
+        if (reader->schema != NULL && c->role == VFL_ROLE_WEIGHT)
+            continue; /* scoring does not need it */
         if (c->kind == VFL_COLUMN_NUMBER)
-            VFL_TRY(judge_numbers(reader, c, mark_is_known, err));
+            VFL_TRY(judge_numbers(reader, c, err));
         else if (c->kind == VFL_COLUMN_DATE)
             vfl_listing_add(&dates, c->name, 0);
         else if (c->role == VFL_ROLE_FEATURE && !c->settled)

@@ -20,8 +20,8 @@ typedef struct {
     vfl_reader *reader;
     size_t block_bytes, most_blocks;
     batch now, next;
-    size_t lines;        /* of the file, so far */
-    vfl_buffer last_row; /* for each index of a sparse file, 1 + the last row that had it */
+    size_t lines, footer_line; /* of the file */
+    vfl_buffer last_row;       /* for each index of a sparse file, 1 + the last row that had it */
 } loader;
 
 static vfl_status read_batch(loader *load, batch *to, vfl_error *err)
@@ -46,7 +46,7 @@ static void count_cell(vfl_column *column, vfl_cell_kind kind, const char *text,
     if (tally->count++ == 0) {
         tally->line = line;
         tally->first = vfl_excerpt_of(text);
-    } else if (kind > VFL_CELL_COMMA && kind != VFL_CELL_MISSING && !column->several_words) {
+    } else if (kind > VFL_CELL_COMMA && kind < VFL_CELL_DASH && !column->several_words) {
         column->several_words = strcmp(tally->first.text, vfl_excerpt_of(text).text) != 0;
     }
 }
@@ -60,14 +60,14 @@ typedef struct {
     const char *pool;
 } strip;
 
-static bool append_ids(vfl_table *table, vfl_column *column, strip from)
+static bool append_raw(vfl_column *column, strip from)
 {
     size_t *start = VFL_EXTEND(&column->cells, size_t, from.rows);
 
     for (size_t i = 0; start != NULL && i < from.rows; i++) {
         const char *id = from.pool + from.slots[i].text;
-        start[i] = table->id_text.bytes;
-        if (!vfl_buffer_append(&table->id_text, id, strlen(id) + 1))
+        start[i] = column->text.bytes;
+        if (!vfl_buffer_append(&column->text, id, strlen(id) + 1))
             return false;
     }
     return start != NULL;
@@ -80,8 +80,9 @@ static bool append_text(vfl_column *column, strip from)
     if (codes == NULL || vfl_dictionary_add(&column->levels, "") == VFL_NO_CODE)
         return false;
     for (size_t i = 0; i < from.rows; i++) {
-        const char *text = from.kinds[i] == VFL_CELL_MISSING ? "" : from.pool + from.slots[i].text;
-        count_cell(column, from.kinds[i], text, from.lines[i]);
+        const char *text =
+            from.kinds[i] % 16 == VFL_CELL_MISSING ? "" : from.pool + from.slots[i].text;
+        count_cell(column, from.kinds[i] % 16, text, from.lines[i]);
         codes[i] = vfl_dictionary_add(&column->levels, text);
         if (codes[i] == VFL_NO_CODE)
             return false;
@@ -96,9 +97,10 @@ static bool append_numbers(vfl_column *column, strip from, char decimal)
 
     double *numbers = VFL_EXTEND(&column->cells, double, from.rows);
     for (size_t i = 0; numbers != NULL && i < from.rows; i++) {
-        const vfl_cell_kind kind = from.kinds[i];
+        const vfl_cell_kind kind = from.kinds[i] % 16;
         const bool has_value = vfl_cell_has_value(kind, decimal);
         const bool has_text = !has_value && kind != VFL_CELL_MISSING;
+        column->units |= (unsigned)(has_value && from.slots[i].number != 0) << from.kinds[i] / 16;
         numbers[i] = has_value ? from.slots[i].number : NAN;
         if (has_value && column->tally[kind].count > 0)
             column->tally[kind].count++;
@@ -117,8 +119,8 @@ static bool append_column(vfl_table *table, size_t c, const vfl_block *block)
                         .lines = block->row_lines.data,
                         .pool = block->pool.data};
 
-    if (column->role == VFL_ROLE_ID)
-        return append_ids(table, column, from);
+    if (column->role < VFL_ROLE_LABEL)
+        return append_raw(column, from);
     if (column->kind == VFL_COLUMN_TEXT)
         return append_text(column, from);
     return append_numbers(column, from, table->decimal);
@@ -171,9 +173,25 @@ static vfl_status place_block(loader *load, vfl_block *block, vfl_error *err)
     vfl_table *table = load->reader->table;
     uint32_t *lines = block->row_lines.data;
 
-    if (block->status != VFL_OK)
+    if (block->closing_line > 0)
+        return vfl_refuse(err, "a quote in its file makes one cell of several rows",
+                          "%s, line %zu: %s, up to another on line %zu. Set \"quotes\" to \"none\" "
+                          "if they are just characters, or to \"standard\" if that is one cell",
+                          table->path, load->lines + block->failed_line, block->failure.message,
+                          load->lines + block->closing_line);
+    if (block->status != VFL_OK) {
+        *err = block->failure;
         return vfl_fail(err, block->status, "%s, line %zu: %s", table->path,
-                        load->lines + block->failed_line, block->failure.message);
+                        load->lines + block->failed_line, err->message);
+    }
+    if (load->footer_line == 0 && block->footer_line > 0)
+        load->footer_line = load->lines + block->footer_line;
+    if (load->footer_line > 0 && block->rows > 0 &&
+        load->lines + lines[block->rows - 1] > load->footer_line)
+        return vfl_fail(
+            err, VFL_EINPUT,
+            "%s, line %zu: the row has 1 cell, but the header on line %zu names %zu columns",
+            table->path, load->footer_line, table->header_line, load->reader->fields.count);
     if (load->lines + block->lines > VFL_MAX_LINES)
         return vfl_fail(err, VFL_EINPUT, "%s is over the limit of %d lines", table->path,
                         VFL_MAX_LINES);
@@ -240,13 +258,13 @@ static bool clear(vfl_table *table)
     static const size_t first_entry = 0;
 
     for (vfl_column *c = table->columns; c < table->columns + table->column_count; c++) {
-        c->cells.bytes = 0;
+        c->cells.bytes = c->text.bytes = c->units = 0;
         c->several_words = false;
         memset(c->tally, 0, sizeof c->tally);
         vfl_dictionary_free(&c->levels);
     }
     vfl_dictionary_free(&table->indices);
-    table->rows = table->lines.bytes = table->id_text.bytes = 0;
+    table->rows = table->lines.bytes = 0;
     table->entries.bytes = table->entry_start.bytes = 0;
     return vfl_buffer_append(&table->entry_start, &first_entry, sizeof first_entry);
 }
@@ -267,6 +285,7 @@ vfl_status vfl_load_rows(vfl_reader *reader, bool sample, vfl_error *err)
                    .next.blocks = blocks + most,
                    .lines = reader->data_line};
     const vfl_status status = run(&load, sample, err);
+    reader->footer_line = load.footer_line;
     for (size_t b = 0; b < 2 * most; b++)
         vfl_block_free(&blocks[b]);
     free(blocks);

@@ -1,6 +1,7 @@
 /* The steps of reading a file, private to core/table:
  *
- *   source.c  cuts the file, gzipped or not, into blocks of whole rows
+ *   bytes.c   inflates the file, and decodes its character set
+ *   source.c  cuts that into blocks of whole rows
  *   header.c  finds the header and the separator
  *   select.c  matches the job's names to the header's
  *   block.c   parses one block, on any thread
@@ -10,15 +11,15 @@
 #ifndef VFL_TABLE_READER_H
 #define VFL_TABLE_READER_H
 
+#include "core/table/bytes.h"
 #include "core/table/columns.h"
 
-#include <zlib.h>
-
+#define VFL_RAW_FIELDS (VFL_MAX_ID_PARTS + 2)
 #define VFL_SPARSE_SEPARATORS " \t,;"
 
 typedef struct {
     const char *path;
-    gzFile file;
+    vfl_bytes *file;
     bool quotes;      /* a line may end inside a quoted cell */
     vfl_buffer ahead; /* read, but not yet given out */
 } vfl_source;
@@ -33,6 +34,11 @@ typedef struct {
     vfl_names fields;              /* the header, up to its last name */
     size_t widest;                 /* a row may have empty cells after those, up to this many */
     uint32_t *field_column;        /* the column that each field fills, or VFL_NO_CODE */
+    bool row_names;
+    size_t footer_line; /* from which remarks follow the rows, or 0 */
+    /* The fields that are kept as written: the id's parts, the group and the date. */
+    uint32_t raw_fields[VFL_RAW_FIELDS];
+    bool *is_raw; /* by field */
 } vfl_reader;
 
 typedef union {
@@ -50,15 +56,19 @@ typedef struct {
     vfl_buffer text;
     bool unfinished; /* no row ended within the limit */
     size_t rows, lines;
-    size_t capacity;         /* cell (row, column) is at [column * capacity + row] */
-    vfl_buffer slots, kinds; /* a vfl_slot and a vfl_cell_kind, as a byte, for each cell */
+    size_t capacity; /* cell (row, column) is at [column * capacity + row] */
+    vfl_buffer slots,
+        kinds; /* for each cell a vfl_slot, and a byte: its kind, plus 16 times its unit */
     vfl_buffer row_lines, pool, pairs;
     vfl_status status;
     size_t failed_line;
-    vfl_error failure; /* without the file and the line */
+    size_t footer_line;  /* of the first remark, which no row may follow; or 0 */
+    size_t closing_line; /* of a quote that is refused, or 0 */
+    vfl_error failure;   /* without the file and the line */
 } vfl_block;
 
-VFL_MUST_USE vfl_status vfl_source_open(vfl_source *out, const char *path, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_source_open(vfl_source *out, const char *path, const char *charset,
+                                        vfl_error *err);
 VFL_MUST_USE vfl_status vfl_source_seek(vfl_source *source, size_t offset, vfl_error *err);
 void vfl_source_close(vfl_source *source);
 
@@ -69,7 +79,9 @@ VFL_MUST_USE vfl_status vfl_source_next(vfl_source *source, vfl_block *block, si
 
 /* How many bytes at the start are UTF-8 text, without a NUL. */
 size_t vfl_text_prefix(const char *text, size_t bytes);
-#define VFL_NOT_TEXT "this is not UTF-8 text: save the file as \"CSV UTF-8\""
+#define VFL_NOT_TEXT                                                                               \
+    "this is not UTF-8 text: save the file as \"CSV UTF-8\", or give its \"charset\", such as "    \
+    "\"windows-1252\""
 
 /* LF, CR and CRLF each end one line. */
 size_t vfl_count_lines(const char *text, size_t bytes);

@@ -113,15 +113,44 @@ static vfl_status need(field **out, const selection *s, const char *name, const 
                     names.text);
 }
 
+/* A later file needs no group or date. */
+static vfl_status mark_raw(selection *s, vfl_error *err)
+{
+    vfl_reader *reader = s->reader;
+    const vfl_table *table = reader->table;
+
+    reader->is_raw = VFL_NEW(&reader->table->arena, bool, s->names.count);
+    VFL_TRY(vfl_arena_check(&table->arena, err));
+    for (size_t k = 0; k < VFL_RAW_FIELDS; k++) {
+        const vfl_column_role role =
+            k < VFL_MAX_ID_PARTS ? VFL_ROLE_ID : (vfl_column_role)(k + 1 - VFL_MAX_ID_PARTS);
+        const char *name = k == 0 || role != VFL_ROLE_ID ? table->asked[role]
+                           : k < table->id_parts         ? reader->options->id.items[k]
+                                                         : NULL;
+        field *found = NULL;
+        if (name != NULL)
+            VFL_TRY(role == VFL_ROLE_ID || reader->schema == NULL
+                        ? need(&found, s, name, vfl_role_key(role), err)
+                        : find(&found, s, name, err));
+        reader->raw_fields[k] = found != NULL ? (uint32_t)(found - s->fields) : VFL_NO_CODE;
+        if (found != NULL && !found->taken)
+            *found = (field){found->name, .taken = true, .role = role};
+        if (found != NULL)
+            reader->is_raw[found - s->fields] = true;
+    }
+    return VFL_OK;
+}
+
 static vfl_status mark_roles(selection *s, vfl_error *err)
 {
     const vfl_table *table = s->reader->table;
 
-    for (vfl_column_role role = 0; role < VFL_ROLE_FEATURE; role++) {
+    VFL_TRY(mark_raw(s, err));
+    for (vfl_column_role role = VFL_ROLE_LABEL; role < VFL_ROLE_FEATURE; role++) {
         field *found = NULL;
         if (table->asked[role] == NULL)
             continue;
-        if (s->reader->schema == NULL || role == VFL_ROLE_ID)
+        if (s->reader->schema == NULL)
             VFL_TRY(need(&found, s, table->asked[role], vfl_role_key(role), err));
         else
             VFL_TRY(find(&found, s, table->asked[role], err));
@@ -204,17 +233,31 @@ static vfl_status make_columns(selection *s, vfl_error *err)
     vfl_reader *reader = s->reader;
     vfl_table *table = reader->table;
 
-    table->columns = VFL_NEW(&table->arena, vfl_column, s->names.count);
+    table->columns = VFL_NEW(&table->arena, vfl_column, s->names.count + 2);
     reader->field_column = VFL_NEW(&table->arena, uint32_t, s->names.count);
     VFL_TRY(vfl_arena_check(&table->arena, err));
     memset(reader->field_column, 0xff, s->names.count * sizeof(uint32_t));
-    for (vfl_column_role role = 0; role <= VFL_ROLE_FEATURE; role++) {
+    for (vfl_column_role role = 0; role < VFL_ROLE_LABEL; role++) {
+        /* The group's or the date's own name may be the id's too. */
+        const uint32_t at =
+            reader->raw_fields[role == VFL_ROLE_ID ? 0 : VFL_MAX_ID_PARTS + role - 1];
+        const char *name = at == VFL_NO_CODE ? NULL
+                                             : vfl_arena_printf(&table->arena, "%s%*s",
+                                                                s->fields[at].name, (int)role, "");
+        VFL_TRY(vfl_arena_check(&table->arena, err));
+        if (name != NULL)
+            VFL_TRY(add_column(
+                table,
+                (vfl_column){.name = name, .role = role, .kind = VFL_COLUMN_TEXT, .settled = true},
+                err));
+    }
+    for (vfl_column_role role = VFL_ROLE_LABEL; role <= VFL_ROLE_FEATURE; role++) {
         for (size_t i = 0; i < s->names.count; i++) {
             const field *f = &s->fields[i];
             if (!f->taken || f->role != role)
                 continue;
-            const bool amount = role == VFL_ROLE_WEIGHT || role == VFL_ROLE_EXPOSURE;
-            const bool text = role == VFL_ROLE_ID || (f->categorical && !amount);
+            const bool amount = role != VFL_ROLE_LABEL && role != VFL_ROLE_FEATURE;
+            const bool text = f->categorical && !amount;
             const bool trained = role == VFL_ROLE_FEATURE && reader->schema != NULL;
             const vfl_column column = {.name = f->name,
                                        .role = role,

@@ -1,51 +1,32 @@
 #include "core/table/reader.h"
 
-#include <errno.h>
-#include <iconv.h>
+#include "core/base/utf8.h"
+
 #include <string.h>
 
-vfl_status vfl_source_open(vfl_source *out, const char *path, vfl_error *err)
+vfl_status vfl_source_open(vfl_source *out, const char *path, const char *charset, vfl_error *err)
 {
-    *out = (vfl_source){.path = path, .file = gzopen(path, "rbe")};
-    if (out->file == NULL)
-        return vfl_fail(err, VFL_EINPUT, "cannot read %s: %s", path, strerror(errno));
-    gzbuffer(out->file, 1 << 15);
-    return VFL_OK;
+    *out = (vfl_source){.path = path};
+    return vfl_bytes_open(&out->file, path, charset, err);
 }
 
 vfl_status vfl_source_seek(vfl_source *source, size_t offset, vfl_error *err)
 {
-    source->ahead.bytes = 0;
-    if (gzrewind(source->file) != 0 || gzseek(source->file, (z_off_t)offset, SEEK_SET) < 0)
-        return vfl_fail(err, VFL_EINPUT, "cannot read %s again: data must be a file, not a pipe",
-                        source->path);
+    vfl_buffer *ahead = &source->ahead;
+
+    ahead->bytes = 0;
+    VFL_TRY(vfl_bytes_rewind(source->file, err));
+    VFL_TRY(vfl_bytes_read(source->file, ahead, offset, err));
+    offset = vfl_min(offset, ahead->bytes);
+    ahead->bytes -= offset;
+    memmove(ahead->data, (char *)ahead->data + offset, ahead->bytes);
     return VFL_OK;
 }
 
 void vfl_source_close(vfl_source *source)
 {
-    if (source->file != NULL)
-        gzclose(source->file);
+    vfl_bytes_close(source->file);
     vfl_buffer_free(&source->ahead);
-}
-
-/* Add `bytes` to the text, or fewer at the end of the file. */
-static vfl_status read_more(vfl_source *source, vfl_buffer *text, size_t bytes, vfl_error *err)
-{
-    int code = Z_OK;
-
-    if (!vfl_buffer_reserve(text, text->bytes + bytes))
-        return vfl_no_memory(err);
-    const int got = gzread(source->file, (char *)text->data + text->bytes, (unsigned)bytes);
-    gzerror(source->file, &code);
-    if (code == Z_MEM_ERROR)
-        return vfl_no_memory(err);
-    if (code != Z_OK || got < 0)
-        return vfl_fail(err, VFL_EINPUT, "cannot read %s: %s", source->path,
-                        code == Z_ERRNO ? strerror(errno)
-                                        : "the gzip data is damaged or cut short");
-    text->bytes += (size_t)got;
-    return VFL_OK;
 }
 
 /* Where the last whole row ends, or 0. A line end is inside a cell after an odd number of quotes.
@@ -80,10 +61,13 @@ vfl_status vfl_source_next(vfl_source *source, vfl_block *block, size_t bytes, v
         return vfl_no_memory(err);
     for (; end == 0; bytes = text->bytes) {
         const size_t wanted = text->bytes + bytes;
-        VFL_TRY(read_more(source, text, bytes, err));
+        VFL_TRY(vfl_bytes_read(source->file, text, bytes, err));
         end = text->bytes;
-        if (text->bytes < wanted)
+        if (text->bytes < wanted) {
+            if (end > 0 && ((char *)text->data)[end - 1] == '\x1a') /* DOS ended files so */
+                end = --text->bytes;
             break;
+        }
         end = end_of_rows(text->data, text->bytes, source->quotes);
         if (end == 0 && text->bytes > VFL_MAX_ROW_BYTES) {
             block->unfinished = true;
@@ -107,20 +91,7 @@ size_t vfl_text_prefix(const char *text, size_t bytes)
 #pragma omp simd reduction(| : bits)
     for (size_t i = 0; i < bytes; i++)
         bits |= (uint8_t)text[i];
-    if (bits < 0x80)
-        return bytes;
-
-    iconv_t decoder = iconv_open("WCHAR_T", "UTF-8");
-    if ((intptr_t)decoder == -1)
-        return 0;
-    char *from = (char *)text;
-    for (bool more = true; more;) {
-        char decoded[1 << 14], *to = decoded;
-        size_t room = sizeof decoded;
-        more = iconv(decoder, &from, &bytes, &to, &room) == (size_t)-1 && errno == E2BIG;
-    }
-    iconv_close(decoder);
-    return (size_t)(from - text);
+    return bits < 0x80 ? bytes : vfl_utf8_valid(text, bytes);
 }
 
 size_t vfl_count_lines(const char *text, size_t bytes)

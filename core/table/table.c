@@ -1,14 +1,27 @@
 #include "core/table/reader.h"
 
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 static vfl_status keep_options(vfl_table *table, const char *path, const vfl_table_options *options,
                                vfl_error *err)
 {
-    const char *asked[VFL_ROLE_FEATURE] = {options->id != NULL ? options->id : "id", options->label,
-                                           options->weight, options->exposure};
+    const char *asked[VFL_ROLE_FEATURE] = {options->id.count > 0 ? options->id.items[0] : "id",
+                                           options->group,
+                                           options->date,
+                                           options->label,
+                                           options->weight,
+                                           options->exposure,
+                                           options->offset};
 
+    table->missing_values = vfl_names_join(&table->arena, options->missing_values, (vfl_names){0});
+    table->not_missing = vfl_names_join(&table->arena, options->not_missing, (vfl_names){0});
+    table->id_parts = vfl_max(1, options->id.count);
+    if (table->id_parts > VFL_MAX_ID_PARTS)
+        return vfl_fail(err, VFL_EINPUT, "\"id\" lists more than %d columns, which is the limit",
+                        VFL_MAX_ID_PARTS);
     table->path = vfl_arena_printf(&table->arena, "%s", path);
     table->decimal = options->decimal != NULL && options->decimal[0] == ',' ? ',' : '.';
     for (size_t role = 0; role < VFL_ROLE_FEATURE; role++)
@@ -17,22 +30,42 @@ static vfl_status keep_options(vfl_table *table, const char *path, const vfl_tab
     return vfl_arena_check(&table->arena, err);
 }
 
+/* Whether the last row holds the sum of some column, which dwarfs its other cells. */
+static bool ends_in_totals(const vfl_table *table)
+{
+    static const char *words[] = {"total", "totals", "grand total", "sum"};
+    const size_t last = table->rows - 1;
+    const char *id = vfl_id_at(vfl_table_ids(table), last);
+
+    for (const vfl_column *c = table->columns;
+         c < table->columns + table->column_count && strpbrk(id, "0123456789") == NULL; c++) {
+        double sum = 0, largest = 0;
+        for (size_t i = 0; i < last && c->kind == VFL_COLUMN_NUMBER; i++) {
+            sum += isnan(vfl_column_numbers(c)[i]) ? 0 : vfl_column_numbers(c)[i];
+            largest = fmax(largest, fabs(vfl_column_numbers(c)[i]));
+        }
+        if (fabs(sum) > 2 * largest && fabs(vfl_column_numbers(c)[last] - sum) < 1e-3 * fabs(sum))
+            return true;
+    }
+    return vfl_names_hold((vfl_names){VFL_COUNT(words), words}, id);
+}
+
 static vfl_status check_ids(const vfl_table *table, vfl_error *err)
 {
-    static const char *const totals[] = {"total", "totals", "grand total", "sum"};
     const vfl_ids ids = vfl_table_ids(table);
     size_t earlier = 0, later = 0;
 
     if (table->rows == 0)
         return vfl_fail(err, VFL_EINPUT, "%s has no rows of data", table->path);
-    for (size_t i = 0; i < VFL_COUNT(totals); i++)
-        if (strcasecmp(vfl_id_at(ids, table->rows - 1), totals[i]) == 0)
-            return vfl_fail(err, VFL_EINPUT, "%s, line %zu: this is a row of totals: remove it",
-                            table->path, vfl_table_line(table, table->rows - 1));
+    if (ends_in_totals(table))
+        return vfl_fail(err, VFL_EINPUT, "%s, line %zu: this is a row of totals: remove it",
+                        table->path, vfl_table_line(table, table->rows - 1));
     VFL_TRY(vfl_ids_find_repeat(&earlier, &later, ids, err));
     if (later == ids.count)
         return VFL_OK;
-    return vfl_fail(err, VFL_EINPUT, "%s: the id \"%s\" is on line %zu and again on line %zu",
+    return vfl_fail(err, VFL_EINPUT,
+                    "%s: the id \"%s\" is on line %zu and again on line %zu. If several columns "
+                    "together identify a row, list them as \"id\"",
                     table->path, vfl_excerpt_of(vfl_id_at(ids, later)).text,
                     vfl_table_line(table, earlier), vfl_table_line(table, later));
 }
@@ -42,7 +75,8 @@ static vfl_status read_file(vfl_reader *reader, const char *path, vfl_error *err
     vfl_table *table = reader->table;
 
     VFL_TRY(keep_options(table, path, reader->options, err));
-    VFL_TRY(vfl_source_open(&reader->source, table->path, err));
+    table->later = reader->schema != NULL;
+    VFL_TRY(vfl_source_open(&reader->source, table->path, reader->options->charset, err));
     VFL_TRY(vfl_header_find(reader, err));
     VFL_TRY(vfl_select_columns(reader, err));
 
@@ -58,6 +92,9 @@ static vfl_status read_file(vfl_reader *reader, const char *path, vfl_error *err
     if (table->header_line > 1 && reader->options->header_line == 0)
         vfl_note(reader->notes, "%s: the header is on line %zu, and what is above it is skipped",
                  path, table->header_line);
+    if (reader->footer_line > 0)
+        vfl_note(reader->notes, "%s: the remarks from line %zu on are skipped", path,
+                 reader->footer_line);
     return table->sparse ? vfl_select_indices(reader, err) : VFL_OK;
 }
 
@@ -90,12 +127,12 @@ void vfl_table_free(vfl_table *table)
         return;
     for (size_t c = 0; c < table->column_count; c++) {
         vfl_buffer_free(&table->columns[c].cells);
+        vfl_buffer_free(&table->columns[c].text);
         vfl_dictionary_free(&table->columns[c].levels);
     }
     vfl_dictionary_free(&table->names);
     vfl_dictionary_free(&table->indices);
     vfl_buffer_free(&table->lines);
-    vfl_buffer_free(&table->id_text);
     vfl_buffer_free(&table->entry_start);
     vfl_buffer_free(&table->entries);
     vfl_arena_free(&table->arena);
@@ -109,7 +146,15 @@ size_t vfl_table_column_count(const vfl_table *table)
 
 vfl_ids vfl_table_ids(const vfl_table *table)
 {
-    return (vfl_ids){table->rows, table->id_text.data, table->columns[0].cells.data};
+    return vfl_table_texts(table, VFL_ROLE_ID);
+}
+
+vfl_ids vfl_table_texts(const vfl_table *table, vfl_column_role role)
+{
+    const vfl_column *column = vfl_table_role(table, role);
+
+    return column != NULL ? (vfl_ids){table->rows, column->text.data, column->cells.data}
+                          : (vfl_ids){0};
 }
 
 const vfl_column *vfl_table_column(const vfl_table *table, const char *name)
@@ -129,7 +174,8 @@ const vfl_column *vfl_table_role(const vfl_table *table, vfl_column_role role)
 
 const char *vfl_role_key(vfl_column_role role)
 {
-    static const char *const keys[] = {"id", "label", "weight", "exposure", "columns"};
+    static const char *const keys[] = {"id",     "group",    "date",   "label",
+                                       "weight", "exposure", "offset", "columns"};
 
     return keys[role];
 }

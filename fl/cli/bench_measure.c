@@ -164,14 +164,6 @@ static vfl_status choose_batch(const bench *b, size_t *count, operation op, vfl_
     return VFL_OK;
 }
 
-static int compare(const void *a, const void *b)
-{
-    const double x = *(const double *)a;
-    const double y = *(const double *)b;
-
-    return (x > y) - (x < y);
-}
-
 static vfl_status measure(const bench *b, vfl_bench_rate *out, operation op, vfl_error *err)
 {
     double rates[MOST_RUNS];
@@ -191,7 +183,7 @@ static vfl_status measure(const bench *b, vfl_bench_rate *out, operation op, vfl
         rates[runs++] = (double)count / seconds;
         spent += seconds;
     }
-    qsort(rates, runs, sizeof *rates, compare);
+    qsort(rates, runs, sizeof *rates, vfl_compare_numbers);
     *out = (vfl_bench_rate){NAMES[op], count, runs, rates[0], rates[runs / 2], rates[runs - 1]};
     return VFL_OK;
 }

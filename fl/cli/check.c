@@ -1,9 +1,13 @@
 /* vfl check: each party's steps before training, on all the rows of its own file, with no peer. */
+#include "core/privacy/exposure.h"
+#include "core/table/columns.h"
 #include "core/table/dictionary.h"
 #include "fl/cli/commands.h"
 #include "fl/cli/describe.h"
-#include "fl/fit/dataset.h"
+#include "fl/fit/guards.h"
+#include "fl/fit/join.h"
 
+#include <math.h>
 #include <stdio.h>
 
 static vfl_status all_rows(vfl_rows *out, vfl_dataset *data, vfl_error *err)
@@ -19,69 +23,132 @@ static vfl_status all_rows(vfl_rows *out, vfl_dataset *data, vfl_error *err)
     return VFL_OK;
 }
 
-/* The guest is checked first and fills `guest_ids`, if any host follows. */
-static vfl_status compare_ids(const vfl_dataset *check, vfl_dictionary *guest_ids, vfl_error *err)
-{
-    const vfl_ids ids = vfl_table_ids(check->table);
-    size_t common = 0, in_place = 0;
+/* What the check of the guest leaves for those of the hosts. */
+typedef struct {
+    vfl_arena arena;
+    vfl_ids ids;
+    vfl_exposure exposure;
+} checked;
 
+static vfl_status compare_ids(const vfl_dataset *host, const checked *before, vfl_dictionary *known,
+                              vfl_arena *arena, vfl_error *err)
+{
+    const vfl_ids ids = vfl_table_ids(host->table);
+    const size_t parts = host->table->id_parts,
+                 guests_parts = host->job->parties[VFL_GUEST].table.id.count;
+    vfl_ids guests = before->ids;
+    size_t common = 0, in_place = 0;
+    uint32_t *number = NULL;
+
+    VFL_TRY(vfl_check_id_parts(guests_parts, parts, host->notes->speaker, err));
+    VFL_TRY(vfl_ids_shorten(&guests, &number, arena, guests, parts, err));
+    for (size_t i = 0; i < guests.count; i++)
+        if (vfl_dictionary_add(known, vfl_id_at(guests, i)) == VFL_NO_CODE)
+            return vfl_no_memory(err);
     for (size_t i = 0; i < ids.count; i++) {
-        const char *id = ids.text + ids.start[i];
-        if (check->party == VFL_GUEST) {
-            if (vfl_dictionary_add(guest_ids, id) == VFL_NO_CODE)
-                return vfl_no_memory(err);
-            continue;
-        }
-        const uint32_t row = vfl_dictionary_find(guest_ids, id);
+        const uint32_t row = vfl_dictionary_find(known, vfl_id_at(ids, i));
         common += row != VFL_NO_CODE;
         in_place += row == i;
     }
-    if (check->party == VFL_GUEST || guest_ids->count == 0)
-        return VFL_OK;
     printf("  %zu of its ids are the guest's too\n", common);
     if (common == 0)
         return vfl_fail(err, VFL_EINPUT,
                         "there are no common ids with the guest. Ids are compared "
                         "as text, so 007 and 7.0 are not 7");
-    if (check->job->same_order && (in_place != ids.count || in_place != guest_ids->count))
+    if (host->job->same_order && (in_place != ids.count || in_place != before->ids.count))
         return vfl_fail(err, VFL_EINPUT,
                         "\"align\" is \"same_order\", but the file does not list "
                         "the guest's ids in the guest's order");
     return VFL_OK;
 }
 
-static vfl_status run_steps(vfl_dataset *data, vfl_dictionary *guest_ids, vfl_error *err)
+/* Which rows match is not known yet, so a guard that would trip is a warning. */
+static void forewarn(vfl_status verdict, const vfl_dataset *data, const vfl_error *err)
 {
+    if (verdict != VFL_OK)
+        vfl_warn(data->notes, "a privacy guard would trip%s: %s",
+                 data->job->privacy.warn ? "" : ", and training would be refused", err->message);
+}
+
+static void tell_guards(const vfl_dataset *data, vfl_exposure own, const checked *before)
+{
+    const vfl_job *job = data->job;
+    const bool guest = data->party == VFL_GUEST, both = !guest && before->exposure.people > 0;
+    const double rows = (double)data->training_rows.rows.count /
+                        (double)vfl_max(job->validation.folds,
+                                        vfl_batch_count(job, data->training_rows.rows.count));
+    const vfl_exposure unknown = {.people = rows, .label_bits = INFINITY};
+    vfl_error err;
+
+    if (guest)
+        printf("  privacy: if all rows match, a host may have up to %.0f features\n",
+               floor(own.label_bits / VFL_BITS_A_COLUMN));
+    else
+        printf("  privacy: if all rows match, the guest may have up to %.0f features, and its "
+               "labels need %.0f bits\n",
+               floor(rows * own.row_bits / VFL_BITS_A_COLUMN), VFL_BITS_A_COLUMN * own.sums);
+    if (guest)
+        forewarn(vfl_guard_host(job, own, (vfl_exposure){0}, &err), data, &err);
+    else
+        forewarn(vfl_guard_labels(job, both ? before->exposure : unknown, own, data->notes->speaker,
+                                  &err),
+                 data, &err);
+    if (both && before->exposure.singled_out == 0)
+        forewarn(vfl_guard_host(job, before->exposure, own, &err), data, &err);
+}
+
+static vfl_status join_alone(vfl_rows *rows, vfl_places *places, vfl_dataset *data, vfl_error *err)
+{
+    *places = (vfl_places){0};
+    VFL_TRY(all_rows(rows, data, err));
+    return data->party == VFL_GUEST ? vfl_dataset_place(places, data, *rows, err) : VFL_OK;
+}
+
+static vfl_status run_steps(vfl_dataset *data, checked *before, vfl_dictionary *known,
+                            vfl_error *err)
+{
+    const bool guest = data->party == VFL_GUEST,
+               federated = data->job->party_count > VFL_FIRST_HOST;
     vfl_rows rows;
+    vfl_places places;
+    vfl_exposure exposure;
+    uint32_t *number = NULL;
 
     VFL_TRY(vfl_dataset_read(data, err));
-    VFL_TRY(all_rows(&rows, data, err));
-    if (guest_ids != NULL)
-        VFL_TRY(compare_ids(data, guest_ids, err));
-    /* Which rows training holds out depends on the others' ids, so any row may be trained on. */
-    VFL_TRY(vfl_dataset_split(data, rows, err));
-    data->training_rows = rows;
-    data->held_out_rows.count = 0;
+    VFL_TRY(join_alone(&rows, &places, data, err));
+    if (guest && federated)
+        VFL_TRY(vfl_ids_shorten(&before->ids, &number, &before->arena, vfl_table_ids(data->table),
+                                VFL_MAX_ID_PARTS, err));
+    if (!guest && before->ids.count > 0)
+        VFL_TRY(compare_ids(data, before, known, &data->arena, err));
+    VFL_TRY(vfl_dataset_split(data, rows, places, err));
+    if (federated) { /* or else the job is one for vfl fit */
+        VFL_TRY(vfl_dataset_guard(&exposure, data, VFL_CPU, !data->job->privacy.warn, err));
+        before->exposure = guest ? exposure : before->exposure;
+    }
     VFL_TRY(vfl_dataset_learn(data, VFL_CPU, err));
     printf("  features: %zu\n", vfl_encoder_features(data->encoder, NULL));
-    if (data->job->party_count > VFL_FIRST_HOST) /* or else the job is one for vfl fit */
-        VFL_TRY(vfl_dataset_check_width(data, err));
-    VFL_TRY(vfl_dataset_encode(data, err));
+    if (federated)
+        tell_guards(data, exposure, before);
+    else
+        VFL_TRY(vfl_dataset_encode(data, false, err));
     if (data->job->parties[data->party].validation == NULL)
         return VFL_OK;
 
     VFL_TRY(vfl_dataset_read_validation(data, err));
-    VFL_TRY(all_rows(&rows, data, err));
-    return vfl_dataset_encode_validation(data, rows, err);
+    VFL_TRY(join_alone(&rows, &places, data, err));
+    return vfl_dataset_encode_validation(data, rows, places, err);
 }
 
-static int check_party(const vfl_job *job, size_t party, vfl_dictionary *guest_ids)
+static int check_party(const vfl_job *job, size_t party, checked *before)
 {
     vfl_notes notes = {.speaker = job->parties[party].name};
     vfl_dataset data = {.job = job, .party = party, .notes = &notes};
+    vfl_dictionary known = {0};
     vfl_error err;
-    const vfl_status status = run_steps(&data, guest_ids, &err);
+    const vfl_status status = run_steps(&data, before, &known, &err);
 
+    vfl_dictionary_free(&known);
     vfl_dataset_free(&data);
     vfl_notes_free(&notes);
     return vfl_exit_status(status, job->parties[party].name, &err);
@@ -95,7 +162,7 @@ static bool is_wanted(const vfl_job *job, size_t party)
 /* A party's failure does not keep the others from being checked. */
 static int check_parties(const vfl_job *job)
 {
-    vfl_dictionary guest_ids = {0};
+    checked before = {0};
     size_t count = 0;
     int worst = 0;
     vfl_error err;
@@ -110,10 +177,10 @@ static int check_parties(const vfl_job *job)
     for (size_t party = VFL_GUEST; party < job->party_count; party++) {
         if (!is_wanted(job, party))
             continue;
-        const int status = check_party(job, party, count > 1 ? &guest_ids : NULL);
+        const int status = check_party(job, party, &before);
         worst = status > worst ? status : worst;
     }
-    vfl_dictionary_free(&guest_ids);
+    vfl_arena_free(&before.arena);
     return worst;
 }
 

@@ -48,7 +48,10 @@ static void describe_column(const vfl_table *table, const vfl_column *column, in
            feature ? kinds[column->kind] : vfl_role_key(column->role),
            column->tally[VFL_CELL_MISSING].count);
     if (column->role == VFL_ROLE_ID)
-        printf("all different");
+        printf("%s", table->id_parts > 1 ? "with the id's other columns, all different"
+                                         : "all different");
+    else if (column->role < VFL_ROLE_LABEL)
+        printf("as written");
     else if (column->kind == VFL_COLUMN_NUMBER)
         describe_numbers(column, table->rows);
     else if (column->kind == VFL_COLUMN_TEXT)

@@ -1,8 +1,9 @@
 /* vfl fit: the job's model in plaintext, written out as each party would have it from training. */
 #include "fl/fit/command.h"
 #include "core/cost/cost.h"
-#include "fl/fit/models.h"
+#include "fl/fit/alone.h"
 #include "fl/fit/pool.h"
+#include "fl/fit/select.h"
 #include "fl/job/exit.h"
 #include "fl/output/report/publish.h"
 
@@ -21,25 +22,67 @@ typedef struct {
     vfl_lane chosen;                      /* for its penalties */
     vfl_glm_result fits[VFL_MAX_CLASSES]; /* one for each outcome, over the pooled columns */
     vfl_baseline baseline;
+    vfl_origin origins[VFL_MAX_MEMBERS];
+    vfl_numbers spectrum;
     vfl_run_record record;
     char id[VFL_RUN_ID_BYTES];
 } fit_run;
 
+static bool chooses_l2(const vfl_job *job)
+{
+    bool binned = false;
+
+    for (size_t party = VFL_GUEST; party < job->party_count; party++)
+        binned |= vfl_job_stance(job, party).binned;
+    return vfl_l2_is_chosen(job, binned);
+}
+
+/* From learning to the pooled matrix. The baseline needs the tables, and is prepared on the way. */
+static vfl_status prepare(vfl_glm_problem *out, vfl_numbers *spectrum, fit_run *run, vfl_pool *pool,
+                          vfl_glm_cache *cache, vfl_error *err)
+{
+    VFL_TRY(vfl_pool_encode(pool, &run->device, err));
+    for (size_t m = 0; m < pool->count && chooses_l2(run->job); m++)
+        VFL_TRY(vfl_add_spectrum(spectrum, &pool->members->arena, &pool->members[m], err));
+    if (pool == &run->pool && pool->count > 1)
+        VFL_TRY(vfl_baseline_prepare(&run->baseline, run->guest, err));
+    VFL_TRY(vfl_pool_combine(pool, err));
+    VFL_TRY(vfl_pool_select(pool, err));
+    *out = (vfl_glm_problem){.x = &pool->training.x,
+                             .max_passes = run->job->train.max_passes,
+                             .cache = cache,
+                             .signs = vfl_pool_signs(pool, SIZE_MAX)};
+    return vfl_arena_check(&pool->members->arena, err);
+}
+
+static vfl_status settle_l2(vfl_lane *lane, const fit_run *run, const vfl_dataset *guest,
+                            vfl_glm_problem problem, vfl_numbers spectrum, vfl_error *err)
+{
+    if (lane->l2 >= 0)
+        return VFL_OK;
+    lane->l2 = vfl_default_l2(guest);
+    return chooses_l2(run->job)
+               ? vfl_choose_l2(&lane->l2, guest, lane->l1, problem, spectrum, &run->device, err)
+               : VFL_OK;
+}
+
 static vfl_status try_fold(double *losses, fit_run *run, vfl_pool *pool, size_t fold,
                            vfl_glm_cache *cache, vfl_error *err)
 {
+    vfl_glm_problem problem;
+    vfl_numbers spectrum = {0};
+
     VFL_TRY(vfl_pool_fold(pool, &run->pool, fold, err));
-    VFL_TRY(vfl_pool_encode(pool, &run->device, err));
+    VFL_TRY(prepare(&problem, &spectrum, run, pool, cache, err));
     vfl_dataset *guest = pool->members;
-    const vfl_plan plan = vfl_plan_of_job(run->job, run->guest->training_rows.count,
+    const vfl_plan plan = vfl_plan_of_job(run->job, run->guest->training_rows.rows.count,
                                           vfl_labels_outcomes(&guest->labels));
-    const vfl_glm_problem problem = {
-        .x = &pool->training.x, .max_passes = run->job->train.max_passes, .cache = cache};
 
     for (size_t index = fold; index < vfl_plan_lanes(&plan); index += plan.folds + 1) {
-        const vfl_lane lane = vfl_plan_lane(&plan, index);
+        vfl_lane lane = vfl_plan_lane(&plan, index);
         vfl_glm_result fit;
         double *scores = NULL;
+        VFL_TRY(settle_l2(&lane, run, guest, problem, spectrum, err));
         VFL_TRY(vfl_lane_fit(&fit, &guest->arena, guest, lane, problem, &run->device, err));
         VFL_TRY(vfl_encoded_scores(&scores, &guest->arena, &pool->validation,
                                    (vfl_span){0, pool->validation.x.rows}, fit.w, 1, err));
@@ -126,7 +169,8 @@ static vfl_status record_passes(fit_run *run, double seconds, vfl_error *err)
     return VFL_OK;
 }
 
-static vfl_status score(vfl_scored *out, fit_run *run, const vfl_encoded *rows, vfl_error *err)
+static vfl_status score(vfl_scored *out, fit_run *run, const vfl_glm_result *fits,
+                        const vfl_encoded *rows, vfl_error *err)
 {
     const size_t columns = vfl_matrix_columns(&rows->x);
     double *w = VFL_NEW(&run->arena, double, (run->plan.outcomes * columns));
@@ -134,7 +178,7 @@ static vfl_status score(vfl_scored *out, fit_run *run, const vfl_encoded *rows, 
 
     VFL_TRY(vfl_arena_check(&run->arena, err));
     for (size_t at = 0; at < run->plan.outcomes * columns; at++)
-        w[at] = run->fits[at / columns].w[at % columns];
+        w[at] = fits[at / columns].w[at % columns];
     if (rows->x.rows > 0)
         VFL_TRY(vfl_encoded_scores(&scores, &run->arena, rows, (vfl_span){0, rows->x.rows}, w,
                                    run->plan.outcomes, err));
@@ -142,20 +186,48 @@ static vfl_status score(vfl_scored *out, fit_run *run, const vfl_encoded *rows, 
     return VFL_OK;
 }
 
-static vfl_status fit_models(fit_run *run, const double *fold_losses, vfl_error *err)
+/* The model again without each host, on the rows that it is judged on. */
+static vfl_status leave_hosts_out(fit_run *run, vfl_glm_problem problem, vfl_error *err)
+{
+    const vfl_encoded *judged =
+        run->pool.validation.x.rows > 0 ? &run->pool.validation : &run->pool.training;
+    vfl_glm_result fits[VFL_MAX_CLASSES];
+    vfl_scored scored;
+
+    problem.covariance = false;
+    for (size_t m = 1; m < run->pool.count && run->pool.count > 2; m++) {
+        vfl_metrics *metrics = VFL_NEW(&run->arena, vfl_metrics, 1);
+        if ((problem.signs = vfl_pool_signs(&run->pool, m)) == NULL || metrics == NULL)
+            return vfl_no_memory(err);
+        for (size_t k = 0; k < run->plan.outcomes; k++)
+            VFL_TRY(vfl_lane_fit(&fits[k], &run->arena, run->guest,
+                                 (vfl_lane){k, 0, run->chosen.l2, run->chosen.l1}, problem,
+                                 &run->device, err));
+        VFL_TRY(score(&scored, run, fits, judged, err));
+        VFL_TRY(vfl_metrics_of_scores(metrics, &run->arena, &run->guest->labels, &scored.target,
+                                      scored.scores, err));
+        run->record.without[m - 1] = metrics;
+    }
+    return VFL_OK;
+}
+
+static vfl_status fit_models(fit_run *run, vfl_glm_problem problem, const double *fold_losses,
+                             vfl_error *err)
 {
     const vfl_plan *plan = &run->plan;
-    const vfl_glm_problem problem = {.x = &run->pool.training.x,
-                                     .max_passes = run->job->train.max_passes,
-                                     .covariance = run->job->model.standard_errors,
-                                     .cache = &run->cache};
     size_t candidate = 0;
+    vfl_portion *portions = NULL;
 
+    problem.covariance = run->job->model.standard_errors;
+    problem.groups = run->guest->training_rows.group;
+    problem.robust = run->job->model.robust || problem.groups != NULL;
     if (plan->folds > 0)
         VFL_TRY(vfl_choose_penalties(&candidate, &run->record, run->guest, plan, fold_losses, err));
     const double start = vfl_now();
+    run->chosen = vfl_plan_lane(plan, vfl_plan_index(plan, 0, candidate, plan->folds));
+    VFL_TRY(settle_l2(&run->chosen, run, run->guest, problem, run->spectrum, err));
     for (size_t k = 0; k < plan->outcomes; k++) {
-        run->chosen = vfl_plan_lane(plan, vfl_plan_index(plan, k, candidate, plan->folds));
+        run->chosen.outcome = k;
         VFL_TRY(vfl_lane_fit(&run->fits[k], &run->arena, run->guest, run->chosen, problem,
                              &run->device, err));
         VFL_TRY(warn_of_faults(run, k, err));
@@ -164,12 +236,19 @@ static vfl_status fit_models(fit_run *run, const double *fold_losses, vfl_error 
     if (run->fits[0].streamed)
         vfl_note(run->guest->notes,
                  "the data does not fit on the GPU, so part of it was streamed in each pass");
-    VFL_TRY(score(&run->record.training, run, &run->pool.training, err));
-    VFL_TRY(score(&run->record.validation, run, &run->pool.validation, err));
+    VFL_TRY(score(&run->record.training, run, run->fits, &run->pool.training, err));
+    VFL_TRY(score(&run->record.validation, run, run->fits, &run->pool.validation, err));
+    VFL_TRY(vfl_placed_portions(&portions, &run->record.portion_count, &run->arena,
+                                run->guest->held_out_rows,
+                                run->pool.count > 1 ? vfl_block_count(run->guest) : 0, err));
+    run->record.portions = portions;
+    run->record.held_out = run->guest->held_out_ids;
+    VFL_TRY(leave_hosts_out(run, problem, err));
     if (run->pool.count == 1)
         return VFL_OK;
-    VFL_TRY(vfl_baseline_start(&run->baseline, run->guest, run->chosen.l2, run->chosen.l1, err));
-    return vfl_baseline_finish(&run->baseline, &run->record, err);
+    VFL_TRY(vfl_baseline_start(&run->baseline, chooses_l2(run->job) ? VFL_L2_AUTO : run->chosen.l2,
+                               run->chosen.l1, err));
+    return vfl_baseline_finish(&run->baseline, &run->record, run->id, err);
 }
 
 /* On the raw scale the intercept is w[0] - sum of w[j] mean[j] / scale[j], a combination of them
@@ -201,7 +280,6 @@ static vfl_status stage_member(vfl_staged *out, fit_run *run, size_t m, vfl_erro
     vfl_dataset *member = &run->pool.members[m];
     const size_t n = vfl_matrix_columns(&run->pool.training.x);
     const size_t columns = vfl_dataset_columns(member);
-    vfl_run_record record = run->record;
     vfl_model model;
 
     VFL_TRY(vfl_dataset_model(&model, member, run->id, run->chosen.l2, run->chosen.l1, err));
@@ -218,6 +296,20 @@ static vfl_status stage_member(vfl_staged *out, fit_run *run, size_t m, vfl_erro
         if (model.guest && covariance != NULL)
             VFL_TRY(intercept_error(&model.standard_errors[k * columns], run, covariance, err));
     }
+    model.converged = run->record.converged;
+    model.alone = model.guest && run->pool.count > 1 ? &run->baseline.model : NULL;
+    if (run->fits->covariance != NULL)
+        vfl_model_set_dispersion(&model, run->fits->dispersion, run->fits->freedom,
+                                 run->guest->training_rows.group != NULL
+                                     ? (double)vfl_placed_people(run->guest->training_rows,
+                                                                 (vfl_span){0, run->plan.rows})
+                                     : 0);
+    if (run->job->parties[member->party].disclose_columns)
+        run->record.disclosed[m - 1] = vfl_dataset_disclosure(member, &model);
+    VFL_TRY(vfl_arena_check(&member->arena, err));
+
+    vfl_run_record record = run->record;
+    record.origin = &run->origins[m];
     record.notes = member->notes;
     if (!model.guest) { /* its folder may be handed on, so it holds what a host would learn */
         record.training = record.validation = (vfl_scored){0};
@@ -232,8 +324,7 @@ static vfl_status write_outputs(fit_run *run, vfl_error *err)
     vfl_status status = VFL_OK;
 
     VFL_TRY(vfl_arena_check(&run->arena, err));
-    vfl_run_id(run->id);
-    for (size_t m = 0; m < run->pool.count && status == VFL_OK; m++)
+    for (size_t m = run->pool.count; m-- > 0 && status == VFL_OK;) /* the guest quotes the hosts */
         status = stage_member(&staged[m], run, m, err);
     for (size_t m = run->pool.count; m-- > 0;) /* the guest's verdict comes last */
         status = vfl_output_publish(&staged[m], status, err);
@@ -247,6 +338,8 @@ static void note_unused_settings(const vfl_job *job, vfl_notes *notes)
     if (job->train.solver == VFL_SOLVER_MINIBATCH)
         vfl_note(notes, "train.solver \"%s\" applies to training; this fit takes Newton's steps",
                  job->train.solver_name);
+    if (job->privacy.epsilon > 0)
+        vfl_warn(notes, "privacy.label_epsilon applies to training; this fit adds no noise");
     if (job->train.warm_start != NULL || job->resume)
         vfl_note(notes, "the plaintext fit always starts afresh");
 }
@@ -255,10 +348,15 @@ static vfl_status fit_job(fit_run *run, double start, vfl_error *err)
 {
     const vfl_job *job = run->job;
     vfl_run_record *record = &run->record;
+    vfl_glm_problem problem;
 
     for (size_t party = VFL_GUEST; party < job->party_count; party++)
         VFL_TRY(vfl_folder_claim(&run->locks[party - VFL_GUEST], job->output,
                                  job->parties[party].name, err));
+    for (size_t party = VFL_GUEST; party < job->party_count; party++)
+        vfl_origin_start(&run->origins[party - VFL_GUEST], job->parties[party].data,
+                         job->parties[party].validation);
+    vfl_run_id(run->id);
     /* "auto" waits for the size of the data. */
     VFL_TRY(vfl_device_open(&run->device,
                             job->device == VFL_DEVICE_GPU ? job->device : VFL_DEVICE_CPU, 0, err));
@@ -268,7 +366,7 @@ static vfl_status fit_job(fit_run *run, double start, vfl_error *err)
     double *fold_losses = VFL_NEW(&run->arena, double, vfl_plan_lanes(&most));
     VFL_TRY(vfl_arena_check(&run->arena, err));
     VFL_TRY(cross_validate(fold_losses, run, err));
-    VFL_TRY(vfl_pool_encode(&run->pool, &run->device, err));
+    VFL_TRY(prepare(&problem, &run->spectrum, run, &run->pool, &run->cache, err));
     run->plan =
         vfl_plan_of_job(job, run->pool.training.x.rows, vfl_labels_outcomes(&run->guest->labels));
     note_unused_settings(job, run->guest->notes);
@@ -276,10 +374,10 @@ static vfl_status fit_job(fit_run *run, double start, vfl_error *err)
 
     VFL_TRY(vfl_device_choose_for_fit(&run->device, job->device, &run->pool.training.x,
                                       run->plan.outcomes, run->guest->notes, err));
-    VFL_TRY(fit_models(run, fold_losses, err));
+    VFL_TRY(fit_models(run, problem, fold_losses, err));
 
     const vfl_phase phases[] = {{"read", loaded - start}, {"fit", vfl_now() - loaded}};
-    record->rows = run->guest->training_rows.count + run->guest->held_out_rows.count;
+    record->rows = run->guest->used_rows;
     record->full_passes = (double)(record->passes * run->plan.rows) / (double)record->rows;
     record->device = vfl_device_name(&run->device);
     record->back_end = run->device.kind == VFL_DEVICE_GPU ? "cublas" : "blas";
@@ -303,8 +401,11 @@ int vfl_command_fit(vfl_names arguments)
     vfl_glm_cache_free(&run.cache);
     vfl_pool_free(&run.pool);
     vfl_arena_free(&run.arena);
-    for (size_t m = 0; m < VFL_MAX_MEMBERS; m++)
+    for (size_t m = 0; m < VFL_MAX_MEMBERS; m++) {
+        vfl_origin_finish(&run.origins[m]);
         vfl_folder_release(&run.locks[m]);
+    }
     vfl_job_free(run.job);
-    return vfl_exit_status(status, "vfl", &err);
+    return status == VFL_OK && !run.record.converged ? VFL_EXIT_UNCONVERGED
+                                                     : vfl_exit_status(status, "vfl", &err);
 }

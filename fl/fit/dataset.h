@@ -4,7 +4,9 @@
 #ifndef VFL_FIT_DATASET_H
 #define VFL_FIT_DATASET_H
 
-#include "fl/job/job.h"
+#include "core/encode/drift.h"
+#include "core/table/dictionary.h"
+#include "fl/fit/places.h"
 #include "fl/output/model.h"
 
 /* The most columns whose Gram matrix a party forms in training. */
@@ -24,7 +26,12 @@ typedef struct {
     vfl_arena arena;
     vfl_table *table; /* the file that was read last, until it is dropped */
     bool borrowed;
-    vfl_rows training_rows, held_out_rows; /* of the data file */
+    vfl_rows joined;                         /* of the data file */
+    size_t used_rows;                        /* of those, the trained on and the held out */
+    vfl_placed training_rows, held_out_rows; /* the second may be of the validation file */
+    vfl_ids held_out_ids;                    /* the guest's, once the table is dropped */
+    double most_leverage;                    /* for the encoder */
+    vfl_dictionary trained;                  /* the guest's rows, if it has a validation file */
     vfl_encoder *encoder;
     vfl_labels labels; /* a host's has only the family */
     vfl_encoded training, validation;
@@ -33,8 +40,18 @@ typedef struct {
 /* Read the party's data file: as it was read in training, if the dataset has an encoder. */
 VFL_MUST_USE vfl_status vfl_dataset_read(vfl_dataset *data, vfl_error *err);
 
+/* The guest finds the places of the joined rows of the file that was read last. Those of a
+ * validation file that were trained on are left out. */
+VFL_MUST_USE vfl_status vfl_dataset_place(vfl_places *out, vfl_dataset *guest, vfl_rows joined,
+                                          vfl_error *err);
+
 /* Divide the joined rows into training and held-out ones, alike at every party. */
-VFL_MUST_USE vfl_status vfl_dataset_split(vfl_dataset *data, vfl_rows joined, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_dataset_split(vfl_dataset *data, vfl_rows joined, vfl_places places,
+                                          vfl_error *err);
+
+/* VFL_EINPUT if the label has more classes than the job's settings make sense for. */
+VFL_MUST_USE vfl_status vfl_check_two_classes(const vfl_job *job, const vfl_labels *labels,
+                                              vfl_error *err);
 
 /* The dataset of one fold: its rows are held out, and the other training rows are learned from. It
  * borrows the table and the labels, and starts as any other. */
@@ -49,8 +66,9 @@ VFL_MUST_USE vfl_status vfl_dataset_learn(vfl_dataset *data, const vfl_device *d
 /* VFL_EINPUT if the encoder gives more columns than the job's solver can train on. */
 VFL_MUST_USE vfl_status vfl_dataset_check_width(const vfl_dataset *data, vfl_error *err);
 
-/* Encode the training and the held-out rows. */
-VFL_MUST_USE vfl_status vfl_dataset_encode(vfl_dataset *data, vfl_error *err);
+/* Encode the training and the held-out rows, in the place of any earlier ones. With `quietly`, it
+ * says nothing of them. */
+VFL_MUST_USE vfl_status vfl_dataset_encode(vfl_dataset *data, bool quietly, vfl_error *err);
 
 void vfl_dataset_drop_table(vfl_dataset *data);
 
@@ -58,16 +76,25 @@ void vfl_dataset_drop_table(vfl_dataset *data);
  * it, and encode the joined rows. */
 VFL_MUST_USE vfl_status vfl_dataset_read_validation(vfl_dataset *data, vfl_error *err);
 VFL_MUST_USE vfl_status vfl_dataset_encode_validation(vfl_dataset *data, vfl_rows joined,
-                                                      vfl_error *err);
+                                                      vfl_places places, vfl_error *err);
 
-/* Encode rows to be predicted, which need no labels, into `validation`. The table is kept. */
-VFL_MUST_USE vfl_status vfl_dataset_encode_new(vfl_dataset *data, vfl_rows joined, vfl_error *err);
+/* Encode rows to be predicted, which need no labels, into `validation`, and add them to `drift`.
+ * The table is kept. */
+VFL_MUST_USE vfl_status vfl_dataset_encode_new(vfl_dataset *data, vfl_rows joined, vfl_drift *drift,
+                                               vfl_error *err);
+
+/* Some of the rows, by their increasing positions. The caller frees out->x even after a failure. */
+VFL_MUST_USE vfl_status vfl_encoded_select(vfl_encoded *out, vfl_arena *arena,
+                                           const vfl_encoded *all, vfl_rows rows, vfl_error *err);
 
 void vfl_dataset_free(vfl_dataset *data);
 
 /* The matrix's columns, and the feature in one of them: NULL for the intercept. */
 size_t vfl_dataset_columns(const vfl_dataset *data);
 const vfl_feature *vfl_dataset_feature(const vfl_dataset *data, size_t column);
+
+/* What each column's coefficient may be, in the dataset's arena. NULL when memory runs out. */
+vfl_sign *vfl_dataset_signs(vfl_dataset *data);
 
 /* Warn "`what`: "a", "b" and 3 more" of the features that `marked` picks out, if there are any. */
 void vfl_dataset_warn_of_columns(const vfl_dataset *data, const bool *marked, const char *what);
@@ -76,5 +103,9 @@ void vfl_dataset_warn_of_columns(const vfl_dataset *data, const bool *marked, co
  * job asks for them. */
 VFL_MUST_USE vfl_status vfl_dataset_model(vfl_model *out, vfl_dataset *data, const char *run,
                                           double l2, double l1, vfl_error *err);
+
+/* Each column's name, after "+ " if a larger value raises the score, "- " if it lowers it, and "~ "
+ * otherwise. They live in the dataset's arena, which the caller checks. */
+vfl_names vfl_dataset_disclosure(vfl_dataset *data, const vfl_model *model);
 
 #endif

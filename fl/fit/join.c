@@ -1,38 +1,67 @@
 #include "fl/fit/join.h"
 
+#include "core/table/dictionary.h"
+
 #include <string.h>
 
-/* A merge of the sorted lists. index[f * ids[0].count + i] is file f's row for common id i. */
-static vfl_status intersect(uint32_t *index, size_t *common, vfl_arena *scratch, const vfl_ids *ids,
-                            size_t count, vfl_error *err)
+/* For each of the guest's ids, a host's row for it, or VFL_NO_CODE. */
+static vfl_status match(uint32_t *rows, vfl_dictionary *known, vfl_arena *scratch, vfl_ids guest,
+                        vfl_ids host, size_t parts, vfl_error *err)
 {
-    uint32_t **sorted = VFL_NEW(scratch, uint32_t *, count);
-    size_t *next = VFL_NEW(scratch, size_t, count);
+    uint32_t *number = NULL;
+
+    for (size_t row = 0; row < host.count; row++)
+        if (vfl_dictionary_add(known, vfl_id_at(host, row)) == VFL_NO_CODE)
+            return vfl_no_memory(err);
+    const size_t count = guest.count;
+    if (parts > 0)
+        VFL_TRY(vfl_ids_shorten(&guest, &number, scratch, guest, parts, err));
+#pragma omp parallel for if (count > 100000)
+    for (size_t i = 0; i < count; i++)
+        rows[i] = vfl_dictionary_find(known, vfl_id_at(guest, number != NULL ? number[i] : i));
+    return VFL_OK;
+}
+
+/* index[f * ids[0].count + i] is file f's row for common id i. */
+static vfl_status intersect(uint32_t *index, size_t *common, vfl_arena *scratch, const vfl_ids *ids,
+                            const vfl_job *job, vfl_error *err)
+{
+    const size_t count = ids[0].count, files = job->party_count - VFL_GUEST,
+                 own_parts = job->parties[VFL_GUEST].table.id.count;
+    uint32_t *rows = VFL_NEW(scratch, uint32_t, (files * count));
 
     VFL_TRY(vfl_arena_check(scratch, err));
-    for (size_t f = 0; f < count; f++) {
-        sorted[f] = VFL_NEW(scratch, uint32_t, ids[f].count);
-        VFL_TRY(vfl_arena_check(scratch, err));
-        for (uint32_t row = 0; row < ids[f].count; row++)
-            sorted[f][row] = row;
-        VFL_TRY(vfl_ids_sort(sorted[f], ids[f].count, ids[f], err));
+    for (size_t f = 1; f < files; f++) {
+        const size_t parts = job->parties[VFL_GUEST + f].table.id.count;
+        vfl_dictionary known = {0};
+        VFL_TRY(vfl_check_id_parts(own_parts, parts, job->parties[VFL_GUEST + f].name, err));
+        const vfl_status status = match(rows + f * count, &known, scratch, ids[0], ids[f],
+                                        parts < own_parts ? parts : 0, err);
+        vfl_dictionary_free(&known);
+        VFL_TRY(status);
     }
     *common = 0;
-    for (size_t i = 0; i < ids[0].count; i++) {
-        const char *wanted = vfl_id_at(ids[0], sorted[0][i]);
+    for (uint32_t i = 0; i < count; i++) {
         size_t f = 1;
-        index[*common] = sorted[0][i];
-        for (int order = 1; f < count; f++) {
-            while (next[f] < ids[f].count &&
-                   (order = strcmp(vfl_id_at(ids[f], sorted[f][next[f]]), wanted)) < 0)
-                next[f]++;
-            if (next[f] == ids[f].count || order != 0)
-                break;
-            index[f * ids[0].count + *common] = sorted[f][next[f]++];
-        }
-        *common += f == count;
+        while (f < files && rows[f * count + i] != VFL_NO_CODE)
+            f++;
+        index[*common] = i;
+        *common += f == files;
     }
+    VFL_TRY(vfl_ids_sort(index, *common, ids[0], err));
+    for (size_t at = count; at < files * count; at++)
+        index[at] = at % count < *common ? rows[at - at % count + index[at % count]] : 0;
     return VFL_OK;
+}
+
+vfl_status vfl_check_id_parts(size_t guests, size_t hosts, const char *name, vfl_error *err)
+{
+    if (hosts > 0 && hosts <= guests)
+        return VFL_OK;
+    return vfl_fail(err, VFL_EINPUT,
+                    "the id of %s has %zu columns, but the guest's has %zu. A host's id must be "
+                    "the guest's, or its first columns",
+                    name, hosts, guests);
 }
 
 static vfl_status take_in_order(uint32_t *index, const vfl_ids *ids, const char *const *paths,
@@ -56,15 +85,16 @@ static vfl_status take_in_order(uint32_t *index, const vfl_ids *ids, const char 
 }
 
 vfl_status vfl_join(vfl_rows *out, vfl_arena *arena, const vfl_ids *ids, const char *const *paths,
-                    size_t count, bool same_order, vfl_error *err)
+                    const vfl_job *job, vfl_error *err)
 {
+    const size_t count = job->party_count - VFL_GUEST;
     size_t common = ids[0].count;
     uint32_t *index = VFL_NEW(arena, uint32_t, common * count);
     vfl_arena scratch = {0};
 
     VFL_TRY(vfl_arena_check(arena, err));
-    const vfl_status status = same_order ? take_in_order(index, ids, paths, count, err)
-                                         : intersect(index, &common, &scratch, ids, count, err);
+    const vfl_status status = job->same_order ? take_in_order(index, ids, paths, count, err)
+                                              : intersect(index, &common, &scratch, ids, job, err);
     vfl_arena_free(&scratch);
     VFL_TRY(status);
     if (common == 0)

@@ -1,12 +1,14 @@
 #include "fl/fit/models.h"
 
 #include "core/dense/dense.h"
+#include "core/family/row.h"
+#include "core/solver/vector.h"
 
-#include <omp.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define BASELINE_PASSES 100
+#define MOST_BLOCKS 10
 
 vfl_plan vfl_plan_of_job(const vfl_job *job, size_t rows, size_t outcomes)
 {
@@ -36,6 +38,7 @@ vfl_status vfl_lane_fit(vfl_glm_result *out, vfl_arena *arena, const vfl_dataset
     problem.weight = target->weight;
     problem.offset = target->offset;
     problem.family = guest->labels.family;
+    problem.parameter = guest->labels.parameter;
     problem.l2 = lane.l2;
     problem.l1 = lane.l1;
     if (vfl_labels_outcomes(&guest->labels) > 1) {
@@ -51,6 +54,117 @@ vfl_status vfl_lane_fit(vfl_glm_result *out, vfl_arena *arena, const vfl_dataset
     const vfl_status status = vfl_glm_fit(out, arena, device, &problem, err);
     free(y);
     return status;
+}
+
+double vfl_default_l2(const vfl_dataset *guest)
+{
+    return 1 /
+           fmax(vfl_target_weight(&guest->training.target), (double)guest->training.target.rows);
+}
+
+vfl_evidence_terms vfl_evidence_of(const vfl_dataset *guest, size_t columns)
+{
+    const vfl_labels *labels = &guest->labels;
+    const vfl_placed placed = guest->training_rows;
+    const double mean = labels->classes.count > 2 ? 1 / (double)labels->classes.count
+                                                  : vfl_target_mean(&guest->training.target);
+    const double curvature = vfl_family_row(labels->family, labels->parameter, true,
+                                            vfl_family_of(labels->family)->link(mean), mean, 1)
+                                 .curvature;
+
+    /* The hosts are told the curvature, so it is coarse. */
+    return (vfl_evidence_terms){
+        placed.group != NULL ? (double)vfl_placed_people(placed, (vfl_span){0, placed.rows.count})
+                             : 1 / vfl_default_l2(guest),
+        curvature > 0 ? exp2(round(log2(curvature))) : 1, (double)columns};
+}
+
+double vfl_rough_dispersion(const vfl_labels *labels, double objective)
+{
+    return vfl_family_of(labels->family)->dispersion == VFL_DISPERSION_ESTIMATED
+               ? fmax(2 * objective, 1e-300)
+               : 1;
+}
+
+static vfl_status find_spectrum(vfl_numbers *out, vfl_arena *arena, const vfl_dataset *data,
+                                vfl_error *err)
+{
+    const vfl_matrix *x = &data->training.x;
+    const size_t size = vfl_matrix_columns(x);
+    double *gram = VFL_NEW(arena, double, (size <= VFL_MAX_PARTY_COLUMNS ? size * size : size));
+    vfl_dense *dense = NULL;
+
+    VFL_TRY(vfl_arena_check(arena, err));
+    if (size > VFL_MAX_PARTY_COLUMNS || size == 0) { /* as if they were unrelated */
+        for (*out = (vfl_numbers){0, gram}; out->count < size;)
+            out->items[out->count++] = 1;
+        return VFL_OK;
+    }
+    VFL_TRY(vfl_dense_open(&dense, VFL_CPU, x, err));
+    const vfl_status status = vfl_dense_gram(dense, gram, NULL, err);
+    vfl_dense_close(dense);
+    VFL_TRY(status);
+    vfl_scale(gram, 1 / (double)x->rows, gram, size * size);
+    return vfl_evidence_spectrum(out, arena, gram, size, data->party == VFL_GUEST, err);
+}
+
+vfl_status vfl_add_spectrum(vfl_numbers *all, vfl_arena *arena, const vfl_dataset *data,
+                            vfl_error *err)
+{
+    vfl_numbers own;
+
+    VFL_TRY(find_spectrum(&own, arena, data, err));
+    double *items = VFL_NEW(arena, double, all->count + own.count);
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t k = 0; k < all->count + own.count; k++)
+        items[k] = k < all->count ? all->items[k] : own.items[k - all->count];
+    *all = (vfl_numbers){all->count + own.count, items};
+    return VFL_OK;
+}
+
+vfl_status vfl_choose_l2(double *l2, const vfl_dataset *guest, double l1, vfl_glm_problem problem,
+                         vfl_numbers spectrum, const vfl_device *device, vfl_error *err)
+{
+    const size_t columns = vfl_matrix_columns(problem.x),
+                 outcomes = vfl_labels_outcomes(&guest->labels);
+    const vfl_evidence_terms terms = vfl_evidence_of(guest, columns);
+    vfl_status status = VFL_OK;
+    bool again = vfl_evidence_matters(terms);
+
+    *l2 = vfl_evidence_first(terms);
+    problem.covariance = false;
+    for (size_t round = 0; round < VFL_EVIDENCE_ROUNDS && again && status == VFL_OK; round++) {
+        vfl_arena arena = {0};
+        double squares = 0, objective = 0;
+        for (size_t k = 0; k < outcomes && status == VFL_OK; k++) {
+            vfl_glm_result fit;
+            status =
+                vfl_lane_fit(&fit, &arena, guest, (vfl_lane){k, 0, *l2, l1}, problem, device, err);
+            squares += status == VFL_OK
+                           ? vfl_dot(fit.w + 1, fit.w + 1, columns - 1) / (double)outcomes
+                           : 0;
+            objective = status == VFL_OK ? fit.loss[fit.passes - 1] : 0;
+        }
+        again = vfl_evidence_next(l2, terms, vfl_evidence_freedom(spectrum, terms.curvature, *l2),
+                                  squares / vfl_rough_dispersion(&guest->labels, objective));
+        vfl_arena_free(&arena);
+    }
+    return status;
+}
+
+size_t vfl_block_count(const vfl_dataset *guest)
+{
+    const vfl_target *target = &guest->validation.target;
+    size_t fewest = vfl_placed_people(guest->held_out_rows, (vfl_span){0, target->rows}),
+           events = 0;
+
+    for (size_t i = 0; i < target->rows; i++)
+        events += target->y[i] > 0;
+    /* Under label privacy the number, which the hosts learn, must not depend on the labels. */
+    if (guest->labels.classes.count == 2 && !guest->labels.proportions &&
+        guest->job->privacy.epsilon == 0)
+        fewest = vfl_min(fewest, vfl_min(events, target->rows - events));
+    return fewest / VFL_LEAST_PORTION < 3 ? 0 : vfl_min(fewest / VFL_LEAST_PORTION, MOST_BLOCKS);
 }
 
 /* One product never repays sending the matrix to a GPU. */
@@ -98,81 +212,16 @@ vfl_status vfl_choose_penalties(size_t *chosen, vfl_run_record *record, vfl_data
     *chosen = vfl_plan_choose(means, errors, plan, lane_losses);
     for (size_t c = 0; c < count; c++) {
         const vfl_lane lane = vfl_plan_lane(plan, vfl_plan_index(plan, 0, c, 0));
-        candidates[c] = (vfl_candidate){lane.l2, lane.l1, means[c], errors[c], c == *chosen};
+        candidates[c] = (vfl_candidate){lane.l2 < 0 ? NAN : lane.l2, lane.l1, means[c], errors[c],
+                                        c == *chosen};
     }
     record->candidate_count = count;
     record->candidates = candidates;
-    vfl_note(guest->notes, "%zu-fold cross-validation chose l2 = %g and l1 = %g", plan->folds,
-             candidates[*chosen].l2, candidates[*chosen].l1);
+    if (isnan(candidates->l2))
+        vfl_note(guest->notes, "%zu-fold cross-validation chose l1 = %g", plan->folds,
+                 candidates[*chosen].l1);
+    else
+        vfl_note(guest->notes, "%zu-fold cross-validation chose l2 = %g and l1 = %g", plan->folds,
+                 candidates[*chosen].l2, candidates[*chosen].l1);
     return VFL_OK;
-}
-
-static vfl_status fit_baseline(vfl_baseline *self, vfl_glm_cache *cache, vfl_error *err)
-{
-    const vfl_dataset *guest = self->guest;
-    const vfl_encoded *training = &guest->training, *validation = &guest->validation;
-    const vfl_glm_problem problem = {
-        .x = &training->x, .max_passes = BASELINE_PASSES, .cache = cache};
-    const size_t outcomes = vfl_labels_outcomes(&guest->labels);
-    const size_t columns = vfl_matrix_columns(&training->x);
-    double *w = VFL_NEW(&self->arena, double, (outcomes * columns));
-
-    VFL_TRY(vfl_arena_check(&self->arena, err));
-    for (size_t k = 0; k < outcomes; k++) {
-        const vfl_lane lane = {.outcome = k, .l2 = self->l2, .l1 = self->l1};
-        vfl_glm_result fit;
-
-        VFL_TRY(vfl_lane_fit(&fit, &self->arena, guest, lane, problem, VFL_CPU, err));
-        memcpy(w + k * columns, fit.w, columns * sizeof *w);
-    }
-    if (validation->x.rows > 0)
-        VFL_TRY(vfl_encoded_scores(&self->validation, &self->arena, validation,
-                                   (vfl_span){0, validation->x.rows}, w, outcomes, err));
-    return vfl_encoded_scores(&self->training, &self->arena, training,
-                              (vfl_span){0, training->x.rows}, w, outcomes, err);
-}
-
-static void *run_baseline(void *baseline)
-{
-    vfl_baseline *self = baseline;
-    vfl_glm_cache cache = {0};
-
-    omp_set_num_threads(self->threads);
-    self->status = fit_baseline(self, &cache, &self->error);
-    vfl_glm_cache_free(&cache);
-    return NULL;
-}
-
-vfl_status vfl_baseline_start(vfl_baseline *baseline, const vfl_dataset *guest, double l2,
-                              double l1, vfl_error *err)
-{
-    *baseline =
-        (vfl_baseline){.guest = guest, .l2 = l2, .l1 = l1, .threads = omp_get_max_threads()};
-    baseline->running = pthread_create(&baseline->thread, NULL, run_baseline, baseline) == 0;
-    return baseline->running ? VFL_OK : vfl_no_memory(err);
-}
-
-static void wait_for(vfl_baseline *baseline)
-{
-    if (baseline->running)
-        pthread_join(baseline->thread, NULL);
-    baseline->running = false;
-}
-
-vfl_status vfl_baseline_finish(vfl_baseline *baseline, vfl_run_record *record, vfl_error *err)
-{
-    wait_for(baseline);
-    if (baseline->status != VFL_OK)
-        *err = baseline->error;
-    record->training.target = baseline->guest->training.target;
-    record->training.baseline = baseline->training;
-    record->validation.target = baseline->guest->validation.target;
-    record->validation.baseline = baseline->validation;
-    return baseline->status;
-}
-
-void vfl_baseline_free(vfl_baseline *baseline)
-{
-    wait_for(baseline);
-    vfl_arena_free(&baseline->arena);
 }

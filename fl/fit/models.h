@@ -1,18 +1,45 @@
 /* The plaintext work on a job's models that `vfl train` and `vfl fit` share: which models there
- * are, fitting and scoring one, choosing the penalties, and the guest-only baseline.
+ * are, fitting and scoring one, and choosing the penalties.
  * `guest` is the guest's dataset, whose training rows give the labels, weights and offsets. */
 #ifndef VFL_FIT_MODELS_H
 #define VFL_FIT_MODELS_H
 
+#include "core/model/evidence.h"
 #include "core/model/glm.h"
 #include "core/model/plan.h"
 #include "fl/fit/dataset.h"
 #include "fl/output/output.h"
 
-#include <pthread.h>
-
 /* The lanes that a job trains. The plan points into the job. */
 vfl_plan vfl_plan_of_job(const vfl_job *job, size_t rows, size_t outcomes);
+
+/* The guest's part of the terms on which model.l2 "auto" is chosen. */
+vfl_evidence_terms vfl_evidence_of(const vfl_dataset *guest, size_t columns);
+
+/* Whether the data chooses it. `binned` says whether any party has bins. */
+static inline bool vfl_l2_is_chosen(const vfl_job *job, bool binned)
+{
+    return job->validation.l2.count == 0 &&
+           (job->model.l2 == VFL_L2_AUTO || (job->model.l2 == VFL_L2_DEFAULT && binned));
+}
+
+/* What model.l2 is by default, without bins: one row's worth. */
+double vfl_default_l2(const vfl_dataset *guest);
+
+/* What divides the squared coefficients in that choice, given a fit's mean objective. */
+double vfl_rough_dispersion(const vfl_labels *labels, double objective);
+
+/* The eigenvalues of a dataset's Gram matrix join `all`, in `arena`. */
+VFL_MUST_USE vfl_status vfl_add_spectrum(vfl_numbers *all, vfl_arena *arena,
+                                         const vfl_dataset *data, vfl_error *err);
+
+/* Choose *l2 by plaintext fits. `spectrum` is of every party whose columns the problem has. */
+VFL_MUST_USE vfl_status vfl_choose_l2(double *l2, const vfl_dataset *guest, double l1,
+                                      vfl_glm_problem problem, vfl_numbers spectrum,
+                                      const vfl_device *device, vfl_error *err);
+
+/* How many blocks the held-out rows are judged in, for the uplift's interval; 0 for none. */
+size_t vfl_block_count(const vfl_dataset *guest);
 
 /* Fit a lane in plaintext. `problem` brings the matrix and the limits; the rest is filled in. */
 VFL_MUST_USE vfl_status vfl_lane_fit(vfl_glm_result *out, vfl_arena *arena,
@@ -35,30 +62,5 @@ VFL_MUST_USE vfl_status vfl_held_out_loss(double *out, const vfl_dataset *guest,
 VFL_MUST_USE vfl_status vfl_choose_penalties(size_t *chosen, vfl_run_record *record,
                                              vfl_dataset *guest, const vfl_plan *plan,
                                              const double *lane_losses, vfl_error *err);
-
-/* The job's model on the guest's columns alone, fitted on a thread of its own and on the CPU. Start
- * it as {0}. Until it is finished or freed, it must not move, and the dataset's labels and encoded
- * rows must not change. */
-typedef struct {
-    const vfl_dataset *guest;
-    double l2, l1;
-    int threads;
-    double *training, *validation; /* the scores */
-    vfl_arena arena;
-    bool running;
-    pthread_t thread;
-    vfl_status status;
-    vfl_error error;
-} vfl_baseline;
-
-VFL_MUST_USE vfl_status vfl_baseline_start(vfl_baseline *baseline, const vfl_dataset *guest,
-                                           double l2, double l1, vfl_error *err);
-
-/* Wait for it, and put its scores and the guest's targets in the record. */
-VFL_MUST_USE vfl_status vfl_baseline_finish(vfl_baseline *baseline, vfl_run_record *record,
-                                            vfl_error *err);
-
-/* Call it before the dataset is freed, and after the record has been used. */
-void vfl_baseline_free(vfl_baseline *baseline);
 
 #endif

@@ -1,8 +1,10 @@
 #include "fl/fit/pool.h"
 
 #include "fl/fit/join.h"
+#include "fl/fit/weigh.h"
 
-static vfl_status join(vfl_rows *rows, vfl_pool *pool, bool validation, vfl_error *err)
+static vfl_status join(vfl_rows *rows, vfl_places *places, vfl_pool *pool, bool validation,
+                       vfl_error *err)
 {
     const vfl_job *job = pool->members[0].job;
     vfl_ids ids[VFL_MAX_MEMBERS] = {0};
@@ -14,9 +16,9 @@ static vfl_status join(vfl_rows *rows, vfl_pool *pool, bool validation, vfl_erro
         VFL_TRY(validation ? vfl_dataset_read_validation(&pool->members[m], err)
                            : vfl_dataset_read(&pool->members[m], err));
         ids[m] = vfl_table_ids(pool->members[m].table);
-        paths[m] = validation ? party->validation : party->data;
+        paths[m] = validation && party->validation != NULL ? party->validation : party->data;
     }
-    VFL_TRY(vfl_join(rows, &pool->members[0].arena, ids, paths, pool->count, job->same_order, err));
+    VFL_TRY(vfl_join(rows, &pool->members[0].arena, ids, paths, job, err));
     for (size_t m = 0; m < pool->count; m++)
         VFL_TRY(vfl_ids_check_zeros(ids[m], rows[m],
                                     &pool->members->job->parties[VFL_GUEST + m].table, err));
@@ -24,7 +26,7 @@ static vfl_status join(vfl_rows *rows, vfl_pool *pool, bool validation, vfl_erro
         if (rows[m].count < ids[m].count)
             vfl_note(&pool->notes[m], "%zu of the %zu ids in %s are common to all parties",
                      rows[m].count, ids[m].count, paths[m]);
-    return VFL_OK;
+    return vfl_dataset_place(places, pool->members, rows[0], err);
 }
 
 static vfl_status put_side_by_side(vfl_pool *pool, bool validation, vfl_error *err)
@@ -63,6 +65,7 @@ static vfl_status place_columns(vfl_pool *pool, vfl_error *err)
 vfl_status vfl_pool_load(vfl_pool *out, const vfl_job *job, vfl_error *err)
 {
     vfl_rows rows[VFL_MAX_MEMBERS] = {0};
+    vfl_places places;
 
     *out = (vfl_pool){.count = job->party_count - VFL_GUEST};
     for (size_t m = 0; m < out->count; m++) {
@@ -70,9 +73,9 @@ vfl_status vfl_pool_load(vfl_pool *out, const vfl_job *job, vfl_error *err)
         out->members[m] =
             (vfl_dataset){.job = job, .party = VFL_GUEST + m, .notes = &out->notes[m]};
     }
-    VFL_TRY(join(rows, out, false, err));
+    VFL_TRY(join(rows, &places, out, false, err));
     for (size_t m = 0; m < out->count; m++)
-        VFL_TRY(vfl_dataset_split(&out->members[m], rows[m], err));
+        VFL_TRY(vfl_dataset_split(&out->members[m], rows[m], places, err));
     return VFL_OK;
 }
 
@@ -89,25 +92,43 @@ vfl_status vfl_pool_fold(vfl_pool *out, vfl_pool *whole, size_t fold, vfl_error 
 
 vfl_status vfl_pool_encode(vfl_pool *pool, const vfl_device *device, vfl_error *err)
 {
-    const vfl_job *job = pool->members->job;
-    const bool validation_files =
-        job->parties[VFL_GUEST].validation != NULL && !pool->members->borrowed;
-    vfl_rows rows[VFL_MAX_MEMBERS] = {0};
-
     for (size_t m = 0; m < pool->count; m++) {
         VFL_TRY(vfl_dataset_learn(&pool->members[m], device, err));
-        VFL_TRY(vfl_dataset_encode(&pool->members[m], err));
-        vfl_dataset_drop_table(&pool->members[m]);
         if (vfl_labels_outcomes(&pool->members[0].labels) > 1)
             pool->members[m].labels = pool->members[0].labels;
     }
+    return vfl_datasets_weigh(pool->members, pool->count, err);
+}
+
+vfl_status vfl_pool_combine(vfl_pool *pool, vfl_error *err)
+{
+    const bool validation_files =
+        pool->members->job->parties[VFL_GUEST].validation != NULL && !pool->members->borrowed;
+    vfl_rows rows[VFL_MAX_MEMBERS] = {0};
+    vfl_places places = {0};
+
     if (validation_files)
-        VFL_TRY(join(rows, pool, true, err));
-    for (size_t m = 0; validation_files && m < pool->count; m++)
-        VFL_TRY(vfl_dataset_encode_validation(&pool->members[m], rows[m], err));
+        VFL_TRY(join(rows, &places, pool, true, err));
+    for (size_t m = 0; m < pool->count; m++) {
+        if (validation_files)
+            VFL_TRY(vfl_dataset_encode_validation(&pool->members[m], rows[m], places, err));
+        vfl_dataset_drop_table(&pool->members[m]);
+    }
     VFL_TRY(place_columns(pool, err));
     VFL_TRY(put_side_by_side(pool, false, err));
     return put_side_by_side(pool, true, err);
+}
+
+vfl_sign *vfl_pool_signs(vfl_pool *pool, size_t absent)
+{
+    vfl_sign *signs =
+        VFL_NEW(&pool->members->arena, vfl_sign, vfl_matrix_columns(&pool->training.x));
+
+    for (size_t m = 0; m < pool->count && signs != NULL; m++)
+        for (size_t j = m == 0; j < vfl_dataset_columns(&pool->members[m]); j++)
+            signs[pool->place[m][j]] =
+                m == absent ? VFL_SIGN_ZERO : vfl_dataset_feature(&pool->members[m], j)->sign;
+    return signs;
 }
 
 void vfl_pool_free(vfl_pool *pool)

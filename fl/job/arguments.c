@@ -18,6 +18,7 @@ static vfl_status parse(vfl_job_arguments *out, int argc, char **argv, vfl_error
 {
     static const struct option options[] = {{"set", required_argument, NULL, 's'},
                                             {"party", required_argument, NULL, 'p'},
+                                            {"http", required_argument, NULL, 'h'},
                                             {"resume", no_argument, NULL, 'r'},
                                             {0}};
 
@@ -30,6 +31,10 @@ static vfl_status parse(vfl_job_arguments *out, int argc, char **argv, vfl_error
             out->settings.items[out->settings.count++] = optarg;
         else if (found == 'p' && out->party == NULL)
             out->party = optarg;
+        else if (found == 'h')
+            out->http = optarg;
+        else if (found == ':' && optopt == 'h')
+            return vfl_fail(err, VFL_EINPUT, "--http needs ADDRESS:PORT");
         else if (found == 'r')
             out->resume = true;
         else if (found == ':' && optopt == 's')

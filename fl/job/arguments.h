@@ -6,9 +6,9 @@
 #include "core/base/basics.h"
 
 typedef struct {
-    const char *job;    /* a path, or the JSON itself */
-    const char *party;  /* or NULL */
-    vfl_names settings; /* each KEY=VALUE */
+    const char *job;          /* a path, or the JSON itself */
+    const char *party, *http; /* or NULL */
+    vfl_names settings;       /* each KEY=VALUE */
     bool resume;
 } vfl_job_arguments;
 

@@ -76,6 +76,11 @@ static vfl_status find_key(const source *from, const vfl_key **out, const place 
     *out = vfl_key_find(at->in, name);
     if (*out != NULL)
         return VFL_OK;
+    if (strcmp(name, "allow_small_batches") == 0)
+        return vfl_fail(err, VFL_EINPUT,
+                        "%s: guest.allow_small_batches is gone; for public data, set "
+                        "privacy.policy to \"warn\" instead",
+                        from->name);
     const char *nearest = vfl_key_nearest(&from->job->arena, at->in, name);
     return vfl_fail(err, VFL_EINPUT, "%s: unknown key \"%s%s\"; did you mean \"%s\"%s?", from->name,
                     at->prefix, name, nearest,
@@ -88,6 +93,9 @@ static vfl_status read_value(const source *from, const place *at, const vfl_key 
     const vfl_status status =
         vfl_key_store(key, at->object, &from->job->arena, value, from->folder, err);
 
+    from->job->scorecard.wanted |= at->in == VFL_IN_SCORECARD;
+    if (key->offset == offsetof(vfl_job, train.max_passes) && at->in == VFL_IN_TRAIN)
+        from->job->train.passes_given = !cJSON_IsNull(value);
     if (status != VFL_EINPUT)
         return status;
     char *given = cJSON_PrintUnformatted(value);
@@ -103,6 +111,8 @@ static vfl_status read_object(const source *from, const place *at, const cJSON *
 {
     const vfl_key *key = NULL;
 
+    if (at->in == VFL_IN_SCORECARD)
+        from->job->scorecard.wanted = !cJSON_IsNull(object);
     if (cJSON_IsNull(object))
         return set_defaults(from->job, at->in, at->object, err);
     if (!cJSON_IsObject(object))
@@ -163,17 +173,18 @@ static bool is_stream(const char *path)
            (stat(path, &file) == 0 && S_ISFIFO(file.st_mode));
 }
 
-/* Put the job's text in the place of `word`, its path, in job->arguments. */
-static vfl_status pass_on_text(vfl_job *job, const char *word, const cJSON *json, vfl_error *err)
+/* The text also takes the place of `stream`, the job's path, in job->arguments. */
+static vfl_status keep_text(vfl_job *job, const char *stream, const cJSON *json, vfl_error *err)
 {
     char *text = cJSON_PrintUnformatted(json);
 
     if (text == NULL)
         return vfl_no_memory(err);
-    for (size_t i = 0; i < job->arguments.count; i++)
-        if (job->arguments.items[i] == word)
-            job->arguments.items[i] = vfl_arena_printf(&job->arena, "%s", text);
+    job->text = vfl_arena_printf(&job->arena, "%s", text);
     cJSON_free(text);
+    for (size_t i = 0; i < job->arguments.count; i++)
+        if (job->arguments.items[i] == stream)
+            job->arguments.items[i] = job->text;
     return vfl_arena_check(&job->arena, err);
 }
 
@@ -191,8 +202,8 @@ static vfl_status read_file(vfl_job *job, const char **name, const char *word, v
     VFL_TRY(is_text ? vfl_json_parse(&json, word, strlen(word), *name, err)
                     : vfl_json_read(&json, word, JOB_FILE_LIMIT, err));
     vfl_status status = read_top(&from, json, err);
-    if (status == VFL_OK && stream)
-        status = pass_on_text(job, word, json, err);
+    if (status == VFL_OK)
+        status = keep_text(job, stream ? word : NULL, json, err);
     cJSON_Delete(json);
     return status;
 }
@@ -295,6 +306,13 @@ static vfl_status choose_party(vfl_job *job, const char *name, vfl_error *err)
     return vfl_fail(err, VFL_EINPUT, "--party %s: the job has no such party", name);
 }
 
+static bool is_default(const vfl_key *key, const char *shown)
+{
+    return strcmp(shown, key->fallback != NULL       ? key->fallback
+                         : key->type == VFL_KEY_FLAG ? "false"
+                                                     : "0") == 0;
+}
+
 static vfl_status list_agreed(vfl_job *job, vfl_names *out, bool scoring, vfl_error *err)
 {
     vfl_arena *arena = &job->arena;
@@ -305,7 +323,7 @@ static vfl_status list_agreed(vfl_job *job, vfl_names *out, bool scoring, vfl_er
     for (const vfl_key *key = vfl_keys; key < vfl_keys + vfl_key_count; key++) {
         const bool listed = scoring ? key->scoring : key->agreed;
         const char *value = listed ? vfl_key_show(key, job, arena) : NULL;
-        if (value != NULL)
+        if (value != NULL && !(key->if_used && is_default(key, value)))
             lines[count++] = vfl_arena_printf(arena, "%s=%s", vfl_key_path(arena, key, 0), value);
     }
     for (size_t i = VFL_FIRST_HOST; i < job->party_count; i++)
@@ -330,6 +348,8 @@ static vfl_status read_job(vfl_job *job, vfl_names arguments, vfl_error *err)
             vfl_arena_printf(&job->arena, "%s", arguments.items[i]);
     VFL_TRY(vfl_job_arguments_parse(&given, &job->arena, job->arguments, err));
     job->resume = given.resume;
+    job->http = given.http;
+    job->settings = given.settings;
 
     VFL_TRY(set_defaults(job, ~(unsigned)VFL_IN_PARTY, job, err));
     VFL_TRY(add_party(job, VFL_IN_ARBITER, "arbiter", err));
@@ -370,6 +390,32 @@ void vfl_job_free(vfl_job *job)
     if (job != NULL)
         vfl_arena_free(&job->arena);
     free(job);
+}
+
+vfl_stance vfl_job_stance(const vfl_job *job, size_t party)
+{
+    const vfl_job_party *own = &job->parties[party];
+
+    return (vfl_stance){job->privacy.warn,
+                        own->encoding.bins.count > 0,
+                        own->encoding.monotone.count > 0,
+                        own->validation != NULL,
+                        (uint8_t)vfl_min(own->table.id.count, UINT8_MAX),
+                        own->table.weight != NULL,
+                        party == VFL_GUEST && job->privacy.epsilon > 0,
+                        (uint8_t)own->reasons,
+                        own->guest_only,
+                        own->logged,
+                        own->disclose_reasons,
+                        own->disclose_columns};
+}
+
+vfl_distribution vfl_job_distribution(const vfl_job *job)
+{
+    return (vfl_distribution){job->model.family, job->model.family == VFL_TWEEDIE ? job->model.power
+                                                 : job->model.family == VFL_NEGATIVE_BINOMIAL
+                                                     ? job->model.theta
+                                                     : 0};
 }
 
 vfl_status vfl_job_need_data(const vfl_job *job, size_t party, vfl_error *err)

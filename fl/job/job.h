@@ -4,6 +4,7 @@
 
 #include "core/encode/encoder.h"
 #include "core/family/family.h"
+#include "core/link/link.h"
 #include "core/solver/minibatch.h"
 
 /* Parties are numbered so: the arbiter, the guest, then the hosts in the job's order. */
@@ -13,6 +14,7 @@ enum {
     VFL_FIRST_HOST = 2,
 };
 
+#define VFL_MAX_REASONS 8
 #define VFL_MAX_NAME 64       /* bytes in a party's name */
 #define VFL_IDENTITY_BYTES 32 /* in a public identity, which a job gives in hexadecimal */
 
@@ -23,10 +25,22 @@ typedef struct {
     const char *data, *validation;
     vfl_table_options table;
     vfl_encoder_options encoding;
-    const char *event;        /* guest */
-    bool allow_small_batches; /* guest */
-    bool allow_scoring;       /* host; true for the others */
-    const char *identity;     /* the party's pinned public key, or NULL */
+
+    /* The guest's. */
+    const char *event;
+    bool proportions;
+    bool guest_only; /* "unmatched": "guest_only" */
+    size_t reasons;
+    double event_rate; /* 0 for the training rows' own */
+
+    /* A host's. */
+    bool allow_scoring;    /* true for the others */
+    double score_rounding; /* negative leaves it to the model */
+    size_t max_scores;     /* a day; 0 leaves it to the policy */
+    bool logged;           /* "lookups": "logged" */
+    bool disclose_reasons, disclose_columns;
+
+    const char *identity; /* the party's pinned public key, or NULL */
     const char *identity_file;
     const char *address, *listen; /* "HOST:PORT": where the others reach it, and where it binds */
     const char *certificate, *certificate_key; /* PEM files, which the party alone reads */
@@ -34,10 +48,9 @@ typedef struct {
     const char *certificate_authority, *certificate_name;
 } vfl_job_party;
 
-typedef struct {
-    size_t count;
-    double *items;
-} vfl_numbers;
+/* What model.l2 is when it is no number. */
+#define VFL_L2_DEFAULT (-1.0)
+#define VFL_L2_AUTO (-2.0)
 
 typedef enum {
     VFL_SOLVER_LBFGS,
@@ -59,24 +72,36 @@ typedef struct {
     struct {
         vfl_family_kind family;
         double l2, l1;
-        bool taylor;   /* "sigmoid": "taylor" */
-        bool balanced; /* "class_weight": "balanced" */
-        bool standard_errors;
+        double power, theta;
+        double max_vif; /* 0 drops no column */
+        bool taylor;    /* "sigmoid": "taylor" */
+        bool balanced;  /* "class_weight": "balanced" */
+        bool standard_errors, robust;
     } model;
     struct {
         vfl_solver_kind solver;
         vfl_minibatch_rule rule; /* of VFL_SOLVER_MINIBATCH */
         const char *solver_name;
         size_t max_passes, batch_size;
+        bool passes_given;
         double max_score, learning_rate;
         size_t seed;            /* public: deals the rows into batches, folds and the holdout */
         const char *warm_start; /* an earlier run's output folder, or NULL */
     } train;
     struct {
         double fraction;    /* held out; 0 for none */
+        const char *after;  /* a date: later rows are held out; or NULL */
         size_t folds;       /* 0 for no cross-validation */
         vfl_numbers l2, l1; /* the penalties to try; an empty list means the model's own */
     } validation;
+    struct {
+        bool warn;             /* "policy": "warn" */
+        double epsilon, delta; /* of the labels; an epsilon of 0 adds no noise */
+    } privacy;
+    struct {
+        bool wanted;
+        double points, odds, pdo;
+    } scorecard;
     unsigned key_bits;
     vfl_layout_kind layout;
     bool two_party; /* "protocol": "two_party": party VFL_ARBITER keeps its number, but is absent */
@@ -87,9 +112,16 @@ typedef struct {
     double wait;    /* seconds for which a party waits for the others to start, or to return */
     bool audit;
     const char *output;
-    bool resume;    /* --resume */
-    bool one_party; /* --party was given */
-    size_t party;   /* the party that it names */
+    const char *predictions; /* where predict writes; NULL for the guest's folder */
+    bool allow_unconverged;
+    const char *http;       /* --http, or NULL */
+    const char *token_file; /* these three are for that server */
+    const char *http_certificate, *http_key;
+    const char *text;   /* the job file, as compact JSON */
+    vfl_names settings; /* each --set */
+    bool resume;        /* --resume */
+    bool one_party;     /* --party was given */
+    size_t party;       /* the party that it names */
     /* "key=value", in a fixed order, for every setting on which the parties must agree. */
     vfl_names agreed;
     vfl_names agreed_for_scoring; /* those of them that predict uses */
@@ -103,6 +135,20 @@ typedef struct {
  * A bad job is VFL_EINPUT, and names the key. */
 VFL_MUST_USE vfl_status vfl_job_from_arguments(vfl_job **out, vfl_names arguments, vfl_error *err);
 void vfl_job_free(vfl_job *job); /* accepts NULL */
+
+/* What a party tells the others of its own settings, which their copies of the job may lack. Each
+ * but the counts is 0 or 1. */
+typedef struct {
+    uint8_t warns; /* its policy */
+    uint8_t binned, monotone, validation_file, id_parts;
+    uint8_t weighted, noisy, reasons, guest_only;       /* the guest's */
+    uint8_t logged, disclose_reasons, disclose_columns; /* a host's */
+} vfl_stance;
+
+vfl_stance vfl_job_stance(const vfl_job *job, size_t party);
+
+/* The family, with its parameter. */
+vfl_distribution vfl_job_distribution(const vfl_job *job);
 
 /* VFL_EINPUT, naming the key, if this copy of the job gives no data file for the party. */
 VFL_MUST_USE vfl_status vfl_job_need_data(const vfl_job *job, size_t party, vfl_error *err);

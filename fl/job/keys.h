@@ -14,6 +14,9 @@ enum {
     VFL_IN_TRAIN = 1 << 5,
     VFL_IN_VALIDATION = 1 << 6,
     VFL_IN_CRYPTO = 1 << 7,
+    VFL_IN_PRIVACY = 1 << 8,
+    VFL_IN_SCORECARD = 1 << 9,
+    VFL_IN_SERVE = 1 << 10,
     VFL_IN_DATA_PARTY = VFL_IN_GUEST | VFL_IN_HOST,
     VFL_IN_PARTY = VFL_IN_ARBITER | VFL_IN_DATA_PARTY,
 };
@@ -33,6 +36,12 @@ typedef enum {
     VFL_KEY_IDENTITY, /* const char *: a public key, in hexadecimal */
     VFL_KEY_NAMES,    /* vfl_names */
     VFL_KEY_NUMBERS,  /* vfl_numbers */
+    VFL_KEY_PENALTY,  /* double: a number, VFL_L2_AUTO or VFL_L2_DEFAULT */
+    VFL_KEY_DATE,     /* const char * */
+    /* vfl_by_column: an object with a value for each column, or one value for all. */
+    VFL_KEY_COLUMN_BINS, /* a count, or a list of cuts */
+    VFL_KEY_COLUMN_NUMBERS,
+    VFL_KEY_COLUMN_TEXT, /* one of `choices`, if there are any */
 } vfl_key_type;
 
 typedef struct {
@@ -41,11 +50,13 @@ typedef struct {
     vfl_key_type type;
     size_t offset;        /* in vfl_job_party under VFL_IN_PARTY, and in vfl_job otherwise */
     const char *fallback; /* the default, as --set would spell it; NULL for zero */
+    double unset;         /* what a number without a default is */
     double least, most;
     const char *const *choices; /* ends with NULL */
     unsigned opens;             /* of a section: its own bit */
     bool agreed;                /* the parties must give it the same value */
     bool scoring;               /* and must do so for predict too */
+    bool if_used; /* it is listed among the agreed ones only when it is not at its default */
 } vfl_key;
 
 extern const vfl_key vfl_keys[];

@@ -85,12 +85,21 @@ static vfl_status check_settings(const vfl_job *job, vfl_error *err)
     const bool binomial = job->model.family == VFL_BINOMIAL;
     const bool direct = job->train.solver == VFL_SOLVER_DIRECT;
     const bool folds = job->validation.folds > 0;
-    bool tries_l1 = false, validation_files = false;
+    bool tries_l1 = false, validation_files = false, needs_bins = false, needs_events = false,
+         monotone = false;
 
     for (size_t i = 0; i < job->validation.l1.count; i++)
         tries_l1 |= job->validation.l1.items[i] > 0;
-    for (size_t i = 0; i < job->party_count; i++)
-        validation_files |= job->parties[i].validation != NULL;
+    for (const vfl_job_party *party = job->parties; party < job->parties + job->party_count;
+         party++) {
+        const vfl_encoder_options *encoding = &party->encoding;
+        validation_files |= party->validation != NULL;
+        needs_bins |=
+            encoding->bins.count == 0 && (encoding->special_values.count > 0 ||
+                                          encoding->min_iv > 0 || encoding->binning != VFL_STEPS);
+        needs_events |= encoding->min_iv > 0 || encoding->binning == VFL_WOE;
+        monotone |= encoding->monotone.count > 0;
+    }
 
     const struct {
         bool broken;
@@ -107,8 +116,35 @@ static vfl_status check_settings(const vfl_job *job, vfl_error *err)
         {job->model.balanced && !binomial,
          "model.class_weight \"balanced\" needs model.family \"binomial\""},
         {guest->event != NULL && !binomial, "guest.event needs model.family \"binomial\""},
-        {guest->table.exposure != NULL && job->model.family != VFL_POISSON,
-         "guest.exposure needs model.family \"poisson\""},
+        {guest->table.exposure != NULL && !vfl_family_of(job->model.family)->log_link,
+         "guest.exposure needs model.family \"poisson\", or another with the log link"},
+        {job->model.power != 1.5 && job->model.family != VFL_TWEEDIE,
+         "model.power needs model.family \"tweedie\""},
+        {job->model.theta != 1 && job->model.family != VFL_NEGATIVE_BINOMIAL,
+         "model.theta needs model.family \"negative_binomial\""},
+        {guest->proportions && (!binomial || guest->event != NULL || job->model.balanced),
+         "guest.proportions needs model.family \"binomial\", with no guest.event or "
+         "model.class_weight"},
+        {(job->scorecard.wanted || guest->event_rate > 0 || needs_events) && !binomial,
+         "scorecard, guest.event_rate, min_iv and binning \"woe\" need model.family \"binomial\""},
+        {needs_bins, "special_values, min_iv and binning need that party's \"bins\""},
+        {job->model.robust && !job->model.standard_errors,
+         "model.robust needs model.standard_errors"},
+        {job->model.standard_errors && monotone,
+         "model.standard_errors are not defined under a \"monotone\" trend"},
+        {job->validation.after != NULL && guest->data != NULL && guest->table.date == NULL,
+         "validation.after needs guest.date, the column that dates a row"},
+        {job->validation.after != NULL && validation_files,
+         "give validation.after or the parties' validation files, but not both"},
+        {job->privacy.epsilon > 0 && (!binomial || guest->table.weight != NULL ||
+                                      guest->table.offset != NULL || job->model.balanced),
+         "privacy.label_epsilon needs model.family \"binomial\", with no weight, offset or "
+         "class_weight"},
+        {job->privacy.epsilon > 0 && (folds || job->model.robust),
+         "privacy.label_epsilon cannot go with validation.folds or model.robust, which would use "
+         "the labels again"},
+        {job->two_party && job->layout == VFL_LAYOUT_RESIDUALS,
+         "crypto.layout \"residuals\" needs an arbiter"},
         {folds && job->train.solver != VFL_SOLVER_LBFGS,
          "validation.folds needs train.solver \"lbfgs\""},
         {job->validation.l2.count > 0 && !folds, "validation.l2 needs validation.folds"},

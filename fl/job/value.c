@@ -3,6 +3,7 @@
 
 #include "core/base/json.h"
 #include "core/table/cell.h"
+#include "core/table/dates.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -13,12 +14,23 @@
 _Static_assert(sizeof(vfl_device_kind) == sizeof(unsigned), "enums are stored as unsigned");
 
 static const size_t field_bytes[] = {
-    [VFL_KEY_FLAG] = sizeof(bool),       [VFL_KEY_NUMBER] = sizeof(double),
-    [VFL_KEY_COUNT] = sizeof(size_t),    [VFL_KEY_BITS] = sizeof(unsigned),
-    [VFL_KEY_ENUM] = sizeof(unsigned),   [VFL_KEY_SWITCH] = sizeof(bool),
-    [VFL_KEY_WORD] = sizeof(char *),     [VFL_KEY_TEXT] = sizeof(char *),
-    [VFL_KEY_INPUT] = sizeof(char *),    [VFL_KEY_IDENTITY] = sizeof(char *),
-    [VFL_KEY_NAMES] = sizeof(vfl_names), [VFL_KEY_NUMBERS] = sizeof(vfl_numbers),
+    [VFL_KEY_FLAG] = sizeof(bool),
+    [VFL_KEY_NUMBER] = sizeof(double),
+    [VFL_KEY_COUNT] = sizeof(size_t),
+    [VFL_KEY_BITS] = sizeof(unsigned),
+    [VFL_KEY_ENUM] = sizeof(unsigned),
+    [VFL_KEY_SWITCH] = sizeof(bool),
+    [VFL_KEY_WORD] = sizeof(char *),
+    [VFL_KEY_TEXT] = sizeof(char *),
+    [VFL_KEY_INPUT] = sizeof(char *),
+    [VFL_KEY_IDENTITY] = sizeof(char *),
+    [VFL_KEY_NAMES] = sizeof(vfl_names),
+    [VFL_KEY_NUMBERS] = sizeof(vfl_numbers),
+    [VFL_KEY_PENALTY] = sizeof(double),
+    [VFL_KEY_DATE] = sizeof(char *),
+    [VFL_KEY_COLUMN_BINS] = sizeof(vfl_by_column),
+    [VFL_KEY_COLUMN_NUMBERS] = sizeof(vfl_by_column),
+    [VFL_KEY_COLUMN_TEXT] = sizeof(vfl_by_column),
 };
 
 static bool has_type(const vfl_key *key, const cJSON *value)
@@ -30,7 +42,12 @@ static bool has_type(const vfl_key *key, const cJSON *value)
         return cJSON_IsBool(value);
     case VFL_KEY_NUMBER:
     case VFL_KEY_COUNT:
+    case VFL_KEY_PENALTY:
         return cJSON_IsNumber(value);
+    case VFL_KEY_COLUMN_BINS:
+    case VFL_KEY_COLUMN_NUMBERS:
+    case VFL_KEY_COLUMN_TEXT:
+        return true;
     case VFL_KEY_NAMES:
         return cJSON_IsArray(value) || cJSON_IsString(value);
     case VFL_KEY_NUMBERS:
@@ -51,8 +68,8 @@ cJSON *vfl_key_parse(const vfl_key *key, const char *text)
     cJSON_Delete(value);
 
     /* People also type .3, +2 and 5., which JSON lacks. */
-    const bool numeric =
-        key->type == VFL_KEY_NUMBER || key->type == VFL_KEY_COUNT || key->type == VFL_KEY_NUMBERS;
+    const bool numeric = key->type == VFL_KEY_NUMBER || key->type == VFL_KEY_COUNT ||
+                         key->type == VFL_KEY_NUMBERS || key->type == VFL_KEY_PENALTY;
     double number = 0;
     if (numeric && text[strspn(text, "0123456789+-.eE")] == '\0' &&
         vfl_cell_number(&number, text, '.'))
@@ -60,7 +77,7 @@ cJSON *vfl_key_parse(const vfl_key *key, const char *text)
     return cJSON_CreateString(text);
 }
 
-/* The shortest usual spelling that reads back as the same double. */
+/* It reads back as the same double. Checkpoints hold a digest of this very spelling. */
 static const char *number_text(vfl_arena *arena, double number)
 {
     const char *text = vfl_arena_printf(arena, "%.15g", number);
@@ -82,9 +99,10 @@ static const char *text_of(vfl_arena *arena, const cJSON *value)
 static vfl_status read_number(const vfl_key *key, double *out, const cJSON *value, vfl_error *err)
 {
     const bool whole = key->type == VFL_KEY_COUNT;
-    const char *wanted = key->type == VFL_KEY_NUMBERS ? "a list of numbers"
-                         : whole                      ? "a whole number"
-                                                      : "a number";
+    const char *wanted = key->type == VFL_KEY_NUMBERS   ? "a list of numbers"
+                         : key->type == VFL_KEY_PENALTY ? "\"auto\", or a number"
+                         : whole                        ? "a whole number"
+                                                        : "a number";
 
     *out = cJSON_GetNumberValue(value) + 0.0; /* NaN if it is no number, and never -0 */
     if (*out >= key->least && *out <= key->most && (!whole || *out == floor(*out)))
@@ -130,6 +148,8 @@ static vfl_status store_text(const vfl_key *key, const char **field, vfl_arena *
         return vfl_fail(err, VFL_EINPUT,
                         "must be the %d hexadecimal digits that vfl identity prints",
                         2 * VFL_IDENTITY_BYTES);
+    if (key->type == VFL_KEY_DATE && vfl_day_of_setting(text) == 0)
+        return vfl_fail(err, VFL_EINPUT, "must be a date, as YYYY-MM-DD or YYYY-MM");
     const bool relative = key->type == VFL_KEY_INPUT && text[0] != '/';
     *field = relative ? vfl_arena_printf(arena, "%s%s", folder, text) : text;
     return VFL_OK;
@@ -173,6 +193,53 @@ static vfl_status store_numbers(const vfl_key *key, vfl_numbers *field, vfl_aren
     return VFL_OK;
 }
 
+static vfl_status store_for_column(const vfl_key *key, vfl_column_setting *out, vfl_arena *arena,
+                                   const cJSON *value, vfl_error *err)
+{
+    const vfl_key list = {.type = VFL_KEY_NUMBERS, .least = -1e300, .most = 1e300};
+    const vfl_key word = {.type = VFL_KEY_WORD, .choices = key->choices};
+
+    if (key->type == VFL_KEY_COLUMN_TEXT) {
+        out->text = text_of(arena, value);
+        if (key->choices != NULL)
+            return store_choice(&word, (void *)&out->text, out->text, err);
+        return out->text != NULL ? VFL_OK
+                                 : vfl_fail(err, VFL_EINPUT, "must give a text for each column");
+    }
+    if (key->type == VFL_KEY_COLUMN_BINS && !cJSON_IsArray(value)) {
+        const double count = cJSON_GetNumberValue(value);
+        if (count != 0 && !(count >= 2 && count <= VFL_MAX_BINS && count == floor(count)))
+            return vfl_fail(
+                err, VFL_EINPUT,
+                "must be a count from 2 to %d, or give columns such a count, 0 or a list of cuts",
+                VFL_MAX_BINS);
+        out->count = (size_t)count;
+        return VFL_OK;
+    }
+    VFL_TRY(store_numbers(&list, &out->numbers, arena, value, err));
+    qsort(out->numbers.items, out->numbers.count, sizeof(double), vfl_compare_numbers);
+    for (size_t i = 1; i < out->numbers.count; i++)
+        if (out->numbers.items[i] == out->numbers.items[i - 1])
+            return vfl_fail(err, VFL_EINPUT, "must not list a number twice");
+    return VFL_OK;
+}
+
+static vfl_status store_by_column(const vfl_key *key, vfl_by_column *field, vfl_arena *arena,
+                                  const cJSON *value, vfl_error *err)
+{
+    const bool named = cJSON_IsObject(value);
+    const size_t count = named ? (size_t)cJSON_GetArraySize(value) : 1;
+    const cJSON *item = named ? value->child : value;
+
+    *field = (vfl_by_column){count, VFL_NEW(arena, vfl_column_setting, count)};
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t i = 0; i < count; i++, item = item->next) {
+        field->items[i].column = named ? vfl_arena_printf(arena, "%s", item->string) : "*";
+        VFL_TRY(store_for_column(key, &field->items[i], arena, item, err));
+    }
+    return VFL_OK;
+}
+
 static vfl_status store(const vfl_key *key, void *field, vfl_arena *arena, const cJSON *value,
                         const char *folder, vfl_error *err)
 {
@@ -182,8 +249,17 @@ static vfl_status store(const vfl_key *key, void *field, vfl_arena *arena, const
     case VFL_KEY_FLAG:
         *(bool *)field = cJSON_IsTrue(value);
         return cJSON_IsBool(value) ? VFL_OK : vfl_fail(err, VFL_EINPUT, "must be true or false");
+    case VFL_KEY_PENALTY:
+        *(double *)field = VFL_L2_AUTO;
+        if (cJSON_IsString(value) && strcasecmp(value->valuestring, "auto") == 0)
+            return VFL_OK;
+        return read_number(key, field, value, err);
     case VFL_KEY_NUMBER:
         return read_number(key, field, value, err);
+    case VFL_KEY_COLUMN_BINS:
+    case VFL_KEY_COLUMN_NUMBERS:
+    case VFL_KEY_COLUMN_TEXT:
+        return store_by_column(key, field, arena, value, err);
     case VFL_KEY_COUNT:
         VFL_TRY(read_number(key, &number, value, err));
         *(size_t *)field = (size_t)number;
@@ -207,6 +283,8 @@ vfl_status vfl_key_store(const vfl_key *key, void *object, vfl_arena *arena, con
 
     if (value == NULL || cJSON_IsNull(value)) {
         memset(field, 0, field_bytes[key->type]);
+        if (key->unset != 0)
+            *(double *)field = key->unset;
         if (key->fallback == NULL)
             return VFL_OK;
         value = fallback = vfl_key_parse(key, key->fallback);
@@ -236,6 +314,14 @@ const char *vfl_key_show(const vfl_key *key, const void *object, vfl_arena *aren
     switch (key->type) {
     case VFL_KEY_FLAG:
         return *(const bool *)field ? "true" : "false";
+    case VFL_KEY_PENALTY:
+        if (*(const double *)field < 0)
+            return *(const double *)field == VFL_L2_AUTO ? "auto" : "default";
+        return number_text(arena, *(const double *)field);
+    case VFL_KEY_DATE:
+        return number_text(arena, *(const char *const *)field != NULL
+                                      ? vfl_day_of_setting(*(const char *const *)field)
+                                      : 0);
     case VFL_KEY_NUMBER:
         return number_text(arena, *(const double *)field);
     case VFL_KEY_COUNT:

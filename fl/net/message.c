@@ -27,6 +27,11 @@ unsigned vfl_net_local_rank(const vfl_net *net)
     return net->local_rank;
 }
 
+uint64_t vfl_net_bytes_to(const vfl_net *net, size_t party)
+{
+    return net->bytes_to[party];
+}
+
 uint64_t vfl_net_bytes_sent(const vfl_net *net)
 {
     return net->bytes_sent;
@@ -70,6 +75,7 @@ static vfl_status send_bytes(vfl_net *net, size_t rank, const uint8_t *bytes, si
         return vfl_no_memory(err);
     }
     net->bytes_sent += length + count * sizeof(vfl_piece_head);
+    net->bytes_to[rank / net->post.job->shards] += length + count * sizeof(vfl_piece_head);
     return vfl_post_put(&net->post, rank, pieces, count, window, err);
 }
 

@@ -37,5 +37,6 @@ VFL_MUST_USE vfl_status vfl_net_peek(vfl_net *net, size_t peer, const char *kind
 
 /* Bytes that this rank has sent, with its frames and the heads of its pieces. */
 uint64_t vfl_net_bytes_sent(const vfl_net *net);
+uint64_t vfl_net_bytes_to(const vfl_net *net, size_t party);
 
 #endif

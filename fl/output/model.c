@@ -2,12 +2,11 @@
 #include "fl/output/model.h"
 
 #include "core/base/json.h"
+#include "core/base/student.h"
 
 #include <math.h>
 #include <sodium.h>
 #include <string.h>
-
-#define NORMAL_975 1.959963984540054 /* the normal distribution's 97.5% point */
 
 void vfl_run_id(char out[VFL_RUN_ID_BYTES])
 {
@@ -15,6 +14,21 @@ void vfl_run_id(char out[VFL_RUN_ID_BYTES])
 
     randombytes_buf(id, sizeof id);
     sodium_bin2hex(out, VFL_RUN_ID_BYTES, id, sizeof id);
+}
+
+void vfl_model_set_dispersion(vfl_model *model, double dispersion, double freedom, double clusters)
+{
+    const bool estimated =
+        vfl_family_of(model->labels.family)->dispersion == VFL_DISPERSION_ESTIMATED;
+
+    model->dispersion =
+        model->labels.family == VFL_BINOMIAL || model->labels.family == VFL_NEGATIVE_BINOMIAL
+            ? NAN
+            : dispersion;
+    model->freedom = !estimated || !(freedom > 0) ? INFINITY
+                     : clusters > 1               ? fmin(freedom, clusters - 1)
+                                                  : freedom;
+    model->reach = vfl_student_95(model->freedom);
 }
 
 size_t vfl_model_columns(const vfl_model *model)
@@ -44,9 +58,9 @@ vfl_estimate vfl_model_estimate(const vfl_model *model, size_t outcome, size_t i
         estimate.name = vfl_encoder_constants(model->encoder).items[index - count];
     }
     estimate.z = estimate.value / estimate.error;
-    estimate.p = erfc(fabs(estimate.z) * M_SQRT1_2);
-    estimate.low = estimate.value - NORMAL_975 * estimate.error;
-    estimate.high = estimate.value + NORMAL_975 * estimate.error;
+    estimate.p = vfl_student_tails(estimate.z, model->freedom);
+    estimate.low = estimate.value - model->reach * estimate.error;
+    estimate.high = estimate.value + model->reach * estimate.error;
     return estimate;
 }
 
@@ -112,7 +126,7 @@ static void put_outcome(bool *ok, cJSON *parent, const vfl_model *model, size_t 
         vfl_json_put_number(ok, standardised, NULL, model->w[outcome * columns + j]);
 }
 
-cJSON *vfl_model_to_json(const vfl_model *model)
+static cJSON *one_model(const vfl_model *model)
 {
     const vfl_names classes = model->labels.classes;
     cJSON *json = cJSON_CreateObject();
@@ -128,6 +142,22 @@ cJSON *vfl_model_to_json(const vfl_model *model)
         vfl_json_put(&ok, json, "labels",
                      cJSON_CreateStringArray(classes.items, (int)classes.count));
     vfl_json_put(&ok, json, "exposure", cJSON_CreateBool(model->exposure));
+    if (model->labels.parameter != 0)
+        vfl_json_put_number(&ok, json, model->labels.family == VFL_TWEEDIE ? "power" : "theta",
+                            model->labels.parameter);
+    if (model->labels.proportions)
+        vfl_json_put(&ok, json, "proportions", cJSON_CreateTrue());
+    if (model->offset)
+        vfl_json_put(&ok, json, "offset_column", cJSON_CreateTrue());
+    vfl_json_put(&ok, json, "converged", cJSON_CreateBool(model->converged));
+    if (model->settled)
+        vfl_json_put(&ok, json, "settled", cJSON_CreateTrue());
+    if (model->event_rate > 0)
+        vfl_json_put_number(&ok, json, "event_rate", model->event_rate);
+    if (model->rounding > 0)
+        vfl_json_put_number(&ok, json, "score_rounding", model->rounding);
+    if (model->dispersion >= 0)
+        vfl_json_put_number(&ok, json, "dispersion", model->dispersion);
     vfl_json_put_number(&ok, json, "l2", model->l2);
     vfl_json_put_number(&ok, json, "l1", model->l1);
 
@@ -140,6 +170,19 @@ cJSON *vfl_model_to_json(const vfl_model *model)
                         model, k);
     }
     vfl_json_put(&ok, json, "preprocessing", vfl_encoder_to_json(model->encoder));
+    if (ok)
+        return json;
+    cJSON_Delete(json);
+    return NULL;
+}
+
+cJSON *vfl_model_to_json(const vfl_model *model)
+{
+    cJSON *json = one_model(model);
+    bool ok = json != NULL;
+
+    if (model->alone != NULL)
+        vfl_json_put(&ok, json, "guest_only", one_model(model->alone));
     if (ok)
         return json;
     cJSON_Delete(json);

@@ -5,17 +5,24 @@
 #include "core/encode/encoder.h"
 #include "core/encode/target.h"
 
-#define VFL_MODEL_FORMAT 1
+#define VFL_MODEL_FORMAT 2
 #define VFL_RUN_ID_BYTES 33 /* 32 hexadecimal digits and a NUL */
 
-typedef struct {
+typedef struct vfl_model {
     const char *party;
     bool guest;
     char run[VFL_RUN_ID_BYTES]; /* the same in every party's file from one run */
     size_t hosts;
     vfl_labels labels; /* hosts have the classes only under one-vs-rest */
     bool exposure;     /* the guest's scores include the logarithm of an exposure */
+    bool offset;       /* and an offset column */
     double l2, l1;
+    bool converged;
+    bool
+        settled; /* a mini-batch fit ended as the job asked, and may be used though not converged */
+    double event_rate; /* the guest's: of the rows as they were weighted; NaN if it is not known */
+    double rounding;   /* a host's scores are multiples of this, unless it is 0 */
+    struct vfl_model *alone; /* the guest's model of its own columns, or NULL */
     vfl_encoder *encoder;
     /* For each outcome, a coefficient for each column of the standardised matrix: at the guest the
      * intercept and then the features, at a host the features. */
@@ -23,16 +30,21 @@ typedef struct {
     /* NULL, or standard errors laid out as w. The intercept's is that of the pooled intercept on
      * the raw scale. NaN marks one that does not exist. */
     double *standard_errors;
+    double dispersion;     /* with them, or NaN */
+    double freedom, reach; /* of the t distribution of a z, and its 95% point */
 } vfl_model;
 
 /* Draw the id of a new run. */
 void vfl_run_id(char out[VFL_RUN_ID_BYTES]);
 
+/* Say what the standard errors rest on. `clusters` is 0 unless they are robust. */
+void vfl_model_set_dispersion(vfl_model *model, double dispersion, double freedom, double clusters);
+
 /* The length of one outcome's part of w. */
 size_t vfl_model_columns(const vfl_model *model);
 
 /* A coefficient on the raw scale of the file. Without a standard error, all from `error` on are
- * NaN. The p-value is two-sided and the interval covers 95%, both by the normal distribution. */
+ * NaN. The p-value is two-sided and the interval covers 95%. */
 typedef struct {
     const char *name;
     double scale; /* the column's standard deviation: 0 for a constant */
@@ -53,10 +65,12 @@ double vfl_model_intercept_error(const vfl_model *model, size_t outcome);
 /* The file's contents, which the caller deletes. NULL when memory runs out. */
 cJSON *vfl_model_to_json(const vfl_model *model);
 
-/* Read FOLDER/PARTY/model.json. The caller frees out->encoder, and the rest lives in `arena`.
+/* Read FOLDER/PARTY/model.json. The caller frees its encoders, and the rest lives in `arena`.
  * A missing, damaged or newer file is VFL_EINPUT, and leaves nothing to free. `w` comes back bit
  * for bit; the standard errors are not read. */
 VFL_MUST_USE vfl_status vfl_model_read(vfl_model *out, vfl_arena *arena, const char *folder,
                                        const char *party, vfl_error *err);
+
+void vfl_model_free_encoders(vfl_model *model);
 
 #endif

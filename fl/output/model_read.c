@@ -50,7 +50,7 @@ static vfl_status read_origin(const reader *in, vfl_model *out, const cJSON *jso
     if (format > VFL_MODEL_FORMAT)
         return vfl_fail(in->err, VFL_EINPUT, "%s has format %g, from a newer vfl than " VFL_VERSION,
                         in->path, format);
-    VFL_TRY(expect(in, format == VFL_MODEL_FORMAT, "format", "1"));
+    VFL_TRY(expect(in, format == 1 || format == 2, "format", "1 or 2"));
 
     VFL_TRY(expect(in, party != NULL, "party", "a name"));
     if (strcmp(party, out->party) != 0)
@@ -71,10 +71,10 @@ static vfl_status read_family(const reader *in, vfl_family_kind *out, const cJSO
 {
     const char *name = cJSON_GetStringValue(member(json, "family"));
 
-    for (*out = VFL_BINOMIAL; name != NULL && *out <= VFL_POISSON; ++*out)
+    for (*out = VFL_BINOMIAL; name != NULL && *out < VFL_FAMILIES; ++*out)
         if (strcmp(name, vfl_family_of(*out)->name) == 0)
             return VFL_OK;
-    return expect(in, false, "family", "binomial, gaussian or poisson");
+    return expect(in, false, "family", "the name of a family");
 }
 
 static vfl_status read_classes(const reader *in, vfl_model *out, const cJSON *json)
@@ -164,6 +164,34 @@ static vfl_status read_outcome(const reader *in, vfl_model *out, const cJSON *js
     return check_raw_scale(in, out, json, outcome);
 }
 
+static vfl_status read_optional(const reader *in, double *out, const cJSON *json, const char *key,
+                                double most)
+{
+    if (member(json, key) == NULL)
+        return VFL_OK;
+    *out = cJSON_GetNumberValue(member(json, key));
+    return expect(in, *out > 0 && *out <= most, key, "a number in its range");
+}
+
+/* Format 1 has none of these, and does not say whether it converged. */
+static vfl_status read_circumstances(const reader *in, vfl_model *out, const cJSON *json)
+{
+    const vfl_family_kind family = out->labels.family;
+
+    out->labels.proportions = family == VFL_BINOMIAL && cJSON_IsTrue(member(json, "proportions"));
+    out->offset = cJSON_IsTrue(member(json, "offset_column"));
+    out->converged = !cJSON_IsFalse(member(json, "converged"));
+    out->settled = cJSON_IsTrue(member(json, "settled"));
+    out->event_rate = out->dispersion = NAN;
+    out->freedom = INFINITY;
+    VFL_TRY(read_optional(in, &out->event_rate, json, "event_rate", 1));
+    VFL_TRY(read_optional(in, &out->rounding, json, "score_rounding", 1e300));
+    if (family == VFL_TWEEDIE || family == VFL_NEGATIVE_BINOMIAL)
+        VFL_TRY(read_amount(in, &out->labels.parameter, json,
+                            family == VFL_TWEEDIE ? "power" : "theta"));
+    return expect(in, !out->labels.proportions || out->labels.classes.count <= 2, "labels", "two");
+}
+
 static vfl_status read_model(const reader *in, vfl_model *out, const cJSON *json)
 {
     VFL_TRY(read_origin(in, out, json));
@@ -171,6 +199,7 @@ static vfl_status read_model(const reader *in, vfl_model *out, const cJSON *json
     VFL_TRY(read_classes(in, out, json));
     VFL_TRY(expect(in, cJSON_IsBool(member(json, "exposure")), "exposure", "true or false"));
     out->exposure = cJSON_IsTrue(member(json, "exposure"));
+    VFL_TRY(read_circumstances(in, out, json));
     VFL_TRY(read_amount(in, &out->l2, json, "l2"));
     VFL_TRY(read_amount(in, &out->l1, json, "l1"));
     VFL_TRY(read_encoder(in, out, json));
@@ -188,6 +217,29 @@ static vfl_status read_model(const reader *in, vfl_model *out, const cJSON *json
     return VFL_OK;
 }
 
+static vfl_status read_alone(const reader *in, vfl_model *out, const cJSON *json)
+{
+    if (json == NULL || !out->guest)
+        return VFL_OK;
+    out->alone = VFL_NEW(in->arena, vfl_model, 1);
+    VFL_TRY(vfl_arena_check(in->arena, in->err));
+    *out->alone = (vfl_model){.party = out->party, .guest = true};
+    VFL_TRY(read_model(in, out->alone, json));
+    return expect(in,
+                  out->alone->labels.classes.count == out->labels.classes.count &&
+                      out->alone->labels.family == out->labels.family,
+                  "guest_only", "a model of the same label");
+}
+
+void vfl_model_free_encoders(vfl_model *model)
+{
+    vfl_encoder_free(model->encoder);
+    if (model->alone != NULL)
+        vfl_encoder_free(model->alone->encoder);
+    model->encoder = NULL;
+    model->alone = NULL;
+}
+
 vfl_status vfl_model_read(vfl_model *out, vfl_arena *arena, const char *folder, const char *party,
                           vfl_error *err)
 {
@@ -199,11 +251,11 @@ vfl_status vfl_model_read(vfl_model *out, vfl_arena *arena, const char *folder, 
     VFL_TRY(vfl_arena_check(arena, err));
     VFL_TRY(vfl_json_read(&json, in.path, MAX_FILE_BYTES, err));
 
-    const vfl_status status = read_model(&in, out, json);
+    vfl_status status = read_model(&in, out, json);
+    if (status == VFL_OK)
+        status = read_alone(&in, out, member(json, "guest_only"));
     cJSON_Delete(json);
-    if (status != VFL_OK) {
-        vfl_encoder_free(out->encoder);
-        out->encoder = NULL;
-    }
+    if (status != VFL_OK)
+        vfl_model_free_encoders(out);
     return status;
 }

@@ -2,9 +2,11 @@
 #ifndef VFL_OUTPUT_OUTPUT_H
 #define VFL_OUTPUT_OUTPUT_H
 
+#include "core/link/link.h"
 #include "core/metrics/metrics.h"
-#include "fl/job/job.h"
+#include "fl/fit/places.h"
 #include "fl/output/model.h"
+#include "fl/output/record.h"
 
 /* The guest's view of some scored rows. Scores are on the link's scale, with any exposure in them,
  * and outcome k's start at k * target.rows. */
@@ -27,6 +29,19 @@ typedef struct {
     double seconds;
 } vfl_phase;
 
+/* How many of the guest's rows every host holds, and the mean label of those and of the others. */
+typedef struct {
+    size_t rows, matched;
+    double matched_mean, unmatched_mean;
+} vfl_coverage;
+
+/* The noise that protects the labels. The epsilon and the delta are summed over the runs on these
+ * rows that the guest remembers. */
+typedef struct {
+    double deviation, epsilon, delta;
+    size_t runs;
+} vfl_budget;
+
 /* How a run went. A host fills in what it knows: not the loss, the scores or the candidates. */
 typedef struct {
     bool federated;         /* false for `vfl fit` */
@@ -38,6 +53,23 @@ typedef struct {
     vfl_numbers loss;    /* the objective after each pass, averaged over the outcomes */
     vfl_scored training; /* its target has no rows at a host */
     vfl_scored validation;
+    vfl_ids held_out; /* the guest's */
+    /* The held-out rows again, in portions. Training gives their metrics, since it has no scores.
+     */
+    size_t portion_count;
+    const vfl_portion *portions;
+    const vfl_metrics **portion_metrics;
+    const vfl_metrics
+        *without[VFL_MAX_HOSTS]; /* of the model with one host fewer, if there are several */
+    vfl_coverage coverage;
+    /* The judged rows and then the unmatched ones, which the guest's own model scores; or none. */
+    vfl_scored book;
+    bool book_is_held_out;
+    vfl_names disclosed[VFL_MAX_HOSTS]; /* a host's columns, each after its sign and a space */
+    vfl_budget budget;
+    bool noisy;
+    uint64_t bytes_to[VFL_FIRST_HOST + VFL_MAX_HOSTS]; /* from this party */
+    vfl_origin *origin;
     size_t candidate_count;
     const vfl_candidate *candidates;
     const char *device, *back_end, *hardware;
@@ -48,10 +80,8 @@ typedef struct {
     const vfl_notes *notes;
 } vfl_run_record;
 
-/* Write predictions.csv for `rows` of the guest's file, which `scored` follows, and unmatched.csv
- * for its other ids, both in the file's order; with labels, also prediction_summary.json. */
-VFL_MUST_USE vfl_status vfl_output_predictions(const vfl_job *job, const vfl_model *model,
-                                               vfl_ids ids, vfl_rows rows, const vfl_scored *scored,
-                                               vfl_notes *notes, vfl_error *err);
+/* The book's scores, in `arena`: these for the joined rows, and then the guest's own model's. */
+double *vfl_book_scores(vfl_arena *arena, const vfl_run_record *record, const double *joined,
+                        size_t rows, size_t outcomes);
 
 #endif

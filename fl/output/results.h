@@ -10,17 +10,28 @@ typedef struct {
     const vfl_metrics *model, *baseline;
 } vfl_evaluation;
 
+/* The main figure with the hosts' columns and without, and a 95% interval of the gain. A gain is
+ * positive where the hosts help. Any may be NaN. */
+typedef struct {
+    double with, alone, gain, low, high;
+} vfl_gain;
+
 typedef struct {
     const vfl_job *job;
     const vfl_model *model;
     const vfl_run_record *record;
     vfl_evaluation training, validation;
+    vfl_evaluation *portions; /* beside the record's */
+    vfl_gain uplift;          /* on the rows that are judged */
+    /* If there are unmatched rows: the guest's own model on those, and the uplift over all rows. */
+    const vfl_metrics *unmatched;
+    vfl_gain book;
 } vfl_results;
 
 /* One of the single numbers in a vfl_metrics. */
 typedef struct {
     const char *key, *title;
-    bool binomial; /* it belongs to this family, or else to the other two */
+    bool binomial; /* it belongs to this family, or else to the others */
     bool higher_is_better;
     size_t offset;
 } vfl_figure;
@@ -30,7 +41,9 @@ extern const vfl_figure vfl_figures[VFL_FIGURES];
 
 static inline bool vfl_figure_applies(const vfl_figure *figure, vfl_family_kind family)
 {
-    return figure->binomial == (family == VFL_BINOMIAL);
+    return figure->binomial == (family == VFL_BINOMIAL) ||
+           (figure->offset == offsetof(vfl_metrics, overall.gini) &&
+            vfl_family_of(family)->log_link);
 }
 
 /* NaN if `metrics` is NULL. */
@@ -38,6 +51,14 @@ double vfl_figure_value(const vfl_figure *figure, const vfl_metrics *metrics);
 
 /* The figure that a family's models are compared by: AUC, R2 or deviance. */
 const vfl_figure *vfl_main_figure(vfl_family_kind family);
+
+/* The rows that the model is judged on: the validation rows, if they were scored. */
+static inline const vfl_evaluation *vfl_results_judged(const vfl_results *results)
+{
+    return results->validation.model != NULL ? &results->validation : &results->training;
+}
+
+vfl_gain vfl_gain_of(const vfl_results *results, vfl_evaluation evaluation);
 
 /* Work out the metrics, in `arena`. */
 VFL_MUST_USE vfl_status vfl_results_evaluate(vfl_results *results, vfl_arena *arena,

@@ -1,6 +1,7 @@
 #include "fl/output/summary.h"
 
 #include "core/base/json.h"
+#include "core/table/dates.h"
 
 #include <math.h>
 
@@ -53,9 +54,8 @@ static void put_classes(bool *ok, cJSON *parent, const vfl_outcome_metrics *by_c
     }
 }
 
-/* Metrics that were `scored` give an undefined figure as null; the others leave it out. */
 static void put_metrics(bool *ok, cJSON *parent, const char *key, const vfl_metrics *metrics,
-                        const vfl_labels *labels, bool scored)
+                        const vfl_labels *labels)
 {
     if (metrics == NULL)
         return;
@@ -63,11 +63,9 @@ static void put_metrics(bool *ok, cJSON *parent, const char *key, const vfl_metr
     cJSON *json = vfl_json_put(ok, parent, key, cJSON_CreateObject());
     for (const vfl_figure *figure = vfl_figures; figure < vfl_figures + VFL_FIGURES; figure++) {
         const double value = vfl_figure_value(figure, metrics);
-        if (vfl_figure_applies(figure, labels->family) && (scored || !isnan(value)))
+        if (vfl_figure_applies(figure, labels->family))
             vfl_json_put_number(ok, json, figure->key, value);
     }
-    if (!scored)
-        return;
     vfl_json_put_number(ok, json, "rows", (double)metrics->rows);
     if (metrics->confusion != NULL)
         put_confusion(ok, json, metrics->confusion, labels->classes);
@@ -92,6 +90,86 @@ static void put_cross_validation(bool *ok, cJSON *parent, const vfl_run_record *
         vfl_json_put_number(ok, json, "standard_error", candidate->loss_error);
         vfl_json_put(ok, json, "chosen", cJSON_CreateBool(candidate->chosen));
     }
+}
+
+static void put_gain(bool *ok, cJSON *parent, const char *key, const vfl_results *results,
+                     vfl_gain gain)
+{
+    cJSON *json = vfl_json_put(ok, parent, key, cJSON_CreateObject());
+
+    put_text(ok, json, "figure", vfl_main_figure(results->model->labels.family)->key);
+    vfl_json_put_number(ok, json, "with", gain.with);
+    vfl_json_put_number(ok, json, "without", gain.alone);
+    vfl_json_put_number(ok, json, "gain", gain.gain);
+    if (!isnan(gain.low)) {
+        vfl_json_put_number(ok, json, "low", gain.low);
+        vfl_json_put_number(ok, json, "high", gain.high);
+    }
+}
+
+static void put_worth(bool *ok, cJSON *parent, const vfl_results *results)
+{
+    const vfl_run_record *record = results->record;
+    const vfl_job *job = results->job;
+    cJSON *coverage = vfl_json_put(ok, parent, "coverage", cJSON_CreateObject()), *hosts = NULL,
+          *disclosed = NULL;
+
+    vfl_json_put_number(ok, coverage, "match_rate",
+                        (double)record->coverage.matched / (double)record->coverage.rows);
+    vfl_json_put_number(ok, coverage, "matched", record->coverage.matched_mean);
+    vfl_json_put_number(ok, coverage, "unmatched", record->coverage.unmatched_mean);
+    put_gain(ok, parent, "uplift", results, results->uplift);
+    put_gain(ok, parent, "book_uplift", results, results->book);
+    put_metrics(ok, parent, "unmatched_metrics", results->unmatched, &results->model->labels);
+    for (size_t host = 0; host < results->model->hosts; host++) {
+        const char *name = job->parties[VFL_FIRST_HOST + host].name;
+        const vfl_names columns = record->disclosed[host];
+        if (record->without[host] != NULL) {
+            hosts = hosts != NULL ? hosts
+                                  : vfl_json_put(ok, parent, "host_uplift", cJSON_CreateObject());
+            put_gain(ok, hosts, name, results,
+                     vfl_gain_of(results, (vfl_evaluation){vfl_results_judged(results)->model,
+                                                           record->without[host]}));
+        }
+        if (columns.count == 0)
+            continue;
+        disclosed = disclosed != NULL ? disclosed
+                                      : vfl_json_put(ok, parent, "disclosed", cJSON_CreateObject());
+        cJSON *signs = vfl_json_put(ok, disclosed, name, cJSON_CreateObject());
+        for (size_t c = 0; c < columns.count; c++)
+            put_text(ok, signs, columns.items[c] + 2, (char[]){columns.items[c][0], '\0'});
+    }
+}
+
+static void put_months(bool *ok, cJSON *parent, const vfl_results *results)
+{
+    const vfl_run_record *record = results->record;
+    cJSON *months = NULL;
+
+    for (size_t p = 0; p < record->portion_count; p++) {
+        if (record->portions[p].month == 0)
+            continue;
+        months =
+            months != NULL ? months : vfl_json_put(ok, parent, "by_month", cJSON_CreateObject());
+        cJSON *json = vfl_json_put(ok, months, vfl_month_named(record->portions[p].month).text,
+                                   cJSON_CreateObject());
+        put_metrics(ok, json, "metrics", results->portions[p].model, &results->model->labels);
+        put_metrics(ok, json, "baseline_metrics", results->portions[p].baseline,
+                    &results->model->labels);
+    }
+}
+
+static void put_budget(bool *ok, cJSON *parent, const vfl_results *results)
+{
+    const vfl_budget *budget = &results->record->budget;
+    cJSON *json = vfl_json_put(ok, parent, "label_privacy", cJSON_CreateObject());
+
+    vfl_json_put_number(ok, json, "epsilon", results->job->privacy.epsilon);
+    vfl_json_put_number(ok, json, "delta", results->job->privacy.delta);
+    vfl_json_put_number(ok, json, "noise", budget->deviation);
+    vfl_json_put_number(ok, json, "runs", (double)budget->runs);
+    vfl_json_put_number(ok, json, "epsilon_spent", budget->epsilon);
+    vfl_json_put_number(ok, json, "delta_spent", budget->delta);
 }
 
 static void put_costs(bool *ok, cJSON *parent, const vfl_run_record *record)
@@ -150,13 +228,19 @@ cJSON *vfl_training_summary(const vfl_results *results)
     for (size_t i = 0; i < record->loss.count; i++)
         vfl_json_put_number(&ok, loss, NULL, record->loss.items[i]);
 
-    put_metrics(&ok, json, "metrics", results->training.model, labels,
-                record->training.scores != NULL);
-    put_metrics(&ok, json, "baseline_metrics", results->training.baseline, labels, true);
-    put_metrics(&ok, json, "validation_metrics", results->validation.model, labels, true);
-    put_metrics(&ok, json, "baseline_validation_metrics", results->validation.baseline, labels,
-                true);
+    put_metrics(&ok, json, "metrics", results->training.model, labels);
+    put_metrics(&ok, json, "baseline_metrics", results->training.baseline, labels);
+    put_metrics(&ok, json, "validation_metrics", results->validation.model, labels);
+    put_metrics(&ok, json, "baseline_validation_metrics", results->validation.baseline, labels);
     put_cross_validation(&ok, json, record);
+    vfl_json_put_number(&ok, json, "l2", results->model->l2);
+    if (results->model->dispersion >= 0)
+        vfl_json_put_number(&ok, json, "dispersion", results->model->dispersion);
+    if (results->model->hosts > 0)
+        put_worth(&ok, json, results);
+    put_months(&ok, json, results);
+    if (record->noisy)
+        put_budget(&ok, json, results);
     if (record->federated) {
         put_text(&ok, json, "protocol", results->job->two_party ? "two_party" : "arbiter");
         put_text(&ok, json, "layout",
@@ -168,13 +252,15 @@ cJSON *vfl_training_summary(const vfl_results *results)
 }
 
 cJSON *vfl_prediction_summary(const vfl_model *model, size_t scored, size_t unmatched,
-                              const vfl_metrics *metrics, const vfl_notes *notes)
+                              const vfl_metrics *metrics, const vfl_metrics *alone,
+                              const vfl_notes *notes)
 {
     bool ok = true;
     cJSON *json = start_summary(&ok, model, scored);
 
     vfl_json_put_number(&ok, json, "unmatched", (double)unmatched);
-    put_metrics(&ok, json, "metrics", metrics, &model->labels, true);
+    put_metrics(&ok, json, "metrics", metrics, &model->labels);
+    put_metrics(&ok, json, "unmatched_metrics", alone, &model->labels);
     put_notes(&ok, json, notes);
     return if_whole(json, ok);
 }

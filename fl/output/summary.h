@@ -7,6 +7,7 @@
 cJSON *vfl_training_summary(const vfl_results *results);
 
 cJSON *vfl_prediction_summary(const vfl_model *model, size_t scored, size_t unmatched,
-                              const vfl_metrics *metrics, const vfl_notes *notes);
+                              const vfl_metrics *metrics, const vfl_metrics *alone,
+                              const vfl_notes *notes);
 
 #endif

@@ -1,5 +1,6 @@
 #include "fl/protocol/align.h"
 
+#include "fl/fit/join.h"
 #include "fl/protocol/psi.h"
 
 #include <inttypes.h>
@@ -17,7 +18,7 @@ typedef struct {
 
 /* Fill in the count and the hash, under the salt that `out` holds. Only the hash of all the blocks'
  * hashes is shown, so a peer can test a guess at the whole list, but not at a part of it. */
-static vfl_status hash_ids(digest *out, vfl_ids ids, vfl_rows rows, vfl_error *err)
+static vfl_status hash_ids(digest *out, vfl_ids ids, vfl_rows rows, size_t parts, vfl_error *err)
 {
     const size_t blocks = vfl_ceil_div(rows.count, BLOCK_IDS), width = sizeof out->hash;
     uint8_t *hashes = calloc(blocks + 1, width);
@@ -30,7 +31,8 @@ static vfl_status hash_ids(digest *out, vfl_ids ids, vfl_rows rows, vfl_error *e
         crypto_generichash_init(&state, out->salt, sizeof out->salt, width);
         for (size_t i = block * BLOCK_IDS; i < vfl_min(rows.count, (block + 1) * BLOCK_IDS); i++) {
             const char *id = ids.text + ids.start[rows.index[i]];
-            crypto_generichash_update(&state, (const uint8_t *)id, strlen(id) + 1);
+            crypto_generichash_update(&state, (const uint8_t *)id, vfl_id_prefix(id, parts));
+            crypto_generichash_update(&state, (const uint8_t *)"", 1);
         }
         crypto_generichash_final(&state, hashes + block * width, width);
     }
@@ -59,51 +61,52 @@ static vfl_status compare_digests(const vfl_job *job, const digest *ours, const 
 }
 
 /* Check that the guest and each host list the same ids in the same order. */
-static vfl_status confirm(const vfl_job *job, vfl_net *net, vfl_ids ids, vfl_rows rows,
-                          vfl_error *err)
+static vfl_status confirm(vfl_party *party, vfl_ids ids, vfl_rows rows, vfl_error *err)
 {
-    const bool guest = vfl_net_party(net) == VFL_GUEST;
-    const size_t first = guest ? VFL_FIRST_HOST : VFL_GUEST;
-    const size_t end = guest ? job->party_count : VFL_GUEST + 1;
+    const bool guest = party->self == VFL_GUEST;
+    const size_t first = guest ? VFL_FIRST_HOST : VFL_GUEST,
+                 end = guest ? party->job->party_count : VFL_GUEST + 1;
     digest ours, theirs;
 
-    if (guest) {
-        randombytes_buf(ours.salt, sizeof ours.salt);
-        for (size_t host = first; host < end; host++)
-            VFL_TRY(vfl_net_send(net, host, "id-salt", ours.salt, 1, sizeof ours.salt, err));
-    } else {
-        VFL_TRY(vfl_net_receive(net, VFL_GUEST, "id-salt", ours.salt, 1, sizeof ours.salt, err));
-    }
-    VFL_TRY(hash_ids(&ours, ids, rows, err));
-    for (size_t party = first; party < end; party++)
-        VFL_TRY(vfl_net_send(net, party, "id-digest", &ours, 1, sizeof ours, err));
-    for (size_t party = first; party < end; party++) {
-        VFL_TRY(vfl_net_receive(net, party, "id-digest", &theirs, 1, sizeof theirs, err));
-        VFL_TRY(compare_digests(job, &ours, &theirs, party, err));
+    randombytes_buf(ours.salt, sizeof ours.salt);
+    VFL_TRY(
+        vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "id-salt", ours.salt, 1, sizeof ours.salt, err));
+    for (size_t other = first; other < end; other++) {
+        if (other == first || party->stances[other].id_parts != party->stances[other - 1].id_parts)
+            VFL_TRY(hash_ids(&ours, ids, rows, party->stances[other].id_parts, err));
+        VFL_TRY(vfl_net_send(party->net, other, "id-digest", &ours, 1, sizeof ours, err));
+        VFL_TRY(vfl_net_receive(party->net, other, "id-digest", &theirs, 1, sizeof theirs, err));
+        VFL_TRY(compare_digests(party->job, &ours, &theirs, other, err));
     }
     return VFL_OK;
 }
 
-vfl_status vfl_align(vfl_rows *out, vfl_arena *arena, const vfl_job *job, vfl_net *net,
-                     const vfl_device *device, vfl_ids ids, vfl_notes *notes, vfl_error *err)
+vfl_status vfl_align(vfl_rows *out, vfl_arena *arena, vfl_party *party, vfl_ids ids,
+                     bool may_be_none, vfl_error *err)
 {
-    uint32_t *rows = VFL_NEW(arena, uint32_t, ids.count);
-    size_t count = ids.count;
+    const vfl_job *job = party->job;
+    uint32_t *rows = job->same_order ? VFL_NEW(arena, uint32_t, ids.count) : NULL;
+    size_t count = ids.count, distinct = 0;
 
     VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++)
+        VFL_TRY(vfl_check_id_parts(party->stances[VFL_GUEST].id_parts,
+                                   party->stances[host].id_parts, job->parties[host].name, err));
     if (job->same_order) {
         for (size_t i = 0; i < count; i++)
             rows[i] = (uint32_t)i;
     } else {
-        VFL_TRY(vfl_psi(rows, &count, job, net, device, ids, err));
+        VFL_TRY(vfl_psi(&rows, &count, arena, party, ids, may_be_none, err));
         VFL_TRY(vfl_ids_sort(rows, count, ids, err));
     }
     *out = (vfl_rows){count, rows};
-    VFL_TRY(confirm(job, net, ids, *out, err));
-    if (count == 0)
+    VFL_TRY(confirm(party, ids, *out, err));
+    if (count == 0 && !may_be_none)
         return vfl_fail(err, VFL_EINPUT, "no common ids: the files have no rows");
-    VFL_TRY(vfl_ids_check_zeros(ids, *out, &job->parties[vfl_net_party(net)].table, err));
-    if (count < ids.count)
-        vfl_note(notes, "%zu of our %zu ids are common to all parties", count, ids.count);
+    VFL_TRY(vfl_ids_check_zeros(ids, *out, &job->parties[party->self].table, err));
+    for (size_t i = 0; i < count; i++)
+        distinct += i == 0 || rows[i] != rows[i - 1];
+    if (distinct < ids.count)
+        vfl_note(party->notes, "%zu of our %zu ids are common to all parties", distinct, ids.count);
     return VFL_OK;
 }

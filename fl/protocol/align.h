@@ -3,14 +3,14 @@
 #define VFL_PROTOCOL_ALIGN_H
 
 #include "core/table/table.h"
-#include "fl/net/net.h"
+#include "fl/protocol/party.h"
 
 /* Every data party calls this together, from its first shard; the arbiter takes no part.
  * `out` lists our rows for the common ids, in an order that the parties share: sorted by id under
  * "psi", so that it tells nothing of any file's order, and the files' own under "same_order".
- * It lives in `arena`. Having no common id is VFL_EINPUT. */
-VFL_MUST_USE vfl_status vfl_align(vfl_rows *out, vfl_arena *arena, const vfl_job *job, vfl_net *net,
-                                  const vfl_device *device, vfl_ids ids, vfl_notes *notes,
-                                  vfl_error *err);
+ * A host's row is repeated for each of the guest's that it joins.
+ * It lives in `arena`. Having no common id is VFL_EINPUT, unless it `may_be_none`. */
+VFL_MUST_USE vfl_status vfl_align(vfl_rows *out, vfl_arena *arena, vfl_party *party, vfl_ids ids,
+                                  bool may_be_none, vfl_error *err);
 
 #endif

@@ -11,6 +11,9 @@ VFL_MUST_USE vfl_status vfl_dealer_share(vfl_party *party, vfl_sharing *task, vf
 VFL_MUST_USE vfl_status vfl_dealer_curvature(const vfl_curving *task, double *out, vfl_error *err);
 VFL_MUST_USE vfl_status vfl_dealer_variances(const vfl_curving *task, vfl_inverting *asked,
                                              vfl_error *err);
+VFL_MUST_USE vfl_status vfl_dealer_weigh(vfl_party *party, vfl_i128 *shares, size_t count,
+                                         size_t owner, const double *factors, unsigned bits,
+                                         vfl_error *err);
 VFL_MUST_USE vfl_status vfl_dealer_rank(vfl_party *party, const vfl_ranking *task, vfl_error *err);
 void vfl_dealer_free(vfl_party *party);
 

@@ -203,6 +203,56 @@ vfl_status vfl_dealer_curvature(const vfl_curving *task, double *out, vfl_error 
     return status;
 }
 
+/* Each party sends its share of the gradients G under a mask of its own, and as for a constant V,
+ * its part of what the masks add to the square. */
+static vfl_status square_chunk(const exchange *x, const vfl_inverting *asked, vfl_error *err)
+{
+    vfl_party *party = x->party;
+    const size_t values = x->size * x->rows;
+
+    party->uses++;
+    memset(x->s, 0, values * sizeof *x->s);
+    for (size_t p = VFL_GUEST; p < party->job->party_count; p++) {
+        vfl_u128 *part = p == party->self ? x->u : x->left;
+        if (vfl_has_data(party))
+            vfl_party_stream(party, part, values * sizeof *part, &party->mask_seed, p);
+        else
+            VFL_TRY(vfl_net_receive(party->net, p, "masked-gradients", part, values, sizeof *part,
+                                    err));
+        for (size_t at = 0; at < values; at++)
+            x->s[at] += part[at];
+    }
+    for (size_t at = 0; at < values && vfl_has_data(party); at++) {
+        const vfl_u128 share =
+            (vfl_u128)asked->gradients[at / x->rows * asked->clusters + x->first + at % x->rows];
+        x->u[at] += share;
+        x->left[at] = -(2 * share) - (party->self == VFL_GUEST ? x->s[at] : 0);
+    }
+    add_products(x, 0, vfl_has_data(party) ? x->left : x->s, x->size, x->s);
+    return vfl_has_data(party) ? send(x, "masked-gradients", x->u, x->size, err) : VFL_OK;
+}
+
+static vfl_status make_sandwich(vfl_inverse *inverse, vfl_party *party, vfl_arena *arena,
+                                const vfl_inverting *asked, double *meat, vfl_error *err)
+{
+    const size_t size = inverse->size, step = vfl_max(BLOCK_ROWS, CHUNK_VALUES / size);
+    exchange x = {&(vfl_curving){0},
+                  party,
+                  size,
+                  .sums = VFL_NEW(arena, vfl_u128, (2 * size * size)),
+                  .u = VFL_NEW(arena, vfl_u128, (size * step)),
+                  .s = VFL_NEW(arena, vfl_u128, (size * step)),
+                  .left = VFL_NEW(arena, vfl_u128, (size * step))};
+
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (; x.first < asked->clusters; x.first += step) {
+        x.rows = vfl_min(step, asked->clusters - x.first);
+        VFL_TRY(square_chunk(&x, asked, err));
+    }
+    VFL_TRY(open_sums(&x, x.sums + size * size, meat, err));
+    return vfl_has_data(party) ? VFL_OK : vfl_inverse_sandwich(inverse, arena, meat, err);
+}
+
 static vfl_status find_variances(const vfl_curving *task, vfl_arena *arena, vfl_inverting *asked,
                                  vfl_error *err)
 {
@@ -223,6 +273,8 @@ static vfl_status find_variances(const vfl_curving *task, vfl_arena *arena, vfl_
         return VFL_OK;
     VFL_TRY(vfl_inverse_find(&inverse, arena, party, hessian, task->layout->binding.rows, err));
     asked->rank = inverse.rank;
+    if (asked->clusters > 0)
+        VFL_TRY(make_sandwich(&inverse, party, arena, asked, hessian, err));
     if (!inverts)
         memcpy(centring + vfl_columns_before(columns, party->self), asked->centring,
                columns[party->self] * sizeof *centring);

@@ -94,7 +94,8 @@ static vfl_status rank(vfl_party *party, vfl_arena *arena, const vfl_ranking *ta
         VFL_TRY(vfl_pass(party, VFL_GUEST, VFL_ARBITER, "shuffled-weights", list.weight, rows,
                          sizeof *list.weight, err));
     for (size_t i = 0; i < rows && !data && classes > 0; i++)
-        if (list.y[i] < 0 || list.y[i] >= (double)classes)
+        if (list.y[i] < 0 || list.y[i] > (double)classes - 1 ||
+            (classes > 2 && list.y[i] > floor(list.y[i])))
             return vfl_out_of_range(party, VFL_GUEST, "shuffled-labels", err);
     if (!data)
         VFL_TRY(vfl_metrics_of_scores(&found, arena, task->labels, &list, scores, err));

@@ -140,3 +140,24 @@ vfl_status vfl_dealer_scale(vfl_party *party, vfl_wide *shares, size_t count, co
     vfl_arena_free(&arena);
     return status;
 }
+
+vfl_status vfl_dealer_weigh(vfl_party *party, vfl_i128 *shares, size_t count, size_t owner,
+                            const double *factors, unsigned bits, vfl_error *err)
+{
+    const size_t own = vfl_has_data(party) ? count : 0;
+    vfl_arena arena = {0};
+    vfl_wide *wide = VFL_NEW(&arena, vfl_wide, own);
+
+    (void)bits;
+    VFL_TRY(vfl_arena_check(&arena, err));
+    for (size_t i = 0; i < own; i++)
+        wide[i] = vfl_wide_of(shares[i], 0);
+    const vfl_status status = vfl_dealer_scale(
+        party, wide, count,
+        &(vfl_scaling){owner, factors, VFL_FEATURE_BITS, 2, VFL_FEATURE_BITS, VFL_SHARE_BITS + 24},
+        err);
+    for (size_t i = 0; i < own; i++)
+        shares[i] = vfl_wide_low(&wide[i]);
+    vfl_arena_free(&arena);
+    return status;
+}

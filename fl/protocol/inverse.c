@@ -52,6 +52,21 @@ vfl_status vfl_inverse_find(vfl_inverse *out, vfl_arena *arena, vfl_party *party
                          err);
 }
 
+vfl_status vfl_inverse_sandwich(vfl_inverse *inverse, vfl_arena *arena, double *meat,
+                                vfl_error *err)
+{
+    const int size = (int)inverse->size;
+    double *half = VFL_NEW(arena, double, (inverse->size * inverse->size));
+
+    VFL_TRY(vfl_arena_check(arena, err));
+    cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, size, size, size, 1 / inverse->rows,
+                inverse->inverse, size, meat, size, 0, half, size);
+    cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, size, size, size, 1, half, size,
+                inverse->inverse, size, 0, meat, size);
+    vfl_scale(inverse->inverse, 1, meat, inverse->size * inverse->size);
+    return VFL_OK;
+}
+
 double vfl_inverse_variance(const vfl_inverse *inverse, const double *query)
 {
     if (vfl_quadratic(inverse->null, query, inverse->size) >

@@ -19,6 +19,11 @@ typedef struct {
 VFL_MUST_USE vfl_status vfl_inverse_find(vfl_inverse *out, vfl_arena *arena, vfl_party *party,
                                          double *hessian, size_t rows, vfl_error *err);
 
+/* At the solver: the inverse becomes inverse * meat * inverse. It spoils `meat`, a sum like the
+ * Hessian. */
+VFL_MUST_USE vfl_status vfl_inverse_sandwich(vfl_inverse *inverse, vfl_arena *arena, double *meat,
+                                             vfl_error *err);
+
 /* At the solver: query' inverse query, or NaN if the query has a part in the null space. */
 double vfl_inverse_variance(const vfl_inverse *inverse, const double *query);
 

@@ -25,7 +25,8 @@ const vfl_layout_ops *vfl_layout_choose(const vfl_job *job, const vfl_binding *b
     double columns = 0;
 
     if (job->layout != VFL_LAYOUT_AUTO || job->two_party || binding->noisy)
-        return job->layout == VFL_LAYOUT_RESIDUALS ? &vfl_residuals_layout : &vfl_features_layout;
+        return job->layout == VFL_LAYOUT_RESIDUALS && !binding->noisy ? &vfl_residuals_layout
+                                                                      : &vfl_features_layout;
     for (size_t party = VFL_GUEST; party < job->party_count; party++)
         columns += (double)binding->columns[party];
     const double bits = stored * (DENSE_LANE_BITS + more_bits) +

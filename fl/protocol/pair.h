@@ -10,6 +10,9 @@ VFL_MUST_USE vfl_status vfl_pair_share(vfl_party *party, vfl_sharing *task, vfl_
 VFL_MUST_USE vfl_status vfl_pair_curvature(const vfl_curving *task, double *out, vfl_error *err);
 VFL_MUST_USE vfl_status vfl_pair_variances(const vfl_curving *task, vfl_inverting *asked,
                                            vfl_error *err);
+VFL_MUST_USE vfl_status vfl_pair_weigh(vfl_party *party, vfl_i128 *shares, size_t count,
+                                       size_t owner, const double *factors, unsigned bits,
+                                       vfl_error *err);
 VFL_MUST_USE vfl_status vfl_pair_rank(vfl_party *party, const vfl_ranking *task, vfl_error *err);
 void vfl_pair_free(vfl_party *party);
 
@@ -17,6 +20,10 @@ static inline size_t vfl_partner_of(size_t party)
 {
     return VFL_GUEST + VFL_FIRST_HOST - party;
 }
+
+/* Add the leaders' shares of G'G, with twice VFL_FEATURE_BITS, to `out`. G is asked->gradients. */
+VFL_MUST_USE vfl_status vfl_pair_square(vfl_u128 *out, vfl_party *party, vfl_arena *arena,
+                                        const vfl_inverting *asked, size_t size, vfl_error *err);
 
 /* Run the steps on `rows` rows. The first run with each holder makes base transfers, which are
  * never stored, and later ones count on from the last block that was used. */

@@ -353,6 +353,19 @@ static void turn_queries(const turning *t, double *out, const double *hosts, siz
                                                      hosts + (j - guests) * own, own);
 }
 
+/* The clusters' gradients are squared, and turned as the Hessian was. */
+static vfl_status make_sandwich(vfl_inverse *inverse, const turning *t, const vfl_inverting *asked,
+                                vfl_i128 *entries, double *meat, vfl_error *err)
+{
+    memset(entries, 0, t->size * t->size * sizeof *entries);
+    VFL_TRY(vfl_pair_square((vfl_u128 *)entries, t->party, t->arena, asked, t->size, err));
+    for (size_t at = 0; at < t->size * t->size; at++)
+        entries[at] >>= 2 * VFL_FEATURE_BITS - ENTRY_BITS;
+    VFL_TRY(rotate(t, meat, entries, t->size, err));
+    return t->party->self == VFL_GUEST ? vfl_inverse_sandwich(inverse, t->arena, meat, err)
+                                       : VFL_OK;
+}
+
 static vfl_status invert_shares(const vfl_curving *task, vfl_arena *arena, vfl_i128 *entries,
                                 vfl_inverting *asked, vfl_error *err)
 {
@@ -375,6 +388,8 @@ static vfl_status invert_shares(const vfl_curving *task, vfl_arena *arena, vfl_i
     VFL_TRY(rotate(&t, matrix, entries, size, err));
     VFL_TRY(vfl_inverse_find(&inverse, arena, party, matrix, task->layout->binding.rows, err));
     asked->rank = inverse.rank;
+    if (asked->clusters > 0)
+        VFL_TRY(make_sandwich(&inverse, &t, asked, entries, matrix, err));
 
     if (party->self == HOST)
         turn_queries(&t, matrix, asked->queries, guests);

@@ -7,7 +7,9 @@
 
 #include <sodium.h>
 #include <string.h>
+#include <unistr.h>
 
+#define MOST_NAME_BYTES ((size_t)1 << 24)
 #define STREAM_PIECE ((size_t)1 << 18) /* bytes that one thread draws */
 
 vfl_status vfl_party_open(vfl_party *out, const vfl_job *job, vfl_net *net, vfl_notes *notes,
@@ -24,6 +26,14 @@ vfl_status vfl_party_open(vfl_party *out, const vfl_job *job, vfl_net *net, vfl_
                        .device = *VFL_CPU};
     out->notes = out->leader ? notes : &out->unspoken;
     vfl_blas_start();
+    out->stances[self] = vfl_job_stance(job, self);
+    for (size_t to = out->solver; to < job->party_count; to++)
+        VFL_TRY(vfl_pass(out, self, to, "stance", &out->stances[self], 1, sizeof(vfl_stance), err));
+    for (size_t from = out->solver; from < job->party_count; from++)
+        VFL_TRY(
+            vfl_pass(out, from, self, "stance", &out->stances[from], 1, sizeof(vfl_stance), err));
+    if (out->stances[VFL_GUEST].reasons > VFL_MAX_REASONS)
+        return vfl_out_of_range(out, VFL_GUEST, "stance", err);
     if (job->two_party)
         return VFL_OK;
 
@@ -101,6 +111,41 @@ vfl_status vfl_share(vfl_party *party, const char *kind, void *items, size_t cou
         return vfl_net_receive(net, vfl_net_sibling(net, 0), kind, items, count, size, err);
     for (size_t shard = 1; shard < party->job->shards; shard++)
         VFL_TRY(vfl_net_send(net, vfl_net_sibling(net, shard), kind, items, count, size, err));
+    return VFL_OK;
+}
+
+vfl_status vfl_announce(vfl_party *party, const char *kind, void *items, size_t count, size_t size,
+                        vfl_error *err)
+{
+    if (party->leader)
+        VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, kind, items, count, size, err));
+    return vfl_share(party, kind, items, count, size, err);
+}
+
+vfl_status vfl_pass_names(vfl_party *party, size_t from, size_t to, const char *kind,
+                          vfl_names *names, vfl_arena *arena, vfl_error *err)
+{
+    size_t length = 0;
+
+    for (size_t i = 0; party->self == from && i < names->count; i++)
+        length += strlen(names->items[i]) + 1;
+    if (party->self == to)
+        VFL_TRY(vfl_net_peek(party->net, from, kind, &length, MOST_NAME_BYTES, 1, err));
+    char *text = VFL_NEW(arena, char, length + 1), *end = text;
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t i = 0; party->self == from && i < names->count; i++)
+        end = stpcpy(end, names->items[i]) + 1;
+    VFL_TRY(vfl_pass(party, from, to, kind, text, length, 1, err));
+    if (party->self != to)
+        return VFL_OK;
+    if (u8_check((const uint8_t *)text, length) != NULL)
+        return vfl_out_of_range(party, from, kind, err);
+    for (names->count = 0; end < text + length; end += strlen(end) + 1)
+        names->count++;
+    names->items = VFL_NEW(arena, const char *, names->count);
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t i = 0; i < names->count; i++, text += strlen(text) + 1)
+        names->items[i] = text;
     return VFL_OK;
 }
 

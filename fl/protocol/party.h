@@ -22,6 +22,7 @@ typedef struct {
     size_t solver; /* the arbiter, or without one the guest */
     bool leader;
     vfl_device device;
+    vfl_stance stances[VFL_MAX_PARTIES];
 
     vfl_seed mask_seed;                 /* the data parties', unknown to the arbiter */
     vfl_seed host_seeds[VFL_MAX_HOSTS]; /* the arbiter has all of these, and a host its own */
@@ -34,7 +35,7 @@ typedef struct {
     vfl_notes unspoken; /* other shards would only repeat their leader */
 } vfl_party;
 
-/* Deal the seeds. Close the party even if this fails. */
+/* Trade stances, and deal the seeds. Close the party even if this fails. */
 VFL_MUST_USE vfl_status vfl_party_open(vfl_party *out, const vfl_job *job, vfl_net *net,
                                        vfl_notes *notes, vfl_error *err);
 void vfl_party_close(vfl_party *party);
@@ -47,6 +48,15 @@ static inline size_t vfl_party_hosts(const vfl_party *party)
 static inline bool vfl_has_data(const vfl_party *party)
 {
     return party->self != VFL_ARBITER;
+}
+
+static inline bool vfl_any_bins(const vfl_party *party)
+{
+    bool binned = false;
+
+    for (size_t p = VFL_GUEST; p < party->job->party_count; p++)
+        binned |= party->stances[p].binned != 0;
+    return binned;
 }
 
 /* This shard's part of some rows. */
@@ -68,6 +78,14 @@ VFL_MUST_USE vfl_status vfl_report(vfl_party *party, size_t to, const char *kind
 /* `items` go from one party to another, which may be the same. The rest do nothing. */
 VFL_MUST_USE vfl_status vfl_pass(vfl_party *party, size_t from, size_t to, const char *kind,
                                  void *items, size_t count, size_t size, vfl_error *err);
+
+/* Text from one party to another, which keeps it in `arena`. The rest do nothing. */
+VFL_MUST_USE vfl_status vfl_pass_names(vfl_party *party, size_t from, size_t to, const char *kind,
+                                       vfl_names *names, vfl_arena *arena, vfl_error *err);
+
+/* From the guest's leader to every rank. */
+VFL_MUST_USE vfl_status vfl_announce(vfl_party *party, const char *kind, void *items, size_t count,
+                                     size_t size, vfl_error *err);
 
 /* The leader gives `items` to its party's other shards. */
 VFL_MUST_USE vfl_status vfl_share(vfl_party *party, const char *kind, void *items, size_t count,

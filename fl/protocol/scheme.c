@@ -7,10 +7,11 @@
 
 const vfl_scheme *vfl_scheme_of(const vfl_job *job)
 {
-    static const vfl_scheme arbiter = {vfl_dealer_share,     vfl_dealer_curvature, true, false,
-                                       vfl_dealer_variances, vfl_dealer_rank};
-    static const vfl_scheme two_party = {vfl_pair_share, vfl_pair_curvature, false,
-                                         true,           vfl_pair_variances, vfl_pair_rank};
+    static const vfl_scheme arbiter = {
+        vfl_dealer_share,     vfl_dealer_curvature, true,           false,
+        vfl_dealer_variances, vfl_dealer_weigh,     vfl_dealer_rank};
+    static const vfl_scheme two_party = {vfl_pair_share,     vfl_pair_curvature, false,        true,
+                                         vfl_pair_variances, vfl_pair_weigh,     vfl_pair_rank};
 
     return job->two_party ? &two_party : &arbiter;
 }

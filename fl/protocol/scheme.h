@@ -39,6 +39,10 @@ typedef struct {
     const double *centring; /* our part of one more, which is the guest's to learn */
     double *variances;      /* the leader's, and at the guest one more; NaN where there is none */
     uint64_t rank;          /* the guest learns it */
+    /* For sandwich variances, the leaders' integer shares of each cluster's gradient in U, with
+     * VFL_FEATURE_BITS: column after column, for all the parties' columns. */
+    size_t clusters;
+    const vfl_i128 *gradients;
 } vfl_inverting;
 
 /* How well the summed scores rank the labels, from no row's score. Only leaders take part. */
@@ -59,6 +63,10 @@ typedef struct {
     bool cheap_hessian; /* whether that takes shares */
     bool plain_guest;   /* whether, for the next, the guest's U must be its own columns */
     vfl_status (*variances)(const vfl_curving *task, vfl_inverting *asked, vfl_error *err);
+    /* Multiply shares by the `owner`'s factors, to four or five digits. Those are under 2^bits, and
+     * the results under 2^24. */
+    vfl_status (*scale)(vfl_party *party, vfl_i128 *shares, size_t count, size_t owner,
+                        const double *factors, unsigned bits, vfl_error *err);
     vfl_status (*rank)(vfl_party *party, const vfl_ranking *task, vfl_error *err);
 } vfl_scheme;
 

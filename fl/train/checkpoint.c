@@ -110,7 +110,6 @@ vfl_status vfl_checkpoint_save(vfl_checkpoint *checkpoint, const vfl_objective *
     put(file.stream, &digest, &is->stalled, sizeof is->stalled);
     crypto_generichash_final(&digest, last, sizeof last);
     fwrite(last, 1, sizeof last, file.stream);
-    sodium_memzero(&course, sizeof course);
     const vfl_status status = vfl_file_commit(&file, err);
     vfl_file_discard(&file);
     return status;
@@ -213,28 +212,22 @@ static vfl_status find_common(vfl_checkpoint *checkpoint, vfl_error *err)
     return VFL_OK;
 }
 
-/* From the guest's leader to every rank. */
-static vfl_status tell_all(vfl_party *party, void *item, size_t size, vfl_error *err)
-{
-    if (party->leader)
-        VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "checkpoints", item, 1, size, err));
-    return vfl_share(party, "checkpoints", item, 1, size, err);
-}
-
 vfl_status vfl_checkpoint_open(vfl_checkpoint *checkpoint, vfl_error *err)
 {
     vfl_party *party = checkpoint->party;
 
-    randombytes_buf(&checkpoint->course.noise_seed, sizeof checkpoint->course.noise_seed);
     if (!party->job->resume && party->leader)
         vfl_checkpoint_remove(party);
     if (!party->job->resume)
         return VFL_OK;
     if (party->leader && vfl_has_data(party))
         VFL_TRY(find_common(checkpoint, err));
-    VFL_TRY(tell_all(party, &checkpoint->format, sizeof checkpoint->format, err));
-    VFL_TRY(tell_all(party, &checkpoint->course.stage, sizeof checkpoint->course.stage, err));
-    VFL_TRY(tell_all(party, &checkpoint->course.l2, sizeof checkpoint->course.l2, err));
+    VFL_TRY(
+        vfl_announce(party, "checkpoints", &checkpoint->format, 1, sizeof checkpoint->format, err));
+    VFL_TRY(vfl_announce(party, "checkpoints", &checkpoint->course.stage, 1,
+                         sizeof checkpoint->course.stage, err));
+    VFL_TRY(vfl_announce(party, "checkpoints", &checkpoint->course.l2, 1,
+                         sizeof checkpoint->course.l2, err));
     if (checkpoint->course.stage > party->job->validation.folds || !(checkpoint->course.l2 >= 0))
         return vfl_out_of_range(party, VFL_GUEST, "checkpoints", err);
     return VFL_OK;
@@ -321,8 +314,8 @@ vfl_status vfl_checkpoint_restore(vfl_checkpoint *checkpoint, vfl_objective *obj
         VFL_TRY(take_state(checkpoint, objective, candidate, err));
     checkpoint->format = 0;
     is->cold = false;
-    VFL_TRY(tell_all(party, &is->passes, sizeof is->passes, err));
-    VFL_TRY(tell_all(party, is->states, objective->problem->lanes, err));
+    VFL_TRY(vfl_announce(party, "checkpoints", &is->passes, 1, sizeof is->passes, err));
+    VFL_TRY(vfl_announce(party, "checkpoints", is->states, 1, objective->problem->lanes, err));
     return is->passes <= party->job->train.max_passes
                ? VFL_OK
                : vfl_out_of_range(party, VFL_GUEST, "checkpoints", err);
@@ -341,5 +334,4 @@ void vfl_checkpoint_remove(const vfl_party *party)
 void vfl_checkpoint_close(vfl_checkpoint *checkpoint)
 {
     vfl_arena_free(&checkpoint->arena);
-    sodium_memzero(&checkpoint->course, sizeof checkpoint->course);
 }

@@ -18,8 +18,7 @@
 typedef struct {
     uint64_t stage; /* the fold, or their number for the fit of all the rows */
     double rows_evaluated;
-    double l2;           /* as far as it has been chosen */
-    vfl_seed noise_seed; /* the guest's: a resumed job must not draw its noise again */
+    double l2; /* as far as it has been chosen */
 } vfl_course;
 
 /* Start it with the first four fields. */

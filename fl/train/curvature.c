@@ -25,7 +25,7 @@ static double ridge_of(const vfl_objective *objective, size_t lane)
     const vfl_penalty penalty = vfl_lane_penalty(objective->problem, lane);
 
     return penalty.l2 +
-           (penalty.l1 > 0
+           (vfl_lane_is_kinked(objective->problem, lane)
                 ? L1_RIDGE * objective->variances[vfl_lane_outcome(objective->problem, lane)]
                 : 0);
 }
@@ -35,8 +35,9 @@ vfl_status vfl_lane_basis(vfl_basis *out, vfl_arena *arena, const vfl_objective 
 {
     const vfl_problem *problem = objective->problem;
 
-    return vfl_basis_make(out, arena, gram, problem->party->leader ? problem->columns : 0,
-                          problem->guest, objective->variances[vfl_lane_outcome(problem, lane)],
+    return vfl_basis_make(out, arena, gram, problem->signs,
+                          problem->party->leader ? problem->columns : 0, problem->guest,
+                          objective->variances[vfl_lane_outcome(problem, lane)],
                           ridge_of(objective, lane), err);
 }
 
@@ -51,8 +52,14 @@ static vfl_status share_curvatures(vfl_curving *out, vfl_objective *objective,
     double *w = vfl_row_of(objective, objective->is.w, request.lane);
     const bool clipped = work->clipped;
 
-    VFL_TRY(vfl_share(problem->party, "coefficients", w, problem->columns, sizeof *w, err));
     VFL_TRY(vfl_rows_start(work, out->rows, 1, err));
+    out->shares = work->values;
+    for (size_t i = 0; i < out->rows.span.count && vfl_has_data(problem->party) && request.bare;
+         i++)
+        work->values[i] = vfl_to_fixed(problem->guest, VFL_SHARE_BITS);
+    if (request.bare)
+        return VFL_OK;
+    VFL_TRY(vfl_share(problem->party, "coefficients", w, problem->columns, sizeof *w, err));
     VFL_TRY(vfl_rows_score(work, 0, response,
                            request.sampled ? objective->sample.dense : problem->dense, w, err));
     VFL_TRY(vfl_rows_share(work, term, request.precision, NULL, err));
@@ -64,7 +71,6 @@ static vfl_status share_curvatures(vfl_curving *out, vfl_objective *objective,
                          VFL_SHARE_BITS);
     }
     work->clipped = clipped;
-    out->shares = work->values;
     return VFL_OK;
 }
 
@@ -91,7 +97,7 @@ vfl_status vfl_curvature_prepare(vfl_curving *out, double *unit, vfl_arena *aren
                          request.hessian,
                          penalty};
     *unit = 1 / ((double)rows * (request.hessian ? variance : 1));
-    if (problem->party->leader && size > skip)
+    if (problem->party->leader && size > skip && !request.bare)
         cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, (int)size, (int)size,
                     (int)(size - skip), ridge_of(objective, request.lane) / *unit,
                     request.map + skip * size, (int)size, request.map + skip * size, (int)size, 0,

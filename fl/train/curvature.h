@@ -21,6 +21,7 @@ typedef struct {
     bool sampled;
     vfl_precision precision;
     double floor; /* added to every row's curvature, so that an error cannot make it negative */
+    bool bare;    /* a Hessian in which every row's curvature is 1, with no penalty */
 } vfl_curvature_request;
 
 /* Every rank prepares its side, in `arena`. The task's matrix, times *unit, is the mean curvature

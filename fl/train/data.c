@@ -12,14 +12,13 @@ vfl_status vfl_data_align(vfl_rows *out, vfl_dataset *data, vfl_party *party, vf
     uint64_t counts[2] = {ids.count, 0};
 
     if (party->leader)
-        VFL_TRY(vfl_align(out, &data->arena, party->job, party->net, &party->device, ids,
-                          party->notes, err));
+        VFL_TRY(vfl_align(out, &data->arena, party, ids, false, err));
     if (party->job->shards == 1)
         return VFL_OK;
 
     counts[1] = out->count;
     VFL_TRY(vfl_share(party, "row-counts", counts, 2, sizeof *counts, err));
-    if (counts[0] != ids.count || counts[1] > ids.count)
+    if (counts[0] != ids.count)
         return vfl_fail(err, VFL_EINPUT, "the shards of %s read different files", party->name);
     uint32_t *index = VFL_NEW(&data->arena, uint32_t, counts[1]);
     VFL_TRY(vfl_arena_check(&data->arena, err));
@@ -56,19 +55,41 @@ static vfl_status take_encoder(vfl_dataset *data, vfl_party *party, vfl_error *e
     VFL_TRY(vfl_arena_check(&data->arena, err));
     VFL_TRY(vfl_share(party, "encoder", text, length, 1, err));
     VFL_TRY(vfl_json_parse(&json, text, length, "the leader's encoder", err));
+    vfl_encoder_free(data->encoder);
     const vfl_status status = vfl_encoder_from_json(&data->encoder, json, err);
     cJSON_Delete(json);
     return status;
 }
 
-vfl_status vfl_data_learn(vfl_dataset *data, vfl_party *party, vfl_error *err)
+vfl_status vfl_data_share_encoder(vfl_dataset *data, vfl_party *party, vfl_error *err)
 {
-    if (!party->leader)
-        VFL_TRY(take_encoder(data, party, err));
-    VFL_TRY(vfl_dataset_learn(data, &party->device, err));
-    if (party->leader && party->job->shards > 1)
-        VFL_TRY(give_encoder(data, party, err));
-    return vfl_dataset_check_width(data, err);
+    if (party->job->shards == 1)
+        return VFL_OK;
+    return party->leader ? give_encoder(data, party, err) : take_encoder(data, party, err);
+}
+
+vfl_status vfl_data_place(vfl_places *out, vfl_dataset *data, vfl_party *party, vfl_rows joined,
+                          vfl_error *err)
+{
+    const bool guest = party->self == VFL_GUEST;
+    uint32_t **lists[] = {&out->group, &out->month};
+
+    *out = (vfl_places){0};
+    if (guest)
+        VFL_TRY(vfl_dataset_place(out, data, joined, err));
+    uint8_t has[] = {out->group != NULL, out->month != NULL, out->grouped};
+    VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "places", has, 1, sizeof has, err));
+    out->grouped = has[0] && has[2];
+    for (size_t k = 0; k < VFL_COUNT(lists) && has[k]; k++) {
+        *lists[k] = guest ? *lists[k] : VFL_NEW(&data->arena, uint32_t, joined.count);
+        VFL_TRY(vfl_arena_check(&data->arena, err));
+        VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "places", *lists[k], joined.count,
+                              sizeof **lists[k], err));
+    }
+    for (size_t i = 0; i < joined.count && out->group != NULL; i++)
+        if (out->group[i] >= joined.count && out->group[i] != VFL_LEFT_OUT)
+            return vfl_out_of_range(party, VFL_GUEST, "places", err);
+    return VFL_OK;
 }
 
 /* Of all that a pass reads. Pieces are hashed apart, so that threads can share the work. */

@@ -12,7 +12,12 @@
 VFL_MUST_USE vfl_status vfl_data_align(vfl_rows *out, vfl_dataset *data, vfl_party *party,
                                        vfl_error *err);
 
-VFL_MUST_USE vfl_status vfl_data_learn(vfl_dataset *data, vfl_party *party, vfl_error *err);
+/* The guest tells the hosts the places of the joined rows. */
+VFL_MUST_USE vfl_status vfl_data_place(vfl_places *out, vfl_dataset *data, vfl_party *party,
+                                       vfl_rows joined, vfl_error *err);
+
+/* The other shards take the leader's encoder. */
+VFL_MUST_USE vfl_status vfl_data_share_encoder(vfl_dataset *data, vfl_party *party, vfl_error *err);
 
 /* A digest of all that a pass reads, on which the shards must agree. */
 VFL_MUST_USE vfl_status vfl_data_digest(uint8_t digest[VFL_DIGEST_BYTES],

@@ -119,7 +119,8 @@ static vfl_status measure(descent *d, vfl_arena *arena, size_t lane, const uint8
                                            order[0] == WITH_HESSIAN,
                                            d->objective->sample.rows > 0,
                                            (vfl_precision)order[1],
-                                           2 * error};
+                                           2 * error,
+                                           false};
     const size_t size = solves(d) ? d->lanes[lane].solver.size : 0;
     double *metric = VFL_NEW(arena, double, (size * size)), unit = 0;
     vfl_curving task;
@@ -243,10 +244,6 @@ static vfl_status begin(descent *d, vfl_error *err)
     VFL_TRY(vfl_arena_check(&d->arena, err));
     d->escaping = d->copies + problem->columns;
     d->flat = d->escaping + problem->columns;
-    if (d->how->gram == NULL) {
-        VFL_TRY(vfl_own_gram(&d->how->gram, problem, err));
-        VFL_TRY(vfl_sample_draw(&objective->sample, problem, d->how->gram, err));
-    }
     weigh_metrics(d);
     d->plan.sampling = objective->sample.rows > 0 && objective->is.cold &&
                        problem->layout->ops == &vfl_features_layout &&
@@ -325,7 +322,7 @@ vfl_status vfl_end_pass(vfl_objective *objective, const vfl_solving *how, double
     for (size_t lane = 0; lane < problem->lanes; lane++)
         mean += vfl_true_loss(problem, is->values[lane]) / (double)problem->lanes;
     is->history[is->passes++] = mean;
-    if (!vfl_has_data(problem->party))
+    if (!vfl_has_data(problem->party) || how->pass_done == NULL)
         return VFL_OK;
     return how->pass_done(
         how->context, objective,

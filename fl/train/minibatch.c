@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-/* Training has converged after this many passes without a fall of this size in the working loss. */
+/* Training has settled after this many passes without a fall of this size in the working loss. */
 #define PATIENCE 3
 #define MIN_FALL 1e-4
 
@@ -22,9 +22,11 @@ static vfl_status step(vfl_objective *objective, size_t batch, vfl_error *err)
     for (size_t lane = 0; lane < problem->lanes; lane++) {
         const double l1 = vfl_lane_penalty(problem, lane).l1;
         for (size_t j = 0, at = lane * problem->columns; j < problem->columns; j++, at++)
-            is->w[at] = vfl_minibatch_step(
-                job->train.rule, &is->moments[at], number, job->train.learning_rate, is->w[at],
-                objective->gradient[at], problem->guest && j == 0 ? 0 : l1);
+            is->w[at] = vfl_sign_allow(problem->signs[j],
+                                       vfl_minibatch_step(job->train.rule, &is->moments[at], number,
+                                                          job->train.learning_rate, is->w[at],
+                                                          objective->gradient[at],
+                                                          problem->guest && j == 0 ? 0 : l1));
     }
     return VFL_OK;
 }
@@ -40,7 +42,7 @@ static uint8_t judge(vfl_objective *objective)
     is->stalled = loss < is->best - MIN_FALL ? 0 : is->stalled + 1;
     if (is->stalled == 0)
         is->best = loss;
-    /* A loss that has risen and stays up has not converged: the learning rate is too high. */
+    /* A loss that has risen and stays up has not settled: the learning rate is too high. */
     if (is->stalled >= PATIENCE && loss < is->best + 10 * MIN_FALL)
         return VFL_LBFGS_CONVERGED;
     return is->passes + 1 < problem->party->job->train.max_passes ? VFL_LBFGS_RUNNING

@@ -88,21 +88,17 @@ static double at_start(const vfl_objective *objective, size_t outcome, size_t ro
 /* For each outcome, the mean of x times what the guest knows of a row: its linear part, or its
  * terms at the start. */
 static vfl_status multiply_known(vfl_objective *objective, double *out, size_t batch, bool linear,
-                                 const vfl_i128 *noise, vfl_error *err)
+                                 vfl_error *err)
 {
     const vfl_problem *problem = objective->problem;
     vfl_layout *layout = problem->layout;
     vfl_multiplying task = {rows_of(objective, batch), .from = VFL_GUEST};
-    const size_t rows = task.rows.span.count,
-                 all_columns =
-                     vfl_columns_before(problem->terms.columns, problem->party->job->party_count);
+    const size_t rows = task.rows.span.count;
 
     for (size_t first = 0; first < problem->outcomes; first += task.lanes) {
-        task.lanes =
-            problem->terms.noisy ? 1 : vfl_min(layout->capacity, problem->outcomes - first);
+        task.lanes = vfl_min(layout->capacity, problem->outcomes - first);
         VFL_TRY(vfl_rows_start(&objective->work, task.rows, task.lanes, err));
         task.shares = objective->work.values;
-        task.noise = noise != NULL ? noise + first * all_columns : NULL;
         task.out = vfl_row_of(objective, out, first);
 #pragma omp parallel for if (rows > PARALLEL)
         for (size_t at = 0; at < (problem->guest ? task.lanes * rows : 0); at++) {
@@ -144,16 +140,35 @@ static void describe_outcome(vfl_objective *objective, size_t outcome)
                                         : 1;
 }
 
-vfl_status vfl_objective_anchor(vfl_objective *objective, const vfl_i128 *noise, vfl_error *err)
+/* Every batch has the anchor of all the rows. */
+static void anchor_on_noise(vfl_objective *objective)
+{
+    const vfl_problem *problem = objective->problem;
+
+    for (size_t k = 0; k < problem->batches * problem->outcomes && problem->noisy.sums != NULL;
+         k++) {
+        double *anchor = vfl_row_of(objective, objective->anchors, k);
+        vfl_matrix_means(&problem->data->training.x, anchor);
+        vfl_scale(anchor, problem->form.b0, anchor, problem->columns);
+        vfl_add_scaled(anchor, problem->form.b1 / (double)problem->terms.rows,
+                       vfl_row_of(objective, problem->noisy.sums, k % problem->outcomes),
+                       problem->columns);
+    }
+}
+
+vfl_status vfl_objective_anchor(vfl_objective *objective, vfl_error *err)
 {
     const vfl_problem *problem = objective->problem;
     vfl_party *party = problem->party;
     const size_t outcomes = problem->outcomes;
 
-    for (size_t batch = 0; batch < problem->batches; batch++)
+    anchor_on_noise(objective);
+    for (size_t batch = 0; batch < problem->batches && !problem->terms.noisy &&
+                           (problem->form.b0 != 0 || problem->form.b1 != 0);
+         batch++)
         VFL_TRY(multiply_known(objective,
                                vfl_row_of(objective, objective->anchors, batch * outcomes), batch,
-                               true, noise, err));
+                               true, err));
     for (size_t outcome = 0; outcome < outcomes && problem->guest && party->leader; outcome++)
         describe_outcome(objective, outcome);
     if (party->leader)
@@ -195,7 +210,7 @@ static vfl_status terms_at_start(vfl_objective *objective, double *out, double *
     }
     if (!alike) {
         objective->rows_evaluated += (double)rows;
-        return multiply_known(objective, out, batch, false, NULL, err);
+        return multiply_known(objective, out, batch, false, err);
     }
     /* The hosts' columns are centred, so for them this says nothing but on a sample. There it is
      * the mean label, which their anchors have told them. */
@@ -278,7 +293,6 @@ static vfl_status evaluate_group(vfl_objective *objective, const size_t *lanes, 
     vfl_problem *problem = objective->problem;
     vfl_row_work *work = &objective->work;
     vfl_multiplying task = {rows_of(objective, batch), count, VFL_EVERYONE, .out = objective->sums};
-    const size_t values = vfl_has_data(problem->party) ? count * task.rows.span.count : 0;
     vfl_u128 losses[VFL_MAX_CLASSES] = {0};
 
     VFL_TRY(vfl_rows_start(work, task.rows, count, err));
@@ -288,13 +302,7 @@ static vfl_status evaluate_group(vfl_objective *objective, const size_t *lanes, 
             problem->guest ? &problem->responses[vfl_lane_outcome(problem, lanes[l])] : NULL,
             batch == VFL_THE_SAMPLE ? objective->sample.dense : problem->dense,
             vfl_row_of(objective, objective->is.w, lanes[l]), err));
-    for (size_t k = 0; k < problem->form.count; k++) {
-        if (k > 0) /* such forms have no sigmoid, which would need the room */
-            memcpy(work->integrals, work->values, values * sizeof *work->values);
-        VFL_TRY(vfl_rows_share(work, &problem->form.terms[k], precision, losses, err));
-        for (size_t at = 0; at < values && k > 0; at++)
-            work->values[at] += work->integrals[at];
-    }
+    VFL_TRY(vfl_rows_share_terms(work, precision, losses, err));
     task.shares = work->values;
     VFL_TRY(problem->layout->ops->multiply(problem->layout, &task, err));
     for (size_t l = 0; l < count; l++) {

@@ -56,10 +56,8 @@ VFL_MUST_USE vfl_status vfl_objective_open(vfl_objective *out, vfl_problem *prob
                                            vfl_error *err);
 void vfl_objective_close(vfl_objective *objective);
 
-/* Find the anchors, with the guest's `noise` if it has any (layout.h), and the start if it is cold.
- */
-VFL_MUST_USE vfl_status vfl_objective_anchor(vfl_objective *objective, const vfl_i128 *noise,
-                                             vfl_error *err);
+/* Find the anchors, and the start if it is cold. */
+VFL_MUST_USE vfl_status vfl_objective_anchor(vfl_objective *objective, vfl_error *err);
 
 /* At a cold start the guest alone knows every residual. The leaders get each lane's gradient there,
  * and the guest its objective. The sample's objective is made to agree with both. */

@@ -1,16 +1,21 @@
 #include "fl/train/problem.h"
 
 #include "core/cost/cost.h"
+#include "fl/fit/models.h"
 
 #include <math.h>
 #include <string.h>
 
 #define MAX_COLUMNS 10000000 /* beyond what any party can read, yet safe to allocate for */
-#define MAX_CLASS_BYTES ((size_t)1 << 24)
+#define NOISE_RIDGE 3
 
-size_t vfl_batch_count(const vfl_job *job, size_t rows)
+bool vfl_lane_is_kinked(const vfl_problem *problem, size_t lane)
 {
-    return job->train.solver == VFL_SOLVER_MINIBATCH ? vfl_max(1, rows / job->train.batch_size) : 1;
+    bool kinked = vfl_lane_penalty(problem, lane).l1 > 0;
+
+    for (size_t party = VFL_GUEST; party < problem->party->job->party_count; party++)
+        kinked |= problem->party->stances[party].monotone != 0;
+    return kinked;
 }
 
 vfl_penalty vfl_lane_penalty(const vfl_problem *problem, size_t lane)
@@ -34,7 +39,8 @@ static bool plausible(const vfl_terms *terms)
             return false;
     return terms->rows > 0 && (terms->rows | terms->held_out_rows) <= UINT32_MAX &&
            terms->classes <= VFL_MAX_CLASSES && terms->columns[VFL_GUEST] > 0 &&
-           (terms->weighted | terms->offset | terms->noisy) <= 1 && terms->factor_bits <= 30 &&
+           (terms->weighted | terms->offset | terms->noisy | terms->grouped | terms->tuned) <= 1 &&
+           terms->l2 >= 0 && isfinite(terms->l2 + terms->curvature) && terms->factor_bits <= 30 &&
            isnormal(terms->scale) && terms->scale > 0 && isnormal(terms->unit) && terms->unit > 0;
 }
 
@@ -43,23 +49,34 @@ static vfl_status name_classes(vfl_problem *problem, vfl_error *err)
 {
     vfl_party *party = problem->party;
     vfl_dataset *data = problem->data;
-    const size_t count = problem->terms.classes;
-    const char **names = VFL_NEW(&data->arena, const char *, count);
 
-    for (size_t k = 0; k < count && problem->outcomes > 1 && vfl_has_data(party); k++) {
-        size_t length = problem->guest ? strlen(data->labels.classes.items[k]) : 0;
-        if (!problem->guest)
-            VFL_TRY(vfl_net_peek(party->net, VFL_GUEST, "class", &length, MAX_CLASS_BYTES, 1, err));
-        char *name = VFL_NEW(&data->arena, char, length + 1);
-        VFL_TRY(vfl_arena_check(&data->arena, err));
-        if (problem->guest)
-            memcpy(name, data->labels.classes.items[k], length + 1);
-        VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "class", name, length, 1, err));
-        names[k] = name;
-    }
-    if (!problem->guest && (problem->outcomes > 1 || !vfl_has_data(party)))
-        data->labels.classes = (vfl_names){count, names};
-    return vfl_arena_check(&data->arena, err);
+    for (size_t host = VFL_FIRST_HOST; host < party->job->party_count && problem->outcomes > 1;
+         host++)
+        VFL_TRY(vfl_pass_names(party, VFL_GUEST, host, "classes", &data->labels.classes,
+                               &data->arena, err));
+    if (problem->outcomes > 1 && vfl_has_data(party) &&
+        data->labels.classes.count != problem->outcomes)
+        return vfl_out_of_range(party, VFL_GUEST, "classes", err);
+    return vfl_has_data(party) ? vfl_check_two_classes(party->job, &data->labels, err) : VFL_OK;
+}
+
+/* Noise can put the sums where no labels could, and a ridge of a few times its size keeps the fit
+ * sound. */
+static void draft_penalty(vfl_problem *problem)
+{
+    const vfl_party *party = problem->party;
+    vfl_terms *terms = &problem->terms;
+    const vfl_evidence_terms evidence =
+        vfl_evidence_of(problem->data, vfl_columns_before(terms->columns, party->job->party_count));
+    const bool chosen = vfl_l2_is_chosen(party->job, vfl_any_bins(party)) && !terms->noisy;
+
+    terms->l2 = party->job->model.l2 >= 0 ? party->job->model.l2
+                : terms->noisy ? NOISE_RIDGE * problem->noisy.deviation / (double)terms->rows
+                : chosen       ? vfl_evidence_first(evidence)
+                               : vfl_default_l2(problem->data);
+    terms->curvature = chosen ? evidence.curvature : 0;
+    terms->tuned = chosen && vfl_evidence_matters(evidence) &&
+                   party->job->train.solver != VFL_SOLVER_MINIBATCH;
 }
 
 static vfl_status draft_terms(vfl_problem *problem, vfl_error *err)
@@ -78,16 +95,20 @@ static vfl_status draft_terms(vfl_problem *problem, vfl_error *err)
         return VFL_OK;
     *terms = (vfl_terms){.rows = x->rows,
                          .held_out_rows = problem->data->validation.x.rows,
-                         .classes = problem->data->labels.classes.count};
+                         .classes = problem->data->labels.classes.count,
+                         .noisy = party->stances[VFL_GUEST].noisy != 0,
+                         .grouped = problem->data->training_rows.group != NULL};
     for (size_t p = VFL_GUEST; p < party->job->party_count; p++) {
         terms->columns[p] = shapes[p][0];
         terms->stored += shapes[p][1];
     }
     problem->outcomes = vfl_labels_outcomes(&problem->data->labels);
+    draft_penalty(problem);
     return vfl_scale_labels(problem, err);
 }
 
-vfl_status vfl_problem_open(vfl_problem *out, vfl_party *party, vfl_dataset *data, vfl_error *err)
+vfl_status vfl_problem_open(vfl_problem *out, vfl_party *party, vfl_dataset *data,
+                            vfl_noisy_labels noisy, vfl_error *err)
 {
     const vfl_job *job = party->job;
     const vfl_terms *terms = &out->terms;
@@ -97,9 +118,11 @@ vfl_status vfl_problem_open(vfl_problem *out, vfl_party *party, vfl_dataset *dat
                          .scheme = vfl_scheme_of(job),
                          .guest = party->self == VFL_GUEST,
                          .form = job->model.taylor ? vfl_taylor_form
-                                                   : vfl_family_of(job->model.family)->form(),
+                                                   : vfl_form_of(vfl_job_distribution(job)),
+                         .noisy = noisy,
+                         .signs = vfl_dataset_signs(data),
                          .columns = vfl_matrix_columns(&data->training.x)};
-    data->labels.family = job->model.family;
+    VFL_TRY(vfl_arena_check(&data->arena, err));
     vfl_matrix_quantise(&data->training.x);
     VFL_TRY(draft_terms(out, err));
     VFL_TRY(
@@ -127,7 +150,9 @@ vfl_status vfl_problem_bind(vfl_problem *problem, const vfl_penalty *penalties, 
     problem->lanes = problem->outcomes * count;
     problem->penalties = VFL_NEW(&problem->arena, vfl_penalty, count);
     VFL_TRY(vfl_arena_check(&problem->arena, err));
-    memcpy(problem->penalties, penalties, count * sizeof *penalties);
+    for (size_t k = 0; k < count; k++)
+        problem->penalties[k] =
+            (vfl_penalty){penalties[k].l2 < 0 ? terms->l2 : penalties[k].l2, penalties[k].l1};
     if (vfl_has_data(party))
         VFL_TRY(vfl_dense_open(&problem->dense,
                                vfl_device_for_algebra(&party->device, x, party->notes), x, err));
@@ -139,7 +164,7 @@ vfl_status vfl_problem_bind(vfl_problem *problem, const vfl_penalty *penalties, 
                                  terms->columns,
                                  first->shape == VFL_SHAPE_SIGMOID &&
                                      !vfl_term_is_factored(problem, first),
-                                 terms->noisy};
+                                 false};
     return vfl_layout_open(&problem->layout, vfl_layout_choose(party->job, &binding, terms->stored),
                            party, binding, err);
 }

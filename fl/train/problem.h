@@ -8,16 +8,18 @@
 #define VFL_TRAIN_PROBLEM_H
 
 #include "core/dense/dense.h"
-#include "fl/fit/dataset.h"
+#include "fl/fit/guards.h"
 #include "fl/protocol/scheme.h"
 
 /* What the guest announces. */
 typedef struct {
     uint64_t rows, held_out_rows, classes;
-    uint64_t weighted, offset, noisy; /* each 0 or 1 */
-    uint64_t factor_bits;             /* bounds a row's factors */
-    uint64_t stored;                  /* values in a row at all the parties, on average */
-    double unit, scale;               /* powers of two */
+    uint64_t weighted, offset, noisy, grouped; /* each 0 or 1 */
+    uint64_t factor_bits;                      /* bounds a row's factors */
+    uint64_t stored;                           /* values in a row at all the parties, on average */
+    double unit, scale;                        /* powers of two */
+    double l2, curvature; /* what model.l2 is or starts as, if it is no number; see evidence.h */
+    uint64_t tuned;       /* whether fits choose it */
     uint64_t columns[VFL_MAX_PARTIES];
 } vfl_terms;
 
@@ -31,6 +33,12 @@ typedef struct {
     const double *y, *weight, *offset; /* the last two may be NULL */
 } vfl_response;
 
+/* What label privacy leaves of the labels. */
+typedef struct {
+    double deviation; /* the guest's, of the noise */
+    double *sums;     /* the leader's X'y with the noise, outcome after outcome */
+} vfl_noisy_labels;
+
 typedef struct {
     vfl_party *party;
     vfl_dataset *data; /* empty at the arbiter */
@@ -39,6 +47,8 @@ typedef struct {
     vfl_form form;
     vfl_terms terms;
     size_t outcomes, columns, batches;
+    vfl_noisy_labels noisy;
+    const vfl_sign *signs; /* by column */
     vfl_arena arena;
 
     /* The guest's alone. */
@@ -54,15 +64,15 @@ typedef struct {
 
 /* Settle the terms for encoded data. Close the problem even if this fails. */
 VFL_MUST_USE vfl_status vfl_problem_open(vfl_problem *out, vfl_party *party, vfl_dataset *data,
-                                         vfl_error *err);
+                                         vfl_noisy_labels noisy, vfl_error *err);
 
 /* Take the penalties to try, and hand the matrices to a layout. */
 VFL_MUST_USE vfl_status vfl_problem_bind(vfl_problem *problem, const vfl_penalty *penalties,
                                          size_t count, vfl_error *err);
 void vfl_problem_close(vfl_problem *problem);
 
-/* Batches differ in size by a row at most, and none is shorter than train.batch_size. */
-size_t vfl_batch_count(const vfl_job *job, size_t rows);
+/* Whether the objective has corners: an l1 penalty, or a party's monotone trend. */
+bool vfl_lane_is_kinked(const vfl_problem *problem, size_t lane);
 
 static inline size_t vfl_lane_outcome(const vfl_problem *problem, size_t lane)
 {

@@ -121,20 +121,19 @@ vfl_status vfl_scale_labels(vfl_problem *problem, vfl_error *err)
 double vfl_constant_loss(const vfl_problem *problem, const vfl_response *response)
 {
     const vfl_form *form = &problem->form;
-    const vfl_family *family = vfl_family_of(problem->party->job->model.family);
-    double at_zero[VFL_MAX_FORM_TERMS], sum = 0;
+    const vfl_distribution family = vfl_job_distribution(problem->party->job);
+    double sum = 0;
 
-    for (size_t k = 0; k < form->count; k++)
-        at_zero[k] =
-            vfl_shape_integral(form->terms[k].shape, form->terms[k].shift) / form->terms[k].rate;
+    /* Any score would do. One near the label keeps the terms from cancelling. */
 #pragma omp parallel for reduction(+ : sum) if (response->rows > 100000)
     for (size_t i = 0; i < response->rows; i++) {
-        const double y = response->y[i];
+        const double y = response->y[i], z = family.kind > VFL_POISSON && y > 0 ? log(y) : 0;
         double loss =
-            family->loss(0, y) +
-            (response->offset != NULL ? (form->b0 + form->b1 * y) * response->offset[i] : 0);
-        for (size_t k = 0; k < form->count; k++)
-            loss -= vfl_term_factor(&form->terms[k], y) * at_zero[k];
+            vfl_loss(family, z, y) +
+            (form->b0 + form->b1 * y) * ((response->offset != NULL ? response->offset[i] : 0) - z);
+        for (const vfl_term *term = form->terms; term < form->terms + form->count; term++)
+            loss -= vfl_term_factor(term, y) *
+                    vfl_shape_integral(term->shape, term->rate * z + term->shift) / term->rate;
         sum += vfl_row_factor(problem, response, i, loss, 0);
     }
     return sum / (double)response->rows;

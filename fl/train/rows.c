@@ -3,6 +3,7 @@
 #include "core/paillier/lanes.h"
 
 #include <math.h>
+#include <string.h>
 
 #define MAX_LINEAR_SCORE 0x1p20 /* what the layouts have room for */
 #define MAX_SCORE 0x1p28
@@ -110,5 +111,22 @@ vfl_status vfl_rows_share(vfl_row_work *work, const vfl_term *term, vfl_precisio
         losses[lane] +=
             vfl_rows_total((task.with_integrals ? work->integrals : work->values) + lane * own, own,
                            1 / term->rate);
+    return VFL_OK;
+}
+
+vfl_status vfl_rows_share_terms(vfl_row_work *work, vfl_precision precision, vfl_u128 *losses,
+                                vfl_error *err)
+{
+    const vfl_form *form = &work->problem->form;
+    const size_t values =
+        vfl_has_data(work->problem->party) ? work->lanes * work->subset.span.count : 0;
+
+    for (size_t k = 0; k < form->count; k++) {
+        if (k > 0) /* such forms have no sigmoid, which would need the room */
+            memcpy(work->integrals, work->values, values * sizeof *work->values);
+        VFL_TRY(vfl_rows_share(work, &form->terms[k], precision, losses, err));
+        for (size_t at = 0; at < values && k > 0; at++)
+            work->values[at] += work->integrals[at];
+    }
     return VFL_OK;
 }

@@ -42,6 +42,10 @@ static inline size_t vfl_rows_number(const vfl_subset *subset, size_t i)
 VFL_MUST_USE vfl_status vfl_rows_share(vfl_row_work *work, const vfl_term *term,
                                        vfl_precision precision, vfl_u128 *losses, vfl_error *err);
 
+/* The same for the sum of all the form's terms. */
+VFL_MUST_USE vfl_status vfl_rows_share_terms(vfl_row_work *work, vfl_precision precision,
+                                             vfl_u128 *losses, vfl_error *err);
+
 /* Our share of `factor` times the sum of some shared values, with VFL_LOSS_BITS. */
 vfl_u128 vfl_rows_total(const vfl_i128 *values, size_t count, double factor);
 

@@ -2,7 +2,7 @@
 
 #include "core/dense/blas.h"
 #include "core/dense/cholesky.h"
-#include "core/model/exposure.h"
+#include "core/privacy/exposure.h"
 
 #include <math.h>
 #include <sodium.h>
@@ -13,15 +13,23 @@
 #define MOST_COLUMNS 1000
 #define LIKENESS 2.0 /* the most by which a direction's variance may differ */
 
-/* One row from each of `rows` equal stretches. */
-static void pick(uint32_t *index, size_t rows, size_t all, uint64_t public_seed)
+/* One row from each of `rows` equal stretches. Rows that are people's come shuffled by person, so a
+ * run from each shard's keeps them together. */
+static void pick(uint32_t *index, size_t rows, const vfl_problem *problem)
 {
-    const uint64_t seed[randombytes_SEEDBYTES / 8] = {public_seed, rows, all};
+    const vfl_job *job = problem->party->job;
+    const vfl_span all = {0, problem->terms.rows};
+    const uint64_t seed[randombytes_SEEDBYTES / 8] = {job->train.seed, rows, all.count};
 
     randombytes_buf_deterministic(index, rows * sizeof *index, (const uint8_t *)seed);
     for (size_t i = 0; i < rows; i++) {
-        const vfl_span stretch = vfl_span_part((vfl_span){0, all}, i, rows);
+        const vfl_span stretch = vfl_span_part(all, i, rows);
         index[i] = (uint32_t)(stretch.first + index[i] % stretch.count);
+    }
+    for (size_t shard = 0; shard < job->shards && problem->terms.grouped; shard++) {
+        const vfl_span run = vfl_span_part((vfl_span){0, rows}, shard, job->shards);
+        for (size_t i = 0; i < run.count; i++)
+            index[run.first + i] = (uint32_t)(vfl_span_part(all, shard, job->shards).first + i);
     }
 }
 
@@ -63,9 +71,17 @@ static vfl_status judge(bool *sound, const vfl_sample_rows *sample, const vfl_pr
                                       weights, err);
     *sound &= singled_out == 0;
     /* Where a term's factor holds the label, the sample's sums do too. */
+    const vfl_span all = {0, problem->terms.rows};
+    const double bits = !problem->guest
+                            ? 0
+                            : (problem->form.terms[problem->form.count - 1].a1 != 0
+                                   ? vfl_label_entropy(problem->data, all)
+                                   : 1) *
+                                  (double)vfl_placed_people(problem->data->training_rows, all) /
+                                  (double)all.count;
     for (size_t host = VFL_FIRST_HOST; host < problem->party->job->party_count && problem->guest;
          host++)
-        *sound &= vfl_effective_rows(weights, (vfl_span){0, sample->rows}) >=
+        *sound &= bits * vfl_effective_rows(weights, (vfl_span){0, sample->rows}) >=
                   VFL_BITS_A_COLUMN * (double)problem->terms.columns[host];
     vfl_arena_free(&arena);
     return status;
@@ -80,7 +96,7 @@ static vfl_status try_size(bool *sound, vfl_sample_rows *out, vfl_problem *probl
     uint8_t votes[VFL_MAX_PARTIES];
 
     VFL_TRY(vfl_arena_check(&problem->arena, err));
-    pick(index, out->rows, problem->terms.rows, party->job->train.seed);
+    pick(index, out->rows, problem);
     out->subset = (vfl_subset){.x = &out->x, .index = index};
     for (size_t i = 0; i < out->rows; i++) {
         out->subset.span.first += index[i] < ours.first;

@@ -2,6 +2,7 @@
 #ifndef VFL_TRAIN_SCORING_H
 #define VFL_TRAIN_SCORING_H
 
+#include "fl/output/output.h"
 #include "fl/train/objective.h"
 
 /* Some rows of a known number. */
@@ -15,10 +16,20 @@ typedef struct {
 VFL_MUST_USE vfl_status vfl_mean_losses(double *out, vfl_objective *objective, vfl_judged rows,
                                         vfl_error *err);
 
-/* The guest's leader gets the metrics of the model `w`, on the true scale, in the dataset's arena.
- * `losses` is each outcome's mean loss, if `known`. */
+/* With a log link: the guest's leader gets the weighted mean of (y - mean)^2 / mean^power. */
+VFL_MUST_USE vfl_status vfl_mean_squared_error(double *out, vfl_objective *objective,
+                                               vfl_judged rows, double power, vfl_error *err);
+
+/* The guest's leader gets the metrics of the objective's coefficients, in the dataset's arena.
+ * `losses` is NULL, or each outcome's mean loss if that is known. Unless `whole`, the main figure
+ * will do. */
 VFL_MUST_USE vfl_status vfl_measure(const vfl_metrics **out, vfl_objective *objective,
-                                    const double *w, vfl_judged rows, double *losses, bool known,
+                                    vfl_judged rows, const double *losses, bool whole,
                                     vfl_error *err);
+
+/* How well the same rows are ranked together with the rest of the book, into record->book. Only
+ * leaders take part. */
+VFL_MUST_USE vfl_status vfl_measure_book(vfl_run_record *record, vfl_objective *objective,
+                                         vfl_judged rows, size_t book_rows, vfl_error *err);
 
 #endif

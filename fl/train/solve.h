@@ -11,7 +11,7 @@ typedef struct {
     void *context;
     bool rough;   /* a few digits will do */
     bool silent;  /* about the columns that trouble it */
-    double *gram; /* the leader's X'X / rows, once a solver has needed it */
+    double *gram; /* the leader's X'X / rows, unless mini-batches need none */
 } vfl_solving;
 
 /* The quasi-Newton method, which also serves train.solver "direct". */

@@ -4,6 +4,7 @@
 #ifndef VFL_TRAIN_STAGE_H
 #define VFL_TRAIN_STAGE_H
 
+#include "fl/output/output.h"
 #include "fl/train/checkpoint.h"
 #include "fl/train/progress.h"
 #include "fl/train/solve.h"
@@ -14,10 +15,11 @@ typedef struct {
     vfl_objective objective;
     vfl_solving how;
     vfl_progress progress;
+    vfl_budget budget;
 } vfl_stage;
 
-/* Learn from the dataset's training rows, encode it, and settle the terms. Start the stage as
- * {.checkpoint}, and close it even if this fails. */
+/* Learn what the dataset has yet to learn from its training rows, encode it, and settle the terms.
+ * Start the stage as {.checkpoint}, and close it even if this fails. */
 VFL_MUST_USE vfl_status vfl_stage_open(vfl_stage *stage, vfl_party *party, vfl_dataset *data,
                                        vfl_error *err);
 

@@ -51,7 +51,7 @@ static vfl_status start_from(vfl_objective *objective, const vfl_model *saved, v
             if (found == NULL)
                 continue;
             const double raw = from[skip + (size_t)(*found - old)] / (*found)->scale;
-            w[skip + j] = raw * now[j].scale;
+            w[skip + j] = vfl_sign_allow(now[j].sign, raw * now[j].scale);
             if (problem->guest)
                 w[0] += raw * (now[j].mean - (*found)->mean);
         }
@@ -71,6 +71,6 @@ vfl_status vfl_warm_start(vfl_objective *objective, vfl_error *err)
     VFL_TRY(vfl_model_read(&saved, &objective->problem->arena, party->job->train.warm_start,
                            party->name, err));
     const vfl_status status = start_from(objective, &saved, err);
-    vfl_encoder_free(saved.encoder);
+    vfl_model_free_encoders(&saved);
     return status;
 }

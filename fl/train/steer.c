@@ -105,7 +105,7 @@ vfl_status vfl_steering_open(vfl_steering *out, vfl_arena *arena, vfl_objective 
                           .direction = VFL_NEW(arena, double, columns),
                           .message = VFL_NEW(arena, double, 1 + size),
                           .hidden = VFL_NEW(arena, double, size),
-                          .solver = {size, penalty.l1 > 0,
+                          .solver = {size, vfl_lane_is_kinked(problem, lane),
                                      penalty.l1 == 0 && penalty.l2 == 0 &&
                                          problem->form.terms->shape != VFL_SHAPE_LINE}};
     VFL_TRY(vfl_arena_check(arena, err));

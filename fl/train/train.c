@@ -2,19 +2,24 @@
 #include "fl/train/train.h"
 
 #include "core/cost/cost.h"
-#include "fl/fit/models.h"
+#include "core/privacy/exposure.h"
+#include "fl/fit/alone.h"
+#include "fl/job/exit.h"
 #include "fl/output/report/publish.h"
 #include "fl/protocol/keys.h"
 #include "fl/protocol/sum.h"
+#include "fl/train/consent.h"
 #include "fl/train/inference.h"
+#include "fl/train/review.h"
 #include "fl/train/scoring.h"
 #include "fl/train/stage.h"
 
 #include <math.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#define MAX_PHASES 8
+#define MAX_PHASES 10
 #define BYTES_A_CELL 8 /* of a file, as a guess */
 
 typedef struct {
@@ -29,6 +34,7 @@ typedef struct {
     vfl_model model;
     double losses[VFL_MAX_CLASSES]; /* the guest's: each outcome's mean, without the penalty */
     vfl_run_record record;
+    vfl_origin origin;
     vfl_phase phases[MAX_PHASES];
     double started, lap;
 } run;
@@ -56,6 +62,8 @@ static vfl_status start_early(run *self, vfl_error *err)
     if (vfl_has_data(party) != (job->layout == VFL_LAYOUT_RESIDUALS) ||
         (job->model.standard_errors && party->self == party->solver))
         VFL_TRY(vfl_keys_start(party, err));
+    if (party->leader && vfl_has_data(party))
+        vfl_origin_start(&self->origin, path, job->parties[party->self].validation);
     return party->leader ? vfl_folder_claim(&self->lock, job->output, party->name, err) : VFL_OK;
 }
 
@@ -89,6 +97,7 @@ static vfl_status load(run *self, vfl_error *err)
     vfl_party *party = &self->party;
     const vfl_job *job = party->job;
     vfl_rows joined = {0};
+    vfl_places places;
 
     VFL_TRY(start_early(self, err));
     if (party->self == VFL_GUEST && job->key_bits < 2048)
@@ -102,10 +111,14 @@ static vfl_status load(run *self, vfl_error *err)
     end_phase(self, "load");
     if (vfl_has_data(party)) {
         VFL_TRY(vfl_data_align(&joined, &self->data, party, err));
-        VFL_TRY(vfl_dataset_split(&self->data, joined, err));
+        VFL_TRY(vfl_data_place(&places, &self->data, party, joined, err));
+        VFL_TRY(vfl_dataset_split(&self->data, joined, places, err));
     }
-    self->record.rows = joined.count;
+    self->record.rows = self->data.used_rows;
     end_phase(self, "align");
+    if (vfl_has_data(party))
+        VFL_TRY(vfl_consent_to_train(&self->data, party, err));
+    end_phase(self, "guards");
 
     const vfl_plan most = vfl_plan_of_job(job, 0, job->validation.folds > 0 ? VFL_MAX_CLASSES : 0);
     self->checkpoint =
@@ -160,7 +173,8 @@ static vfl_status cross_validate(run *self, vfl_error *err)
     for (uint64_t *fold = &self->checkpoint.course.stage;
          *fold < job->validation.folds && status == VFL_OK; ++*fold) {
         vfl_notes unspoken = {0}; /* the last fit says the same */
-        vfl_dataset data = {.job = job, .party = self->party.self, .notes = &unspoken};
+        vfl_dataset data = {
+            .job = job, .party = self->party.self, .notes = &unspoken, .labels = self->data.labels};
         status = try_fold(self, &data, *fold, err);
         vfl_stage_close(&self->stage);
         vfl_dataset_free(&data);
@@ -195,19 +209,21 @@ static vfl_status choose_candidate(run *self, vfl_error *err)
 static vfl_status add_validation_file(run *self, vfl_error *err)
 {
     vfl_party *party = &self->party;
-    uint8_t has_one = party->job->parties[party->self].validation != NULL, guests = has_one;
+    const bool guests = party->stances[VFL_GUEST].validation_file;
     vfl_rows joined;
+    vfl_places places;
 
-    VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "validation-file", &guests, 1, 1, err));
-    if (vfl_has_data(party) && has_one && !guests)
+    if (party->stances[party->self].validation_file && !guests)
         return vfl_fail(err, VFL_EINPUT,
                         "%s has a \"validation\" file, but the guest, who has the labels, has none",
                         party->name);
     if (vfl_has_data(party) && guests) {
         VFL_TRY(vfl_dataset_read_validation(&self->data, err));
         VFL_TRY(vfl_data_align(&joined, &self->data, party, err));
-        VFL_TRY(vfl_dataset_encode_validation(&self->data, joined, err));
+        VFL_TRY(vfl_data_place(&places, &self->data, party, joined, err));
+        VFL_TRY(vfl_dataset_encode_validation(&self->data, joined, places, err));
     }
+    vfl_dataset_drop_table(&self->data);
     uint64_t *rows = &self->stage.problem.terms.held_out_rows;
     *rows = self->data.validation.x.rows;
     VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "row-counts", rows, 1, sizeof *rows, err));
@@ -223,19 +239,26 @@ static vfl_status fit(run *self, vfl_error *err)
     const bool speaks = party->self == VFL_GUEST && party->leader;
 
     VFL_TRY(vfl_stage_open(&self->stage, party, &self->data, err));
-    vfl_dataset_drop_table(&self->data);
+    if (speaks)
+        VFL_TRY(vfl_baseline_prepare(&self->baseline, &self->data, err));
     VFL_TRY(add_validation_file(self, err));
     VFL_TRY(choose_candidate(self, err));
     const vfl_penalty penalty = penalty_of(party->job, problem->terms.rows, self->candidate);
-    if (speaks) {
+    if (speaks)
         vfl_note(party->notes, "training on %zu rows and %zu columns, with %u-bit keys, on %s",
                  (size_t)problem->terms.rows,
                  vfl_columns_before(problem->terms.columns, party->job->party_count) - 1,
                  party->job->key_bits, vfl_device_name(&party->device));
-        VFL_TRY(vfl_baseline_start(&self->baseline, &self->data, penalty.l2, penalty.l1, err));
-    }
     end_phase(self, "encode");
     VFL_TRY(vfl_stage_bind(&self->stage, &penalty, 1, self->candidate, err));
+    /* The guest's own model needs no ridge against noise. */
+    const bool chosen = vfl_l2_is_chosen(party->job, vfl_any_bins(party));
+    if (speaks)
+        VFL_TRY(vfl_baseline_start(&self->baseline,
+                                   chosen           ? VFL_L2_AUTO
+                                   : penalty.l2 < 0 ? vfl_default_l2(&self->data)
+                                                    : penalty.l2,
+                                   penalty.l1, err));
     end_phase(self, "setup");
     VFL_TRY(vfl_stage_solve(&self->stage, err));
     end_phase(self, "train");
@@ -244,10 +267,12 @@ static vfl_status fit(run *self, vfl_error *err)
 
 /* Whether the solver's objectives, less everyone's penalty, are the losses of the model that it
  * leaves. A close gaussian fit's would lose its digits. */
-static bool solver_knows_losses(const vfl_job *job)
+static bool solver_knows_losses(const vfl_problem *problem)
 {
-    return job->train.solver != VFL_SOLVER_MINIBATCH && !job->model.taylor &&
-           !job->model.balanced && job->model.family != VFL_GAUSSIAN;
+    const vfl_job *job = problem->party->job;
+
+    return !problem->terms.noisy && job->train.solver != VFL_SOLVER_MINIBATCH &&
+           !job->model.taylor && !job->model.balanced && job->model.family != VFL_GAUSSIAN;
 }
 
 static vfl_status make_model(run *self, vfl_error *err)
@@ -259,14 +284,17 @@ static vfl_status make_model(run *self, vfl_error *err)
     if (vfl_has_data(party))
         VFL_TRY(vfl_dataset_model(&self->model, &self->data, self->id, problem->penalties->l2,
                                   problem->penalties->l1, err));
-    self->record.converged = true;
+    const bool optimal = memchr(objective->is.states, VFL_LBFGS_STOPPED, problem->lanes) == NULL &&
+                         memchr(objective->is.states, VFL_LBFGS_UNBOUNDED, problem->lanes) == NULL;
+    const bool by_batches = party->job->train.solver == VFL_SOLVER_MINIBATCH;
+    self->record.converged = self->model.converged = optimal && !by_batches;
+    self->model.settled = by_batches && (optimal || party->job->train.passes_given);
     for (size_t k = 0; k < problem->outcomes && vfl_has_data(party); k++) {
         vfl_true_coefficients(problem, vfl_row_of(objective, self->model.w, k),
                               vfl_row_of(objective, objective->is.w, k));
-        self->record.converged &= objective->is.states[k] == VFL_LBFGS_CONVERGED;
         self->losses[k] = vfl_own_penalty(objective, k);
     }
-    if (!solver_knows_losses(party->job))
+    if (!solver_knows_losses(problem))
         return vfl_mean_losses(self->losses, objective,
                                (vfl_judged){&self->data.training, problem->terms.rows, false}, err);
     if (party->leader)
@@ -279,26 +307,32 @@ static vfl_status make_model(run *self, vfl_error *err)
 
 static vfl_status judge(run *self, vfl_error *err)
 {
-    const vfl_problem *problem = &self->stage.problem;
-    vfl_objective *objective = &self->stage.objective;
+    vfl_party *party = &self->party;
     vfl_run_record *record = &self->record;
-    double held_out[VFL_MAX_CLASSES] = {0};
+    vfl_u128 sent[VFL_MAX_PARTIES];
 
-    if (self->party.job->model.standard_errors) {
-        VFL_TRY(vfl_standard_errors(&self->model, objective, &self->stage.how, self->losses, err));
+    if (party->job->model.standard_errors) {
+        VFL_TRY(vfl_standard_errors(&self->model, &self->stage.objective, self->stage.how.gram,
+                                    self->losses, err));
         end_phase(self, "inference");
     }
-    VFL_TRY(vfl_measure(&record->training.metrics, objective, self->model.w,
-                        (vfl_judged){&self->data.training, problem->terms.rows, false},
-                        self->losses, true, err));
-    if (problem->terms.held_out_rows > 0)
-        VFL_TRY(
-            vfl_measure(&record->validation.metrics, objective, self->model.w,
-                        (vfl_judged){&self->data.validation, problem->terms.held_out_rows, false},
-                        held_out, false, err));
-    if (problem->guest && self->party.leader)
-        VFL_TRY(vfl_baseline_finish(&self->baseline, record, err));
-    VFL_TRY(vfl_meet(&self->party, &record->bytes_sent, err));
+    if (party->self == VFL_GUEST && party->leader) {
+        VFL_TRY(vfl_baseline_finish(&self->baseline, record, self->id, err));
+        self->model.alone = &self->baseline.model;
+    }
+    if (party->self >= VFL_FIRST_HOST && party->leader && !party->job->privacy.warn)
+        VFL_TRY(vfl_safe_rounding(
+            &self->model.rounding,
+            (vfl_explained){self->data.encoder, &self->data.training.x, self->model.w}, err));
+    if (party->self >= VFL_FIRST_HOST && party->job->parties[party->self].score_rounding >= 0)
+        self->model.rounding = party->job->parties[party->self].score_rounding;
+    VFL_TRY(vfl_review(record, &self->stage, &self->model, self->losses, err));
+    for (size_t to = 0; to < VFL_COUNT(sent); to++)
+        sent[to] = to != party->self ? vfl_net_bytes_to(party->net, to) : 0;
+    VFL_TRY(vfl_gather(party, "ready", sent, VFL_COUNT(sent), err));
+    for (size_t to = 0; to < VFL_COUNT(sent); to++)
+        record->bytes_to[to] = (uint64_t)sent[to];
+    VFL_TRY(vfl_meet(party, &record->bytes_sent, err));
     end_phase(self, "scoring");
     return VFL_OK;
 }
@@ -315,6 +349,10 @@ static vfl_status stage_outputs(run *self, vfl_staged *out, vfl_error *err)
                        layout == VFL_LAYOUT_FEATURES ? party->self : VFL_ARBITER, 0, err));
     record->federated = true;
     record->layout = layout;
+    record->origin = &self->origin;
+    record->held_out = self->data.held_out_ids;
+    record->budget = self->stage.budget;
+    record->noisy = self->stage.problem.terms.noisy;
     record->passes = objective->is.passes;
     record->full_passes =
         (self->checkpoint.course.rows_evaluated + objective->rows_evaluated) / (double)record->rows;
@@ -364,10 +402,16 @@ static vfl_status play(const vfl_job *job, vfl_net *net, vfl_notes *notes, void 
     run self = {.stage.checkpoint = &self.checkpoint, .started = vfl_now(), .lap = vfl_now()};
     vfl_status status = vfl_party_open(&self.party, job, net, notes, err);
 
-    (void)context;
-    self.data = (vfl_dataset){.job = job, .party = self.party.self, .notes = self.party.notes};
+    self.data = (vfl_dataset){
+        .job = job,
+        .party = self.party.self,
+        .notes = self.party.notes,
+        .labels = {job->model.family, .parameter = vfl_job_distribution(job).parameter}};
     if (status == VFL_OK)
         status = train(&self, err);
+    if (context != NULL && self.party.leader && !self.model.converged && !self.model.settled)
+        *(atomic_bool *)context = true;
+    vfl_origin_finish(&self.origin);
     vfl_baseline_free(&self.baseline);
     vfl_stage_close(&self.stage);
     vfl_checkpoint_close(&self.checkpoint);
@@ -381,5 +425,9 @@ const vfl_command vfl_train = {.name = "train", .run = play};
 
 int vfl_command_train(vfl_names arguments)
 {
-    return vfl_launch(&vfl_train, arguments);
+    atomic_bool unconverged = false;
+    const int status = vfl_launch(
+        &(vfl_command){.name = vfl_train.name, .run = play, .context = &unconverged}, arguments);
+
+    return status == 0 && unconverged ? VFL_EXIT_UNCONVERGED : status;
 }

@@ -28,7 +28,7 @@ enum Term {
 constexpr size_t ROW_VECTORS = 3; // the label, the weight and the offset
 
 struct Fit {
-    vfl_family_kind family;
+    vfl_distribution family;
     size_t columns;
     Tiling tiling;
     Tiles x, y, weight, offset, pass_offset;
@@ -40,8 +40,8 @@ struct Rows {
     const double *x, *y, *weight, *offset;
 };
 
-__global__ void write_terms(double *terms, Rows rows, const double *w, vfl_family_kind family,
-                            size_t scaled_columns)
+__global__ void write_terms(double *terms, Rows rows, const double *w, vfl_distribution family,
+                            bool expected, size_t scaled_columns)
 {
     const size_t i = thread_number();
 
@@ -51,7 +51,8 @@ __global__ void write_terms(double *terms, Rows rows, const double *w, vfl_famil
     double z = rows.offset != nullptr ? rows.offset[i] : 0;
     for (size_t j = 0; j < rows.columns; j++)
         z += rows.x[j * rows.count + i] * w[j];
-    const vfl_row_terms row = vfl_family_row(family, z, rows.y[i], weight);
+    const vfl_row_terms row =
+        vfl_family_row(family.kind, family.parameter, expected, z, rows.y[i], weight);
     terms[WEIGHT * rows.count + i] = weight;
     terms[LOSS * rows.count + i] = row.loss;
     terms[RESIDUAL * rows.count + i] = row.residual;
@@ -79,7 +80,7 @@ vfl_status open(void **state, const vfl_glm_problem *problem, vfl_error *err)
     if (*state == nullptr)
         VFL_TRY(open_matrix(state, *problem->x, problem->memory, err));
     Fit &fit = *static_cast<Fit *>(*state);
-    fit.family = problem->family;
+    fit.family = {problem->family, problem->parameter};
     VFL_TRY(fit.y.open(fit.tiling, problem->y, 1, err));
     VFL_TRY(fit.weight.open(fit.tiling, problem->weight, 1, err));
     return fit.offset.open(fit.tiling, problem->offset, 1, err);
@@ -107,7 +108,8 @@ vfl_status add_tile(Fit &fit, const vfl_pass &pass, size_t t, vfl_error *err)
     VFL_TRY(fit.y.fetch(&rows.y, t, err));
     VFL_TRY(fit.weight.fetch(&rows.weight, t, err));
     VFL_TRY((pass.offset != nullptr ? fit.pass_offset : fit.offset).fetch(&rows.offset, t, err));
-    write_terms<<<blocks_for(count), ROW_THREADS>>>(terms, rows, fit.w.get(), fit.family, scaled);
+    write_terms<<<blocks_for(count), ROW_THREADS>>>(terms, rows, fit.w.get(), fit.family,
+                                                    pass.expected, scaled);
     VFL_CUDA(cudaGetLastError());
     VFL_TRY(multiply(fit.sums.get(), t > 0, CUBLAS_OP_T, rows.x, count, terms, fit.columns,
                      SCALED + scaled, count, err));

@@ -120,22 +120,22 @@ static void name_bases(FILE *page, vfl_names bases)
 
 static void introduce(FILE *page, const vfl_model *model)
 {
-    static const char *const scores[] = {
-        [VFL_BINOMIAL] = "log-odds",
-        [VFL_GAUSSIAN] = "prediction",
-        [VFL_POISSON] = "logarithm of the rate",
-    };
     const vfl_names classes = model->labels.classes;
 
     fprintf(page, "<h2>Coefficients</h2>\n<p class='muted'>A coefficient is the change in the %s",
-            scores[model->labels.family]);
+            model->labels.family == VFL_BINOMIAL   ? "log-odds"
+            : model->labels.family == VFL_GAUSSIAN ? "prediction"
+                                                   : "logarithm of the rate");
     if (classes.count == 2)
         vfl_html_between(page, " of the label “", classes.items[1], "”");
-    fputs(" for one unit of the column; its effect is the change for one standard deviation.",
+    fputs(" for one unit of the column; its effect is the change for one standard deviation, or "
+          "across one step between bins.",
           page);
-    if (model->standard_errors != NULL && model->l2 > 0)
+    if (model->standard_errors != NULL && model->l2 > 1e-3)
         fputs(" The penalty shrinks coefficients, so intervals and p-values are only a guide.",
               page);
+    if (model->dispersion >= 0)
+        fprintf(page, " The dispersion is %s.", vfl_show(model->dispersion).text);
     if (model->hosts > 0)
         fputs(" Each party’s report has its own columns only.", page);
     fputs("</p>\n", page);

@@ -18,7 +18,7 @@ static void add_line(lines *all, const vfl_outcome_metrics *metrics, const char 
 
 static void choose_lines(lines *all, const vfl_results *results)
 {
-    const vfl_evaluation *judged = vfl_report_judged(results);
+    const vfl_evaluation *judged = vfl_results_judged(results);
     const vfl_names classes = results->model->labels.classes;
 
     if (judged->model->by_class != NULL) {

@@ -1,10 +1,15 @@
 #include "fl/output/report/publish.h"
 
+#include "core/encode/bins.h"
+#include "fl/output/csv.h"
 #include "fl/output/report/report.h"
+#include "fl/output/scorecard.h"
 #include "fl/output/summary.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 static void announce_figure(FILE *text, const char *speaker, const vfl_figure *figure,
                             const char *rows, const vfl_evaluation *evaluation)
@@ -31,10 +36,17 @@ static vfl_status word_announcement(char **out, const vfl_results *results, vfl_
         return vfl_no_memory(err);
     if (results->model->guest)
         fprintf(text, "%s: %s after %zu pass%s on %zu rows, in %.2f s\n", speaker,
-                record->converged ? "converged" : "stopped without converging", record->passes,
-                record->passes == 1 ? "" : "es", record->rows, record->total_seconds);
+                record->converged         ? "converged"
+                : results->model->settled ? "finished its mini-batches"
+                                          : "stopped without converging",
+                record->passes, record->passes == 1 ? "" : "es", record->rows,
+                record->total_seconds);
     announce_figure(text, speaker, figure, "training", &results->training);
     announce_figure(text, speaker, figure, "validation", &results->validation);
+    if (results->model->guest && isfinite(results->uplift.low))
+        fprintf(text, "%s: the hosts' columns gain %.4g in %s (95%% interval: %.4g to %.4g)\n",
+                speaker, results->uplift.gain, figure->title, results->uplift.low,
+                results->uplift.high);
     fprintf(text, "%s: wrote model.json%s and report.html in %s/%s\n", speaker,
             results->model->guest ? ", summary.json" : "", results->job->output, party);
     return fclose(text) == 0 ? VFL_OK : vfl_no_memory(err);
@@ -50,9 +62,43 @@ static vfl_status check_finite(const vfl_model *model, vfl_error *err)
     return VFL_OK;
 }
 
-static vfl_status write_files(vfl_files *files, const vfl_results *results, vfl_error *err)
+static vfl_status write_tables(vfl_files *files, vfl_arena *arena, const vfl_results *results,
+                               vfl_error *err)
 {
+    const vfl_model *model = results->model;
+    const vfl_ids held_out = results->record->held_out;
+    FILE *csv = NULL;
+
+    if (vfl_encoder_is_binned(model->encoder)) {
+        VFL_TRY(vfl_files_add(files, &csv, "bins.csv", err));
+        vfl_write_bins(csv, arena, model->encoder);
+    }
+    if (results->job->scorecard.wanted) {
+        VFL_TRY(vfl_files_add(files, &csv, "scorecard.csv", err));
+        vfl_write_scorecard(csv, arena, results->job, model);
+    }
+    if (model->guest && held_out.count > 0) {
+        VFL_TRY(vfl_files_add(files, &csv, "held_out.csv", err));
+        vfl_csv_id_header(csv, results->job->parties[VFL_GUEST].table.id);
+        for (size_t i = 0; fputc('\n', csv) != EOF && i < held_out.count; i++)
+            vfl_csv_id(csv, vfl_id_at(held_out, i));
+    }
+    return vfl_arena_check(arena, err);
+}
+
+static vfl_status write_files(vfl_files *files, vfl_arena *arena, const vfl_results *results,
+                              vfl_error *err)
+{
+    const vfl_run_record *record = results->record;
     FILE *page = NULL;
+
+    VFL_TRY(write_tables(files, arena, results, err));
+    if (record->origin != NULL)
+        VFL_TRY(
+            vfl_files_add_json(files, "record.json",
+                               vfl_record_json(results->job, record->federated ? "train" : "fit",
+                                               results->model->run, record->origin),
+                               err));
 
     VFL_TRY(vfl_files_add(files, &page, "report.html", err));
     VFL_TRY(vfl_report_write(page, results, err));
@@ -72,16 +118,41 @@ vfl_status vfl_output_stage(vfl_staged *out, const vfl_job *job, const vfl_model
     VFL_TRY(check_finite(model, err));
     vfl_status status = vfl_results_evaluate(&results, &arena, err);
     if (status == VFL_OK)
-        status = write_files(&out->files, &results, err);
+        status = write_files(&out->files, &arena, &results, err);
     if (status == VFL_OK && record->notes->speaker != NULL)
         status = word_announcement(&out->announcement, &results, err);
     vfl_arena_free(&arena);
     return status == VFL_OK ? vfl_files_flush(&out->files, err) : status;
 }
 
+/* What described the earlier model goes, and its predictions are kept under another name. */
+static void clear_stale(const vfl_files *files)
+{
+    static const char *const tables[] = {"bins.csv", "scorecard.csv", "held_out.csv", "drift.csv"};
+    static const char *const kept[] = {"predictions.csv", "unmatched.csv",
+                                       "prediction_summary.json", "prediction_record.json"};
+    char path[PATH_MAX], stale[PATH_MAX];
+
+    for (size_t k = 0; k < VFL_COUNT(tables); k++) {
+        bool fresh = false;
+        snprintf(path, sizeof path, "%s/%s/%s", files->output, files->party, tables[k]);
+        for (size_t i = 0; i < files->count; i++)
+            fresh |= strcmp(files->items[i].path, path) == 0;
+        if (!fresh)
+            unlink(path);
+    }
+    for (size_t k = 0; k < VFL_COUNT(kept); k++) {
+        snprintf(path, sizeof path, "%s/%s/%s", files->output, files->party, kept[k]);
+        snprintf(stale, sizeof stale, "%s/%s/stale_%s", files->output, files->party, kept[k]);
+        rename(path, stale);
+    }
+}
+
 vfl_status vfl_output_publish(vfl_staged *staged, vfl_status status, vfl_error *err)
 {
     status = vfl_files_finish(&staged->files, status, err);
+    if (status == VFL_OK && staged->files.count > 0)
+        clear_stale(&staged->files);
     if (status == VFL_OK && staged->announcement != NULL)
         fputs(staged->announcement, stderr);
     free(staged->announcement);

@@ -12,7 +12,7 @@ typedef struct {
     char *announcement;
 } vfl_staged;
 
-/* Write model.json and report.html, and at the guest summary.json. vfl_output_publish must follow,
+/* Write model.json, report.html and the rest (docs/outputs.md). vfl_output_publish must follow,
  * even after a failure. */
 VFL_MUST_USE vfl_status vfl_output_stage(vfl_staged *out, const vfl_job *job,
                                          const vfl_model *model, const vfl_run_record *record,

@@ -5,11 +5,6 @@
 
 static void write_head(FILE *page, const vfl_results *results)
 {
-    static const char *const kinds[] = {
-        [VFL_BINOMIAL] = "Logistic",
-        [VFL_GAUSSIAN] = "Linear",
-        [VFL_POISSON] = "Poisson",
-    };
     const vfl_model *model = results->model;
     const bool taylor = model->labels.family == VFL_BINOMIAL && results->job->model.taylor &&
                         results->record->federated;
@@ -23,7 +18,8 @@ static void write_head(FILE *page, const vfl_results *results)
     vfl_html_style(page);
     vfl_html_between(page, "</head>\n<body>\n<div class='muted'><b>vfl</b> report for ",
                      model->party, " · ");
-    fprintf(page, "%s regression%s%s · l2 = %g, l1 = %g</div>\n", kinds[model->labels.family],
+    fprintf(page, "%s regression%s%s · l2 = %g, l1 = %g</div>\n",
+            vfl_family_of(model->labels.family)->title,
             vfl_labels_outcomes(&model->labels) > 1 ? ", one-vs-rest" : "",
             taylor ? ", with the Taylor approximation" : "", model->l2, model->l1);
 }
@@ -71,8 +67,11 @@ vfl_status vfl_report_write(FILE *page, const vfl_results *results, vfl_error *e
     if (results->model->guest) {
         vfl_report_curves(page, &arena, results);
         vfl_report_metrics(page, results);
+        vfl_report_bands(page, results);
+        vfl_report_worth(page, results);
         vfl_report_cross_validation(page, results);
     }
+    vfl_report_bins(page, &arena, results);
     vfl_report_coefficients(page, &arena, results);
     write_time(page, results->record, results->model->guest);
     if (notes->first != NULL) {

@@ -8,16 +8,13 @@
 void vfl_report_verdict(FILE *page, const vfl_results *results);
 void vfl_report_curves(FILE *page, vfl_arena *arena, const vfl_results *results);
 void vfl_report_metrics(FILE *page, const vfl_results *results);
+void vfl_report_bands(FILE *page, const vfl_results *results);
+void vfl_report_worth(FILE *page, const vfl_results *results);
 void vfl_report_cross_validation(FILE *page, const vfl_results *results);
+void vfl_report_bins(FILE *page, vfl_arena *arena, const vfl_results *results);
 void vfl_report_coefficients(FILE *page, vfl_arena *arena, const vfl_results *results);
 void vfl_report_disclosure(FILE *page, const vfl_results *results);
 void vfl_report_other_coefficients(FILE *page, vfl_arena *arena, const vfl_results *results);
-
-/* The rows that the model is judged on: the validation rows, if they were scored. */
-static inline const vfl_evaluation *vfl_report_judged(const vfl_results *results)
-{
-    return results->validation.model != NULL ? &results->validation : &results->training;
-}
 
 static inline const char *vfl_report_judged_name(const vfl_results *results)
 {

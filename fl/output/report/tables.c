@@ -75,7 +75,7 @@ static void write_confusion(FILE *page, const double *confusion, vfl_names class
 
 void vfl_report_metrics(FILE *page, const vfl_results *results)
 {
-    const vfl_evaluation *judged = vfl_report_judged(results);
+    const vfl_evaluation *judged = vfl_results_judged(results);
     const vfl_names classes = results->model->labels.classes;
 
     write_comparison(page, results);

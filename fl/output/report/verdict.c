@@ -4,13 +4,15 @@
 #include <math.h>
 #include <string.h>
 
-static void write_badges(FILE *page, const vfl_run_record *record)
+static void write_badges(FILE *page, const vfl_run_record *record, bool settled)
 {
     size_t warnings = 0;
 
     fprintf(page, "<span class='badge %s after %zu pass%s</span>",
-            record->converged ? "good'>Converged" : "bad'>Not converged: stopped", record->passes,
-            record->passes == 1 ? "" : "es");
+            record->converged ? "good'>Converged"
+            : settled         ? "good'>Finished its mini-batches"
+                              : "bad'>Not converged: stopped",
+            record->passes, record->passes == 1 ? "" : "es");
     for (const vfl_note_entry *note = record->notes->first; note != NULL; note = note->next)
         warnings += note->warning;
     if (warnings > 0)
@@ -33,7 +35,7 @@ static const vfl_figure *known_figure(const vfl_metrics *metrics, vfl_family_kin
 
 static void write_headline(FILE *page, const vfl_results *results, const vfl_figure *figure)
 {
-    const vfl_evaluation *judged = vfl_report_judged(results);
+    const vfl_evaluation *judged = vfl_results_judged(results);
     const double with = vfl_figure_value(figure, judged->model);
     const double alone = vfl_figure_value(figure, judged->baseline);
     const vfl_shown to = vfl_show_metric(with), from = vfl_show_metric(alone);
@@ -41,6 +43,11 @@ static void write_headline(FILE *page, const vfl_results *results, const vfl_fig
 
     if (!isfinite(alone))
         fprintf(page, "<h1>The model’s %s is %s</h1>\n", figure->title, to.text);
+    else if (results->uplift.low <= 0 && results->uplift.high >= 0)
+        fprintf(
+            page,
+            "<h1>The %s data makes no clear difference: %s is %s with it, and %s without</h1>\n",
+            whose, figure->title, to.text, from.text);
     else if (strcmp(from.text, to.text) == 0)
         fprintf(page, "<h1>The %s data leaves %s at %s</h1>\n", whose, figure->title, to.text);
     else
@@ -51,7 +58,7 @@ static void write_headline(FILE *page, const vfl_results *results, const vfl_fig
 
 static void write_caveats(FILE *page, const vfl_results *results)
 {
-    const vfl_metrics *metrics = vfl_report_judged(results)->model;
+    const vfl_metrics *metrics = vfl_results_judged(results)->model;
 
     fprintf(page, "<p class='muted'>Measured on %s %s rows", vfl_show((double)metrics->rows).text,
             vfl_report_judged_name(results));
@@ -61,14 +68,40 @@ static void write_caveats(FILE *page, const vfl_results *results)
           page);
     if (metrics->by_class != NULL)
         fputs(" Figures are means over the classes.", page);
-    if (results->record->training.scores == NULL)
-        fputs(" A host refused scoring, so only what follows from the loss is known.", page);
+    if (isfinite(results->uplift.low))
+        fprintf(page, " The gain is %s, with a 95%% interval from %s to %s.",
+                vfl_show_metric(results->uplift.gain).text,
+                vfl_show_metric(results->uplift.low).text,
+                vfl_show_metric(results->uplift.high).text);
     fputs("</p>\n", page);
 }
 
 static void write_tile(FILE *page, vfl_shown value, const char *label)
 {
     fprintf(page, "<div><b>%s</b>%s</div>", value.text, label);
+}
+
+static void write_coverage(FILE *page, const vfl_results *results)
+{
+    const vfl_coverage *coverage = &results->record->coverage;
+    const size_t classes = results->model->labels.classes.count;
+
+    fprintf(page, "<div class='tiles'><div><b>%.1f%%</b>of the guest’s rows match</div>",
+            100.0 * (double)coverage->matched / (double)coverage->rows);
+    for (size_t unmatched = 0; unmatched < 2 && classes <= 2; unmatched++) {
+        const double mean = unmatched ? coverage->unmatched_mean : coverage->matched_mean;
+        if (isfinite(mean) && classes == 2)
+            fprintf(page, "<div><b>%.1f%%</b>event rate, %smatched rows</div>", 100 * mean,
+                    unmatched ? "un" : "");
+        else if (isfinite(mean))
+            write_tile(page, vfl_show(mean),
+                       unmatched ? "mean label, unmatched rows" : "mean label, matched rows");
+    }
+    if (isfinite(results->book.gain))
+        fprintf(page, "<div><b>%s</b>gain in %s over the whole book</div>",
+                vfl_show_metric(results->book.gain).text,
+                vfl_main_figure(results->model->labels.family)->title);
+    fputs("</div>\n", page);
 }
 
 static void write_tiles(FILE *page, const vfl_results *results)
@@ -92,9 +125,9 @@ void vfl_report_verdict(FILE *page, const vfl_results *results)
 {
     const vfl_model *model = results->model;
     const vfl_figure *figure =
-        known_figure(vfl_report_judged(results)->model, model->labels.family);
+        known_figure(vfl_results_judged(results)->model, model->labels.family);
 
-    write_badges(page, results->record);
+    write_badges(page, results->record, model->settled);
     if (figure != NULL)
         write_headline(page, results, figure);
     else
@@ -107,5 +140,7 @@ void vfl_report_verdict(FILE *page, const vfl_results *results)
               page);
     if (!results->record->converged)
         fputs("<p><b>The coefficients may be far from the optimum.</b></p>\n", page);
+    if (model->guest && model->hosts > 0 && results->record->coverage.rows > 0)
+        write_coverage(page, results);
     write_tiles(page, results);
 }

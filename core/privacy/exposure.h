@@ -1,21 +1,29 @@
 /* How much sums of a party's columns over some rows can say about single rows. These tests are
  * heuristics: see docs/security.md. */
-#ifndef VFL_MODEL_EXPOSURE_H
-#define VFL_MODEL_EXPOSURE_H
+#ifndef VFL_PRIVACY_EXPOSURE_H
+#define VFL_PRIVACY_EXPOSURE_H
 
 #include "core/dense/matrix.h"
 #include "core/model/plan.h"
+#include "core/model/reasons.h"
 
 /* The uncertainty that the rows must hold for each sum that is shown. */
 #define VFL_BITS_A_COLUMN 32.0
 
 /* Count the rows that x's columns, with an intercept, all but pick out among `rows`: those with a
  * leverage of a half or more. A weight multiplies its row, as it does in a sum; NULL weights are
- * all 1. Past 5,000 columns, it counts only the rows that one column picks out. */
+ * all 1. Past 1,000 columns, it counts only the rows that one column picks out. */
 VFL_MUST_USE vfl_status vfl_rows_singled_out(size_t *count, const vfl_matrix *x, vfl_span rows,
                                              const double *weights, vfl_error *err);
 
 /* The number of equal rows that would hide as much as these weighted ones. */
 double vfl_effective_rows(const double *weights, vfl_span rows);
+
+/* Roughly the bits that it takes to tell x's rows apart, up to a dozen. */
+VFL_MUST_USE vfl_status vfl_row_bits(double *out, const vfl_matrix *x, vfl_error *err);
+
+/* A power of two to round a host's scores to. Columns of few values can be read off a precise sum,
+ * so it leaves the score half of their bits, unless continuous columns blur them already. */
+VFL_MUST_USE vfl_status vfl_safe_rounding(double *out, vfl_explained rows, vfl_error *err);
 
 #endif

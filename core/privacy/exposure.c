@@ -1,0 +1,223 @@
+#include "core/privacy/exposure.h"
+
+#include "core/dense/blas.h"
+#include "core/dense/cholesky.h"
+#include "core/solver/vector.h"
+
+#include "core/encode/bins.h"
+
+#include <omp.h>
+#include <stdlib.h>
+
+#define MAX_LEVERAGE 0.4999
+#define MAX_GRAM_COLUMNS 1000
+#define ENTROPY_ROWS 2048
+#define AMPLE_BITS 12.0
+#define CONTINUOUS_BITS 5.0
+#define NORMAL_WIDTH 4.13 /* in deviations: an even spread this wide has a normal one's entropy */
+#define FINE_BITS 20
+#define BLOCK_VALUES ((size_t)1 << 16)
+#define LEAST_BLOCK_ROWS 256
+#define MOST_PART_VALUES ((size_t)1 << 25) /* in all the threads' Gram matrices */
+
+double vfl_effective_rows(const double *weights, vfl_span rows)
+{
+    if (weights == NULL)
+        return (double)rows.count;
+    const double sum = vfl_norm_1(weights + rows.first, rows.count);
+    return sum > 0 ? sum * sum / vfl_dot(weights + rows.first, weights + rows.first, rows.count)
+                   : 0;
+}
+
+typedef struct {
+    const vfl_matrix *x;
+    vfl_span rows;
+    const double *weights;
+    size_t size, step, threads; /* the columns with the intercept, which is last; rows in a block */
+    double *blocks;             /* one for each thread */
+} survey;
+
+/* Gives the thread's block, filled with the rows from number `start`. */
+static double *expand(const survey *s, size_t start, size_t count)
+{
+    double *block = s->blocks + (size_t)omp_get_thread_num() * s->size * s->step;
+
+    vfl_matrix_expand(s->x, block, s->rows.first + start, count);
+    for (size_t i = 0; i < count; i++)
+        block[(s->size - 1) * count + i] = 1;
+    for (size_t j = 0; j < s->size && s->weights != NULL; j++)
+        for (size_t i = 0; i < count; i++)
+            block[j * count + i] *= s->weights[s->rows.first + start + i];
+    return block;
+}
+
+/* The Gram matrix, in parts[0]. */
+static void sum_squares(const survey *s, double *parts)
+{
+    const int size = (int)s->size;
+
+#pragma omp parallel for schedule(dynamic) num_threads((int)s->threads)
+    for (size_t start = 0; start < s->rows.count; start += s->step) {
+        const size_t count = vfl_min(s->step, s->rows.count - start);
+        cblas_dsyrk(CblasRowMajor, CblasLower, CblasNoTrans, size, (int)count, 1,
+                    expand(s, start, count), (int)count, 1,
+                    parts + (size_t)omp_get_thread_num() * s->size * s->size, size);
+    }
+    for (size_t thread = 1; thread < s->threads; thread++)
+        vfl_add_scaled(parts, 1, parts + thread * s->size * s->size, s->size * s->size);
+}
+
+/* With X'X = L L', a row's leverage is |L^-1 x|^2. */
+static size_t count_high(const survey *s, const double *factor, const bool *collinear)
+{
+    size_t found = 0;
+
+#pragma omp parallel for schedule(dynamic) reduction(+ : found) num_threads((int)s->threads)
+    for (size_t start = 0; start < s->rows.count; start += s->step) {
+        const size_t count = vfl_min(s->step, s->rows.count - start);
+        double *block = expand(s, start, count);
+        cblas_dtrsm(CblasColMajor, CblasRight, CblasUpper, CblasNoTrans, CblasNonUnit, (int)count,
+                    (int)s->size, 1, factor, (int)s->size, block, (int)count);
+        for (size_t j = 0; j < s->size; j++)
+            for (size_t i = 0; i < count; i++)
+                block[i] = (j > 0 ? block[i] : 0) +
+                           (collinear[j] ? 0 : block[j * count + i] * block[j * count + i]);
+        for (size_t i = 0; i < count; i++)
+            found += block[i] > MAX_LEVERAGE;
+    }
+    return found;
+}
+
+/* The columns, as they are stored, in which one row has half of the sum of squares. */
+static size_t count_by_column(const vfl_matrix *x, vfl_span rows, const double *weights)
+{
+    size_t found = 0;
+
+    for (size_t j = 0; j < vfl_matrix_columns(x); j++) {
+        const bool dense = j < x->dense_columns;
+        const size_t first =
+            dense ? rows.first : vfl_matrix_seek(x, j - x->dense_columns, rows.first);
+        const size_t end = dense
+                               ? rows.first + rows.count
+                               : vfl_matrix_seek(x, j - x->dense_columns, rows.first + rows.count);
+        double sum = 0, largest = 0;
+        for (size_t at = first; at < end; at++) {
+            const double value = (dense ? x->dense[j * x->rows + at] : x->value[at]) *
+                                 (weights != NULL ? weights[dense ? at : x->row[at]] : 1);
+            sum += value * value;
+            largest = fmax(largest, value * value);
+        }
+        found += largest > MAX_LEVERAGE * sum;
+    }
+    return found;
+}
+
+vfl_status vfl_rows_singled_out(size_t *count, const vfl_matrix *x, vfl_span rows,
+                                const double *weights, vfl_error *err)
+{
+    const size_t size = vfl_matrix_columns(x) + 1,
+                 step = vfl_max(LEAST_BLOCK_ROWS, BLOCK_VALUES / size);
+    const size_t threads =
+        vfl_max(1, vfl_min(vfl_min((size_t)omp_get_max_threads(), rows.count / step),
+                           MOST_PART_VALUES / (size * vfl_max(size, step))));
+    vfl_arena arena = {0};
+
+    if (size > MAX_GRAM_COLUMNS + 1) {
+        *count = count_by_column(x, rows, weights);
+        return VFL_OK;
+    }
+    const survey s = {
+        x, rows, weights, size, step, threads, VFL_NEW(&arena, double, (threads * size * step))};
+    double *factor = VFL_NEW(&arena, double, (threads * size * size));
+    bool *collinear = VFL_NEW(&arena, bool, size);
+    const vfl_status status = vfl_arena_check(&arena, err);
+
+    if (status == VFL_OK) {
+        sum_squares(&s, factor);
+        vfl_cholesky(factor, size, collinear);
+        *count = count_high(&s, factor, collinear);
+    }
+    vfl_arena_free(&arena);
+    return status;
+}
+
+/* It sorts the values. */
+static double entropy(double *values, size_t count)
+{
+    double bits = 0;
+
+    qsort(values, count, sizeof *values, vfl_compare_numbers);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (++end < count && values[end] == values[first])
+            continue;
+        bits -= (double)(end - first) / (double)count * log2((double)(end - first) / (double)count);
+    }
+    return bits;
+}
+
+/* Rows from all through the matrix, and room to expand them. */
+static vfl_status take_some(vfl_matrix *some, double **room, vfl_arena *arena, const vfl_matrix *x,
+                            vfl_error *err)
+{
+    const size_t count =
+        vfl_min(x->rows, vfl_min(ENTROPY_ROWS, MOST_PART_VALUES / 8 / (vfl_matrix_columns(x) + 1)));
+    uint32_t index[ENTROPY_ROWS];
+
+    for (size_t i = 0; i < count; i++)
+        index[i] = (uint32_t)(i * x->rows / count);
+    *room = VFL_NEW(arena, double, (2 * count * vfl_matrix_columns(x) + 2 * count));
+    return vfl_matrix_select(some, x, index, count) && *room != NULL ? VFL_OK : vfl_no_memory(err);
+}
+
+vfl_status vfl_row_bits(double *out, const vfl_matrix *x, vfl_error *err)
+{
+    vfl_arena arena = {0};
+    vfl_matrix some = {0};
+    double *room = NULL;
+    const vfl_status status = take_some(&some, &room, &arena, x, err);
+
+    *out = 0;
+    if (status == VFL_OK)
+        vfl_matrix_expand(&some, room, 0, some.rows);
+    for (size_t j = 0; j < vfl_matrix_columns(x) && *out < AMPLE_BITS && status == VFL_OK; j++)
+        *out += entropy(room + j * some.rows, some.rows);
+    *out = fmin(*out, AMPLE_BITS);
+    vfl_matrix_free(&some);
+    vfl_arena_free(&arena);
+    return status;
+}
+
+static double rounding_of(vfl_explained rows, double *room)
+{
+    const size_t count = rows.x->rows, columns = vfl_encoder_columns(rows.encoder);
+    double *total = room, *continuous = room + count, *scores = room + 2 * count,
+           *copy = scores + columns * count, bits = 0;
+
+    vfl_column_scores(scores, copy, rows, 0, count);
+    for (size_t c = 0; c < columns; c++) {
+        vfl_scale(copy, 1, scores + c * count, count);
+        const double own = entropy(copy, count);
+        vfl_add_scaled(total, 1, scores + c * count, count);
+        vfl_add_scaled(continuous, own > CONTINUOUS_BITS, scores + c * count, count);
+        bits += own > CONTINUOUS_BITS ? 0 : own;
+    }
+    const double spread = vfl_norm(total, count) / sqrt((double)count),
+                 blur = vfl_norm(continuous, count) / sqrt((double)count);
+    const double coarse = spread * fmin(NORMAL_WIDTH * exp2(-bits / 2), 0.5),
+                 fine = ldexp(spread, -FINE_BITS);
+    return spread > 0 ? exp2(ceil(log2(blur > coarse / 8 ? fine : fmax(coarse, fine)))) : 0;
+}
+
+vfl_status vfl_safe_rounding(double *out, vfl_explained rows, vfl_error *err)
+{
+    vfl_arena arena = {0};
+    vfl_matrix some = {0};
+    double *room = NULL;
+    const vfl_status status = take_some(&some, &room, &arena, rows.x, err);
+
+    if (status == VFL_OK)
+        *out = rounding_of((vfl_explained){rows.encoder, &some, rows.w}, room);
+    vfl_matrix_free(&some);
+    vfl_arena_free(&arena);
+    return status;
+}

@@ -1,0 +1,24 @@
+/* Dates as people write them. A day is the number YYYYMMDD. */
+#ifndef VFL_TABLE_DATES_H
+#define VFL_TABLE_DATES_H
+
+#include "core/table/table.h"
+
+/* Whether a cell is plainly a date or a time of day, and not a code. */
+bool vfl_is_date(const char *text, size_t length);
+
+/* Of YYYY-MM-DD, or the last day of YYYY-MM; otherwise 0. */
+uint32_t vfl_day_of_setting(const char *text);
+
+/* The day of each of the table's rows, from its "date" column. All must be written in one way, and
+ * that way must be plain from them. */
+VFL_MUST_USE vfl_status vfl_table_days(uint32_t *days, const vfl_table *table, vfl_error *err);
+
+/* YYYY-MM, of the number YYYYMM. */
+typedef struct {
+    char text[16];
+} vfl_month_name;
+
+vfl_month_name vfl_month_named(uint32_t month);
+
+#endif

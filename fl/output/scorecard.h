@@ -1,0 +1,21 @@
+/* Points, and the tables of bins. */
+#ifndef VFL_OUTPUT_SCORECARD_H
+#define VFL_OUTPUT_SCORECARD_H
+
+#include "fl/job/job.h"
+#include "fl/output/model.h"
+
+#include <stdio.h>
+
+/* What is added to the guest's score, so that the model's odds fit guest.event_rate. */
+double vfl_recalibration(const vfl_job *job, const vfl_model *model);
+
+/* The points of a whole score, and those that a part of one adds. */
+double vfl_points(const vfl_job *job, double score);
+double vfl_part_points(const vfl_job *job, double part);
+
+/* The caller checks `arena`. */
+void vfl_write_bins(FILE *csv, vfl_arena *arena, const vfl_encoder *encoder);
+void vfl_write_scorecard(FILE *csv, vfl_arena *arena, const vfl_job *job, const vfl_model *model);
+
+#endif

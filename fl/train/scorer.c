@@ -1,0 +1,200 @@
+#include "fl/train/scorer.h"
+
+#include "core/encode/bins.h"
+#include "core/table/columns.h"
+#include "fl/fit/models.h"
+#include "fl/output/scorecard.h"
+
+#include <math.h>
+#include <string.h>
+
+#define COST_BITS 4 /* leading ones of a host's reasons */
+
+static vfl_status check_guest(const vfl_job *job, const vfl_model *model, vfl_error *err)
+{
+    const vfl_job_party *guest = &job->parties[VFL_GUEST];
+
+    if (model->hosts != job->party_count - VFL_FIRST_HOST)
+        return vfl_fail(err, VFL_EINPUT,
+                        "the model was trained with %zu host(s), but the job has %zu", model->hosts,
+                        job->party_count - VFL_FIRST_HOST);
+    if (!model->exposure && guest->table.exposure != NULL)
+        return vfl_fail(err, VFL_EINPUT,
+                        "the model was trained without an exposure: guest.exposure must agree");
+    if (model->offset != (guest->table.offset != NULL))
+        return vfl_fail(err, VFL_EINPUT,
+                        "the model was trained %s an offset: guest.offset must agree",
+                        model->offset ? "with" : "without");
+    if ((job->scorecard.wanted || guest->event_rate > 0) && model->labels.family != VFL_BINOMIAL)
+        return vfl_fail(err, VFL_EINPUT, "scorecard and guest.event_rate need a binomial model");
+    if ((guest->guest_only && model->alone == NULL) ||
+        (guest->event_rate > 0 && !(model->event_rate < 1)))
+        return vfl_fail(err, VFL_EINPUT,
+                        "this model lacks what guest.unmatched \"guest_only\" and guest.event_rate "
+                        "need: train it again");
+    return vfl_check_two_classes(job, &model->labels, err);
+}
+
+vfl_status vfl_scorer_open(vfl_scorer *out, const vfl_job *job, size_t self, vfl_error *err)
+{
+    const vfl_job_party *own = &job->parties[self];
+    vfl_model *model = &out->model;
+
+    *out = (vfl_scorer){.job = job, .self = self};
+    if (!own->allow_scoring)
+        return vfl_fail(err, VFL_EINPUT, "%s refuses scoring: its allow_scoring is false",
+                        own->name);
+    VFL_TRY(vfl_model_read(model, &out->arena, job->output, own->name, err));
+    if (!model->converged && !model->settled && !job->allow_unconverged)
+        return vfl_refuse(err, "its model did not converge",
+                          "the model in %s/%s did not converge, so its scores may be far off. "
+                          "Train it again, or set allow_unconverged to true",
+                          job->output, own->name);
+    if (self != VFL_GUEST && own->score_rounding >= 0)
+        model->rounding = own->score_rounding;
+    return self == VFL_GUEST ? check_guest(job, model, err) : VFL_OK;
+}
+
+void vfl_scorer_free(vfl_scorer *scorer)
+{
+    vfl_model_free_encoders(&scorer->model);
+    vfl_arena_free(&scorer->arena);
+}
+
+static vfl_names column_names(vfl_arena *arena, const vfl_model *model)
+{
+    const size_t count = model != NULL ? vfl_encoder_columns(model->encoder) : 0;
+    vfl_names names = {0, VFL_NEW(arena, const char *, count)};
+
+    for (; names.items != NULL && names.count < count; names.count++)
+        names.items[names.count] = vfl_column_about(model->encoder, names.count).name;
+    return names;
+}
+
+static vfl_status name_reasons(vfl_scorer *scorer, vfl_party *party, vfl_error *err)
+{
+    vfl_arena *arena = &scorer->arena;
+    const size_t parties = party->job->party_count;
+    const char *silent = NULL;
+
+    scorer->reasons = column_names(arena, &scorer->model);
+    scorer->first_reason[VFL_GUEST] = scorer->reasons.count;
+    scorer->reasons =
+        vfl_names_join(arena, scorer->reasons, column_names(arena, scorer->model.alone));
+    for (size_t host = VFL_FIRST_HOST; host < parties; host++) {
+        vfl_names names = party->self == host ? scorer->reasons : (vfl_names){0};
+        scorer->first_reason[host] = scorer->reasons.count;
+        VFL_TRY(vfl_arena_check(arena, err));
+        if (party->stances[host].disclose_reasons)
+            VFL_TRY(vfl_pass_names(party, host, VFL_GUEST, "column-names", &names, arena, err));
+        else
+            silent = silent == NULL ? party->job->parties[host].name : "hosts";
+        if (party->self == VFL_GUEST)
+            scorer->reasons = vfl_names_join(arena, scorer->reasons, names);
+    }
+    scorer->first_reason[parties] = scorer->reasons.count;
+    scorer->any_silent = silent != NULL;
+    silent = vfl_arena_printf(arena, "(%s)", silent != NULL ? silent : "");
+    VFL_TRY(vfl_arena_check(arena, err));
+    scorer->reasons = vfl_names_join(arena, scorer->reasons, (vfl_names){1, &silent});
+    return vfl_arena_check(arena, err);
+}
+
+vfl_status vfl_scorer_meet(vfl_scorer *scorer, vfl_party *party, vfl_error *err)
+{
+    char guests_run[VFL_RUN_ID_BYTES];
+
+    memcpy(guests_run, scorer->model.run, sizeof guests_run);
+    VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "run-id", guests_run, 1, sizeof guests_run,
+                          err));
+    if (memcmp(guests_run, scorer->model.run, sizeof guests_run) != 0)
+        return vfl_fail(err, VFL_EINPUT,
+                        "%s/%s/model.json and the guest's model come from different training runs",
+                        party->job->output, party->name);
+    scorer->wanted = party->self == VFL_GUEST || party->stances[party->self].disclose_reasons
+                         ? party->stances[VFL_GUEST].reasons
+                         : 0;
+    return party->stances[VFL_GUEST].reasons > 0 ? name_reasons(scorer, party, err) : VFL_OK;
+}
+
+static vfl_status score(vfl_predicted *out, vfl_arena *arena, const vfl_scorer *scorer,
+                        const vfl_model *model, vfl_dataset *data, vfl_error *err)
+{
+    const size_t rows = out->rows.count, outcomes = vfl_labels_outcomes(&model->labels);
+    const vfl_target none = {0};
+    const double shift = model->guest ? vfl_recalibration(scorer->job, model) : 0;
+
+    out->target = vfl_target_join(arena, &data->validation.target, &none);
+    out->reasons = VFL_NEW(arena, vfl_reason, (rows * scorer->wanted));
+    VFL_TRY(vfl_encoded_scores(&out->scores, arena, &data->validation, (vfl_span){0, rows},
+                               model->w, outcomes, err));
+    for (size_t at = 0; at < outcomes * rows; at++)
+        out->scores[at] = model->rounding > 0
+                              ? model->rounding * rint(out->scores[at] / model->rounding)
+                              : out->scores[at] + shift;
+    if (scorer->wanted > 0)
+        VFL_TRY(vfl_reasons_find(out->reasons, scorer->wanted,
+                                 (vfl_explained){model->encoder, &data->validation.x, model->w},
+                                 err));
+    for (vfl_reason *reason = out->reasons; reason < out->reasons + rows * scorer->wanted;
+         reason++) {
+        if (reason->column == VFL_NO_REASON)
+            continue;
+        const float grain = ldexpf(1, ilogbf(reason->cost) + 1 - COST_BITS);
+        reason->cost = model->guest ? reason->cost : grain * rintf(reason->cost / grain);
+        reason->column += model == &scorer->model ? 0 : (uint32_t)scorer->first_reason[VFL_GUEST];
+    }
+    return VFL_OK;
+}
+
+vfl_status vfl_scorer_score(vfl_predicted *out, vfl_arena *arena, const vfl_scorer *scorer,
+                            vfl_table *table, vfl_rows rows, vfl_drift *drift, vfl_notes *notes,
+                            vfl_error *err)
+{
+    const vfl_model *model =
+        drift->encoder == scorer->model.encoder ? &scorer->model : scorer->model.alone;
+    const bool rates = model->exposure && vfl_table_role(table, VFL_ROLE_EXPOSURE) == NULL;
+    vfl_dataset data = {scorer->job,
+                        scorer->self,
+                        notes,
+                        .table = table,
+                        .borrowed = true,
+                        .encoder = model->encoder,
+                        .labels = model->labels};
+
+    if (rates && model == &scorer->model)
+        vfl_warn(notes, "%s has no exposure, so the predictions are rates, for an exposure of 1",
+                 table->path);
+    if (rates)
+        table->asked[VFL_ROLE_EXPOSURE] = NULL;
+    *out = (vfl_predicted){.rows = rows};
+    vfl_status status = vfl_dataset_encode_new(&data, rows, drift, err);
+    if (rates) /* counts cannot be held against rates */
+        data.validation.target.y = NULL;
+    if (status == VFL_OK)
+        status = score(out, arena, scorer, model, &data, err);
+    data.encoder = NULL;
+    vfl_dataset_free(&data);
+    return status;
+}
+
+bool vfl_scorer_add_reasons(const vfl_scorer *scorer, vfl_reason *own, size_t host,
+                            const vfl_reason *theirs)
+{
+    for (size_t k = 0; k < scorer->wanted && theirs[k].column != VFL_NO_REASON; k++) {
+        if (theirs[k].column >= scorer->first_reason[host + 1] - scorer->first_reason[host])
+            return false;
+        vfl_reasons_offer(
+            own, scorer->wanted,
+            (vfl_reason){(uint32_t)scorer->first_reason[host] + theirs[k].column, theirs[k].cost});
+    }
+    return true;
+}
+
+void vfl_scorer_add_hosts(const vfl_scorer *scorer, vfl_predicted *own, size_t at, double score)
+{
+    own->scores[at] += score;
+    if (scorer->any_silent)
+        vfl_reasons_offer(own->reasons + at * scorer->wanted, scorer->wanted,
+                          (vfl_reason){(uint32_t)scorer->reasons.count - 1, (float)score});
+}

@@ -1,0 +1,45 @@
+/* A data party's saved model at work, for `vfl predict` and `vfl serve`. */
+#ifndef VFL_TRAIN_SCORER_H
+#define VFL_TRAIN_SCORER_H
+
+#include "fl/output/predictions.h"
+#include "fl/protocol/party.h"
+
+/* Free it even after a failure. */
+typedef struct {
+    const vfl_job *job;
+    size_t self;
+    vfl_arena arena;
+    vfl_model model;
+    size_t wanted; /* reasons for a row; 0 at a host that discloses none */
+    /* The guest's: what a reason may name. Its own model's columns come first, then those of its
+     * model alone, each host's that are disclosed, and last the hosts that disclose none. */
+    vfl_names reasons;
+    size_t first_reason[VFL_MAX_PARTIES + 1];
+    bool any_silent;
+} vfl_scorer;
+
+/* Read the model, and check that the job can use it. */
+VFL_MUST_USE vfl_status vfl_scorer_open(vfl_scorer *out, const vfl_job *job, size_t self,
+                                        vfl_error *err);
+void vfl_scorer_free(vfl_scorer *scorer);
+
+/* The data parties check that their models are of one run, and the guest learns what reasons can
+ * be. */
+VFL_MUST_USE vfl_status vfl_scorer_meet(vfl_scorer *scorer, vfl_party *party, vfl_error *err);
+
+/* Our part of some rows' scores and reasons, in `arena`. The table was read by the encoder of
+ * `drift`, which the rows are added to. That may be the encoder of the guest's model alone. A
+ * host's part is as it lets it out: rounded. */
+VFL_MUST_USE vfl_status vfl_scorer_score(vfl_predicted *out, vfl_arena *arena,
+                                         const vfl_scorer *scorer, vfl_table *table, vfl_rows rows,
+                                         vfl_drift *drift, vfl_notes *notes, vfl_error *err);
+
+/* The guest adds what a host disclosed to a row's reasons. False if that names no column. */
+bool vfl_scorer_add_reasons(const vfl_scorer *scorer, vfl_reason *own, size_t host,
+                            const vfl_reason *theirs);
+
+/* And it adds the hosts' summed score, which is 0 for an average row. */
+void vfl_scorer_add_hosts(const vfl_scorer *scorer, vfl_predicted *own, size_t at, double score);
+
+#endif
