@@ -13,7 +13,7 @@ WERROR   ?=
 
 VERSION  := $(shell sed -n 's/.*VFL_VERSION "\(.*\)"/\1/p' core/base/basics.h)
 SONAME   := libvfl.so.0
-PACKAGES := gmp libsodium libcjson openblas lapacke zlib libssl libcrypto ompi-c
+PACKAGES := gmp libsodium libcjson openblas lapacke zlib libssl libcrypto ompi-c libmicrohttpd
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
             -Wmissing-prototypes -Wformat=2 -Wundef -Wvla $(WERROR)
 INCLUDES := -I. -D_GNU_SOURCE $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))

@@ -35,6 +35,8 @@ find_missing() {
     need liblapacke-dev pkg-config --exists lapacke
     need zlib1g-dev pkg-config --exists zlib
     need libcsv-dev has_header csv.h
+    need libunistring-dev has_header uninorm.h
+    need libmicrohttpd-dev pkg-config --exists libmicrohttpd
     need libopenmpi-dev pkg-config --exists ompi-c
     need openmpi-bin command -v mpirun
     need openssh-client command -v ssh # mpirun wants it even for one machine

@@ -3,6 +3,7 @@
 #include "fl/cli/commands.h"
 #include "fl/cli/process.h"
 #include "fl/fit/command.h"
+#include "fl/serve/serve.h"
 #include "fl/train/predict.h"
 #include "fl/train/train.h"
 
@@ -18,10 +19,16 @@ static const struct {
      "fit the model under encryption", vfl_command_train, true},
     {"predict", "JOB.json [--set KEY=VALUE]... [--party NAME]",
      "score the job's files with its saved models", vfl_command_predict, true},
+    {"serve", "JOB.json [--set KEY=VALUE]... [--party NAME] [--http ADDRESS:PORT]",
+     "score one applicant at a time, over HTTP", vfl_command_serve, true},
     {"check", "JOB.json [--set KEY=VALUE]... [--party NAME]", "show how the data files are read",
      vfl_command_check, true},
     {"fit", "JOB.json [--set KEY=VALUE]...", "fit in plaintext, holding all the files",
      vfl_command_fit, true},
+    {"experiment", "FILE.json", "run a grid of jobs, and compare them", vfl_command_experiment,
+     false},
+    {"benchmark", "[NAME|JOB.json]... [--repeats N]", "time whole jobs", vfl_command_benchmark,
+     false},
     {"bench", "[--device NAME] [--key-bits BITS] [--json FILE]", "time every back end present",
      vfl_command_bench, false},
     {"identity", "FILE", "make a party's long-term key, or show its public half",

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define VANISHING 1e-5 /* of the deviation: the span of the usual cells */
+
 const vfl_column_setting *vfl_setting_for(vfl_by_column settings, const char *column)
 {
     const vfl_column_setting *all = NULL;
@@ -170,6 +172,16 @@ vfl_names vfl_encoder_bases(const vfl_encoder *encoder)
     return encoder->bases;
 }
 
+char vfl_encoder_decimal(const vfl_encoder *encoder)
+{
+    return encoder->decimal;
+}
+
+bool vfl_encoder_is_sparse(const vfl_encoder *encoder)
+{
+    return encoder->sparse;
+}
+
 vfl_status vfl_encoder_read_table(const vfl_encoder *encoder, vfl_table **out, const char *path,
                                   const vfl_table_options *options, vfl_notes *notes,
                                   vfl_error *err)
@@ -198,6 +210,32 @@ vfl_status vfl_encoder_read_table(const vfl_encoder *encoder, vfl_table **out, c
                                    notes, err);
     vfl_arena_free(&arena);
     return status;
+}
+
+vfl_status vfl_encoder_check_extremes(const vfl_encoder *encoder, const vfl_table *table,
+                                      vfl_rows rows, vfl_error *err)
+{
+    for (const vfl_rule *rule = encoder->rules; rule < encoder->rules + encoder->number_count;
+         rule++) {
+        const double usual = rule->cuts.count > 1
+                                 ? rule->cuts.items[rule->cuts.count - 1] - rule->cuts.items[0]
+                                 : INFINITY;
+        const double *numbers = vfl_column_numbers(vfl_table_column(table, rule->name));
+        size_t worst = rows.index[0];
+        if (usual > VANISHING * rule->scale)
+            continue;
+        for (size_t i = 1; i < rows.count; i++)
+            if (isnan(numbers[worst]) || fabs(numbers[rows.index[i]] - rule->cuts.items[0]) >
+                                             fabs(numbers[worst] - rule->cuts.items[0]))
+                worst = rows.index[i];
+        return vfl_refuse(
+            err, "a cell of its file dwarfs the rest of its column",
+            "%s, line %zu: column \"%s\" has %.10g, which dwarfs its other cells. If that stands "
+            "for a missing cell, list it in \"missing_values\"; or set \"winsorise\" or \"bins\"",
+            table->path, vfl_table_line(table, worst), vfl_excerpt_of(rule->name).text,
+            numbers[worst]);
+    }
+    return VFL_OK;
 }
 
 static uint64_t mixed(uint64_t hash, const char *name, double value)

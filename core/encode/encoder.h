@@ -78,6 +78,10 @@ vfl_names vfl_encoder_constants(const vfl_encoder *encoder);
 /* The level of each text column that has no feature, as "column=level". */
 vfl_names vfl_encoder_bases(const vfl_encoder *encoder);
 
+/* The decimal mark of the training file, or 0 if it showed none; and whether it was sparse. */
+char vfl_encoder_decimal(const vfl_encoder *encoder);
+bool vfl_encoder_is_sparse(const vfl_encoder *encoder);
+
 /* Read a later file (validation or prediction), taking each column as it was taken in training. */
 VFL_MUST_USE vfl_status vfl_encoder_read_table(const vfl_encoder *encoder, vfl_table **out,
                                                const char *path, const vfl_table_options *options,
@@ -88,7 +92,14 @@ VFL_MUST_USE vfl_status vfl_encoder_apply(const vfl_encoder *encoder, vfl_matrix
                                           const vfl_table *table, vfl_rows rows, bool intercept,
                                           vfl_notes *notes, vfl_error *err);
 
-/* The same for rows that have the same id and the same values in the encoder's columns. */
+/* VFL_EINPUT, naming the cell, if a few of the rows' cells in a column are so huge that the rest
+ * all but vanish when it is standardised. */
+VFL_MUST_USE vfl_status vfl_encoder_check_extremes(const vfl_encoder *encoder,
+                                                   const vfl_table *table, vfl_rows rows,
+                                                   vfl_error *err);
+
+/* A number that is the same for rows with the same id and the same values in the encoder's columns.
+ */
 uint64_t vfl_encoder_fingerprint(const vfl_encoder *encoder, const vfl_table *table, size_t row);
 
 /* The model file's "preprocessing". Saving gives NULL when memory runs out. */

@@ -6,6 +6,8 @@
 
 int vfl_command_check(vfl_names arguments);
 int vfl_command_bench(vfl_names arguments);
+int vfl_command_experiment(vfl_names arguments);
+int vfl_command_benchmark(vfl_names arguments);
 int vfl_command_identity(vfl_names arguments);
 int vfl_command_paillier(vfl_names arguments);
 

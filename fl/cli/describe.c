@@ -8,6 +8,12 @@
 
 #define LEVELS_SHOWN 4
 
+static size_t missing_cells(const vfl_column *column)
+{
+    return column->tally[VFL_CELL_MISSING].count +
+           (column->kind == VFL_COLUMN_NUMBER ? column->tally[VFL_CELL_DASH].count : 0);
+}
+
 static void describe_numbers(const vfl_column *column, size_t rows)
 {
     const double *numbers = vfl_column_numbers(column);
@@ -24,7 +30,7 @@ static void describe_numbers(const vfl_column *column, size_t rows)
         printf("always %.6g", least);
     else
         printf("%.6g to %.6g, mean %.6g", least, most,
-               sum / (double)(rows - column->tally[VFL_CELL_MISSING].count));
+               sum / (double)(rows - missing_cells(column)));
 }
 
 static void describe_text(const vfl_column *column)
@@ -45,8 +51,7 @@ static void describe_column(const vfl_table *table, const vfl_column *column, in
     const bool feature = column->role == VFL_ROLE_FEATURE;
 
     printf("  %-*s  %-8s  %7zu  ", width, vfl_excerpt_of(column->name).text,
-           feature ? kinds[column->kind] : vfl_role_key(column->role),
-           column->tally[VFL_CELL_MISSING].count);
+           feature ? kinds[column->kind] : vfl_role_key(column->role), missing_cells(column));
     if (column->role == VFL_ROLE_ID)
         printf("%s", table->id_parts > 1 ? "with the id's other columns, all different"
                                          : "all different");

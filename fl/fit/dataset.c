@@ -196,6 +196,19 @@ vfl_status vfl_dataset_check_width(const vfl_dataset *data, vfl_error *err)
                     vfl_dataset_columns(data), VFL_MAX_PARTY_COLUMNS);
 }
 
+vfl_status vfl_dataset_check_extremes(const vfl_dataset *data, vfl_error *err)
+{
+    const vfl_status status =
+        data->borrowed
+            ? VFL_OK
+            : vfl_encoder_check_extremes(data->encoder, data->table, data->training_rows.rows, err);
+
+    if (status == VFL_OK || (data->job->model.l2 == 0 && data->job->model.l1 == 0))
+        return status;
+    vfl_warn(data->notes, "%s", err->message);
+    return VFL_OK;
+}
+
 static vfl_status encode(vfl_encoded *out, vfl_dataset *data, vfl_rows rows, bool labelled,
                          vfl_notes *notes, vfl_error *err)
 {

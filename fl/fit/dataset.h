@@ -66,6 +66,10 @@ VFL_MUST_USE vfl_status vfl_dataset_learn(vfl_dataset *data, const vfl_device *d
 /* VFL_EINPUT if the encoder gives more columns than the job's solver can train on. */
 VFL_MUST_USE vfl_status vfl_dataset_check_width(const vfl_dataset *data, vfl_error *err);
 
+/* A column that one huge cell flattens is lost to the model. Under a penalty, that is the optimum,
+ * and is worth a warning; with none, there is no reaching it. */
+VFL_MUST_USE vfl_status vfl_dataset_check_extremes(const vfl_dataset *data, vfl_error *err);
+
 /* Encode the training and the held-out rows, in the place of any earlier ones. With `quietly`, it
  * says nothing of them. */
 VFL_MUST_USE vfl_status vfl_dataset_encode(vfl_dataset *data, bool quietly, vfl_error *err);

@@ -143,6 +143,7 @@ vfl_status vfl_dataset_guard(vfl_exposure *out, vfl_dataset *data, const vfl_dev
     vfl_notes_free(&last);
     data->notes = notes;
     VFL_TRY(status);
+    VFL_TRY(vfl_dataset_check_extremes(data, err));
     if (data->party != VFL_GUEST)
         return vfl_row_bits(&out->row_bits, &data->training.x, err);
     test_labels(out, data);

@@ -94,6 +94,7 @@ vfl_status vfl_pool_encode(vfl_pool *pool, const vfl_device *device, vfl_error *
 {
     for (size_t m = 0; m < pool->count; m++) {
         VFL_TRY(vfl_dataset_learn(&pool->members[m], device, err));
+        VFL_TRY(vfl_dataset_check_extremes(&pool->members[m], err));
         if (vfl_labels_outcomes(&pool->members[0].labels) > 1)
             pool->members[m].labels = pool->members[0].labels;
     }

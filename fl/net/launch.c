@@ -196,6 +196,35 @@ static _Noreturn void fail(attempt *a, vfl_status status, const char *speaker, c
     vfl_mpi_abort(exit_status);
 }
 
+static _Noreturn void serve(attempt *a, const vfl_command *command)
+{
+    const char *speaker = "vfl";
+    vfl_error err;
+    vfl_status status = command->start_service(a->job, command->context, &err);
+
+    for (; status == VFL_OK && !interrupted; sleep(1)) {
+        if ((status = open_attempt(a, command, &err)) != VFL_OK)
+            break;
+        vfl_member *first = a->crew.members;
+        vfl_crew_start(&a->crew);
+        while (!vfl_crew_wait(&a->crew, GRACE_SECONDS, &interrupted) && !interrupted)
+            continue;
+        status = vfl_crew_result(&a->crew, &speaker, &err);
+        if (status == VFL_EINPUT || (status != VFL_EPROTO && first->net.post.own_failure))
+            break;
+        vfl_post_flush(&first->net.post);
+        status = VFL_OK;
+        if (interrupted)
+            break;
+        vfl_note(&first->notes, "%s; waiting to meet again", err.message);
+        close_attempt(a);
+    }
+    if (status != VFL_OK)
+        fail(a, status, speaker, &err);
+    fflush(NULL);
+    _exit(0);
+}
+
 int vfl_launch(const vfl_command *command, vfl_names arguments)
 {
     const struct sigaction action = {.sa_handler = on_signal,
@@ -207,13 +236,15 @@ int vfl_launch(const vfl_command *command, vfl_names arguments)
     const double mpi_patience = MPI_SECONDS + (a.job != NULL ? a.job->timeout : 0);
 
     /* Even with a bad job, so that the processes can agree on who reports it. */
-    if (vfl_mpi_launched()) {
+    if (command->start_service == NULL && vfl_mpi_launched()) {
         world = vfl_mpi_start(mpi_patience);
         a.world = &world;
     } else {
         sigaction(SIGINT, &action, NULL);
         sigaction(SIGTERM, &action, NULL);
     }
+    if (status == VFL_OK && command->start_service != NULL)
+        serve(&a, command);
     for (size_t restarts = 0;; restarts++) {
         const char *speaker = "vfl";
         if (status == VFL_OK)

@@ -117,6 +117,9 @@ static vfl_status predict(run *self, vfl_error *err)
 
     VFL_TRY(vfl_scorer_open(&self->scorer, job, party->self, err));
     VFL_TRY(vfl_scorer_meet(&self->scorer, party, err));
+    self->scorer.wanted = guest || party->stances[party->self].disclose_reasons
+                              ? party->stances[VFL_GUEST].reasons
+                              : 0;
     if (guest) {
         VFL_TRY(vfl_folder_claim(&self->lock,
                                  job->predictions != NULL ? job->predictions : job->output,

@@ -111,9 +111,7 @@ vfl_status vfl_scorer_meet(vfl_scorer *scorer, vfl_party *party, vfl_error *err)
         return vfl_fail(err, VFL_EINPUT,
                         "%s/%s/model.json and the guest's model come from different training runs",
                         party->job->output, party->name);
-    scorer->wanted = party->self == VFL_GUEST || party->stances[party->self].disclose_reasons
-                         ? party->stances[VFL_GUEST].reasons
-                         : 0;
+
     return party->stances[VFL_GUEST].reasons > 0 ? name_reasons(scorer, party, err) : VFL_OK;
 }
 

@@ -11,7 +11,7 @@ typedef struct {
     size_t self;
     vfl_arena arena;
     vfl_model model;
-    size_t wanted; /* reasons for a row; 0 at a host that discloses none */
+    size_t wanted; /* reasons for a row, which the caller sets */
     /* The guest's: what a reason may name. Its own model's columns come first, then those of its
      * model alone, each host's that are disclosed, and last the hosts that disclose none. */
     vfl_names reasons;

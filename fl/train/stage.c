@@ -11,6 +11,8 @@
 
 #include <string.h>
 
+#define MOST_COEFFICIENT 0x1p13 /* on the working scale */
+
 static vfl_status pass_done(void *context, const vfl_objective *objective, double passes_left,
                             vfl_error *err)
 {
@@ -96,8 +98,8 @@ static void warn_of_ending(const vfl_objective *objective)
                  passes == party->job->train.max_passes
                      ? "raise train.max_passes, or go on from here with train.warm_start"
                  : objective->clipped
-                     ? "the parties' scores are too large, and may cancel, as when one has a near "
-                       "copy of another's column; raise model.l2, or train.max_score"
+                     ? "the parties' scores are too large, or cancel, as when one has a near copy "
+                       "of another's column; drop that, or raise model.l2"
                      : "the loss no longer falls, as when columns all but separate the labels; "
                        "raise model.l2");
 }
@@ -160,6 +162,34 @@ static vfl_status choose_l2(vfl_stage *stage, vfl_error *err)
     return VFL_OK;
 }
 
+/* An optimum is not the true one if scores were clipped, or if coefficients cancel so finely that
+ * the rounding of the columns shows. */
+static vfl_status doubt_optimum(vfl_stage *stage, vfl_error *err)
+{
+    vfl_objective *objective = &stage->objective;
+    vfl_problem *problem = &stage->problem;
+    vfl_party *party = problem->party;
+    uint8_t doubts[VFL_MAX_PARTIES] = {0}, *own = &doubts[party->self];
+    bool *huge = VFL_NEW(&problem->arena, bool, problem->columns);
+
+    VFL_TRY(vfl_arena_check(&problem->arena, err));
+    *own = objective->clipped;
+    for (size_t at = 0; at < problem->lanes * problem->columns; at++)
+        *own |= huge[at % problem->columns] |= fabs(objective->is.w[at]) > MOST_COEFFICIENT;
+    if (vfl_has_data(party) && !stage->how.silent)
+        vfl_dataset_warn_of_columns(problem->data, huge,
+                                    "these columns are so nearly collinear with others, perhaps "
+                                    "another party's, that their coefficients are inexact");
+    VFL_TRY(vfl_report(party, VFL_GUEST, "verdict", doubts, 1, err));
+    *own = memchr(doubts, 1, sizeof doubts) != NULL;
+    VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "verdict", own, 1, 1, err));
+    objective->clipped = *own != 0;
+    for (size_t lane = 0; lane < problem->lanes && objective->clipped; lane++)
+        if (objective->is.states[lane] == VFL_LBFGS_CONVERGED)
+            objective->is.states[lane] = VFL_LBFGS_STOPPED;
+    return VFL_OK;
+}
+
 vfl_status vfl_stage_solve(vfl_stage *stage, vfl_error *err)
 {
     vfl_party *party = stage->problem.party;
@@ -170,13 +200,8 @@ vfl_status vfl_stage_solve(vfl_stage *stage, vfl_error *err)
     if (stage->problem.terms.tuned)
         VFL_TRY(choose_l2(stage, err));
     VFL_TRY((by_batches ? vfl_descend_minibatch : vfl_descend)(objective, &stage->how, err));
-    uint8_t clipped = objective->clipped;
     if (party->leader)
-        VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "verdict", &clipped, 1, 1, err));
-    objective->clipped = clipped;
-    for (size_t lane = 0; lane < stage->problem.lanes && clipped; lane++)
-        if (objective->is.states[lane] == VFL_LBFGS_CONVERGED)
-            objective->is.states[lane] = VFL_LBFGS_STOPPED;
+        VFL_TRY(doubt_optimum(stage, err));
     if (vfl_has_data(party))
         warn_of_ending(objective);
     return VFL_OK;
