@@ -30,7 +30,12 @@ SUPPORT  := $(BUILD)/libsupport.a
 
 .PHONY: all gpu test-programs test lint clean
 .SECONDARY:
-all: $(BUILD)/vfl $(BUILD)/$(SONAME) gpu
+all: $(BUILD)/vfl $(BUILD)/tools $(BUILD)/$(SONAME) gpu
+
+# The commands that are Python programs.
+$(BUILD)/tools:
+	@mkdir -p $(@D)
+	@ln -sfnr fl/python/tools $@
 
 $(BUILD)/vfl: $(call objects,fl/main.c) $(FL) $(CORE)
 	@echo "LINK $@"

@@ -1,11 +1,10 @@
 #!/usr/bin/env bash
 # Install what is missing, build, and run.
 #
-#   ./run.sh                        train configs/breast.json
+#   ./run.sh                        train configs/credit_data.json
 #   ./run.sh test                   run every test
 #   ./run.sh train JOB.json         likewise predict, and any other command of vfl
-#   ./run.sh experiment FILE.json   run a grid of jobs
-#   ./run.sh benchmark [NAME...]    time whole jobs
+#   ./run.sh build                  only build
 #
 # Make's variables pass through the environment: NVCC= ./run.sh builds without CUDA.
 set -euo pipefail
@@ -43,7 +42,7 @@ find_missing() {
     if command -v nvcc >/dev/null || [[ -x /usr/local/cuda/bin/nvcc ]]; then
         need g++ command -v g++
     fi
-    if [[ $1 == test || $1 == experiment ]]; then
+    if [[ $1 == test || $1 == experiment || $1 == benchmark ]]; then
         need python3 python3 -c 'import json, unittest'
     fi
     if [[ $1 == test ]]; then
@@ -78,32 +77,29 @@ install_missing() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 </dev/null
 }
 
-install_python_paillier() {
-    [[ -d $build/python/phe ]] && return
-    say "installing python-paillier with pip, in $build/python"
-    python3 -m pip install --quiet --retries 1 --root-user-action ignore --target "$build/python" \
-        -r "$root/tests/requirements.txt" >&2 || say "pip failed, so those tests will be skipped"
+# install_python PACKAGE FILE: unless the package is there, install what the file lists.
+install_python() {
+    [[ -d $build/python/$1 ]] && return
+    say "installing $1 with pip, in $build/python"
+    PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --retries 1 --target "$build/python" \
+        -r "$root/tests/$2" >&2 || say "pip failed, so the tests that need $1 will not pass"
 }
 
 build() { make -C "$root" --no-print-directory -j "$(nproc)" BUILD="$BUILD" "$1" >&2; }
 
-(($# > 0)) || set -- train "$root/configs/breast.json"
+(($# > 0)) || set -- train "$root/configs/credit_data.json"
 find_missing "$1"
 ((${#missing[@]} == 0)) || install_missing
 
 case $1 in
 test)
-    install_python_paillier
+    install_python phe requirements.txt
+    install_python pandas requirements-frames.txt
     build test-programs
     BUILD=$BUILD exec "$root/tests/run.sh"
     ;;
-experiment)
+build)
     build all
-    BUILD=$build exec python3 "$root/fl/python/experiment/experiment.py" "${@:2}"
-    ;;
-benchmark)
-    build all
-    exec python3 "$root/fl/python/benchmark.py" --program "$build/vfl" "${@:2}"
     ;;
 *)
     build all

@@ -6,7 +6,7 @@
 
 #include "core/encode/drift.h"
 #include "core/table/dictionary.h"
-#include "fl/fit/places.h"
+#include "fl/job/places.h"
 #include "fl/output/model.h"
 
 /* The most columns whose Gram matrix a party forms in training. */

@@ -4,7 +4,7 @@
 
 #include "core/link/link.h"
 #include "core/metrics/metrics.h"
-#include "fl/fit/places.h"
+#include "fl/job/places.h"
 #include "fl/output/model.h"
 #include "fl/output/record.h"
 

@@ -5,7 +5,7 @@ _vfl() {
     local word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD - 1]} offers=
 
     if ((COMP_CWORD == 1)); then
-        offers="train predict check fit bench identity paillier --help --version"
+        offers="train predict serve check fit experiment benchmark bench identity paillier --help --version"
     else
         case ${COMP_WORDS[1]}:$before:$word in
         bench:--device:*) offers="auto cpu gpu reference" ;;
@@ -13,9 +13,10 @@ _vfl() {
         *:--key-bits:*) offers="2048 3072 4096" ;;
         paillier:paillier:*) offers="keygen encrypt decrypt add multiply" ;;
         paillier:*:-*) [[ ${COMP_WORDS[2]} == keygen ]] && offers=--key-bits || offers=--device ;;
-        train:*:-*) offers="--set --resume" ;;
-        predict:*:-* | fit:*:-*) offers="--set" ;;
-        check:*:-*) offers="--set --party" ;;
+        train:*:-*) offers="--set --resume --party" ;;
+        serve:*:-*) offers="--set --party --http" ;;
+        fit:*:-*) offers="--set" ;;
+        predict:*:-* | check:*:-*) offers="--set --party" ;;
         bench:*:-*) offers="--device --key-bits --json" ;;
         esac
     fi

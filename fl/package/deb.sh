@@ -13,7 +13,7 @@ root=$work/debian/vfl
 
 "$MAKE" --silent install DESTDIR="$root" PREFIX=/usr LIBDIR="$lib"
 cd "$root"
-strip --strip-unneeded --remove-section=.comment ".$lib"/vfl/* ".$lib"/libvfl.so.*
+strip --strip-unneeded --remove-section=.comment ".$lib"/vfl/*vfl* ".$lib"/libvfl.so.*
 gzip -9n usr/share/man/man1/vfl.1
 cat >usr/share/doc/vfl/copyright <<END
 Copyright the vfl maintainers.
@@ -42,12 +42,13 @@ Version: $version
 Architecture: $architecture
 Maintainer: $maintainer
 Installed-Size: $(du -sk usr | cut -f 1)
-Depends: ${depends#shlibs:Depends=}, openmpi-bin
+Depends: ${depends#shlibs:Depends=}
+Suggests: openmpi-bin, python3
 Section: science
 Priority: optional
 Description: vertical federated regression under Paillier encryption
  Organisations that hold different columns about the same people fit one
- logistic, linear or Poisson model, while each file stays with its owner.
+ generalised linear model, while each file stays with its owner.
  The package also holds libvfl, a C library of batched Paillier encryption.
 END
 dpkg-deb --root-owner-group --build "$root" "$folder/vfl_${version}_$architecture.deb"

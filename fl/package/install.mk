@@ -12,7 +12,7 @@ headers = "$(DESTDIR)$(PREFIX)/include"
 share   = "$(DESTDIR)$(PREFIX)/share"
 
 DATA    := install -D -m 644
-SAMPLES := $(addprefix datasets/,breast credit_data lending_club randhie)
+SAMPLES := $(addprefix datasets/,breast credit_data lending_club randhie claims monthly)
 
 .PHONY: install uninstall dist deb
 
@@ -22,6 +22,8 @@ install: all
 	install -D -t $(lib)/vfl $(BUILD)/vfl
 	rm -f $(lib)/vfl/libvfl_gpu.so
 	[ ! -f $(BUILD)/libvfl_gpu.so ] || $(DATA) -t $(lib)/vfl $(BUILD)/libvfl_gpu.so
+	$(DATA) -t $(lib)/vfl/tools fl/python/tools/*.py
+	$(DATA) -t $(lib)/vfl/tools/experiment fl/python/tools/experiment/*.py
 	install -d $(bin)
 	ln -sfr $(lib)/vfl/vfl $(bin)/vfl
 	$(DATA) -t $(lib) $(BUILD)/$(SONAME)
@@ -33,9 +35,9 @@ install: all
 	    $(DATA) /dev/stdin $(lib)/pkgconfig/vfl.pc
 	$(DATA) -t $(share)/man/man1 docs/vfl.1
 	$(DATA) fl/package/completion.bash $(share)/bash-completion/completions/vfl
-	$(DATA) -t $(share)/vfl/configs $(patsubst datasets/%,configs/%.json,$(SAMPLES))
+	$(DATA) -t $(share)/vfl/configs $(wildcard configs/*.json)
 	$(DATA) -t $(share)/vfl/datasets $(wildcard $(SAMPLES:=_*.csv*)) datasets/README.md datasets/LICENSE-*
-	$(DATA) -t $(share)/doc/vfl $(wildcard docs/*.md docs/*.png) docs/example.c
+	$(DATA) -t $(share)/doc/vfl $(wildcard docs/*.md docs/*.png) docs/example.c CHANGELOG.md
 	$(if $(DESTDIR),,[ "$$(id -u)" != 0 ] || /sbin/ldconfig)
 
 uninstall:

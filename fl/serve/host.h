@@ -6,6 +6,7 @@
 #include "fl/serve/shelf.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 typedef struct {

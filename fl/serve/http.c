@@ -52,10 +52,11 @@ static const char *header(struct MHD_Connection *connection, const char *name)
 
 static bool holds_token(const server *s, const char *given)
 {
-    const size_t skip = strlen("Bearer ");
+    const char *token = strchr(given, ' ');
 
-    return strncasecmp(given, "Bearer ", skip) == 0 && strlen(given + skip) == strlen(s->token) &&
-           sodium_memcmp(given + skip, s->token, strlen(s->token)) == 0;
+    return token != NULL && strncasecmp(given, "Bearer ", strlen("Bearer ")) == 0 &&
+           strlen(token + 1) == strlen(s->token) &&
+           sodium_memcmp(token + 1, s->token, strlen(s->token)) == 0;
 }
 
 /* With no token, a web page in the user's browser must not be able to ask. */

@@ -301,6 +301,26 @@ static vfl_status take_state(vfl_checkpoint *checkpoint, vfl_objective *objectiv
     return VFL_OK;
 }
 
+/* Format 1 knew no guards and no weighted scaling, so its coefficients may be for other columns. */
+static vfl_status pass_over_format_1(vfl_checkpoint *checkpoint, const vfl_problem *problem,
+                                     vfl_error *err)
+{
+    vfl_party *party = checkpoint->party;
+    uint8_t recoded[VFL_MAX_PARTIES] = {0};
+
+    recoded[party->self] = problem->data->most_leverage > 0 || party->stances[VFL_GUEST].weighted;
+    if (party->leader)
+        VFL_TRY(vfl_report(party, VFL_GUEST, "checkpoints", recoded, 1, err));
+    *recoded = memchr(recoded, 1, sizeof recoded) != NULL;
+    VFL_TRY(vfl_announce(party, "checkpoints", recoded, 1, 1, err));
+    if (*recoded && problem->guest)
+        vfl_note(
+            party->notes,
+            "the checkpoint's columns were pooled or scaled otherwise, so the fit starts anew");
+    checkpoint->format = !*recoded;
+    return VFL_OK;
+}
+
 vfl_status vfl_checkpoint_restore(vfl_checkpoint *checkpoint, vfl_objective *objective,
                                   size_t candidate, vfl_error *err)
 {
@@ -309,6 +329,10 @@ vfl_status vfl_checkpoint_restore(vfl_checkpoint *checkpoint, vfl_objective *obj
 
     if (checkpoint->format == 0 ||
         (checkpoint->format == 1 && checkpoint->course.stage < party->job->validation.folds))
+        return VFL_OK;
+    if (checkpoint->format == 1)
+        VFL_TRY(pass_over_format_1(checkpoint, objective->problem, err));
+    if (checkpoint->format == 0)
         return VFL_OK;
     if (party->leader && vfl_has_data(party))
         VFL_TRY(take_state(checkpoint, objective, candidate, err));

@@ -1,8 +1,9 @@
-"""Running the built program on jobs in a temporary folder. Only the standard library is used."""
+"""Running the built program on jobs in a temporary folder."""
 
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("BUILD", "build")
 VFL = BUILD / "vfl"
+sys.path.append(str(ROOT / os.environ.get("VFL_TEST_PACKAGES", BUILD / "python")))  # see run.sh
 DATASETS = ROOT / "datasets"
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 MPIRUN += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader"]

@@ -19,7 +19,8 @@ def pool(name, label, rows=None):
 
 
 def penalised(estimator, names, x, y, weights=None):
-    mean, scale = x.mean(axis=0), x.std(axis=0)
+    mean = np.average(x, axis=0, weights=weights)
+    scale = np.sqrt(np.average((x - mean) ** 2, axis=0, weights=weights))
     estimator.fit((x - mean) / scale, y, sample_weight=weights)
     slopes = np.ravel(estimator.coef_) / scale
     intercept = np.ravel(estimator.intercept_)[0] - slopes @ mean
@@ -64,8 +65,23 @@ def main():
     visited = sm.GLM((y > 1) * 1.0, design, sm.families.Binomial(), freq_weights=w)
     fits["weighted binomial errors"] = errors(visited.fit(tol=1e-12), names)
     counts = sm.GLM(y, design, sm.families.Poisson(), exposure=w)
-    fits["poisson errors"] = errors(counts.fit(tol=1e-12), names)
-    fits["weighted gaussian errors"] = errors(sm.WLS(y, design, weights=w).fit(), names)
+    fits["poisson errors"] = errors(counts.fit(tol=1e-12, scale="X2"), names)
+    fits["weighted gaussian errors"] = errors(sm.GLM(y, design, freq_weights=w).fit(), names)
+
+    links = sm.families.links
+    for name, family, label in (
+        ("gamma", sm.families.Gamma(links.Log()), y + 0.5),
+        ("tweedie", sm.families.Tweedie(var_power=1.3), y),
+        ("negative_binomial", sm.families.NegativeBinomial(alpha=1 / 2), y),
+    ):
+        result = sm.GLM(label, design, family, offset=w / 10).fit(tol=1e-13)
+        fits[name] = dict(zip(["intercept", *names], result.params, strict=True))
+        fits[f"{name} errors"] = errors(result, names)
+        fits[f"{name} figures"] = {"deviance": result.deviance, "dispersion": result.scale}
+    events = sm.GLM((y > 1) * 1.0, design, sm.families.Binomial())
+    clusters = {"groups": np.arange(len(y)) // 4}
+    fits["clustered errors"] = errors(events.fit(cov_type="cluster", cov_kwds=clusters), names)
+    fits["robust errors"] = errors(sm.OLS(y, design).fit(cov_type="HC1"), names)
     Path(__file__).with_name("known_fits.json").write_text(json.dumps(fits, indent=1) + "\n")
 
 

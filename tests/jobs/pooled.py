@@ -57,7 +57,8 @@ def synthetic(family="binomial", rows=120, widths=(2, 2), seed=1):
 
 
 class TrainingTest(JobTest):
-    common = {"crypto": {"key_bits": 1024}}  # keys of every job
+    # Keys of every job. The sets are too small for the guards, which test_privacy.py covers.
+    common = {"crypto": {"key_bits": 1024}, "privacy": {"policy": "warn"}, "model": {"l2": 0.01}}
 
     def table(self, name, columns):
         rows = enumerate(zip(*columns.values(), strict=True))
@@ -78,9 +79,8 @@ class TrainingTest(JobTest):
         return [command, self.job, *(word for option in options for word in option)]
 
     def train(self, *settings, status=0, shards=1):
-        ranks = shards * (len(self.names) + 1)
-        done = self.vfl(*self.arguments(f"shards={shards}", *settings), ranks=ranks, status=status)
-        if status == 0:
+        done = self.vfl(*self.arguments(f"shards={shards}", *settings), status=status)
+        if status in (0, 3):
             self.summary = self.read("guest", "summary.json")
         return done.stderr
 
@@ -115,7 +115,8 @@ class TrainingTest(JobTest):
         self.assertLess(distance, tolerance * math.hypot(*standardised(expected)))
 
     def assert_optimal(self, model, family="binomial", l2=0.01, l1=0.0, **given):
-        """Check the optimum's conditions, and give the objective. Takes y, weights, offset."""
+        """Check the optimum's conditions, and give the objective. Takes y, weights, offset, and
+        counts: the weights that scale the columns, where they differ."""
         y = given.get("y", self.parties[0]["y"])
         weights = given.get("weights", [1] * len(y))
         offset = given.get("offset", [0] * len(y))
@@ -127,7 +128,9 @@ class TrainingTest(JobTest):
 
         self.assertLess(abs(sum(d)), tolerance)
         for name, column in self.columns(model).items():
-            mean, scale = statistics.fmean(column), statistics.pstdev(column) or 1
+            counts = given.get("counts", weights)
+            mean = statistics.fmean(column, counts)
+            scale = math.sqrt(statistics.fmean([(x - mean) ** 2 for x in column], counts)) or 1
             w = model[name] * scale
             slope = sum(r * (x - mean) / scale for r, x in zip(d, column, strict=True)) + l2 * w
             excess = abs(slope + math.copysign(l1, w)) if w else abs(slope) - l1

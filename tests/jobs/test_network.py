@@ -33,11 +33,18 @@ class OverTcp(JobTest):
             "always_the_same": ["constant!"] * ROWS,
         }
         secrets = self.write_table("guest", guest) + self.write_table("host", host)
+        arbiter, *pins = (
+            {"identity": self.vfl("identity", f"{p}.key").stdout.strip(), "identity_file": f"{p}.key"}
+            for p in PARTIES
+        )
+        key = {"id": "customer_key"}
         job = self.write_job(
             {
-                "guest": {"data": "guest.csv", "id": "customer_key", "label": "loan_outcome"},
-                "hosts": [{"data": "host.csv", "id": "customer_key"}],
+                "arbiter": arbiter,
+                "guest": {"data": "guest.csv", "label": "loan_outcome"} | key | pins[0],
+                "hosts": [{"data": "host.csv"} | key | pins[1]],
                 "crypto": {"key_bits": 1024},
+                "privacy": {"policy": "warn"},
                 "device": "cpu",
             }
         )
@@ -47,16 +54,15 @@ class OverTcp(JobTest):
         except Unavailable as reason:
             self.skipTest(str(reason))
 
-        # The capture is of the real traffic: it has the hellos, and a ciphertext a row and pass.
+        # The capture is of the real traffic: it has a ciphertext a row.
         capture = b"".join(network.packets)
         summary = self.read("guest", "summary.json")
         self.assertTrue(summary["converged"])
-        self.assertGreaterEqual(capture.count(self.vfl("--version").stdout.strip().encode()), 6)
-        self.assertGreater(network.bytes["host", "guest"], 256 * ROWS * summary["passes"])
+        self.assertGreater(network.bytes["host", "guest"], 256 * ROWS)
         self.assertEqual([secret for secret in secrets if secret in capture], [])
 
         for party in PARTIES:
-            self.assertIn(f"{party}: the channels are encrypted but unauthenticated", logs)
+            self.assertIn(f"{party}: the channels are encrypted, and authenticated", logs)
 
         over_tcp = self.read("host", "model.json")["coefficients"]["card_balance"]
         self.vfl("train", job)

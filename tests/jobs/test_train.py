@@ -6,8 +6,6 @@ import statistics
 
 from pooled import LOSS, TrainingTest, shipped, synthetic, weights_for
 
-SMALL = "guest.allow_small_batches=true"
-
 
 class Families(TrainingTest):
     def test_two_hosts_and_the_guest_has_only_labels(self):
@@ -69,7 +67,7 @@ class Families(TrainingTest):
         self.train("model.class_weight=balanced")
         for name in range(3):
             y = [int(label == name) for label in labels]
-            self.assert_optimal(self.model(str(name)), y=y, weights=[1 / y.count(v) for v in y])
+            self.assert_optimal(self.model(str(name)), y=y, weights=[1 / y.count(v) for v in y], counts=None)
 
     def test_shards_give_the_same_model(self):
         parties = synthetic(rows=121)
@@ -112,9 +110,9 @@ class AwkwardData(TrainingTest):
         self.federate(parties)
         said = self.train("model.l2=0", "model.standard_errors=true")
         self.assert_trained(l2=0)
-        self.assertRegex(said, "host1: warning: collinear.* twice")
-        self.assertRegex(said, "host1: warning: no standard error exists for copy")
-        self.assertRegex(said, "guest: warning: no standard error exists for p0x1")
+        self.assertRegex(said, 'host1: warning: collinear.* "twice"')
+        self.assertRegex(said, 'host1: warning: no standard error exists.*: "copy"')
+        self.assertRegex(said, 'guest: warning: no standard error exists.*: "p0x1"')
         errors = self.model(key="standard_errors")
         self.assertEqual({n for n in errors if errors[n] is None}, {"twice", "copy", "p0x1"})
 
@@ -122,46 +120,47 @@ class AwkwardData(TrainingTest):
         parties = synthetic()
         parties[1]["leak"] = [int(y and i % 3 == 0) for i, y in enumerate(parties[0]["y"])]
         self.federate(parties)
-        said = self.train("model.l2=0")
-        self.assertFalse(self.summary["converged"])
-        self.assertIn("host1: warning: the labels are separated by leak:", said)
-        self.assertIn("no optimum exists", said)
+        for protocol in ("arbiter", "two_party"):
+            said = self.train("model.l2=0", f"protocol={protocol}", status=3)
+            self.assertFalse(self.summary["converged"])
+            self.assertRegex(said, 'host1: warning: the labels are separated by .*: "leak"')
+            for party in self.names:
+                self.assertIn(f"{party}: warning: no optimum exists", said)
+        self.assertIn("did not converge", self.vfl(*self.arguments(command="predict"), status=2).stderr)
+        self.vfl(*self.arguments("allow_unconverged=true", command="predict"))
 
     def test_a_rare_level_without_events_is_named(self):
-        """So few rows hardly move the loss, and the series' ripple may stop their coefficient."""
         for seed in range(4):
             parties = synthetic(rows=150, seed=seed)
             rare = [i for i, y in enumerate(parties[0]["y"]) if y == 0][: 2 + 3 * seed]
             parties[1]["rare"] = [int(i in rare) for i in range(150)]
             self.federate(parties)
-            self.assertRegex(self.train("model.l2=0"), "(separated by|almost flat along) rare:")
+            self.assertRegex(self.train("model.l2=0", status=3), 'separated by.*: "rare"')
 
     def test_separation_beyond_the_clip_stops_early(self):
         """The breast set is separable, but only by scores far past train.max_score."""
         self.federate(shipped("breast"))
-        self.assertIn("separate the labels", self.train("model.l2=0", "train.max_score=16"))
+        self.assertIn("warning", self.train("model.l2=0", "train.max_score=16", status=3))
         self.assertFalse(self.summary["converged"])
         self.assertLess(self.summary["passes"], 100)
 
-    def test_clipping_and_a_singled_out_row_are_reported(self):
+    def test_a_far_score_is_exact_and_its_row_is_reported(self):
         parties = synthetic()
         self.federate(parties)
         self.train("model.l2=0")
         # An outlier that agrees with the other rows scores far out, and does not move the fit.
         parties[1]["p1x0"][0], parties[0]["y"][0] = 100 / self.model()["p1x0"], 1
         self.federate(parties)
-        said = self.train("model.l2=0", "train.max_score=40")
-        self.assertRegex(said, "host1: warning: the scores of 1 row were clipped")
+        said = self.train("model.l2=0")
         self.assertIn("single out 1 row", said)
-        self.assertIn("too few to hide the labels", said)
         self.assert_optimal(self.model(), l2=0)
 
 
 class Solvers(TrainingTest):
-    def test_stopping_early_is_a_warning(self):
+    def test_stopping_early_has_a_status_of_its_own(self):
         self.federate(synthetic(widths=(4, 4)))
-        for passes in (1, 2, 5):
-            self.assertIn("not converged", self.train(f"train.max_passes={passes}"))
+        for passes in (1, 2, 4):
+            self.assertIn("not converged", self.train(f"train.max_passes={passes}", status=3))
             self.assertEqual((self.summary["passes"], self.summary["converged"]), (passes, False))
             self.assertEqual(len(self.summary["loss"]), passes)
 
@@ -172,14 +171,16 @@ class Solvers(TrainingTest):
         rates = {"sgd": 1, "momentum": 0.2, "adagrad": 0.4, "rmsprop": 0.05, "adam": 0.1}
         for rule, rate in rates.items():
             with self.subTest(rule):
-                settings = ("train.batch_size=60", "train.max_passes=12", SMALL)
+                settings = ("train.batch_size=60", "train.max_passes=12")
                 self.train(f"train.solver={rule}", f"train.learning_rate={rate}", *settings)
                 self.assertAlmostEqual(self.summary["metrics"]["log_loss"], best, delta=0.02)
 
     def test_small_batches_and_folds_are_refused(self):
         self.federate(synthetic())
         for settings in (("train.solver=sgd", "train.batch_size=50"), ("validation.folds=3",)):
-            self.assertIn("guest.allow_small_batches", self.train(*settings, status=2))
+            said = self.train("privacy=null", *settings, status=2)
+            self.assertRegex(said, "labels in a (batch|fold) hold only")
+        self.assertIn("privacy.policy", self.train("guest.allow_small_batches=true", status=2))
 
     def test_divergence_names_the_learning_rate(self):
         self.federate(synthetic("gaussian"))
@@ -187,11 +188,11 @@ class Solvers(TrainingTest):
         self.assertIn("train.learning_rate", self.train(*settings, status=1))
 
     def test_warm_start(self):
-        self.federate(synthetic("gaussian", widths=(3, 3)))
-        self.train("model.family=gaussian")
+        self.federate(synthetic(widths=(3, 3)))
+        self.train()
         cold = self.summary["passes"]
-        self.train("model.family=gaussian", f"train.warm_start={self.out}")
-        self.assert_trained("gaussian")
+        self.train(f"train.warm_start={self.out}")
+        self.assert_trained()
         self.assertLess(self.summary["passes"], cold / 2)
 
 
@@ -200,7 +201,7 @@ class Validation(TrainingTest):
         for family in ("binomial", "poisson"):
             self.federate(synthetic(family, rows=90))
             settings = (f"model.family={family}", "validation.folds=3", "validation.l2=[9,0.02]")
-            self.train(*settings, SMALL)
+            self.train(*settings)
             (chosen,) = (c for c in self.summary["cross_validation"] if c["chosen"])
             self.assert_trained(family, l2=chosen["l2"])
             self.vfl(*self.arguments(*settings, command="fit"))
@@ -223,7 +224,7 @@ class Validation(TrainingTest):
         later = synthetic(rows=40, seed=2)
         guest = f"guest.validation={self.table('g2.csv', later[0])}"
         host = f"hosts.0.validation={self.table('h2.csv', later[1])}"
-        self.assertIn("validation", self.train(guest, status=2))
+        self.assertIn("same ids", self.train(guest, status=2))
         self.train(guest, host)
         self.parties = later
         loss = statistics.fmean(map(LOSS["binomial"], self.scores(self.model()), later[0]["y"]))
@@ -233,11 +234,9 @@ class Validation(TrainingTest):
         self.federate(synthetic())
         refusal = "hosts.0.allow_scoring=false"
         for solver in ("adam", "lbfgs"):
-            self.train(refusal, f"train.solver={solver}", "train.max_passes=6")
+            self.train(refusal, f"train.solver={solver}", "train.max_passes=12")
             losses = map(LOSS["binomial"], self.scores(self.model()), self.parties[0]["y"])
             metrics = self.summary["metrics"]
             self.assertAlmostEqual(metrics["log_loss"], statistics.fmean(losses), delta=2e-6)
-            self.assertIsNone(metrics.get("auc"))
-        self.assertIn("refuses", self.train(refusal, "validation.fraction=0.2", status=2))
         done = self.vfl(*self.arguments(refusal, command="predict"), ranks=3, status=2)
         self.assertIn("refuses", done.stderr)

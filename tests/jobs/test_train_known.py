@@ -29,6 +29,9 @@ class KnownFits(TrainingTest):
 
     def assert_known_errors(self, name, *settings):
         self.train("model.l2=0", "model.standard_errors=true", *settings)
+        self.assert_errors(name)
+
+    def assert_errors(self, name):
         errors = self.model(key="standard_errors")
         self.assertEqual(errors.keys(), KNOWN[name].keys())
         for column, expected in KNOWN[name].items():
@@ -89,4 +92,38 @@ class KnownFits(TrainingTest):
         self.randhie(w=weights_for(400))
         settings = ("model.family=gaussian", "guest.weight=w", "train.solver=direct")
         self.assert_known_errors("weighted gaussian errors", *settings)
-        self.assertEqual(self.summary["passes"], 1)
+        self.assertLessEqual(self.summary["passes"], 2)  # one step, and one to see its end
+
+    def each_way(self, *settings):
+        """Fit the same model in plaintext, and under each protocol."""
+        self.federate([self.parties[0], self.parties[1] | self.parties[2]])
+        for command, protocol in (("fit", "arbiter"), ("train", "arbiter"), ("train", "two_party")):
+            with self.subTest(command=command, protocol=protocol):
+                errors = ("model.l2=0", "model.standard_errors=true", f"protocol={protocol}")
+                self.vfl(*self.arguments(*errors, *settings, command=command))
+                self.summary = self.read("guest", "summary.json")
+                yield
+
+    def test_the_insurers_families_with_an_offset(self):
+        for family, shift, parameter in (
+            ("gamma", 0.5, ()),
+            ("tweedie", 0, ("model.power=1.3",)),
+            ("negative_binomial", 0, ("model.theta=2",)),
+        ):
+            self.randhie(lambda y, shift=shift: y + shift, o=[w / 10 for w in weights_for(400)])
+            for _ in self.each_way(f"model.family={family}", "guest.offset=o", *parameter):
+                self.assert_known(family)
+                self.assert_errors(f"{family} errors")
+                figures = self.summary["metrics"] | {"dispersion": 1} | self.summary
+                for key, value in KNOWN[f"{family} figures"].items():
+                    self.assertAlmostEqual(figures[key] / value, 1, delta=1e-4, msg=key)
+
+    def test_clustered_standard_errors(self):
+        self.randhie(lambda visits: int(visits > 1), person=[i // 4 for i in range(400)])
+        for _ in self.each_way("guest.group=person"):
+            self.assert_errors("clustered errors")
+
+    def test_robust_standard_errors(self):
+        self.randhie()
+        for _ in self.each_way("model.family=gaussian", "model.robust=true"):
+            self.assert_errors("robust errors")

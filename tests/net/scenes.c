@@ -192,7 +192,11 @@ static vfl_status list_common_ids(stage *on, vfl_ids ids, vfl_error *err)
 {
     vfl_rows rows = {0};
 
-    VFL_TRY(vfl_align(&rows, &on->arena, on->job, on->net, VFL_CPU, ids, on->notes, err));
+    vfl_party party = {on->job, on->net, on->notes, .self = on->party, .device = *VFL_CPU};
+
+    for (size_t p = VFL_GUEST; p < on->job->party_count; p++)
+        party.stances[p] = vfl_job_stance(on->job, p);
+    VFL_TRY(vfl_align(&rows, &on->arena, &party, ids, false, err));
     FILE *list = fopen(on->job->parties[on->party].name, "w");
     if (list == NULL)
         return vfl_fail(err, VFL_EIO, "cannot write the list");

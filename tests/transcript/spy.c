@@ -1,10 +1,11 @@
 /* Linked around vfl for the transcript tests, and never into the product. It writes every message
- * in clear, and the private key, into the working directory. VFL_SPY_FAULT names a protection to
- * leave out, or a message to spoil. */
+ * in clear, the keys' moduli, and each party's own columns and anchors, into the working directory.
+ * VFL_SPY_FAULT names a protection to leave out, or a message to spoil. */
 #include "core/cipher/cipher.h"
 #include "core/link/link.h"
 #include "core/paillier/lanes.h"
-#include "fl/net/net.h"
+#include "core/paillier/number.h"
+#include "fl/train/objective.h"
 
 #include <math.h>
 #include <sodium.h>
@@ -22,8 +23,7 @@ WRAP(vfl_cipher_open);
 WRAP(vfl_link_mask);
 WRAP(randombytes_buf);
 WRAP(crypto_stream_xchacha20);
-
-static size_t speaker; /* known from the first message, which comes before any cipher */
+WRAP(vfl_objective_anchor);
 
 static bool fault(const char *name)
 {
@@ -46,8 +46,7 @@ vfl_status spy_vfl_net_send(vfl_net *net, size_t peer, const char *kind, const v
 {
     char path[32];
 
-    speaker = vfl_net_party(net);
-    snprintf(path, sizeof path, "sent.%zu", speaker);
+    snprintf(path, sizeof path, "sent.%zu", vfl_net_party(net));
     FILE *file = append_to(path);
     fprintf(file, "%zu %s %zu %zu\n", peer, kind, count, size);
     fwrite(items, size, count, file);
@@ -61,15 +60,39 @@ vfl_status spy_vfl_net_send(vfl_net *net, size_t peer, const char *kind, const v
 vfl_status spy_vfl_private_key_generate(vfl_private_key **out, unsigned bits, vfl_error *err)
 {
     VFL_TRY(real_vfl_private_key_generate(out, bits, err));
-    FILE *file = append_to("primes");
-    mpz_out_str(file, 10, (*out)->p);
-    fputc(' ', file);
-    mpz_out_str(file, 10, (*out)->q);
+    FILE *file = append_to("moduli");
+    mpz_out_str(file, 10, (*out)->pub.n);
+    fputc('\n', file);
     fclose(file);
     return VFL_OK;
 }
 
-static const vfl_cipher_ops *honest;
+/* What a party holds once the labels have entered. */
+vfl_status spy_vfl_objective_anchor(vfl_objective *objective, vfl_error *err)
+{
+    const vfl_problem *problem = objective->problem;
+    const vfl_matrix *x = &problem->data->training.x;
+    const size_t cells = x->rows * problem->columns;
+    const double shape[] = {(double)x->rows, (double)problem->columns};
+    char path[32];
+
+    VFL_TRY(real_vfl_objective_anchor(objective, err));
+    double *dense = VFL_NEW(&objective->problem->arena, double, cells);
+    if (dense == NULL)
+        return vfl_no_memory(err);
+    vfl_matrix_expand(x, dense, 0, x->rows);
+    snprintf(path, sizeof path, "view.%zu", problem->party->self);
+    FILE *file = append_to(path);
+    fwrite(shape, sizeof shape, 1, file);
+    for (size_t i = 0; i < x->rows; i++)
+        fwrite(&(double){problem->data->training_rows.rows.index[i]}, sizeof(double), 1, file);
+    fwrite(dense, sizeof *dense, cells, file);
+    fwrite(objective->anchors, sizeof(double), problem->batches * problem->columns, file);
+    fclose(file);
+    return VFL_OK;
+}
+
+static _Thread_local const vfl_cipher_ops *honest;
 
 /* 1 + m n, with no randomiser. */
 static vfl_status encrypt_bare(vfl_cipher *cipher, vfl_vector *out, const uint64_t *plain,
@@ -97,19 +120,12 @@ static vfl_status encrypt_bare(vfl_cipher *cipher, vfl_vector *out, const uint64
     return status;
 }
 
-static vfl_status leave_as_it_is(vfl_cipher *cipher, vfl_vector *vector, size_t count,
-                                 vfl_randomiser randomiser, vfl_error *err)
-{
-    (void)cipher, (void)vector, (void)count, (void)randomiser, (void)err;
-    return VFL_OK;
-}
-
 vfl_status spy_vfl_cipher_open(vfl_cipher **out, const vfl_device *device,
                                const vfl_public_key *key, const vfl_private_key *secret,
                                size_t encryptions, vfl_error *err)
 {
-    static vfl_cipher_ops altered;
-    static vfl_private_key *another;
+    static _Thread_local vfl_cipher_ops altered;
+    vfl_private_key *another = NULL;
 
     if (secret != NULL && fault("wrong key")) {
         do { /* a larger modulus accepts every ciphertext of the right one */
@@ -122,10 +138,10 @@ vfl_status spy_vfl_cipher_open(vfl_cipher **out, const vfl_device *device,
     VFL_TRY(real_vfl_cipher_open(out, device, key, secret, encryptions, err));
     honest = (*out)->ops;
     altered = *honest;
-    if (fault("guest's randomisers") && speaker == VFL_GUEST)
+    if (fault("randomisers") && secret != NULL)
         altered.encrypt = encrypt_bare;
-    if (fault("re-randomising"))
-        altered.rerandomise = leave_as_it_is;
+    if (fault("sealing") && secret == NULL)
+        altered.encrypt = encrypt_bare;
     (*out)->ops = &altered;
     return VFL_OK;
 }

@@ -20,8 +20,8 @@ static vfl_status read_target(vfl_family_kind family, const char *event)
 
     for (uint32_t i = 0; i < VFL_COUNT(in_order); i++)
         in_order[i] = i;
-    VFL_TRY(
-        vfl_labels_fit(&labels, &arena, test_table, rows, family, event, &test_notes, &test_err));
+    labels = (vfl_labels){.family = family};
+    VFL_TRY(vfl_labels_fit(&labels, &arena, test_table, rows, event, &test_notes, &test_err));
     return vfl_target_read(&target, &arena, test_table, rows, &labels, true, &test_err);
 }
 

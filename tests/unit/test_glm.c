@@ -68,7 +68,7 @@ static void check_optimal(example *e)
         const double residual = weight > 0 ? weight * (family->mean(z) - p->y[i]) : 0;
         for (size_t j = 0; j < n; j++)
             gradient[j] += residual * row[j];
-        value += weight > 0 ? weight * family->loss(z, p->y[i]) : 0;
+        value += weight > 0 ? weight * family->loss(z, p->y[i], 0) : 0;
         total += weight;
     }
     value /= total;
@@ -285,8 +285,13 @@ START_TEST(the_covariance_follows_the_weights)
     fit_on(&e, VFL_DEVICE_CPU);
     ck_assert_double_eq_tol(e.fit.w[0], family->link(sum / total), 1e-12);
     ck_assert_double_eq_tol(e.fit.covariance[0] * total,
-                            _i == VFL_GAUSSIAN ? (squares - sum * sum / total) / (300 - 1)
-                                               : 1 / family->variance(sum / total),
+                            _i == VFL_GAUSSIAN ? (squares - sum * sum / total) / (total - 1)
+                            : _i == VFL_BINOMIAL
+                                ? 1 / (sum / total * (1 - sum / total))
+                                : vfl_dispersion_used(VFL_POISSON,
+                                                      (squares / sum * total - sum) / (total - 1),
+                                                      total - 1) *
+                                      total / sum,
                             1e-10);
     finish(&e);
 }

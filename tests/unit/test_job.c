@@ -49,10 +49,11 @@ START_TEST(defaults_are_the_documented_ones)
     ck_assert_str_eq(job->parties[VFL_GUEST].table.label, "y");
     ck_assert_str_eq(job->parties[2].name, "host");
     ck_assert_str_eq(job->parties[2].data, "/h.csv");
-    ck_assert_str_eq(job->parties[2].table.id, "id");
+    ck_assert_str_eq(job->parties[2].table.id.items[0], "id");
     ck_assert_ptr_null(job->parties[2].table.label);
-    ck_assert(job->parties[2].allow_scoring && !job->parties[VFL_GUEST].allow_small_batches);
-    ck_assert(job->model.family == VFL_BINOMIAL && job->model.l2 == 0.01 && job->model.l1 == 0);
+    ck_assert(job->parties[2].allow_scoring && !job->privacy.warn);
+    ck_assert(job->model.family == VFL_BINOMIAL && job->model.l2 == VFL_L2_DEFAULT &&
+              job->model.l1 == 0);
     ck_assert(job->train.solver == VFL_SOLVER_LBFGS && job->train.max_passes == 500);
     ck_assert(job->train.max_score == 512 && job->train.batch_size == 1024);
     ck_assert(job->key_bits == 2048 && job->device == VFL_DEVICE_AUTO && job->shards == 1);

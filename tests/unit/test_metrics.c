@@ -11,8 +11,8 @@
 #define NEAR(value, expected) ck_assert_double_eq_tol(value, expected, 1e-11)
 
 static const char *class_names[] = {"a", "b", "c"};
-static const vfl_labels binary = {VFL_BINOMIAL, {2, class_names}};
-static const vfl_labels three_classes = {VFL_BINOMIAL, {3, class_names}};
+static const vfl_labels binary = {VFL_BINOMIAL, .classes = {2, class_names}};
+static const vfl_labels three_classes = {VFL_BINOMIAL, .classes = {3, class_names}};
 static const vfl_labels gaussian = {.family = VFL_GAUSSIAN}, poisson = {.family = VFL_POISSON};
 
 static double scores[3 * ROWS], y[ROWS], weights[ROWS];
@@ -164,12 +164,12 @@ static void check_against_loss(const vfl_labels *labels, const vfl_outcome_metri
     double loss = 0, total = 0;
 
     for (size_t i = 0; i < ROWS; i++) {
-        loss += weights[i] * vfl_family_of(labels->family)->loss(scores[i], y[i]);
+        loss += weights[i] * vfl_family_of(labels->family)->loss(scores[i], y[i], 0);
         total += weights[i];
     }
     const vfl_target target = {ROWS, y, weights, NULL};
     vfl_metrics whole = vfl_metrics_unknown(&target);
-    vfl_metrics_set_losses(&whole, labels, &target, (double[]){loss / total});
+    vfl_metrics_set_losses(&whole, labels, &target, (double[]){loss / total}, NAN);
     const vfl_outcome_metrics metrics = whole.overall;
     ck_assert_double_eq_tol(metrics.deviance, scored->deviance, 1e-9);
     if (labels->family == VFL_GAUSSIAN) {

@@ -183,9 +183,11 @@ START_TEST(a_process_can_run_one_job_after_another_even_a_failed_one)
 
     for (size_t round = 0; round < 3; round++) {
         size_t number = 0;
-        OK(vfl_launch_threads(job, &(vfl_command){"test", pass_number, &number, true}, &test_err));
+        OK(vfl_launch_threads(job, &(vfl_command){"test", pass_number, &number, .quiet = true},
+                              &test_err));
         ck_assert_uint_eq(number, VFL_FIRST_HOST);
-        FAILS(vfl_launch_threads(job, &(vfl_command){"test", pass_number, NULL, true}, &test_err),
+        FAILS(vfl_launch_threads(job, &(vfl_command){"test", pass_number, NULL, .quiet = true},
+                                 &test_err),
               VFL_EINPUT, "host: line 7 is bad");
     }
     vfl_job_free(job);
@@ -217,7 +219,7 @@ START_TEST(releases_work_together_while_they_share_a_protocol)
 {
     vfl_job *job = job_of(JOB);
     uint64_t protocol = VFL_PROTOCOL_VERSION;
-    const vfl_command command = {"test", greet_as, &protocol, true};
+    const vfl_command command = {"test", greet_as, &protocol, .quiet = true};
 
     OK(vfl_launch_threads(job, &command, &test_err));
     protocol++;

@@ -1,6 +1,7 @@
 /* A party's files, written from a model made up here and read back. */
 #include "core/base/json.h"
 #include "fl/output/output.h"
+#include "fl/output/predictions.h"
 #include "fl/output/report/publish.h"
 #include "tests/support/harness.h"
 
@@ -75,8 +76,7 @@ static void set_up(void)
         errors[j] = fabs(w[j]) / 2;
     }
     write_text("data.csv", data);
-    OK(vfl_table_read(&table, path_of("data.csv"), &(vfl_table_options){.id = "id"}, &notes,
-                      &test_err));
+    OK(vfl_table_read(&table, path_of("data.csv"), &(vfl_table_options){0}, &notes, &test_err));
     OK(vfl_encoder_fit(&model.encoder, table, (vfl_rows){ROWS, every_row},
                        &(vfl_encoder_options){0}, test_device(VFL_DEVICE_CPU), &notes, &test_err));
     vfl_table_free(table);
@@ -287,13 +287,22 @@ static void predict(vfl_names names, vfl_rows rows, const double *scores, double
 {
     char *text = VFL_NEW(&arena, char, 32 * names.count), *end = text;
     size_t *start = VFL_NEW(&arena, size_t, names.count);
-    const vfl_scored scored = {{.rows = rows.count, .y = y}, scores, NULL, NULL};
+    static const char *id[] = {"id"};
+    vfl_job_party parties[] = {{.name = "arbiter"}, {.name = "guest", .table.id = {1, id}}};
+    const vfl_job asked = {
+        .party_count = 2, .parties = parties, .output = job.output, .text = "{}"};
+    const vfl_predicted scored = {rows, {.rows = rows.count, .y = y}, (double *)scores, NULL};
 
     for (size_t i = 0; i < names.count; i++) {
         start[i] = (size_t)(end - text);
         end = stpcpy(end, names.items[i]) + 1;
     }
-    OK(vfl_output_predictions(&job, &model, (vfl_ids){names.count, text, start}, rows, &scored,
+    OK(vfl_output_predictions(&(vfl_predictions){&asked,
+                                                 &model,
+                                                 {names.count, text, start},
+                                                 scored,
+                                                 .drift = (double[2]){0},
+                                                 .origin = &(vfl_origin){0}},
                               &notes, &test_err));
 }
 

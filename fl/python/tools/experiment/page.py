@@ -5,7 +5,7 @@ from typing import Any
 
 import plots
 from grid import Experiment
-from runs import Run, coefficient_gap, figures, groups, speedup
+from runs import Run, coefficient_gap, figures, groups, speedup, spread
 
 STYLE = """
 *{box-sizing:border-box;print-color-adjust:exact;-webkit-print-color-adjust:exact}
@@ -57,6 +57,8 @@ def table(head: list[str], rows: list[tuple[Run, list[str]]]) -> str:
 def gain(runs: list[Run], index: int, key: str) -> str:
     """Against the first cell, and in brackets against the one before."""
     text = show(speedup(runs[index], runs[0], key), "{:,.1f}×")
+    if ends := spread(runs[index], runs[0], key):
+        text += " [{:,.1f} to {:,.1f}]".format(*ends)
     if index > 1:
         text += show(speedup(runs[index], runs[index - 1], key), " ({:,.1f}×)")
     return text
@@ -134,7 +136,9 @@ def render(experiment: Experiment, runs: list[Run]) -> str:
             f"<title>{escape(experiment.title)}</title><style>{STYLE}</style></head><body>",
             f"<h1>{escape(experiment.title)}</h1><p>{escape(experiment.about)}</p>",
             f"<p class='muted'>{len(done)} of {len(experiment.cells)} cells ran. Each is compared "
-            "with the first in its table, and in brackets with the one above it.</p>",
+            "with the first in its table, and in brackets with the one above it. "
+            "Times are medians of repeated runs, and square brackets hold the least and the "
+            "most speed-up between any two.</p>",
             *(section(title, group) for title, group in groups(runs).items()),
             f"<p class='muted'>Back ends: {escape('; '.join(machines) or 'none')}.</p>",
             "</body></html>\n",

@@ -1,4 +1,4 @@
-#include "fl/fit/places.h"
+#include "fl/job/places.h"
 
 #include "core/table/columns.h"
 #include "core/table/dates.h"

@@ -2,6 +2,7 @@
 
 import json
 import math
+import statistics
 import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 from grid import Cell
 
+NOT_CONVERGED = 3
 METRICS = ("auc", "log_loss", "brier", "accuracy", "r2", "rmse", "deviance")
 
 
@@ -18,6 +20,7 @@ class Run:
     folder: Path
     error: str = ""  # empty if the cell ran
     summary: dict[str, Any] = field(default_factory=dict)
+    times: dict[str, list[float]] = field(default_factory=dict)  # of each repeat, by phase
     # Every party's standardised coefficients, by (party, class, column).
     coefficients: dict[tuple[str, str, str], float] = field(default_factory=dict)
 
@@ -48,7 +51,8 @@ def cause(log: str, status: int) -> str:
     return errors[0] if errors else f"vfl ended with status {status}"
 
 
-def run_cell(vfl: Path, cell: Cell, folder: Path) -> Run:
+def run_cell(vfl: Path, cell: Cell, folder: Path, repeats: int) -> Run:
+    """A fit that stops at train.max_passes has run too. Its seconds are the repeats' medians."""
     run = Run(cell, folder)
     command = [str(vfl), "train", str(cell.job.absolute())]
     for key, value in (cell.overrides | {"output": str(folder.absolute())}).items():
@@ -56,12 +60,16 @@ def run_cell(vfl: Path, cell: Cell, folder: Path) -> Run:
 
     folder.mkdir(parents=True, exist_ok=True)
     log = folder / "log.txt"
-    with log.open("wb") as stream:
-        status = subprocess.call(command, stdin=subprocess.DEVNULL, stdout=stream, stderr=stream)
-    if status != 0:
-        run.error = cause(log.read_text(encoding="utf-8", errors="replace"), status)
-        return run
-    run.summary = json.loads((folder / "guest" / "summary.json").read_bytes())
+    for _ in range(repeats):
+        with log.open("wb") as out:
+            status = subprocess.call(command, stdin=subprocess.DEVNULL, stdout=out, stderr=out)
+        if status not in (0, NOT_CONVERGED):
+            run.error = cause(log.read_text(encoding="utf-8", errors="replace"), status)
+            return run
+        run.summary = json.loads((folder / "guest" / "summary.json").read_bytes())
+        for key, seconds in run.summary["seconds"].items():
+            run.times.setdefault(key, []).append(seconds or 0.0)
+    run.summary["seconds"] = {key: statistics.median(times) for key, times in run.times.items()}
     read_coefficients(run)
     return run
 
@@ -76,6 +84,14 @@ def groups(runs: list[Run]) -> dict[str, list[Run]]:
 def speedup(run: Run, other: Run, key: str) -> float | None:
     ours, theirs = run.summary["seconds"][key], other.summary["seconds"][key]
     return float(theirs / ours) if ours and theirs else None
+
+
+def spread(run: Run, other: Run, key: str) -> tuple[float, float] | None:
+    """The least and the most speed-up between any two of their repeats."""
+    ours, theirs = run.times[key], other.times[key]
+    if run is other or not all(ours + theirs):
+        return None
+    return min(theirs) / max(ours), max(theirs) / min(ours)
 
 
 def coefficient_gap(run: Run, other: Run) -> float | None:
@@ -98,6 +114,7 @@ def figures(run: Run, group: list[Run]) -> dict[str, Any]:
     """A cell that ran, as named columns. It is compared with the first of its group that ran."""
     first = next(one for one in group if not one.error)
     summary = run.summary
+    least, most = spread(run, first, "total") or (None, None)
     return {
         **{key: summary[key] for key in ("back_end", "hardware", "rows", "passes", "converged")},
         **{key: run.metrics[key] for key in METRICS if key in run.metrics},
@@ -106,6 +123,8 @@ def figures(run: Run, group: list[Run]) -> dict[str, Any]:
         "compared_with": first.cell.name,
         "coefficient_gap": coefficient_gap(run, first),
         "speedup_total": speedup(run, first, "total"),
+        "speedup_total_least": least,
+        "speedup_total_most": most,
         "speedup_pass": speedup(run, first, "pass"),
         "bytes_sent": summary["bytes_sent"],
         **{f"seconds_{key}": value for key, value in summary["seconds"].items()},

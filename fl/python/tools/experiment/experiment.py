@@ -6,7 +6,6 @@ Exit status: 0 if any cell ran, 1 if none did, 2 for a bad experiment file.
 import argparse
 import csv
 import io
-import os
 import re
 import sys
 from collections.abc import Sequence
@@ -15,8 +14,6 @@ from pathlib import Path
 import page
 from grid import BadExperiment, Experiment, load
 from runs import Run, figures, groups, run_cell
-
-ROOT = Path(__file__).resolve().parents[3]
 
 
 def say(text: str) -> None:
@@ -56,7 +53,7 @@ def run_all(experiment: Experiment, vfl: Path) -> list[Run]:
     for number, cell in enumerate(experiment.cells, 1):
         place = ", ".join(f"{key} = {value}" for key, value in cell.place.items())
         say(f"cell {number} of {len(experiment.cells)}: {place}")
-        run = run_cell(vfl, cell, experiment.output / f"cell-{number}")
+        run = run_cell(vfl, cell, experiment.output / f"cell-{number}", experiment.repeats)
         runs.append(run)
         say(f"  failed: {run.error}" if run.error else f"  {run.summary['seconds']['total']:.2f} s")
         # After every cell, so that an interrupted experiment keeps what it has.
@@ -66,12 +63,14 @@ def run_all(experiment: Experiment, vfl: Path) -> list[Run]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="./run.sh experiment", description=__doc__)
+    parser = argparse.ArgumentParser(prog="vfl experiment", description=__doc__)
     parser.add_argument("file", type=Path, metavar="FILE.json", help="see docs/experiments.md")
-    path = parser.parse_args().file
+    parser.add_argument("--program", type=Path, required=True, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    path = arguments.file
     try:
         experiment = load(path)
-        runs = run_all(experiment, ROOT / os.environ.get("BUILD", "build") / "vfl")
+        runs = run_all(experiment, arguments.program)
     except BadExperiment as error:
         say(f"error: {path}: {error}")
         return 2

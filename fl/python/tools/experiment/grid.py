@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-KEYS = ("title", "about", "job", "set", "grid", "skip", "output")
+KEYS = ("title", "about", "job", "set", "grid", "skip", "output", "repeats")
 
 
 class BadExperiment(Exception):
@@ -36,6 +36,7 @@ class Experiment:
     about: str
     output: Path
     cells: list[Cell]
+    repeats: int
 
 
 def require(holds: object, message: str) -> None:
@@ -62,6 +63,8 @@ def check(plan: Any) -> None:
     for key in ("title", "about", "job", "output"):
         require(isinstance(plan.get(key, ""), str), f'"{key}" should be text')
     require(plan.get("output"), '"output" is required')
+
+    require(plan.get("repeats", 3) in range(1, 101), '"repeats" should be from 1 to 100')
 
     grid, fixed, skip = plan.get("grid"), plan.get("set", {}), plan.get("skip", [])
     require(isinstance(grid, dict) and grid, '"grid" should give a list of values for each key')
@@ -110,4 +113,5 @@ def load(path: Path) -> Experiment:
         plan.get("about", ""),
         Path(plan["output"]),
         expand(plan, path.parent),
+        plan.get("repeats", 3),
     )

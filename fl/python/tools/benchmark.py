@@ -123,9 +123,9 @@ def measure(program: str, job: Path, folder: Path, repeats: int) -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(prog="vfl benchmark", description=__doc__)
     parser.add_argument("jobs", nargs="*", help=f"job files, or any of: {', '.join(SHAPES)}")
-    parser.add_argument("--program", action="append", help="a vfl; repeat it to compare builds")
+    parser.add_argument("--program", action="append", help="another build, to compare with")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--folder", type=Path, help="keep the made-up files here")
     options = parser.parse_args()

@@ -1,7 +1,7 @@
 /* Which joined rows are trained on, and which are held out. The guest knows each row's place: its
  * person and its month. From those and the job's seed, every party works out the same division. */
-#ifndef VFL_FIT_PLACES_H
-#define VFL_FIT_PLACES_H
+#ifndef VFL_JOB_PLACES_H
+#define VFL_JOB_PLACES_H
 
 #include "core/model/plan.h"
 #include "fl/job/job.h"

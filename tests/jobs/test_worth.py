@@ -1,0 +1,140 @@
+"""Is a partner's data worth buying? People, months, coverage and the record."""
+
+import hashlib
+
+from tables import TableTest, logistic, np
+
+PEOPLE, MONTHS = 500, 6
+
+
+def auc(scores, y):
+    return np.mean(np.sign(scores[y == 1][:, None] - scores[y == 0]) + 1) / 2
+
+
+class Monthly(TableTest):
+    def panel(self, seed=1, telling=0.0, columns=30, **keys):
+        """Six rows a person at the guest, and one at the host, whose columns are mostly noise."""
+        draw = np.random.default_rng(seed)
+        self.person = np.repeat(np.arange(PEOPLE), MONTHS)
+        self.month = np.tile(np.arange(1, MONTHS + 1), PEOPLE)
+        risk, a = draw.normal(0, 2, PEOPLE), draw.normal(size=PEOPLE * MONTHS)
+        self.y = logistic(draw, a + risk[self.person] - 1)
+        self.guest = {"person": self.person, "month": [f"15.{m:02}.2025" for m in self.month], "y": self.y, "a": a}
+        self.host = {"person": np.arange(PEOPLE)} | {f"n{j}": draw.normal(size=PEOPLE) for j in range(columns)}
+        self.host["n0"] += telling * risk
+        ids = {"guest": {"id": ["person", "month"], "date": "month"}, "host": {"id": "person"}}
+        self.use(self.guest, self.host, **ids, **keys)
+
+    def held_out(self):
+        return [(int(r["person"]), int(r["month"][3:5])) for r in self.rows("guest", "held_out.csv")]
+
+    def test_a_partner_of_noise_shows_no_uplift(self):
+        found = 0
+        for seed in range(20):
+            self.panel(seed, validation={"fraction": 0.3})
+            self.run_job("fit")
+            found += self.summary["uplift"]["low"] > 0
+        self.assertLessEqual(found, 1)
+
+    def test_a_real_partner_is_found_and_people_stay_together(self):
+        self.panel(telling=1, columns=3, validation={"fraction": 0.3})
+        gains = []
+        for said in self.each_way():
+            self.assertGreater(self.summary["uplift"]["low"], 0.05)
+            self.assertIn("95% interval", said)
+            self.assertEqual(len(self.held_out()), MONTHS * len(dict(self.held_out())))
+            gains.append(self.summary["uplift"])
+            self.assert_near([gains[-1][k] for k in ("gain", "low")], [gains[0][k] for k in ("gain", "low")], 0.005)
+
+    def test_repeated_people_under_other_ids_need_a_group(self):
+        self.panel(columns=2)
+        numbered = np.arange(PEOPLE * MONTHS)
+        for extra in (
+            {"id": [f"C{p}-{m}" for p, m in zip(self.person, self.month, strict=True)]},
+            {"id": numbered, "Customer ID": self.person},
+            {"id": numbered, "income": self.host["n1"][self.person]},
+        ):
+            host = {"id": extra["id"], "n0": self.host["n0"][self.person]}
+            self.use({"y": self.y, "a": self.guest["a"]} | extra, host)
+            self.run_job("fit")
+            for command in ("fit", "train", "check"):
+                self.assertIn("guest.group", self.run_job(command, "validation.fraction=.3", status=2))
+            self.run_job("fit", "validation.fraction=.3", "guest.group=id")
+
+    def test_later_months_are_held_out_and_teach_nothing(self):
+        self.panel(telling=1, columns=2, validation={"after": "2025-04"})
+        self.job["guest"]["bins"] = 4
+        for _ in self.each_way():
+            self.assertEqual({month for _, month in self.held_out()}, {5, 6})
+            months = self.summary["by_month"]
+            self.assertEqual([(m, v["metrics"]["rows"]) for m, v in months.items()], [("2025-05", 500), ("2025-06", 500)])
+        model = self.pooled()
+        self.run_job("predict")
+        may = self.month == 5
+        self.assert_near(months["2025-05"]["metrics"]["auc"], auc(self.column("prediction")[may], self.y[may]), 0.003)
+        self.table("guest.csv", self.guest | {"a": self.guest["a"] + 9 * may, "y": self.y | may})
+        self.run_job("fit")
+        self.assert_near(self.pooled(), model)
+        self.assertIn("no row to validate on", self.run_job("fit", "validation.after=2026-01", status=2))
+
+
+class Book(TableTest):
+    def setUp(self):
+        super().setUp()
+        self.a, self.c, self.d = self.draw.normal(size=(3, 1200))
+        self.known = self.draw.random(1200) < 0.75
+        self.y = logistic(self.draw, self.a + self.c - 1.5 * self.known)
+        self.host = {"id": np.flatnonzero(self.known), "c": self.c[self.known]}
+        self.use({"y": self.y, "a": self.a}, self.host)
+
+    def test_coverage_and_the_guest_s_own_model(self):
+        y, known = self.y, self.known
+        self.run_job("fit", "hosts=[]", f"model.l2={1 / known.sum()}")
+        own = self.pooled()
+        for _ in self.each_way():
+            expected = {"match_rate": known.mean(), "matched": y[known].mean(), "unmatched": y[~known].mean()}
+            self.assert_near(self.summary["coverage"], expected, 1e-12)
+            self.assertIn(f"{100 * known.mean():.1f}%", (self.out / "guest/report.html").read_text())
+            self.run_job("predict", "guest.unmatched=guest_only")
+            scores = self.column("prediction")
+            marks = [row["matched"] for row in self.rows("guest", "predictions.csv")]
+            self.assertEqual(marks, [str(k).lower() for k in known])
+            self.assert_near(scores[~known], 1 / (1 + np.exp(-own["intercept"] - own["a"] * self.a[~known])))
+            self.assert_near(self.summary["book_uplift"]["with"], auc(scores, y), 0.003)
+            self.assert_near(self.summary["unmatched_metrics"]["auc"], auc(scores[~known], y[~known]))
+        self.table("guest.csv", {"id": [-1, -2], "a": [0, 1]})
+        self.run_job("predict", "guest.unmatched=guest_only")
+        self.assertEqual(len(self.column("prediction")), 2)
+
+    def test_what_each_host_adds_and_discloses(self):
+        self.use({"y": self.y, "a": self.a}, self.host, {"d": self.d}, host={"disclose_columns": True})
+        found = []
+        for command in ("fit", "train"):
+            self.run_job(command)
+            found.append({name: gain["gain"] for name, gain in self.summary["host_uplift"].items()})
+            self.assertEqual(self.summary["disclosed"], {"host": {"c": "+"}})
+        self.assertGreater(found[0]["host"], 0.05)
+        self.assertLess(abs(found[0]["host2"]), 0.005)
+        self.assert_near(found[1], found[0], 5e-4)
+
+    def test_rows_that_were_trained_on_are_not_held_out(self):
+        self.table("guest.csv", {"y": self.y[:800], "a": self.a[:800]})
+        later = self.table("later.csv", {"id": range(700, 1200), "y": self.y[700:], "a": self.a[700:]})
+        for said in self.each_way(f"guest.validation={later}"):
+            self.assertIn("trained on too", said)
+            self.assertEqual(self.summary["validation_metrics"]["rows"], self.known[800:].sum())
+
+    def test_runs_and_predictions_can_be_traced_and_kept(self):
+        self.run_job("train", "train.seed=7")
+        for party, name in (("guest", "guest.csv"), ("host", "host0.csv")):
+            record = self.read(party, "record.json")
+            digest = hashlib.sha256((self.folder / name).read_bytes()).hexdigest()
+            self.assertEqual(record["data"], {"file": str(self.folder / name), "sha256": digest})
+            self.assertEqual((record["seed"], record["set"]), (7, ["train.seed=7"]))
+            self.assertEqual(record["job"]["hosts"], self.job["hosts"])
+        self.run_job("predict")
+        self.run_job("predict", f"predictions={self.out / 'june'}", "train.max_passes=9")
+        self.assertEqual(self.read("june/guest", "prediction_record.json")["run"], self.summary["run"])
+        self.run_job("train")
+        self.assertFalse((self.out / "guest/predictions.csv").exists())
+        self.assertEqual(self.rows("guest", "stale_predictions.csv"), self.rows("june/guest", "predictions.csv"))
