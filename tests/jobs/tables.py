@@ -31,7 +31,7 @@ class TableTest(JobTest):
             )
         return name
 
-    def use(self, guest, *hosts, **keys):
+    def use(self, guest, /, *hosts, **keys):
         self.job = {
             "guest": {"data": self.table("guest.csv", guest)},
             "hosts": [{"data": self.table(f"host{k}.csv", host)} for k, host in enumerate(hosts)],

@@ -17,13 +17,13 @@ def grouped(value, mark, point="."):
 def indian(value):
     whole, cents = f"{abs(value):.2f}".split(".")
     pairs = [whole[max(at - 2, 0) : at] for at in range(len(whole) - 3, 0, -2)]
-    return "-" * (value < 0) + ",".join([*pairs[::-1], whole[-3:]]) + "." + cents
+    return "-" * int(value < 0) + ",".join([*pairs[::-1], whole[-3:]]) + "." + cents
 
 
 NUMBERS = [
     "{:.2f}".format,
     lambda v: f"{round(v * 100)}%",
-    lambda v: "-" * (v < 0) + f"${grouped(abs(v), ',')}",
+    lambda v: "-" * int(v < 0) + f"${grouped(abs(v), ',')}",
     lambda v: f"{grouped(v, '.', ',')} €",
     lambda v: f"({grouped(-v, ',')})" if v < 0 else grouped(v, ","),
     lambda v: grouped(v, "’"),
