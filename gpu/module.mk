@@ -24,6 +24,9 @@ $(BUILD)/libvfl_gpu.so: $(call objects,$(wildcard gpu/*.cu gpu/*/*.cu)) $(CORE)
 ifeq ($(NVCC),)
 gpu:
 	@echo "CUDA: nvcc not found, so vfl is built for the CPU alone"
+else ifneq ($(shell $(NVCC) --version | grep -E 'release ([0-9]|1[01])\.'),)
+gpu:
+	@echo "CUDA: $(NVCC) is older than CUDA 12, so vfl is built for the CPU alone"
 else
 gpu: $(BUILD)/libvfl_gpu.so
 	@echo "CUDA: found $(NVCC), so vfl can use a GPU"

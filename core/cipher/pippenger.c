@@ -54,7 +54,7 @@ static void sort_moves(vfl_move *moves, uint32_t *places, const vfl_window *w, s
 
 /* Leave in work->moves those of rows [first_row, end_row), and count them. */
 static vfl_status list_moves(vfl_work *work, size_t *total, vfl_arena *scratch,
-                             const vfl_stage *stage, size_t first_row, size_t end_row,
+                             const vfl_plan_stage *stage, size_t first_row, size_t end_row,
                              vfl_error *err)
 {
     const size_t room = stage->most_buckets + 1;
@@ -87,7 +87,7 @@ static vfl_status list_moves(vfl_work *work, size_t *total, vfl_arena *scratch,
     return VFL_OK;
 }
 
-static vfl_status feed_stage(vfl_work *work, const vfl_ring *ring, const vfl_stage *stage,
+static vfl_status feed_stage(vfl_work *work, const vfl_ring *ring, const vfl_plan_stage *stage,
                              const uint64_t *inputs, size_t first_row, size_t count, vfl_error *err)
 {
     const size_t block = 1 + MOVES_AT_ONCE * stage->rows / vfl_max(stage->cells, 1);
@@ -144,7 +144,7 @@ vfl_status vfl_pippenger_finish(vfl_pippenger *state, const vfl_ring *ring,
 {
     size_t side = 0;
 
-    for (const vfl_stage *stage = plan->first.next; stage != NULL; stage = stage->next) {
+    for (const vfl_plan_stage *stage = plan->first.next; stage != NULL; stage = stage->next) {
         const uint64_t *inputs = state->sides[side].buckets.numbers;
 
         side = 1 - side;

@@ -149,7 +149,7 @@ static size_t window_count(const column *c)
     return vfl_ceil_div(c->bits, c->width);
 }
 
-static vfl_status allocate_windows(vfl_arena *arena, vfl_stage *stage, column *columns,
+static vfl_status allocate_windows(vfl_arena *arena, vfl_plan_stage *stage, column *columns,
                                    size_t count, vfl_error *err)
 {
     size_t digit_count = 0;
@@ -187,7 +187,7 @@ static vfl_status allocate_windows(vfl_arena *arena, vfl_stage *stage, column *c
     return VFL_OK;
 }
 
-static vfl_status build_stage(vfl_arena *arena, vfl_arena *scratch, vfl_stage *stage,
+static vfl_status build_stage(vfl_arena *arena, vfl_arena *scratch, vfl_plan_stage *stage,
                               column *columns, size_t count, size_t budget, vfl_error *err)
 {
     size_t cells = 0;
@@ -228,7 +228,7 @@ static vfl_status build_stage(vfl_arena *arena, vfl_arena *scratch, vfl_stage *s
     return VFL_OK;
 }
 
-static bool is_last(const vfl_stage *stage)
+static bool is_last(const vfl_plan_stage *stage)
 {
     for (const vfl_window *w = stage->windows; w < stage->windows + stage->window_count; w++)
         if (w->buckets > 1 || (w->buckets == 1 && w->digits[0] != 1))
@@ -236,7 +236,7 @@ static bool is_last(const vfl_stage *stage)
     return true;
 }
 
-static vfl_status list_planes(vfl_bucket_plan *plan, const vfl_stage *last, vfl_error *err)
+static vfl_status list_planes(vfl_bucket_plan *plan, const vfl_plan_stage *last, vfl_error *err)
 {
     const vfl_window *end = last->windows + last->window_count;
 
@@ -261,14 +261,14 @@ static vfl_status build(vfl_bucket_plan *plan, vfl_arena *scratch, const vfl_exp
     VFL_TRY(vfl_arena_check(scratch, err));
     for (size_t j = 0; j < count; j++)
         columns[j] = (column){.exponents = matrix[j], .output = j};
-    for (vfl_stage *stage = &plan->first;; stage = stage->next) {
+    for (vfl_plan_stage *stage = &plan->first;; stage = stage->next) {
         VFL_TRY(build_stage(&plan->arena, scratch, stage, columns, count, budget, err));
         if (is_last(stage))
             return list_planes(plan, stage, err);
 
         count = stage->window_count;
         columns = VFL_NEW(scratch, column, count);
-        stage->next = VFL_NEW(&plan->arena, vfl_stage, 1);
+        stage->next = VFL_NEW(&plan->arena, vfl_plan_stage, 1);
         if (columns == NULL || stage->next == NULL)
             return vfl_no_memory(err);
         stage->next->rows = stage->buckets;

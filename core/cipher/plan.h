@@ -24,18 +24,18 @@ typedef struct {
     uint64_t *digits;             /* one for each bucket */
 } vfl_window;
 
-typedef struct vfl_stage {
+typedef struct vfl_plan_stage {
     size_t window_count;
     vfl_window *windows;
     size_t rows, cells;           /* its inputs, and the sum of its windows' counts */
     size_t buckets, most_buckets; /* in all, and in one window */
-    struct vfl_stage *next;
-} vfl_stage;
+    struct vfl_plan_stage *next;
+} vfl_plan_stage;
 
 typedef struct {
     vfl_arena arena;
     size_t columns;
-    vfl_stage first;
+    vfl_plan_stage first;
     /* planes[j * bits + b] is 1 + the last stage's bucket for bit b of column j, or 0 for none. */
     size_t bits;
     uint32_t *planes;

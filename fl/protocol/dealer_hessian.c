@@ -280,16 +280,16 @@ static vfl_status find_variances(const vfl_curving *task, vfl_arena *arena, vfl_
                columns[party->self] * sizeof *centring);
     for (size_t p = VFL_GUEST; p < parties; p++) {
         const vfl_span block = {vfl_columns_before(columns, p), columns[p]};
-        VFL_TRY(vfl_pass(party, p, VFL_ARBITER, "hidden-centring", centring + block.first,
-                         block.count, sizeof *centring, err));
+        VFL_TRY(vfl_hand_over(party, p, VFL_ARBITER, "hidden-centring", centring + block.first,
+                              block.count, sizeof *centring, err));
         VFL_TRY(vfl_inverse_ask(&inverse, party, crypt, block,
                                 (vfl_asking){p, p, block.count, asked->queries}, asked->variances,
                                 err));
     }
     if (inverts)
         whole = vfl_inverse_variance(&inverse, centring);
-    VFL_TRY(vfl_pass(party, VFL_ARBITER, VFL_GUEST, "intercept-variance", &whole, 1, sizeof whole,
-                     err));
+    VFL_TRY(vfl_hand_over(party, VFL_ARBITER, VFL_GUEST, "intercept-variance", &whole, 1,
+                          sizeof whole, err));
     if (party->self == VFL_GUEST)
         asked->variances[columns[VFL_GUEST]] = whole;
     return VFL_OK;

@@ -75,12 +75,12 @@ static vfl_status trade_angles(vfl_party *party, uint32_t *angles, const vfl_sha
         vfl_link_mask(angles + first, &party->dealer->series, &party->mask_seed,
                       party->self - VFL_GUEST, &rows, clipped);
     }
-    VFL_TRY(vfl_pass(party, VFL_GUEST, VFL_ARBITER, "masked-angles", angles, count, sizeof *angles,
-                     err));
+    VFL_TRY(vfl_hand_over(party, VFL_GUEST, VFL_ARBITER, "masked-angles", angles, count,
+                          sizeof *angles, err));
     for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++) {
-        VFL_TRY(vfl_pass(party, host, VFL_ARBITER, "masked-angles",
-                         vfl_has_data(party) ? angles : angles + count, count, sizeof *angles,
-                         err));
+        VFL_TRY(vfl_hand_over(party, host, VFL_ARBITER, "masked-angles",
+                              vfl_has_data(party) ? angles : angles + count, count, sizeof *angles,
+                              err));
         for (size_t i = 0; i < count && !vfl_has_data(party); i++)
             angles[i] += angles[count + i];
     }
@@ -101,8 +101,8 @@ static vfl_status trade_remainders(vfl_party *party, const uint32_t *angles, vfl
         if (!vfl_has_data(party))
             VFL_TRY(vfl_link_split(dealer->link, dealer->remainders, &dealer->series,
                                    party->host_seeds, &rows, angles + first, err));
-        VFL_TRY(vfl_pass(party, VFL_ARBITER, VFL_GUEST, "remainders", dealer->remainders,
-                         rows.count, size, err));
+        VFL_TRY(vfl_hand_over(party, VFL_ARBITER, VFL_GUEST, "remainders", dealer->remainders,
+                              rows.count, size, err));
         if (vfl_has_data(party))
             VFL_TRY(vfl_link_combine(dealer->link, task->values + first,
                                      integrals != NULL ? integrals + first : NULL, &dealer->series,

@@ -36,7 +36,7 @@ static vfl_status return_figures(vfl_party *party, const vfl_ranking *task, vfl_
     const size_t cells = task->labels->family == VFL_BINOMIAL ? classes * classes : 0;
     vfl_metrics bare = {metrics->rows, metrics->overall, NULL, metrics->accuracy, NULL};
 
-    VFL_TRY(vfl_pass(party, VFL_ARBITER, VFL_GUEST, "metrics", &bare, 1, sizeof bare, err));
+    VFL_TRY(vfl_hand_over(party, VFL_ARBITER, VFL_GUEST, "metrics", &bare, 1, sizeof bare, err));
     if (party->self == VFL_GUEST) {
         *metrics = bare;
         metrics->by_class =
@@ -45,11 +45,11 @@ static vfl_status return_figures(vfl_party *party, const vfl_ranking *task, vfl_
         VFL_TRY(vfl_arena_check(task->arena, err));
     }
     if (outcomes > 1)
-        VFL_TRY(vfl_pass(party, VFL_ARBITER, VFL_GUEST, "metrics", metrics->by_class, outcomes,
-                         sizeof *metrics->by_class, err));
+        VFL_TRY(vfl_hand_over(party, VFL_ARBITER, VFL_GUEST, "metrics", metrics->by_class, outcomes,
+                              sizeof *metrics->by_class, err));
     if (cells > 0)
-        VFL_TRY(vfl_pass(party, VFL_ARBITER, VFL_GUEST, "metrics", metrics->confusion, cells,
-                         sizeof *metrics->confusion, err));
+        VFL_TRY(vfl_hand_over(party, VFL_ARBITER, VFL_GUEST, "metrics", metrics->confusion, cells,
+                              sizeof *metrics->confusion, err));
     for (size_t k = 0; k <= (metrics->by_class != NULL ? outcomes : 0); k++) {
         const vfl_outcome_metrics *figures = k == 0 ? &metrics->overall : &metrics->by_class[k - 1];
         if (figures->bin_count > VFL_COUNT(figures->bins) ||
@@ -88,11 +88,11 @@ static vfl_status rank(vfl_party *party, vfl_arena *arena, const vfl_ranking *ta
             list.weight[i] = task->target->weight != NULL ? task->target->weight[order[i]] : 1;
     }
     VFL_TRY(vfl_sum_numbers(party, VFL_ARBITER, "shuffled-scores", scores, count, err));
-    VFL_TRY(vfl_pass(party, VFL_GUEST, VFL_ARBITER, "shuffled-labels", list.y, rows, sizeof *list.y,
-                     err));
+    VFL_TRY(vfl_hand_over(party, VFL_GUEST, VFL_ARBITER, "shuffled-labels", list.y, rows,
+                          sizeof *list.y, err));
     if (task->weighted)
-        VFL_TRY(vfl_pass(party, VFL_GUEST, VFL_ARBITER, "shuffled-weights", list.weight, rows,
-                         sizeof *list.weight, err));
+        VFL_TRY(vfl_hand_over(party, VFL_GUEST, VFL_ARBITER, "shuffled-weights", list.weight, rows,
+                              sizeof *list.weight, err));
     for (size_t i = 0; i < rows && !data && classes > 0; i++)
         if (list.y[i] < 0 || list.y[i] > (double)classes - 1 ||
             (classes > 2 && list.y[i] > floor(list.y[i])))

@@ -78,8 +78,8 @@ static vfl_status trade_rows(features *self, uint64_t *plain, uint64_t *wire, si
         for (size_t owner = VFL_GUEST; owner < party->job->party_count && first >= LAG * step;
              owner++) {
             const size_t start = first - LAG * step, count = vfl_min(step, rows - start);
-            VFL_TRY(vfl_pass(party, owner, party->self, "encrypted-rows", wire,
-                             count * self->widths[owner], size, err));
+            VFL_TRY(vfl_hand_over(party, owner, party->self, "encrypted-rows", wire,
+                                  count * self->widths[owner], size, err));
             if (self->held[owner] != NULL)
                 VFL_TRY(vfl_held_store(self->held[owner], wire, start, count, err));
         }
@@ -98,8 +98,8 @@ static vfl_status open_stores(features *self, size_t *widest, size_t rows, vfl_e
     VFL_TRY(vfl_broadcast(party, party->self, VFL_GUEST, "row-width", &self->widths[party->self], 1,
                           sizeof *self->widths, err));
     for (size_t owner = VFL_GUEST; owner < party->job->party_count; owner++) {
-        VFL_TRY(vfl_pass(party, owner, party->self, "row-width", &self->widths[owner], 1,
-                         sizeof *self->widths, err));
+        VFL_TRY(vfl_hand_over(party, owner, party->self, "row-width", &self->widths[owner], 1,
+                              sizeof *self->widths, err));
         if (self->widths[owner] > self->layout.binding.columns[owner] + 1)
             return vfl_out_of_range(party, owner, "row-width", err);
         *widest = vfl_max(*widest, self->widths[owner]);
@@ -238,13 +238,13 @@ static vfl_status contribute(features *self, vfl_arena *arena, size_t owner,
          other++) {
         if (other == owner || other == adder || !contributes(task, other))
             continue;
-        VFL_TRY(vfl_pass(party, other, adder, "encrypted-sums", more, count, words * sizeof *more,
-                         err));
+        VFL_TRY(vfl_hand_over(party, other, adder, "encrypted-sums", more, count,
+                              words * sizeof *more, err));
         VFL_TRY(vfl_crypt_add(self->keys[owner], wire, more, count, err));
     }
-    return vfl_pass(party, party->self, party->self == adder ? owner : adder,
-                    party->self == adder ? "encrypted-gradient" : "encrypted-sums", wire, count,
-                    words * sizeof *wire, err);
+    return vfl_hand_over(party, party->self, party->self == adder ? owner : adder,
+                         party->self == adder ? "encrypted-gradient" : "encrypted-sums", wire,
+                         count, words * sizeof *wire, err);
 }
 
 /* sums += more, mod n, on signed plaintexts. */
@@ -319,8 +319,8 @@ static vfl_status multiply_in(features *self, vfl_arena *arena, const vfl_multip
     if (!party->leader || count == 0)
         return VFL_OK;
     if (adder != party->self) {
-        VFL_TRY(vfl_pass(party, adder, party->self, "encrypted-gradient", wire, count,
-                         2 * packing->words * sizeof *wire, err));
+        VFL_TRY(vfl_hand_over(party, adder, party->self, "encrypted-gradient", wire, count,
+                              2 * packing->words * sizeof *wire, err));
         VFL_TRY(vfl_crypt_decrypt(crypt, theirs, wire, count, err));
     }
     for (size_t lane = 0; lane < task->lanes; lane++)

@@ -111,8 +111,8 @@ static vfl_status ask(const double *matrix, size_t stride, vfl_party *party, vfl
                 vfl_to_fixed(matrix[(block.first + j) * stride + block.first + k], MATRIX_BITS);
     if (party->self == solver)
         VFL_TRY(vfl_crypt_encrypt(crypt, bases, (const uint64_t *)fixed, 2, entries, err));
-    VFL_TRY(vfl_pass(party, solver, asking.asker, "encrypted-inverse", bases, entries,
-                     words * sizeof *bases, err));
+    VFL_TRY(vfl_hand_over(party, solver, asking.asker, "encrypted-inverse", bases, entries,
+                          words * sizeof *bases, err));
     if (party->self == asking.asker)
         VFL_TRY(vfl_crypt_combine(crypt, forms, bases, entries, 1, asking.count, pair_up,
                                   &(questions){asking.queries, block.count}, err));
@@ -121,8 +121,8 @@ static vfl_status ask(const double *matrix, size_t stride, vfl_party *party, vfl
     } else {
         if (party->self == asking.asker)
             VFL_TRY(vfl_crypt_seal(crypt, forms, plain, asking.count, err));
-        VFL_TRY(vfl_pass(party, asking.asker, solver, "encrypted-variances", forms, asking.count,
-                         words * sizeof *forms, err));
+        VFL_TRY(vfl_hand_over(party, asking.asker, solver, "encrypted-variances", forms,
+                              asking.count, words * sizeof *forms, err));
         if (party->self == solver)
             VFL_TRY(vfl_crypt_decrypt(crypt, plain, forms, asking.count, err));
     }

@@ -327,12 +327,12 @@ static vfl_status reveal(vfl_crypt *crypt, vfl_arena *arena, size_t asker, uint6
         use_masks(masks, NULL, count, crypt->key);
         VFL_TRY(vfl_crypt_seal(crypt, ciphertexts, masks, count, err));
     }
-    VFL_TRY(vfl_pass(party, asker, crypt->owner, "masked-sums", ciphertexts, count,
-                     2 * words * sizeof *plain, err));
+    VFL_TRY(vfl_hand_over(party, asker, crypt->owner, "masked-sums", ciphertexts, count,
+                          2 * words * sizeof *plain, err));
     if (!asks)
         VFL_TRY(vfl_crypt_decrypt(crypt, plain, ciphertexts, count, err));
-    VFL_TRY(vfl_pass(party, crypt->owner, asker, "decrypted-sums", plain, count,
-                     words * sizeof *plain, err));
+    VFL_TRY(vfl_hand_over(party, crypt->owner, asker, "decrypted-sums", plain, count,
+                          words * sizeof *plain, err));
     if (asks)
         use_masks(masks, plain, count, crypt->key);
     return VFL_OK;

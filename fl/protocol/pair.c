@@ -32,12 +32,12 @@ static vfl_status make_base_transfers(vfl_party *party, vfl_extension **out, siz
 
     if (!holds)
         VFL_TRY(vfl_extension_offer(out, &offer, err));
-    VFL_TRY(vfl_pass(party, vfl_partner_of(holder), holder, "base-offer", &offer, 1, sizeof offer,
-                     err));
+    VFL_TRY(vfl_hand_over(party, vfl_partner_of(holder), holder, "base-offer", &offer, 1,
+                          sizeof offer, err));
     if (holds)
         VFL_TRY(vfl_extension_reply(out, &reply, &offer, err));
-    VFL_TRY(vfl_pass(party, holder, vfl_partner_of(holder), "base-reply", &reply, VFL_BLOCK,
-                     sizeof *reply.points, err));
+    VFL_TRY(vfl_hand_over(party, holder, vfl_partner_of(holder), "base-reply", &reply, VFL_BLOCK,
+                          sizeof *reply.points, err));
     return holds ? VFL_OK : vfl_extension_finish(*out, &reply, err);
 }
 

@@ -93,8 +93,8 @@ static vfl_status sum_chunk(const squaring *s, uint64_t *sums, uint64_t *plain, 
                           column_of(s, j)[at / s->size], j % s->capacity * LANE_BITS);
         VFL_TRY(vfl_crypt_encrypt(s->crypt, wire, plain, s->words, count, err));
     }
-    VFL_TRY(vfl_pass(s->party, VFL_GUEST, VFL_FIRST_HOST, "encrypted-gradients", wire, count,
-                     2 * s->words * sizeof *wire, err));
+    VFL_TRY(vfl_hand_over(s->party, VFL_GUEST, VFL_FIRST_HOST, "encrypted-gradients", wire, count,
+                          2 * s->words * sizeof *wire, err));
     if (s->party->self == VFL_GUEST)
         return VFL_OK;
     uint64_t *part = s->first == 0 ? sums : sums + 2 * results * s->words;
@@ -118,8 +118,8 @@ static vfl_status split_sums(vfl_u128 *out, const squaring *s, uint64_t *sums, u
     }
     if (!guest)
         VFL_TRY(vfl_crypt_seal(s->crypt, sums, plain, results, err));
-    VFL_TRY(vfl_pass(s->party, VFL_FIRST_HOST, VFL_GUEST, "masked-hessian", sums, results,
-                     2 * s->words * sizeof *sums, err));
+    VFL_TRY(vfl_hand_over(s->party, VFL_FIRST_HOST, VFL_GUEST, "masked-hessian", sums, results,
+                          2 * s->words * sizeof *sums, err));
     if (guest)
         VFL_TRY(vfl_crypt_decrypt(s->crypt, plain, sums, results, err));
     for (size_t j = 0; j < s->size; j++)

@@ -85,8 +85,8 @@ static vfl_status find_gram(const vfl_curving *task, vfl_arena *arena, double *o
     if (!party->leader)
         return VFL_OK;
     own_gram(blocks[host], host ? u : task->u, own, rows, task->penalty);
-    VFL_TRY(vfl_pass(party, HOST, VFL_GUEST, "hidden-gram", blocks[1], hosts * hosts + 1,
-                     sizeof *unit, err));
+    VFL_TRY(vfl_hand_over(party, HOST, VFL_GUEST, "hidden-gram", blocks[1], hosts * hosts + 1,
+                          sizeof *unit, err));
     for (size_t j = 0; j < size && !host; j++) {
         for (size_t k = 0; k <= j; k++)
             out[j * size + k] = out[k * size + j] =
@@ -182,8 +182,8 @@ static vfl_status sum_chunk(const block *b, uint64_t *sums, uint64_t *plain, uin
         pack_rows(b, plain);
         VFL_TRY(vfl_crypt_encrypt(b->crypt, wire, plain, words / 2, 2 * count, err));
     }
-    VFL_TRY(vfl_pass(b->party, b->owner, vfl_partner_of(b->owner), "encrypted-rows", wire,
-                     2 * count, words * sizeof *wire, err));
+    VFL_TRY(vfl_hand_over(b->party, b->owner, vfl_partner_of(b->owner), "encrypted-rows", wire,
+                          2 * count, words * sizeof *wire, err));
     if (owns)
         return VFL_OK;
     for (size_t at = 0; at < count; at++) {
@@ -221,8 +221,8 @@ static vfl_status split_sums(const block *b, vfl_i128 *entries, size_t size, uin
     }
     if (!owns)
         VFL_TRY(vfl_crypt_seal(b->crypt, sums, plain, count, err));
-    VFL_TRY(vfl_pass(b->party, vfl_partner_of(b->owner), b->owner, "masked-hessian", sums, count,
-                     2 * words * sizeof *sums, err));
+    VFL_TRY(vfl_hand_over(b->party, vfl_partner_of(b->owner), b->owner, "masked-hessian", sums,
+                          count, 2 * words * sizeof *sums, err));
     if (owns)
         VFL_TRY(vfl_crypt_decrypt(b->crypt, plain, sums, count, err));
     mpz_init(value);
@@ -309,8 +309,8 @@ static vfl_status rotate(const turning *t, double *out, const vfl_i128 *shares, 
 
     VFL_TRY(vfl_arena_check(t->arena, err));
     VFL_TRY(vfl_crypt_encrypt(t->crypt, a, (const uint64_t *)shares, 2, count, err));
-    VFL_TRY(vfl_pass(t->party, VFL_GUEST, HOST, "encrypted-hessian", t->party->self == HOST ? b : a,
-                     count, words * sizeof *a, err));
+    VFL_TRY(vfl_hand_over(t->party, VFL_GUEST, HOST, "encrypted-hessian",
+                          t->party->self == HOST ? b : a, count, words * sizeof *a, err));
     if (t->party->self == HOST) {
         VFL_TRY(vfl_crypt_add(t->crypt, a, b, count, err));
         for (size_t turn = 0; turn < turns; turn++) {
@@ -327,8 +327,8 @@ static vfl_status rotate(const turning *t, double *out, const vfl_i128 *shares, 
         }
         VFL_TRY(vfl_crypt_seal(t->crypt, b, plain, wanted, err));
     }
-    VFL_TRY(
-        vfl_pass(t->party, HOST, VFL_GUEST, "rotated-hessian", b, wanted, words * sizeof *b, err));
+    VFL_TRY(vfl_hand_over(t->party, HOST, VFL_GUEST, "rotated-hessian", b, wanted,
+                          words * sizeof *b, err));
     if (t->party->self == HOST)
         return VFL_OK;
     VFL_TRY(vfl_crypt_decrypt(t->crypt, plain, b, wanted, err));

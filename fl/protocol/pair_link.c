@@ -171,7 +171,7 @@ static vfl_status expand_power(vfl_party *party, vfl_sharing *task, vfl_error *e
                            ? 0
                            : ilogb(fmax(vfl_norm_max(task->scores, task->count) + 1, 1)) / 4 + 1));
 
-    VFL_TRY(vfl_pass(party, VFL_FIRST_HOST, VFL_GUEST, "score-bound", &whole_bits, 1, 1, err));
+    VFL_TRY(vfl_hand_over(party, VFL_FIRST_HOST, VFL_GUEST, "score-bound", &whole_bits, 1, 1, err));
     if (whole_bits > 32)
         return vfl_fail(err, VFL_ENUMERIC, "the host's scores are too large: the fit has diverged");
     for (size_t i = 0; i < task->count && (guest || !task->factored); i++) {

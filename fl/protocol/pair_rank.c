@@ -161,11 +161,11 @@ static vfl_status rank_outcome(vfl_party *party, vfl_arena *arena, const vfl_ran
         sorted[i] = all[i * task->rows / rows];
     const extent own = extent_of(sorted, rows);
     extent hosts = own;
-    VFL_TRY(vfl_pass(party, VFL_FIRST_HOST, VFL_GUEST, "score-spread", &hosts, 2,
-                     sizeof hosts.spread, err));
+    VFL_TRY(vfl_hand_over(party, VFL_FIRST_HOST, VFL_GUEST, "score-spread", &hosts, 2,
+                          sizeof hosts.spread, err));
     double grain = hypot(own.spread, hosts.spread) / CELLS_A_SPREAD;
-    VFL_TRY(
-        vfl_pass(party, VFL_GUEST, VFL_FIRST_HOST, "score-spread", &grain, 1, sizeof grain, err));
+    VFL_TRY(vfl_hand_over(party, VFL_GUEST, VFL_FIRST_HOST, "score-spread", &grain, 1, sizeof grain,
+                          err));
     if (!isnormal(grain) || grain < 0 || !isfinite(hosts.centre))
         return vfl_out_of_range(party, vfl_partner_of(party->self), "score-spread", err);
 

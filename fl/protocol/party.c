@@ -28,10 +28,11 @@ vfl_status vfl_party_open(vfl_party *out, const vfl_job *job, vfl_net *net, vfl_
     vfl_blas_start();
     out->stances[self] = vfl_job_stance(job, self);
     for (size_t to = out->solver; to < job->party_count; to++)
-        VFL_TRY(vfl_pass(out, self, to, "stance", &out->stances[self], 1, sizeof(vfl_stance), err));
+        VFL_TRY(vfl_hand_over(out, self, to, "stance", &out->stances[self], 1, sizeof(vfl_stance),
+                              err));
     for (size_t from = out->solver; from < job->party_count; from++)
-        VFL_TRY(
-            vfl_pass(out, from, self, "stance", &out->stances[from], 1, sizeof(vfl_stance), err));
+        VFL_TRY(vfl_hand_over(out, from, self, "stance", &out->stances[from], 1, sizeof(vfl_stance),
+                              err));
     if (out->stances[VFL_GUEST].reasons > VFL_MAX_REASONS)
         return vfl_out_of_range(out, VFL_GUEST, "stance", err);
     if (job->two_party)
@@ -42,8 +43,8 @@ vfl_status vfl_party_open(vfl_party *out, const vfl_job *job, vfl_net *net, vfl_
     if (self == VFL_GUEST)
         randombytes_buf(&out->mask_seed, sizeof out->mask_seed);
     for (size_t host = 0; host < vfl_party_hosts(out); host++)
-        VFL_TRY(vfl_pass(out, VFL_ARBITER, VFL_FIRST_HOST + host, "share-seed",
-                         &out->host_seeds[host], 1, sizeof(vfl_seed), err));
+        VFL_TRY(vfl_hand_over(out, VFL_ARBITER, VFL_FIRST_HOST + host, "share-seed",
+                              &out->host_seeds[host], 1, sizeof(vfl_seed), err));
     return vfl_broadcast(out, VFL_GUEST, VFL_GUEST, "mask-seed", &out->mask_seed, 1,
                          sizeof(vfl_seed), err);
 }
@@ -76,8 +77,8 @@ void vfl_party_stream(const vfl_party *party, void *out, size_t bytes, const vfl
     }
 }
 
-vfl_status vfl_pass(vfl_party *party, size_t from, size_t to, const char *kind, void *items,
-                    size_t count, size_t size, vfl_error *err)
+vfl_status vfl_hand_over(vfl_party *party, size_t from, size_t to, const char *kind, void *items,
+                         size_t count, size_t size, vfl_error *err)
 {
     if (from != to && party->self == from)
         return vfl_net_send(party->net, to, kind, items, count, size, err);
@@ -90,7 +91,7 @@ vfl_status vfl_broadcast(vfl_party *party, size_t from, size_t first, const char
                          size_t count, size_t size, vfl_error *err)
 {
     for (size_t to = vfl_max(first, party->solver); to < party->job->party_count; to++)
-        VFL_TRY(vfl_pass(party, from, to, kind, items, count, size, err));
+        VFL_TRY(vfl_hand_over(party, from, to, kind, items, count, size, err));
     return VFL_OK;
 }
 
@@ -98,7 +99,7 @@ vfl_status vfl_report(vfl_party *party, size_t to, const char *kind, void *table
                       vfl_error *err)
 {
     for (size_t from = VFL_GUEST; from < party->job->party_count; from++)
-        VFL_TRY(vfl_pass(party, from, to, kind, (char *)table + from * size, 1, size, err));
+        VFL_TRY(vfl_hand_over(party, from, to, kind, (char *)table + from * size, 1, size, err));
     return VFL_OK;
 }
 
@@ -135,7 +136,7 @@ vfl_status vfl_pass_names(vfl_party *party, size_t from, size_t to, const char *
     VFL_TRY(vfl_arena_check(arena, err));
     for (size_t i = 0; party->self == from && i < names->count; i++)
         end = stpcpy(end, names->items[i]) + 1;
-    VFL_TRY(vfl_pass(party, from, to, kind, text, length, 1, err));
+    VFL_TRY(vfl_hand_over(party, from, to, kind, text, length, 1, err));
     if (party->self != to)
         return VFL_OK;
     if (u8_check((const uint8_t *)text, length) != NULL)
@@ -185,7 +186,7 @@ vfl_status vfl_meet(vfl_party *party, uint64_t *bytes_sent, vfl_error *err)
     *bytes_sent = 0;
     for (size_t from = party->solver; from < party->job->party_count && party->leader; from++) {
         uint64_t bytes = (uint64_t)ours;
-        VFL_TRY(vfl_pass(party, from, VFL_GUEST, "ready", &bytes, 1, sizeof bytes, err));
+        VFL_TRY(vfl_hand_over(party, from, VFL_GUEST, "ready", &bytes, 1, sizeof bytes, err));
         *bytes_sent += bytes;
     }
     return party->leader ? vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "ready", &go, 1, 1, err)

@@ -76,8 +76,8 @@ VFL_MUST_USE vfl_status vfl_report(vfl_party *party, size_t to, const char *kind
                                    size_t size, vfl_error *err);
 
 /* `items` go from one party to another, which may be the same. The rest do nothing. */
-VFL_MUST_USE vfl_status vfl_pass(vfl_party *party, size_t from, size_t to, const char *kind,
-                                 void *items, size_t count, size_t size, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_hand_over(vfl_party *party, size_t from, size_t to, const char *kind,
+                                      void *items, size_t count, size_t size, vfl_error *err);
 
 /* Text from one party to another, which keeps it in `arena`. The rest do nothing. */
 VFL_MUST_USE vfl_status vfl_pass_names(vfl_party *party, size_t from, size_t to, const char *kind,

@@ -70,7 +70,8 @@ vfl_status vfl_agree_on_reach(vfl_reach *out, vfl_party *party, const vfl_sharin
     if (party->self == party->solver)
         VFL_TRY(settle_limits(reaches, party, bounds, task, err));
     for (size_t to = VFL_GUEST; to < party->job->party_count; to++)
-        VFL_TRY(vfl_pass(party, party->solver, to, "range", &reaches[to], 1, sizeof *reaches, err));
+        VFL_TRY(vfl_hand_over(party, party->solver, to, "range", &reaches[to], 1, sizeof *reaches,
+                              err));
     *out = reaches[party->self];
     if (out->own > bounds[party->self] || (out->own == 0 && vfl_has_data(party)) ||
         out->others == 0 || out->others > VFL_MAX_RANGE - out->own)

@@ -31,13 +31,13 @@ static vfl_status sum_piece(vfl_party *party, size_t to, const char *kind, vfl_u
     if (self == VFL_ARBITER)
         memset(values, 0, count * sizeof *values);
     for (size_t from = to + 1; from < parties; from++) {
-        VFL_TRY(vfl_pass(party, from, adder, kind, self == adder ? scratch : values, count,
-                         sizeof *values, err));
+        VFL_TRY(vfl_hand_over(party, from, adder, kind, self == adder ? scratch : values, count,
+                              sizeof *values, err));
         if (self == adder)
             add(values, scratch, count, false);
     }
-    VFL_TRY(vfl_pass(party, adder, to, kind, self == to ? scratch : values, count, sizeof *values,
-                     err));
+    VFL_TRY(vfl_hand_over(party, adder, to, kind, self == to ? scratch : values, count,
+                          sizeof *values, err));
     if (self == to && to != adder)
         add(values, scratch, count, false);
     return VFL_OK;

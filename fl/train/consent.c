@@ -46,7 +46,7 @@ static vfl_status hear_hosts(vfl_cohort *cohort, const vfl_dataset *data, vfl_pa
 
     for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++) {
         vfl_exposure theirs;
-        VFL_TRY(vfl_pass(party, host, VFL_GUEST, "exposure", &theirs, 1, sizeof theirs, err));
+        VFL_TRY(vfl_hand_over(party, host, VFL_GUEST, "exposure", &theirs, 1, sizeof theirs, err));
         VFL_TRY(vfl_guard_apply(vfl_guard_labels(job, own, theirs, job->parties[host].name, err),
                                 job, party->notes, err));
         sums = fmax(sums, theirs.sums);
@@ -69,7 +69,8 @@ static vfl_status test_guards(vfl_dataset *data, vfl_party *party, vfl_error *er
     if (party->self == VFL_GUEST) {
         VFL_TRY(hear_hosts(&cohort, data, party, own, err));
     } else {
-        VFL_TRY(vfl_pass(party, party->self, VFL_GUEST, "exposure", &told, 1, sizeof told, err));
+        VFL_TRY(
+            vfl_hand_over(party, party->self, VFL_GUEST, "exposure", &told, 1, sizeof told, err));
     }
     VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "exposure", &told, 1, sizeof told, err));
     if (party->self != VFL_GUEST)

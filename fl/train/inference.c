@@ -79,8 +79,8 @@ static vfl_status share_gradients(vfl_inverting *asked, inquiry *q, const double
     const size_t rows = problem->terms.rows;
 
     asked->clusters = vfl_placed_people(problem->data->training_rows, (vfl_span){0, rows});
-    VFL_TRY(vfl_pass(party, VFL_GUEST, party->solver, "row-counts", &asked->clusters, 1,
-                     sizeof asked->clusters, err));
+    VFL_TRY(vfl_hand_over(party, VFL_GUEST, party->solver, "row-counts", &asked->clusters, 1,
+                          sizeof asked->clusters, err));
     const size_t own = vfl_has_data(party) ? asked->clusters : 0;
     vfl_i128 *gradients =
         VFL_NEW(&q->arena, vfl_i128, (own * vfl_columns_before(columns, party->job->party_count)));

@@ -92,15 +92,16 @@ static vfl_status add_hosts(run *self, vfl_error *err)
         guest ? VFL_NEW(&self->arena, vfl_reason, (wanted * own->rows.count)) : own->reasons;
 
     VFL_TRY(vfl_arena_check(&self->arena, err));
-    VFL_TRY(vfl_pass(party, VFL_GUEST, party->solver, "row-counts", &count, 1, sizeof count, err));
+    VFL_TRY(
+        vfl_hand_over(party, VFL_GUEST, party->solver, "row-counts", &count, 1, sizeof count, err));
     VFL_TRY(vfl_sum_numbers(party, VFL_GUEST, "masked-scores", sums, count, err));
     for (size_t at = 0; at < count && guest; at++)
         vfl_scorer_add_hosts(&self->scorer, own, at, sums[at]);
     for (size_t host = VFL_FIRST_HOST; host < party->job->party_count && wanted > 0; host++) {
         if (!party->stances[host].disclose_reasons)
             continue;
-        VFL_TRY(vfl_pass(party, host, VFL_GUEST, "reasons", theirs, wanted * own->rows.count,
-                         sizeof *theirs, err));
+        VFL_TRY(vfl_hand_over(party, host, VFL_GUEST, "reasons", theirs, wanted * own->rows.count,
+                              sizeof *theirs, err));
         for (size_t at = 0; at < wanted * own->rows.count && guest; at += wanted)
             if (!vfl_scorer_add_reasons(&self->scorer, own->reasons + at, host, theirs + at))
                 return vfl_out_of_range(party, host, "reasons", err);
@@ -151,7 +152,8 @@ static vfl_status relay(vfl_party *party, vfl_error *err)
 {
     uint64_t count = 0;
 
-    VFL_TRY(vfl_pass(party, VFL_GUEST, VFL_ARBITER, "row-counts", &count, 1, sizeof count, err));
+    VFL_TRY(
+        vfl_hand_over(party, VFL_GUEST, VFL_ARBITER, "row-counts", &count, 1, sizeof count, err));
     return vfl_sum_numbers(party, VFL_GUEST, "masked-scores", NULL, count, err);
 }
 

@@ -48,7 +48,8 @@ static vfl_status measure_portions(vfl_run_record *record, vfl_objective *object
                                 data->held_out_rows, blocks, err));
     for (size_t p = 0; p < record->portion_count; p++)
         sizes[p] = portions[p].rows.count;
-    VFL_TRY(vfl_pass(party, VFL_GUEST, party->solver, "portions", sizes, 1, sizeof sizes, err));
+    VFL_TRY(
+        vfl_hand_over(party, VFL_GUEST, party->solver, "portions", sizes, 1, sizeof sizes, err));
     record->portions = portions;
     record->portion_metrics = VFL_NEW(&data->arena, const vfl_metrics *, VFL_COUNT(sizes));
     VFL_TRY(vfl_arena_check(&data->arena, err));

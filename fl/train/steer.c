@@ -36,8 +36,8 @@ static vfl_status collect(vfl_steering *s, const char *kind, double *number, dou
     *number = 0;
     for (size_t from = VFL_GUEST; from < party->job->party_count; from++) {
         const size_t count = with_vector ? columns[from] : 0;
-        VFL_TRY(vfl_pass(party, from, party->solver, kind, s->message, 1 + count,
-                         sizeof *s->message, err));
+        VFL_TRY(vfl_hand_over(party, from, party->solver, kind, s->message, 1 + count,
+                              sizeof *s->message, err));
         if (!solves(s))
             continue;
         if (!isfinite(vfl_norm_max(s->message, 1 + count)) && !may_spoil)
@@ -63,8 +63,8 @@ static vfl_status distribute(vfl_steering *s, const char *kind, double number, c
             memcpy(s->message + 1, whole + vfl_columns_before(columns, to),
                    columns[to] * sizeof *whole);
         }
-        VFL_TRY(vfl_pass(party, party->solver, to, kind, s->message, 1 + columns[to],
-                         sizeof *s->message, err));
+        VFL_TRY(vfl_hand_over(party, party->solver, to, kind, s->message, 1 + columns[to],
+                              sizeof *s->message, err));
     }
     if (!solves(s) && !isfinite(vfl_norm_max(s->message, 1 + columns[party->self])))
         return vfl_out_of_range(party, party->solver, kind, err);
@@ -242,7 +242,7 @@ vfl_status vfl_steer_step(vfl_steering *s, vfl_step *step, vfl_error *err)
                                ceil(vfl_lbfgs_remaining(solver)),
                                to == VFL_GUEST ? vfl_lbfgs_fall(solver) : 0};
         }
-        VFL_TRY(vfl_pass(party, party->solver, to, "step", step, 1, sizeof *step, err));
+        VFL_TRY(vfl_hand_over(party, party->solver, to, "step", step, 1, sizeof *step, err));
     }
     if (step->state > VFL_LBFGS_UNBOUNDED || !isfinite(step->length + step->fall))
         return vfl_out_of_range(party, party->solver, "step", err);

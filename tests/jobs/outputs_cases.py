@@ -101,7 +101,7 @@ def expected(case):
             frame = pd.concat([pd.DataFrame(rows[p][part]) for p in parties], axis=1).astype(float)
             w = frame.pop("w").to_numpy() if "w" in frame else np.ones(len(frame))
             parts.append((frame.drop(columns=["id", "y"]), frame["y"].to_numpy(), w))
-        scaler = preprocessing.StandardScaler().fit(parts[0][0])
+        scaler = preprocessing.StandardScaler().fit(parts[0][0], sample_weight=parts[0][2])
         predict = fit(scaler.transform(parts[0][0]), *parts[0][1:])
         for key, (x, y, w) in zip(("metrics", "validation_metrics"), parts, strict=True):
             result[prefix + key] = measure(y, predict(scaler.transform(x)), w)

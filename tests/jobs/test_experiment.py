@@ -1,32 +1,19 @@
-"""./run.sh experiment: a grid of jobs into one table and one page."""
+"""vfl experiment: a grid of jobs into one table and one page."""
 
 import csv
 import json
-import os
-import subprocess
-import sys
 
-from harness import BUILD, ROOT, JobTest
+from harness import ROOT, JobTest
 from outputs_page import Page
 
-SCRIPT = ROOT / "fl/python/experiment/experiment.py"
 BREAST = str(ROOT / "configs/breast.json")
 QUICK = {"crypto.key_bits": 1024, "train.max_passes": 3, "device": "cpu"}
 
 
 class Experiments(JobTest):
     def experiment(self, plan, status=0):
-        text = plan if isinstance(plan, str) else json.dumps({"output": "out", **plan})
-        done = subprocess.run(
-            [sys.executable, SCRIPT, self.write("plan.json", text)],
-            cwd=self.folder,
-            env=os.environ | {"BUILD": str(BUILD)},
-            capture_output=True,
-            text=True,
-            timeout=600,
-        )
-        self.assertEqual(done.returncode, status, done.stderr)
-        return done.stderr
+        text = plan if isinstance(plan, str) else json.dumps({"output": "out", "repeats": 1, **plan})
+        return self.vfl("experiment", self.write("plan.json", text), status=status).stderr
 
     def results(self):
         with (self.out / "results.csv").open(newline="") as file:

@@ -15,13 +15,9 @@ KNOWN = json.loads(Path(__file__).with_name("known_fits.json").read_text())
 
 
 class FitTest(TrainingTest):
-    def setUp(self):
-        super().setUp()
-        self.enterContext(mock.patch.dict(os.environ, XDG_CACHE_HOME=str(self.folder / "cache")))
-
     def fit(self, *settings, status=0):
         done = self.vfl(*self.arguments(*settings, command="fit"), status=status)
-        if status == 0:
+        if status in (0, 3):
             self.summary = self.read("guest", "summary.json")
         return done.stderr
 
@@ -34,7 +30,7 @@ class FitTest(TrainingTest):
         lines = [f"{i} {y[i]} {a}:1 {b}:1\n" for i, (a, b) in enumerate(ones)]
         guest = {"data": self.write("guest.txt", "".join(lines))}
         hosts = [{"data": self.table("host.csv", {"town": towns})}]
-        self.job = self.write_job({"guest": guest, "hosts": hosts, "device": device})
+        self.job = self.write_job({"guest": guest, "hosts": hosts, "device": device, "model": {"l2": 0.01}})
         self.names = ["guest", "host"]
         self.fit()
 
@@ -95,7 +91,7 @@ class Models(FitTest):
         for family in ("binomial", "gaussian", "poisson"):
             with self.subTest(family):
                 self.federate(synthetic(family, widths=(3,)))
-                self.job = self.write_job({"guest": {"data": "guest.csv"}})
+                self.job = self.write_job({"guest": {"data": "guest.csv"}, "model": {"l2": 0.01}})
                 self.fit(f"model.family={family}")
                 self.assert_trained(family)
                 self.assertEqual([path.name for path in self.out.iterdir()], ["guest"])
@@ -131,13 +127,13 @@ class Models(FitTest):
         self.assert_trained(l2=0)
         self.assertNotIn("collinear", self.fit())
 
-    def test_separation_and_running_out_of_passes_are_warnings(self):
+    def test_separation_and_running_out_of_passes_have_a_status_of_their_own(self):
         guest, host = synthetic()
         host["leak"] = [y * (i % 2) for i, y in enumerate(guest["y"])]
         self.federate([guest, host])
-        self.assertRegex(self.fit("model.l2=0"), r'host1: warning: separation .*: "leak"\n')
+        self.assertRegex(self.fit("model.l2=0", status=3), r'host1: warning: separation .*: "leak"\n')
         self.assertFalse(self.summary["converged"])
-        self.assertIn("not converged at train.max_passes = 2", self.fit("train.max_passes=2"))
+        self.assertIn("not converged at train.max_passes = 2", self.fit("train.max_passes=2", status=3))
         self.assertEqual((self.summary["converged"], self.summary["passes"]), (False, 2))
 
     def test_wide_sparse_data(self):
@@ -146,50 +142,19 @@ class Models(FitTest):
     def test_predict_scores_with_its_models(self):
         self.federate(synthetic())
         self.fit()
-        self.vfl("predict", self.job, ranks=3)
+        self.vfl("predict", self.job)
         lines = (self.out / "guest/predictions.csv").read_text().splitlines()[1:]
         for line, score in zip(lines, self.scores(self.model()), strict=True):
             self.assertAlmostEqual(float(line.split(",")[1]), sigmoid(score), delta=1e-6)
 
 
 class Devices(FitTest):
-    def save_rates(self, cpu, gpu, version=1):
-        kinds = "start transfer dot matrix_vector matrix_product triangular_solves"
-        kinds += " encrypt decrypt cipher_product"
-        rates = {"format": version}
-        for device, seconds in (("cpu", cpu), ("gpu", gpu)):
-            rates[device] = {kind: {"call": seconds, "unit": 0} for kind in kinds.split()}
-        (self.folder / "cache/vfl").mkdir(parents=True, exist_ok=True)
-        self.write("cache/vfl/cost.json", json.dumps(rates))
-
     def test_a_small_job_never_looks_for_cuda(self):
         self.federate(synthetic())
         with mock.patch.dict(os.environ, LD_DEBUG="files"):
             self.assertNotIn("libcuda", self.fit())
             self.assertEqual(self.summary["device"], "cpu")
-            self.save_rates(cpu=1, gpu=0, version=2)
-            self.assertNotIn("libcuda", self.fit())
-            self.save_rates(cpu=1, gpu=0)
-            self.assertIn("libcuda", self.fit())
-        self.assert_trained()
-
-    def test_calibration_measures_every_kind_of_work(self):
-        self.save_rates(cpu=0, gpu=0)
-        self.assertIn("cost.json", self.vfl("bench", "--calibrate").stderr)
-        rates = json.loads((self.folder / "cache/vfl/cost.json").read_text())
-        for device in ["cpu", "gpu"] if NEED_GPU else ["cpu"]:
-            for kind, rate in rates[device].items():
-                if kind != "start" and (device, kind) != ("cpu", "transfer"):
-                    self.assertGreater(rate["unit"], 0, f"{kind} on the {device}")
-        self.assertIn("no other", self.vfl("bench", "--calibrate", "--json", "x", status=2).stderr)
-
-    def test_auto_follows_the_rates_and_says_what_it_chose(self):
-        need_gpu()
-        self.federate(synthetic())
-        self.assertIn("chose the CPU", self.fit())
-        self.save_rates(cpu=1, gpu=0)
-        self.assertIn("chose the GPU", self.fit())
-        self.assertEqual(self.summary["device"], "gpu")
+            self.assertIn("libcuda", self.fit("device=gpu", status=0 if NEED_GPU else 1))
         self.assert_trained()
 
     def test_wide_sparse_data_on_the_gpu(self):

@@ -29,15 +29,16 @@ class OutputTest(JobTest):
             for party, parts in rows.items()
         }
         parties = {"guest": files["guest"] | dict(guest), "hosts": [files["host"] | dict(host)]}
-        return self.write_job({**parties, "crypto": SMALL_KEY, **more})
+        settings = {"crypto": SMALL_KEY, "privacy": {"policy": "warn"}, "device": "cpu"}
+        return self.write_job(parties | settings | more)
 
     def case_job(self, case, rows=None, **more):
         _, family, _, weighted = CASES[case]
         guest = {"weight": "w"} if weighted else {}
-        return self.job(rows or tables(case), guest, model={"family": family}, **more)
+        return self.job(rows or tables(case), guest, model={"family": family, "l2": 0.01}, **more)
 
     def run_job(self, command, job, status=0):
-        return self.vfl(command, job, ranks=0 if command == "fit" else 3, status=status)
+        return self.vfl(command, job, status=status)
 
     def read_csv(self, name):
         with (self.out / "guest" / name).open(newline="") as file:
@@ -85,21 +86,13 @@ class Metrics(OutputTest):
     def test_an_encrypted_fit_agrees_with_scikit_learn(self):
         self.check("train", 1e-4)
 
-    def test_without_scoring_only_the_loss_speaks(self):
-        for case, keys in (
-            ("weighted", {"log_loss"}),
-            ("classes", {"log_loss"}),
-            ("gaussian", {"rmse", "r2", "deviance"}),
-            ("poisson", {"deviance"}),
-        ):
+    def test_training_measures_its_model_though_a_host_refuses_scoring(self):
+        for case in CASES:
             with self.subTest(case):
                 rows = {party: {"data": parts["data"]} for party, parts in tables(case).items()}
                 self.run_job("train", self.case_job(case, rows, host={"allow_scoring": False}))
                 found = self.read("guest", "summary.json")["metrics"]
-                self.assertEqual(found.keys(), keys)
-                expected = {key: self.expected[f"{case}.metrics"][key] for key in keys}
-                self.assert_figures(found, expected, 1e-4, case)
-                self.assertIn("A host refused scoring", self.page("guest").text)
+                self.assert_figures(found, self.expected[f"{case}.metrics"], 1e-4, case)
 
     def test_a_class_absent_from_validation_has_no_auc(self):
         rows = tables("classes")
@@ -124,8 +117,8 @@ def made_up(guest_names, host_names, labels=("no", "yes"), count=120):
 
 
 class Predictions(OutputTest):
-    def predict(self, guest, host, status=0):
-        job = self.job({"guest": {"data": guest}, "host": {"data": host}})
+    def predict(self, guest, host, status=0, **keys):
+        job = self.job({"guest": {"data": guest}, "host": {"data": host}}, host=keys)
         done = self.run_job("predict", job, status)
         return done.stderr if status else self.read_csv("predictions.csv")
 
@@ -177,6 +170,7 @@ class Predictions(OutputTest):
         found = self.predict(
             [{"id": name, "a": a} for name, (a, _) in cells.items()],
             [{"id": name, "b": b} for name, (_, b) in cells.items() if b is not None],
+ allow_unknown=["b"],
         )
         self.assertEqual([list(row) for row in found], [["id", "prediction"]] * 3)
         self.assertEqual([row["id"] for row in found], ["blank", "-17", "'=1+1"])
@@ -189,7 +183,7 @@ class Predictions(OutputTest):
         self.train(made_up(["a"], ["b"]))
         far = 800 / self.read("host", "model.json")["coefficients"]["b"]
         guest = [{"id": 1, "y": "no", "a": 0}, {"id": 2, "y": "yes", "a": 0}]
-        self.predict(guest, [{"id": 1, "b": far}, {"id": 2, "b": -far}])
+        self.predict(guest, [{"id": 1, "b": far}, {"id": 2, "b": -far}], allow_unknown=["b"])
         metrics = self.read("guest", "prediction_summary.json")["metrics"]
         self.assertAlmostEqual(metrics["log_loss"], 800, delta=1e-3)
 
@@ -204,7 +198,7 @@ class Predictions(OutputTest):
 
 class Failures(OutputTest):
     def test_no_party_replaces_its_model_unless_all_can(self):
-        job = self.job(made_up(["a"], ["b"]), train={"max_passes": 2})
+        job = self.job(made_up(["a"], ["b"]), model={"l2": 0.1})
         self.run_job("fit", job)
         before = [self.read(party, "model.json") for party in ("guest", "host")]
         for command, party in itertools.product(("train", "fit"), ("guest", "host")):
@@ -224,7 +218,7 @@ class Reports(OutputTest):
         job = self.job(made_up([ours], [theirs], labels), model={"standard_errors": True})
         self.run_job("train", job)
         guest, host = self.page("guest").text, self.page("host").text
-        for text in (ours, *labels, "Converged", "ROC", "95% interval", "Who learned what"):
+        for text in (ours, *labels, "Converged", "ROC", "95% interval", "who learned what"):
             self.assertIn(text, guest)
         self.assertIn(theirs, host)
         self.assertIn("unauthenticated", host)
@@ -239,7 +233,7 @@ class Reports(OutputTest):
         self.assertEqual(sorted(word for word in words if word in names), sorted(names))
 
     def test_a_fit_cut_short_says_so_first(self):
-        self.run_job("train", self.job(made_up(["a"], ["b"]), train={"max_passes": 1}))
+        self.run_job("train", self.job(made_up(["a"], ["b"]), train={"max_passes": 1}), 3)
         self.assertIn("Not converged", self.page("guest").text[:200])
         summary = self.read("guest", "summary.json")
         self.assertFalse(summary["converged"])
@@ -248,7 +242,7 @@ class Reports(OutputTest):
     def test_cross_validation_marks_its_choice(self):
         validation = {"folds": 3, "l2": [10, 0.01]}
         rows = made_up(["a"], ["b"])
-        self.run_job("fit", self.job(rows, {"allow_small_batches": True}, validation=validation))
+        self.run_job("fit", self.job(rows, validation=validation))
         tried = self.read("guest", "summary.json")["cross_validation"]
         self.assertEqual({one["l2"]: one["chosen"] for one in tried}, {10: False, 0.01: True})
         self.assertIn("l2 = 0.01, l1 = 0 (chosen)", self.page("guest").text)

@@ -99,7 +99,7 @@ class LaterFiles(TableTest):
         self.kind = self.draw.choice(["4", "5", "True", "Zürich", "NA", ""], 300)
         self.guest = {"y": logistic(self.draw, self.a + self.c), "a": self.a, "w": [1] * 300}
         self.host = {"pay": [grouped(8000 + 900 * c, ".", ",") for c in self.c], "kind": self.kind}
-        self.use(self.guest, self.host, guest={"weight": "w"}, host={"not_missing": ["NA"]})
+        self.use(self.guest, self.host, guest={"weight": "w"}, host={"not_missing": ["NA"], "categorical": ["kind"]})
         self.run_job("fit")
         self.job["hosts"][0].pop("not_missing")
 

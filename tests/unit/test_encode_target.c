@@ -118,8 +118,9 @@ START_TEST(weights_and_exposures)
     ck_assert(isnan(target.y[0]) && target.y[1] == 4);
     FAILS(read_later("id,y\na,1\n", options, false), VFL_EINPUT, "\"exposure\" names");
     FAILS(read_later("id,e\na,0\n", options, false), VFL_EINPUT, "above 0");
-    FAILS(read_later("id,e,w\na,1,-1\n", options, false), VFL_EINPUT, "0 or more");
-    FAILS(read_later("id,e,w\na,1,0\n", options, false), VFL_EINPUT, "0 in every row");
+    OK(read_later("id,e,w\na,1,0\nb,1,\n", options, false)); /* scores need no weights */
+    FAILS(read_later("id,e,y,w\na,1,1,-1\n", options, true), VFL_EINPUT, "0 or more");
+    FAILS(read_later("id,e,y,w\na,1,1,0\n", options, true), VFL_EINPUT, "0 in every row");
 }
 
 void add_tests(TCase *tests)

@@ -55,7 +55,7 @@ START_TEST(defaults_are_the_documented_ones)
     ck_assert(job->model.family == VFL_BINOMIAL && job->model.l2 == VFL_L2_DEFAULT &&
               job->model.l1 == 0);
     ck_assert(job->train.solver == VFL_SOLVER_LBFGS && job->train.max_passes == 500);
-    ck_assert(job->train.max_score == 512 && job->train.batch_size == 1024);
+    ck_assert(job->train.max_score == 4096 && job->train.batch_size == 1024);
     ck_assert(job->key_bits == 2048 && job->device == VFL_DEVICE_AUTO && job->shards == 1);
     ck_assert(!job->same_order && !job->resume && !job->audit && !job->model.taylor);
     ck_assert_str_eq(job->output, "out");
@@ -82,7 +82,7 @@ START_TEST(set_overrides_keys_of_every_type)
     FAILS(vfl_job_need_data(job, 3, &test_err), VFL_EINPUT, "hosts.1.data");
 
     OK(READ("{'output': 'o', 'model': {'l2': 5}}", "--set", "model.l2=null"));
-    ck_assert(job->model.l2 == 0.01 && job->party_count == 2);
+    ck_assert(job->model.l2 == VFL_L2_DEFAULT && job->party_count == 2);
 }
 
 START_TEST(only_shared_settings_are_agreed)
@@ -113,7 +113,7 @@ static const struct {
     {"{'hosts': [{'label': 'y'}]}", "did you mean \"guest.label\""},
     {"{'hosts': {'data': 'x'}}", "hosts must be a list"},
     {"{'hosts': ['x.csv']}", "hosts.0 must be an object"},
-    {"{'model': {'l2': '1'}}", "model.l2 must be a number"},
+    {"{'model': {'l2': '1'}}", "model.l2 must be \"auto\", or a number"},
     {"{'guest': {'exclude': [[]]}}", "guest.exclude must be a list"},
     {"{'output': 'o', 'hosts': [{'name': 'a'}, {'name': 'A'}]}", "hosts.1.name"},
     {"{'output': 'o', 'arbiter': " PINNED "}", "\"guest\" has no identity"},
@@ -130,8 +130,8 @@ static const struct {
     const char *first, *second, *words;
 } bad_settings[] = {
     {"model.l2", NULL, "KEY=VALUE"},
-    {"model.l2=-1", NULL, "model.l2 must be a number from 0"},
-    {"model.l2=1e999", NULL, "model.l2 must be a number"},
+    {"model.l2=-1", NULL, "model.l2 must be \"auto\", or a number from 0"},
+    {"model.l2=1e999", NULL, "model.l2 must be \"auto\", or a number"},
     {"model.l2.x=1", NULL, "model.l2 has no keys"},
     {"train.max_passes=1.5", NULL, "whole number"},
     {"train.max_score=4097", NULL, "to 4096"},
@@ -184,7 +184,7 @@ START_TEST(arguments_are_read_as_people_type_them)
     OK(READ(SMALLEST, "--set=validation.fraction=.3", "--set", "model.l2=+2.", "--party=host"));
     ck_assert(job->validation.fraction == 0.3 && job->model.l2 == 2);
     ck_assert(job->one_party && job->party == VFL_FIRST_HOST);
-    FAILS(READ(SMALLEST, "--set", "model.l2=1,000"), VFL_EINPUT, "must be a number");
+    FAILS(READ(SMALLEST, "--set", "model.l2=1,000"), VFL_EINPUT, "or a number");
     FAILS(READ(SMALLEST, "--party"), VFL_EINPUT, "takes one name");
     FAILS(READ(SMALLEST, "-xy"), VFL_EINPUT, "unknown option \"-xy\"");
     FAILS(READ(SMALLEST, "--set", "protocol=two_party", "--party", "arbiter"), VFL_EINPUT,

@@ -297,10 +297,10 @@ static void predict(vfl_names names, vfl_rows rows, const double *scores, double
         start[i] = (size_t)(end - text);
         end = stpcpy(end, names.items[i]) + 1;
     }
-    OK(vfl_output_predictions(&(vfl_predictions){&asked,
-                                                 &model,
-                                                 {names.count, text, start},
-                                                 scored,
+    OK(vfl_output_predictions(&(vfl_predictions){.job = &asked,
+                                                 .model = &model,
+                                                 .ids = {names.count, text, start},
+                                                 .matched = scored,
                                                  .drift = (double[2]){0},
                                                  .origin = &(vfl_origin){0}},
                               &notes, &test_err));

@@ -26,7 +26,7 @@ static uint64_t draw(size_t column)
 /* Gives the last stage's buckets, with sums mod 2^64 in place of products. */
 static uint64_t *run_stages(vfl_arena *arena, const vfl_bucket_plan *plan, uint64_t *inputs)
 {
-    for (const vfl_stage *stage = &plan->first; stage != NULL; stage = stage->next) {
+    for (const vfl_plan_stage *stage = &plan->first; stage != NULL; stage = stage->next) {
         uint64_t *buckets = VFL_NEW(arena, uint64_t, stage->buckets);
 
         for (const vfl_window *w = stage->windows; w < stage->windows + stage->window_count; w++)

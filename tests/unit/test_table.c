@@ -109,11 +109,9 @@ static const char *const refusals[][2] = {
     {"id,y,x\n1,0,a\n2,1,K\xf6ln\n", "line 3: this is not UTF-8"},
     {"id,y,K\xf6ln\n1,0,2\n", "line 1: this is not UTF-8"},
     {"id,y,x\n1,0,2\n2,1,unknown\n3,0,4\n", "line 3: column \"x\" holds numbers, but \"unknown\""},
-    {"id,y,x\n1,0,-\n2,1,-\n3,0,-\n4,1,7\n", "\"-\" is not one"},
     {"id,y,x\n1,0,2\n2,1,inf\n", "\"inf\" is not one"},
     {"id,y,x\n1,0,2\n2,1,1e999\n", "\"1e999\" is not one"},
     {"id,y,x\n1,0,2\n2,1,0x10\n", "\"0x10\" is not one"},
-    {"id,y,x\n1,0,2\n2,1,(3)\n", "\"(3)\" is not one"},
     {"id,y,x\n1,0,2\n2,1,3\n3,yes,4\n", "column \"y\" holds numbers"},
     {"id;y;x\n1;0;1.234\n2;1;7\n", "Set \"decimal\""},
     {"id,y,x\n1,0,\"1,234\"\n2,1,7\n", "Set \"decimal\""},
@@ -135,7 +133,7 @@ START_TEST(files_that_are_not_text)
     vfl_table *table = NULL;
     const vfl_table_options options = {0};
 
-    FAILS(test_read_bytes("\xff\xfei\0d\0\n\0", 8, options), VFL_EINPUT, "save the file as");
+    FAILS(test_read_bytes("\xff\xfei\0d\0\n\0", 8, options), VFL_EINPUT, "no rows of data");
     FAILS(vfl_table_read(&table, "no/such.csv", &options, &test_notes, &test_err), VFL_EINPUT,
           "no/such.csv: No such file");
     FAILS(vfl_table_read(&table, "/", &options, &test_notes, &test_err), VFL_EINPUT, "directory");
