@@ -27,7 +27,7 @@ class Faults(SceneTest):
         self.assertIn("-np 6", self.play("greet", "shards=2", ranks=4, status=2))
 
     def test_copies_may_differ_in_what_is_a_partys_own(self):
-        arbiter = {"hosts": [{}], "device": "cpu", "model": {"l2": 1e-2}}
+        arbiter = {"hosts": [{}], "device": "cpu", "train": {"max_passes": 5e2}}
         guest = {"hosts": [{}], "guest": {"data": "mine.csv"}, "timeout": 100}
         host = {"hosts": [{"data": "ours.csv", "allow_scoring": False}], "output": "elsewhere"}
         self.assertEqual(self.play_copies("greet", [arbiter, guest, host]).count("greeted"), 3)

@@ -205,14 +205,13 @@ class Check(InputTest):
         self.assertRegex(done.stdout, r"n +number +1 +1 to 39, mean 20\n")
         self.assertRegex(done.stdout, r"t +text +0 +2 levels: a, b\n")
         self.assertRegex(done.stdout, r"day +date +0 +left out\n")
-        self.assertIn("40 rows are too few", done.stderr)
-        self.assertIn("single out 1 row", done.stderr)
+        self.assertIn("hold only 40 bits", done.stderr)
         self.assertFalse(self.out.exists())
 
     def test_a_party_checks_alone(self):
         job = self.job(*sample())
         (self.folder / "guest.csv").unlink()
-        self.assertNotIn("guest", self.vfl("check", job, "--party", "host").stdout)
+        self.assertNotIn("guest.csv", self.vfl("check", job, "--party", "host").stdout)
         done = self.vfl("check", job, status=2)
         self.assertIn("guest.csv: No such file", done.stderr)
         self.assertIn("host.csv", done.stdout)

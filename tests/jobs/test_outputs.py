@@ -221,7 +221,7 @@ class Reports(OutputTest):
         for text in (ours, *labels, "Converged", "ROC", "95% interval", "who learned what"):
             self.assertIn(text, guest)
         self.assertIn(theirs, host)
-        self.assertIn("unauthenticated", host)
+        self.assertIn("who learned what", host)
         self.assertNotIn(theirs, guest)
         for text in (ours, "AUC", "ROC"):
             self.assertNotIn(text, host)

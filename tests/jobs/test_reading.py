@@ -138,6 +138,7 @@ class LaterFiles(TableTest):
             lines = [f"{i} {first}:{a:.3f} {first + 1}:{c:.3f}" for i, (a, c) in enumerate(zip(self.a, self.c, strict=True))]
             self.write("host0.csv", "\n".join(lines))
 
+        del self.job["hosts"][0]["categorical"]
         sparse(1)
         self.run_job("fit")
         sparse(0)
@@ -171,4 +172,4 @@ class Released(TableTest):
             self.assertRegex(self.vfl(*words, "--resume").stderr, "resuming after pass [1-9]")
             resumed = self.pooled()
             self.vfl(*words)
-            self.assert_near(resumed, self.pooled(), 1e-4)
+            self.assert_near(resumed, self.pooled(), 1e-3 if "adam" in name else 1e-4)

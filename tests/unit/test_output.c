@@ -291,6 +291,8 @@ static void predict(vfl_names names, vfl_rows rows, const double *scores, double
     vfl_job_party parties[] = {{.name = "arbiter"}, {.name = "guest", .table.id = {1, id}}};
     const vfl_job asked = {
         .party_count = 2, .parties = parties, .output = job.output, .text = "{}"};
+    vfl_origin origin = {0};
+    double drift[2] = {0};
     const vfl_predicted scored = {rows, {.rows = rows.count, .y = y}, (double *)scores, NULL};
 
     for (size_t i = 0; i < names.count; i++) {
@@ -301,8 +303,8 @@ static void predict(vfl_names names, vfl_rows rows, const double *scores, double
                                                  .model = &model,
                                                  .ids = {names.count, text, start},
                                                  .matched = scored,
-                                                 .drift = (double[2]){0},
-                                                 .origin = &(vfl_origin){0}},
+                                                 .drift = drift,
+                                                 .origin = &origin},
                               &notes, &test_err));
 }
 
