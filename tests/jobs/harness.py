@@ -11,7 +11,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("BUILD", "build")
 VFL = BUILD / "vfl"
-sys.path.append(str(ROOT / os.environ.get("VFL_TEST_PACKAGES", BUILD / "python")))  # see run.sh
+PACKAGES = ROOT / os.environ.get("VFL_TEST_PACKAGES", BUILD / "python")  # see run.sh
+sys.path.append(str(PACKAGES))
 DATASETS = ROOT / "datasets"
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 MPIRUN += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader"]

@@ -1,0 +1,56 @@
+"""A guest and a host that serve one model, each in a process of its own."""
+
+import http.client
+import json
+
+from parties import PartyTest
+from relay import free_port
+from tables import TableTest, logistic
+
+
+class ServingTest(PartyTest, TableTest):
+    def train(self, rows=400, **keys):
+        """The host lacks the guest's last 40 ids."""
+        own = self.job
+        a, b = self.draw.normal(50, 10, size=(2, rows)).round(3)
+        kind = self.draw.choice(["own", "rent"], rows)
+        y = logistic(self.draw, (a + b - 100) / 10)
+        self.guest, self.host = {"y": y, "a": a, "kind": kind}, {"b": b[:-40]}
+        TableTest.use(self, self.guest, self.host, protocol="two_party", **keys)
+        self.run_job("fit")
+        self.job["guest"] |= own["guest"]
+        self.job["hosts"][0] |= own["hosts"][0]
+        self.http = free_port()
+
+    def serve_guest(self):
+        return self.start("guest", "serve", "--http", f"127.0.0.1:{self.http}")
+
+    def serve(self):
+        guest, host = self.serve_guest(), self.start("host", "serve")
+        guest.says("ready to score")
+        return guest, host
+
+    def connect(self):
+        return http.client.HTTPConnection("127.0.0.1", self.http, timeout=30)
+
+    def ask(self, path, body=None, status=200, headers=None):
+        connection = self.connect()
+        try:
+            text = json.dumps(body) if isinstance(body, dict) else body
+            connection.request("GET" if body is None else "POST", path, text, headers or {})
+            answer = connection.getresponse()
+            found = json.loads(answer.read())
+        finally:
+            connection.close()
+        if status is None:
+            return answer.status
+        self.assertEqual(answer.status, status, found)
+        return found if status == 200 else found["error"]
+
+    def applicant(self, i, **cells):
+        return {"id": str(i), "a": self.guest["a"][i], "kind": self.guest["kind"][i]} | cells
+
+    def score(self, *rows, status=200, **options):
+        rows = [row if isinstance(row, dict) else self.applicant(row) for row in rows]
+        found = self.ask("/score", {"rows": rows}, status, **options)
+        return found["rows"] if status == 200 else found

@@ -1,0 +1,109 @@
+"""The Python package: frames in, frames out."""
+
+import contextlib
+import io
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from harness import BUILD, PACKAGES, ROOT, VFL
+from parties import PartyTest
+from tables import TableTest, logistic, np
+
+os.environ["VFL_PROGRAM"] = str(VFL)
+sys.path.insert(0, str(ROOT / "fl/python"))
+
+import pandas as pd  # noqa: E402
+import vfl  # noqa: E402
+
+QUICK = {"crypto": {"key_bits": 1024}, "device": "cpu", "quiet": True}
+ROWS = 1200
+
+
+class Frames(PartyTest, TableTest):
+    def setUp(self):
+        super().setUp()
+        ids = [f"{i:05}" for i in range(ROWS)]
+        a, b = self.draw.normal(size=(2, ROWS))
+        zone = pd.Categorical(self.draw.choice([1, 2, 3], ROWS))
+        self.guest = pd.DataFrame({"id": ids, "y": logistic(self.draw, a + b) == 1, "a": a})
+        self.host = pd.DataFrame({"b": np.where(a > 2, np.nan, b), "zone": zone}, index=ids)
+        self.host.index.name = "id"
+
+    def test_a_frame_means_what_its_file_would(self):
+        with contextlib.redirect_stderr(io.StringIO()) as shown:
+            run = vfl.train(self.guest, [self.host], label="y", model={"l2": 0.001}, **QUICK | {"quiet": False})
+        self.assertIn("pass 1", shown.getvalue())
+        self.assertTrue(run.summary["converged"])
+        self.guest.to_csv(self.folder / "g.csv", index=False)
+        self.host.to_csv(self.folder / "h.csv")
+        host = {"data": self.folder / "h.csv", "categorical": ["zone"]}
+        filed = vfl.fit(self.folder / "g.csv", [host], model={"l2": 0.001}, output=self.out, quiet=True)
+        self.assert_near(run.model("host")["coefficients"], filed.model("host")["coefficients"])
+        self.assertIn("zone=2", run.model("host")["coefficients"])
+
+        scored = run.predict(guest=self.guest, hosts=[self.host[::-1]], quiet=True)
+        self.assertEqual(list(scored["id"]), list(self.guest["id"]))
+        again = vfl.load(self.out).predict(self.guest, [self.host], quiet=True)
+        self.assert_near(scored["prediction"], again["prediction"], 0.02)
+        self.assertEqual(list(run.drift["host"]["column"]), ["b", "zone"])
+        self.assertRegex(run._repr_html_(), "^<iframe sandbox .*&lt;")
+        cell = repr(float(self.guest["a"][7])).encode()
+        self.assertFalse([p for p in run.output.rglob("*") if p.is_file() and cell in p.read_bytes()])
+
+    def test_exceptions_carry_the_programs_messages(self):
+        with self.assertRaisesRegex(vfl.InputError, 'frame of the guest has no column "default"'):
+            vfl.train(self.guest, [self.host], label="default", **QUICK)
+        with self.assertRaisesRegex(vfl.InputError, "modle"):
+            vfl.train(self.guest, [self.host], modle={}, **QUICK)
+        with self.assertRaisesRegex(vfl.NotConverged, "max_passes") as caught:
+            vfl.train(self.guest, [self.host], train={"max_passes": 1}, **QUICK)
+        self.assertEqual(caught.exception.run.summary["passes"], 1)
+
+    def test_each_party_runs_its_own_side(self):
+        def side(name, frame):
+            own = {"data": frame, "identity_file": self.folder / f"{name}.key"}
+            guest = self.job["guest"] | (own if name == "guest" else {})
+            host = self.job["hosts"][0] | (own if name == "host" else {})
+            run = vfl.train(guest, [host], party=name, protocol="two_party", output=self.out, **QUICK)
+            return run.predict(*([frame] if name == "guest" else [None, [frame]]), quiet=True)
+
+        with ThreadPoolExecutor() as pool:
+            scored, nothing = pool.map(side, ("guest", "host"), (self.guest, self.host))
+        self.assertEqual((len(scored), len(nothing)), (ROWS, 0))
+
+    def test_an_interrupt_stops_the_program(self):
+        keys = {"guest": self.job["guest"] | {"data": "g.csv"}, "hosts": self.job["hosts"]}
+        self.guest.to_csv(self.folder / "g.csv", index=False)
+        script = f"import vfl; vfl.train(**{keys!r}, party='guest', protocol='two_party', output='o')"
+        path = os.pathsep.join([str(PACKAGES), str(ROOT / "fl/python")])
+        with subprocess.Popen(
+            [sys.executable, "-c", script], cwd=self.folder, env=os.environ | {"PYTHONPATH": path}, stderr=subprocess.PIPE, text=True
+        ) as process:
+            next(line for line in process.stderr if "waiting for" in line)
+            with open(f"/proc/{process.pid}/task/{process.pid}/children") as file:
+                (child,) = file.read().split()
+            start = time.monotonic()
+            process.send_signal(signal.SIGINT)
+            self.assertIn("KeyboardInterrupt", process.stderr.read())
+        self.assertLess(time.monotonic() - start, 10)
+        self.assertFalse(os.path.exists(f"/proc/{child}"))
+
+
+class Installing(TableTest):
+    def test_a_wheel_works_outside_the_checkout(self):
+        pip = [sys.executable, "-m", "pip", "--quiet"]
+        self.write("scratch.cfg", f"[build]\nbuild_base={self.folder}\n[egg_info]\negg_base={self.folder}\n")
+        self.run_command([*pip, "wheel", "--no-deps", ROOT], BUILD=os.path.relpath(BUILD, ROOT), DIST_EXTRA_CONFIG=str(self.folder / "scratch.cfg"))
+        (wheel,) = self.folder.glob("vfl-*.whl")
+        self.run_command([*pip, "install", "--no-deps", "--target", "site", wheel])
+        site = self.folder / "site"
+        self.assertEqual((site / "vfl/bin/libvfl_gpu.so").exists(), (BUILD / "libvfl_gpu.so").exists())
+        outside = {"PYTHONPATH": f"{site}{os.pathsep}{PACKAGES}", "VFL_PROGRAM": ""}
+        self.run_command([site / "bin/vfl", "train", ROOT / "configs/credit_data.json"], **outside)
+        script = "import vfl; print(vfl.load('out/credit_data').summary['converged'], vfl.__file__)"
+        self.assertIn(f"True {site}", self.run_command([sys.executable, "-c", script], **outside).stdout)
+        self.assertIn("million", self.run_command([site / "bin/vfl", "benchmark", "--help"], **outside).stdout)

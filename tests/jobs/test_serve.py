@@ -1,0 +1,129 @@
+"""vfl serve: one applicant at a time, over HTTP."""
+
+import http.client
+import ssl
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from serving import ServingTest
+
+
+class Answers(ServingTest):
+    def test_they_are_those_of_predict(self):
+        guest = {"bins": 4, "reasons": 2, "unmatched": "guest_only"}
+        self.train(guest=guest, host={"bins": 4, "disclose_reasons": True}, scorecard={"pdo": 20})
+        self.run_job("predict")
+        expected = self.rows("guest", "predictions.csv")
+        for lookups in ("anonymous", "logged"):
+            self.job["hosts"][0]["lookups"] = lookups
+            parties = self.serve()
+            found = self.score(*range(400))
+            for ours, theirs in zip(found, expected, strict=True):
+                for key in ("prediction", "points"):
+                    self.assertAlmostEqual(ours[key], float(theirs[key]), delta=1e-9)
+                for key in ("id", "reason_1", "reason_2"):
+                    self.assertEqual(ours[key] or "", theirs[key])
+                self.assertEqual(ours["matched"], theirs["matched"] == "true")
+            with ThreadPoolExecutor(8) as pool:
+                singly = [rows[0] for rows in pool.map(self.score, range(320, 400))]
+            self.assertEqual(singly, found[320:])
+            self.assertEqual((self.out / "host/lookups.csv").exists(), lookups == "logged")
+            for party in parties:
+                party.process.terminate()
+                party.process.wait(20)
+        log = self.rows("host", "lookups.csv")
+        self.assertEqual(len(log), 480)
+        self.assertEqual([(row["id"], row["found"]) for row in log[359:361]], [("359", "true"), ("360", "false")])
+
+    def test_bad_requests_name_their_cause(self):
+        self.train()
+        self.serve()
+        row = self.applicant(1)
+        self.assertEqual(self.score(399), [{"id": "399", "prediction": None, "matched": False}])
+        self.assertEqual(self.score(row | {"id": 1})[0]["prediction"], self.score(1)[0]["prediction"])
+        for body, status, cause in (
+            ("{", 400, "line 1"),
+            ("", 400, "request"),
+            (b'{"rows": "\xff"}', 400, "UTF-8"),
+            ("[" * 5000, 400, "request"),
+            ({"rows": []}, 400, "1 to 1000 rows"),
+            ({"rows": [row] * 1001}, 400, "1 to 1000 rows"),
+            ({"rows": [row, 3]}, 400, "row 2"),
+            ({"rows": [{"a": 1}]}, 400, '"id"'),
+            ({"rows": [row | {"a": [1]}]}, 400, '"a" in row 1'),
+            ({"rows": [row, row | {"a": "many"}]}, 422, "row 2"),
+            ({"rows": [{"id": 1, "kind": "own"}]}, 422, '"a"'),
+            (" " * (5 << 20), 413, "4 MiB"),
+        ):
+            with self.subTest(cause):
+                self.assertIn(cause, self.ask("/score", body, status))
+        self.assertIn("POST", self.ask("/score", status=405))
+        self.assertIn("/health", self.ask("/other", status=404))
+        self.assertIn("web pages", self.score(1, status=403, headers={"Origin": "http://a.test"}))
+
+    def test_drift_is_reported_and_a_changed_unit_stops_the_scoring(self):
+        self.train()
+        self.serve()
+        self.score(*(self.applicant(i, a=self.guest["a"][i] + 10) for i in range(300)))
+        drift = self.ask("/drift")
+        self.assertEqual((drift["rows"], list(drift["columns"])), (300, ["a", "kind"]))
+        self.assertGreater(drift["columns"]["a"], 0.5)
+        self.assertLess(drift["stability_index"]["host"], 0.01)
+        cents = [self.applicant(i, a=100 * self.guest["a"][i]) for i in range(100)]
+        self.assertIn("unit has changed", self.score(*cents, status=422))
+        self.score(*range(100))
+
+
+class Hosts(ServingTest):
+    def until(self, holds):
+        deadline = time.monotonic() + 30
+        while not holds():
+            self.assertLess(time.monotonic(), deadline)
+            time.sleep(0.02)
+
+    def test_the_guest_outlives_a_host_whose_cap_outlives_it_too(self):
+        self.train(host={"max_scores": 10})
+        guest, host = self.serve()
+        expected = self.score(*range(7))
+        host.process.kill()
+        self.until(lambda: self.ask("/health", status=None) == 503)
+        self.assertIn("away", self.score(1, status=503))
+        self.start("host", "serve")
+        guest.says("ready to score", 2)
+        self.assertEqual(self.score(0, 1, 2), expected[:3])
+        self.assertIn("in a day", self.score(3, status=429))
+
+    def test_new_rows_are_loaded_with_no_request_dropped(self):
+        self.train()
+        _, host = self.serve()
+        before = self.score(5)
+        self.table("host0.csv", {"b": [*self.host["b"], *[50] * 40]})
+        self.until(lambda: self.score(399)[0]["matched"])
+        self.write("host0.csv", "id,c\n1,2\n")
+        host.says("the earlier rows are still served")
+        self.assertEqual(self.score(5), before)
+
+    def test_models_of_different_runs_are_refused(self):
+        self.train()
+        old = (self.out / "host/model.json").read_bytes()
+        self.run_job("fit")
+        (self.out / "host/model.json").write_bytes(old)
+        for party in self.serve_guest(), self.start("host", "serve"):
+            self.assertIn("run", party.ends(2))
+
+
+class Exposure(ServingTest):
+    def test_beyond_loopback_it_needs_a_token_and_a_certificate(self):
+        self.train()
+        self.assertIn("serve.token_file", self.start("guest", "serve", "--http", "0.0.0.0:1").ends(2))
+        words = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=vfl -keyout key -out certificate"
+        self.run_command([*words.split(), "-addext", "subjectAltName=IP:127.0.0.1"])
+        token = self.write("token", "0123456789abcdef\n")
+        self.job["serve"] = {"token_file": token, "certificate": "certificate", "certificate_key": "key"}
+        trust = ssl.create_default_context(cafile=self.folder / "certificate")
+        self.connect = lambda: http.client.HTTPSConnection("127.0.0.1", self.http, context=trust)
+        self.serve()
+        self.ask("/health")
+        for given in ({}, {"Authorization": "Bearer 0123456789abcdeF"}):
+            self.assertIn("token", self.score(1, status=401, headers=given))
+        self.assertTrue(self.score(1, headers={"Authorization": "Bearer 0123456789abcdef"})[0]["matched"])
