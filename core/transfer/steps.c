@@ -52,15 +52,15 @@ bool vfl_steps_ask(const vfl_steps *steps, vfl_extension *extension, vfl_u128 *r
 #pragma omp parallel for schedule(dynamic) reduction(&& : ok)
     for (size_t index = 0; index < vfl_ceil_div(rows.count, VFL_BLOCK); index++) {
         const vfl_steps_rows group = group_of(steps, rows, index);
-        const size_t at = index * steps->count * VFL_BLOCK;
+        const size_t at = index * steps->count;
         vfl_u128 choices[VFL_MAX_BLOCKS] = {0};
         for (size_t i = group.count; i-- > 0;) {
             vfl_u128 bits = steps->choose(steps, group.first_row + i);
             for (size_t step = 0; step < steps->count; step++, bits >>= 1)
                 choices[step] = choices[step] << 1 | (bits & 1);
         }
-        ok = ok && vfl_extension_choose(extension, request + at, keys + at, choices,
-                                        group.first_block, steps->count);
+        ok = ok && vfl_extension_choose(extension, request + at * VFL_TREES, keys + at * VFL_BLOCK,
+                                        choices, group.first_block, steps->count);
     }
     return ok;
 }
@@ -81,7 +81,7 @@ bool vfl_steps_answer(const vfl_steps *steps, vfl_extension *extension, uint8_t 
         for (size_t index = 0; index < vfl_ceil_div(rows.count, VFL_BLOCK); index++) {
             const vfl_steps_rows group = group_of(steps, rows, index);
             ok = ok && !arena.failed &&
-                 vfl_extension_hold(extension, keys, request + index * steps->count * VFL_BLOCK,
+                 vfl_extension_hold(extension, keys, request + index * steps->count * VFL_TREES,
                                     group.first_block, steps->count) &&
                  make_pads(steps, extension, pads[0], keys, group.first_block, false) &&
                  make_pads(steps, extension, pads[1], keys, group.first_block, true);

@@ -41,7 +41,8 @@ typedef struct {
     uint64_t first_block;
 } vfl_steps_rows;
 
-/* How many blocks some rows use. A request, and its keys, have VFL_BLOCK values for each. */
+/* How many blocks some rows use. For each, a request has VFL_TREES values and its keys VFL_BLOCK.
+ */
 static inline size_t vfl_steps_blocks(const vfl_steps *steps, size_t rows)
 {
     return vfl_ceil_div(rows, VFL_BLOCK) * steps->count;

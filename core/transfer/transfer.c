@@ -5,8 +5,10 @@
 #include <sodium.h>
 #include <string.h>
 
+#define LEAVES ((size_t)1 << VFL_TREE_DEPTH)
+
 typedef struct {
-    EVP_CIPHER_CTX *generators[2][VFL_BLOCK], *permutation;
+    EVP_CIPHER_CTX *generators[VFL_TREES][LEAVES], *permutation;
 } ciphers;
 
 struct vfl_extension {
@@ -14,8 +16,9 @@ struct vfl_extension {
     uint8_t
         scalar[crypto_core_ristretto255_SCALARBYTES]; /* the chooser's, for the base transfers */
     vfl_base_offer offer;
-    vfl_u128 delta;               /* the holder's base choices */
-    vfl_u128 seeds[2][VFL_BLOCK]; /* the holder has only the first row */
+    vfl_u128 delta; /* the leaves that the holder lacks: the opposite of its base choices */
+    vfl_u128 seeds[2][VFL_BLOCK];       /* the holder has only the first row */
+    vfl_u128 leaves[VFL_TREES][LEAVES]; /* the holder numbers them from the one that it lacks */
     vfl_u128 hash_key;
     size_t threads;
     ciphers by_thread[];
@@ -39,8 +42,8 @@ void vfl_extension_free(vfl_extension *extension)
         return;
     for (ciphers *own = extension->by_thread; own < extension->by_thread + extension->threads;
          own++) {
-        for (size_t k = 0; k < (size_t)2 * VFL_BLOCK; k++)
-            EVP_CIPHER_CTX_free(own->generators[k % 2][k / 2]);
+        for (size_t k = 0; k < VFL_TREES * LEAVES; k++)
+            EVP_CIPHER_CTX_free(own->generators[k / LEAVES][k % LEAVES]);
         EVP_CIPHER_CTX_free(own->permutation);
     }
     sodium_memzero(extension, sizeof *extension);
@@ -94,7 +97,7 @@ vfl_status vfl_extension_reply(vfl_extension **out, vfl_base_reply *reply,
     extension->offer = *offer;
     randombytes_buf(&extension->delta, sizeof extension->delta);
     for (size_t k = 0; k < VFL_BLOCK && ok; k++) {
-        const uint8_t chosen = (uint8_t) - (uint8_t)(extension->delta >> k & 1);
+        const uint8_t chosen = (uint8_t)((extension->delta >> k & 1) - 1);
         crypto_core_ristretto255_scalar_random(extension->scalar);
         ok = crypto_scalarmult_ristretto255_base(options[0], extension->scalar) == 0 &&
              crypto_core_ristretto255_add(options[1], options[0], offer->point) == 0;
@@ -107,8 +110,24 @@ vfl_status vfl_extension_reply(vfl_extension **out, vfl_base_reply *reply,
     return seal_base(extension, reply, ok, err);
 }
 
-vfl_status vfl_extension_finish(vfl_extension *extension, const vfl_base_reply *reply,
-                                vfl_error *err)
+/* Each node from `first` gets two children, the second at `width` further on. They change places
+ * where `swap` is set. The sums are of the first children and of the second. */
+static void branch(vfl_u128 *nodes, vfl_u128 sums[2], size_t first, size_t width, vfl_u128 swap)
+{
+    vfl_u128 children[2];
+
+    for (size_t y = first; y < width; y++) {
+        crypto_generichash((uint8_t *)children, sizeof children, NULL, 0,
+                           (const uint8_t *)&nodes[y], sizeof *nodes);
+        const vfl_u128 change = (children[0] ^ children[1]) & swap;
+        sums[0] ^= nodes[y] = children[0] ^ change;
+        sums[1] ^= nodes[y + width] = children[1] ^ change;
+    }
+    sodium_memzero(children, sizeof children);
+}
+
+vfl_status vfl_extension_grow(vfl_extension *extension, vfl_base_trees *trees,
+                              const vfl_base_reply *reply, vfl_error *err)
 {
     uint8_t other[32];
     bool ok = true;
@@ -118,7 +137,31 @@ vfl_status vfl_extension_finish(vfl_extension *extension, const vfl_base_reply *
              derive_seed(&extension->seeds[0][k], extension, reply, k, extension->scalar,
                          reply->points[k]) &&
              derive_seed(&extension->seeds[1][k], extension, reply, k, extension->scalar, other);
+    for (size_t k = 0; k < VFL_BLOCK; k++) {
+        const size_t tree = k / VFL_TREE_DEPTH, level = k % VFL_TREE_DEPTH;
+        vfl_u128 *pads = level == 0 ? extension->leaves[tree] : trees->sums[tree][level - 1];
+        pads[0] = extension->seeds[0][k];
+        pads[1] = extension->seeds[1][k];
+        if (level > 0)
+            branch(extension->leaves[tree], pads, 0, (size_t)1 << level, 0);
+    }
     return seal_base(extension, reply, ok, err);
+}
+
+void vfl_extension_finish(vfl_extension *extension, const vfl_base_trees *trees)
+{
+    for (size_t k = 0; k < VFL_BLOCK; k++) {
+        const size_t tree = k / VFL_TREE_DEPTH, level = k % VFL_TREE_DEPTH,
+                     width = (size_t)1 << level;
+        const vfl_u128 swap = -(extension->delta >> k & 1);
+        vfl_u128 known[2] = {0, extension->seeds[0][k]};
+        branch(extension->leaves[tree], known, 1, width, swap);
+        if (level > 0)
+            known[1] ^= (trees->sums[tree][level - 1][0] & swap) |
+                        (trees->sums[tree][level - 1][1] & ~swap);
+        extension->leaves[tree][width] = known[1];
+        sodium_memzero(known, sizeof known);
+    }
 }
 
 /* AES on each value, with a context that is made on first use. */
@@ -167,27 +210,38 @@ static void transpose(vfl_u128 block[VFL_BLOCK])
     memcpy(block, halves, sizeof halves);
 }
 
-/* Each generator gives a column of each block. One of `sent` and `heard` is NULL. */
+/* A tree gives VFL_TREE_DEPTH columns of each block: column i is the sum of the streams of the
+ * leaves whose number has bit i. The sum of all its streams hides the choices. One of `sent` and
+ * `heard` is NULL. */
 static bool extend(vfl_extension *extension, vfl_u128 *keys, vfl_u128 *sent,
                    const vfl_u128 *choices, const vfl_u128 *heard, uint64_t first, size_t blocks)
 {
     ciphers *own = own_ciphers(extension);
-    vfl_u128 counters[VFL_MAX_BLOCKS], streams[2][VFL_MAX_BLOCKS];
+    vfl_u128 counters[VFL_MAX_BLOCKS], streams[LEAVES][VFL_MAX_BLOCKS];
 
-    for (size_t b = 0; b < blocks; b++)
+    for (size_t b = 0; b < blocks; b++) {
         counters[b] = first + b;
-    for (size_t k = 0; k < VFL_BLOCK; k++) {
-        const vfl_u128 chosen = -(extension->delta >> k & 1);
-        for (size_t bit = 0; bit < (extension->holds ? 1 : 2); bit++)
-            if (!encipher(&own->generators[bit][k], &extension->seeds[bit][k], streams[bit],
-                          counters, blocks))
+        streams[0][b] = 0;
+    }
+    for (size_t tree = 0; tree < VFL_TREES; tree++) {
+        for (size_t leaf = extension->holds; leaf < LEAVES; leaf++)
+            if (!encipher(&own->generators[tree][leaf], &extension->leaves[tree][leaf],
+                          streams[leaf], counters, blocks))
                 return false;
-        for (size_t b = 0; b < blocks; b++) {
-            keys[b * VFL_BLOCK + k] =
-                streams[0][b] ^ (sent == NULL ? heard[b * VFL_BLOCK + k] & chosen : 0);
-            if (sent != NULL)
-                sent[b * VFL_BLOCK + k] = streams[0][b] ^ streams[1][b] ^ choices[b];
+        for (size_t level = VFL_TREE_DEPTH; level-- > 0;) {
+            const size_t k = tree * VFL_TREE_DEPTH + level, width = (size_t)1 << level;
+            const vfl_u128 chosen = -(extension->delta >> k & 1);
+            for (size_t b = 0; b < blocks; b++) {
+                vfl_u128 column = heard != NULL ? heard[b * VFL_TREES + tree] & chosen : 0;
+                for (size_t y = 0; y < width; y++) {
+                    column ^= streams[y + width][b];
+                    streams[y][b] ^= streams[y + width][b];
+                }
+                keys[b * VFL_BLOCK + k] = column;
+            }
         }
+        for (size_t b = 0; b < blocks && sent != NULL; b++)
+            sent[b * VFL_TREES + tree] = streams[0][b] ^ choices[b];
     }
     for (size_t b = 0; b < blocks; b++)
         transpose(keys + b * VFL_BLOCK);

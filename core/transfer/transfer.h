@@ -1,11 +1,11 @@
 /* Random oblivious transfers between a holder, who gets two pads for each, and a chooser, who gets
  * the one that its bit picks. It is secure against a party that follows the protocol.
  *
- * 128 base transfers on ristretto255 (Chou and Orlandi, eprint 2015/267) are extended as by Ishai,
- * Kilian, Nissim and Petrank (Crypto 2003), with AES-128 in counter mode as the generator. Pads are
- * H(x, i) = P(P(x) ^ i) ^ P(x), the tweakable correlation-robust hash of Guo, Katz, Wang and Yu
- * (eprint 2019/074, section 7.4), where P is AES under a key that is public but new for each
- * extension.
+ * 128 base transfers on ristretto255 (Chou and Orlandi, eprint 2015/267) are extended by Roy's
+ * SoftSpokenOT (eprint 2022/192), with k = 4, the repetition code, and AES-128 in counter mode as
+ * the generator. Pads are H(x, i) = P(P(x) ^ i) ^ P(x), the tweakable correlation-robust hash of
+ * Guo, Katz, Wang and Yu (eprint 2019/074, section 7.4), where P is AES under a key that is public
+ * but new for each extension.
  *
  * Transfers come in blocks of 128. A block's number must never be used twice with one extension.
  * Everything here is secret but the messages. */
@@ -19,6 +19,8 @@
 
 #define VFL_BLOCK 128      /* transfers */
 #define VFL_MAX_BLOCKS 128 /* in one call */
+#define VFL_TREE_DEPTH 4   /* the paper's k */
+#define VFL_TREES (VFL_BLOCK / VFL_TREE_DEPTH)
 
 typedef struct vfl_extension vfl_extension;
 
@@ -31,17 +33,24 @@ typedef struct {
     uint8_t points[VFL_BLOCK][32];
 } vfl_base_reply;
 
+/* Then the chooser grows trees of seeds. From each level's two sums, under the base transfers'
+ * pads, the holder gets every leaf but one. The first level is the pads themselves. */
+typedef struct {
+    vfl_u128 sums[VFL_TREES][VFL_TREE_DEPTH - 1][2];
+} vfl_base_trees;
+
 /* Free *out even if these fail. A message that is not made of points is VFL_EPROTO. */
 VFL_MUST_USE vfl_status vfl_extension_offer(vfl_extension **out, vfl_base_offer *offer,
                                             vfl_error *err);
 VFL_MUST_USE vfl_status vfl_extension_reply(vfl_extension **out, vfl_base_reply *reply,
                                             const vfl_base_offer *offer, vfl_error *err);
-VFL_MUST_USE vfl_status vfl_extension_finish(vfl_extension *extension, const vfl_base_reply *reply,
-                                             vfl_error *err);
+VFL_MUST_USE vfl_status vfl_extension_grow(vfl_extension *extension, vfl_base_trees *trees,
+                                           const vfl_base_reply *reply, vfl_error *err);
+void vfl_extension_finish(vfl_extension *extension, const vfl_base_trees *trees);
 void vfl_extension_free(vfl_extension *extension); /* accepts NULL */
 
 /* The threads of the OpenMP team of whoever made the extension may call the rest at once. They give
- * false if OpenSSL fails. `message` and `keys` hold VFL_BLOCK values for each block. */
+ * false if OpenSSL fails. For each block, `message` holds VFL_TREES values and `keys` VFL_BLOCK. */
 
 /* Bit i of choices[b] is the chooser's for transfer i of block first + b. */
 bool vfl_extension_choose(vfl_extension *extension, vfl_u128 *message, vfl_u128 *keys,

@@ -29,6 +29,7 @@ static vfl_status make_base_transfers(vfl_party *party, vfl_extension **out, siz
     const bool holds = party->self == holder;
     vfl_base_offer offer;
     vfl_base_reply reply;
+    vfl_base_trees trees;
 
     if (!holds)
         VFL_TRY(vfl_extension_offer(out, &offer, err));
@@ -38,7 +39,13 @@ static vfl_status make_base_transfers(vfl_party *party, vfl_extension **out, siz
         VFL_TRY(vfl_extension_reply(out, &reply, &offer, err));
     VFL_TRY(vfl_hand_over(party, holder, vfl_partner_of(holder), "base-reply", &reply, VFL_BLOCK,
                           sizeof *reply.points, err));
-    return holds ? VFL_OK : vfl_extension_finish(*out, &reply, err);
+    if (!holds)
+        VFL_TRY(vfl_extension_grow(*out, &trees, &reply, err));
+    VFL_TRY(vfl_hand_over(party, vfl_partner_of(holder), holder, "base-trees", &trees, 1,
+                          sizeof trees, err));
+    if (holds)
+        vfl_extension_finish(*out, &trees);
+    return VFL_OK;
 }
 
 typedef struct {
@@ -63,7 +70,7 @@ static vfl_status hold(const run *r, vfl_error *err)
     for (size_t first = 0; first < r->rows; first += r->step) {
         const vfl_steps_rows chunk = chunk_at(r, first);
         VFL_TRY(vfl_net_receive(r->party->net, partner, "transfer-request", r->request,
-                                vfl_steps_blocks(r->steps, chunk.count) * VFL_BLOCK,
+                                vfl_steps_blocks(r->steps, chunk.count) * VFL_TREES,
                                 sizeof *r->request, err));
         if (!vfl_steps_answer(r->steps, r->extension, r->answer, r->request, chunk))
             return vfl_no_memory(err);
@@ -88,7 +95,7 @@ static vfl_status choose(const run *r, vfl_error *err)
             if (!vfl_steps_ask(r->steps, r->extension, r->request, keys_at(r, asked), chunk))
                 return vfl_no_memory(err);
             VFL_TRY(vfl_net_send(r->party->net, partner, "transfer-request", r->request,
-                                 vfl_steps_blocks(r->steps, chunk.count) * VFL_BLOCK,
+                                 vfl_steps_blocks(r->steps, chunk.count) * VFL_TREES,
                                  sizeof *r->request, err));
         }
         const vfl_steps_rows chunk = chunk_at(r, first);

@@ -22,10 +22,12 @@ static pair open_pair(void)
     pair two = {0};
     vfl_base_offer offer;
     vfl_base_reply reply;
+    vfl_base_trees trees;
 
     OK(vfl_extension_offer(&two.chooser, &offer, &test_err));
     OK(vfl_extension_reply(&two.holder, &reply, &offer, &test_err));
-    OK(vfl_extension_finish(two.chooser, &reply, &test_err));
+    OK(vfl_extension_grow(two.chooser, &trees, &reply, &test_err));
+    vfl_extension_finish(two.holder, &trees);
     return two;
 }
 
@@ -114,11 +116,12 @@ START_TEST(a_base_message_must_be_points)
     vfl_extension *holder = NULL, *chooser = NULL;
     vfl_base_offer offer = {{0}};
     vfl_base_reply reply = {{{0}}};
+    vfl_base_trees trees;
 
     FAILS(vfl_extension_reply(&holder, &reply, &offer, &test_err), VFL_EPROTO, "no point");
     OK(vfl_extension_offer(&chooser, &offer, &test_err));
     memset(&reply, 0xff, sizeof reply);
-    FAILS(vfl_extension_finish(chooser, &reply, &test_err), VFL_EPROTO, "no point");
+    FAILS(vfl_extension_grow(chooser, &trees, &reply, &test_err), VFL_EPROTO, "no point");
     vfl_extension_free(holder);
     vfl_extension_free(chooser);
 }
@@ -171,7 +174,8 @@ START_TEST(the_halving_link_follows_its_shape_over_the_whole_range)
     }
     run_halving(&two, &h, request);
     for (size_t i = 0; i < ROWS; i++) {
-        const double z = h.scores[0][i] + h.scores[1][i], allowed = 1.5 * error * fmax(1, h.factors[i]);
+        const double z = h.scores[0][i] + h.scores[1][i],
+                     allowed = 1.5 * error * fmax(1, h.factors[i]);
         const double off = opened(h.values, i) - h.factors[i] * vfl_shape_value(request.shape, z);
         ck_assert_double_eq_tol(off, 0, allowed);
         bias += i % 10 == 0 ? 0 : off / ROWS;
@@ -190,7 +194,7 @@ START_TEST(what_each_side_sees_of_equal_rows_is_uniform)
     pair two = open_pair();
 
     run_halving(&two, &h, (vfl_halving_request){VFL_SHAPE_SIGMOID, VFL_COARSE, 4, 0, 40, true});
-    assert_uniform(two.request, vfl_steps_blocks(&h.links[0].steps, ROWS) * VFL_BLOCK,
+    assert_uniform(two.request, vfl_steps_blocks(&h.links[0].steps, ROWS) * VFL_TREES,
                    sizeof(vfl_u128));
     assert_uniform(two.answer, ROWS, vfl_steps_bytes(&h.links[0].steps));
     for (size_t side = 0; side < 2; side++) {
