@@ -2,10 +2,13 @@
 
 #include "core/base/basics.h"
 
+#include <omp.h>
+#include <stdlib.h>
+
 /* With fewer rows than this, threads cost more than they save. */
-enum {
-    THREAD_ROWS = 20000
-};
+#define THREAD_ROWS 20000
+/* Up to this many sparse columns, their Gram matrix fits in a core's cache. */
+#define CACHED_COLUMNS 400
 
 vfl_status vfl_sparse_index(vfl_sparse *out, vfl_arena *arena, const vfl_matrix *x, vfl_error *err)
 {
@@ -100,15 +103,24 @@ void vfl_sparse_correlate(const vfl_matrix *x, double *out, const double *r, siz
     }
 }
 
-/* Sparse column k's products with sparse columns [first, k]. sparse->sums holds X' weights. */
+/* What centring adds to sparse column k's products with sparse columns [first, k]. sparse->sums
+ * holds X' weights. */
+static void centring_products(const vfl_sparse *sparse, double *out, size_t first, size_t k,
+                              double total)
+{
+    const double *centre = sparse->x->centre, *sums = sparse->sums + sparse->x->dense_columns;
+
+    for (size_t l = first; l <= k; l++)
+        out[l - first] = -centre[k] * sums[l] - centre[l] * (sums[k] + centre[k] * total);
+}
+
+/* Those products in full. */
 static void sparse_products(const vfl_sparse *sparse, double *out, size_t first, size_t k,
                             const double *weights, double total)
 {
     const vfl_matrix *x = sparse->x;
-    const double *sums = sparse->sums + x->dense_columns;
 
-    for (size_t l = first; l <= k; l++)
-        out[l - first] = -x->centre[k] * sums[l] - x->centre[l] * (sums[k] + x->centre[k] * total);
+    centring_products(sparse, out, first, k, total);
     for (size_t at = x->start[k]; at < x->start[k + 1]; at++) {
         const size_t i = x->row[at];
         const double scaled = x->value[at] * weight_of(weights, i);
@@ -134,18 +146,53 @@ static void dense_products(const vfl_sparse *sparse, double *out, size_t k, cons
     }
 }
 
+/* A square of the stored values' products for each of `parts` runs of rows. It reads the rows in
+ * order, where sparse_products jumps to each. */
+static void products_by_row(const vfl_sparse *sparse, double *squares, size_t parts,
+                            const double *weights)
+{
+    const size_t size = sparse->x->sparse_columns, rows = sparse->x->rows;
+
+#pragma omp parallel for
+    for (size_t part = 0; part < parts; part++) {
+        for (size_t i = rows * part / parts; i < rows * (part + 1) / parts; i++) {
+            for (size_t at = sparse->start[i]; at < sparse->start[i + 1]; at++) {
+                double *out = squares + (part * size + sparse->column[at]) * size;
+                const double scaled = sparse->value[at] * weight_of(weights, i);
+                for (size_t e = sparse->start[i]; e <= at; e++)
+                    out[sparse->column[e]] += scaled * sparse->value[e];
+            }
+        }
+    }
+}
+
 void vfl_sparse_gram(const vfl_sparse *sparse, double *gram, const double *weights)
 {
     const vfl_matrix *x = sparse->x;
     const double total = total_weight(weights, x->rows);
+    const size_t size = x->sparse_columns, parts = (size_t)omp_get_max_threads();
+    double *squares = size > 0 && size <= CACHED_COLUMNS && x->rows > THREAD_ROWS
+                          ? calloc(parts * size * size, sizeof *squares)
+                          : NULL;
 
     vfl_sparse_correlate(x, sparse->sums, weights, 0);
+    if (squares != NULL)
+        products_by_row(sparse, squares, parts, weights);
 #pragma omp parallel for schedule(dynamic) if (x->rows > THREAD_ROWS)
     for (size_t k = 0; k < x->sparse_columns; k++) {
         double *out = gram + (x->dense_columns + k) * vfl_matrix_columns(x);
         dense_products(sparse, out, k, weights);
-        sparse_products(sparse, out + x->dense_columns, 0, k, weights, total);
+        out += x->dense_columns;
+        if (squares == NULL) {
+            sparse_products(sparse, out, 0, k, weights, total);
+            continue;
+        }
+        centring_products(sparse, out, 0, k, total);
+        for (size_t part = 0; part < parts; part++)
+            for (size_t l = 0; l <= k; l++)
+                out[l] += squares[(part * size + k) * size + l];
     }
+    free(squares);
 }
 
 void vfl_sparse_gram_blocks(const vfl_sparse *sparse, double *out, const double *weights,

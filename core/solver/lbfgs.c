@@ -174,6 +174,12 @@ vfl_status vfl_lbfgs_judge(vfl_lbfgs *solver, bool *accepted, double loss, doubl
     if (first && !*accepted && solver->trials++ > 0)
         return vfl_fail(err, VFL_ENUMERIC,
                         "the fit cannot start: its first residuals are too large");
+    /* Next to a point that was sound, no sum can be out of range. */
+    if (!*accepted && solver->state == VFL_LBFGS_STOPPED && solver->spoiled &&
+        isnan(vfl_norm_max(gradient, solver->size)))
+        return vfl_fail(err, VFL_EPROTO,
+                        "the decrypted sums stay past their bounds: a ciphertext was garbled, or "
+                        "the key is the wrong one");
     if (!*accepted)
         return VFL_OK;
     if (first) {

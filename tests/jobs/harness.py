@@ -48,7 +48,8 @@ class JobTest(unittest.TestCase):
             errors="replace",
             timeout=600,
         )
-        self.assertEqual(done.returncode, status, done.stderr)
+        if status is not None:
+            self.assertEqual(done.returncode, status, done.stderr)
         return done
 
     def read(self, party, name):

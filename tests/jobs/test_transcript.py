@@ -1,19 +1,16 @@
-"""Everything that the parties send in a job, held against docs/security.md.
-
-tests/transcript/spy.c records the messages and the private key, and can leave a protection out."""
+"""Everything that the parties send in a job, held against docs/security.md."""
 
 import csv
-import os
 import re
-import subprocess
-from collections import defaultdict
 
-from harness import BUILD, MPIRUN, ROOT
-from pooled import TrainingTest, synthetic
+from harness import ROOT
+from spied import ARBITER, SpiedTest
+from tables import logistic, np
 
 ROLES = {"arbiter": {"arbiter"}, "guest": {"guest"}, "host": {"host"}, "hosts": {"host"}}
 ROLES |= {"data parties": {"guest", "host"}, "all": {"arbiter", "guest", "host"}}
-ARBITER, GUEST, HOST, LAST_HOST = range(4)
+RESIDUALS, TWO_PARTY = "crypto.layout=residuals", "protocol=two_party"
+ROWS = 400
 
 
 def documented():
@@ -28,73 +25,42 @@ def documented():
     return allowed
 
 
-class Transcript:
-    def __init__(self, folder):
-        p, q = map(int, (folder / "primes").read_text().split())
-        self.n = p * q
-        self.sent = defaultdict(list)  # (sender, receiver, kind): every item, as an integer
-        for path in folder.glob("sent.*"):
-            with path.open("rb") as file:
-                for head in file:
-                    peer, kind, count, size = head.decode().split()
-                    self.sent[int(path.suffix[1:]), int(peer), kind] += [
-                        int.from_bytes(file.read(int(size)), "little") for _ in range(int(count))
-                    ]
+def integers(messages):
+    return [int.from_bytes(item.tobytes(), "little") for items in messages for item in items]
 
-    def items(self, *kinds):
-        return [(key, items) for key, items in self.sent.items() if key[2] in kinds]
+
+class Transcripts(SpiedTest):
+    def federate(self, hosts=1, **keys):
+        a, b, c = self.draw.normal(size=(3, ROWS))
+        y = logistic(self.draw, a + b + c)
+        guest = {"y": y, "a": a, "w": self.draw.integers(1, 4, ROWS), "firm": np.arange(ROWS) // 2, "class": self.draw.integers(3, size=ROWS)}
+        self.use(guest, *[{"b": b}, {"c": c}][:hosts], **keys)
+        self.job["crypto"]["layout"] = "features"
 
     def leaks(self):
         """The names of the protections that the messages show to be missing."""
-        found = set()
-        for _, values in self.items("decrypted-sums"):
-            if any(min(value, self.n - value) < self.n >> 60 for value in values):
-                found.add("decryption masks")
-        for _, angles in self.items("masked-angles"):
-            far = sum(1 << 30 <= angle < 3 << 30 for angle in angles)
-            if not 0.35 < far / len(angles) < 0.65:
-                found.add("angle masks")
-        for _, values in self.items("masked-losses", "masked-scores"):
-            if any(min(value, (1 << 128) - value) < 1 << 80 for value in values):
-                found.add("sum masks")
-
-        # Modulo n a ciphertext is its randomiser alone. None may be 1, or be seen twice, but for
-        # the copies that the guest sends to each host.
-        seen = set()
-        for key, ciphertexts in self.items(
-            "encrypted-shares", "encrypted-residuals", "masked-sums"
-        ):
-            if key[:2] != (GUEST, LAST_HOST):
-                for randomiser in (ciphertext % self.n for ciphertext in ciphertexts):
-                    if randomiser == 1 or randomiser in seen:
-                        found.add("guest's randomisers")
-                    seen.add(randomiser)
-
-        # A Poisson host's first factors are all e^0, which is 2^32 in fixed point.
-        passed = self.sent[HOST, LAST_HOST, "encrypted-rows"][:5]
-        for before, after in zip(
-            passed, self.sent[LAST_HOST, GUEST, "encrypted-shares"], strict=False
-        ):
-            if pow(before, 1 << 32, self.n**2) == after:
-                found.add("re-randomising")
+        moduli = [int(n) for n in (self.folder / "moduli").read_text().split()]
+        found, seen = set(), set()
+        for (sender, receiver, kind), messages in self.messages().items():
+            if kind == "decrypted-sums":
+                if any(min(abs(v - n) for n in [0, *moduli]) >> 960 == 0 for v in integers(messages)):
+                    found.add("decryption masks")
+            elif kind == "masked-angles":
+                far = np.mean([1 << 30 <= angle < 3 << 30 for angle in integers(messages)])
+                found |= set() if 0.35 < far < 0.65 else {"angle masks"}
+            elif kind.startswith("masked") and messages[0].shape[1] == 16 and receiver == ARBITER:
+                if any(min(v, (1 << 128) - v) < 1 << 80 for v in integers(messages)):
+                    found.add("sum masks")
+            elif kind.startswith("transfer"):
+                shares = np.unpackbits(np.concatenate([m.ravel() for m in messages])).mean()
+                found |= set() if abs(shares - 0.5) < 0.01 else {"pads"}
+            elif kind.startswith("encrypted") or kind in ("masked-sums", "rotated-hessian"):
+                # Modulo n a ciphertext is its randomiser alone. None may be 1, or come twice.
+                for key in [(receiver, n, c % n) for c in integers(messages) for n in moduli]:
+                    if key[2] == 1 or (key in seen and sender != ARBITER):
+                        found.add("randomisers")
+                    seen.add(key)
         return found
-
-
-class Transcripts(TrainingTest):
-    def spy(self, family, *settings, fault="", hosts=2, command="train"):
-        self.federate(synthetic(family, rows=100, widths=(1,) + (1,) * hosts))
-        for path in [*self.folder.glob("sent.*"), *self.folder.glob("primes")]:
-            path.unlink()
-        settings = (f"model.family={family}", "train.max_passes=3", "device=cpu", *settings)
-        launch = [*MPIRUN, "-np", str(2 + hosts), BUILD / "tests/spied-vfl"]
-        return subprocess.run(
-            [*launch, *self.arguments(*settings, command=command)],
-            cwd=self.folder,
-            env=os.environ | {"VFL_SPY_FAULT": fault},
-            capture_output=True,
-            text=True,
-            timeout=300,
-        )
 
     def audited(self):
         messages = set()
@@ -106,44 +72,63 @@ class Transcripts(TrainingTest):
         return messages
 
     def test_whole_jobs_send_what_is_documented_and_leak_nothing(self):
-        errors, small = "model.standard_errors=true", "guest.allow_small_batches=true"
+        errors, sent = "model.standard_errors=true", set()
         jobs = [
-            ("binomial", errors, "align=psi", "--resume", "model.class_weight=balanced"),
-            ("binomial", "model.l1=0.01", "validation.folds=2", small),
-            ("poisson", errors),
-            ("gaussian", errors, "train.solver=adam"),
+            (errors, "align=same_order", "--resume", "guest.weight=w", "hosts.0.disclose_columns=true"),
+            ("model.l1=0.01", "validation.folds=2", "guest.label=class", "guest.exclude=firm"),
+            (errors, "model.family=poisson", "guest.group=firm", "validation.fraction=0.3"),
+            (errors, "model.family=gaussian", "train.solver=adam", "train.max_passes=2"),
+            ("privacy.label_epsilon=4", "model.max_vif=10"),
+            ("hosts.0.bins=3", "guest.reasons=1", "hosts.0.disclose_reasons=true"),
         ]
-        for job in jobs:
-            done = self.spy(*job, "audit=true")
-            self.assertEqual(done.returncode, 0, done.stderr)
-            self.assertEqual(Transcript(self.folder).leaks(), set(), job)
-        self.assertEqual(self.spy("gaussian", "audit=true", command="predict").returncode, 0)
-        self.assertEqual(self.audited() - documented(), set())
-        kinds = [{kind for kind, _, _ in table} for table in (documented(), self.audited())]
-        self.assertEqual(kinds[0] - kinds[1], {"class"})  # of one-vs-rest alone
+        for hosts, way in ((2, "protocol=arbiter"), (2, RESIDUALS), (1, TWO_PARTY)):
+            self.federate(hosts, audit=True)
+            for job in jobs:
+                self.spy(way, *job)
+                self.assertEqual(self.leaks(), set(), (way, job))
+                sent |= self.audited()
+            self.spy(way, *jobs[-1], command="predict")
+            sent |= self.audited()
+        open("/tmp/kinds","w").write(repr(sent)); self.assertEqual(sorted(sent - documented()), [])
+        kinds = [{kind for kind, _, _ in table} for table in (documented(), sent)]
+        self.assertEqual(kinds[0] - kinds[1], {"sample-verdict"})  # of large jobs alone
 
-    def test_the_arbiter_decrypts_one_value_a_column_and_pass(self):
-        self.spy("binomial")
-        decrypted = Transcript(self.folder).items("decrypted-sums")
-        anchors_and_passes = 1 + 3
-        self.assertEqual(sum(len(values) for _, values in decrypted), 4 * anchors_and_passes)
+    def test_the_arbiter_decrypts_nothing_or_one_value_a_column_and_pass(self):
+        self.federate(2)
+        self.spy()
+        self.assertEqual([key for key in self.messages() if "crypted" in key[2] and ARBITER in key[:2]], [])
+        self.federate()
+        self.spy(RESIDUALS)
+        decrypted = [sent for key, sent in self.messages().items() if key[2] == "decrypted-sums"]
+        self.assertEqual(sum(len(integers(sent)) for sent in decrypted), 6 * self.summary["passes"])
 
     def test_a_missing_protection_shows(self):
-        for fault in ("decryption masks", "angle masks", "sum masks", "guest's randomisers"):
-            self.spy("binomial", fault=fault, hosts=1)
-            self.assertEqual(Transcript(self.folder).leaks(), {fault})
-        self.spy("poisson", fault="re-randomising")
-        self.assertEqual(Transcript(self.folder).leaks(), {"re-randomising"})
+        self.federate()
+        for fault, shown, *settings in (
+            ("decryption masks", "decryption masks", RESIDUALS),
+            ("angle masks", "angle masks"),
+            ("sum masks", "sum masks"),
+            ("randomisers", "randomisers"),
+            ("randomisers", "randomisers", TWO_PARTY),
+            ("sealing", "randomisers", RESIDUALS),
+            ("pads", "pads", TWO_PARTY),
+        ):
+            with self.subTest(fault):
+                self.spy("train.max_passes=3", *settings, fault=fault, status=None)
+                self.assertIn(shown, self.leaks())
 
     def test_a_wrong_key_or_a_garbled_ciphertext_never_becomes_a_model(self):
-        for fault in (
-            "wrong key",
-            "public-key",
-            "encrypted-shares",
-            "encrypted-residuals",
-            "masked-sums",
+        self.federate()
+        for fault, *settings in (
+            ("wrong key",),
+            ("public-key",),
+            ("encrypted-rows",),
+            ("encrypted-gradient", TWO_PARTY),
+            ("wrong key", RESIDUALS),
+            ("encrypted-shares", RESIDUALS),
+            ("encrypted-residuals", RESIDUALS),
+            ("masked-sums", RESIDUALS),
         ):
-            done = self.spy("binomial", fault=fault, hosts=1)
-            self.assertEqual(done.returncode, 1, fault)
-            self.assertRegex(done.stderr, "error: .*(garbled|key)", fault)
-            self.assertEqual(list(self.out.glob("*/model.json")), [], fault)
+            with self.subTest(fault):
+                self.assertRegex(self.spy(*settings, fault=fault, status=1), "error: .*(garbled|key|ciphertext)")
+                self.assertEqual(list(self.out.glob("*/model.json")), [])

@@ -5,6 +5,7 @@
 #include "core/link/link.h"
 #include "core/paillier/lanes.h"
 #include "core/paillier/number.h"
+#include "core/transfer/transfer.h"
 #include "fl/train/objective.h"
 
 #include <math.h>
@@ -24,6 +25,7 @@ WRAP(vfl_link_mask);
 WRAP(randombytes_buf);
 WRAP(crypto_stream_xchacha20);
 WRAP(vfl_objective_anchor);
+WRAP(vfl_extension_pads);
 
 static bool fault(const char *name)
 {
@@ -171,4 +173,14 @@ int spy_crypto_stream_xchacha20(unsigned char *stream, unsigned long long length
     if (fault("sum masks"))
         memset(stream, 0, length);
     return result;
+}
+
+bool spy_vfl_extension_pads(vfl_extension *extension, vfl_u128 *pads, size_t stride, size_t length,
+                            const vfl_u128 *keys, uint64_t block, bool bit)
+{
+    const bool ok = real_vfl_extension_pads(extension, pads, stride, length, keys, block, bit);
+
+    for (size_t i = 0; i < VFL_BLOCK && fault("pads"); i++)
+        memset(pads + i * stride, 0, length * sizeof *pads);
+    return ok;
 }
