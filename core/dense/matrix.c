@@ -212,3 +212,31 @@ bool vfl_matrix_average(vfl_matrix *out, const vfl_matrix *x, const uint32_t *gr
     free(size);
     return ok;
 }
+
+bool vfl_matrix_as_sparse(vfl_matrix *out, const vfl_matrix *x)
+{
+    const size_t rows = x->rows, moved = x->dense_columns - 1, columns = moved + x->sparse_columns;
+    const size_t entries = moved * rows + (x->sparse_columns > 0 ? x->start[x->sparse_columns] : 0);
+
+    *out = (vfl_matrix){rows,
+                        1,
+                        columns,
+                        malloc((rows + 1) * sizeof *out->dense),
+                        calloc(columns + 1, sizeof *out->start),
+                        malloc((entries + 1) * sizeof *out->row),
+                        malloc((entries + 1) * sizeof *out->value),
+                        calloc(columns + 1, sizeof *out->centre)};
+    if (out->dense == NULL || out->start == NULL || out->row == NULL || out->value == NULL ||
+        out->centre == NULL)
+        return false;
+    memcpy(out->dense, x->dense, rows * sizeof *x->dense);
+    for (size_t at = 0; at < entries; at++) {
+        out->row[at] = at < moved * rows ? (uint32_t)(at % rows) : x->row[at - moved * rows];
+        out->value[at] = at < moved * rows ? x->dense[rows + at] : x->value[at - moved * rows];
+    }
+    for (size_t k = 0; k < columns; k++) {
+        out->start[k + 1] = k < moved ? (k + 1) * rows : moved * rows + x->start[k - moved + 1];
+        out->centre[k] = k < moved ? 0 : x->centre[k - moved];
+    }
+    return true;
+}

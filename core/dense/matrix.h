@@ -42,6 +42,10 @@ bool vfl_matrix_select(vfl_matrix *out, const vfl_matrix *x, const uint32_t *row
  * Free `out` either way. */
 bool vfl_matrix_average(vfl_matrix *out, const vfl_matrix *x, const uint32_t *groups);
 
+/* The same matrix, with only its first column dense. False when memory runs out. Free `out` either
+ * way. */
+bool vfl_matrix_as_sparse(vfl_matrix *out, const vfl_matrix *x);
+
 void vfl_matrix_means(const vfl_matrix *x, double *out);
 
 /* Matrices of the same rows, side by side: all their dense columns, and then all their sparse ones.

@@ -114,6 +114,21 @@ static void centring_products(const vfl_sparse *sparse, double *out, size_t firs
         out[l - first] = -centre[k] * sums[l] - centre[l] * (sums[k] + centre[k] * total);
 }
 
+/* Where a row stores its first entry at or after a column. */
+static size_t seek_column(const vfl_sparse *sparse, size_t row, size_t column)
+{
+    size_t low = sparse->start[row];
+
+    for (size_t high = sparse->start[row + 1]; low < high && column > 0;) {
+        const size_t middle = (low + high) / 2;
+        if (sparse->column[middle] < column)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 /* Those products in full. */
 static void sparse_products(const vfl_sparse *sparse, double *out, size_t first, size_t k,
                             const double *weights, double total)
@@ -126,9 +141,8 @@ static void sparse_products(const vfl_sparse *sparse, double *out, size_t first,
         const double scaled = x->value[at] * weight_of(weights, i);
 
         out[k - first] += scaled * x->value[at];
-        for (size_t e = sparse->start[i]; first < k && sparse->column[e] < k; e++)
-            if (sparse->column[e] >= first)
-                out[sparse->column[e] - first] += scaled * sparse->value[e];
+        for (size_t e = seek_column(sparse, i, first); sparse->column[e] < k; e++)
+            out[sparse->column[e] - first] += scaled * sparse->value[e];
     }
 }
 

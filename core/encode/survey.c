@@ -4,6 +4,7 @@
 #include "core/encode/rules.h"
 #include "core/solver/vector.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #define LEAST_VARIANCE 1e-7 /* of the unweighted one: less is lost in the features' last place */
@@ -73,6 +74,7 @@ static void walk(const laying *job, size_t r)
     const vfl_matrix *x = &job->x;
 
     if (rule->kind == VFL_COLUMN_SPARSE) {
+        assert(s.values == 0 || x->start != NULL);
         for (size_t at = s.values > 0 ? x->start[r] : 0; s.values > 0 && at < x->start[r + 1]; at++)
             put_powers(job, values, s, x->row[at], x->value[at]);
         return;

@@ -129,7 +129,8 @@ static vfl_status conjugate_step(newton *fit, vfl_error *err)
         .weights = fit->objective.curvature,
         .ridge = fit->objective.l2,
         .b = fit->objective.gradient,
-        .block = VFL_CONJUGATE_BLOCK,
+        /* With few rows, the plain method needs only as many iterations. */
+        .block = fit->objective.cache->wide.rows > 0 ? 0 : VFL_CONJUGATE_BLOCK,
         .tolerance = 1e-3,
         .max_iterations = MAX_CONJUGATE_ITERATIONS,
     };
@@ -333,8 +334,8 @@ static vfl_status prepare(newton *fit, vfl_arena *scratch, const vfl_device *dev
     return vfl_arena_check(scratch, err);
 }
 
-vfl_status vfl_glm_fit(vfl_glm_result *out, vfl_arena *arena, const vfl_device *device,
-                       const vfl_glm_problem *problem, vfl_error *err)
+static vfl_status fit_matrix(vfl_glm_result *out, vfl_arena *arena, const vfl_device *device,
+                             const vfl_glm_problem *problem, vfl_error *err)
 {
     const size_t n = vfl_matrix_columns(problem->x);
     newton fit = {.problem = problem, .out = out, .columns = n, .max_passes = problem->max_passes};
@@ -356,5 +357,24 @@ vfl_status vfl_glm_fit(vfl_glm_result *out, vfl_arena *arena, const vfl_device *
     out->streamed = fit.objective.streamed;
     vfl_glm_objective_close(&fit.objective);
     vfl_arena_free(&scratch);
+    return status;
+}
+
+vfl_status vfl_glm_fit(vfl_glm_result *out, vfl_arena *arena, const vfl_device *device,
+                       const vfl_glm_problem *problem, vfl_error *err)
+{
+    vfl_glm_problem wide = *problem;
+    vfl_glm_cache own = {0};
+
+    if (problem->x->dense_columns <= vfl_max(problem->x->rows, VFL_GLM_DIRECT_COLUMNS))
+        return fit_matrix(out, arena, device, problem, err);
+    /* The Hessian would be larger than the data, and is never formed for many sparse columns. */
+    wide.cache = problem->cache != NULL ? problem->cache : &own;
+    wide.x = &wide.cache->wide;
+    const vfl_status status =
+        wide.x->rows > 0 || vfl_matrix_as_sparse(&wide.cache->wide, problem->x)
+            ? fit_matrix(out, arena, device, &wide, err)
+            : vfl_no_memory(err);
+    vfl_glm_cache_free(&own);
     return status;
 }

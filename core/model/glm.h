@@ -21,6 +21,7 @@
 typedef struct {
     const struct vfl_pass_ops *ops;
     void *pass;
+    vfl_matrix wide; /* x with sparse columns for its dense ones, if those outnumber its rows */
     vfl_sparse sparse;
     vfl_conjugate *conjugate;
     vfl_arena arena;
@@ -48,7 +49,6 @@ typedef struct {
 /* Its arrays live in the caller's arena. */
 typedef struct {
     double *w;
-    bool converged;
     size_t passes;
     double *loss; /* the objective after each pass */
     /* If asked for, and the fit converged: the inverse of the summed objective's expected Hessian,
@@ -61,9 +61,10 @@ typedef struct {
      * columns share their effect, so then none is marked; nor is any if the Hessian is not formed.
      */
     bool *collinear;
-    bool separated;  /* no optimum exists, since the loss falls for ever along some direction */
-    bool *diverging; /* the columns that lead that direction */
-    bool streamed;   /* x did not fit on the GPU, and part of it was sent in every pass */
+    bool *diverging; /* the columns that lead a separation */
+    bool converged;
+    bool separated; /* no optimum exists, since the loss falls for ever along some direction */
+    bool streamed;  /* x did not fit on the GPU, and part of it was sent in every pass */
 } vfl_glm_result;
 
 /* VFL_EINPUT if no row has any weight. Not converging is no failure. */

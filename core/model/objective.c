@@ -41,6 +41,7 @@ void vfl_glm_cache_free(vfl_glm_cache *cache)
         cache->ops->close(cache->pass);
     vfl_conjugate_close(cache->conjugate);
     vfl_arena_free(&cache->arena);
+    vfl_matrix_free(&cache->wide);
     *cache = (vfl_glm_cache){0};
 }
 

@@ -44,10 +44,10 @@ static size_t keep_text(cursor *at, const char *text, size_t length)
 
 static size_t keep_level(cursor *at, const char *text, size_t length)
 {
-    char any = 0;
+    unsigned any = 0;
 
     for (size_t i = 0; i < length; i++)
-        any |= text[i];
+        any |= (unsigned char)text[i];
     if ((any & 0x80) == 0 || length > VFL_MAX_CELL_BYTES ||
         (at->reader->schema != NULL && at->reader->schema->verbatim))
         return keep_text(at, text, length);

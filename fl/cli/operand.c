@@ -16,7 +16,8 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum {
-    MOST_EXPONENT = 100000
+    MOST_EXPONENT = 100000,
+    OVERFLOW_BITS = 32
 };
 
 typedef struct {
@@ -226,6 +227,15 @@ static void print_plain(mpz_t x, int exponent)
     puts(vfl_decimal_of(nearest_double(x, exponent)).text);
 }
 
+/* A mantissa that has wrapped is as good as random. Only a fresh encryption, which has one of two
+ * exponents, may come near the modulus. */
+static bool has_wrapped(const workspace *w, int exponent)
+{
+    return mpz_cmpabs(w->x, w->most) > 0 ||
+           (exponent != 0 && exponent != VFL_USUAL_EXPONENT &&
+            mpz_sizeinbase(w->x, 2) + OVERFLOW_BITS > mpz_sizeinbase(w->most, 2));
+}
+
 static vfl_status print(const vfl_operand *numbers, workspace *w, vfl_error *err)
 {
     const size_t words = numbers->words;
@@ -234,7 +244,7 @@ static vfl_status print(const vfl_operand *numbers, workspace *w, vfl_error *err
         const int exponent = numbers->exponents[i];
 
         vfl_number_read_signed(w->x, numbers->values + i * words, words);
-        if (mpz_cmpabs(w->x, w->most) > 0 ||
+        if (has_wrapped(w, exponent) ||
             (!is_whole(w->x, exponent) && !isfinite(nearest_double(w->x, exponent))))
             return vfl_fail(err, VFL_EINPUT,
                             "%s, ciphertext %zu: it overflowed, or was made with another key",

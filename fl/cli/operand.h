@@ -6,6 +6,9 @@
 #include "core/base/arena.h"
 #include "core/library/vfl/paillier.h"
 
+/* pheutil's. One exponent for all but the tiniest numbers tells nothing of their sizes. */
+#define VFL_USUAL_EXPONENT (-32)
+
 typedef struct {
     const char *name; /* where they came from */
     bool encrypted;

@@ -11,8 +11,6 @@
 
 enum {
     KEY_FILE_BYTES = 65536,
-    /* pheutil's. One exponent for all but the tiniest numbers tells nothing of their sizes. */
-    USUAL_EXPONENT = -32,
 };
 
 typedef struct {
@@ -101,7 +99,7 @@ static vfl_status print_converted(request *r, bool encrypted, vfl_error *err)
 {
     vfl_operand numbers;
 
-    VFL_TRY(read_operand(&numbers, r, 2, encrypted, USUAL_EXPONENT, err));
+    VFL_TRY(read_operand(&numbers, r, 2, encrypted, VFL_USUAL_EXPONENT, err));
     VFL_TRY(convert(r, &numbers, err));
     return vfl_operand_print(&numbers, r->key, err);
 }
@@ -172,7 +170,7 @@ static vfl_status add(request *r, vfl_error *err)
     vfl_operand a, b;
 
     VFL_TRY(read_operand(&a, r, 2, true, 0, err));
-    VFL_TRY(vfl_operand_read(&b, &r->arena, r->key, r->operands[3], USUAL_EXPONENT, err));
+    VFL_TRY(vfl_operand_read(&b, &r->arena, r->key, r->operands[3], VFL_USUAL_EXPONENT, err));
     if (!b.encrypted)
         VFL_TRY(convert(r, &b, err));
     VFL_TRY(pair_up(r, &a, &b, err));
@@ -189,8 +187,14 @@ static vfl_status multiply(request *r, vfl_error *err)
     VFL_TRY(read_operand(&a, r, 2, true, 0, err));
     VFL_TRY(read_operand(&b, r, 3, false, INT_MAX, err));
     VFL_TRY(pair_up(r, &a, &b, err));
-    for (size_t i = 0; i < a.count; i++)
+    for (size_t i = 0; i < a.count; i++) {
         a.exponents[i] += b.exponents[i];
+        if (b.exponents[i] < 0 && -4 * a.exponents[i] >= 64 * (int)vfl_paillier_words(r->key))
+            return vfl_fail(err, VFL_EINPUT,
+                            "number %zu: the exponent %d has outrun the key; multiply the plain "
+                            "factors together first",
+                            i + 1, a.exponents[i]);
+    }
     VFL_TRY(status_of(vfl_paillier_multiply(r->key, a.values, a.values, b.values, b.words, a.count),
                       err));
     return print_rerandomised(r, &a, err);

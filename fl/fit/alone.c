@@ -3,6 +3,7 @@
 #include "core/table/columns.h"
 #include "fl/fit/weigh.h"
 
+#include <assert.h>
 #include <math.h>
 #include <omp.h>
 #include <string.h>
@@ -45,6 +46,7 @@ static vfl_status follow(vfl_placed *out, vfl_arena *arena, vfl_placed first, vf
     for (size_t i = 0; i < count; i++) {
         const vfl_placed *from = i < first.rows.count ? &first : &second;
         const size_t at = i < first.rows.count ? i : i - first.rows.count;
+        assert(from->rows.index != NULL);
         index[i] = from->rows.index[at];
         index[count + i] = from->group != NULL ? 2 * from->group[at] + (from == &second) : 0;
     }

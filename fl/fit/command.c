@@ -9,6 +9,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 typedef struct {
     vfl_job *job;
@@ -177,8 +178,8 @@ static vfl_status score(vfl_scored *out, fit_run *run, const vfl_glm_result *fit
     double *scores = NULL;
 
     VFL_TRY(vfl_arena_check(&run->arena, err));
-    for (size_t at = 0; at < run->plan.outcomes * columns; at++)
-        w[at] = fits[at / columns].w[at % columns];
+    for (size_t k = 0; k < run->plan.outcomes; k++)
+        memcpy(w + k * columns, fits[k].w, columns * sizeof *w);
     if (rows->x.rows > 0)
         VFL_TRY(vfl_encoded_scores(&scores, &run->arena, rows, (vfl_span){0, rows->x.rows}, w,
                                    run->plan.outcomes, err));
@@ -293,7 +294,7 @@ static vfl_status stage_member(vfl_staged *out, fit_run *run, size_t m, vfl_erro
             if (model.standard_errors != NULL)
                 model.standard_errors[k * columns + j] = variance > 0 ? sqrt(variance) : NAN;
         }
-        if (model.guest && covariance != NULL)
+        if (model.guest && covariance != NULL && model.standard_errors != NULL)
             VFL_TRY(intercept_error(&model.standard_errors[k * columns], run, covariance, err));
     }
     model.converged = run->record.converged;

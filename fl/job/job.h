@@ -28,17 +28,17 @@ typedef struct {
 
     /* The guest's. */
     const char *event;
-    bool proportions;
-    bool guest_only; /* "unmatched": "guest_only" */
     size_t reasons;
     double event_rate; /* 0 for the training rows' own */
+    bool proportions;
+    bool guest_only; /* "unmatched": "guest_only" */
 
     /* A host's. */
-    bool allow_scoring;    /* true for the others */
+    bool allow_scoring; /* true for the others */
+    bool logged;        /* "lookups": "logged" */
+    bool disclose_reasons, disclose_columns;
     double score_rounding; /* negative leaves it to the model */
     size_t max_scores;     /* a day; 0 leaves it to the policy */
-    bool logged;           /* "lookups": "logged" */
-    bool disclose_reasons, disclose_columns;
 
     const char *identity; /* the party's pinned public key, or NULL */
     const char *identity_file;

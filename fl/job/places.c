@@ -205,7 +205,7 @@ vfl_status vfl_placed_portions(vfl_portion **out, size_t *count, vfl_arena *aren
         *portion = (vfl_portion){month, {0, index}};
         for (uint32_t i = 0, person = 0; i < placed.rows.count; i++) {
             person += i > 0 && (placed.group == NULL || placed.group[i] != placed.group[i - 1]);
-            if (month > 0 ? placed.month[i] == month : person % blocks == *count)
+            if (*count >= blocks ? placed.month[i] == month : person % blocks == *count)
                 index[portion->rows.count++] = i;
         }
         index += portion->rows.count;

@@ -5,6 +5,7 @@
 #include "fl/net/mpi.h"
 #include "fl/net/tcp.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
@@ -130,6 +131,7 @@ static vfl_status open_links(attempt *a, size_t first, vfl_error *err)
 static vfl_status open_attempt(attempt *a, const vfl_command *command, vfl_error *err)
 {
     const vfl_job *job = a->job;
+    assert(job != NULL);
     const size_t first = job->one_party ? job->party * job->shards : vfl_rank_first(job);
 
     VFL_TRY(check_launch(job, a->world, err));

@@ -4,6 +4,7 @@
 
 #include "fl/job/job.h"
 
+#include <assert.h>
 #include <stdio.h>
 
 typedef struct {
@@ -24,6 +25,7 @@ static inline size_t vfl_rank_end(const vfl_job *job)
 /* Whether two ranks exchange messages: shards of one party, or the same shard of two. */
 static inline bool vfl_ranks_talk(const vfl_job *job, size_t a, size_t b)
 {
+    assert(job->shards > 0);
     return a != b && vfl_min(a, b) >= vfl_rank_first(job) &&
            (a / job->shards == b / job->shards || a % job->shards == b % job->shards);
 }

@@ -9,6 +9,8 @@
 #include "fl/protocol/inverse.h"
 #include "fl/protocol/sum.h"
 
+#include <assert.h>
+
 #define CHUNK_VALUES ((size_t)1 << 18)
 #define BLOCK_ROWS 256 /* whose columns stay in the cache */
 
@@ -170,6 +172,7 @@ static vfl_status find_curvature(const vfl_curving *task, vfl_arena *arena, doub
     const uint64_t *columns = task->layout->binding.columns;
     const size_t size = vfl_columns_before(columns, party->job->party_count),
                  rows = task->rows.span.count;
+    assert(size > 0);
     const size_t step = vfl_min(rows, vfl_max(BLOCK_ROWS, CHUNK_VALUES / size));
     exchange x = {task,
                   party,

@@ -205,7 +205,7 @@ static vfl_status square(const piece *p, vfl_error *err)
 
     memset(p->shares, 0, own_count(p) * sizeof *p->shares);
     for (size_t owner = VFL_GUEST; owner < p->party->job->party_count; owner++) {
-        for (size_t i = 0; i < own_count(p); i++)
+        for (size_t i = 0; scores != NULL && i < own_count(p); i++)
             p->more[i] = vfl_wide_of_double(scores[i], VFL_SHARE_BITS);
         VFL_TRY(vfl_dealer_scale(
             p->party, p->more, p->count,

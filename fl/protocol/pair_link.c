@@ -18,61 +18,6 @@ static unsigned spare_bits(size_t count)
     return (unsigned)vfl_min(48, vfl_max(40, 24 + (size_t)ilogb((double)count)));
 }
 
-static vfl_status halve(vfl_party *party, vfl_arena *arena, vfl_sharing *task, vfl_error *err)
-{
-    const bool guest = party->self == VFL_GUEST;
-    vfl_halving link;
-    vfl_reach reach;
-
-    VFL_TRY(vfl_agree_on_reach(&reach, party, task, err));
-    /* The party with the smaller range chooses, unless the guest has factors to apply. */
-    const uint32_t guests = guest ? reach.own : reach.others,
-                   hosts = guest ? reach.others : reach.own;
-    const size_t holder = task->factored || hosts <= guests ? VFL_GUEST : VFL_FIRST_HOST;
-    const uint32_t wanted = holder == VFL_GUEST ? hosts : guests;
-    const double range = fmin(wanted, VFL_HALVING_MAX_RANGE);
-    double *scores = VFL_NEW(arena, double, task->count);
-
-    task->clipped = reach.clipped || wanted > range;
-    VFL_TRY(vfl_halving_plan(&link, arena,
-                             (vfl_halving_request){task->shape, task->precision, range,
-                                                   task->factored ? task->factor_bits : 0,
-                                                   spare_bits(task->count), task->with_integrals},
-                             err));
-    link.scores = task->scores;
-    link.factors = task->factored ? task->factors : NULL;
-    link.values = task->values;
-    link.integrals = task->integrals;
-    VFL_TRY(vfl_pair_run(party, holder, &link.steps, task->count, err));
-    if (!task->with_integrals)
-        return VFL_OK;
-
-    /* The integral goes on growing beyond the chooser's range, by half the excess times the factor.
-     */
-    for (size_t i = 0; i < task->count && party->self != holder; i++)
-        scores[i] = fmax(fabs(task->scores[i]) - range, 0) / 2;
-    if (!task->factored) {
-        for (size_t i = 0; i < task->count; i++)
-            if (scores[i] > 0)
-                task->integrals[i] += vfl_to_fixed(scores[i], VFL_SHARE_BITS);
-        return VFL_OK;
-    }
-    if (!task->clipped && hosts <= guests) /* so none of the host's was cut */
-        return VFL_OK;
-    vfl_sharing excess = {VFL_SHAPE_LINE,
-                          .factor_bits = task->factor_bits,
-                          .factored = true,
-                          .count = task->count,
-                          .scores = scores,
-                          .factors = task->factors,
-                          .values = VFL_NEW(arena, vfl_i128, task->count)};
-    VFL_TRY(vfl_arena_check(arena, err));
-    VFL_TRY(vfl_pair_share(party, &excess, err));
-    for (size_t i = 0; i < task->count; i++)
-        task->integrals[i] += excess.values[i];
-    return VFL_OK;
-}
-
 /* The guest's number times a power of the host's score, or times its exponential. */
 typedef struct {
     const vfl_sharing *task;
@@ -182,6 +127,61 @@ static vfl_status expand_power(vfl_party *party, vfl_sharing *task, vfl_error *e
     for (; t.power <= (task->factored ? degree : 1); t.power++)
         VFL_TRY(
             multiply(party, &t, t.power * (whole_bits + SCORE_BITS) + 1, 0, fraction_bits, err));
+    return VFL_OK;
+}
+
+static vfl_status halve(vfl_party *party, vfl_arena *arena, vfl_sharing *task, vfl_error *err)
+{
+    const bool guest = party->self == VFL_GUEST;
+    vfl_halving link;
+    vfl_reach reach;
+
+    VFL_TRY(vfl_agree_on_reach(&reach, party, task, err));
+    /* The party with the smaller range chooses, unless the guest has factors to apply. */
+    const uint32_t guests = guest ? reach.own : reach.others,
+                   hosts = guest ? reach.others : reach.own;
+    const size_t holder = task->factored || hosts <= guests ? VFL_GUEST : VFL_FIRST_HOST;
+    const uint32_t wanted = holder == VFL_GUEST ? hosts : guests;
+    const double range = fmin(wanted, VFL_HALVING_MAX_RANGE);
+    double *scores = VFL_NEW(arena, double, task->count);
+
+    task->clipped = reach.clipped || wanted > range;
+    VFL_TRY(vfl_halving_plan(&link, arena,
+                             (vfl_halving_request){task->shape, task->precision, range,
+                                                   task->factored ? task->factor_bits : 0,
+                                                   spare_bits(task->count), task->with_integrals},
+                             err));
+    link.scores = task->scores;
+    link.factors = task->factored ? task->factors : NULL;
+    link.values = task->values;
+    link.integrals = task->integrals;
+    VFL_TRY(vfl_pair_run(party, holder, &link.steps, task->count, err));
+    if (!task->with_integrals)
+        return VFL_OK;
+
+    /* The integral goes on growing beyond the chooser's range, by half the excess times the factor.
+     */
+    for (size_t i = 0; i < task->count && party->self != holder; i++)
+        scores[i] = fmax(fabs(task->scores[i]) - range, 0) / 2;
+    if (!task->factored) {
+        for (size_t i = 0; i < task->count; i++)
+            if (scores[i] > 0)
+                task->integrals[i] += vfl_to_fixed(scores[i], VFL_SHARE_BITS);
+        return VFL_OK;
+    }
+    if (!task->clipped && hosts <= guests) /* so none of the host's was cut */
+        return VFL_OK;
+    vfl_sharing excess = {VFL_SHAPE_LINE,
+                          .factor_bits = task->factor_bits,
+                          .factored = true,
+                          .count = task->count,
+                          .scores = scores,
+                          .factors = task->factors,
+                          .values = VFL_NEW(arena, vfl_i128, task->count)};
+    VFL_TRY(vfl_arena_check(arena, err));
+    VFL_TRY(expand_power(party, &excess, err));
+    for (size_t i = 0; i < task->count; i++)
+        task->integrals[i] += excess.values[i];
     return VFL_OK;
 }
 

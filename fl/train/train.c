@@ -14,6 +14,7 @@
 #include "fl/train/scoring.h"
 #include "fl/train/stage.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -159,6 +160,7 @@ static vfl_status try_fold(run *self, vfl_dataset *data, size_t fold, vfl_error 
     VFL_TRY(vfl_mean_losses(losses, &self->stage.objective,
                             (vfl_judged){&data->validation, problem->terms.held_out_rows, true},
                             err));
+    assert(count > 0);
     for (size_t lane = 0; lane < problem->lanes; lane++)
         self->checkpoint.fold_losses[vfl_plan_index(&plan, lane / count, lane % count, fold)] =
             losses[lane];

@@ -38,7 +38,10 @@ static void choose_options(trial *t, unsigned reading, unsigned encoding)
     t->encoding = (vfl_encoder_options){.missing = (vfl_missing_rule)((encoding & 3) % 3),
                                         .min_level_rows = encoding & 4 ? 2 : 0,
                                         .winsorise = encoding & 8 ? 0.25 : 0};
-    t->family = (vfl_family_kind)((encoding >> 4 & 3) % 3);
+    static vfl_column_setting bins = {"*", .count = 3};
+    t->encoding.bins = (vfl_by_column){(encoding & 3) == 3, &bins};
+    t->encoding.binning = (encoding & 7) == 7 ? VFL_LINES : VFL_STEPS;
+    t->family = (vfl_family_kind)((encoding >> 4 & 7) % 6);
 }
 
 static void reload_encoder(trial *t)
@@ -59,7 +62,7 @@ static void reload_encoder(trial *t)
 static vfl_status run(trial *t, vfl_error *err)
 {
     const vfl_device device = {.kind = VFL_DEVICE_CPU};
-    vfl_labels labels;
+    vfl_labels labels = {t->family};
     vfl_target target;
 
     VFL_TRY(vfl_table_read(&t->table, t->path, &t->reading, &t->notes, err));
@@ -69,8 +72,7 @@ static vfl_status run(trial *t, vfl_error *err)
     for (size_t i = 0; i < count; i++)
         index[i] = (uint32_t)(count - 1 - i);
     if (t->reading.label != NULL) {
-        VFL_TRY(
-            vfl_labels_fit(&labels, &t->arena, t->table, most, t->family, NULL, &t->notes, err));
+        VFL_TRY(vfl_labels_fit(&labels, &t->arena, t->table, most, NULL, &t->notes, err));
         VFL_TRY(vfl_target_read(&target, &t->arena, t->table, most, &labels, true, err));
     }
     VFL_TRY(vfl_encoder_fit(&t->encoder, t->table, most, &t->encoding, &device, &t->notes, err));

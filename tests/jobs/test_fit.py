@@ -8,7 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 from card import NEED_GPU, gpu_memory_taken, need_gpu, need_whole_gpu
-from harness import ROOT
+from harness import ROOT, VFL
 from pooled import TrainingTest, shipped, sigmoid, synthetic, weights_for
 
 KNOWN = json.loads(Path(__file__).with_name("known_fits.json").read_text())
@@ -138,6 +138,13 @@ class Models(FitTest):
 
     def test_wide_sparse_data(self):
         self.check_wide("cpu")
+
+    def test_far_more_columns_than_rows(self):
+        draw = random.Random(4)
+        guest = {f"x{j}": [draw.randrange(99) for _ in range(20)] for j in range(20000)}
+        self.federate([guest | {"y": [0, 1] * 10}])
+        self.run_command(["bash", "-c", 'ulimit -d 1000000; exec "$@"', "-", VFL, *self.arguments(command="fit")])
+        self.assert_optimal(self.model())
 
     def test_predict_scores_with_its_models(self):
         self.federate(synthetic())

@@ -175,6 +175,18 @@ class WithPythonPaillier(PaillierTest):
         self.exchange_files()
         self.exchange_batches()
 
+    def test_an_exponent_that_outruns_the_key_is_an_error(self):
+        def run(operation, *operands, status=0):
+            done = self.vfl("paillier", operation, "long.json", *operands, status=status)
+            return done.stderr if status else self.write("result.json", done.stdout)
+
+        run("keygen")
+        self.assertIn("overflowed", run("decrypt", run("add", run("encrypt", 1e300), 1e-300), status=2))
+        product = run("encrypt", 1)
+        for _ in range(34):
+            product = run("multiply", product, 0.9)
+        self.assertIn("outrun", run("multiply", product, 0.9, status=2))
+
     def test_both_see_the_same_overflow(self):
         self.keygen()
         key = self.load_key()

@@ -106,4 +106,5 @@ class Installing(TableTest):
         self.run_command([site / "bin/vfl", "train", ROOT / "configs/credit_data.json"], **outside)
         script = "import vfl; print(vfl.load('out/credit_data').summary['converged'], vfl.__file__)"
         self.assertIn(f"True {site}", self.run_command([sys.executable, "-c", script], **outside).stdout)
-        self.assertIn("million", self.run_command([site / "bin/vfl", "benchmark", "--help"], **outside).stdout)
+        timed = [site / "bin/vfl", "benchmark", ROOT / "configs/breast.json", "--repeats=1"]
+        self.assertIn("bytes a row", self.run_command(timed, **outside).stdout)

@@ -1,6 +1,8 @@
 """vfl serve: one applicant at a time, over HTTP."""
 
 import http.client
+import json
+import os
 import ssl
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -60,6 +62,18 @@ class Answers(ServingTest):
         self.assertIn("POST", self.ask("/score", status=405))
         self.assertIn("/health", self.ask("/other", status=404))
         self.assertIn("web pages", self.score(1, status=403, headers={"Origin": "http://a.test"}))
+
+    def test_damaged_requests_never_hurt_the_server(self):
+        self.train(guest={"allow_unknown": ["a", "kind"]})
+        self.serve()
+        expected, sound = self.score(1), json.dumps({"rows": [self.applicant(i) for i in (1, 2)]})
+        pieces = [*'"{}[],:\\-e. ', "\\n", "\\u0000", "\\ud800", '\\"', "1e999", "null", "(row)", "id"]
+        for _ in range(int(os.environ.get("VFL_TEST_REQUESTS", "300"))):
+            body = sound
+            for at in self.draw.integers(len(sound), size=self.draw.integers(1, 3)):
+                body = body[:at] + self.draw.choice(pieces) + body[at + self.draw.integers(4) :]
+            self.assertIn(self.ask("/score", body, None), (200, 400, 422), body)
+        self.assertEqual(self.score(1), expected)
 
     def test_drift_is_reported_and_a_changed_unit_stops_the_scoring(self):
         self.train()

@@ -52,8 +52,9 @@ START_TEST(large_draws_are_normal_and_follow_their_seed)
     double moments[5] = {0};
 
     vfl_noise_draw(draws, DRAWS, UINT64_C(1) << 40, (uint8_t[VFL_NOISE_SEED_BYTES]){1});
-    for (size_t at = 0; at < DRAWS * VFL_COUNT(moments); at++)
-        moments[at % 5] += pow(ldexp((double)draws[at / 5], -40), (double)(at % 5)) / DRAWS;
+    for (size_t i = 0; i < DRAWS; i++)
+        for (size_t k = 0; k < VFL_COUNT(moments); k++)
+            moments[k] += pow(ldexp((double)draws[i], -40), (double)k) / DRAWS;
     ck_assert_double_eq_tol(moments[1], 0, 0.03);
     ck_assert_double_eq_tol(moments[2], 1, 0.04);
     ck_assert_double_eq_tol(moments[4], 3, 0.3);
