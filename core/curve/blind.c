@@ -71,7 +71,7 @@ bool vfl_blind_points(vfl_curve_point *points, size_t count, const vfl_scalar *s
     const vfl_ristretto8 *engine = fastest_engine();
     size_t failures = 0;
 
-#pragma omp parallel for schedule(dynamic, 8) reduction(+ : failures)
+#pragma omp parallel for schedule(dynamic, 8) reduction(+ : failures) if (count > 64)
     for (size_t first = 0; first < count; first += VFL_POINTS_AT_ONCE) {
         const size_t members = vfl_min(count - first, VFL_POINTS_AT_ONCE);
         vfl_curve_point group[VFL_POINTS_AT_ONCE];

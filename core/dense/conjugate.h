@@ -9,7 +9,7 @@
 #include "core/dense/sparse.h"
 #include "core/device/device.h"
 
-/* The widest block, and the best in tests/bench/sparse.c. */
+/* The widest block. It takes the fewest iterations, and no more time than narrower ones. */
 #define VFL_CONJUGATE_BLOCK 64
 
 /* (X' diag(weights) X + ridge I) s = b, except that column 0 has no ridge. If the matrix is

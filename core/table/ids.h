@@ -23,6 +23,7 @@ typedef struct {
 
 static inline const char *vfl_id_at(vfl_ids ids, size_t row)
 {
+    assert(ids.start != NULL);
     return ids.text + ids.start[row];
 }
 

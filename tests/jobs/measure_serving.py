@@ -28,6 +28,7 @@ class Serving(ServingTest):
             answer = connection.getresponse().read()
             seconds.append(time.perf_counter() - start)
             self.assertEqual(answer.count(b'"matched":true'), rows)
+        connection.close()
         used = sum(map(processor_seconds, parties)) - before
         median, slow = 1e3 * np.percentile(seconds, [50, 99])
         print(f"  {rows} a request: median {median:.2f} ms, 99% {slow:.2f} ms, {rows * requests / used:.0f} look-ups a CPU second")
