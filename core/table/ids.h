@@ -5,6 +5,8 @@
 #include "core/base/arena.h"
 #include "core/table/options.h"
 
+#include <assert.h>
+
 /* Row ids, as text without a NUL inside. They are distinct and not empty. */
 typedef struct {
     size_t count;
