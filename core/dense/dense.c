@@ -12,8 +12,6 @@ struct vfl_dense {
     const vfl_matrix *x;
     const vfl_dense_ops *ops;
     void *state; /* NULL if there is no dense cell */
-    vfl_sparse sparse;
-    vfl_arena arena;
 };
 
 vfl_status vfl_dense_open(vfl_dense **out, const vfl_device *device, const vfl_matrix *x,
@@ -35,8 +33,6 @@ vfl_status vfl_dense_open_within(vfl_dense **out, const vfl_device *device, cons
     dense->ops = vfl_device_table(device, "vfl_gpu_dense", &vfl_cpu_dense);
     if (x->rows > 0 && x->dense_columns > 0)
         status = dense->ops->open(&dense->state, x, memory, err);
-    if (status == VFL_OK && x->sparse_columns > 0)
-        status = vfl_sparse_index(&dense->sparse, &dense->arena, x, err);
     if (status == VFL_OK)
         *out = dense;
     else
@@ -49,7 +45,6 @@ void vfl_dense_close(vfl_dense *dense)
     if (dense == NULL)
         return;
     dense->ops->close(dense->state);
-    vfl_arena_free(&dense->arena);
     free(dense);
 }
 
@@ -66,21 +61,26 @@ vfl_status vfl_dense_scores(vfl_dense *dense, double *z, const double *w, size_t
     else
         memset(z, 0, lanes * count * sizeof *z);
     for (size_t lane = 0; dense->x->sparse_columns > 0 && lane < lanes; lane++)
-        vfl_sparse_add_scores(&dense->sparse, z + lane * count, w + lane * columns, first, count);
+        vfl_sparse_add_scores(dense->x, z + lane * count, w + lane * columns, first, count);
     return VFL_OK;
 }
 
 vfl_status vfl_dense_gram(vfl_dense *dense, double *gram, const double *weights, vfl_error *err)
 {
     const size_t columns = vfl_matrix_columns(dense->x);
+    vfl_status status = VFL_OK;
+    vfl_arena arena = {0};
+    vfl_sparse sparse;
 
     if (columns == 0)
         return VFL_OK;
     memset(gram, 0, columns * columns * sizeof *gram);
     if (dense->state != NULL)
         VFL_TRY(dense->ops->gram(dense->state, gram, columns, weights, err));
-    if (dense->x->sparse_columns > 0)
-        vfl_sparse_gram(&dense->sparse, gram, weights);
+    if (dense->x->sparse_columns > 0 &&
+        (status = vfl_sparse_index(&sparse, &arena, dense->x, err)) == VFL_OK)
+        vfl_sparse_gram(&sparse, gram, weights);
+    vfl_arena_free(&arena);
     vfl_mirror_lower(gram, columns);
-    return VFL_OK;
+    return status;
 }

@@ -10,9 +10,32 @@
 /* Up to this many sparse columns, their Gram matrix fits in a core's cache. */
 #define CACHED_COLUMNS 400
 
+/* A band of rows stays in the cache, unless it must be longer to repay finding it in every column.
+ */
+static size_t band_rows(const vfl_matrix *x)
+{
+    return vfl_max(2048, 64 * x->sparse_columns * x->rows / (x->start[x->sparse_columns] + 1));
+}
+
+static void index_band(const vfl_sparse *out, size_t first, size_t end, bool placing)
+{
+    const vfl_matrix *x = out->x;
+
+    for (size_t k = 0; k < x->sparse_columns; k++) {
+        for (size_t at = vfl_matrix_seek(x, k, first); at < x->start[k + 1] && x->row[at] < end;
+             at++) {
+            const size_t to = out->start[(size_t)x->row[at] + 2 - placing]++;
+            if (placing) {
+                out->column[to] = (uint32_t)k;
+                out->value[to] = x->value[at];
+            }
+        }
+    }
+}
+
 vfl_status vfl_sparse_index(vfl_sparse *out, vfl_arena *arena, const vfl_matrix *x, vfl_error *err)
 {
-    const size_t entries = x->start[x->sparse_columns];
+    const size_t entries = x->start[x->sparse_columns], step = band_rows(x);
 
     *out = (vfl_sparse){
         .x = x,
@@ -23,35 +46,34 @@ vfl_status vfl_sparse_index(vfl_sparse *out, vfl_arena *arena, const vfl_matrix 
     };
     VFL_TRY(vfl_arena_check(arena, err));
     /* A counting sort. start[i + 1] is row i's cursor, and ends at the start of row i + 1. */
-    for (size_t at = 0; at < entries; at++)
-        out->start[(size_t)x->row[at] + 2]++;
-    for (size_t i = 0; i < x->rows; i++)
-        out->start[i + 2] += out->start[i + 1];
-    for (size_t k = 0; k < x->sparse_columns; k++) {
-        for (size_t at = x->start[k]; at < x->start[k + 1]; at++) {
-            const size_t to = out->start[(size_t)x->row[at] + 1]++;
-            out->column[to] = (uint32_t)k;
-            out->value[to] = x->value[at];
-        }
+    for (size_t placing = 0; placing < 2; placing++) {
+#pragma omp parallel for schedule(dynamic) if (x->rows > THREAD_ROWS)
+        for (size_t first = 0; first < x->rows; first += step)
+            index_band(out, first, first + step, placing);
+        for (size_t i = 0; i < x->rows && !placing; i++)
+            out->start[i + 2] += out->start[i + 1];
     }
     return VFL_OK;
 }
 
-void vfl_sparse_add_scores(const vfl_sparse *sparse, double *z, const double *w, size_t first,
+void vfl_sparse_add_scores(const vfl_matrix *x, double *z, const double *w, size_t first,
                            size_t count)
 {
-    const vfl_matrix *x = sparse->x;
+    const size_t step = band_rows(x);
     double shift = 0;
 
     w += x->dense_columns;
     for (size_t k = 0; k < x->sparse_columns; k++)
         shift += x->centre[k] * w[k];
-#pragma omp parallel for if (count > THREAD_ROWS)
-    for (size_t i = 0; i < count; i++) {
-        double sum = -shift;
-        for (size_t at = sparse->start[first + i]; at < sparse->start[first + i + 1]; at++)
-            sum += sparse->value[at] * w[sparse->column[at]];
-        z[i] += sum;
+#pragma omp parallel for schedule(dynamic) if (count > THREAD_ROWS)
+    for (size_t from = first; from < first + count; from += step) {
+        const size_t end = vfl_min(from + step, first + count);
+        for (size_t i = from; i < end; i++)
+            z[i - first] -= shift;
+        for (size_t k = 0; k < x->sparse_columns; k++)
+            for (size_t at = vfl_matrix_seek(x, k, from); at < x->start[k + 1] && x->row[at] < end;
+                 at++)
+                z[x->row[at] - first] += x->value[at] * w[k];
     }
 }
 

@@ -20,7 +20,7 @@ VFL_MUST_USE vfl_status vfl_sparse_index(vfl_sparse *out, vfl_arena *arena, cons
                                          vfl_error *err);
 
 /* Add the sparse columns' part of X w, on rows [first, first + count), to z[0...count). */
-void vfl_sparse_add_scores(const vfl_sparse *sparse, double *z, const double *w, size_t first,
+void vfl_sparse_add_scores(const vfl_matrix *x, double *z, const double *w, size_t first,
                            size_t count);
 
 /* Write the entries of X' r from column `first` on. */

@@ -66,7 +66,7 @@ static vfl_status time_encoding(loaded *data, vfl_error *err)
 int main(int argc, char **argv)
 {
     loaded data = {0};
-    vfl_error err = {"usage: load FILE [LABEL]"};
+    vfl_error err = {.message = "usage: load FILE [LABEL]"};
     const bool done = argc > 1 && time_reading(&data, argv[1], argv[2], &err) == VFL_OK &&
                       time_encoding(&data, &err) == VFL_OK;
 

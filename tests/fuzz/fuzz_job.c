@@ -12,7 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const size_t file_size = mark != NULL ? (size_t)(mark - data) : size;
     char *setting = mark != NULL ? strndup((const char *)mark + 1, size - file_size - 1) : NULL;
     const char *arguments[] = {fuzz_file(data, file_size), "--set", setting};
-    vfl_error err = {""};
+    vfl_error err = {0};
     vfl_job *job = NULL;
 
     if (fuzz_accepted(vfl_job_from_arguments(&job, (vfl_names){mark ? 3 : 1, arguments}, &err),

@@ -31,7 +31,7 @@ static vfl_status use(const vfl_model *model, vfl_table **table, vfl_matrix *x, 
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    vfl_error err = {""};
+    vfl_error err = {0};
     vfl_notes notes = {0};
     vfl_arena arena = {0};
     vfl_table *table = NULL;

@@ -95,7 +95,7 @@ static vfl_status run(trial *t, vfl_error *err)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    vfl_error err = {""};
+    vfl_error err = {0};
 
     if (size < 2)
         return 0;
