@@ -130,11 +130,15 @@ static sums sum_rows(vfl_distribution kind, const vfl_ranked *rows, size_t count
 
     for (const vfl_ranked *row = rows; row < rows + count; row++) {
         const double mean = family->mean(row->score);
-        const double excess = vfl_loss(kind, row->score, row->y) - vfl_least_loss(kind, row->y);
+        /* A binomial row may be a share of trials, or a histogram's cell. Its trials are judged. */
+        const bool trials = kind.kind == VFL_BINOMIAL;
+        const double excess =
+            vfl_loss(kind, row->score, row->y) - (trials ? 0 : vfl_least_loss(kind, row->y));
         sum.weight += row->weight;
         sum.y += row->weight * row->y;
         sum.prediction += row->weight * mean;
-        sum.squared_error += row->weight * (row->y - mean) * (row->y - mean);
+        sum.squared_error += row->weight * ((row->y - mean) * (row->y - mean) +
+                                            (trials ? row->y * (1 - row->y) : 0));
         sum.deviance += row->weight * 2 * excess;
     }
     return sum;

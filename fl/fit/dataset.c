@@ -141,6 +141,11 @@ vfl_status vfl_dataset_split(vfl_dataset *data, vfl_rows joined, vfl_places plac
     VFL_TRY(vfl_places_split(&data->training_rows, &data->held_out_rows, &data->arena, data->job,
                              joined, places, err));
     data->used_rows = data->training_rows.rows.count + data->held_out_rows.rows.count;
+    if (data->party == VFL_GUEST && places.grouped && places.month != NULL &&
+        data->job->validation.fraction == 0)
+        vfl_warn(data->notes,
+                 "the later rows may be of people who were trained on, so the figures do not speak "
+                 "for new people; add validation.fraction to hold people out too");
     return learn_labels(data, err);
 }
 

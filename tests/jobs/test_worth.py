@@ -61,6 +61,21 @@ class Monthly(TableTest):
                 self.assertIn("guest.group", self.run_job(command, "validation.fraction=.3", status=2))
             self.run_job("fit", "validation.fraction=.3", "guest.group=id")
 
+    def test_every_protocol_reports_the_same_figures(self):
+        def figures(tree, path=()):
+            if not isinstance(tree, dict):
+                return {path: tree} if path[-1] in ("auc", "gini", "ks", "log_loss", "brier", "accuracy", "deviance", "rmse") else {}
+            return {k: v for key in tree for k, v in figures(tree[key], (*path, key)).items() if v is not None}
+
+        self.panel(telling=1, columns=2, validation={"after": "2025-03", "fraction": 0.5})
+        shares = {"y": self.draw.binomial(5, 0.2 + 0.5 * self.y) / 5}
+        for columns, *settings in (({},), (shares, "guest.proportions=true"), ({"y": self.y + (self.guest["a"] > 1)},), ({"y": self.draw.poisson(1 + self.y)}, "model.family=poisson")):
+            self.table("guest.csv", self.guest | columns)
+            pooled, *others = [figures(self.summary) for _ in self.each_way(*settings)]
+            for found in others:
+                self.assertGreater(len(found), len(pooled) / 2)
+                self.assertEqual({k: (v, pooled[k]) for k, v in found.items() if abs(v - pooled[k]) > (0.1 if "ks" in k else 0.04 * max(1, v))}, {})
+
     def test_later_months_are_held_out_and_teach_nothing(self):
         self.panel(telling=1, columns=2, validation={"after": "2025-04"})
         self.job["guest"]["bins"] = 4
