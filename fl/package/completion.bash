@@ -17,6 +17,7 @@ _vfl() {
         serve:*:-*) offers="--set --party --http" ;;
         fit:*:-*) offers="--set" ;;
         predict:*:-* | check:*:-*) offers="--set --party" ;;
+        benchmark:*:-*) offers="--repeats" ;;
         bench:*:-*) offers="--device --key-bits --json" ;;
         esac
     fi

@@ -3,7 +3,7 @@
 // A number x is held as two base-s digits of x R, where R = 2^(29 * limbs). A group of threads in
 // one warp shares it, LIMBS limbs of each digit to a thread. Limbs have 29 bits, so that 64-bit
 // sums need no carries, and R exceeds 2^10 s, so that digits need no final subtraction. The size of
-// the group is the only thing that depends on the key. docs/gpu-arithmetic.md has the bounds.
+// the group is the only thing that depends on the key. docs/arithmetic.md has the bounds.
 #pragma once
 
 #include "gpu/cipher/multiply_add.cuh"

@@ -3,7 +3,7 @@
 // A number x is held as two base-s digits of x M, where M is the product of the first base's
 // primes. Each digit has a 32-bit word for every prime of both bases; words of the second base
 // carry a factor 2^32 / M. Four threads share a number, and thread t has the residues 4 l + t.
-// docs/gpu-arithmetic.md explains the product and proves its bounds.
+// docs/arithmetic.md explains the product and proves its bounds.
 #pragma once
 
 #include "gpu/cipher/integers.cuh"

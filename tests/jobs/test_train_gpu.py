@@ -10,7 +10,7 @@ from pooled import TrainingTest, synthetic
 class OnGpu:
     """At 2048 bits, which is the one size that both of its back ends take."""
 
-    common = {"device": "gpu"}
+    common = TrainingTest.common | {"device": "gpu", "crypto": {}}
 
     def setUp(self):
         need_gpu()
@@ -47,6 +47,17 @@ class Card(OnGpu, TrainingTest):
         self.summary = self.read("guest", "summary.json")
         self.assertEqual(self.summary["device"], "gpu")
         self.assert_trained()
+
+    def test_each_protocol_and_layout_gives_the_cpus_model(self):
+        self.federate(synthetic(rows=5000))
+        for way in ("protocol=two_party", "crypto.layout=features", "crypto.layout=residuals"):
+            for more in ("model.standard_errors=true", "hosts.0.bins=5", "privacy.label_epsilon=2"):
+                with self.subTest(way=way, more=more):
+                    self.train(way, more, "align=psi", "device=cpu")
+                    expected = self.model()
+                    self.train(way, more, "align=psi")
+                    self.assertEqual(self.summary["device"], "gpu")
+                    self.assert_close(self.model(), expected, 1e-4)
 
     def test_a_crowded_card_trains_and_a_full_one_is_named(self):
         need_whole_gpu()

@@ -64,7 +64,7 @@ def run_all(experiment: Experiment, vfl: Path) -> list[Run]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="vfl experiment", description=__doc__)
-    parser.add_argument("file", type=Path, metavar="FILE.json", help="see docs/experiments.md")
+    parser.add_argument("file", type=Path, metavar="FILE.json", help="see docs/performance.md")
     parser.add_argument("--program", type=Path, required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     path = arguments.file

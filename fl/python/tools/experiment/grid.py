@@ -1,4 +1,4 @@
-"""An experiment file, checked and expanded into cells. docs/experiments.md describes it."""
+"""An experiment file, checked and expanded into cells. docs/performance.md describes it."""
 
 import difflib
 import itertools
