@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Every test: the unit suites and whole jobs on $BUILD, which must be built, then the unit suites
-# and a few small jobs again under ASan and UBSan. The last line gives the totals.
+# and a few small jobs again under ASan and UBSan. One task runs on each core, and prints when it
+# ends. The last line gives the totals.
 set -uo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit 1
 
@@ -9,91 +10,90 @@ export OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 PYTHONDONTWRITEBYTECODE
 sanitized=$BUILD-asan
 scratch=$(mktemp -d)
 trap 'jobs -pr | xargs -r kill; rm -rf "$scratch"' EXIT
-log=$scratch/log
-passed=0 failed=0 skipped=0 failures=()
+touch "$scratch/tally"
 
-# run TITLE COMMAND...: show the command's output, and keep it in $log.
-run() {
-    echo "== $1 (at $SECONDS s)"
-    timeout --foreground 1800 "${@:2}" 2>&1 | tee "$log"
-}
+# Each of these runs one task, and sets `counts` to how many passed, failed and were skipped.
 
-# tally TITLE STATUS PASSED FAILED SKIPPED. A bad status is a failure even if none was counted.
-tally() {
-    local bad=$(($2 != 0 && $4 == 0 ? 1 : $4))
-
-    ((passed += $3, failed += bad, skipped += $5))
-    ((bad == 0)) || failures+=("$1")
-}
-
-unit_suites() {
-    local program status counts
-
-    for program in "$1"/tests/test_*; do
-        run "$program" "$program"
-        status=$?
-        read -ra counts < <(sed -nE \
-            's/^([0-9]+) passed, ([0-9]+) failed, ([0-9]+) skipped$/\1 \2 \3/p' "$log" | tail -n 1)
-        ((${#counts[@]} == 3)) || counts=(0 1 0)
-        tally "$program" "$status" "${counts[@]}"
-    done
+unit_suite() {
+    timeout --foreground 1800 "$1" >"$log" 2>&1
+    status=$?
+    read -ra counts < <(sed -nE \
+        's/^([0-9]+) passed, ([0-9]+) failed, ([0-9]+) skipped$/\1 \2 \3/p' "$log" | tail -n 1)
+    ((${#counts[@]} == 3)) || counts=(0 1 0)
 }
 
 # The number after some words, on unittest's last lines.
 reported() { tail -n 3 "$log" | grep -oP "$1\K[0-9]+" || echo 0; }
 
-# job_tests PATTERN: the files of tests/jobs that match, on $BUILD.
 job_tests() {
-    local title="tests/jobs/$1 on $BUILD" status bad left_out good
-
-    run "$title" python3 -m unittest discover -v -s tests/jobs -p "$1"
+    BUILD=$1 timeout --foreground 1800 \
+        python3 -m unittest discover -v -s tests/jobs -p "${2##*/}" >"$log" 2>&1
     status=$?
-    bad=$(($(reported '\(failures=') + $(reported 'errors=')))
-    left_out=$(reported 'skipped=')
-    good=$(($(reported '^Ran ') - bad - left_out))
-    tally "$title" "$status" $((good > 0 ? good : 0)) "$bad" "$left_out"
+    counts=(0 $(($(reported '\(failures=') + $(reported 'errors='))) "$(reported 'skipped=')")
+    counts[0]=$(($(reported '^Ran ') - counts[1] - counts[2]))
+    ((counts[0] > 0)) || counts[0]=0
 }
 
-# small_job COMMAND SET OPTION...: it passes if the sanitizers let it end well.
+# small_job SET COMMANDS OPTION...: it passes if the sanitizers let each command end well.
 small_job() {
-    run "$sanitized/vfl $*" "$sanitized/vfl" "$1" "configs/$2.json" --set "output=$scratch/$2" \
-        --set crypto.key_bits=1024 --set train.max_passes=3 "${@:3}"
-    local status=$?
-    tally "$sanitized/vfl $*" "$status" $((status == 0)) 0 0
+    local command
+
+    for command in $2; do
+        timeout --foreground 1800 "$sanitized/vfl" "$command" "configs/$1.json" \
+            --set "output=$log.out" --set crypto.key_bits=1024 "${@:3}" >>"$log" 2>&1 || status=$?
+    done
+    counts=($((status == 0)) 0 0)
 }
 
-sanitized_tests() {
-    unset VFL_TEST_NEED_GPU # this build has no GPU module
-    export UBSAN_OPTIONS=print_stacktrace=1
-    if ! wait "$builder"; then
-        cat "$scratch/build"
-        tally "building $sanitized" 1 0 1 0
-        return
-    fi
-    unit_suites "$sanitized"
-    small_job check credit_data
-    small_job fit credit_data
-
-    export ASAN_OPTIONS=detect_leaks=0 # Open MPI leaks, from plug-ins that it has unloaded by then
-    small_job train breast --set model.standard_errors=true
-    small_job predict breast
-    small_job train credit_data --set train.solver=adam --set train.max_passes=1 \
-        --set model.sigmoid=taylor --set validation=null --set model.standard_errors=false
-    BUILD=$sanitized job_tests test_channels.py
+build_sanitized() {
+    make --no-print-directory -s -j "$(nproc)" BUILD="$sanitized" NVCC= \
+        SANITIZE=address,undefined CFLAGS='-O1 -g1' test-programs >"$log" 2>&1
+    status=$?
+    ((status != 0)) || : >"$log"
 }
 
-# The sanitized build takes what processor time the first tests leave.
-nice -n 19 make --no-print-directory -j "$(nproc)" BUILD="$sanitized" NVCC= \
-    SANITIZE=address,undefined CFLAGS='-O1 -g1' test-programs >"$scratch/build" 2>&1 &
-builder=$!
+# A bad status is a failure even if none was counted.
+task() {
+    local log=$scratch/$BASHPID status=0 counts=(0 0 0) start=$SECONDS
 
-unit_suites "$BUILD"
-job_tests 'test_*.py'
-sanitized_tests
+    "$@"
+    ((status == 0 || counts[1] > 0)) || counts[1]=1
+    echo "${counts[*]} $*" >>"$scratch/tally"
+    echo "== $* ($((SECONDS - start)) s)" | flock "$scratch/tally" cat - "$log"
+}
+
+start() {
+    while (($(jobs -pr | wc -l) >= $(nproc))); do
+        wait -n
+    done
+    task "$@" &
+}
+
+start build_sanitized
+for file in tests/jobs/test_*.py; do
+    start job_tests "$BUILD" "$file"
+done
+for program in "$BUILD"/tests/test_*; do
+    start unit_suite "$program"
+done
+wait
+
+unset VFL_TEST_NEED_GPU # this build has no GPU module
+export UBSAN_OPTIONS=print_stacktrace=1 VFL_TEST_SMALL=1
+for program in "$sanitized"/tests/test_*; do
+    start unit_suite "$program"
+done
+start small_job scorecard 'check fit'
+start small_job credit_data 'train predict' --set model.standard_errors=true
+start small_job breast train --set protocol=two_party --set model.l2=0.1
+start small_job credit_data train --set train.solver=adam --set train.max_passes=1 \
+    --set model.sigmoid=taylor --set crypto.layout=residuals --set privacy.policy=warn
+# Open MPI leaks, from plug-ins that it has unloaded by then.
+ASAN_OPTIONS=detect_leaks=0 start job_tests "$sanitized" test_channels.py
+wait
 
 echo "== done in $SECONDS s"
-for title in "${failures[@]}"; do
-    echo "FAILED: $title"
-done
-echo "$passed passed, $failed failed, $skipped skipped"
-((failed == 0))
+awk '{ passed += $1; failed += $2; skipped += $3 }
+     $2 > 0 { $1 = $2 = $3 = ""; print "FAILED:" substr($0, 3) }
+     END { print passed " passed, " failed " failed, " skipped " skipped"; exit failed > 0 }' \
+    "$scratch/tally"

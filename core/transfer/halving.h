@@ -8,7 +8,8 @@
  * and each party can round its own. A value wraps with a chance under 2^-spare_bits.
  *
  * Values are within 1.5 times the precision's error, and integrals within 8 times, for each unit of
- * factor. The plan and the maps use only arithmetic that IEEE 754 fixes, so all machines agree on them. */
+ * factor. The plan and the maps use only arithmetic that IEEE 754 fixes, so all machines agree on
+ * them. */
 #ifndef VFL_TRANSFER_HALVING_H
 #define VFL_TRANSFER_HALVING_H
 

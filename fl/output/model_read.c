@@ -51,6 +51,8 @@ static vfl_status read_origin(const reader *in, vfl_model *out, const cJSON *jso
         return vfl_fail(in->err, VFL_EINPUT, "%s has format %g, from a newer vfl than " VFL_VERSION,
                         in->path, format);
     VFL_TRY(expect(in, format == 1 || format == 2, "format", "1 or 2"));
+    VFL_TRY(expect(in, format == 1 || cJSON_IsBool(member(json, "converged")), "converged",
+                   "true or false"));
 
     VFL_TRY(expect(in, party != NULL, "party", "a name"));
     if (strcmp(party, out->party) != 0)

@@ -41,7 +41,9 @@ class Networks(PartyTest):
             seconds.append(time.monotonic() - start)
         error = max(abs(a - b) for a, b in zip(self.coefficients(), self.pooled, strict=True))
         self.assertLess(error, 1e-3)
-        print(f"{title}: {statistics.median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f}), error {error:.0e}")
+        print(
+            f"{title}: {statistics.median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f}), error {error:.0e}"
+        )
 
     def test_each_transport(self):
         self.time("threads", lambda: self.vfl("train", self.write_job(self.job)))
@@ -50,7 +52,9 @@ class Networks(PartyTest):
         relays = self.relay(delay=DELAY, rate=RATE)
         self.time("through the relay", self.apart)
         carried = [length / 3 / RATE for relay in relays for length in relay.carried]
-        print(f"bytes over the rate: {sum(carried):.2f} s, {max(carried):.2f} s on the busiest line")
+        print(
+            f"bytes over the rate: {sum(carried):.2f} s, {max(carried):.2f} s on the busiest line"
+        )
 
         def cut_twice(guest):
             for moment in ("pass 2,", "pass 6,"):

@@ -31,7 +31,9 @@ class Serving(ServingTest):
         connection.close()
         used = sum(map(processor_seconds, parties)) - before
         median, slow = 1e3 * np.percentile(seconds, [50, 99])
-        print(f"  {rows} a request: median {median:.2f} ms, 99% {slow:.2f} ms, {rows * requests / used:.0f} look-ups a CPU second")
+        print(
+            f"  {rows} a request: median {median:.2f} ms, 99% {slow:.2f} ms, {rows * requests / used:.0f} look-ups a CPU second"
+        )
 
     def test_look_ups(self):
         self.train()

@@ -27,7 +27,13 @@ class TableTest(JobTest):
         columns = columns if {"id", "person"} & set(columns) else {"id": range(rows)} | columns
         with open(self.folder / name, "w", newline="") as file:
             csv.writer(file).writerows(
-                [columns, *([c if c == c else "" for c in row] for row in zip(*columns.values(), strict=True))]
+                [
+                    columns,
+                    *(
+                        [c if c == c else "" for c in row]
+                        for row in zip(*columns.values(), strict=True)
+                    ),
+                ]
             )
         return name
 

@@ -5,12 +5,15 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 import unittest
 
-from harness import DATASETS, ROOT, VFL, JobTest
+from harness import DATASETS, PACKAGES, ROOT, VFL, JobTest
+from relay import free_port
 from pooled import synthetic
 
-PAGES = [ROOT / "README.md", DATASETS / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", DATASETS / "README.md"]
+PAGES += sorted((ROOT / "docs").glob("*.md"))
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -85,8 +88,18 @@ class Commands(JobTest):
         self.assertEqual(len(predictions.splitlines()), 1 + 120)
 
     def test_the_tutorial(self):
-        printed = self.follow("docs/tutorial.md")
-        self.assertNotIn("single out", printed[printed.index("1998 of") :])
+        printed = self.follow("docs/tutorial.md", first=f"PORT={free_port()}\n")
+        self.assertEqual(printed.count('"arrears":\t0.1103'), 2)
+        self.assertNotRegex(printed, "warning: (?!a key of 1024)")
+
+    def test_the_scorecard_page(self):
+        self.follow("docs/scorecards.md", first='PATH="$PWD/build:$PATH" samples=$PWD/datasets\n')
+
+    def test_the_python_page(self):
+        (script,) = blocks("docs/python.md", "python")
+        paths = {"PYTHONPATH": f"{ROOT}/fl/python:{PACKAGES}", "VFL_PROGRAM": str(VFL)}
+        done = self.run_command([sys.executable, "-c", script + "print(len(scores))"], **paths)
+        self.assertRegex(done.stdout, r"'low': 0\.0[4-9].*\n100\n")
 
     def test_the_library_page(self):
         self.follow("docs/library.md", first='PATH="$PWD/build:$PATH"\n')
@@ -110,9 +123,13 @@ class Coverage(unittest.TestCase):
     def test_the_keys_that_pages_name_exist(self):
         known = {path for path, _ in job_keys()}
         known |= {path.replace("guest.", "hosts[].") for path, shared in job_keys() if shared}
-        named = r"`((?:guest|hosts\[\]|model|train|validation|crypto)\.(?!json|csv|[ch]`)\w+)`"
+        named = r"`((?:guest|hosts\[\]|model|train|validation|crypto|privacy|scorecard|serve)\.(?!json|csv|[ch]`)\w+)`"
         for page in PAGES:
-            self.assertLessEqual(set(re.findall(named, page.read_text())), known, page.name)
+            self.assertLessEqual(
+                set(re.findall(named, page.read_text())),
+                known | {"guest.allow_small_batches"} if page.name == "CHANGELOG.md" else known,
+                page.name,
+            )
 
     def test_the_architecture_names_every_folder(self):
         page = (ROOT / "docs/architecture.md").read_text()

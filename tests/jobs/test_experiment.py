@@ -12,7 +12,9 @@ QUICK = {"crypto.key_bits": 1024, "train.max_passes": 3, "device": "cpu"}
 
 class Experiments(JobTest):
     def experiment(self, plan, status=0):
-        text = plan if isinstance(plan, str) else json.dumps({"output": "out", "repeats": 1, **plan})
+        text = (
+            plan if isinstance(plan, str) else json.dumps({"output": "out", "repeats": 1, **plan})
+        )
         return self.vfl("experiment", self.write("plan.json", text), status=status).stderr
 
     def results(self):

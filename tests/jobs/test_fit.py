@@ -30,7 +30,9 @@ class FitTest(TrainingTest):
         lines = [f"{i} {y[i]} {a}:1 {b}:1\n" for i, (a, b) in enumerate(ones)]
         guest = {"data": self.write("guest.txt", "".join(lines))}
         hosts = [{"data": self.table("host.csv", {"town": towns})}]
-        self.job = self.write_job({"guest": guest, "hosts": hosts, "device": device, "model": {"l2": 0.01}})
+        self.job = self.write_job(
+            {"guest": guest, "hosts": hosts, "device": device, "model": {"l2": 0.01}}
+        )
         self.names = ["guest", "host"]
         self.fit()
 
@@ -131,9 +133,13 @@ class Models(FitTest):
         guest, host = synthetic()
         host["leak"] = [y * (i % 2) for i, y in enumerate(guest["y"])]
         self.federate([guest, host])
-        self.assertRegex(self.fit("model.l2=0", status=3), r'host1: warning: separation .*: "leak"\n')
+        self.assertRegex(
+            self.fit("model.l2=0", status=3), r'host1: warning: separation .*: "leak"\n'
+        )
         self.assertFalse(self.summary["converged"])
-        self.assertIn("not converged at train.max_passes = 2", self.fit("train.max_passes=2", status=3))
+        self.assertIn(
+            "not converged at train.max_passes = 2", self.fit("train.max_passes=2", status=3)
+        )
         self.assertEqual((self.summary["converged"], self.summary["passes"]), (False, 2))
 
     def test_wide_sparse_data(self):
@@ -143,7 +149,9 @@ class Models(FitTest):
         draw = random.Random(4)
         guest = {f"x{j}": [draw.randrange(99) for _ in range(20)] for j in range(20000)}
         self.federate([guest | {"y": [0, 1] * 10}])
-        self.run_command(["bash", "-c", 'ulimit -d 1000000; exec "$@"', "-", VFL, *self.arguments(command="fit")])
+        self.run_command(
+            ["bash", "-c", 'ulimit -d 1000000; exec "$@"', "-", VFL, *self.arguments(command="fit")]
+        )
         self.assert_optimal(self.model())
 
     def test_predict_scores_with_its_models(self):

@@ -56,7 +56,9 @@ class Awkward(TableTest):
             expected = newton.fit(x, y, weights, family, l2, *given.values())
         ours = np.hstack([self.read(p, "model.json")["standardised"] for p in ("guest", "host")])
         unit = np.std(y) if family == "gaussian" else 1
-        if expected is not None and np.linalg.norm(ours - expected) < 1e-3 * max(unit, np.linalg.norm(expected)):
+        if expected is not None and np.linalg.norm(ours - expected) < 1e-3 * max(
+            unit, np.linalg.norm(expected)
+        ):
             return "right"
         return f"wrong: seed {seed}"
 
@@ -80,7 +82,9 @@ class Cases(TableTest):
         kinds = np.array(list("abc"))[(times + np.arange(400) % 2) % 3]
         guest, host = {"y": self.y, "a": self.a * (1 + times)}, {"c": skewed, "kind": kinds}
         model = {"l2": 0.1, "standard_errors": True}
-        self.use(*({k: np.repeat(v, times) for k, v in p.items()} for p in (guest, host)), model=model)
+        self.use(
+            *({k: np.repeat(v, times) for k, v in p.items()} for p in (guest, host)), model=model
+        )
         self.run_job("fit")
         expected = self.pooled(), self.pooled("standard_errors")
         self.use(guest | {"w": times}, host, guest={"weight": "w"}, model=model)
@@ -164,6 +168,8 @@ class Cases(TableTest):
             filled = np.c_[self.a, np.where(np.isnan(c), np.nanmean(c[~part]), c)]
             x = (filled - filled[~part].mean(0)) / filled[~part].std(0)
             w = newton.fit(x[~part], self.y[~part], np.ones(200), "binomial", 0.05)
-            losses.append(newton.terms("binomial", w[0] + x[part] @ w[1:], self.y[part], 0)[0].mean())
+            losses.append(
+                newton.terms("binomial", w[0] + x[part] @ w[1:], self.y[part], 0)[0].mean()
+            )
         for _ in self.each_way("validation.folds=2"):
             self.assert_near(self.summary["cross_validation"][0]["loss"], np.mean(losses))

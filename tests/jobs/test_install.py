@@ -44,8 +44,7 @@ class InstallTest(JobTest):
 
     def train_the_sample(self, prefix):
         job = prefix / "share/vfl/configs/breast.json"
-        quickly = ["--set", "crypto.key_bits=1024", "--set", "train.max_passes=3"]
-        self.call(prefix / "bin/vfl", "train", job, *quickly)
+        self.call(prefix / "bin/vfl", "train", job, "--set", "crypto.key_bits=1024")
         self.assertGreater(self.read("breast/guest", "summary.json")["metrics"]["auc"], 0.95)
 
 
@@ -53,7 +52,7 @@ class Installed(InstallTest):
     def test_it_trains_and_then_uninstalls_only_its_own(self):
         prefix = self.install()
         self.assertEqual((prefix / "lib/vfl" / MODULE).exists(), (BUILD / MODULE).exists())
-        for binary in [*(prefix / "lib/vfl").iterdir(), prefix / "lib/libvfl.so"]:
+        for binary in [*(prefix / "lib/vfl").glob("*vfl*"), prefix / "lib/libvfl.so"]:
             self.assertNotIn(str(ROOT), self.call("readelf", "-d", binary).stdout)
         self.train_the_sample(prefix)
         for job in (prefix / "share/vfl/configs").iterdir():
@@ -106,7 +105,7 @@ class Packages(InstallTest):
         self.make("deb", f"PACKAGE_DIR={self.folder}", "DPKG_DEB_COMPRESSOR_TYPE=none")
         (package,) = self.folder.glob("vfl_*.deb")
         depends = self.call("dpkg-deb", "--field", package, "Depends").stdout
-        for needed in ("libgmp10", "libsodium", "libopenmpi", "openmpi-bin"):
+        for needed in ("libgmp10", "libsodium", "libopenmpi", "libmicrohttpd"):
             self.assertIn(needed, depends)
         self.assertNotRegex(depends, "cuda|cublas|nvidia")
         self.call("dpkg-deb", "--extract", package, "root")

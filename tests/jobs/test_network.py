@@ -34,7 +34,10 @@ class OverTcp(JobTest):
         }
         secrets = self.write_table("guest", guest) + self.write_table("host", host)
         arbiter, *pins = (
-            {"identity": self.vfl("identity", f"{p}.key").stdout.strip(), "identity_file": f"{p}.key"}
+            {
+                "identity": self.vfl("identity", f"{p}.key").stdout.strip(),
+                "identity_file": f"{p}.key",
+            }
             for p in PARTIES
         )
         key = {"id": "customer_key"}

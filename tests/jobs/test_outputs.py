@@ -170,7 +170,7 @@ class Predictions(OutputTest):
         found = self.predict(
             [{"id": name, "a": a} for name, (a, _) in cells.items()],
             [{"id": name, "b": b} for name, (_, b) in cells.items() if b is not None],
- allow_unknown=["b"],
+            allow_unknown=["b"],
         )
         self.assertEqual([list(row) for row in found], [["id", "prediction"]] * 3)
         self.assertEqual([row["id"] for row in found], ["blank", "-17", "'=1+1"])

@@ -181,7 +181,9 @@ class WithPythonPaillier(PaillierTest):
             return done.stderr if status else self.write("result.json", done.stdout)
 
         run("keygen")
-        self.assertIn("overflowed", run("decrypt", run("add", run("encrypt", 1e300), 1e-300), status=2))
+        self.assertIn(
+            "overflowed", run("decrypt", run("add", run("encrypt", 1e300), 1e-300), status=2)
+        )
         product = run("encrypt", 1)
         for _ in range(34):
             product = run("multiply", product, 0.9)

@@ -35,14 +35,20 @@ class PrivacyTest(SpiedTest):
         for protocol in PROTOCOLS:
             self.assertIn(cause, self.spy(protocol, *settings, status=2))
             kinds = {kind for _, _, kind in self.messages()}
-            self.assertEqual([kind for kind in kinds if "encrypted" in kind or "masked" in kind], [])
+            self.assertEqual(
+                [kind for kind in kinds if "encrypted" in kind or "masked" in kind], []
+            )
 
 
 class Recoveries(PrivacyTest):
     def test_rare_events_from_many_columns(self):
         for rows, events, batches in ((1000, 5, 1), (2000, 10, 2)):
             y = np.bincount(self.draw.choice(rows, events, replace=False), minlength=rows)
-            self.use({"y": y, "a": self.draw.normal(size=rows)}, named(self.draw.normal(size=(rows, 100))), model={"l2": 1})
+            self.use(
+                {"y": y, "a": self.draw.normal(size=rows)},
+                named(self.draw.normal(size=(rows, 100))),
+                model={"l2": 1},
+            )
             if batches > 1:
                 self.job["train"] = {"solver": "adam", "batch_size": 1000, "max_passes": 1}
             self.assert_refused("could work out labels")
@@ -65,7 +71,11 @@ class Recoveries(PrivacyTest):
 
         y = self.draw.integers(2, size=8192)
         towns = self.draw.permutation([f"t{i // 20}" if i < 400 else "city" for i in range(8192)])
-        self.use({"y": y, "a": self.draw.normal(size=8192)}, {"town": towns, "b": self.draw.normal(size=8192)}, train={"solver": "adam", "max_passes": 1})
+        self.use(
+            {"y": y, "a": self.draw.normal(size=8192)},
+            {"town": towns, "b": self.draw.normal(size=8192)},
+            train={"solver": "adam", "max_passes": 1},
+        )
         self.spy(WARN)
         self.assertGreater(labels_read(), 20)
         for protocol in PROTOCOLS:
@@ -88,14 +98,22 @@ class Recoveries(PrivacyTest):
         b = self.draw.normal(size=2000)
         y = logistic(self.draw, b)
         tags = [f"r{i}" if i < 20 else "common" for i in range(2000)]
-        self.use({"y": y, "tag": tags}, {"b": b}, host={"allow_scoring": False}, model={"l2": 0.01}, guest={"base_levels": {"tag": "common"}})
+        self.use(
+            {"y": y, "tag": tags},
+            {"b": b},
+            host={"allow_scoring": False},
+            model={"l2": 0.01},
+            guest={"base_levels": {"tag": "common"}},
+        )
         self.spy(WARN)
         self.assertGreater(scores_read(), 15)
         for protocol in PROTOCOLS:
             self.spy(protocol)
             self.assertEqual(scores_read(), 0)
         weights = np.where(np.arange(2000) < 1, 1e4, 1)
-        self.use({"y": y, "a": b[::-1], "w": weights}, named(np.c_[b, b * b]), guest={"weight": "w"})
+        self.use(
+            {"y": y, "a": b[::-1], "w": weights}, named(np.c_[b, b * b]), guest={"weight": "w"}
+        )
         self.assert_refused("could")
 
     def test_scores_under_many_penalties(self):
@@ -113,10 +131,22 @@ class Recoveries(PrivacyTest):
         self.assertGreater(explained(lists), 0.999)
 
         # No number a row reaches the guest but ciphertexts, shares and transfers.
-        hidden = {"blinded-ids", "reblinded-ids", "encrypted-rows", "encrypted-shares", "remainders", "transfer-request", "transfer-answer"}
+        hidden = {
+            "blinded-ids",
+            "reblinded-ids",
+            "encrypted-rows",
+            "encrypted-shares",
+            "remainders",
+            "transfer-request",
+            "transfer-answer",
+        }
         for protocol in PROTOCOLS:
             self.spy(protocol, f"validation={json.dumps({'folds': 2, 'l2': penalties})}")
-            long = {kind for (_, to, kind), sent in self.messages().items() if to == GUEST and max(map(len, sent)) >= 1500}
+            long = {
+                kind
+                for (_, to, kind), sent in self.messages().items()
+                if to == GUEST and max(map(len, sent)) >= 1500
+            }
             self.assertEqual(long - hidden, set())
 
     def test_flags_from_one_score(self):
@@ -178,10 +208,29 @@ class Recoveries(PrivacyTest):
         self.assert_near(found, y[2000:2020], 0.01)
 
     def test_each_party_has_its_own_policy(self):
-        self.use({"y": [0, 1] * 30, "a": self.draw.normal(size=60)}, named(self.draw.normal(size=(60, 9))))
+        self.use(
+            {"y": [0, 1] * 30, "a": self.draw.normal(size=60)},
+            named(self.draw.normal(size=(60, 9))),
+        )
         self.assertIn("would be refused", self.run_job("check"))
-        paths = [self.write_job(self.job | {"protocol": "two_party", "privacy": {"policy": p}}, p) for p in ("refuse", "warn")]
-        words = [*MPIRUN, "-np", "1", VFL, "train", paths[0], ":", "-np", "1", VFL, "train", paths[1]]
+        paths = [
+            self.write_job(self.job | {"protocol": "two_party", "privacy": {"policy": p}}, p)
+            for p in ("refuse", "warn")
+        ]
+        words = [
+            *MPIRUN,
+            "-np",
+            "1",
+            VFL,
+            "train",
+            paths[0],
+            ":",
+            "-np",
+            "1",
+            VFL,
+            "train",
+            paths[1],
+        ]
         self.assertIn("could work out labels", self.run_command(words, 2).stderr)
 
 

@@ -35,13 +35,17 @@ class Frames(PartyTest, TableTest):
 
     def test_a_frame_means_what_its_file_would(self):
         with contextlib.redirect_stderr(io.StringIO()) as shown:
-            run = vfl.train(self.guest, [self.host], label="y", model={"l2": 0.001}, **QUICK | {"quiet": False})
+            run = vfl.train(
+                self.guest, [self.host], label="y", model={"l2": 0.001}, **QUICK | {"quiet": False}
+            )
         self.assertIn("pass 1", shown.getvalue())
         self.assertTrue(run.summary["converged"])
         self.guest.to_csv(self.folder / "g.csv", index=False)
         self.host.to_csv(self.folder / "h.csv")
         host = {"data": self.folder / "h.csv", "categorical": ["zone"]}
-        filed = vfl.fit(self.folder / "g.csv", [host], model={"l2": 0.001}, output=self.out, quiet=True)
+        filed = vfl.fit(
+            self.folder / "g.csv", [host], model={"l2": 0.001}, output=self.out, quiet=True
+        )
         self.assert_near(run.model("host")["coefficients"], filed.model("host")["coefficients"])
         self.assertIn("zone=2", run.model("host")["coefficients"])
 
@@ -52,7 +56,9 @@ class Frames(PartyTest, TableTest):
         self.assertEqual(list(run.drift["host"]["column"]), ["b", "zone"])
         self.assertRegex(run._repr_html_(), "^<iframe sandbox .*&lt;")
         cell = repr(float(self.guest["a"][7])).encode()
-        self.assertFalse([p for p in run.output.rglob("*") if p.is_file() and cell in p.read_bytes()])
+        self.assertFalse(
+            [p for p in run.output.rglob("*") if p.is_file() and cell in p.read_bytes()]
+        )
 
     def test_exceptions_carry_the_programs_messages(self):
         with self.assertRaisesRegex(vfl.InputError, 'frame of the guest has no column "default"'):
@@ -68,7 +74,9 @@ class Frames(PartyTest, TableTest):
             own = {"data": frame, "identity_file": self.folder / f"{name}.key"}
             guest = self.job["guest"] | (own if name == "guest" else {})
             host = self.job["hosts"][0] | (own if name == "host" else {})
-            run = vfl.train(guest, [host], party=name, protocol="two_party", output=self.out, **QUICK)
+            run = vfl.train(
+                guest, [host], party=name, protocol="two_party", output=self.out, **QUICK
+            )
             return run.predict(*([frame] if name == "guest" else [None, [frame]]), quiet=True)
 
         with ThreadPoolExecutor() as pool:
@@ -78,10 +86,16 @@ class Frames(PartyTest, TableTest):
     def test_an_interrupt_stops_the_program(self):
         keys = {"guest": self.job["guest"] | {"data": "g.csv"}, "hosts": self.job["hosts"]}
         self.guest.to_csv(self.folder / "g.csv", index=False)
-        script = f"import vfl; vfl.train(**{keys!r}, party='guest', protocol='two_party', output='o')"
+        script = (
+            f"import vfl; vfl.train(**{keys!r}, party='guest', protocol='two_party', output='o')"
+        )
         path = os.pathsep.join([str(PACKAGES), str(ROOT / "fl/python")])
         with subprocess.Popen(
-            [sys.executable, "-c", script], cwd=self.folder, env=os.environ | {"PYTHONPATH": path}, stderr=subprocess.PIPE, text=True
+            [sys.executable, "-c", script],
+            cwd=self.folder,
+            env=os.environ | {"PYTHONPATH": path},
+            stderr=subprocess.PIPE,
+            text=True,
         ) as process:
             next(line for line in process.stderr if "waiting for" in line)
             with open(f"/proc/{process.pid}/task/{process.pid}/children") as file:
@@ -96,15 +110,26 @@ class Frames(PartyTest, TableTest):
 class Installing(TableTest):
     def test_a_wheel_works_outside_the_checkout(self):
         pip = [sys.executable, "-m", "pip", "--quiet"]
-        self.write("scratch.cfg", f"[build]\nbuild_base={self.folder}\n[egg_info]\negg_base={self.folder}\n")
-        self.run_command([*pip, "wheel", "--no-deps", ROOT], BUILD=os.path.relpath(BUILD, ROOT), DIST_EXTRA_CONFIG=str(self.folder / "scratch.cfg"))
+        self.write(
+            "scratch.cfg",
+            f"[build]\nbuild_base={self.folder}\n[egg_info]\negg_base={self.folder}\n",
+        )
+        self.run_command(
+            [*pip, "wheel", "--no-deps", ROOT],
+            BUILD=os.path.relpath(BUILD, ROOT),
+            DIST_EXTRA_CONFIG=str(self.folder / "scratch.cfg"),
+        )
         (wheel,) = self.folder.glob("vfl-*.whl")
         self.run_command([*pip, "install", "--no-deps", "--target", "site", wheel])
         site = self.folder / "site"
-        self.assertEqual((site / "vfl/bin/libvfl_gpu.so").exists(), (BUILD / "libvfl_gpu.so").exists())
+        self.assertEqual(
+            (site / "vfl/bin/libvfl_gpu.so").exists(), (BUILD / "libvfl_gpu.so").exists()
+        )
         outside = {"PYTHONPATH": f"{site}{os.pathsep}{PACKAGES}", "VFL_PROGRAM": ""}
         self.run_command([site / "bin/vfl", "train", ROOT / "configs/credit_data.json"], **outside)
         script = "import vfl; print(vfl.load('out/credit_data').summary['converged'], vfl.__file__)"
-        self.assertIn(f"True {site}", self.run_command([sys.executable, "-c", script], **outside).stdout)
+        self.assertIn(
+            f"True {site}", self.run_command([sys.executable, "-c", script], **outside).stdout
+        )
         timed = [site / "bin/vfl", "benchmark", ROOT / "configs/breast.json", "--repeats=1"]
         self.assertIn("bytes a row", self.run_command(timed, **outside).stdout)

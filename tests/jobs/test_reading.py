@@ -52,12 +52,23 @@ class Spellings(TableTest):
             number, blank, separator, end = map(pick, (NUMBERS, BLANKS, ",;\t|", ["\n", "\r\n"]))
             charset, key = pick(CHARSETS)
             if key is None:
-                kinds = [unicodedata.normalize(pick(["NFC", "NFD"]), k) + pick(["", "\u200b"]) for k in kinds]
+                kinds = [
+                    unicodedata.normalize(pick(["NFC", "NFD"]), k) + pick(["", "\u200b"])
+                    for k in kinds
+                ]
             rows = [["id", "Y", "x", "kind"]]
-            rows += [[i, y[i], blank if np.isnan(v) else number(v), kinds[i]] for i, v in enumerate(x)]
-            lines = [separator.join('"' + str(c).replace('"', '""') + '"' for c in row) for row in rows]
+            rows += [
+                [i, y[i], blank if np.isnan(v) else number(v), kinds[i]] for i, v in enumerate(x)
+            ]
+            lines = [
+                separator.join('"' + str(c).replace('"', '""') + '"' for c in row) for row in rows
+            ]
             lines.insert(30, pick(["", lines[0]]))
-            text = pick(["", "Loan book" + end]) + end.join(lines) + pick(["", end, end + "\x1a", end * 2 + "(60 rows affected)" + end])
+            text = (
+                pick(["", "Loan book" + end])
+                + end.join(lines)
+                + pick(["", end, end + "\x1a", end * 2 + "(60 rows affected)" + end])
+            )
             self.write("guest.csv", pick([bytes, gzip.compress])(text.encode(charset)))
             with self.subTest(seed=seed):
                 self.run_job("fit", *([f"guest.charset={key}"] if key else []))
@@ -99,7 +110,12 @@ class LaterFiles(TableTest):
         self.kind = self.draw.choice(["4", "5", "True", "Zürich", "NA", ""], 300)
         self.guest = {"y": logistic(self.draw, self.a + self.c), "a": self.a, "w": [1] * 300}
         self.host = {"pay": [grouped(8000 + 900 * c, ".", ",") for c in self.c], "kind": self.kind}
-        self.use(self.guest, self.host, guest={"weight": "w"}, host={"not_missing": ["NA"], "categorical": ["kind"]})
+        self.use(
+            self.guest,
+            self.host,
+            guest={"weight": "w"},
+            host={"not_missing": ["NA"], "categorical": ["kind"]},
+        )
         self.run_job("fit")
         self.job["hosts"][0].pop("not_missing")
 
@@ -114,13 +130,18 @@ class LaterFiles(TableTest):
         expected = self.predict(pay=[f"{v:.0f}" for v in whole])
         respelt = {"4": "4.0", "True": "TRUE", "Zürich": "Zu\u0308rich"}
         self.table("guest.csv", self.guest | {"w": ["", 0] * 150})
-        found = self.predict(pay=[f"{v / 1000:.3f}" for v in whole], kind=[respelt.get(k, k) for k in self.kind])
+        found = self.predict(
+            pay=[f"{v / 1000:.3f}" for v in whole], kind=[respelt.get(k, k) for k in self.kind]
+        )
         self.assertEqual(list(found), list(expected))
 
     def test_a_blank_recoded_or_rescaled_column_stops_the_scoring(self):
         for columns, cause in (
             ({"pay": [""] * 300}, 'column "pay" is blank'),
-            ({"kind": [f"k{k}" for k in self.kind]}, 'column "kind" has a level that training never'),
+            (
+                {"kind": [f"k{k}" for k in self.kind]},
+                'column "kind" has a level that training never',
+            ),
             ({"pay": np.round(8e5 + 9e4 * self.c).astype(int)}, 'column "pay" are about 100 times'),
         ):
             self.assertIn(cause, self.predict(status=2, **columns))
@@ -131,11 +152,18 @@ class LaterFiles(TableTest):
         pay, kind = self.column("stability_index", "drift.csv", "host")
         self.assertGreater(pay, 0.5)
         self.assertEqual(kind, 0)
-        self.assert_near(self.read("guest", "prediction_record.json")["stability_index"], {"guest": 0, "host": pay}, 1e-3)
+        self.assert_near(
+            self.read("guest", "prediction_record.json")["stability_index"],
+            {"guest": 0, "host": pay},
+            1e-3,
+        )
 
     def test_shifted_sparse_indices_and_a_host_of_ids_alone_are_refused(self):
         def sparse(first):
-            lines = [f"{i} {first}:{a:.3f} {first + 1}:{c:.3f}" for i, (a, c) in enumerate(zip(self.a, self.c, strict=True))]
+            lines = [
+                f"{i} {first}:{a:.3f} {first + 1}:{c:.3f}"
+                for i, (a, c) in enumerate(zip(self.a, self.c, strict=True))
+            ]
             self.write("host0.csv", "\n".join(lines))
 
         del self.job["hosts"][0]["categorical"]

@@ -13,9 +13,13 @@ class Scorecards(TableTest):
         super().setUp()
         draw = self.draw
         age, use = draw.integers(18, 80, ROWS) * 1.0, draw.uniform(size=ROWS)
-        debt = np.where(draw.random(ROWS) < 0.06, 0, draw.lognormal(size=ROWS).round(2)) * (use > 0.4)
+        debt = np.where(draw.random(ROWS) < 0.06, 0, draw.lognormal(size=ROWS).round(2)) * (
+            use > 0.4
+        )
         job = draw.choice(["clerk", "cook", "=pilot"], ROWS, p=[0.6, 0.39, 0.01])
-        self.y = logistic(draw, (age - 45) ** 2 / 500 + np.log1p(debt) + 2 * use - 3) * (job != "=pilot")
+        self.y = logistic(draw, (age - 45) ** 2 / 500 + np.log1p(debt) + 2 * use - 3) * (
+            job != "=pilot"
+        )
         age[:60], age[60:100] = np.nan, -999
         self.guest = {"y": self.y, "use": use}
         self.host = {"age": age, "debt": debt, "job": job, "noise": draw.normal(size=ROWS)}
@@ -33,7 +37,9 @@ class Scorecards(TableTest):
                 good, bad = (1 - y)[inside].sum() / (1 - y).sum(), y[inside].sum() / y.sum()
                 woe = np.log(good / bad) if inside.any() else 0
                 found = [float(row[key]) for key in ("rows", "events", "woe", "iv")]
-                self.assert_near(found, [inside.sum(), y[inside].sum(), woe, (good - bad) * woe], 1e-9)
+                self.assert_near(
+                    found, [inside.sum(), y[inside].sum(), woe, (good - bad) * woe], 1e-9
+                )
             pilots = bins["job", "'=pilot"]  # a small level with no events keeps a bin
             self.assertEqual((pilots["events"], 0 < float(pilots["iv"]) < 0.1), ("0", True))
             debts = [row for (column, _), row in bins.items() if column == "debt"]
@@ -46,9 +52,15 @@ class Scorecards(TableTest):
         """Each column's points for each row, from the scorecard alone."""
         found = {}
         for name, cells in columns.items():
-            card = {r["bin"]: float(r["points"]) for r in self.rows(party, "scorecard.csv") if r["column"] == name}
+            card = {
+                r["bin"]: float(r["points"])
+                for r in self.rows(party, "scorecard.csv")
+                if r["column"] == name
+            }
             knots = {float(label[3:]): p for label, p in card.items() if label.startswith("at ")}
-            starts = {float(m[1]): p for label, p in card.items() if (m := re.match(r"[\[(](.*),", label))}
+            starts = {
+                float(m[1]): p for label, p in card.items() if (m := re.match(r"[\[(](.*),", label))
+            }
 
             def look_up(cell, card=card, knots=knots, starts=starts):
                 label = cell.replace("=", "'=") if isinstance(cell, str) else f"{cell:g}"
@@ -71,14 +83,18 @@ class Scorecards(TableTest):
             self.run_job("predict", f"hosts.0.data={self.table('new.csv', self.host)}")
             odds = 1 / self.column("prediction") - 1
             self.assert_near(self.column("points"), 600 + 40 * np.log2(odds / 50), 1e-9)
-            parts = self.points("guest", {"use": self.guest["use"]}) | self.points("host", self.host)
+            parts = self.points("guest", {"use": self.guest["use"]}) | self.points(
+                "host", self.host
+            )
             base = self.column("points", "scorecard.csv")[0]
             self.assert_near(base + sum(parts.values()), self.column("points"), 1e-9)
 
     def test_reasons_name_a_host_s_columns_only_if_it_allows(self):
         self.run_job("train")
         self.run_job("predict", "guest.reasons=2")
-        named = {row[f"reason_{k}"] for row in self.rows("guest", "predictions.csv") for k in (1, 2)}
+        named = {
+            row[f"reason_{k}"] for row in self.rows("guest", "predictions.csv") for k in (1, 2)
+        }
         self.assertEqual(named, {"use", "(host)", ""})
         self.run_job("predict", "guest.reasons=2", "hosts.0.disclose_reasons=true")
         parts = self.points("guest", {"use": self.guest["use"]}) | self.points("host", self.host)
@@ -93,7 +109,11 @@ class Scorecards(TableTest):
             for _ in self.each_way(*settings):
                 for column in ("age", "debt"):
                     card = self.rows("host", "scorecard.csv")
-                    points = [float(r["points"]) for r in card if r["column"] == column and ", " in r["bin"]]
+                    points = [
+                        float(r["points"])
+                        for r in card
+                        if r["column"] == column and ", " in r["bin"]
+                    ]
                     self.assertEqual(points, sorted(points, reverse=True))
                     self.assertGreater(points[0], points[-1])
 
@@ -104,7 +124,9 @@ class Scorecards(TableTest):
         twin = self.guest["use"] + self.draw.normal(0, 0.02, ROWS)
         self.use(self.guest, {"twin": twin, "debt": self.host["debt"]})
         for said in self.each_way("model.max_vif=10"):
-            self.assertRegex(said, 'host: "twin" is dropped: its VIF among all parties\' columns, 2\\d\\d,')
+            self.assertRegex(
+                said, 'host: "twin" is dropped: its VIF among all parties\' columns, 2\\d\\d,'
+            )
             self.assertEqual([name for name, w in self.pooled().items() if w == 0], ["twin"])
 
     def test_the_chosen_penalty_is_near_the_best(self):
@@ -121,5 +143,7 @@ class Scorecards(TableTest):
         self.run_job("predict")
         before = self.column("points")
         self.run_job("predict", "guest.event_rate=0.02")
-        self.assert_near(self.column("points") - before, 40 * np.log2(49 * self.y.mean() / (1 - self.y.mean())))
+        self.assert_near(
+            self.column("points") - before, 40 * np.log2(49 * self.y.mean() / (1 - self.y.mean()))
+        )
         self.assertIn('called "agee"', self.run_job("check", 'hosts.0.bins={"agee": 4}', status=2))

@@ -35,14 +35,18 @@ class Answers(ServingTest):
                 party.process.wait(20)
         log = self.rows("host", "lookups.csv")
         self.assertEqual(len(log), 480)
-        self.assertEqual([(row["id"], row["found"]) for row in log[359:361]], [("359", "true"), ("360", "false")])
+        self.assertEqual(
+            [(row["id"], row["found"]) for row in log[359:361]], [("359", "true"), ("360", "false")]
+        )
 
     def test_bad_requests_name_their_cause(self):
         self.train()
         self.serve()
         row = self.applicant(1)
         self.assertEqual(self.score(399), [{"id": "399", "prediction": None, "matched": False}])
-        self.assertEqual(self.score(row | {"id": 1})[0]["prediction"], self.score(1)[0]["prediction"])
+        self.assertEqual(
+            self.score(row | {"id": 1})[0]["prediction"], self.score(1)[0]["prediction"]
+        )
         for body, status, cause in (
             ("{", 400, "line 1"),
             ("", 400, "request"),
@@ -67,7 +71,17 @@ class Answers(ServingTest):
         self.train(guest={"allow_unknown": ["a", "kind"]})
         self.serve()
         expected, sound = self.score(1), json.dumps({"rows": [self.applicant(i) for i in (1, 2)]})
-        pieces = [*'"{}[],:\\-e. ', "\\n", "\\u0000", "\\ud800", '\\"', "1e999", "null", "(row)", "id"]
+        pieces = [
+            *'"{}[],:\\-e. ',
+            "\\n",
+            "\\u0000",
+            "\\ud800",
+            '\\"',
+            "1e999",
+            "null",
+            "(row)",
+            "id",
+        ]
         for _ in range(int(os.environ.get("VFL_TEST_REQUESTS", "300"))):
             body = sound
             for at in self.draw.integers(len(sound), size=self.draw.integers(1, 3)):
@@ -129,15 +143,25 @@ class Hosts(ServingTest):
 class Exposure(ServingTest):
     def test_beyond_loopback_it_needs_a_token_and_a_certificate(self):
         self.train()
-        self.assertIn("serve.token_file", self.start("guest", "serve", "--http", "0.0.0.0:1").ends(2))
-        words = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=vfl -keyout key -out certificate"
+        self.assertIn(
+            "serve.token_file", self.start("guest", "serve", "--http", "0.0.0.0:1").ends(2)
+        )
+        words = (
+            "openssl req -x509 -newkey ed25519 -nodes -subj /CN=vfl -keyout key -out certificate"
+        )
         self.run_command([*words.split(), "-addext", "subjectAltName=IP:127.0.0.1"])
         token = self.write("token", "0123456789abcdef\n")
-        self.job["serve"] = {"token_file": token, "certificate": "certificate", "certificate_key": "key"}
+        self.job["serve"] = {
+            "token_file": token,
+            "certificate": "certificate",
+            "certificate_key": "key",
+        }
         trust = ssl.create_default_context(cafile=self.folder / "certificate")
         self.connect = lambda: http.client.HTTPSConnection("127.0.0.1", self.http, context=trust)
         self.serve()
         self.ask("/health")
         for given in ({}, {"Authorization": "Bearer 0123456789abcdeF"}):
             self.assertIn("token", self.score(1, status=401, headers=given))
-        self.assertTrue(self.score(1, headers={"Authorization": "Bearer 0123456789abcdef"})[0]["matched"])
+        self.assertTrue(
+            self.score(1, headers={"Authorization": "Bearer 0123456789abcdef"})[0]["matched"]
+        )

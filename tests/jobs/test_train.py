@@ -67,7 +67,9 @@ class Families(TrainingTest):
         self.train("model.class_weight=balanced")
         for name in range(3):
             y = [int(label == name) for label in labels]
-            self.assert_optimal(self.model(str(name)), y=y, weights=[1 / y.count(v) for v in y], counts=None)
+            self.assert_optimal(
+                self.model(str(name)), y=y, weights=[1 / y.count(v) for v in y], counts=None
+            )
 
     def test_shards_give_the_same_model(self):
         parties = synthetic(rows=121)
@@ -126,7 +128,9 @@ class AwkwardData(TrainingTest):
             self.assertRegex(said, 'host1: warning: the labels are separated by .*: "leak"')
             for party in self.names:
                 self.assertIn(f"{party}: warning: no optimum exists", said)
-        self.assertIn("did not converge", self.vfl(*self.arguments(command="predict"), status=2).stderr)
+        self.assertIn(
+            "did not converge", self.vfl(*self.arguments(command="predict"), status=2).stderr
+        )
         self.vfl(*self.arguments("allow_unconverged=true", command="predict"))
 
     def test_a_rare_level_without_events_is_named(self):

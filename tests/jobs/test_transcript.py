@@ -33,7 +33,13 @@ class Transcripts(SpiedTest):
     def federate(self, hosts=1, **keys):
         a, b, c = self.draw.normal(size=(3, ROWS))
         y = logistic(self.draw, a + b + c)
-        guest = {"y": y, "a": a, "w": self.draw.integers(1, 4, ROWS), "firm": np.arange(ROWS) // 2, "class": self.draw.integers(3, size=ROWS)}
+        guest = {
+            "y": y,
+            "a": a,
+            "w": self.draw.integers(1, 4, ROWS),
+            "firm": np.arange(ROWS) // 2,
+            "class": self.draw.integers(3, size=ROWS),
+        }
         self.use(guest, *[{"b": b}, {"c": c}][:hosts], **keys)
         self.job["crypto"]["layout"] = "features"
 
@@ -43,7 +49,9 @@ class Transcripts(SpiedTest):
         found, seen = set(), set()
         for (sender, receiver, kind), messages in self.messages().items():
             if kind == "decrypted-sums":
-                if any(min(abs(v - n) for n in [0, *moduli]) >> 960 == 0 for v in integers(messages)):
+                if any(
+                    min(abs(v - n) for n in [0, *moduli]) >> 960 == 0 for v in integers(messages)
+                ):
                     found.add("decryption masks")
             elif kind == "masked-angles":
                 far = np.mean([1 << 30 <= angle < 3 << 30 for angle in integers(messages)])
@@ -74,7 +82,13 @@ class Transcripts(SpiedTest):
     def test_whole_jobs_send_what_is_documented_and_leak_nothing(self):
         errors, sent = "model.standard_errors=true", set()
         jobs = [
-            (errors, "align=same_order", "--resume", "guest.weight=w", "hosts.0.disclose_columns=true"),
+            (
+                errors,
+                "align=same_order",
+                "--resume",
+                "guest.weight=w",
+                "hosts.0.disclose_columns=true",
+            ),
             ("model.l1=0.01", "validation.folds=2", "guest.label=class", "guest.exclude=firm"),
             (errors, "model.family=poisson", "guest.group=firm", "validation.fraction=0.3"),
             (errors, "model.family=gaussian", "train.solver=adam", "train.max_passes=2"),
@@ -89,14 +103,16 @@ class Transcripts(SpiedTest):
                 sent |= self.audited()
             self.spy(way, *jobs[-1], command="predict")
             sent |= self.audited()
-        open("/tmp/kinds","w").write(repr(sent)); self.assertEqual(sorted(sent - documented()), [])
+        self.assertEqual(sorted(sent - documented()), [])
         kinds = [{kind for kind, _, _ in table} for table in (documented(), sent)]
         self.assertEqual(kinds[0] - kinds[1], {"sample-verdict"})  # of large jobs alone
 
     def test_the_arbiter_decrypts_nothing_or_one_value_a_column_and_pass(self):
         self.federate(2)
         self.spy()
-        self.assertEqual([key for key in self.messages() if "crypted" in key[2] and ARBITER in key[:2]], [])
+        self.assertEqual(
+            [key for key in self.messages() if "crypted" in key[2] and ARBITER in key[:2]], []
+        )
         self.federate()
         self.spy(RESIDUALS)
         decrypted = [sent for key, sent in self.messages().items() if key[2] == "decrypted-sums"]
@@ -130,5 +146,7 @@ class Transcripts(SpiedTest):
             ("masked-sums", RESIDUALS),
         ):
             with self.subTest(fault):
-                self.assertRegex(self.spy(*settings, fault=fault, status=1), "error: .*(garbled|key|ciphertext)")
+                self.assertRegex(
+                    self.spy(*settings, fault=fault, status=1), "error: .*(garbled|key|ciphertext)"
+                )
                 self.assertEqual(list(self.out.glob("*/model.json")), [])

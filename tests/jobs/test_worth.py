@@ -19,14 +19,23 @@ class Monthly(TableTest):
         self.month = np.tile(np.arange(1, MONTHS + 1), PEOPLE)
         risk, a = draw.normal(0, 2, PEOPLE), draw.normal(size=PEOPLE * MONTHS)
         self.y = logistic(draw, a + risk[self.person] - 1)
-        self.guest = {"person": self.person, "month": [f"15.{m:02}.2025" for m in self.month], "y": self.y, "a": a}
-        self.host = {"person": np.arange(PEOPLE)} | {f"n{j}": draw.normal(size=PEOPLE) for j in range(columns)}
+        self.guest = {
+            "person": self.person,
+            "month": [f"15.{m:02}.2025" for m in self.month],
+            "y": self.y,
+            "a": a,
+        }
+        self.host = {"person": np.arange(PEOPLE)} | {
+            f"n{j}": draw.normal(size=PEOPLE) for j in range(columns)
+        }
         self.host["n0"] += telling * risk
         ids = {"guest": {"id": ["person", "month"], "date": "month"}, "host": {"id": "person"}}
         self.use(self.guest, self.host, **ids, **keys)
 
     def held_out(self):
-        return [(int(r["person"]), int(r["month"][3:5])) for r in self.rows("guest", "held_out.csv")]
+        return [
+            (int(r["person"]), int(r["month"][3:5])) for r in self.rows("guest", "held_out.csv")
+        ]
 
     def test_a_partner_of_noise_shows_no_uplift(self):
         found = 0
@@ -44,7 +53,11 @@ class Monthly(TableTest):
             self.assertIn("95% interval", said)
             self.assertEqual(len(self.held_out()), MONTHS * len(dict(self.held_out())))
             gains.append(self.summary["uplift"])
-            self.assert_near([gains[-1][k] for k in ("gain", "low")], [gains[0][k] for k in ("gain", "low")], 0.005)
+            self.assert_near(
+                [gains[-1][k] for k in ("gain", "low")],
+                [gains[0][k] for k in ("gain", "low")],
+                0.005,
+            )
 
     def test_repeated_people_under_other_ids_need_a_group(self):
         self.panel(columns=2)
@@ -58,23 +71,47 @@ class Monthly(TableTest):
             self.use({"y": self.y, "a": self.guest["a"]} | extra, host)
             self.run_job("fit")
             for command in ("fit", "train", "check"):
-                self.assertIn("guest.group", self.run_job(command, "validation.fraction=.3", status=2))
+                self.assertIn(
+                    "guest.group", self.run_job(command, "validation.fraction=.3", status=2)
+                )
             self.run_job("fit", "validation.fraction=.3", "guest.group=id")
 
     def test_every_protocol_reports_the_same_figures(self):
         def figures(tree, path=()):
             if not isinstance(tree, dict):
-                return {path: tree} if path[-1] in ("auc", "gini", "ks", "log_loss", "brier", "accuracy", "deviance", "rmse") else {}
-            return {k: v for key in tree for k, v in figures(tree[key], (*path, key)).items() if v is not None}
+                return (
+                    {path: tree}
+                    if path[-1]
+                    in ("auc", "gini", "ks", "log_loss", "brier", "accuracy", "deviance", "rmse")
+                    else {}
+                )
+            return {
+                k: v
+                for key in tree
+                for k, v in figures(tree[key], (*path, key)).items()
+                if v is not None
+            }
 
         self.panel(telling=1, columns=2, validation={"after": "2025-03", "fraction": 0.5})
         shares = {"y": self.draw.binomial(5, 0.2 + 0.5 * self.y) / 5}
-        for columns, *settings in (({},), (shares, "guest.proportions=true"), ({"y": self.y + (self.guest["a"] > 1)},), ({"y": self.draw.poisson(1 + self.y)}, "model.family=poisson")):
+        for columns, *settings in (
+            ({},),
+            (shares, "guest.proportions=true"),
+            ({"y": self.y + (self.guest["a"] > 1)},),
+            ({"y": self.draw.poisson(1 + self.y)}, "model.family=poisson"),
+        ):
             self.table("guest.csv", self.guest | columns)
             pooled, *others = [figures(self.summary) for _ in self.each_way(*settings)]
             for found in others:
                 self.assertGreater(len(found), len(pooled) / 2)
-                self.assertEqual({k: (v, pooled[k]) for k, v in found.items() if abs(v - pooled[k]) > (0.1 if "ks" in k else 0.04 * max(1, v))}, {})
+                self.assertEqual(
+                    {
+                        k: (v, pooled[k])
+                        for k, v in found.items()
+                        if abs(v - pooled[k]) > (0.1 if "ks" in k else 0.04 * max(1, v))
+                    },
+                    {},
+                )
 
     def test_later_months_are_held_out_and_teach_nothing(self):
         self.panel(telling=1, columns=2, validation={"after": "2025-04"})
@@ -82,15 +119,24 @@ class Monthly(TableTest):
         for _ in self.each_way():
             self.assertEqual({month for _, month in self.held_out()}, {5, 6})
             months = self.summary["by_month"]
-            self.assertEqual([(m, v["metrics"]["rows"]) for m, v in months.items()], [("2025-05", 500), ("2025-06", 500)])
+            self.assertEqual(
+                [(m, v["metrics"]["rows"]) for m, v in months.items()],
+                [("2025-05", 500), ("2025-06", 500)],
+            )
         model = self.pooled()
         self.run_job("predict")
         may = self.month == 5
-        self.assert_near(months["2025-05"]["metrics"]["auc"], auc(self.column("prediction")[may], self.y[may]), 0.003)
+        self.assert_near(
+            months["2025-05"]["metrics"]["auc"],
+            auc(self.column("prediction")[may], self.y[may]),
+            0.003,
+        )
         self.table("guest.csv", self.guest | {"a": self.guest["a"] + 9 * may, "y": self.y | may})
         self.run_job("fit")
         self.assert_near(self.pooled(), model)
-        self.assertIn("no row to validate on", self.run_job("fit", "validation.after=2026-01", status=2))
+        self.assertIn(
+            "no row to validate on", self.run_job("fit", "validation.after=2026-01", status=2)
+        )
 
 
 class Book(TableTest):
@@ -107,22 +153,34 @@ class Book(TableTest):
         self.run_job("fit", "hosts=[]", f"model.l2={1 / known.sum()}")
         own = self.pooled()
         for _ in self.each_way():
-            expected = {"match_rate": known.mean(), "matched": y[known].mean(), "unmatched": y[~known].mean()}
+            expected = {
+                "match_rate": known.mean(),
+                "matched": y[known].mean(),
+                "unmatched": y[~known].mean(),
+            }
             self.assert_near(self.summary["coverage"], expected, 1e-12)
-            self.assertIn(f"{100 * known.mean():.1f}%", (self.out / "guest/report.html").read_text())
+            self.assertIn(
+                f"{100 * known.mean():.1f}%", (self.out / "guest/report.html").read_text()
+            )
             self.run_job("predict", "guest.unmatched=guest_only")
             scores = self.column("prediction")
             marks = [row["matched"] for row in self.rows("guest", "predictions.csv")]
             self.assertEqual(marks, [str(k).lower() for k in known])
-            self.assert_near(scores[~known], 1 / (1 + np.exp(-own["intercept"] - own["a"] * self.a[~known])))
+            self.assert_near(
+                scores[~known], 1 / (1 + np.exp(-own["intercept"] - own["a"] * self.a[~known]))
+            )
             self.assert_near(self.summary["book_uplift"]["with"], auc(scores, y), 0.003)
-            self.assert_near(self.summary["unmatched_metrics"]["auc"], auc(scores[~known], y[~known]))
+            self.assert_near(
+                self.summary["unmatched_metrics"]["auc"], auc(scores[~known], y[~known])
+            )
         self.table("guest.csv", {"id": [-1, -2], "a": [0, 1]})
         self.run_job("predict", "guest.unmatched=guest_only")
         self.assertEqual(len(self.column("prediction")), 2)
 
     def test_what_each_host_adds_and_discloses(self):
-        self.use({"y": self.y, "a": self.a}, self.host, {"d": self.d}, host={"disclose_columns": True})
+        self.use(
+            {"y": self.y, "a": self.a}, self.host, {"d": self.d}, host={"disclose_columns": True}
+        )
         found = []
         for command in ("fit", "train"):
             self.run_job(command)
@@ -134,7 +192,9 @@ class Book(TableTest):
 
     def test_rows_that_were_trained_on_are_not_held_out(self):
         self.table("guest.csv", {"y": self.y[:800], "a": self.a[:800]})
-        later = self.table("later.csv", {"id": range(700, 1200), "y": self.y[700:], "a": self.a[700:]})
+        later = self.table(
+            "later.csv", {"id": range(700, 1200), "y": self.y[700:], "a": self.a[700:]}
+        )
         for said in self.each_way(f"guest.validation={later}"):
             self.assertIn("trained on too", said)
             self.assertEqual(self.summary["validation_metrics"]["rows"], self.known[800:].sum())
@@ -149,7 +209,11 @@ class Book(TableTest):
             self.assertEqual(record["job"]["hosts"], self.job["hosts"])
         self.run_job("predict")
         self.run_job("predict", f"predictions={self.out / 'june'}", "train.max_passes=9")
-        self.assertEqual(self.read("june/guest", "prediction_record.json")["run"], self.summary["run"])
+        self.assertEqual(
+            self.read("june/guest", "prediction_record.json")["run"], self.summary["run"]
+        )
         self.run_job("train")
         self.assertFalse((self.out / "guest/predictions.csv").exists())
-        self.assertEqual(self.rows("guest", "stale_predictions.csv"), self.rows("june/guest", "predictions.csv"))
+        self.assertEqual(
+            self.rows("guest", "stale_predictions.csv"), self.rows("june/guest", "predictions.csv")
+        )

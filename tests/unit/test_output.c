@@ -59,18 +59,28 @@ static const char *read_text(const char *name)
 static void set_up(void)
 {
     static double w[3 * COLUMNS], errors[3 * COLUMNS], y[ROWS] = {0, 1, 1, 0};
+    static double scores[3 * ROWS];
+    static vfl_job_party parties[] = {
+        {.name = "arbiter"}, {.name = "guest"}, {.name = "bank"}, {.name = "shop"}};
+    static vfl_origin origin;
     vfl_table *table;
 
-    job = (vfl_job){.output = mkdtemp(vfl_arena_printf(&arena, "%s/vfl-XXXXXX", P_tmpdir))};
+    job = (vfl_job){.party_count = VFL_COUNT(parties),
+                    .parties = parties,
+                    .text = "{}",
+                    .output = mkdtemp(vfl_arena_printf(&arena, "%s/vfl-XXXXXX", P_tmpdir))};
     model = (vfl_model){.party = "guest",
                         .guest = true,
                         .run = "0123456789abcdef0123456789abcdef",
                         .hosts = 2,
                         .labels = {VFL_BINOMIAL, {2, class_names}},
                         .l2 = 0.1,
+                        .freedom = INFINITY,
+                        .dispersion = NAN,
                         .w = w,
                         .standard_errors = errors};
-    record = (vfl_run_record){.rows = ROWS, .training.target = {ROWS, y}, .notes = &notes};
+    record = (vfl_run_record){
+        .rows = ROWS, .training = {{ROWS, y}, scores}, .origin = &origin, .notes = &notes};
     for (size_t j = 0; j < VFL_COUNT(w); j++) {
         w[j] = test_normal();
         errors[j] = fabs(w[j]) / 2;
@@ -186,13 +196,13 @@ END_TEST
 static const struct {
     const char *key, *value, *message;
 } damage[] = {
-    {"format", "2", "newer vfl"},
+    {"format", "3", "newer vfl"},
     {"format", "0.5", "\"format\""},
     {"party", "\"bank\"", "the model of \"bank\""},
     {"run", "\"0123\"", "\"run\""},
     {"run", "\"0123456789abcdef0123456789abcdefX\"", "\"run\""},
     {"hosts", "1e300", "\"hosts\""},
-    {"family", "\"gamma\"", "\"family\""},
+    {"family", "\"cauchy\"", "\"family\""},
     {"family", "\"poisson\"", "\"labels\""},
     {"labels", "[\"no\"]", "\"labels\""},
     {"labels", "[\"no\", \"no\"]", "distinct"},

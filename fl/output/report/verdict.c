@@ -111,7 +111,7 @@ static void write_tiles(FILE *page, const vfl_results *results)
     const size_t columns = vfl_model_estimates(model);
 
     fputs("<div class='tiles'>", page);
-    write_tile(page, vfl_show((double)record->rows), "rows in common");
+    write_tile(page, vfl_show((double)record->rows), "common rows used");
     write_tile(page, vfl_show((double)columns),
                model->guest ? "guest’s columns" : "host’s columns");
     write_tile(page, vfl_show((double)model->hosts), model->hosts == 1 ? "host" : "hosts");
