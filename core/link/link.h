@@ -9,7 +9,8 @@
  *
  * All of it is integer arithmetic on counter-based streams, identical to the bit on every device
  * and however the rows are cut into calls. Seeds, scores, remainders and shares are secret.
- * docs/arithmetic.md has the formats, and the bounds on error and on what the remainders give away. */
+ * docs/arithmetic.md has the formats, and the bounds on error and on what the remainders give away.
+ */
 #ifndef VFL_LINK_LINK_H
 #define VFL_LINK_LINK_H
 

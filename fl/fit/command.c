@@ -4,6 +4,7 @@
 #include "fl/fit/alone.h"
 #include "fl/fit/pool.h"
 #include "fl/fit/select.h"
+#include "fl/fit/trial.h"
 #include "fl/job/exit.h"
 #include "fl/output/report/publish.h"
 
@@ -252,6 +253,23 @@ static vfl_status fit_models(fit_run *run, vfl_glm_problem problem, const double
     return vfl_baseline_finish(&run->baseline, &run->record, run->id, err);
 }
 
+static vfl_status hold_trial(fit_run *trial, fit_run *run, const double *fold_losses,
+                             vfl_error *err)
+{
+    vfl_glm_problem problem;
+
+    run->record.revisits = vfl_dataset_revisits(run->guest);
+    if (!vfl_dataset_can_try(run->guest))
+        return VFL_OK;
+    *trial = (fit_run){.job = run->job, .guest = trial->pool.members, .device = run->device};
+    run->record.trial = &trial->record;
+    VFL_TRY(vfl_pool_fold(&trial->pool, &run->pool, VFL_THE_TRIAL, err));
+    VFL_TRY(prepare(&problem, &trial->spectrum, trial, &trial->pool, &trial->cache, err));
+    trial->plan = vfl_plan_of_job(run->job, trial->pool.training.x.rows,
+                                  vfl_labels_outcomes(&run->guest->labels));
+    return fit_models(trial, problem, fold_losses, err);
+}
+
 /* On the raw scale the intercept is w[0] - sum of w[j] mean[j] / scale[j], a combination of them
  * all. */
 static vfl_status intercept_error(double *out, fit_run *run, const double *covariance,
@@ -345,7 +363,7 @@ static void note_unused_settings(const vfl_job *job, vfl_notes *notes)
         vfl_note(notes, "the plaintext fit always starts afresh");
 }
 
-static vfl_status fit_job(fit_run *run, double start, vfl_error *err)
+static vfl_status fit_job(fit_run *run, fit_run *trial, double start, vfl_error *err)
 {
     const vfl_job *job = run->job;
     vfl_run_record *record = &run->record;
@@ -367,6 +385,7 @@ static vfl_status fit_job(fit_run *run, double start, vfl_error *err)
     double *fold_losses = VFL_NEW(&run->arena, double, vfl_plan_lanes(&most));
     VFL_TRY(vfl_arena_check(&run->arena, err));
     VFL_TRY(cross_validate(fold_losses, run, err));
+    VFL_TRY(hold_trial(trial, run, fold_losses, err));
     VFL_TRY(prepare(&problem, &run->spectrum, run, &run->pool, &run->cache, err));
     run->plan =
         vfl_plan_of_job(job, run->pool.training.x.rows, vfl_labels_outcomes(&run->guest->labels));
@@ -389,19 +408,25 @@ static vfl_status fit_job(fit_run *run, double start, vfl_error *err)
     return write_outputs(run, err);
 }
 
+static void free_fits(fit_run *run)
+{
+    vfl_baseline_free(&run->baseline);
+    vfl_glm_cache_free(&run->cache);
+    vfl_pool_free(&run->pool);
+    vfl_arena_free(&run->arena);
+}
+
 int vfl_command_fit(vfl_names arguments)
 {
     const double start = vfl_now();
-    fit_run run = {0};
+    fit_run run = {0}, trial = {0};
     vfl_error err;
     vfl_status status = vfl_job_from_arguments(&run.job, arguments, &err);
 
     if (status == VFL_OK)
-        status = fit_job(&run, start, &err);
-    vfl_baseline_free(&run.baseline);
-    vfl_glm_cache_free(&run.cache);
-    vfl_pool_free(&run.pool);
-    vfl_arena_free(&run.arena);
+        status = fit_job(&run, &trial, start, &err);
+    free_fits(&trial);
+    free_fits(&run);
     for (size_t m = 0; m < VFL_MAX_MEMBERS; m++) {
         vfl_origin_finish(&run.origins[m]);
         vfl_folder_release(&run.locks[m]);

@@ -141,12 +141,16 @@ vfl_status vfl_dataset_split(vfl_dataset *data, vfl_rows joined, vfl_places plac
     VFL_TRY(vfl_places_split(&data->training_rows, &data->held_out_rows, &data->arena, data->job,
                              joined, places, err));
     data->used_rows = data->training_rows.rows.count + data->held_out_rows.rows.count;
-    if (data->party == VFL_GUEST && places.grouped && places.month != NULL &&
-        data->job->validation.fraction == 0)
-        vfl_warn(data->notes,
-                 "the later rows may be of people who were trained on, so the figures do not speak "
-                 "for new people; add validation.fraction to hold people out too");
     return learn_labels(data, err);
+}
+
+void vfl_dataset_borrow(vfl_dataset *out, const vfl_dataset *whole)
+{
+    out->table = whole->table;
+    out->borrowed = true;
+    out->joined = whole->joined;
+    out->labels = whole->labels;
+    out->most_leverage = whole->most_leverage;
 }
 
 vfl_status vfl_dataset_fold(vfl_dataset *out, vfl_dataset *whole, size_t fold, vfl_error *err)
@@ -162,10 +166,7 @@ vfl_status vfl_dataset_fold(vfl_dataset *out, vfl_dataset *whole, size_t fold, v
         rest[i] = all.rows.index[from];
         rest[count + i] = all.group != NULL ? all.group[from] : 0;
     }
-    out->table = whole->table;
-    out->borrowed = true;
-    out->labels = whole->labels;
-    out->most_leverage = whole->most_leverage;
+    vfl_dataset_borrow(out, whole);
     out->training_rows = (vfl_placed){{count, rest}, all.group != NULL ? rest + count : NULL, NULL};
     out->held_out_rows.rows = (vfl_rows){held.count, all.rows.index + held.first};
     return VFL_OK;

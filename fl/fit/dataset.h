@@ -53,6 +53,9 @@ VFL_MUST_USE vfl_status vfl_dataset_split(vfl_dataset *data, vfl_rows joined, vf
 VFL_MUST_USE vfl_status vfl_check_two_classes(const vfl_job *job, const vfl_labels *labels,
                                               vfl_error *err);
 
+/* Take the table and the labels of a dataset that outlives this one. */
+void vfl_dataset_borrow(vfl_dataset *out, const vfl_dataset *whole);
+
 /* The dataset of one fold: its rows are held out, and the other training rows are learned from. It
  * borrows the table and the labels, and starts as any other. */
 VFL_MUST_USE vfl_status vfl_dataset_fold(vfl_dataset *out, vfl_dataset *whole, size_t fold,

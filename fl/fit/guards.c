@@ -4,6 +4,7 @@
 #include "core/encode/survey.h"
 #include "core/privacy/exposure.h"
 #include "core/solver/vector.h"
+#include "fl/fit/trial.h"
 
 #define FIRST_LEVERAGE 0.25
 #define TAMINGS 4
@@ -15,14 +16,17 @@ size_t vfl_batch_count(const vfl_job *job, size_t rows)
 
 static size_t part_count(const vfl_dataset *data)
 {
+    if (vfl_may_train_twice(data->job) && vfl_dataset_can_try(data))
+        return vfl_trial_parts(data->job);
     return vfl_max(data->job->validation.folds,
                    vfl_batch_count(data->job, data->training_rows.rows.count));
 }
 
-/* The sums over a fold are the difference of two that are shown. */
+/* The sums over a fold, or over the rows that a trial leaves, are the difference of two that are
+ * shown. */
 static vfl_span part_of(const vfl_dataset *data, size_t part)
 {
-    return data->job->validation.folds > 0
+    return data->job->train.solver != VFL_SOLVER_MINIBATCH
                ? vfl_placed_fold(data->training_rows, part, part_count(data))
                : vfl_span_part((vfl_span){0, data->training_rows.rows.count}, part,
                                part_count(data));
@@ -154,7 +158,9 @@ static const char *part_name(const vfl_job *job)
 {
     return job->validation.folds > 0                   ? "a fold"
            : job->train.solver == VFL_SOLVER_MINIBATCH ? "a batch"
-                                                       : "the training set";
+           : job->validation.after != NULL && job->validation.fraction == 0
+               ? "the training set (or half of it, if its people recur in later rows)"
+               : "the training set";
 }
 
 static const char *more_rows(const vfl_job *job)

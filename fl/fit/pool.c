@@ -1,6 +1,7 @@
 #include "fl/fit/pool.h"
 
 #include "fl/fit/join.h"
+#include "fl/fit/trial.h"
 #include "fl/fit/weigh.h"
 
 static vfl_status join(vfl_rows *rows, vfl_places *places, vfl_pool *pool, bool validation,
@@ -85,7 +86,9 @@ vfl_status vfl_pool_fold(vfl_pool *out, vfl_pool *whole, size_t fold, vfl_error 
     for (size_t m = 0; m < out->count; m++) {
         out->members[m] = (vfl_dataset){
             .job = whole->members->job, .party = VFL_GUEST + m, .notes = &out->notes[m]};
-        VFL_TRY(vfl_dataset_fold(&out->members[m], &whole->members[m], fold, err));
+        VFL_TRY(fold == VFL_THE_TRIAL
+                    ? vfl_dataset_trial(&out->members[m], &whole->members[m], err)
+                    : vfl_dataset_fold(&out->members[m], &whole->members[m], fold, err));
     }
     return VFL_OK;
 }

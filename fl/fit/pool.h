@@ -17,8 +17,10 @@ typedef struct {
     vfl_encoded training, validation;
 } vfl_pool;
 
-/* Read, join and split the files; or take one fold of a pool that is not yet encoded. Free `out`
- * even if these fail. */
+#define VFL_THE_TRIAL SIZE_MAX
+
+/* Read, join and split the files; or take one fold, or the trial, of a pool that is not yet
+ * encoded. Free `out` even if these fail. */
 VFL_MUST_USE vfl_status vfl_pool_load(vfl_pool *out, const vfl_job *job, vfl_error *err);
 VFL_MUST_USE vfl_status vfl_pool_fold(vfl_pool *out, vfl_pool *whole, size_t fold, vfl_error *err);
 

@@ -43,7 +43,7 @@ typedef struct {
 } vfl_budget;
 
 /* How a run went. A host fills in what it knows: not the loss, the scores or the candidates. */
-typedef struct {
+typedef struct vfl_run_record {
     bool federated;         /* false for `vfl fit` */
     vfl_layout_kind layout; /* the one that training took; the job names the protocol */
     size_t rows;            /* joined, with any that were held out */
@@ -65,6 +65,9 @@ typedef struct {
     /* The judged rows and then the unmatched ones, which the guest's own model scores; or none. */
     vfl_scored book;
     bool book_is_held_out;
+    /* If the held-out rows are of people who were trained on, only a trial can judge the hosts. */
+    bool revisits;
+    const struct vfl_run_record *trial; /* may be NULL even so */
     vfl_names disclosed[VFL_MAX_HOSTS]; /* a host's columns, each after its sign and a space */
     vfl_budget budget;
     bool noisy;

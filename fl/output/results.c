@@ -173,13 +173,11 @@ static vfl_status evaluate_book(vfl_results *results, vfl_arena *arena, vfl_erro
     return VFL_OK;
 }
 
-vfl_status vfl_results_evaluate(vfl_results *results, vfl_arena *arena, vfl_error *err)
+static vfl_status evaluate_record(vfl_results *results, vfl_arena *arena, vfl_error *err)
 {
     const vfl_labels *labels = &results->model->labels;
     const vfl_run_record *record = results->record;
 
-    if (!results->model->guest)
-        return VFL_OK;
     VFL_TRY(evaluate(&results->training, arena, labels, &record->training, err));
     VFL_TRY(evaluate(&results->validation, arena, labels, &record->validation, err));
     results->portions = VFL_NEW(arena, vfl_evaluation, record->portion_count);
@@ -190,5 +188,28 @@ vfl_status vfl_results_evaluate(vfl_results *results, vfl_arena *arena, vfl_erro
             record->portion_metrics != NULL ? record->portion_metrics[p] : NULL, err));
     results->book = results->uplift = vfl_gain_of(results, *vfl_results_judged(results));
     find_interval(results);
+    for (size_t host = 0; host < results->model->hosts; host++)
+        results->hosts[host] = vfl_gain_of(
+            results, (vfl_evaluation){vfl_results_judged(results)->model, record->without[host]});
     return record->book.target.rows > 0 ? evaluate_book(results, arena, err) : VFL_OK;
+}
+
+vfl_status vfl_results_evaluate(vfl_results *results, vfl_arena *arena, vfl_error *err)
+{
+    static const vfl_run_record no_trial;
+    const vfl_run_record *record = results->record;
+    vfl_results trial = {.job = results->job,
+                         .model = results->model,
+                         .record = record->trial != NULL ? record->trial : &no_trial};
+
+    if (!results->model->guest)
+        return VFL_OK;
+    VFL_TRY(evaluate_record(results, arena, err));
+    if (!record->revisits)
+        return VFL_OK;
+    VFL_TRY(evaluate_record(&trial, arena, err));
+    results->uplift = trial.uplift;
+    results->book = trial.book;
+    memcpy(results->hosts, trial.hosts, sizeof trial.hosts);
+    return VFL_OK;
 }

@@ -26,6 +26,7 @@ typedef struct {
     /* If there are unmatched rows: the guest's own model on those, and the uplift over all rows. */
     const vfl_metrics *unmatched;
     vfl_gain book;
+    vfl_gain hosts[VFL_MAX_HOSTS]; /* what each adds to the others, if that was measured */
 } vfl_results;
 
 /* One of the single numbers in a vfl_metrics. */

@@ -127,9 +127,7 @@ static void put_worth(bool *ok, cJSON *parent, const vfl_results *results)
         if (record->without[host] != NULL) {
             hosts = hosts != NULL ? hosts
                                   : vfl_json_put(ok, parent, "host_uplift", cJSON_CreateObject());
-            put_gain(ok, hosts, name, results,
-                     vfl_gain_of(results, (vfl_evaluation){vfl_results_judged(results)->model,
-                                                           record->without[host]}));
+            put_gain(ok, hosts, name, results, results->hosts[host]);
         }
         if (columns.count == 0)
             continue;

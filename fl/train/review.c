@@ -128,16 +128,13 @@ static vfl_status hear_disclosures(vfl_run_record *record, vfl_party *party, vfl
     return VFL_OK;
 }
 
-vfl_status vfl_review(vfl_run_record *record, vfl_stage *stage, const vfl_model *model,
-                      const double *losses, vfl_error *err)
+vfl_status vfl_review_hosts(vfl_run_record *record, vfl_stage *stage, vfl_error *err)
 {
     vfl_objective *objective = &stage->objective;
     const vfl_problem *problem = &stage->problem;
-    vfl_party *party = problem->party;
+    const vfl_party *party = problem->party;
     const vfl_job *job = party->job;
 
-    VFL_TRY(vfl_measure(&record->training.metrics, objective, judged_rows(problem, false), losses,
-                        true, err));
     if (problem->terms.held_out_rows > 0) {
         VFL_TRY(vfl_measure(&record->validation.metrics, objective, judged_rows(problem, true),
                             NULL, true, err));
@@ -147,7 +144,19 @@ vfl_status vfl_review(vfl_run_record *record, vfl_stage *stage, const vfl_model 
                                        job->train.solver != VFL_SOLVER_MINIBATCH;
          host++)
         VFL_TRY(leave_out(record, stage, host, err));
-    if (party->leader && job->model.family == VFL_BINOMIAL)
-        VFL_TRY(measure_book(record, objective, err));
-    return party->leader ? hear_disclosures(record, party, problem->data, model, err) : VFL_OK;
+    return party->leader && job->model.family == VFL_BINOMIAL ? measure_book(record, objective, err)
+                                                              : VFL_OK;
+}
+
+vfl_status vfl_review(vfl_run_record *record, vfl_stage *stage, const vfl_model *model,
+                      const double *losses, vfl_error *err)
+{
+    const vfl_problem *problem = &stage->problem;
+
+    VFL_TRY(vfl_measure(&record->training.metrics, &stage->objective, judged_rows(problem, false),
+                        losses, true, err));
+    VFL_TRY(vfl_review_hosts(record, stage, err));
+    return problem->party->leader
+               ? hear_disclosures(record, problem->party, problem->data, model, err)
+               : VFL_OK;
 }

@@ -8,4 +8,7 @@
 VFL_MUST_USE vfl_status vfl_review(vfl_run_record *record, vfl_stage *stage, const vfl_model *model,
                                    const double *losses, vfl_error *err);
 
+/* Only the part that judges the hosts. */
+VFL_MUST_USE vfl_status vfl_review_hosts(vfl_run_record *record, vfl_stage *stage, vfl_error *err);
+
 #endif

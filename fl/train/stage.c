@@ -83,6 +83,18 @@ vfl_status vfl_stage_bind(vfl_stage *stage, const vfl_penalty *penalties, size_t
                                   : VFL_OK;
 }
 
+/* It needs no ridge against noise. */
+vfl_status vfl_stage_start_baseline(const vfl_stage *stage, vfl_baseline *baseline,
+                                    vfl_penalty penalty, vfl_error *err)
+{
+    const vfl_party *party = stage->problem.party;
+    const double l2 = vfl_l2_is_chosen(party->job, vfl_any_bins(party)) ? VFL_L2_AUTO
+                      : penalty.l2 < 0 ? vfl_default_l2(stage->problem.data)
+                                       : penalty.l2;
+
+    return vfl_baseline_start(baseline, l2, penalty.l1, err);
+}
+
 static void warn_of_ending(const vfl_objective *objective)
 {
     const vfl_party *party = objective->problem->party;

@@ -4,6 +4,7 @@
 #ifndef VFL_TRAIN_STAGE_H
 #define VFL_TRAIN_STAGE_H
 
+#include "fl/fit/alone.h"
 #include "fl/output/output.h"
 #include "fl/train/checkpoint.h"
 #include "fl/train/progress.h"
@@ -26,6 +27,10 @@ VFL_MUST_USE vfl_status vfl_stage_open(vfl_stage *stage, vfl_party *party, vfl_d
 /* Get ready to fit these penalties. `candidate` is the first's number among the job's. */
 VFL_MUST_USE vfl_status vfl_stage_bind(vfl_stage *stage, const vfl_penalty *penalties, size_t count,
                                        size_t candidate, vfl_error *err);
+
+/* At the guest's leader: start its own model, with the penalty that it would have had alone. */
+VFL_MUST_USE vfl_status vfl_stage_start_baseline(const vfl_stage *stage, vfl_baseline *baseline,
+                                                 vfl_penalty penalty, vfl_error *err);
 
 VFL_MUST_USE vfl_status vfl_stage_solve(vfl_stage *stage, vfl_error *err);
 void vfl_stage_close(vfl_stage *stage);

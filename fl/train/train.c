@@ -13,6 +13,7 @@
 #include "fl/train/review.h"
 #include "fl/train/scoring.h"
 #include "fl/train/stage.h"
+#include "fl/train/trial.h"
 
 #include <assert.h>
 #include <math.h>
@@ -32,6 +33,7 @@ typedef struct {
     vfl_stage stage;
     size_t candidate;
     vfl_baseline baseline;
+    vfl_trial trial;
     vfl_model model;
     double losses[VFL_MAX_CLASSES]; /* the guest's: each outcome's mean, without the penalty */
     vfl_run_record record;
@@ -243,9 +245,10 @@ static vfl_status fit(run *self, vfl_error *err)
     VFL_TRY(vfl_stage_open(&self->stage, party, &self->data, err));
     if (speaks)
         VFL_TRY(vfl_baseline_prepare(&self->baseline, &self->data, err));
-    VFL_TRY(add_validation_file(self, err));
     VFL_TRY(choose_candidate(self, err));
     const vfl_penalty penalty = penalty_of(party->job, problem->terms.rows, self->candidate);
+    VFL_TRY(vfl_trial_hold(&self->trial, &self->record, &self->stage, penalty, err));
+    VFL_TRY(add_validation_file(self, err));
     if (speaks)
         vfl_note(party->notes, "training on %zu rows and %zu columns, with %u-bit keys, on %s",
                  (size_t)problem->terms.rows,
@@ -253,14 +256,8 @@ static vfl_status fit(run *self, vfl_error *err)
                  party->job->key_bits, vfl_device_name(&party->device));
     end_phase(self, "encode");
     VFL_TRY(vfl_stage_bind(&self->stage, &penalty, 1, self->candidate, err));
-    /* The guest's own model needs no ridge against noise. */
-    const bool chosen = vfl_l2_is_chosen(party->job, vfl_any_bins(party));
     if (speaks)
-        VFL_TRY(vfl_baseline_start(&self->baseline,
-                                   chosen           ? VFL_L2_AUTO
-                                   : penalty.l2 < 0 ? vfl_default_l2(&self->data)
-                                                    : penalty.l2,
-                                   penalty.l1, err));
+        VFL_TRY(vfl_stage_start_baseline(&self->stage, &self->baseline, penalty, err));
     end_phase(self, "setup");
     VFL_TRY(vfl_stage_solve(&self->stage, err));
     end_phase(self, "train");
@@ -415,6 +412,7 @@ static vfl_status play(const vfl_job *job, vfl_net *net, vfl_notes *notes, void 
         *(atomic_bool *)context = true;
     vfl_origin_finish(&self.origin);
     vfl_baseline_free(&self.baseline);
+    vfl_trial_free(&self.trial);
     vfl_stage_close(&self.stage);
     vfl_checkpoint_close(&self.checkpoint);
     vfl_dataset_free(&self.data);

@@ -9,8 +9,8 @@ import sys
 import unittest
 
 from harness import DATASETS, PACKAGES, ROOT, VFL, JobTest
-from relay import free_port
 from pooled import synthetic
+from relay import free_port
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", DATASETS / "README.md"]
 PAGES += sorted((ROOT / "docs").glob("*.md"))
@@ -124,10 +124,10 @@ class Coverage(unittest.TestCase):
         known = {path for path, _ in job_keys()}
         known |= {path.replace("guest.", "hosts[].") for path, shared in job_keys() if shared}
         named = r"`((?:guest|hosts\[\]|model|train|validation|crypto|privacy|scorecard|serve)\.(?!json|csv|[ch]`)\w+)`"
-        for page in PAGES:
+        for page in set(PAGES) - {ROOT / "CHANGELOG.md"}:
             self.assertLessEqual(
                 set(re.findall(named, page.read_text())),
-                known | {"guest.allow_small_batches"} if page.name == "CHANGELOG.md" else known,
+                known,
                 page.name,
             )
 

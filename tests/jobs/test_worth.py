@@ -45,6 +45,35 @@ class Monthly(TableTest):
             found += self.summary["uplift"]["low"] > 0
         self.assertLessEqual(found, 1)
 
+    def test_later_rows_of_the_same_people_do_not_flatter_noise(self):
+        found = flattered = 0
+        for seed in range(20):
+            self.panel(seed, validation={"after": "2025-03"})
+            self.run_job("fit")
+            found += self.summary["uplift"]["low"] > 0
+            both = [
+                self.summary[f"{which}validation_metrics"]["auc"] for which in ("", "baseline_")
+            ]
+            flattered += both[0] > both[1]
+        self.assertLessEqual(found, 1)
+        self.assertGreater(flattered, 15)
+
+    def test_a_trial_finds_a_real_partner_in_later_rows(self):
+        self.panel(telling=1, columns=2, validation={"after": "2025-03", "folds": 3})
+        self.table("host0.csv", {name: column[50:] for name, column in self.host.items()})
+        gains = []
+        for said in self.each_way():
+            self.assertIn("in a trial on unseen people", said)
+            self.assertEqual(self.summary["validation_metrics"]["rows"], 3 * (PEOPLE - 50))
+            gains.append([self.summary[key]["gain"] for key in ("uplift", "book_uplift")])
+            self.assertGreater(self.summary["uplift"]["low"], 0.05)
+            self.assert_near(gains[-1], gains[0], 0.01)
+        said = self.run_job("train", "validation.folds=null", "privacy.label_epsilon=4", "shards=2")
+        self.assertIn("set validation.fraction too", said)
+        self.assertIsNone(self.summary["uplift"]["gain"])
+        self.run_job("train", "shards=2", "hosts.0.bins=3")
+        self.assertGreater(self.summary["uplift"]["low"], 0.05)
+
     def test_a_real_partner_is_found_and_people_stay_together(self):
         self.panel(telling=1, columns=3, validation={"fraction": 0.3})
         gains = []

@@ -44,9 +44,14 @@ static vfl_status word_announcement(char **out, const vfl_results *results, vfl_
     announce_figure(text, speaker, figure, "training", &results->training);
     announce_figure(text, speaker, figure, "validation", &results->validation);
     if (results->model->guest && isfinite(results->uplift.low))
-        fprintf(text, "%s: the hosts' columns gain %.4g in %s (95%% interval: %.4g to %.4g)\n",
+        fprintf(text, "%s: the hosts' columns gain %.4g in %s (95%% interval: %.4g to %.4g)%s\n",
                 speaker, results->uplift.gain, figure->title, results->uplift.low,
-                results->uplift.high);
+                results->uplift.high, record->revisits ? ", in a trial on unseen people" : "");
+    else if (results->model->guest && record->revisits)
+        fprintf(text,
+                "%s: the later rows are of people who were trained on, so they cannot show what "
+                "the hosts add; set validation.fraction too\n",
+                speaker);
     fprintf(text, "%s: wrote model.json%s and report.html in %s/%s\n", speaker,
             results->model->guest ? ", summary.json" : "", results->job->output, party);
     return fclose(text) == 0 ? VFL_OK : vfl_no_memory(err);

@@ -36,8 +36,10 @@ static const vfl_figure *known_figure(const vfl_metrics *metrics, vfl_family_kin
 static void write_headline(FILE *page, const vfl_results *results, const vfl_figure *figure)
 {
     const vfl_evaluation *judged = vfl_results_judged(results);
-    const double with = vfl_figure_value(figure, judged->model);
-    const double alone = vfl_figure_value(figure, judged->baseline);
+    const bool tried = results->record->revisits && isfinite(results->uplift.gain);
+    const double with = tried ? results->uplift.with : vfl_figure_value(figure, judged->model);
+    const double alone = results->record->revisits ? results->uplift.alone
+                                                   : vfl_figure_value(figure, judged->baseline);
     const vfl_shown to = vfl_show_metric(with), from = vfl_show_metric(alone);
     const char *whose = results->model->hosts == 1 ? "partner’s" : "partners’";
 
@@ -66,6 +68,14 @@ static void write_caveats(FILE *page, const vfl_results *results)
               ? ", which the fit did not see."
               : ", which flatters a model: validation rows give a fairer figure.",
           page);
+    if (results->record->revisits)
+        fputs(
+            isfinite(results->uplift.gain)
+                ? " But it saw those people, so the figures above come from a trial: a second fit, "
+                  "which learnt from half of the people and was measured on the others’ later rows."
+                : " But it saw those people, which flatters any partner: set validation.fraction "
+                  "to measure what the partner adds.",
+            page);
     if (metrics->by_class != NULL)
         fputs(" Figures are means over the classes.", page);
     if (isfinite(results->uplift.low))

@@ -36,7 +36,7 @@ void vfl_report_worth(FILE *page, const vfl_results *results)
             "class='table'><table><thead><tr><th>%s</th><th>Without</th><th>With</th><th>Gain</"
             "th></tr></thead><tbody>\n",
             figure->title);
-    write_gain(page, "Matched ",
+    write_gain(page, record->revisits ? "In the trial: matched " : "Matched ",
                results->validation.model != NULL ? "validation rows" : "training rows",
                results->uplift);
     if (record->book.target.rows > 0)
@@ -44,13 +44,12 @@ void vfl_report_worth(FILE *page, const vfl_results *results)
                    record->book_is_held_out ? "validation rows" : "training rows", results->book);
     for (size_t host = 0; host < results->model->hosts; host++)
         if (record->without[host] != NULL)
-            write_gain(
-                page, "Beside the other hosts: ", results->job->parties[VFL_FIRST_HOST + host].name,
-                vfl_gain_of(results, (vfl_evaluation){vfl_results_judged(results)->model,
-                                                      record->without[host]}));
+            write_gain(page, "Beside the other hosts: ",
+                       results->job->parties[VFL_FIRST_HOST + host].name, results->hosts[host]);
     for (size_t p = 0; p < record->portion_count; p++)
         if (record->portions[p].month > 0)
-            write_gain(page, "Rows of ", vfl_month_named(record->portions[p].month).text,
+            write_gain(page, record->revisits ? "Known people, in " : "Rows of ",
+                       vfl_month_named(record->portions[p].month).text,
                        vfl_gain_of(results, results->portions[p]));
     fputs("</tbody></table></div>\n", page);
     if (results->unmatched != NULL)

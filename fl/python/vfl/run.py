@@ -79,7 +79,10 @@ class Run:
     ) -> pd.DataFrame:
         """predictions.csv, which is empty but at the guest. Other keys stay as in training."""
         given = [*hosts, *[None] * (len(self.job["hosts"]) - len(hosts))]
-        trained = [*self.job["hosts"], *[{}] * (len(hosts) - len(self.job["hosts"]))]
+        trained: list[dict[str, Any]] = [
+            *self.job["hosts"],
+            *[{}] * (len(hosts) - len(self.job["hosts"])),
+        ]
         job = {**self.job, **keys, "guest": self.job["guest"] | jobs.section(guest)}
         job["hosts"] = [old | jobs.section(new) for old, new in zip(trained, given, strict=True)]
         with tempfile.TemporaryDirectory(prefix="vfl-") as scratch:
