@@ -1,4 +1,4 @@
-"""The figures for networks in docs/performance.md: python3 tests/jobs/measure_network.py JOB.json"""
+"""The networks in docs/performance.md: python3 tests/jobs/measure_network.py JOB.json"""
 
 import json
 import statistics
@@ -42,7 +42,8 @@ class Networks(PartyTest):
         error = max(abs(a - b) for a, b in zip(self.coefficients(), self.pooled, strict=True))
         self.assertLess(error, 1e-3)
         print(
-            f"{title}: {statistics.median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f}), error {error:.0e}"
+            f"{title}: {statistics.median(seconds):.2f} s "
+            f"({min(seconds):.2f} to {max(seconds):.2f}), error {error:.0e}"
         )
 
     def test_each_transport(self):

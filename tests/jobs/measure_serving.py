@@ -32,7 +32,8 @@ class Serving(ServingTest):
         used = sum(map(processor_seconds, parties)) - before
         median, slow = 1e3 * np.percentile(seconds, [50, 99])
         print(
-            f"  {rows} a request: median {median:.2f} ms, 99% {slow:.2f} ms, {rows * requests / used:.0f} look-ups a CPU second"
+            f"  {rows} a request: median {median:.2f} ms, 99% {slow:.2f} ms, "
+            f"{rows * requests / used:.0f} look-ups a CPU second"
         )
 
     def test_look_ups(self):

@@ -123,7 +123,8 @@ class Coverage(unittest.TestCase):
     def test_the_keys_that_pages_name_exist(self):
         known = {path for path, _ in job_keys()}
         known |= {path.replace("guest.", "hosts[].") for path, shared in job_keys() if shared}
-        named = r"`((?:guest|hosts\[\]|model|train|validation|crypto|privacy|scorecard|serve)\.(?!json|csv|[ch]`)\w+)`"
+        sections = r"guest|hosts\[\]|model|train|validation|crypto|privacy|scorecard|serve"
+        named = rf"`((?:{sections})\.(?!json|csv|[ch]`)\w+)`"
         for page in set(PAGES) - {ROOT / "CHANGELOG.md"}:
             self.assertLessEqual(
                 set(re.findall(named, page.read_text())),

@@ -1,4 +1,4 @@
-"""Files as users save them read as clean ones do, and a model reads later files as it did its own."""
+"""Files as users save them read as clean ones do, and a model reads later files as its own."""
 
 import gzip
 import shutil
