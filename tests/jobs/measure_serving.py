@@ -4,12 +4,13 @@ import json
 import os
 import time
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from serving import ServingTest
 from tables import np
 
-HOST_ROWS, REQUESTS = 1_000_000, 20_000
+HOST_ROWS, LOOK_UPS = 1_000_000, 20_000
 
 
 def processor_seconds(party):
@@ -18,22 +19,31 @@ def processor_seconds(party):
 
 
 class Serving(ServingTest):
-    def time(self, parties, rows, requests):
+    def post(self, bodies):
         connection, seconds = self.connect(), []
-        before = sum(map(processor_seconds, parties))
-        for ids in self.draw.integers(HOST_ROWS, size=(requests, rows)):
-            body = json.dumps({"rows": [self.applicant(i % 400, id=str(i)) for i in ids]}).encode()
+        for body in bodies:
             start = time.perf_counter()
             connection.request("POST", "/score", body)
             answer = connection.getresponse().read()
             seconds.append(time.perf_counter() - start)
-            self.assertEqual(answer.count(b'"matched":true'), rows)
+            self.assertEqual(answer.count(b'"matched":true'), body.count(b'"id"'))
         connection.close()
-        used = sum(map(processor_seconds, parties)) - before
+        return seconds
+
+    def time(self, parties, rows, clients):
+        bodies = [
+            json.dumps({"rows": [self.applicant(i % 400, id=str(i)) for i in ids]}).encode()
+            for ids in self.draw.integers(HOST_ROWS, size=(LOOK_UPS // rows, rows))
+        ]
+        before = np.array([processor_seconds(party) for party in parties])
+        with ThreadPoolExecutor(clients) as pool:
+            seconds = sum(pool.map(self.post, [bodies[k::clients] for k in range(clients)]), [])
+        used = [processor_seconds(party) for party in parties] - before
         median, slow = 1e3 * np.percentile(seconds, [50, 99])
         print(
-            f"  {rows} a request: median {median:.2f} ms, 99% {slow:.2f} ms, "
-            f"{rows * requests / used:.0f} look-ups a CPU second"
+            f"  {rows} a request, {clients} at once: median {median:.2f} ms, 99% {slow:.2f} ms, "
+            f"{LOOK_UPS / used.sum():.0f} look-ups a CPU second of both parties, "
+            f"{LOOK_UPS / used.max():.0f} of the busier"
         )
 
     def test_look_ups(self):
@@ -44,8 +54,8 @@ class Serving(ServingTest):
             start = time.monotonic()
             parties = self.serve()
             print(f"{lookups}: ready in {time.monotonic() - start:.1f} s")
-            self.time(parties, 1, REQUESTS)
-            self.time(parties, 100, REQUESTS // 100)
+            for rows, clients in (1, 1), (1, 8), (100, 1):
+                self.time(parties, rows, clients)
             for party in parties:
                 party.process.terminate()
                 party.process.wait()
