@@ -6,6 +6,8 @@
 #include <string.h>
 
 #define MAP_BITS 34
+#define WIDEST_BITS 88 /* whole bytes that leave room for a map's bits in 128 */
+#define LEAST_FRACTION_BITS 14
 #define MAX_TERMS 1024
 #define MARGIN 40 /* beyond the range, after which the holder's function is flat */
 
@@ -219,11 +221,20 @@ vfl_status vfl_halving_plan(vfl_halving *out, vfl_arena *arena, vfl_halving_requ
 {
     static const int fraction_bits[] = {[VFL_FINE] = 25, [VFL_COARSE] = 18, [VFL_FINEST] = 31};
     const double error = 0.45 * vfl_precision_error(request.precision);
+    const double largest_integral = request.range + MARGIN / 2.0;
+    const int room = WIDEST_BITS - 1 - (int)(request.spare_bits + request.factor_bits) -
+                     (ilogb(largest_integral) + 1);
     double sizes[MAX_TERMS];
 
+    if (room < LEAST_FRACTION_BITS)
+        return vfl_refuse(err, "a row counts too much for protocol \"two_party\"",
+                          "a row counts up to 2^%u times as much as the others, by its weight or "
+                          "label, which is too much for protocol \"two_party\": cap them, or use "
+                          "an arbiter",
+                          request.factor_bits);
     *out = (vfl_halving){.steps = {.choose = choose, .hold = hold, .take = take},
                          .request = request,
-                         .fraction_bits = fraction_bits[request.precision]};
+                         .fraction_bits = (int)fmin(fraction_bits[request.precision], room)};
     for (size_t step = 0; step == 0 || out->plan[step - 1].terms > 1; step++) {
         const double radius = ldexp(request.range, -(int)step - 1);
         struct vfl_halving_step *plan = &out->plan[out->steps.count++];
@@ -235,11 +246,8 @@ vfl_status vfl_halving_plan(vfl_halving *out, vfl_arena *arena, vfl_halving_requ
         plan->map = VFL_NEW(arena, int64_t, (step > 0 ? (plan->terms + 1) * plan[-1].terms : 0));
         VFL_TRY(vfl_arena_check(arena, err));
         for (size_t k = !request.integral; k <= plan->terms; k++) {
-            plan->widths[k] = width_of(out, k == 0 ? request.range + MARGIN / 2.0 : sizes[k - 1]);
+            plan->widths[k] = width_of(out, k == 0 ? largest_integral : sizes[k - 1]);
             out->steps.bytes[step] += plan->widths[k];
-            if (8 * plan->widths[k] + MAP_BITS > 128)
-                return vfl_fail(err, VFL_ENUMERIC,
-                                "the row weights differ too much for protocol \"two_party\"");
         }
         if (step > 0)
             make_map(plan->map, plan->terms, plan[-1].terms, 2 * radius);

@@ -8,8 +8,9 @@
  * and each party can round its own. A value wraps with a chance under 2^-spare_bits.
  *
  * Values are within 1.5 times the precision's error, and integrals within 8 times, for each unit of
- * factor. The plan and the maps use only arithmetic that IEEE 754 fixes, so all machines agree on
- * them. */
+ * factor. Large factors take the place of fractional bits, which adds a rounding error without
+ * bias, far under the heaviest row's own. The plan and the maps use only arithmetic that IEEE 754
+ * fixes, so all machines agree on them. */
 #ifndef VFL_TRANSFER_HALVING_H
 #define VFL_TRANSFER_HALVING_H
 
@@ -24,7 +25,7 @@ typedef struct {
     vfl_shape shape;
     vfl_precision precision;
     double range;         /* from 1 to VFL_HALVING_MAX_RANGE */
-    unsigned factor_bits; /* factors are from 0 to 2^this; up to 24 */
+    unsigned factor_bits; /* factors are from 0 to 2^this */
     unsigned spare_bits;  /* up to 48 */
     bool integral;        /* is wanted too */
 } vfl_halving_request;

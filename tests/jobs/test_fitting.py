@@ -51,7 +51,8 @@ class Awkward(TableTest):
         done = subprocess.run([VFL, *self.words(command)], capture_output=True, text=True)
         if done.returncode in (2, 3):
             return "refused"
-        self.assertEqual(done.returncode, 0, f"{seed}: {done.stderr}")
+        if done.returncode != 0:
+            return f"failed: seed {seed}: {done.stderr.splitlines()[-1]}"
         with np.errstate(all="ignore"):
             expected = newton.fit(x, y, weights, family, l2, *given.values())
         ours = np.hstack([self.read(p, "model.json")["standardised"] for p in ("guest", "host")])

@@ -188,6 +188,33 @@ START_TEST(the_halving_link_follows_its_shape_over_the_whole_range)
     close_pair(&two);
 }
 
+START_TEST(heavy_factors_cost_only_fractional_bits)
+{
+    static halving_run h;
+    vfl_halving_request request = {VFL_SHAPE_SIGMOID, VFL_FINEST, 12, 20, 44, true};
+    const double error = vfl_precision_error(VFL_FINEST);
+    unsigned seed = 1;
+    pair two = open_pair();
+    double bias = 0;
+
+    for (size_t i = 0; i < ROWS; i++) {
+        h.scores[0][i] = draw(&seed, -5, 5);
+        h.scores[1][i] = draw(&seed, -12, 12);
+        h.factors[i] = i == 0 ? 0x1p20 : 1;
+    }
+    run_halving(&two, &h, request);
+    for (size_t i = 0; i < ROWS; i++) {
+        const double z = h.scores[0][i] + h.scores[1][i],
+                     off = opened(h.values, i) - h.factors[i] * vfl_shape_value(request.shape, z);
+        ck_assert_double_eq_tol(off, 0, 1.5 * error * h.factors[i] + 2e-4);
+        bias += i > 0 ? off / ROWS : 0;
+    }
+    ck_assert_double_eq_tol(bias, 0, 1e-5);
+    request.factor_bits = 30;
+    ck_assert_int_eq(vfl_halving_plan(h.links, &two.arena, request, &test_err), VFL_EINPUT);
+    close_pair(&two);
+}
+
 START_TEST(what_each_side_sees_of_equal_rows_is_uniform)
 {
     static halving_run h;
@@ -256,6 +283,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, the_chooser_has_just_one_pad_and_no_pad_comes_twice);
     tcase_add_test(tests, a_base_message_must_be_points);
     tcase_add_loop_test(tests, the_halving_link_follows_its_shape_over_the_whole_range, 0, 30);
+    tcase_add_test(tests, heavy_factors_cost_only_fractional_bits);
     tcase_add_test(tests, what_each_side_sees_of_equal_rows_is_uniform);
     tcase_add_test(tests, products_are_exact_but_for_their_last_place);
 }
