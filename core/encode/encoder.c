@@ -13,8 +13,8 @@ const vfl_column_setting *vfl_setting_for(vfl_by_column settings, const char *co
 {
     const vfl_column_setting *all = NULL;
 
-    for (const vfl_column_setting *one = settings.items; one < settings.items + settings.count;
-         one++) {
+    for (size_t i = 0; i < settings.count; i++) {
+        const vfl_column_setting *one = &settings.items[i];
         if (strcasecmp(one->column, column) == 0)
             return one;
         all = strcmp(one->column, "*") == 0 ? one : all;

@@ -429,8 +429,8 @@ static vfl_status check_named(const fitting *fit, vfl_by_column settings, const 
 {
     const vfl_table *table = fit->table;
 
-    for (const vfl_column_setting *one = settings.items; one < settings.items + settings.count;
-         one++) {
+    for (size_t i = 0; i < settings.count; i++) {
+        const vfl_column_setting *one = &settings.items[i];
         bool found = strcmp(one->column, "*") == 0;
         for (const vfl_column *c = table->columns;
              c < table->columns + table->column_count && !found; c++)

@@ -74,8 +74,11 @@ static vfl_status receive_settings(vfl_error *err)
     const vfl_status status =
         vfl_settings_compare(ours, sizeof ours, (const char *)unread, unread_bytes, "guest", err);
 
-    require((status == VFL_OK) ==
-            (unread_bytes == sizeof ours && memcmp(ours, unread, sizeof ours) == 0));
+    /* The order of the lines is free, but none may be missing. */
+    if (unread_bytes == sizeof ours && memcmp(ours, unread, sizeof ours) == 0)
+        require(status == VFL_OK);
+    for (size_t at = 0; status == VFL_OK && at < sizeof ours; at += strlen(ours + at) + 1)
+        require(memmem(unread, unread_bytes, ours + at, strlen(ours + at) + 1) != NULL);
     return status;
 }
 
