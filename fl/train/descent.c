@@ -14,7 +14,8 @@
 
 /* What a metric may cost, in its rows times all the columns, for each training row. A small job can
  * afford any, and one that no penalty steadies needs the Gram matrix at any price. */
-#define HESSIAN_A_PASS 24.0 /* what costs as much as a pass */
+#define HESSIAN_A_PASS 8.0 /* what costs as much as a pass */
+#define LEAST_PRICE 2      /* in passes; a dearer Hessian waits until the steps shrink slowly */
 #define GRAM_BUDGET 400.0
 #define PAIR_GRAM_BUDGET 48.0
 #define SMALL_WORK 2e8 /* rows times the square of the columns */
@@ -64,7 +65,8 @@ static void weigh_metrics(descent *d)
     d->gram_pays = size <= MOST_METRIC_COLUMNS &&
                    (unsteady || (cheap && small) ||
                     rows * size <= (cheap ? GRAM_BUDGET : PAIR_GRAM_BUDGET) * all);
-    d->hessian_price = small ? 2 : (size_t)fmax(2, rows * size / all / HESSIAN_A_PASS);
+    d->hessian_price =
+        small ? LEAST_PRICE : (size_t)fmax(LEAST_PRICE, rows * size / all / HESSIAN_A_PASS);
     d->hessian_pays = d->gram_pays && cheap &&
                       (problem->form.information.shape != VFL_SHAPE_ONE || problem->terms.weighted);
 }
@@ -100,7 +102,8 @@ static vfl_status judge(descent *d, vfl_steering *s, uint8_t order[2], vfl_error
                        ? WITH_HESSIAN
                        : WITH_GRAM;
     else if (accepted && d->hessian_pays && problem->form.information.shape != VFL_SHAPE_ONE &&
-             (new_rows || vfl_lbfgs_wants_hessian(&s->solver, d->hessian_price)))
+             ((new_rows && d->hessian_price == LEAST_PRICE) ||
+              vfl_lbfgs_wants_hessian(&s->solver, d->hessian_price)))
         order[0] = WITH_HESSIAN;
     return VFL_OK;
 }
