@@ -66,8 +66,18 @@ vfl_status device_new(void **out, size_t bytes, vfl_error *err)
     return VFL_OK;
 }
 
+// The driver can deadlock when several threads end at once with work still in their streams.
+struct Drain {
+    ~Drain()
+    {
+        cudaStreamSynchronize(cudaStreamPerThread);
+    }
+};
+
 void device_free(void *memory, size_t bytes)
 {
+    static thread_local Drain when_the_thread_ends;
+
     cudaMemsetAsync(memory, 0, bytes, cudaStreamPerThread);
     if (own_card->pool == nullptr)
         cudaFree(memory);
