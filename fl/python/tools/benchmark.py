@@ -100,7 +100,7 @@ def run(program: str, command: str, job: Path, output: Path) -> tuple[float, flo
 def coefficients(output: Path) -> list[float]:
     found: list[float] = []
     for path in sorted(output.glob("*/model.json")):
-        model = json.loads(path.read_text())
+        model = json.loads(path.read_bytes())
         for outcome in model["classes"].values() if "classes" in model else [model]:
             found += outcome["standardised"]
     return found
@@ -110,7 +110,7 @@ def measure(program: str, job: Path, folder: Path, repeats: int) -> str:
     run(program, "fit", job, folder / "pooled")
     runs = [run(program, "train", job, folder / "out") for _ in range(repeats)]
     seconds, processor, memory = zip(*runs, strict=True)
-    summary = json.loads((folder / "out" / "guest" / "summary.json").read_text())
+    summary = json.loads((folder / "out" / "guest" / "summary.json").read_bytes())
     pairs = zip(coefficients(folder / "out"), coefficients(folder / "pooled"), strict=True)
     phases = ", ".join(f"{name} {value:.2f}" for name, value in summary["seconds"].items())
     return (
