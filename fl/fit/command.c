@@ -193,9 +193,10 @@ static vfl_status leave_hosts_out(fit_run *run, vfl_glm_problem problem, vfl_err
 {
     const vfl_encoded *judged =
         run->pool.validation.x.rows > 0 ? &run->pool.validation : &run->pool.training;
-    vfl_glm_result fits[VFL_MAX_CLASSES];
+    vfl_glm_result *fits = VFL_NEW(&run->arena, vfl_glm_result, run->plan.outcomes);
     vfl_scored scored;
 
+    VFL_TRY(vfl_arena_check(&run->arena, err));
     problem.covariance = false;
     for (size_t m = 1; m < run->pool.count && run->pool.count > 2; m++) {
         vfl_metrics *metrics = VFL_NEW(&run->arena, vfl_metrics, 1);

@@ -1,5 +1,6 @@
 #include "fl/net/greet.h"
 
+#include <assert.h>
 #include <string.h>
 
 #define FIRST_REMINDER 1.0 /* seconds; later ones are ever rarer */
@@ -191,6 +192,7 @@ vfl_status vfl_say_goodbye(vfl_net *net, vfl_error *err)
     const vfl_job *job = net->post.job;
     const size_t us = net->post.rank;
 
+    assert(job->shards > 0);
     /* Siblings come last, so that the first shard stays while it has pieces to forward. */
     for (size_t step = 0; step < 4; step++) {
         for (size_t rank = 0; rank < vfl_rank_end(job); rank++) {

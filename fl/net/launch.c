@@ -113,6 +113,7 @@ static vfl_status open_links(attempt *a, size_t first, vfl_error *err)
     if (!job->one_party || a->credentials.context == NULL)
         return status;
 
+    assert(job->shards > 0);
     /* The other shards reach the other parties through the first. */
     for (; member < a->crew.members + a->crew.count; member++) {
         vfl_post *shard = &member->net.post;
