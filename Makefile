@@ -53,6 +53,9 @@ $(BUILD)/%.a:
 	@rm -f $@
 	@$(AR) qcs $@ $^
 
+# It needs the C library's iconv.h, which a package's folder may hide, as conda's does.
+$(call objects,core/table/bytes.c): INCLUDES := $(subst -isystem,-idirafter,$(INCLUDES))
+
 $(BUILD)/obj/%.c.o: %.c
 	@mkdir -p $(@D)
 	@echo "CC   $<"
