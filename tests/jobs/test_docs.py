@@ -125,10 +125,10 @@ class Coverage(unittest.TestCase):
         known |= {path.replace("guest.", "hosts[].") for path, shared in job_keys() if shared}
         sections = r"guest|hosts\[\]|model|train|validation|crypto|privacy|scorecard|serve"
         named = rf"`((?:{sections})\.(?!json|csv|[ch]`)\w+)`"
-        for page in set(PAGES) - {ROOT / "CHANGELOG.md"}:
+        for page in PAGES:
             self.assertLessEqual(
                 set(re.findall(named, page.read_text())),
-                known,
+                known | {"guest.allow_small_batches"} if page.name == "CHANGELOG.md" else known,
                 page.name,
             )
 
