@@ -1,6 +1,7 @@
 #include "fl/net/audit.h"
 
 #include "core/base/file.h"
+#include "fl/net/rank.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,7 +16,7 @@ static vfl_status cannot_write(const vfl_audit *audit, vfl_error *err)
 
 vfl_status vfl_audit_open(vfl_audit *out, const vfl_job *job, size_t rank, vfl_error *err)
 {
-    const char *party = job->parties[rank / job->shards].name;
+    const char *party = job->parties[vfl_rank_party(job, rank)].name;
     char shard[24] = "";
 
     VFL_TRY(vfl_folder_prepare(job->output, party, err));

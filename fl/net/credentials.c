@@ -126,7 +126,7 @@ static vfl_status read_issuers(X509_STORE **out, const vfl_job_party *party, vfl
 vfl_status vfl_credentials_read(vfl_credentials *out, const vfl_job *job, size_t rank,
                                 vfl_notes *notes, vfl_error *err)
 {
-    const vfl_job_party *us = &job->parties[rank / job->shards];
+    const vfl_job_party *us = &job->parties[vfl_rank_party(job, rank)];
     const bool certified =
         us->certificate_authority != NULL || us->certificate != NULL || us->certificate_key != NULL;
 
@@ -139,7 +139,7 @@ vfl_status vfl_credentials_read(vfl_credentials *out, const vfl_job *job, size_t
         status = vfl_fail(err, VFL_EIO, "OpenSSL cannot make a key: %s", openssl_cause());
     if (status == VFL_OK && us->identity != NULL)
         status = read_identity(&out->identity, us, notes, err);
-    for (size_t party = vfl_rank_first(job) / job->shards;
+    for (size_t party = vfl_rank_party(job, vfl_rank_first(job));
          party < job->party_count && status == VFL_OK; party++)
         if (job->parties[party].certificate_authority != NULL &&
             (&job->parties[party] != us || job->shards > 1))
@@ -188,7 +188,7 @@ vfl_status vfl_credentials_check(const vfl_credentials *credentials, size_t rank
                                  vfl_error *err)
 {
     const vfl_job *job = credentials->job;
-    const vfl_job_party *party = &job->parties[rank / job->shards];
+    const vfl_job_party *party = &job->parties[vfl_rank_party(job, rank)];
     const bool shows_one = !sodium_is_zero(identity, VFL_IDENTITY_BYTES);
 
     if (party->identity != NULL && !shows_one)
@@ -200,7 +200,8 @@ vfl_status vfl_credentials_check(const vfl_credentials *credentials, size_t rank
                         party->name, vfl_identity_show(identity).text, party->identity);
     if (party->certificate_authority == NULL)
         return VFL_OK;
-    const char *fault = certificate_fault(credentials->issuers[rank / job->shards], party, ssl);
+    const char *fault =
+        certificate_fault(credentials->issuers[vfl_rank_party(job, rank)], party, ssl);
     if (fault != NULL)
         return vfl_fail(err, VFL_EPROTO, "the certificate that %s shows is not accepted: %s",
                         party->name, fault);

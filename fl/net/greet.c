@@ -1,6 +1,5 @@
 #include "fl/net/greet.h"
 
-#include <assert.h>
 #include <string.h>
 
 #define FIRST_REMINDER 1.0 /* seconds; later ones are ever rarer */
@@ -141,8 +140,9 @@ static vfl_status meet_ranks(meeting *meet, bool siblings, vfl_error *err)
 
     for (size_t rank = 0; rank < vfl_rank_end(job); rank++) {
         const size_t peer = vfl_net_peer_at(meet->net, rank);
-        meet->awaited[rank] = vfl_post_link(post, rank) != NULL &&
-                              siblings == (rank / job->shards == post->rank / job->shards);
+        meet->awaited[rank] =
+            vfl_post_link(post, rank) != NULL &&
+            siblings == (vfl_rank_party(job, rank) == vfl_rank_party(job, post->rank));
         if (!meet->awaited[rank])
             continue;
         VFL_TRY(vfl_net_send(meet->net, peer, "hello", &ours, 1, sizeof ours, err));
@@ -192,13 +192,12 @@ vfl_status vfl_say_goodbye(vfl_net *net, vfl_error *err)
     const vfl_job *job = net->post.job;
     const size_t us = net->post.rank;
 
-    assert(job->shards > 0);
     /* Siblings come last, so that the first shard stays while it has pieces to forward. */
     for (size_t step = 0; step < 4; step++) {
         for (size_t rank = 0; rank < vfl_rank_end(job); rank++) {
             const size_t peer = vfl_net_peer_at(net, rank);
             if (!vfl_ranks_talk(job, us, rank) ||
-                (rank / job->shards == us / job->shards) != (step >= 2))
+                (vfl_rank_party(job, rank) == vfl_rank_party(job, us)) != (step >= 2))
                 continue;
             VFL_TRY(step % 2 == 0 ? vfl_net_send(net, peer, "goodbye", NULL, 0, 0, err)
                                   : vfl_net_receive(net, peer, "goodbye", NULL, 0, 0, err));

@@ -113,12 +113,11 @@ static vfl_status open_links(attempt *a, size_t first, vfl_error *err)
     if (!job->one_party || a->credentials.context == NULL)
         return status;
 
-    assert(job->shards > 0);
     /* The other shards reach the other parties through the first. */
     for (; member < a->crew.members + a->crew.count; member++) {
         vfl_post *shard = &member->net.post;
         for (size_t rank = 0; rank < vfl_rank_end(job) && shard->rank != first; rank++)
-            if (vfl_ranks_talk(job, rank, shard->rank) && rank / job->shards != job->party)
+            if (vfl_ranks_talk(job, rank, shard->rank) && vfl_rank_party(job, rank) != job->party)
                 shard->lanes[rank].link = shard->lanes[first].link;
     }
     /* With bad keys too, so that the others see what is wrong. */

@@ -22,12 +22,17 @@ static inline size_t vfl_rank_end(const vfl_job *job)
     return job->party_count * job->shards;
 }
 
+static inline size_t vfl_rank_party(const vfl_job *job, size_t rank)
+{
+    assert(job->shards > 0);
+    return rank / job->shards;
+}
+
 /* Whether two ranks exchange messages: shards of one party, or the same shard of two. */
 static inline bool vfl_ranks_talk(const vfl_job *job, size_t a, size_t b)
 {
-    assert(job->shards > 0);
     return a != b && vfl_min(a, b) >= vfl_rank_first(job) &&
-           (a / job->shards == b / job->shards || a % job->shards == b % job->shards);
+           (vfl_rank_party(job, a) == vfl_rank_party(job, b) || a % job->shards == b % job->shards);
 }
 
 /* "guest" for a party's first shard, and "guest/1" for its second. "vfl" if `job` is NULL or has no
@@ -38,7 +43,7 @@ static inline vfl_rank_name vfl_rank_named(const vfl_job *job, size_t rank)
 
     if (job == NULL || rank >= vfl_rank_end(job))
         return name;
-    const char *party = job->parties[rank / job->shards].name;
+    const char *party = job->parties[vfl_rank_party(job, rank)].name;
     if (rank % job->shards == 0)
         snprintf(name.text, sizeof name.text, "%s", party);
     else

@@ -317,13 +317,13 @@ static vfl_status open_links(vfl_post *post, vfl_error *err)
 
     for (size_t rank = vfl_rank_first(job); rank < vfl_rank_end(job); rank += job->shards)
         if (rank != post->rank && own_port(post) == NULL &&
-            job->parties[rank / job->shards].address == NULL)
+            job->parties[vfl_rank_party(job, rank)].address == NULL)
             return vfl_fail(err, VFL_EINPUT,
                             "neither %s nor %s has an address in this job: of each two parties, at "
                             "least one needs one",
                             vfl_rank_named(job, post->rank).text, vfl_rank_named(job, rank).text);
     for (size_t rank = vfl_rank_first(job); rank < vfl_rank_end(job); rank++) {
-        if (rank / job->shards == post->rank / job->shards)
+        if (vfl_rank_party(job, rank) == vfl_rank_party(job, post->rank))
             continue;
         if (rank % job->shards == 0)
             VFL_TRY(vfl_stream_open(post, rank, true, err));
