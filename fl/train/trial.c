@@ -36,13 +36,14 @@ vfl_status vfl_trial_hold(vfl_trial *trial, vfl_run_record *record, vfl_stage *o
     const vfl_dataset *data = own->problem.data;
     vfl_checkpoint none = {.party = party};
     vfl_stage stage = {.checkpoint = &none};
-    uint8_t wanted = vfl_may_train_twice(party->job) && vfl_dataset_can_try(data);
+    const bool possible = vfl_dataset_can_try(data);
+    uint8_t wanted = vfl_may_train_twice(party->job) && possible;
 
     record->revisits = vfl_dataset_revisits(data);
     VFL_TRY(vfl_announce(party, "choice", &wanted, 1, 1, err));
     if (!wanted)
         return VFL_OK;
-    if (vfl_has_data(party) && !vfl_dataset_can_try(data))
+    if (vfl_has_data(party) && !possible)
         return vfl_out_of_range(party, VFL_GUEST, "choice", err);
     const vfl_status status = fit_and_review(trial, &stage, own, penalty, err);
     vfl_stage_close(&stage);
