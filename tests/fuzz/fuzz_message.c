@@ -74,11 +74,17 @@ static vfl_status receive_settings(vfl_error *err)
     const vfl_status status =
         vfl_settings_compare(ours, sizeof ours, (const char *)unread, unread_bytes, "guest", err);
 
-    /* The order of the lines is free, but none may be missing. */
+    /* The order of the lines is free, but none may be missing, and no other key set. */
     if (unread_bytes == sizeof ours && memcmp(ours, unread, sizeof ours) == 0)
         require(status == VFL_OK);
     for (size_t at = 0; status == VFL_OK && at < sizeof ours; at += strlen(ours + at) + 1)
         require(memmem(unread, unread_bytes, ours + at, strlen(ours + at) + 1) != NULL);
+    for (size_t at = 0; status == VFL_OK && at < unread_bytes;) {
+        const char *line = (const char *)unread + at;
+        const size_t key = strcspn(line, "=") + 1;
+        require(memmem(ours, sizeof ours, line, key) != NULL || strcmp(line + key, "not set") == 0);
+        at += strlen(line) + 1;
+    }
     return status;
 }
 
