@@ -56,6 +56,9 @@ $(BUILD)/%.a:
 # It needs the C library's iconv.h, which a package's folder may hide, as conda's does.
 $(call objects,core/table/bytes.c): INCLUDES := $(subst -isystem,-idirafter,$(INCLUDES))
 
+# Below -O2 its limbs leave the registers, and the sanitizers check every move of them.
+$(call objects,core/cipher/engine_ifma.c): override CFLAGS += $(if $(SANITIZE),-O2)
+
 $(BUILD)/obj/%.c.o: %.c
 	@mkdir -p $(@D)
 	@echo "CC   $<"
