@@ -9,7 +9,7 @@
 
 size_t vfl_net_party(const vfl_net *net)
 {
-    return net->post.rank / net->post.job->shards;
+    return vfl_rank_party(net->post.job, net->post.rank);
 }
 
 size_t vfl_net_shard(const vfl_net *net)
@@ -75,7 +75,7 @@ static vfl_status send_bytes(vfl_net *net, size_t rank, const uint8_t *bytes, si
         return vfl_no_memory(err);
     }
     net->bytes_sent += length + count * sizeof(vfl_piece_head);
-    net->bytes_to[rank / net->post.job->shards] += length + count * sizeof(vfl_piece_head);
+    net->bytes_to[vfl_rank_party(net->post.job, rank)] += length + count * sizeof(vfl_piece_head);
     return vfl_post_put(&net->post, rank, pieces, count, window, err);
 }
 

@@ -199,20 +199,22 @@ static bool accept_piece(vfl_post *post, size_t rank, vfl_piece *piece)
 static bool route_piece(vfl_link *link, vfl_piece *piece)
 {
     vfl_post *post = link->post;
-    const size_t from = piece->head.from, to = piece->head.to, shards = post->job->shards;
+    const size_t from = piece->head.from, to = piece->head.to;
 
     if (from == VFL_PIECE_DIRECT)
         return accept_piece(post, link->peer, piece);
-    if (vfl_max(from, to) >= vfl_rank_end(post->job) || !vfl_ranks_talk(post->job, from, to) ||
-        from / shards == to / shards || post->lanes[from].link != link ||
-        piece->head.type == VFL_PIECE_LAST)
+    if (vfl_max(from, to) >= vfl_rank_end(post->job) || !vfl_ranks_talk(post->job, from, to))
+        return false;
+
+    const size_t sender = vfl_rank_party(post->job, from), receiver = vfl_rank_party(post->job, to);
+    if (sender == receiver || post->lanes[from].link != link || piece->head.type == VFL_PIECE_LAST)
         return false;
     if (to == post->rank)
         return accept_piece(post, from, piece);
 
     vfl_link *onward = post->lanes[to].link;
-    const size_t party = post->rank / shards;
-    if (onward == NULL || onward == link || (from / shards != party && to / shards != party))
+    const size_t party = vfl_rank_party(post->job, post->rank);
+    if (onward == NULL || onward == link || (sender != party && receiver != party))
         return false;
     if (post->ended)
         vfl_piece_free(piece);

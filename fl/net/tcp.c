@@ -147,7 +147,7 @@ static vfl_status dial(worker *w, const char *address, vfl_error *err)
 
 static const char *own_port(const vfl_post *post)
 {
-    const vfl_job_party *us = &post->job->parties[post->rank / post->job->shards];
+    const vfl_job_party *us = &post->job->parties[vfl_rank_party(post->job, post->rank)];
 
     return us->listen != NULL ? us->listen : us->address;
 }
@@ -177,7 +177,7 @@ static void *keep_dialling(void *argument)
 {
     worker *w = argument;
     vfl_post *post = w->tcp->post;
-    const vfl_job_party *party = &post->job->parties[w->peer / post->job->shards];
+    const vfl_job_party *party = &post->job->parties[vfl_rank_party(post->job, w->peer)];
     const double least =
         w->peer > post->rank && w->tcp->listener.started ? SECOND_DIALLER_DELAY : 0;
     char what[VFL_MAX_NAME + 32];
