@@ -193,3 +193,21 @@ int vfl_column_trend(const vfl_encoder *encoder, size_t column, const double *w)
     }
     return rises - falls;
 }
+
+void vfl_warn_of_flat_trends(const vfl_encoder *encoder, const double *w, bool lasso,
+                             vfl_notes *notes)
+{
+    vfl_listing flat = {0};
+
+    for (size_t c = 0; c < encoder->rule_count; c++) {
+        const vfl_rule *rule = &encoder->rules[c];
+        if (rule->trend != VFL_SIGN_FREE && rule->dropped == NULL &&
+            vfl_column_trend(encoder, c, w) == 0)
+            vfl_listing_add(&flat, rule->name, 0);
+    }
+    if (flat.count > 0)
+        vfl_warn(notes,
+                 "the score does not move with these columns, because the rows go against their "
+                 "\"monotone\" trend%s: %s",
+                 lasso ? ", or the l1 penalty has removed them" : "", flat.text);
+}

@@ -55,6 +55,10 @@ size_t vfl_column_card(vfl_card_line **out, vfl_arena *arena, const vfl_encoder 
 /* 1 if a larger number never lowers the score, -1 if it never raises it, and otherwise 0. */
 int vfl_column_trend(const vfl_encoder *encoder, size_t column, const double *w);
 
+/* Warn of the columns that "monotone" has left flat, since the rows go against their trend. */
+void vfl_warn_of_flat_trends(const vfl_encoder *encoder, const double *w, bool lasso,
+                             vfl_notes *notes);
+
 /* The lowest score that a column gives: for a plain number, as far from the mean as the best tenth
  * of a normal distribution. */
 double vfl_column_best(const vfl_encoder *encoder, size_t column, const double *w);

@@ -1,4 +1,5 @@
 /* Where a number is cut into bins, and what features a bin has. No label is used. */
+#include "core/encode/quantiles.h"
 #include "core/encode/rules.h"
 
 #include <math.h>
@@ -10,43 +11,6 @@
 #define QUANTILE_ROWS 131072
 #define LEAST_QUANTILE_ROWS 8
 #define OUTER_KNOT 0.005
-
-static size_t run_end(const double *sorted, size_t count, size_t first)
-{
-    size_t end = first;
-
-    while (end < count && sorted[end] == sorted[first])
-        end++;
-    return end;
-}
-
-/* A value that would fill a bin gets one of its own, and the other values share the bins that are
- * left. It spoils `sorted`. */
-static void cut_at_quantiles(vfl_numbers *cuts, double *sorted, size_t count, size_t bins)
-{
-    const double lowest = sorted[0];
-    size_t light = 0, heavy = 0, distinct = 0, found = 0;
-
-    for (size_t i = 0; i < count; i = run_end(sorted, count, i))
-        distinct++;
-    for (size_t i = 0, end = 0; i < count; i = end) {
-        end = run_end(sorted, count, i);
-        if (distinct > bins && (end - i) * bins < count) {
-            memmove(sorted + light, sorted + i, (end - i) * sizeof *sorted);
-            light += end - i;
-            continue;
-        }
-        heavy++;
-        cuts->items[found++] = sorted[i];
-        cuts->items[found++] = sorted[end < count ? end : i];
-    }
-    for (size_t k = 1; k + heavy < bins && light > 0; k++)
-        cuts->items[found++] = sorted[k * light / (bins - heavy)];
-    qsort(cuts->items, found, sizeof *cuts->items, vfl_compare_numbers);
-    for (size_t k = 0; k < found; k++)
-        if (cuts->items[k] > (cuts->count > 0 ? cuts->items[cuts->count - 1] : lowest))
-            cuts->items[cuts->count++] = cuts->items[k] + 0.0;
-}
 
 /* Join each interval that has some rows, but under `least`, to the one before it. */
 static void merge_small(vfl_rule *rule, double least, bool keep_empty)
@@ -65,13 +29,13 @@ static void merge_small(vfl_rule *rule, double least, bool keep_empty)
     }
 }
 
-static void describe_sizes(vfl_rule *rule, const double *values, size_t count)
+static void describe_sizes(vfl_rule *rule, vfl_sample sample)
 {
     double seen = 0, sum = 0, squares = 0;
 
-    for (size_t i = 0; i < count; i += 1 + count / PROFILE_ROWS) {
-        const double size = values[i] != 0 ? log(fabs(values[i])) : 0;
-        seen += values[i] != 0;
+    for (size_t i = 0; i < sample.count; i += 1 + sample.count / PROFILE_ROWS) {
+        const double value = sample.items[i].value, size = value != 0 ? log(fabs(value)) : 0;
+        seen += value != 0;
         sum += size;
         squares += size * size;
     }
@@ -80,39 +44,45 @@ static void describe_sizes(vfl_rule *rule, const double *values, size_t count)
 }
 
 bool vfl_rule_cut(vfl_rule *rule, vfl_arena *arena, const double *numbers, vfl_rows rows,
-                  const vfl_column_setting *asked, bool every_row)
+                  const double *weights, const vfl_column_setting *asked, bool every_row)
 {
-    const size_t taken = vfl_min(rows.count, asked != NULL ? QUANTILE_ROWS : PROFILE_ROWS),
-                 counted = every_row ? rows.count : taken;
+    /* A sample of weighted rows could miss the few that hold most of the weight. */
+    const size_t taken = weights != NULL
+                             ? rows.count
+                             : vfl_min(rows.count, asked != NULL ? QUANTILE_ROWS : PROFILE_ROWS);
+    const size_t counted = every_row ? rows.count : taken;
     const bool given = asked != NULL && asked->numbers.count > 0;
     const size_t bins = given ? asked->numbers.count : asked != NULL ? asked->count : PROFILE_BINS;
-    double *sorted = malloc(taken * sizeof *sorted);
-    size_t count = 0;
+    vfl_sample sample = {.items = malloc(taken * sizeof *sample.items)};
+    double median = 0;
 
 #pragma omp critical(vfl_rule_cut)
     {
         rule->cuts.items = VFL_NEW(arena, double, 3 * bins);
         rule->rows = VFL_NEW(arena, double, 3 * bins + rule->specials.count + 2);
     }
-    if (sorted == NULL || rule->cuts.items == NULL || rule->rows == NULL) {
-        free(sorted);
+    if (sample.items == NULL || rule->cuts.items == NULL || rule->rows == NULL) {
+        free(sample.items);
         return false;
     }
     for (size_t i = 0; i < taken; i++) {
-        sorted[count] = numbers[rows.index[i * rows.count / taken]];
-        count += vfl_rule_bin(rule, sorted[count]) == 0;
+        const size_t at = i * rows.count / taken;
+        const vfl_weighted cell = {numbers[rows.index[at]], vfl_weight_at(weights, at)};
+        if (cell.weight > 0 && vfl_rule_bin(rule, cell.value) == 0) /* not missing or special */
+            sample.items[sample.count++] = cell;
     }
-    describe_sizes(rule, sorted, count);
-    qsort(sorted, count, sizeof *sorted, vfl_compare_numbers);
-    const size_t outer = (size_t)(OUTER_KNOT * (double)count);
-    const double median = count > 0 ? sorted[count / 2] : 0;
-    rule->ends[0] = count > 0 ? sorted[outer] : 0;
-    rule->ends[1] = count > 0 ? sorted[count - 1 - outer] : 0;
+    describe_sizes(rule, sample);
+    if (sample.count > 0) {
+        vfl_sample_sort(&sample);
+        median = vfl_sample_from_below(sample, sample.weight / 2);
+        rule->ends[0] = vfl_sample_from_below(sample, OUTER_KNOT * sample.weight);
+        rule->ends[1] = vfl_sample_from_above(sample, OUTER_KNOT * sample.weight);
+    }
     if (given)
         memcpy(rule->cuts.items, asked->numbers.items, (rule->cuts.count = bins) * sizeof(double));
-    else if (count > 0)
-        cut_at_quantiles(&rule->cuts, sorted, count, bins);
-    free(sorted);
+    else if (sample.count > 0)
+        vfl_sample_cut(&rule->cuts, sample, bins);
+    free(sample.items);
 
     rule->bin_count = vfl_rule_intervals(rule) + rule->specials.count + 1;
     for (size_t i = 0; i < counted; i++)

@@ -113,6 +113,13 @@ static bool is_allowed(vfl_names allowed, const char *name)
     return vfl_names_hold(allowed, name) || vfl_names_hold(allowed, "*");
 }
 
+void vfl_drift_warn_of_unused(const vfl_encoder *encoder, vfl_names allowed, vfl_notes *notes)
+{
+    const char *every = "*";
+
+    vfl_encoder_warn_of_unused(encoder, "allow_unknown", allowed, (vfl_names){1, &every}, notes);
+}
+
 #define ADVICE ". If that is right, list the column in \"allow_unknown\""
 
 vfl_status vfl_drift_check(const vfl_drift *drift, const char *name, vfl_names allowed,

@@ -33,7 +33,10 @@ double vfl_drift_total(const vfl_drift *drift);
 VFL_MUST_USE vfl_status vfl_drift_check(const vfl_drift *drift, const char *name, vfl_names allowed,
                                         vfl_error *err);
 
-/* The same for the indices of a sparse file. */
+/* Warn of the names in `allowed` that are none of the encoder's columns. */
+void vfl_drift_warn_of_unused(const vfl_encoder *encoder, vfl_names allowed, vfl_notes *notes);
+
+/* As vfl_drift_check, for the indices of a sparse file. */
 VFL_MUST_USE vfl_status vfl_drift_check_indices(const vfl_encoder *encoder, const vfl_table *table,
                                                 vfl_names allowed, vfl_notes *notes,
                                                 vfl_error *err);

@@ -9,19 +9,6 @@
 
 #define VANISHING 1e-5 /* of the deviation: the span of the usual cells */
 
-const vfl_column_setting *vfl_setting_for(vfl_by_column settings, const char *column)
-{
-    const vfl_column_setting *all = NULL;
-
-    for (size_t i = 0; i < settings.count; i++) {
-        const vfl_column_setting *one = &settings.items[i];
-        if (strcasecmp(one->column, column) == 0)
-            return one;
-        all = strcmp(one->column, "*") == 0 ? one : all;
-    }
-    return all;
-}
-
 /* Coefficients are saved by name, so "a=b" cannot be both a column and a level of column "a". */
 static vfl_status check_names(const vfl_encoder *encoder, vfl_error *err)
 {
@@ -104,7 +91,8 @@ static void list_features(vfl_encoder *encoder, size_t r)
     for (size_t k = 0; k < count; k++)
         features[k] = (vfl_feature){rule->name, 0, 1, .column = r};
     if (rule->coding == VFL_WOE) {
-        features->sign = opposite(rule->trend); /* evidence speaks against the event */
+        /* The weights of evidence follow the trend, either way, and speak against the event. */
+        features->sign = rule->trend == VFL_SIGN_FREE ? VFL_SIGN_FREE : VFL_SIGN_DOWN;
     } else if (rule->kind == VFL_COLUMN_TEXT) {
         encoder->bases.items[encoder->bases.count++] = name_level(arena, rule, 0);
         for (size_t l = 1; l <= count; l++) {

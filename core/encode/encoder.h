@@ -52,6 +52,9 @@ typedef struct {
     /* Unless 0, the largest share of a column's variance that one row may hold. Numbers are
      * clipped, and levels and bins pooled, to keep within it. */
     double most_leverage;
+    /* NULL, or a weight for each of the rows that are fitted on. Quantiles, winsorising and the
+     * commonest level follow them; what is too rare to stand alone is still counted in rows. */
+    const double *weights;
 } vfl_encoder_options;
 
 /* The matrix holds (raw - mean) / scale, where scale is the population standard deviation. */
@@ -68,6 +71,11 @@ VFL_MUST_USE vfl_status vfl_encoder_fit(vfl_encoder **out, const vfl_table *tabl
                                         const vfl_encoder_options *options,
                                         const vfl_device *device, vfl_notes *notes, vfl_error *err);
 void vfl_encoder_free(vfl_encoder *encoder); /* accepts NULL */
+
+/* Warn of those of a job key's `names` that are neither the encoder's columns nor in `except`. A
+ * sparse file's indices are not judged. */
+void vfl_encoder_warn_of_unused(const vfl_encoder *encoder, const char *key, vfl_names names,
+                                vfl_names except, vfl_notes *notes);
 
 /* The features, in the order of the matrix's columns. There may be none. */
 size_t vfl_encoder_features(const vfl_encoder *encoder, const vfl_feature **features);

@@ -1,3 +1,4 @@
+#include "core/encode/quantiles.h"
 #include "core/encode/rules.h"
 
 #include <math.h>
@@ -53,33 +54,46 @@ static double deviation(moments all, double rows)
 }
 
 /* A column that winsorising would make constant, such as a rare flag, is left alone. */
-static bool find_bounds(vfl_rule *rule, const double *numbers, vfl_rows rows,
-                        const vfl_encoder_options *options)
+static bool winsorise(vfl_rule *rule, const double *numbers, vfl_rows rows,
+                      const vfl_encoder_options *options)
 {
-    double *sorted = calloc(rows.count, sizeof *sorted);
+    vfl_sample sample = {.items = malloc(rows.count * sizeof *sample.items)};
+
+    if (sample.items == NULL)
+        return false;
+    for (size_t i = 0; i < rows.count; i++) {
+        const vfl_weighted cell = {numbers[rows.index[i]], vfl_weight_at(options->weights, i)};
+        if (cell.weight > 0 && !isnan(cell.value))
+            sample.items[sample.count++] = cell;
+    }
+    if (sample.count > 0) {
+        vfl_sample_sort(&sample);
+        const double lower = vfl_sample_from_below(sample, options->winsorise * sample.weight);
+        const double upper = vfl_sample_from_above(sample, options->winsorise * sample.weight);
+        if (lower < upper) {
+            rule->lower = lower;
+            rule->upper = upper;
+        }
+    }
+    free(sample.items);
+    return true;
+}
+
+static bool limit_leverage(vfl_rule *rule, const double *numbers, vfl_rows rows, double most)
+{
+    const double width = rule->upper - rule->lower;
+    double *values = malloc(rows.count * sizeof *values);
     size_t count = 0;
 
-    if (sorted == NULL)
+    if (values == NULL)
         return false;
     for (size_t i = 0; i < rows.count; i++)
         if (!isnan(numbers[rows.index[i]]))
-            sorted[count++] = numbers[rows.index[i]];
-    qsort(sorted, count, sizeof *sorted, vfl_compare_numbers);
-
-    const size_t clipped = (size_t)(options->winsorise * (double)count);
-    if (options->winsorise > 0 && 2 * clipped < count &&
-        sorted[clipped] < sorted[count - 1 - clipped]) {
-        rule->lower = sorted[clipped];
-        rule->upper = sorted[count - 1 - clipped];
-    }
-    const double width = rule->upper - rule->lower;
-    for (size_t i = 0; i < count; i++)
-        sorted[i] = vfl_rule_clip(rule, sorted[i]);
-    if (options->most_leverage > 0)
-        vfl_clip_to_leverage(&rule->lower, &rule->upper, sorted, count, options->most_leverage);
+            values[count++] = vfl_rule_clip(rule, numbers[rows.index[i]]);
+    vfl_clip_to_leverage(&rule->lower, &rule->upper, values, count, most);
     if (rule->upper - rule->lower < width)
         rule->dropped = TAMED;
-    free(sorted);
+    free(values);
     return true;
 }
 
@@ -90,7 +104,7 @@ static size_t least_rows(const vfl_encoder_options *options)
 
 static vfl_sign trend_of(const fitting *fit, const char *column)
 {
-    const vfl_column_setting *trend = vfl_setting_for(fit->options->monotone, column);
+    const vfl_column_setting *trend = vfl_setting_for(fit->options->monotone, fit->table, column);
 
     return trend == NULL || strcmp(trend->text, "none") == 0 ? VFL_SIGN_FREE
            : strcmp(trend->text, "up") == 0                  ? VFL_SIGN_UP
@@ -100,7 +114,8 @@ static vfl_sign trend_of(const fitting *fit, const char *column)
 /* The job may be freed before the encoder. */
 static bool copy_specials(fitting *fit, vfl_rule *rule, const char *column)
 {
-    const vfl_column_setting *specials = vfl_setting_for(fit->options->special_values, column);
+    const vfl_column_setting *specials =
+        vfl_setting_for(fit->options->special_values, fit->table, column);
 
     if (specials == NULL)
         return true;
@@ -115,15 +130,17 @@ static bool fit_number(fitting *fit, vfl_rule *rule, const vfl_column *column)
 {
     const double *numbers = vfl_column_numbers(column);
     const vfl_encoder_options *options = fit->options;
-    const vfl_column_setting *bins = vfl_setting_for(options->bins, column->name);
-    const bool binned = bins != NULL && bins->count + bins->numbers.count > 0;
+    const vfl_column_setting *bins = vfl_bins_for(options, fit->table, column->name);
+    const bool binned = bins != NULL;
+    /* In a job with no bins, the cuts serve only to measure drift, which is counted in rows. */
+    const double *weights = fit->encoder->binned ? options->weights : NULL;
     const vfl_rows rows = fit->rows;
     moments all = {0};
 
     rule->least = least_rows(options);
     rule->trend = trend_of(fit, column->name);
     if ((binned && !copy_specials(fit, rule, column->name)) ||
-        !vfl_rule_cut(rule, &fit->encoder->arena, numbers, rows, binned ? bins : NULL,
+        !vfl_rule_cut(rule, &fit->encoder->arena, numbers, rows, weights, bins,
                       fit->encoder->binned))
         return false;
     if (binned) {
@@ -135,8 +152,9 @@ static bool fit_number(fitting *fit, vfl_rule *rule, const vfl_column *column)
         rule->scale = used > 1;
         return true;
     }
-    if ((options->winsorise > 0 || options->most_leverage > 0) &&
-        !find_bounds(rule, numbers, rows, options))
+    if (options->winsorise > 0 && !winsorise(rule, numbers, rows, options))
+        return false;
+    if (options->most_leverage > 0 && !limit_leverage(rule, numbers, rows, options->most_leverage))
         return false;
     for (size_t first = 0; first < rows.count; first += CHUNK) {
         const size_t size = vfl_min(CHUNK, rows.count - first);
@@ -211,6 +229,7 @@ static vfl_status fit_sparse(fitting *fit, vfl_error *err)
 typedef struct {
     const char *text;
     size_t rows;
+    double weight;
 } level;
 
 static int compare_levels(const void *a, const void *b)
@@ -221,7 +240,7 @@ static int compare_levels(const void *a, const void *b)
 /* Keep the levels that the rows use, in sorted order and with the pool last. Gives their number. */
 static size_t choose_levels(vfl_rule *rule, level *levels, size_t count, size_t least)
 {
-    level pool = {VFL_OTHER, 0};
+    level pool = {.text = VFL_OTHER};
     size_t kept = 0;
 
     for (size_t l = 0; l < count; l++) {
@@ -268,13 +287,14 @@ static void warn_of_case(const fitting *fit, const char *name, level *levels, si
 static vfl_status choose_base(const fitting *fit, const char *column, level *levels, size_t count,
                               vfl_error *err)
 {
-    const vfl_column_setting *asked = vfl_setting_for(fit->options->base_levels, column);
+    const vfl_column_setting *asked =
+        vfl_setting_for(fit->options->base_levels, fit->table, column);
     const bool commonest =
         asked != NULL ? strcmp(asked->text, "(commonest)") == 0 : fit->encoder->binned;
     size_t base = 0;
 
     for (size_t l = 1; l < count && commonest; l++)
-        base = levels[l].rows > levels[base].rows ? l : base;
+        base = levels[l].weight > levels[base].weight ? l : base;
     while (asked != NULL && !commonest && base < count &&
            strcmp(*levels[base].text ? levels[base].text : "(missing)", asked->text) != 0)
         base++;
@@ -300,8 +320,11 @@ static vfl_status fit_text(fitting *fit, vfl_rule *rule, const vfl_column *colum
         return vfl_no_memory(err);
     for (size_t l = 0; l < column->levels.count; l++)
         levels[l].text = vfl_dictionary_text(&column->levels, l);
-    for (size_t i = 0; i < fit->rows.count; i++)
-        levels[codes[fit->rows.index[i]]].rows++;
+    for (size_t i = 0; i < fit->rows.count; i++) {
+        level *own = &levels[codes[fit->rows.index[i]]];
+        own->rows++;
+        own->weight += vfl_weight_at(fit->options->weights, i);
+    }
     rule->missing = levels[0].rows;
 
     const size_t least = fit->options->most_leverage > 0
@@ -423,27 +446,6 @@ static void report(const fitting *fit)
                  fit->table->path, fit->lone.text);
 }
 
-/* A misspelt name would otherwise leave its column as it was, in silence. */
-static vfl_status check_named(const fitting *fit, vfl_by_column settings, const char *key,
-                              bool text, vfl_error *err)
-{
-    const vfl_table *table = fit->table;
-
-    for (size_t i = 0; i < settings.count; i++) {
-        const vfl_column_setting *one = &settings.items[i];
-        bool found = strcmp(one->column, "*") == 0;
-        for (const vfl_column *c = table->columns;
-             c < table->columns + table->column_count && !found; c++)
-            found = c->role == VFL_ROLE_FEATURE && (c->kind == VFL_COLUMN_TEXT) == text &&
-                    strcasecmp(c->name, one->column) == 0;
-        if (!found)
-            return vfl_fail(err, VFL_EINPUT,
-                            "%s has no column of %s called \"%s\", which \"%s\" names", table->path,
-                            text ? "text" : "numbers", vfl_excerpt_of(one->column).text, key);
-    }
-    return VFL_OK;
-}
-
 static vfl_status fit_all(fitting *fit, const vfl_device *device, vfl_error *err)
 {
     vfl_encoder *encoder = fit->encoder;
@@ -454,10 +456,7 @@ static vfl_status fit_all(fitting *fit, const vfl_device *device, vfl_error *err
     if (fit->options->imputation_rank > VFL_MAX_RANK)
         return vfl_fail(err, VFL_EINPUT, "\"imputation_rank\" is over the limit of %d",
                         VFL_MAX_RANK);
-    VFL_TRY(check_named(fit, fit->options->bins, "bins", false, err));
-    VFL_TRY(check_named(fit, fit->options->special_values, "special_values", false, err));
-    VFL_TRY(check_named(fit, fit->options->monotone, "monotone", false, err));
-    VFL_TRY(check_named(fit, fit->options->base_levels, "base_levels", true, err));
+    VFL_TRY(vfl_settings_check(fit->options, fit->table, fit->rows, fit->notes, err));
     encoder->sparse = fit->table->sparse;
     encoder->binned = fit->options->bins.count > 0;
     encoder->decimal = (char)(fit->table->decimal_is_known ? fit->table->decimal : 0);

@@ -66,12 +66,29 @@ VFL_MUST_USE vfl_status vfl_encoder_finish(vfl_encoder *encoder, vfl_error *err)
 void vfl_encoder_gather(const vfl_encoder *encoder, vfl_gaps out, const vfl_table *table,
                         vfl_rows rows);
 
-/* A column's own setting, or else that of "*", or NULL. Names match in any letter case. */
-const vfl_column_setting *vfl_setting_for(vfl_by_column settings, const char *column);
+/* A column's own setting, or else that of "*", or NULL. A name that is no column's exactly matches
+ * in any letter case. */
+const vfl_column_setting *vfl_setting_for(vfl_by_column settings, const vfl_table *table,
+                                          const char *column);
 
-/* Learn a number's bins. `asked` is NULL for a plain one. False when memory runs out. */
+/* The same for its bins. NULL if it gets none. */
+const vfl_column_setting *vfl_bins_for(const vfl_encoder_options *options, const vfl_table *table,
+                                       const char *column);
+
+/* VFL_EINPUT if a setting names a column to which it cannot apply. */
+VFL_MUST_USE vfl_status vfl_settings_check(const vfl_encoder_options *options,
+                                           const vfl_table *table, vfl_rows rows, vfl_notes *notes,
+                                           vfl_error *err);
+
+/* Learn a number's bins. `weights` lie beside the rows, or are NULL. `asked` is NULL for a plain
+ * number. False when memory runs out. */
 bool vfl_rule_cut(vfl_rule *rule, vfl_arena *arena, const double *numbers, vfl_rows rows,
-                  const vfl_column_setting *asked, bool every_row);
+                  const double *weights, const vfl_column_setting *asked, bool every_row);
+
+static inline double vfl_weight_at(const double *weights, size_t i)
+{
+    return weights != NULL ? weights[i] : 1;
+}
 
 static inline size_t vfl_rule_intervals(const vfl_rule *rule)
 {

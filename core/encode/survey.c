@@ -197,29 +197,42 @@ vfl_status vfl_survey_take_moments(vfl_encoder *encoder, const double *means, vf
     return vfl_encoder_finish(encoder, err);
 }
 
-/* Pool neighbouring intervals until the events' rate keeps to the trend. A bin's pool is found as
- * the steepest run from its start. */
-static void follow_trend(vfl_rule *rule)
-{
-    const double direction = rule->trend == VFL_SIGN_UP ? 1 : -1;
+/* Neighbouring intervals that share a weight of evidence. */
+typedef struct {
+    size_t first;
+    double weight, events, woe;
+} pool;
 
-    for (size_t first = 0, end = 0; first < vfl_rule_intervals(rule); first = end) {
-        double weight = 0, events = 0, best[2] = {0, 0};
-        for (size_t bin = first; bin < vfl_rule_intervals(rule); bin++) {
-            weight += rule->weights[bin];
-            events += rule->events[bin];
-            if (best[0] == 0 || direction * events / weight <= direction * best[1] / best[0]) {
-                best[0] = weight;
-                best[1] = events;
-                end = bin + 1;
-            }
+/* Pool adjacent violators until the weights of evidence keep to the trend: as the score rises,
+ * they fall. It compares those and not the events' rates, since the half a row that stands in for
+ * no events can put a small bin out of order. An empty interval joins a neighbour. */
+static bool follow_trend(vfl_rule *rule)
+{
+    const double direction = rule->trend == VFL_SIGN_UP ? -1 : 1;
+    const double weight = vfl_norm_1(rule->weights, rule->bin_count),
+                 events = vfl_norm_1(rule->events, rule->bin_count);
+    pool *pools = calloc(vfl_rule_intervals(rule), sizeof *pools);
+    size_t count = 0;
+
+    if (pools == NULL)
+        return false;
+    for (size_t bin = 0; bin < vfl_rule_intervals(rule); bin++) {
+        pool next = {bin, rule->weights[bin], rule->events[bin], rule->woe[bin]};
+        for (; count > 0; count--) {
+            const pool last = pools[count - 1];
+            if (last.weight > 0 && next.weight > 0 && direction * (next.woe - last.woe) > 0)
+                break;
+            next = (pool){last.first, last.weight + next.weight, last.events + next.events, 0};
+            next.woe = vfl_bin_evidence(next.weight, next.events, weight, events).woe;
         }
-        for (size_t bin = first; bin < end; bin++)
-            rule->woe[bin] =
-                vfl_bin_evidence(best[0], best[1], vfl_norm_1(rule->weights, rule->bin_count),
-                                 vfl_norm_1(rule->events, rule->bin_count))
-                    .woe;
+        pools[count++] = next;
     }
+    for (size_t bin = vfl_rule_intervals(rule); bin-- > 0;) {
+        count -= bin < pools[count - 1].first;
+        rule->woe[bin] = pools[count - 1].woe;
+    }
+    free(pools);
+    return true;
 }
 
 vfl_status vfl_survey_take_bins(vfl_encoder *encoder, vfl_survey survey, const double *weights,
@@ -240,8 +253,8 @@ vfl_status vfl_survey_take_bins(vfl_encoder *encoder, vfl_survey survey, const d
         for (size_t bin = 0; bin < rule->bin_count && rule->coding == VFL_WOE; bin++)
             rule->woe[bin] =
                 vfl_bin_evidence(rule->weights[bin], rule->events[bin], weight, all).woe;
-        if (rule->coding == VFL_WOE && rule->trend != VFL_SIGN_FREE)
-            follow_trend(rule);
+        if (rule->coding == VFL_WOE && rule->trend != VFL_SIGN_FREE && !follow_trend(rule))
+            return vfl_no_memory(err);
         const double iv = vfl_column_about(encoder, r).iv;
         if (iv < min_iv)
             rule->dropped = vfl_arena_printf(&encoder->arena,

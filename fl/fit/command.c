@@ -328,6 +328,7 @@ static vfl_status stage_member(vfl_staged *out, fit_run *run, size_t m, vfl_erro
         run->record.disclosed[m - 1] = vfl_dataset_disclosure(member, &model);
     VFL_TRY(vfl_arena_check(&member->arena, err));
 
+    vfl_model_warn_of_trends(&model, member->notes);
     vfl_run_record record = run->record;
     record.origin = &run->origins[m];
     record.notes = member->notes;

@@ -172,14 +172,80 @@ vfl_status vfl_dataset_fold(vfl_dataset *out, vfl_dataset *whole, size_t fold, v
     return VFL_OK;
 }
 
-vfl_status vfl_dataset_learn(vfl_dataset *data, const vfl_device *device, vfl_error *err)
+/* The reader has checked that these keys name columns of the file, but one may be left out or have
+ * another use. A list of columns may well have the id and the label. */
+static void warn_of_unused_names(const vfl_dataset *data, vfl_arena *scratch)
+{
+    const vfl_table_options *options = &own(data)->table;
+    const char *label = options->label;
+    const vfl_names usual =
+        vfl_names_join(scratch, options->id, (vfl_names){label != NULL, &label});
+
+    vfl_encoder_warn_of_unused(data->encoder, "columns", options->columns,
+                               vfl_names_join(scratch, usual, options->exclude), data->notes);
+    vfl_encoder_warn_of_unused(data->encoder, "categorical", options->categorical, usual,
+                               data->notes);
+    vfl_drift_warn_of_unused(data->encoder, options->allow_unknown, data->notes);
+}
+
+static vfl_status fit_encoder(vfl_dataset *data, const double *weights, const vfl_device *device,
+                              vfl_notes *notes, vfl_error *err)
 {
     vfl_encoder_options options = own(data)->encoding;
 
     options.most_leverage = data->most_leverage;
-    if (data->encoder == NULL)
-        VFL_TRY(vfl_encoder_fit(&data->encoder, data->table, data->training_rows.rows, &options,
-                                device, data->notes, err));
+    options.weights = weights;
+    vfl_encoder_free(data->encoder);
+    return vfl_encoder_fit(&data->encoder, data->table, data->training_rows.rows, &options, device,
+                           notes, err);
+}
+
+static vfl_status learn_encoder(vfl_dataset *data, vfl_arena *scratch, const vfl_device *device,
+                                vfl_error *err)
+{
+    vfl_target target = {0};
+
+    if (own(data)->table.weight != NULL)
+        VFL_TRY(vfl_target_read(&target, scratch, data->table, data->training_rows.rows,
+                                &data->labels, true, err));
+    VFL_TRY(fit_encoder(data, target.weight, device, data->notes, err));
+    warn_of_unused_names(data, scratch);
+    return vfl_arena_check(scratch, err);
+}
+
+vfl_status vfl_dataset_learn_weighted(vfl_dataset *host, const double *weights, vfl_error *err)
+{
+    const vfl_encoder_options *options = &own(host)->encoding;
+    vfl_notes unspoken = {0}; /* the first encoder has said the same */
+
+    if (options->bins.count + options->base_levels.count == 0 && options->winsorise == 0)
+        return VFL_OK;
+    const vfl_status status = fit_encoder(host, weights, VFL_CPU, &unspoken, err);
+    vfl_notes_free(&unspoken);
+    return status;
+}
+
+void vfl_dataset_warn_of_unweighted(const vfl_dataset *host)
+{
+    const vfl_encoder_options *options = &own(host)->encoding;
+    bool quantiles = options->winsorise > 0;
+
+    for (size_t i = 0; i < options->bins.count; i++)
+        quantiles |= options->bins.items[i].count > 0;
+    if (quantiles)
+        vfl_warn(host->notes,
+                 "the guest's weights are secret, so our quantiles for \"bins\" and \"winsorise\" "
+                 "count each row once. To place the bins otherwise, give their cuts");
+}
+
+vfl_status vfl_dataset_learn(vfl_dataset *data, const vfl_device *device, vfl_error *err)
+{
+    vfl_arena scratch = {0};
+    const vfl_status status =
+        data->encoder == NULL ? learn_encoder(data, &scratch, device, err) : VFL_OK;
+
+    vfl_arena_free(&scratch);
+    VFL_TRY(status);
     if (vfl_dataset_columns(data) + vfl_encoder_constants(data->encoder).count == 0)
         return vfl_fail(err, VFL_EINPUT,
                         "%s has no column to learn from beside its ids, so %s would add nothing "

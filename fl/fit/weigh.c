@@ -70,6 +70,8 @@ vfl_status vfl_datasets_weigh(vfl_dataset *members, size_t count, vfl_error *err
     VFL_TRY(vfl_survey_vectors(&vectors, &members->arena, members, err));
     const double mean_weight = vfl_target_weight(target) / (double)target->rows;
     for (vfl_dataset *data = members; data < members + count; data++) {
+        if (target->weight != NULL && data != members)
+            VFL_TRY(vfl_dataset_learn_weighted(data, target->weight, err));
         if (target->weight != NULL)
             VFL_TRY(survey_plainly(data, VFL_SURVEY_MOMENTS, vectors, mean_weight, err));
         if (vfl_encoder_is_binned(data->encoder) && vfl_has_events(&members->labels))

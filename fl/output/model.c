@@ -3,6 +3,7 @@
 
 #include "core/base/json.h"
 #include "core/base/student.h"
+#include "core/encode/bins.h"
 
 #include <math.h>
 #include <sodium.h>
@@ -81,6 +82,13 @@ double vfl_model_intercept_error(const vfl_model *model, size_t outcome)
     if (!model->guest || model->standard_errors == NULL)
         return NAN;
     return model->standard_errors[outcome * vfl_model_columns(model)];
+}
+
+/* Under one-vs-rest, a trend that suits one class must go against another, so none is judged. */
+void vfl_model_warn_of_trends(const vfl_model *model, vfl_notes *notes)
+{
+    if (vfl_labels_outcomes(&model->labels) == 1)
+        vfl_warn_of_flat_trends(model->encoder, model->w + model->guest, model->l1 > 0, notes);
 }
 
 static void put_inference(bool *ok, cJSON *parent, const vfl_model *model, size_t outcome)

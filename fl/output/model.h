@@ -62,6 +62,9 @@ double vfl_model_offset(const vfl_model *model, size_t outcome);
 /* The pooled intercept's standard error. NaN at a host, and if there is none. */
 double vfl_model_intercept_error(const vfl_model *model, size_t outcome);
 
+/* Tell the owner of a fitted model which columns its "monotone" trends have left flat. */
+void vfl_model_warn_of_trends(const vfl_model *model, vfl_notes *notes);
+
 /* The file's contents, which the caller deletes. NULL when memory runs out. */
 cJSON *vfl_model_to_json(const vfl_model *model);
 

@@ -2,12 +2,12 @@
 
 #include "core/base/json.h"
 #include "core/encode/bins.h"
+#include "core/encode/remarks.h"
 #include "fl/output/scorecard.h"
 #include "fl/serve/request.h"
 
 #include <microhttpd.h>
 #include <stdio.h>
-#include <unistr.h>
 
 #define RECENT_ROWS 100
 #define AWAY "a host is away, or has not yet sent its scores"
@@ -19,6 +19,7 @@ typedef struct {
     vfl_table *tables[2]; /* for the model, and for the guest's own */
     vfl_drift drifts[2];
     vfl_predicted scored[2];
+    vfl_names *remarks[2]; /* for each row */
     bool *matched;
     vfl_notes notes;
     unsigned refusal; /* the status of VFL_EINPUT, so far */
@@ -57,6 +58,8 @@ static vfl_status score_with(scoring *s, size_t which, vfl_rows rows, vfl_error 
     s->drifts[which].encoder = (which == 0 ? &s->scorer->model : s->scorer->model.alone)->encoder;
     VFL_TRY(vfl_request_table(&s->tables[which], &s->request, s->scorer, s->drifts[which].encoder,
                               &s->notes, err));
+    VFL_TRY(vfl_encoder_remarks(&s->remarks[which], &s->request.arena, s->drifts[which].encoder,
+                                s->tables[which], err));
     return vfl_scorer_score(&s->scored[which], &s->request.arena, s->scorer, s->tables[which], rows,
                             &s->drifts[which], &s->notes, err);
 }
@@ -117,26 +120,34 @@ static void put_scores(bool *ok, cJSON *json, const vfl_scorer *scorer, const vf
     }
 }
 
+static void put_row(bool *ok, cJSON *row, const scoring *s, size_t i)
+{
+    const vfl_request *request = &s->request;
+    const size_t which = !s->matched[i];
+    const bool scored = s->matched[i] || s->scorer->job->parties[VFL_GUEST].guest_only;
+
+    for (size_t k = 0; k < request->id_columns; k++)
+        vfl_json_put(ok, row, request->id_columns > 1 ? request->columns.items[k] : "id",
+                     cJSON_Duplicate(vfl_request_cell(request, i, k), false));
+    if (scored)
+        put_scores(ok, row, s->scorer, &s->scored[which], i);
+    else
+        vfl_json_put(ok, row, "prediction", cJSON_CreateNull());
+    vfl_json_put(ok, row, "matched", cJSON_CreateBool(s->matched[i]));
+    const vfl_names remarks = scored ? s->remarks[which][i] : (vfl_names){0};
+    if (remarks.count > 0)
+        vfl_json_put(ok, row, "warnings",
+                     cJSON_CreateStringArray(remarks.items, (int)remarks.count));
+}
+
 static cJSON *reply(const scoring *s)
 {
-    const vfl_job_party *guest = &s->scorer->job->parties[VFL_GUEST];
     bool ok = true;
     cJSON *json = cJSON_CreateObject(),
           *rows = vfl_json_put(&ok, json, "rows", cJSON_CreateArray()), *warnings = NULL;
-    size_t i = 0;
 
-    for (const cJSON *asked = s->request.rows->child; asked != NULL; asked = asked->next, i++) {
-        cJSON *row = vfl_json_put(&ok, rows, NULL, cJSON_CreateObject());
-        for (size_t k = 0; k < guest->table.id.count; k++)
-            vfl_json_put(
-                &ok, row, guest->table.id.count > 1 ? guest->table.id.items[k] : "id",
-                cJSON_Duplicate(cJSON_GetObjectItem(asked, guest->table.id.items[k]), false));
-        if (s->matched[i] || guest->guest_only)
-            put_scores(&ok, row, s->scorer, &s->scored[!s->matched[i]], i);
-        else
-            vfl_json_put(&ok, row, "prediction", cJSON_CreateNull());
-        vfl_json_put(&ok, row, "matched", cJSON_CreateBool(s->matched[i]));
-    }
+    for (size_t i = 0; i < s->request.ids.count; i++)
+        put_row(&ok, vfl_json_put(&ok, rows, NULL, cJSON_CreateObject()), s, i);
     vfl_json_put(&ok, json, "run", cJSON_CreateString(s->scorer->model.run));
     for (const vfl_note_entry *note = s->notes.first; note != NULL; note = note->next)
         if (note->warning)
@@ -157,11 +168,9 @@ unsigned vfl_answer_score(cJSON **out, vfl_service *service, const char *body, s
     cJSON *json = NULL;
     vfl_error err;
 
-    if (u8_check((const uint8_t *)body, length) != NULL)
-        return vfl_answer_error(out, MHD_HTTP_BAD_REQUEST, "the request is not UTF-8 text");
     if (!vfl_desk_enter(&service->desk))
         return vfl_answer_error(out, MHD_HTTP_SERVICE_UNAVAILABLE, AWAY);
-    vfl_status status = vfl_json_parse(&json, body, length, "the request", &err);
+    vfl_status status = vfl_request_parse(&json, body, length, &err);
     if (status == VFL_OK)
         status = score(&s, json, &err);
     if (status == VFL_OK)

@@ -41,6 +41,11 @@ static bool wait_until(vfl_desk *desk, double deadline)
     return pthread_cond_clockwait(&desk->changed, &desk->lock, CLOCK_MONOTONIC, &when) == 0;
 }
 
+static bool has_no_hosts(const vfl_desk *desk)
+{
+    return desk->scorer.job->party_count == VFL_FIRST_HOST;
+}
+
 vfl_status vfl_desk_start(vfl_desk *out, const vfl_job *job, vfl_error *err)
 {
     pthread_mutex_init(&out->lock, NULL);
@@ -50,7 +55,8 @@ vfl_status vfl_desk_start(vfl_desk *out, const vfl_job *job, vfl_error *err)
     if (vfl_encoder_is_sparse(out->scorer.model.encoder))
         return vfl_fail(err, VFL_EINPUT,
                         "a guest that trained on a sparse file cannot serve: use vfl predict");
-    return VFL_OK;
+    out->connected = has_no_hosts(out);
+    return has_no_hosts(out) ? vfl_scorer_go_alone(&out->scorer, err) : VFL_OK;
 }
 
 typedef struct {
@@ -245,7 +251,8 @@ vfl_status vfl_desk_run(vfl_desk *desk, vfl_party *party, vfl_error *err)
 bool vfl_desk_enter(vfl_desk *desk)
 {
     pthread_mutex_lock(&desk->lock);
-    const bool open = desk->connected && vfl_now() < desk->answered + AWAY_SECONDS;
+    const bool open =
+        desk->connected && (has_no_hosts(desk) || vfl_now() < desk->answered + AWAY_SECONDS);
     desk->visitors += open;
     pthread_mutex_unlock(&desk->lock);
     return open;
@@ -313,7 +320,7 @@ static vfl_status add_row(const vfl_desk *desk, const errand *e, size_t i, vfl_p
 {
     const vfl_scorer *scorer = &desk->scorer;
     const size_t outcomes = vfl_labels_outcomes(&scorer->model.labels);
-    double sums[VFL_MAX_CLASSES] = {0}, scores[VFL_MAX_CLASSES];
+    double sums[VFL_MAX_CLASSES] = {0}, scores[VFL_MAX_CLASSES], silent_cost = 0;
     vfl_reason reasons[VFL_SERVED_REASONS];
 
     *matched = true;
@@ -326,12 +333,13 @@ static vfl_status add_row(const vfl_desk *desk, const errand *e, size_t i, vfl_p
         memcpy(reasons, record + outcomes * sizeof *scores, bytes - outcomes * sizeof *scores);
         for (size_t k = 0; k < outcomes; k++)
             sums[k] += scores[k];
+        silent_cost += vfl_scorer_silent_cost(scorer, host, scores[0]);
         if (*matched && desk->stances[host].disclose_reasons &&
             !vfl_scorer_add_reasons(scorer, own->reasons + i * scorer->wanted, host, reasons))
             return vfl_fail(err, VFL_EPROTO, "a host's reason names no column");
     }
     for (size_t k = 0; k < outcomes; k++)
-        vfl_scorer_add_hosts(scorer, own, k * e->count + i, sums[k]);
+        vfl_scorer_add_hosts(scorer, own, k * e->count + i, sums[k], silent_cost);
     return VFL_OK;
 }
 
@@ -339,11 +347,12 @@ vfl_status vfl_desk_look_up(vfl_desk *desk, vfl_arena *arena, vfl_names ids, vfl
                             bool *matched, vfl_error *err)
 {
     const vfl_job *job = desk->scorer.job;
-    errand e = {.count = ids.count};
+    errand e = {.count = ids.count, .done = has_no_hosts(desk)};
 
     for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++)
         VFL_TRY(prepare(&e.at[host], desk, arena, ids, host, err));
-    queue_up(desk, &e);
+    if (!e.done)
+        queue_up(desk, &e);
     vfl_status status =
         !e.done ? vfl_fail(err, VFL_EPROTO, "a host is away")
         : e.capped > 0

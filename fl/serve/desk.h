@@ -23,7 +23,7 @@ typedef struct {
     double drift[VFL_MAX_PARTIES];
 } vfl_desk;
 
-/* It lasts until the process ends. */
+/* It lasts until the process ends. With no hosts it is ready at once, and is not run. */
 VFL_MUST_USE vfl_status vfl_desk_start(vfl_desk *out, const vfl_job *job, vfl_error *err);
 
 /* Speak to the hosts until that fails. */

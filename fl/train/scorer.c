@@ -3,12 +3,33 @@
 #include "core/encode/bins.h"
 #include "core/table/columns.h"
 #include "fl/fit/models.h"
+#include "fl/job/exit.h"
+#include "fl/net/mpi.h"
 #include "fl/output/scorecard.h"
 
 #include <math.h>
 #include <string.h>
 
 #define COST_BITS 4 /* leading ones of a host's reasons */
+
+/* The job is handed on as it was read, since a pipe can be read only once. The ranks of mpirun
+ * report a bad job through vfl_launch, so that only one of them does. */
+int vfl_scorer_launch(const vfl_command *command, vfl_status (*alone)(vfl_job *, vfl_error *),
+                      vfl_names arguments)
+{
+    vfl_job *job = NULL;
+    vfl_error err;
+    const vfl_status status = vfl_job_from_arguments(&job, arguments, &err);
+
+    if (status != VFL_OK)
+        return vfl_mpi_launched() ? vfl_launch(command, arguments)
+                                  : vfl_exit_status(status, "vfl", &err);
+    const int exit_status = job->party_count == VFL_FIRST_HOST
+                                ? vfl_exit_status(alone(job, &err), "guest", &err)
+                                : vfl_launch(command, job->arguments);
+    vfl_job_free(job);
+    return exit_status;
+}
 
 static vfl_status check_guest(const vfl_job *job, const vfl_model *model, vfl_error *err)
 {
@@ -27,7 +48,7 @@ static vfl_status check_guest(const vfl_job *job, const vfl_model *model, vfl_er
                         model->offset ? "with" : "without");
     if ((job->scorecard.wanted || guest->event_rate > 0) && model->labels.family != VFL_BINOMIAL)
         return vfl_fail(err, VFL_EINPUT, "scorecard and guest.event_rate need a binomial model");
-    if ((guest->guest_only && model->alone == NULL) ||
+    if ((guest->guest_only && model->hosts > 0 && model->alone == NULL) ||
         (guest->event_rate > 0 && !(model->event_rate < 1)))
         return vfl_fail(err, VFL_EINPUT,
                         "this model lacks what guest.unmatched \"guest_only\" and guest.event_rate "
@@ -71,29 +92,68 @@ static vfl_names column_names(vfl_arena *arena, const vfl_model *model)
     return names;
 }
 
+static double rounded_score(const vfl_model *model, double score)
+{
+    return model->rounding > 0 ? model->rounding * rint(score / model->rounding) : score;
+}
+
+static float rounded_cost(float cost)
+{
+    if (cost == 0)
+        return 0;
+    const float grain = ldexpf(1, ilogbf(cost) + 1 - COST_BITS);
+    return grain * rintf(cost / grain);
+}
+
+/* A host that discloses no reasons tells the guest the lowest score that it gives, rounded like
+ * any other of its scores. */
+static vfl_status tell_best(vfl_scorer *scorer, vfl_party *party, size_t host, vfl_error *err)
+{
+    const vfl_model *model = &scorer->model;
+    double best = 0;
+
+    if (party->self == host) {
+        for (size_t c = 0; c < vfl_encoder_columns(model->encoder); c++)
+            best += vfl_column_best(model->encoder, c, model->w);
+        best = rounded_score(model, best);
+    }
+    VFL_TRY(vfl_hand_over(party, host, VFL_GUEST, "reasons", &best, 1, sizeof best, err));
+    scorer->best[host] = best;
+    return isfinite(best) ? VFL_OK : vfl_out_of_range(party, host, "reasons", err);
+}
+
+static void name_own_reasons(vfl_scorer *scorer)
+{
+    vfl_arena *arena = &scorer->arena;
+
+    scorer->reasons = column_names(arena, &scorer->model);
+    scorer->first_reason[VFL_GUEST] = scorer->reasons.count;
+    scorer->reasons =
+        vfl_names_join(arena, scorer->reasons, column_names(arena, scorer->model.alone));
+}
+
 static vfl_status name_reasons(vfl_scorer *scorer, vfl_party *party, vfl_error *err)
 {
     vfl_arena *arena = &scorer->arena;
     const size_t parties = party->job->party_count;
     const char *silent = NULL;
 
-    scorer->reasons = column_names(arena, &scorer->model);
-    scorer->first_reason[VFL_GUEST] = scorer->reasons.count;
-    scorer->reasons =
-        vfl_names_join(arena, scorer->reasons, column_names(arena, scorer->model.alone));
+    name_own_reasons(scorer);
     for (size_t host = VFL_FIRST_HOST; host < parties; host++) {
         vfl_names names = party->self == host ? scorer->reasons : (vfl_names){0};
         scorer->first_reason[host] = scorer->reasons.count;
         VFL_TRY(vfl_arena_check(arena, err));
-        if (party->stances[host].disclose_reasons)
+        scorer->silent[host] = !party->stances[host].disclose_reasons;
+        if (scorer->silent[host]) {
+            VFL_TRY(tell_best(scorer, party, host, err));
+            silent = scorer->silent_hosts++ == 0 ? party->job->parties[host].name : "hosts";
+        } else {
             VFL_TRY(vfl_pass_names(party, host, VFL_GUEST, "column-names", &names, arena, err));
-        else
-            silent = silent == NULL ? party->job->parties[host].name : "hosts";
+        }
         if (party->self == VFL_GUEST)
             scorer->reasons = vfl_names_join(arena, scorer->reasons, names);
     }
     scorer->first_reason[parties] = scorer->reasons.count;
-    scorer->any_silent = silent != NULL;
     silent = vfl_arena_printf(arena, "(%s)", silent != NULL ? silent : "");
     VFL_TRY(vfl_arena_check(arena, err));
     scorer->reasons = vfl_names_join(arena, scorer->reasons, (vfl_names){1, &silent});
@@ -112,7 +172,15 @@ vfl_status vfl_scorer_meet(vfl_scorer *scorer, vfl_party *party, vfl_error *err)
                         "%s/%s/model.json and the guest's model come from different training runs",
                         party->job->output, party->name);
 
+    scorer->silent_hosts = 0;
     return party->stances[VFL_GUEST].reasons > 0 ? name_reasons(scorer, party, err) : VFL_OK;
+}
+
+vfl_status vfl_scorer_go_alone(vfl_scorer *scorer, vfl_error *err)
+{
+    scorer->wanted = scorer->job->parties[VFL_GUEST].reasons;
+    name_own_reasons(scorer);
+    return vfl_arena_check(&scorer->arena, err);
 }
 
 static vfl_status score(vfl_predicted *out, vfl_arena *arena, const vfl_scorer *scorer,
@@ -127,9 +195,7 @@ static vfl_status score(vfl_predicted *out, vfl_arena *arena, const vfl_scorer *
     VFL_TRY(vfl_encoded_scores(&out->scores, arena, &data->validation, (vfl_span){0, rows},
                                model->w, outcomes, err));
     for (size_t at = 0; at < outcomes * rows; at++)
-        out->scores[at] = model->rounding > 0
-                              ? model->rounding * rint(out->scores[at] / model->rounding)
-                              : out->scores[at] + shift;
+        out->scores[at] = rounded_score(model, out->scores[at]) + shift;
     if (scorer->wanted > 0)
         VFL_TRY(vfl_reasons_find(out->reasons, scorer->wanted,
                                  (vfl_explained){model->encoder, &data->validation.x, model->w},
@@ -138,8 +204,7 @@ static vfl_status score(vfl_predicted *out, vfl_arena *arena, const vfl_scorer *
          reason++) {
         if (reason->column == VFL_NO_REASON)
             continue;
-        const float grain = ldexpf(1, ilogbf(reason->cost) + 1 - COST_BITS);
-        reason->cost = model->guest ? reason->cost : grain * rintf(reason->cost / grain);
+        reason->cost = model->guest ? reason->cost : rounded_cost(reason->cost);
         reason->column += model == &scorer->model ? 0 : (uint32_t)scorer->first_reason[VFL_GUEST];
     }
     return VFL_OK;
@@ -189,10 +254,22 @@ bool vfl_scorer_add_reasons(const vfl_scorer *scorer, vfl_reason *own, size_t ho
     return true;
 }
 
-void vfl_scorer_add_hosts(const vfl_scorer *scorer, vfl_predicted *own, size_t at, double score)
+double vfl_scorer_silent_cost(const vfl_scorer *scorer, size_t host, double score)
 {
+    return scorer->silent[host] ? rounded_cost((float)(score - scorer->best[host])) : 0;
+}
+
+void vfl_scorer_add_hosts(const vfl_scorer *scorer, vfl_predicted *own, size_t at, double score,
+                          double silent_cost)
+{
+    double best = 0;
+
     own->scores[at] += score;
-    if (scorer->any_silent)
-        vfl_reasons_offer(own->reasons + at * scorer->wanted, scorer->wanted,
-                          (vfl_reason){(uint32_t)scorer->reasons.count - 1, (float)score});
+    if (scorer->silent_hosts == 0)
+        return;
+    for (size_t host = VFL_FIRST_HOST; host < scorer->job->party_count; host++)
+        best += scorer->best[host];
+    const double cost = vfl_scorer_is_mixed(scorer) ? silent_cost : score - best;
+    vfl_reasons_offer(own->reasons + at * scorer->wanted, scorer->wanted,
+                      (vfl_reason){(uint32_t)scorer->reasons.count - 1, (float)cost});
 }

@@ -270,6 +270,8 @@ static vfl_status take_surveys(surveying *v, vfl_noisy_labels *out, vfl_budget *
     VFL_TRY(vfl_arena_check(&v->arena, err));
     if (guest.noisy)
         return take_with_noise(v, out, budget, err);
+    if (guest.weighted && party->self >= VFL_FIRST_HOST)
+        vfl_dataset_warn_of_unweighted(data);
     if (guest.weighted)
         VFL_TRY(take_exactly(v, VFL_SURVEY_MOMENTS, err));
     return vfl_any_bins(party) && v->told.classes == 2 ? take_exactly(v, VFL_SURVEY_BINS, err)

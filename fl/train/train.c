@@ -364,6 +364,7 @@ static vfl_status stage_outputs(run *self, vfl_staged *out, vfl_error *err)
     record->pass_seconds = vfl_progress_median(&self->stage.progress);
     record->phases = self->phases;
     record->notes = party->notes;
+    vfl_model_warn_of_trends(&self->model, party->notes);
     return vfl_output_stage(out, party->job, &self->model, record, err);
 }
 

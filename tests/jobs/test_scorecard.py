@@ -103,6 +103,27 @@ class Scorecards(TableTest):
             worst = max(points[i] for points in lost.values())
             self.assertGreaterEqual(lost[row["reason_1"]][i] if worst else 0, 0.93 * worst)
 
+    def test_hosts_that_disclose_nothing_are_costed_against_their_best(self):
+        parts = {"host": {"debt": self.host["debt"]}, "host2": {"age": self.host["age"]}}
+        host = {"bins": 4, "score_rounding": 0}
+        guest = {"bins": 4, "reasons": 1}
+        self.use(self.guest, *parts.values(), guest=guest, host=host, scorecard={})
+        self.job["hosts"][1] |= host
+        self.run_job("fit")
+        lost = {}
+        for party, columns in ({"guest": {"use": self.guest["use"]}} | parts).items():
+            ((name, points),) = self.points(party, columns).items()
+            lost[name] = points.max() - points
+        silent = {"use": lost["use"], "(hosts)": lost["debt"] + lost["age"]}
+        mixed = {"use": lost["use"], "debt": lost["debt"], "(host2)": lost["age"]}
+        for costs, disclosed, rounding in ((silent, "false", 1 - 1e-6), (mixed, "true", 0.87)):
+            self.run_job("predict", f"hosts.0.disclose_reasons={disclosed}")
+            leading = [row["reason_1"] for row in self.rows("guest", "predictions.csv")]
+            self.assertEqual(set(leading) - {""}, set(costs))
+            for i, name in enumerate(leading):
+                worst = max(cost[i] for cost in costs.values())
+                self.assertGreaterEqual(costs[name][i] if name else 0, rounding * worst)
+
     def test_a_trend_is_kept(self):
         for coding in ("steps", "woe"):
             settings = (f"hosts.0.binning={coding}", 'hosts.0.monotone={"age": "up", "debt": "up"}')
@@ -116,6 +137,33 @@ class Scorecards(TableTest):
                     ]
                     self.assertEqual(points, sorted(points, reverse=True))
                     self.assertGreater(points[0], points[-1])
+
+    def test_a_falling_trend_is_the_mirror_of_a_rising_one(self):
+        debt = self.host["debt"] + self.draw.uniform(0, 0.01, ROWS)
+        for coding in ("steps", "lines", "woe"):
+            found = []
+            for sign, trend in ((1, "up"), (-1, "down")):
+                keys = {"bins": {"debt": sorted(sign * cut for cut in (0.5, 1, 2, 3))}}
+                keys |= {"binning": coding, "monotone": {"debt": trend}}
+                self.use(self.guest, {"debt": sign * debt}, host=keys, model={"l2": 1e-4})
+                self.assertNotIn("does not move", self.run_job("fit"))
+                found.append(self.summary["metrics"]["log_loss"])
+            self.assert_near(found[1], found[0], 1e-7)
+        for _ in self.each_way():
+            self.assertLess(self.pooled()["debt"], -0.4)
+            self.assert_near(self.summary["metrics"]["log_loss"], found[0], 1e-3)
+
+    def test_a_column_that_its_trend_leaves_flat_is_named_to_its_owner(self):
+        host = {"debt": self.host["debt"], "twice": self.y + self.draw.normal(size=ROWS)}
+        for keys in ({}, *({"bins": 3, "binning": way} for way in ("steps", "lines", "woe"))):
+            keys["monotone"] = {"debt": "down", "twice": "up"}
+            self.use(self.guest, host, host=keys, guest={"monotone": {"use": "down"}})
+            ways = self.each_way() if keys.get("binning") == "woe" else [self.run_job("fit")]
+            for said in ways:
+                named = re.findall(r'(?m)^(\w+): .*"monotone" trend: (.*)', said)
+                self.assertEqual(sorted(named), [("guest", "use"), ("host", "debt")], keys)
+                self.assertIn("does not move", (self.out / "host/report.html").read_text())
+                self.assertNotIn("debt", (self.out / "guest/report.html").read_text())
 
     def test_columns_are_dropped_for_little_information_or_inflation(self):
         for said in self.each_way("hosts.0.min_iv=0.05"):
@@ -147,3 +195,79 @@ class Scorecards(TableTest):
             self.column("points") - before, 40 * np.log2(49 * self.y.mean() / (1 - self.y.mean()))
         )
         self.assertIn('called "agee"', self.run_job("check", 'hosts.0.bins={"agee": 4}', status=2))
+
+    def test_no_key_that_names_a_column_is_ignored_in_silence(self):
+        self.job["hosts"][0] = {"data": "host0.csv", "bins": {"debt": 4}}
+        for setting, status, cause in (
+            ('special_values={"age": [-999]}', 2, 'column "age" has no bins'),
+            ('special_values={"*": [-999]}', 2, 'column "age" has no bins'),
+            ('special_values={"job": [1]}', 2, 'no column of numbers called "job"'),
+            ('monotone={"job": "up"}', 2, 'no column of numbers called "job"'),
+            ('monotone={"id": "up"}', 2, 'no column of numbers called "id"'),
+            ('monotone={"Age": "up", "age": "down"}', 2, "twice"),
+            ('base_levels={"age": "1"}', 2, 'no column of text called "age"'),
+            ('allow_unknown=["jobb"]', 0, '"allow_unknown" has no effect on these.*jobb'),
+        ):
+            for command in ("fit", "train")[: 2 if "special" in setting else 1]:
+                with self.subTest(setting=setting, command=command):
+                    said = self.run_job(command, f"hosts.0.{setting}", status=status)
+                    self.assertRegex(said, cause)
+        self.assertRegex(self.run_job("predict", 'guest.allow_unknown=["us"]'), "no effect.*: us")
+        said = self.run_job("fit", 'hosts.0.categorical=["noise"]', 'hosts.0.exclude=["noise"]')
+        self.assertRegex(said, '"categorical" has no effect.*noise')
+        self.assertNotIn("no effect", self.run_job("fit", 'hosts.0.special_values={"*": [-7]}'))
+
+    def test_the_guest_alone_fits_and_predicts(self):
+        guest = {"bins": 4, "reasons": 1}
+        self.use(self.guest | {"debt": self.host["debt"]}, guest=guest, scorecard={})
+        self.run_job("fit")
+        self.run_job("predict")
+        parts = self.points("guest", {"use": self.guest["use"], "debt": self.host["debt"]})
+        base = self.column("points", "scorecard.csv")[0]
+        self.assert_near(self.column("points"), base + sum(parts.values()), 1e-9)
+        self.assert_near(self.column("prediction").mean(), self.y.mean(), 1e-6)
+        named = {row["reason_1"] for row in self.rows("guest", "predictions.csv")}
+        self.assertEqual(named, {"use", "debt", ""})
+        self.assertIn("no hosts", self.run_job("train", status=2))
+
+
+class Weights(TableTest):
+    def test_a_row_of_weight_k_is_cut_and_clipped_as_k_rows(self):
+        a, b = self.draw.normal(size=(2, 400)).round(2)
+        kind = np.where(a > 0.5, "high", "low")
+        weights = np.where(a + b > 0.5, 5, 1) * (a > -1.5)
+        guest = {"y": logistic(self.draw, a - b), "a": a, "kind": kind}
+        repeated = np.repeat(np.arange(400), weights)
+        for keys in ({"bins": 4}, {"bins": 4, "binning": "lines"}, {"winsorise": 0.1}):
+            for at_host, commands in ((keys, ["fit"]), ({}, ["train"])):
+                longer = {name: cells[repeated] for name, cells in guest.items()}
+                model = {"l2": 0.001}
+                self.use(longer, {"b": b[repeated]}, guest=keys, host=at_host, model=model)
+                self.run_job("fit")
+                expected = self.pooled()
+                weighted = keys | {"weight": "w"}
+                self.use(
+                    guest | {"w": weights}, {"b": b}, guest=weighted, host=at_host, model=model
+                )
+                for command in commands:
+                    self.assertNotIn("quantiles", self.run_job(command))
+                    self.assert_near(self.pooled(), expected, 1e-3)
+        self.assertRegex(self.run_job("train", "hosts.0.bins=4"), "host: .*count each row once")
+
+    def test_rates_give_the_model_of_counts_once_the_penalty_is_converted(self):
+        x, z = self.draw.normal(size=(2, 500))
+        days = self.draw.integers(30, 366, 500)
+        claims = self.draw.poisson(days / 200 * np.exp(0.4 * x + 0.2 * z))
+        guest = {"claims": claims, "rate": claims / days, "days": days, "x": x}
+
+        def slopes(l2, **keys):
+            model = {"family": "poisson", "l2": l2}
+            self.use(guest, {"z": z}, guest=keys | {"columns": ["x"]}, model=model)
+            self.run_job("fit")
+            return self.pooled()
+
+        counts, rates = {"label": "claims", "exposure": "days"}, {"label": "rate", "weight": "days"}
+        self.assert_near(slopes(0, **rates), slopes(0, **counts), 1e-7)
+        expected = slopes(0.01, **counts)
+        self.assert_near(slopes(0.01 / days.mean(), **rates), expected, 1e-3)
+        self.assertLess(slopes(0.01, **rates)["x"], expected["x"] / 2)

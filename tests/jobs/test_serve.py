@@ -13,11 +13,11 @@ from serving import ServingTest
 class Answers(ServingTest):
     def test_they_are_those_of_predict(self):
         guest = {"bins": 4, "reasons": 2, "unmatched": "guest_only"}
-        self.train(guest=guest, host={"bins": 4, "disclose_reasons": True}, scorecard={"pdo": 20})
-        self.run_job("predict")
-        expected = self.rows("guest", "predictions.csv")
-        for lookups in ("anonymous", "logged"):
-            self.job["hosts"][0]["lookups"] = lookups
+        self.train(guest=guest, host={"bins": 4}, scorecard={"pdo": 20})
+        for lookups, disclosed in (("anonymous", True), ("anonymous", False), ("logged", True)):
+            self.job["hosts"][0] |= {"lookups": lookups, "disclose_reasons": disclosed}
+            self.run_job("predict")
+            expected = self.rows("guest", "predictions.csv")
             parties = self.serve()
             found = self.score(*range(400))
             for ours, theirs in zip(found, expected, strict=True):
@@ -66,6 +66,73 @@ class Answers(ServingTest):
         self.assertIn("POST", self.ask("/score", status=405))
         self.assertIn("/health", self.ask("/other", status=404))
         self.assertIn("web pages", self.score(1, status=403, headers={"Origin": "http://a.test"}))
+
+    def test_a_row_s_answer_does_not_depend_on_the_other_rows(self):
+        self.train()
+        self.serve()
+        partial = {"id": "2", "kind": "own"}
+        self.assertIn('row 1 has no "a"', self.score(partial, status=422))
+        self.assertIn('row 2 has no "a"', self.score(1, partial, status=422))
+        capitals = {key.upper(): cell for key, cell in self.applicant(2).items()}
+        self.assertEqual(self.score(1, capitals), self.score(1, 2))
+
+    def test_no_id_or_cell_is_taken_for_another(self):
+        self.train()
+        self.serve()
+        row, expected = self.applicant(17), self.score(17)
+        self.assertEqual(self.score({"ID": "18", "A": 0} | row), expected)
+        self.assertEqual(self.score(row | {"ID": "18", "A": 0}), expected)
+        sound = json.dumps({"rows": [row]})
+        for old, new, cause in (
+            ('"id": "17"', '"ID": "18", "Id": "17"', "twice"),
+            ('"id": "17"', '"id": "18", "id": "17"', "twice"),
+            ('"17"', r'"17\u00009"', "u0000"),
+            ('"17"', r'"17\uzzzz9"', "u0000"),
+            ('"id"', r'"id\u0000x"', "u0000"),
+            (str(row["a"]), r'"5\u00000"', "u0000"),
+            ('"17"', "17.10", "whole number"),
+            ('"17"', "1234567890123456", "15 digits"),
+        ):
+            with self.subTest(new):
+                self.assertIn(cause, self.ask("/score", sound.replace(old, new), 400))
+        self.assertIn("request", self.ask("/score", sound.replace('"17"', '"17\0009"'), 400))
+        self.assertFalse(self.score(row | {"id": r"17\u0000"})[0]["matched"])
+
+    def test_a_row_s_answer_says_what_was_filled_in_or_not_recognised(self):
+        for keys in ({}, {"bins": 4}):
+            self.train(guest=keys)
+            parties = self.serve()
+            changes = [{}, {"a": None, "kind": None}, {"kind": "Own"}, {"kind": "boat"}]
+            changes += [{"a": 5000}, {"a": 0.5}]
+            found = self.score(*(self.applicant(1, **change) for change in changes))
+            for row, expected in zip(
+                found,
+                (
+                    "^$",
+                    '"a" is missing, and was .*"kind" is missing',
+                    '"kind" is "Own".* was scored as the level',
+                    '"kind" is "boat", a level that the model lacks',
+                    '"a" is 5000, far outside',
+                    '"a" is 0.5, far outside',
+                ),
+                strict=True,
+            ):
+                with self.subTest(keys=keys, expected=expected):
+                    self.assertRegex(" ".join(row.get("warnings", [])), expected)
+            self.assertEqual([row for row in self.score(*range(400)) if "warnings" in row], [])
+            for party in parties:
+                party.process.terminate()
+                party.process.wait(20)
+
+    def test_a_guest_with_no_hosts_serves_its_own_model(self):
+        self.train()
+        self.job["hosts"] = []
+        self.run_job("fit")
+        self.run_job("predict")
+        self.serve_guest().says("ready to score")
+        found = [row["prediction"] for row in self.score(*range(400))]
+        self.assert_near(found, self.column("prediction"), 1e-9)
+        self.assertEqual(self.ask("/drift")["rows"], 400)
 
     def test_damaged_requests_never_hurt_the_server(self):
         self.train(guest={"allow_unknown": ["a", "kind"]})
