@@ -2,6 +2,7 @@
 
 #include "core/base/basics.h"
 #include "core/base/decimal.h"
+#include "core/base/json_fault.h"
 
 #include <errno.h>
 #include <math.h>
@@ -62,6 +63,9 @@ static vfl_status check_limits(const char *text, size_t length, const char *name
         if (c == '"') {
             in_string = !in_string;
         } else if (in_string) {
+            if (c == '\\' && strncmp(text + at + 1, "u0000", 5) == 0) /* cJSON would cut it there */
+                return vfl_fail(err, VFL_EINPUT, "%s has a NUL character (\\u0000) in a text",
+                                name);
             at += c == '\\';
         } else {
             depth += opens - (c == ']' || c == '}');
@@ -94,10 +98,9 @@ vfl_status vfl_json_parse(cJSON **out, const char *text, size_t length, const ch
     if (json == NULL && errno == ENOMEM)
         return vfl_no_memory(err);
     if (json == NULL) {
-        size_t line = 1;
-        for (const char *at = text; at < end; at++)
-            line += *at == '\n';
-        return vfl_fail(err, VFL_EINPUT, "%s, line %zu: not valid JSON", name, line);
+        const vfl_json_fault fault = vfl_json_find_fault(text, end);
+        return vfl_fail(err, VFL_EINPUT, "%s, line %zu, column %zu: not valid JSON: %s", name,
+                        fault.line, fault.column, fault.cause);
     }
     const vfl_status status = check(json, name, err);
     if (status == VFL_OK)

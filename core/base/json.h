@@ -15,8 +15,8 @@ enum {
 };
 
 /* Parse `length` bytes, followed by a NUL. Repeated keys, trailing text, numbers too large for a
- * double and a text past those limits are VFL_EINPUT, and the message starts with `name`.
- * The caller deletes *out. */
+ * double, a NUL in a string and a text past those limits are VFL_EINPUT, and the message starts
+ * with `name`. The caller deletes *out. */
 VFL_MUST_USE vfl_status vfl_json_parse(cJSON **out, const char *text, size_t length,
                                        const char *name, vfl_error *err);
 

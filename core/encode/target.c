@@ -239,6 +239,18 @@ static double response_at(const label_reader *reader, size_t row)
     return k < reader->classes.count ? (double)k : reader->against_rest ? 0 : NAN;
 }
 
+/* Why a label does not fit, and what would. */
+static const char *label_fault(const vfl_labels *labels, label value)
+{
+    if (is_missing(value))
+        return "is missing";
+    if (labels->family == VFL_BINOMIAL && !labels->proportions)
+        return "is not one of the training rows' classes";
+    if (labels->family == VFL_TWEEDIE && labels->parameter == 2)
+        return "is not an amount above 0; a model.power below 2, such as 1.5, allows 0";
+    return vfl_label_fault(vfl_labels_distribution(labels), NAN);
+}
+
 static vfl_status read_labels(double *y, const vfl_table *table, const vfl_column *column,
                               vfl_rows rows, const vfl_labels *labels, bool required,
                               vfl_error *err)
@@ -262,11 +274,7 @@ static vfl_status read_labels(double *y, const vfl_table *table, const vfl_colum
     if (!required || first_bad == table->rows)
         return VFL_OK;
     return bad_cell(table, column, first_bad,
-                    is_missing(label_at(table, column, first_bad)) ? "is missing"
-                    : labels->family == VFL_BINOMIAL && !labels->proportions
-                        ? "is not one of the training rows' classes"
-                        : vfl_label_fault(vfl_labels_distribution(labels), NAN),
-                    err);
+                    label_fault(labels, label_at(table, column, first_bad)), err);
 }
 
 static vfl_status read_weights(double *weight, const vfl_table *table, const vfl_column *column,

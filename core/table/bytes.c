@@ -1,6 +1,7 @@
 #include "core/table/bytes.h"
 
 #include "core/base/basics.h"
+#include "core/table/signature.h"
 
 #include <errno.h>
 #include <iconv.h>
@@ -10,12 +11,13 @@
 #include <zlib.h>
 
 #define STEP (1 << 16)
-/* Real tables inflate by 3 to 30 times. */
-#define FREE_INFLATION ((uint64_t)256 << 20)
+/* Real tables inflate by 3 to 30 times. A small one may inflate by more, as it costs little: the
+ * table in memory takes up to 8 times its text. */
+#define FREE_MEGABYTES 16
 #define MAX_INFLATION 200
 
 struct vfl_bytes {
-    const char *path, *charset;
+    const char *name, *charset;
     FILE *stream;
     bool gzipped, in_member;
     z_stream zlib;
@@ -28,7 +30,7 @@ struct vfl_bytes {
 
 static vfl_status unreadable(const vfl_bytes *file, vfl_error *err)
 {
-    return vfl_refuse(err, "it cannot read its data file", "cannot read %s: %s", file->path,
+    return vfl_refuse(err, "it cannot read its data file", "cannot read %s: %s", file->name,
                       strerror(errno));
 }
 
@@ -60,11 +62,12 @@ static vfl_status inflate_some(vfl_bytes *file, uint8_t *out, size_t *count, vfl
         return vfl_refuse(
             err, "its gzip data is damaged or cut short",
             "cannot read %s: the gzip data is damaged or cut short, or something else follows it",
-            file->path);
-    if (file->inflated > FREE_INFLATION + MAX_INFLATION * file->packed)
-        return vfl_fail(err, VFL_EINPUT,
-                        "%s inflates by over %d times, which is the limit: unpack it first",
-                        file->path, MAX_INFLATION);
+            file->name);
+    if (file->inflated > ((uint64_t)FREE_MEGABYTES << 20) + MAX_INFLATION * file->packed)
+        return vfl_fail(
+            err, VFL_EINPUT,
+            "%s inflates past the limit of %d MB plus %d times its size: unpack it first",
+            file->name, FREE_MEGABYTES, MAX_INFLATION);
     return VFL_OK;
 }
 
@@ -82,16 +85,20 @@ static vfl_status decode(vfl_bytes *file, vfl_buffer *text, size_t count, vfl_er
     for (const size_t end = text->bytes + count; text->bytes < end;) {
         size_t got = sizeof file->encoded - file->undecoded, room = 4 * sizeof file->encoded;
         VFL_TRY(read_encoded(file, file->encoded + file->undecoded, &got, err));
-        if (got + file->undecoded == 0)
-            break;
         if (!vfl_buffer_reserve(text, text->bytes + room))
             return vfl_no_memory(err);
         char *from = file->encoded, *to = (char *)text->data + text->bytes;
         file->undecoded += got;
+        if (file->undecoded == 0) {
+            /* The file has ended. Some decoders hold a letter back, in case an accent follows. */
+            iconv(file->decoder, NULL, NULL, &to, &room);
+            text->bytes = (size_t)(to - (char *)text->data);
+            break;
+        }
         if (iconv(file->decoder, &from, &file->undecoded, &to, &room) == (size_t)-1 &&
             (errno == EILSEQ || got == 0))
             return vfl_fail(err, VFL_EINPUT,
-                            "%s is not text in the character set %s: see \"charset\"", file->path,
+                            "%s is not text in the character set %s: see \"charset\"", file->name,
                             file->charset);
         memmove(file->encoded, from, file->undecoded);
         text->bytes = (size_t)(to - (char *)text->data);
@@ -114,7 +121,7 @@ vfl_status vfl_bytes_rewind(vfl_bytes *file, vfl_error *err)
 {
     if (fseek(file->stream, 0, SEEK_SET) != 0)
         return vfl_fail(err, VFL_EINPUT, "cannot read %s again: data must be a file, not a pipe",
-                        file->path);
+                        file->name);
     file->zlib.avail_in = 0;
     file->packed = file->inflated = file->undecoded = 0;
     file->in_member = false;
@@ -125,23 +132,24 @@ vfl_status vfl_bytes_rewind(vfl_bytes *file, vfl_error *err)
     return VFL_OK;
 }
 
-static vfl_status peek(vfl_bytes *file, char start[2], vfl_error *err)
+static vfl_status peek(vfl_bytes *file, char start[VFL_SIGNATURE_BYTES], vfl_error *err)
 {
-    size_t count = 2;
+    size_t count = VFL_SIGNATURE_BYTES;
 
-    start[0] = start[1] = '\0';
+    memset(start, 0, count);
     VFL_TRY(read_encoded(file, start, &count, err));
     return vfl_bytes_rewind(file, err);
 }
 
-vfl_status vfl_bytes_open(vfl_bytes **out, const char *path, const char *charset, vfl_error *err)
+vfl_status vfl_bytes_open(vfl_bytes **out, const char *path, const char *name, const char *charset,
+                          vfl_error *err)
 {
     vfl_bytes *file = *out = calloc(1, sizeof *file);
-    char start[2];
+    char start[VFL_SIGNATURE_BYTES];
 
     if (file == NULL)
         return vfl_no_memory(err);
-    file->path = path;
+    file->name = name;
     if ((file->stream = fopen(path, "rbe")) == NULL)
         return unreadable(file, err);
     VFL_TRY(peek(file, start, err));
@@ -151,6 +159,7 @@ vfl_status vfl_bytes_open(vfl_bytes **out, const char *path, const char *charset
         file->gzipped = true;
         VFL_TRY(peek(file, start, err));
     }
+    VFL_TRY(vfl_signature_check(start, name, err));
     file->charset =
         charset == NULL && (memcmp(start, "\xff\xfe", 2) == 0 || memcmp(start, "\xfe\xff", 2) == 0)
             ? "UTF-16"

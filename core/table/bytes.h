@@ -7,10 +7,10 @@
 
 typedef struct vfl_bytes vfl_bytes;
 
-/* `charset` is a name that iconv knows; if it is NULL, a byte-order mark may name UTF-16. Both
- * strings must outlive the result. Close it even if this fails. */
-VFL_MUST_USE vfl_status vfl_bytes_open(vfl_bytes **out, const char *path, const char *charset,
-                                       vfl_error *err);
+/* Messages call the file `name`. `charset` is one that iconv knows; if it is NULL, a byte-order
+ * mark may name UTF-16. Those two must outlive the result. Close it even if this fails. */
+VFL_MUST_USE vfl_status vfl_bytes_open(vfl_bytes **out, const char *path, const char *name,
+                                       const char *charset, vfl_error *err);
 void vfl_bytes_close(vfl_bytes *file); /* accepts NULL */
 
 /* Add `count` bytes or a few more to `text`; fewer only at the end of the file. */

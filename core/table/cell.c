@@ -19,7 +19,8 @@
 #define NARROW_SPACE "\xe2\x80\xaf"
 #define APOSTROPHE "\xe2\x80\x99"
 #define MINUS_SIGN "\xe2\x88\x92"
-#define MAX_DIGITS 400 /* the largest double has 309 before its point */
+#define MAX_CODE_DIGITS 6 /* after the point of a version or a code */
+#define MAX_DIGITS 400    /* the largest double has 309 before its point */
 
 static bool is_digit(char c)
 {
@@ -244,6 +245,29 @@ static vfl_cell_kind kind_of_text(const char *text, size_t length)
     return digits != NULL && is_amount(text, digits) ? VFL_CELL_AMOUNT : VFL_CELL_WORD;
 }
 
+/* The kind of a number that has a decimal point. Dates, versions and codes have points too, but no
+ * sign, exponent, thousands or long fraction. */
+static inline vfl_cell_kind kind_with_point(const char *text, size_t length)
+{
+    size_t whole = 0, end = 0;
+
+    while (is_digit(text[whole]))
+        whole++;
+    if (text[whole] != '.' || length - whole > MAX_CODE_DIGITS + 1)
+        return VFL_CELL_POINT;
+    for (end = whole + 1; is_digit(text[end]);)
+        end++;
+    const size_t decimals = length - whole - 1;
+    const bool below_one = whole == 0 || (whole == 1 && text[0] == '0');
+    if (end < length || (below_one && decimals >= 3))
+        return VFL_CELL_POINT;
+    if (whole != 2 || decimals != 4)
+        return VFL_CELL_DOTTED;
+    const bool month = memcmp(text, "01", 2) >= 0 && memcmp(text, "12", 2) <= 0;
+    const bool year = memcmp(text + 3, "19", 2) == 0 || memcmp(text + 3, "20", 2) == 0;
+    return month && year ? VFL_CELL_MONTH : VFL_CELL_DOTTED;
+}
+
 /* A word's kind, if the text is a number under neither mark. */
 static inline vfl_cell_kind read_bare(double *value, const char *text, size_t length, char decimal)
 {
@@ -251,15 +275,16 @@ static inline vfl_cell_kind read_bare(double *value, const char *text, size_t le
     double other_value;
     bool marked;
 
-    if (!read_number(value, &marked, text, decimal))
-        return !vfl_cell_number(&other_value, text, other) ? VFL_CELL_WORD
-               : other == '.'                              ? VFL_CELL_POINT
-                                                           : VFL_CELL_COMMA;
+    if (!read_number(value, &marked, text, decimal)) {
+        if (!vfl_cell_number(&other_value, text, other))
+            return VFL_CELL_WORD;
+        return other == '.' ? kind_with_point(text, length) : VFL_CELL_COMMA;
+    }
     if (!marked)
         return VFL_CELL_WHOLE;
     if (length >= 5 && !is_digit(text[length - 4]) && vfl_cell_number(&other_value, text, other))
         return text[length - 4] == '.' ? VFL_CELL_EITHER_POINT : VFL_CELL_EITHER_COMMA;
-    return decimal == '.' ? VFL_CELL_POINT : VFL_CELL_COMMA;
+    return decimal == '.' ? kind_with_point(text, length) : VFL_CELL_COMMA;
 }
 
 /* Take a mark off the front of the text, or off its end, with any spaces beside it. */
@@ -314,7 +339,7 @@ static vfl_cell_kind read_dressed(double *value, unsigned *unit, const char *cel
         minuses <= 1 && text[0] != '-' ? read_bare(value, text, length, decimal) : VFL_CELL_WORD;
     if (vfl_cell_has_value(kind, decimal))
         *value /= (minuses > 0 ? -1 : 1) * (*unit == VFL_UNIT_PERCENT ? 100 : 1);
-    return kind;
+    return kind == VFL_CELL_MONTH || kind == VFL_CELL_DOTTED ? VFL_CELL_POINT : kind;
 }
 
 vfl_cell_kind vfl_cell_read(double *value, unsigned *unit, const char *text, size_t length,

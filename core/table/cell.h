@@ -12,7 +12,9 @@ typedef enum {
     VFL_CELL_WHOLE,        /* 12 or 1e-3: a number whatever the decimal mark is */
     VFL_CELL_EITHER_POINT, /* 1.234: a different number under each mark */
     VFL_CELL_EITHER_COMMA, /* 1,234 */
-    VFL_CELL_POINT,        /* 1.5 or 1,234.5: a number only with a decimal point */
+    VFL_CELL_MONTH,        /* 01.2023: a month, or a number with a decimal point */
+    VFL_CELL_DOTTED,       /* 1.5 or 401.90: such a number, or a version or a code */
+    VFL_CELL_POINT,        /* -1.5, 0.125, 1.5% or 1,234.5: such a number, and nothing else */
     VFL_CELL_COMMA,        /* 1,5 or 1.234,5 */
     VFL_CELL_AMOUNT,       /* 12 kg or <5: a number among other characters */
     VFL_CELL_DATE,         /* or a time of day */
@@ -44,7 +46,9 @@ vfl_cell_kind vfl_cell_read(double *value, unsigned *unit, const char *text, siz
 
 static inline bool vfl_cell_has_value(vfl_cell_kind kind, char decimal)
 {
-    return kind < VFL_CELL_POINT || kind == (decimal == '.' ? VFL_CELL_POINT : VFL_CELL_COMMA);
+    if (decimal == '.')
+        return kind <= VFL_CELL_POINT;
+    return kind <= VFL_CELL_EITHER_COMMA || kind == VFL_CELL_COMMA;
 }
 
 /* A level in Unicode's composed form, without invisible characters and with plain spaces. With

@@ -59,7 +59,7 @@ typedef struct {
 
 struct vfl_table {
     vfl_arena arena;
-    const char *path;
+    const char *path; /* as messages name the file: see vfl_file_name */
     bool sparse;
     bool later; /* it was read by a schema */
     char separator, decimal;
@@ -72,6 +72,7 @@ struct vfl_table {
     vfl_names missing_values, not_missing; /* as the options had them */
     bool decimal_is_known;                 /* from the job, the model or the cells */
     const char *asked[VFL_ROLE_FEATURE];   /* the job's name for each role, or NULL */
+    const char *date_format;               /* the job's, or NULL */
     /* Row i of a sparse file has entries [entry_start[i], entry_start[i + 1]). */
     vfl_buffer entry_start, entries;
     vfl_dictionary indices;

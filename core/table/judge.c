@@ -41,6 +41,9 @@ static vfl_column_kind kind_of(const vfl_column *column, bool training)
 
     if (column->settled)
         return column->kind;
+    if (training && column->role == VFL_ROLE_FEATURE && numbers > words &&
+        numbers == column->tally[VFL_CELL_MONTH].count)
+        return VFL_COLUMN_DATE;
     if (words == 0)
         return VFL_COLUMN_NUMBER;
     if (!training) /* a later file's label, which may be "unknown" in some rows */
@@ -52,15 +55,27 @@ static vfl_column_kind kind_of(const vfl_column *column, bool training)
     return numbers >= words || (numbers > 0 && one_word) ? VFL_COLUMN_NUMBER : VFL_COLUMN_TEXT;
 }
 
-/* How many cells of this kind the columns of numbers have. */
-static size_t evidence(const vfl_table *table, vfl_cell_kind kind)
+/* How many cells of these kinds the columns of numbers have. */
+static size_t evidence(const vfl_table *table, vfl_cell_kind first, vfl_cell_kind last)
 {
     size_t count = 0;
 
     for (const vfl_column *c = table->columns; c < table->columns + table->column_count; c++)
         if (c->kind == VFL_COLUMN_NUMBER)
-            count += c->tally[kind].count;
+            count += count_of(c, first, last);
     return count;
+}
+
+/* Whether the file's points are decimal marks. Cells like 1.5 alone may be versions or codes. */
+static bool shows_points(const vfl_table *table)
+{
+    if (evidence(table, VFL_CELL_POINT, VFL_CELL_POINT) > 0)
+        return true;
+    if (evidence(table, VFL_CELL_MONTH, VFL_CELL_DOTTED) == 0)
+        return false;
+    /* A column with cells like 1.234 is refused unless it has the others too: see mark_is_shown. */
+    return table->separator == ',' || table->sparse ||
+           evidence(table, VFL_CELL_EITHER_POINT, VFL_CELL_EITHER_COMMA) > 0;
 }
 
 bool vfl_judge_kinds(vfl_reader *reader)
@@ -74,17 +89,37 @@ bool vfl_judge_kinds(vfl_reader *reader)
         changed |= kind != c->kind;
         c->kind = kind;
     }
-    const size_t commas = evidence(table, VFL_CELL_COMMA), points = evidence(table, VFL_CELL_POINT);
+    const size_t commas = evidence(table, VFL_CELL_COMMA, VFL_CELL_COMMA);
+    const size_t points = evidence(table, VFL_CELL_MONTH, VFL_CELL_POINT);
     const bool remembered =
         commas + points == 0 && reader->schema != NULL && reader->schema->decimal != 0;
     if (reader->options->decimal == NULL)
         table->decimal =
             (remembered ? reader->schema->decimal == ',' : commas > points) ? ',' : '.';
-    table->decimal_is_known = reader->options->decimal != NULL || remembered || commas + points > 0;
+    table->decimal_is_known =
+        reader->options->decimal != NULL || remembered || commas > 0 || shows_points(table);
     return changed || table->decimal != decimal;
 }
 
-static vfl_status judge_numbers(const vfl_reader *reader, const vfl_column *column, vfl_error *err)
+/* Whether the file's decimal mark may be trusted for this column's cells like 1.234 and 1,234.
+ * `sure_points` says that some column has a point which no date, version or code would have. */
+static bool mark_is_shown(const vfl_reader *reader, const vfl_column *column, bool sure_points)
+{
+    const vfl_table *table = reader->table;
+
+    if (!table->decimal_is_known)
+        return false;
+    if (reader->options->decimal != NULL || count_of(column, VFL_CELL_MONTH, VFL_CELL_COMMA) > 0 ||
+        (reader->schema != NULL && reader->schema->decimal == table->decimal))
+        return true;
+    /* Only other columns show it. Between commas, their "1,2" may as well be a list. */
+    if (table->decimal == ',')
+        return table->separator != ',' || reader->schema != NULL;
+    return sure_points || table->separator == ',' || table->sparse;
+}
+
+static vfl_status judge_numbers(const vfl_reader *reader, const vfl_column *column,
+                                bool sure_points, vfl_error *err)
 {
     const vfl_table *table = reader->table;
     const vfl_excerpt name = vfl_excerpt_of(column->name);
@@ -97,22 +132,21 @@ static vfl_status judge_numbers(const vfl_reader *reader, const vfl_column *colu
                         table->path, odd->line, name.text, odd->first.text,
                         column->settled ? "" : "; or list the column in \"categorical\"");
 
-    odd = &column->tally[table->decimal == '.' ? VFL_CELL_COMMA : VFL_CELL_POINT];
+    odd = table->decimal == '.' ? &column->tally[VFL_CELL_COMMA]
+                                : first_of(column, VFL_CELL_MONTH, VFL_CELL_POINT);
     if (odd->count > 0)
-        return vfl_fail(err, VFL_EINPUT,
-                        "%s, line %zu: column \"%s\" has \"%s\", but the file's "
-                        "\"decimal\" mark is \"%c\". Write all its numbers in one way",
-                        table->path, odd->line, name.text, odd->first.text, table->decimal);
+        return vfl_fail(
+            err, VFL_EINPUT,
+            "%s, line %zu: column \"%s\" has \"%s\", but the file's "
+            "\"decimal\" mark is \"%c\". Write all its numbers in one way, and list any "
+            "column of versions or codes in \"categorical\"",
+            table->path, odd->line, name.text, odd->first.text, table->decimal);
 
     /* Between commas or in a sparse file, 1.234 is as plain as a number gets. */
     const bool plain = table->separator == ',' || table->sparse;
     odd = first_of(column, plain ? VFL_CELL_EITHER_COMMA : VFL_CELL_EITHER_POINT,
                    VFL_CELL_EITHER_COMMA);
-    /* Between commas, another column's "1,2" may as well be a list. */
-    const bool doubtful = table->separator == ',' && table->decimal == ',' &&
-                          column->tally[VFL_CELL_COMMA].count == 0 &&
-                          reader->options->decimal == NULL && reader->schema == NULL;
-    if (odd->count > 0 && (!table->decimal_is_known || doubtful))
+    if (odd->count > 0 && !mark_is_shown(reader, column, sure_points))
         return vfl_fail(err, VFL_EINPUT,
                         "%s, line %zu: column \"%s\" has a number like %s, and "
                         "nothing shows whether the mark is for decimals or thousands. Set "
@@ -163,13 +197,14 @@ static vfl_status judge_text(const vfl_reader *reader, const vfl_column *column,
 vfl_status vfl_judge_cells(const vfl_reader *reader, vfl_error *err)
 {
     const vfl_table *table = reader->table;
+    const bool sure_points = evidence(table, VFL_CELL_POINT, VFL_CELL_POINT) > 0;
     vfl_listing dates = {0};
 
     for (const vfl_column *c = table->columns; c < table->columns + table->column_count; c++) {
         if (reader->schema != NULL && c->role == VFL_ROLE_WEIGHT)
             continue; /* scoring does not need it */
         if (c->kind == VFL_COLUMN_NUMBER)
-            VFL_TRY(judge_numbers(reader, c, err));
+            VFL_TRY(judge_numbers(reader, c, sure_points, err));
         else if (c->kind == VFL_COLUMN_DATE)
             vfl_listing_add(&dates, c->name, 0);
         else if (c->role == VFL_ROLE_FEATURE && !c->settled)

@@ -23,11 +23,12 @@ typedef struct {
     vfl_names id; /* the columns that together identify a row */
     /* The guest's columns that are not features. The last two may be among the id's. */
     const char *label, *weight, *exposure, *offset, *group, *date;
-    const char *format;    /* "table" or "sparse" */
-    const char *charset;   /* a name that iconv knows; UTF-8 if NULL */
-    const char *separator; /* ",", ";", "|" or "tab" */
-    const char *decimal;   /* "." or "," */
-    size_t header_line;    /* counted from 1 */
+    const char *date_format; /* as for strptime; or "excel" or "epoch" */
+    const char *format;      /* "table" or "sparse" */
+    const char *charset;     /* a name that iconv knows; UTF-8 if NULL */
+    const char *separator;   /* ",", ";", "|" or "tab" */
+    const char *decimal;     /* "." or "," */
+    size_t header_line;      /* counted from 1 */
     vfl_quote_rule quotes;
     vfl_zero_rule id_zeros;
     bool row_names;             /* each row starts with a cell that the header does not name */

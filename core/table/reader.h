@@ -1,13 +1,14 @@
 /* The steps of reading a file, private to core/table:
  *
- *   bytes.c   inflates the file, and decodes its character set
- *   source.c  cuts that into blocks of whole rows
- *   header.c  finds the header and the separator
- *   select.c  matches the job's names to the header's
- *   block.c   parses one block, on any thread
- *   load.c    runs the blocks through the threads, and joins their cells into columns
- *   judge.c   decides from the cells what each column is, and refuses what is ambiguous
- *   ids.c     checks the ids */
+ *   bytes.c      inflates the file, and decodes its character set
+ *   signature.c  names the formats that are not text
+ *   source.c     cuts that into blocks of whole rows
+ *   header.c     finds the header and the separator
+ *   select.c     matches the job's names to the header's
+ *   block.c      parses one block, on any thread
+ *   load.c       runs the blocks through the threads, and joins their cells into columns
+ *   judge.c      decides from the cells what each column is, and refuses what is ambiguous
+ *   ids.c        checks the ids */
 #ifndef VFL_TABLE_READER_H
 #define VFL_TABLE_READER_H
 
@@ -18,7 +19,6 @@
 #define VFL_SPARSE_SEPARATORS " \t,;"
 
 typedef struct {
-    const char *path;
     vfl_bytes *file;
     bool quotes;      /* a line may end inside a quoted cell */
     vfl_buffer ahead; /* read, but not yet given out */
@@ -67,8 +67,8 @@ typedef struct {
     vfl_error failure;   /* without the file and the line */
 } vfl_block;
 
-VFL_MUST_USE vfl_status vfl_source_open(vfl_source *out, const char *path, const char *charset,
-                                        vfl_error *err);
+VFL_MUST_USE vfl_status vfl_source_open(vfl_source *out, const char *path, const char *name,
+                                        const char *charset, vfl_error *err);
 VFL_MUST_USE vfl_status vfl_source_seek(vfl_source *source, size_t offset, vfl_error *err);
 void vfl_source_close(vfl_source *source);
 

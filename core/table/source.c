@@ -4,10 +4,11 @@
 
 #include <string.h>
 
-vfl_status vfl_source_open(vfl_source *out, const char *path, const char *charset, vfl_error *err)
+vfl_status vfl_source_open(vfl_source *out, const char *path, const char *name, const char *charset,
+                           vfl_error *err)
 {
-    *out = (vfl_source){.path = path};
-    return vfl_bytes_open(&out->file, path, charset, err);
+    *out = (vfl_source){0};
+    return vfl_bytes_open(&out->file, path, name, charset, err);
 }
 
 vfl_status vfl_source_seek(vfl_source *source, size_t offset, vfl_error *err)

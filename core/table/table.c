@@ -1,8 +1,12 @@
 #include "core/table/reader.h"
 
+#include "core/table/file_name.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define SHEET_ROUNDS_FROM 1e11 /* a spreadsheet shows a number of 12 digits with an exponent */
 #include <strings.h>
 
 static vfl_status keep_options(vfl_table *table, const char *path, const vfl_table_options *options,
@@ -22,7 +26,9 @@ static vfl_status keep_options(vfl_table *table, const char *path, const vfl_tab
     if (table->id_parts > VFL_MAX_ID_PARTS)
         return vfl_fail(err, VFL_EINPUT, "\"id\" lists more than %d columns, which is the limit",
                         VFL_MAX_ID_PARTS);
-    table->path = vfl_arena_printf(&table->arena, "%s", path);
+    table->path = vfl_arena_printf(&table->arena, "%s", vfl_file_name(path).text);
+    if (options->date_format != NULL)
+        table->date_format = vfl_arena_printf(&table->arena, "%s", options->date_format);
     table->decimal = options->decimal != NULL && options->decimal[0] == ',' ? ',' : '.';
     for (size_t role = 0; role < VFL_ROLE_FEATURE; role++)
         if (asked[role] != NULL)
@@ -50,6 +56,46 @@ static bool ends_in_totals(const vfl_table *table)
     return vfl_names_hold((vfl_names){VFL_COUNT(words), words}, id);
 }
 
+/* Such as 1.23457E+15 or 9007199254740992.0: a long id that a program has held as a float. */
+static bool is_rounded(const char *part, size_t length)
+{
+    char text[32] = "";
+    double number = 0;
+
+    if (length >= sizeof text || strspn(part, "0123456789.,eE+") < length)
+        return false;
+    memcpy(text, part, length);
+    if (strpbrk(text, ".,") == NULL ||
+        (!vfl_cell_number(&number, text, '.') && !vfl_cell_number(&number, text, ',')))
+        return false;
+    if (strchr(text, '+') != NULL)
+        return number >= SHEET_ROUNDS_FROM;
+    return number >= 0x1p53 && strcmp(text + length - 2, ".0") == 0;
+}
+
+/* Rounding gives different people the same id, so such ids would join the wrong rows. */
+static vfl_status check_rounding(const vfl_table *table, vfl_error *err)
+{
+    const vfl_ids ids = vfl_table_ids(table);
+    const vfl_buffer *all = &table->columns[0].text;
+
+    if (memchr(all->data, '.', all->bytes) == NULL && memchr(all->data, ',', all->bytes) == NULL)
+        return VFL_OK;
+    for (size_t row = 0; row < ids.count; row++) {
+        for (const char *part = vfl_id_at(ids, row); *part != '\0'; part += *part != '\0') {
+            const size_t length = vfl_id_prefix(part, 1);
+            if (is_rounded(part, length))
+                return vfl_fail(err, VFL_EINPUT,
+                                "%s, line %zu: the id \"%s\" has been rounded, so it could join "
+                                "another person. Export the ids again, as text",
+                                table->path, vfl_table_line(table, row),
+                                vfl_excerpt_of(vfl_id_at(ids, row)).text);
+            part += length;
+        }
+    }
+    return VFL_OK;
+}
+
 static vfl_status check_ids(const vfl_table *table, vfl_error *err)
 {
     const vfl_ids ids = vfl_table_ids(table);
@@ -60,6 +106,7 @@ static vfl_status check_ids(const vfl_table *table, vfl_error *err)
     if (ends_in_totals(table))
         return vfl_fail(err, VFL_EINPUT, "%s, line %zu: this is a row of totals: remove it",
                         table->path, vfl_table_line(table, table->rows - 1));
+    VFL_TRY(check_rounding(table, err));
     VFL_TRY(vfl_ids_find_repeat(&earlier, &later, ids, err));
     if (later == ids.count)
         return VFL_OK;
@@ -76,7 +123,7 @@ static vfl_status read_file(vfl_reader *reader, const char *path, vfl_error *err
 
     VFL_TRY(keep_options(table, path, reader->options, err));
     table->later = reader->schema != NULL;
-    VFL_TRY(vfl_source_open(&reader->source, table->path, reader->options->charset, err));
+    VFL_TRY(vfl_source_open(&reader->source, path, table->path, reader->options->charset, err));
     VFL_TRY(vfl_header_find(reader, err));
     VFL_TRY(vfl_select_columns(reader, err));
 
@@ -91,9 +138,9 @@ static vfl_status read_file(vfl_reader *reader, const char *path, vfl_error *err
     VFL_TRY(vfl_judge_cells(reader, err));
     if (table->header_line > 1 && reader->options->header_line == 0)
         vfl_note(reader->notes, "%s: the header is on line %zu, and what is above it is skipped",
-                 path, table->header_line);
+                 table->path, table->header_line);
     if (reader->footer_line > 0)
-        vfl_note(reader->notes, "%s: the remarks from line %zu on are skipped", path,
+        vfl_note(reader->notes, "%s: the remarks from line %zu on are skipped", table->path,
                  reader->footer_line);
     return table->sparse ? vfl_select_indices(reader, err) : VFL_OK;
 }

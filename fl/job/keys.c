@@ -53,6 +53,7 @@ const vfl_key vfl_keys[] = {
     {"offset", VFL_IN_GUEST, VFL_KEY_TEXT, PARTY(table.offset)},
     {"group", VFL_IN_GUEST, VFL_KEY_TEXT, PARTY(table.group)},
     {"date", VFL_IN_GUEST, VFL_KEY_TEXT, PARTY(table.date)},
+    {"date_format", VFL_IN_GUEST, VFL_KEY_TEXT, PARTY(table.date_format)},
     {"proportions", VFL_IN_GUEST, VFL_KEY_FLAG, PARTY(proportions)},
     {"unmatched", VFL_IN_GUEST, VFL_KEY_SWITCH, PARTY(guest_only), ONE_OF("skip", "guest_only")},
     {"reasons", VFL_IN_GUEST, VFL_KEY_COUNT, PARTY(reasons), RANGE(0, VFL_MAX_REASONS)},

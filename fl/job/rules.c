@@ -1,5 +1,6 @@
 #include "fl/job/rules.h"
 
+#include "core/table/dates.h"
 #include "fl/job/address.h"
 
 #include <ctype.h>
@@ -134,6 +135,11 @@ static vfl_status check_settings(const vfl_job *job, vfl_error *err)
          "model.standard_errors are not defined under a \"monotone\" trend"},
         {job->validation.after != NULL && guest->data != NULL && guest->table.date == NULL,
          "validation.after needs guest.date, the column that dates a row"},
+        {guest->table.date_format != NULL && guest->table.date == NULL,
+         "guest.date_format needs guest.date, the column that dates a row"},
+        {guest->table.date_format != NULL && !vfl_is_date_format(guest->table.date_format),
+         "guest.date_format must be \"excel\", \"epoch\", or a format for strptime with the year "
+         "(%Y or %y) and the month (%m or %b), such as \"%d/%m/%Y\""},
         {job->validation.after != NULL && validation_files,
          "give validation.after or the parties' validation files, but not both"},
         {job->privacy.epsilon > 0 && (!binomial || guest->table.weight != NULL ||

@@ -1,6 +1,7 @@
 #include "fl/output/record.h"
 
 #include "core/base/json.h"
+#include "core/table/file_name.h"
 
 #include <fcntl.h>
 #include <openssl/evp.h>
@@ -78,7 +79,7 @@ cJSON *vfl_record_json(const vfl_job *job, const char *command, const char *run,
     vfl_json_put_number(&ok, json, "seed", (double)job->train.seed);
     for (size_t k = 0; k < VFL_COUNT(origin->paths) && origin->paths[k] != NULL; k++) {
         cJSON *file = vfl_json_put(&ok, json, k == 0 ? "data" : "validation", cJSON_CreateObject());
-        vfl_json_put(&ok, file, "file", cJSON_CreateString(origin->paths[k]));
+        vfl_json_put(&ok, file, "file", cJSON_CreateString(vfl_file_name(origin->paths[k]).text));
         vfl_json_put(&ok, file, "sha256",
                      *origin->digests[k] ? cJSON_CreateString(origin->digests[k])
                                          : cJSON_CreateNull());

@@ -93,6 +93,19 @@ START_TEST(labels_that_cannot_be_fitted)
     FAILS(read_target(VFL_GAUSSIAN, NULL), VFL_EINPUT, "is not a number");
 }
 
+START_TEST(a_label_of_zero_is_given_a_remedy_that_works)
+{
+    const vfl_rows both = {2, (const uint32_t[]){0, 1}};
+    vfl_labels tweedie = {.family = VFL_TWEEDIE, .parameter = 2};
+
+    OK(READ("id,y\na,2\nb,0\n", .label = "y"));
+    FAILS(read_target(VFL_GAMMA, NULL), VFL_EINPUT, "model.family \"tweedie\" allows 0");
+    FAILS(vfl_target_read(&target, &arena, test_table, both, &tweedie, true, &test_err), VFL_EINPUT,
+          "a model.power below 2");
+    tweedie.parameter = 1.5;
+    OK(vfl_target_read(&target, &arena, test_table, both, &tweedie, true, &test_err));
+}
+
 START_TEST(one_mistyped_label_is_not_a_class)
 {
     char file[1024] = "id,y\n", *end = strchr(file, '\0');
@@ -129,6 +142,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, the_later_class_is_the_event, 0, VFL_COUNT(pairs));
     tcase_add_test(tests, several_classes);
     tcase_add_test(tests, labels_that_cannot_be_fitted);
+    tcase_add_test(tests, a_label_of_zero_is_given_a_remedy_that_works);
     tcase_add_test(tests, one_mistyped_label_is_not_a_class);
     tcase_add_test(tests, weights_and_exposures);
 }

@@ -103,7 +103,24 @@ static const struct {
     const char *text, *words;
 } bad_files[] = {
     {"[]", "must be an object"},
-    {"{\n'output': 'o',\n}", "line 3"},
+    {"{\n'output': 'o',\n}", "line 2, column 14: not valid JSON: a trailing comma"},
+    {"{'hosts': [{}, ], 'output': 'o'}", "column 14: not valid JSON: a trailing comma"},
+    {"{\n  // ours\n'output': 'o'}", "line 2, column 3: not valid JSON: comments"},
+    {"{'output': 'é' # ours\n}", "line 1, column 16: not valid JSON: comments"},
+    {"/* ours */ {'output': 'o'}", "line 1, column 1: not valid JSON: comments"},
+    {"{'output': 'o'} // ours", "column 17: not valid JSON: comments"},
+    {"{'output': 'o'\n 'audit': true}", "line 2, column 2: not valid JSON: a comma or a colon"},
+    {"{'output': 'C:\\out'}", "column 15: not valid JSON: a backslash must be doubled"},
+    {"{'output': 'o,\n'audit': true}", "line 1, column 12: not valid JSON: this quote"},
+    {"{output: 'o'}", "column 2: not valid JSON: keys and text need double quotes"},
+    {"{“output”: 'o'}", "column 2: not valid JSON: text needs straight double quotes"},
+    {"{'audit': True}", "column 11: not valid JSON: write true, false or null"},
+    {"{'model': {'l2': .5}}", "column 18: not valid JSON: a number must be written like"},
+    {"{'guest': {'bins': [0, -Infinity]}}", "column 24: not valid JSON: a number must be finite"},
+    {"{'model': {'l2': 1}", "still open"},
+    {"{'output': 'o'}}", "column 16: not valid JSON: something follows its end"},
+    {"", "it is empty"},
+    {"{'output': 'o\\u0000ut'}", "NUL character"},
     {"{}", "output is required"},
     {"{'modle': {}}", "did you mean \"model\""},
     {"{'l2': 1}", "did you mean \"model.l2\""},
@@ -129,6 +146,10 @@ START_TEST(a_bad_file_names_the_key)
 static const struct {
     const char *first, *second, *words;
 } bad_settings[] = {
+    {"guest.date_format=excel", NULL, "needs guest.date"},
+    {"guest.date_format=DD/MM/YYYY", "guest.date=day", "a format for strptime"},
+    {"guest.date_format=%Y-%M-%d", "guest.date=day", "the month (%m or %b)"},
+    {"guest.date_format=%d/%m", "guest.date=day", "the year (%Y or %y)"},
     {"model.l2", NULL, "KEY=VALUE"},
     {"model.l2=-1", NULL, "model.l2 must be \"auto\", or a number from 0"},
     {"model.l2=1e999", NULL, "model.l2 must be \"auto\", or a number"},

@@ -99,6 +99,10 @@ static const char *const refusals[][2] = {
     {"id,class,x\n1,0,2\n", "no column \"y\", which \"label\" names. It has: id, class, x"},
     {"id,y,x,x\n1,0,2,3\n", "two columns are called \"x\""},
     {"id,y\n1,0\n2,1\n2,0\n3,1\n", "the id \"2\" is on line 3 and again on line 4"},
+    {"id,y\n1.23457E+15,0\n1.23457E+15,1\n", "line 2: the id \"1.23457E+15\" has been rounded"},
+    {"id;y\n7;0\n1,23457E+11;1\n", "line 3: the id \"1,23457E+11\" has been rounded"},
+    {"id,y\n1.2345678901234568e+17,0\n", "has been rounded"},
+    {"id,y\n9007199254740991.0,0\n9007199254740992.0,1\n", "line 3: the id"},
     {"id,y,x\r\n1,0,\"a\r\nb\"\r\n\r\n2,1\r\n", "line 5: the row has 2 cells"},
     {"id,y,x\n1,0,2\n2,1,2,5\n", "line 3: the row has 4 cells"},
     {"id,y,x\n1,0,2,5\n", "line 2: the row has 4 cells"},
@@ -114,6 +118,10 @@ static const char *const refusals[][2] = {
     {"id,y,x\n1,0,2\n2,1,0x10\n", "\"0x10\" is not one"},
     {"id,y,x\n1,0,2\n2,1,3\n3,yes,4\n", "column \"y\" holds numbers"},
     {"id;y;x\n1;0;1.234\n2;1;7\n", "Set \"decimal\""},
+    {"id;y;x;month\n1;0;6.481;08.2024\n2;1;7;01.2023\n", "Set \"decimal\""},
+    {"id;y;x;month\n1;0;6.481;2024.08\n2;1;7;2023.01\n", "Set \"decimal\""},
+    {"id;y;x;version\n1;0;6.481;1.2\n2;1;7;10.15\n", "Set \"decimal\""},
+    {"id\ty\tx\tcode\n1\t0\t6,481\t401.90\n2\t1\t7\t250.00\n", "Set \"decimal\""},
     {"id,y,x\n1,0,\"1,234\"\n2,1,7\n", "Set \"decimal\""},
     {"id;y;x\n1;0;1.5\n2;1;2.5\n3;0;3,5\n", "line 4: column \"x\" has \"3,5\""},
     {"a 1 1:2\nb 0 1:x\n", "line 2: \"1:x\" is not index:value"},
@@ -137,6 +145,67 @@ START_TEST(files_that_are_not_text)
     FAILS(vfl_table_read(&table, "no/such.csv", &options, &test_notes, &test_err), VFL_EINPUT,
           "no/such.csv: No such file");
     FAILS(vfl_table_read(&table, "/", &options, &test_notes, &test_err), VFL_EINPUT, "directory");
+}
+
+#define START(bytes) bytes, sizeof(bytes) - 1
+
+static const struct {
+    const char *bytes;
+    size_t length;
+    const char *words;
+} other_formats[] = {
+    {START("PK\3\4\24\0\0\0[Content_Types].xml"), "is an Excel workbook (xlsx)"},
+    {START("PK\3\4\24\0\0\0loans.csv"), "is a zip archive"},
+    {START("\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"), "is an Excel workbook (xls"},
+    {START("PAR1\x15\4\x15"), "is a Parquet file"},
+    {START("\0\0\0\0\0\0\0\0\0\0\0\0\xc2\xea\x81\x60\xb3\x14\x11\xcf"), "is a SAS data set"},
+    {START("HEADER RECORD*******LIBRARY HEADER RECORD!!!!!!!"), "is a SAS transport file"},
+    {START("\x28\xb5\x2f\xfd\x24"), "is a zstd file"},
+    {START("BZh91AY&SY"), "is a bzip2 file"},
+};
+
+START_TEST(other_formats_are_named)
+{
+    const char *bytes = other_formats[_i].bytes, *words = other_formats[_i].words;
+    const size_t length = other_formats[_i].length;
+
+    FAILS(test_read_bytes(bytes, length, (vfl_table_options){0}), VFL_EINPUT, words);
+    FAILS(test_read_bytes(bytes, length, (vfl_table_options){.charset = "latin1"}), VFL_EINPUT,
+          words);
+}
+
+/* These decoders hold each letter back until they have seen whether an accent follows. */
+START_TEST(the_last_letter_is_decoded)
+{
+    OK(READ("id,x\n1,\xe0\xe1\n2,\xe0\xe1", .charset = "windows-1255"));
+    ck_assert_str_eq(text("x", 1), "\u05d0\u05d1");
+    OK(READ("id,x\n1,Hue\n2,Hue", .charset = "windows-1258"));
+    ck_assert_str_eq(text("x", 1), "Hue");
+}
+
+START_TEST(only_true_decimals_show_the_mark)
+{
+    OK(READ("id;month;x;z\n1;08.2024;6.481;0,5\n2;01.2023;7;1\n", 0));
+    ck_assert_double_eq(number("x", 0), 6481);
+    ck_assert_int_eq(column("month")->kind, VFL_COLUMN_DATE);
+    OK(READ("id;x;z\n1;6.481;-0.5\n", 0));
+    ck_assert_double_eq(number("x", 0), 6.481);
+    OK(READ("id;x\n1;6.481\n2;6.5\n", 0));
+    ck_assert_double_eq(number("x", 0), 6.481);
+    ck_assert(test_table->decimal_is_known);
+    OK(READ("id,x\n1,08.2024\n2,3.1416\n", 0));
+    ck_assert_double_eq(number("x", 0), 8.2024);
+
+    /* The model would remember the mark, and read a later file's 6.481 by it. */
+    OK(READ("id;x;version\n1;640;1.2\n", 0));
+    ck_assert(!test_table->decimal_is_known);
+}
+
+START_TEST(ids_that_only_look_like_floats_are_kept)
+{
+    OK(READ("id\n12e45\n1.5e30\n1e+05\n10.0.0.1\n7.0\n90071992547409921\na.b+c@d.e\n", 0));
+    ck_assert_str_eq(id(5), "90071992547409921");
+    FAILS(READ("a,b\n1,1.5E+15\n", .id = NAMES("a", "b")), VFL_EINPUT, "has been rounded");
 }
 
 START_TEST(keys_settle_what_is_ambiguous)
@@ -307,6 +376,10 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, gzip_whole_and_cut_short);
     tcase_add_loop_test(tests, refusals_name_the_cause, 0, VFL_COUNT(refusals));
     tcase_add_test(tests, files_that_are_not_text);
+    tcase_add_loop_test(tests, other_formats_are_named, 0, VFL_COUNT(other_formats));
+    tcase_add_test(tests, the_last_letter_is_decoded);
+    tcase_add_test(tests, only_true_decimals_show_the_mark);
+    tcase_add_test(tests, ids_that_only_look_like_floats_are_kept);
     tcase_add_test(tests, keys_settle_what_is_ambiguous);
     tcase_add_test(tests, missing_cells);
     tcase_add_test(tests, columns_are_chosen_and_excluded);
