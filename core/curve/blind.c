@@ -1,5 +1,6 @@
 #include "core/curve/blind.h"
 
+#include "core/curve/point.h"
 #include "core/curve/ristretto8.h"
 
 #include <omp.h>
@@ -11,7 +12,7 @@ static bool portable_points(vfl_curve_point *points, const vfl_scalar *scalar)
 {
     for (size_t i = 0; i < VFL_POINTS_AT_ONCE; i++) {
         const vfl_curve_point factor = points[i];
-        if (factor.bytes[31] >= 128 || /* libsodium 1.0.18 overlooks the top bit */
+        if (!vfl_point_top_bit_clear(factor.bytes) ||
             crypto_scalarmult_ristretto255(points[i].bytes, scalar->bytes, factor.bytes) != 0)
             return false;
     }

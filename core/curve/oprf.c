@@ -1,5 +1,7 @@
 #include "core/curve/oprf.h"
 
+#include "core/curve/point.h"
+
 #include <sodium.h>
 
 #define PURPOSE "HashToGroup-OPRFV1-\0-ristretto255-SHA512"
@@ -63,6 +65,7 @@ bool vfl_oprf_finalize(uint8_t out[VFL_OPRF_BYTES], const vfl_scalar *blind, con
     vfl_scalar inverse;
     vfl_curve_point keyed;
     const bool sound =
+        vfl_point_top_bit_clear(evaluated->bytes) &&
         crypto_core_ristretto255_scalar_invert(inverse.bytes, blind->bytes) == 0 &&
         crypto_scalarmult_ristretto255(keyed.bytes, inverse.bytes, evaluated->bytes) == 0;
 

@@ -1,5 +1,7 @@
 #include "core/transfer/transfer.h"
 
+#include "core/curve/point.h"
+
 #include <omp.h>
 #include <openssl/evp.h>
 #include <sodium.h>
@@ -8,7 +10,9 @@
 #define LEAVES ((size_t)1 << VFL_TREE_DEPTH)
 
 typedef struct {
-    EVP_CIPHER_CTX *generators[VFL_TREES][LEAVES], *permutation;
+    EVP_CIPHER_CTX *generators[VFL_TREES][LEAVES];
+    EVP_CIPHER_CTX *block_keys;  /* under hash_key: gives each block of transfers its own key */
+    EVP_CIPHER_CTX *permutation; /* under the key of the block in hand */
 } ciphers;
 
 struct vfl_extension {
@@ -44,6 +48,7 @@ void vfl_extension_free(vfl_extension *extension)
          own++) {
         for (size_t k = 0; k < VFL_TREES * LEAVES; k++)
             EVP_CIPHER_CTX_free(own->generators[k / LEAVES][k % LEAVES]);
+        EVP_CIPHER_CTX_free(own->block_keys);
         EVP_CIPHER_CTX_free(own->permutation);
     }
     sodium_memzero(extension, sizeof *extension);
@@ -90,7 +95,7 @@ vfl_status vfl_extension_reply(vfl_extension **out, vfl_base_reply *reply,
 {
     vfl_extension *extension = *out = new_extension(true);
     uint8_t options[2][32];
-    bool ok = true;
+    bool ok = vfl_point_top_bit_clear(offer->point);
 
     if (extension == NULL)
         return vfl_no_memory(err);
@@ -133,7 +138,8 @@ vfl_status vfl_extension_grow(vfl_extension *extension, vfl_base_trees *trees,
     bool ok = true;
 
     for (size_t k = 0; k < VFL_BLOCK && ok; k++)
-        ok = crypto_core_ristretto255_sub(other, reply->points[k], extension->offer.point) == 0 &&
+        ok = vfl_point_top_bit_clear(reply->points[k]) &&
+             crypto_core_ristretto255_sub(other, reply->points[k], extension->offer.point) == 0 &&
              derive_seed(&extension->seeds[0][k], extension, reply, k, extension->scalar,
                          reply->points[k]) &&
              derive_seed(&extension->seeds[1][k], extension, reply, k, extension->scalar, other);
@@ -260,19 +266,33 @@ bool vfl_extension_hold(vfl_extension *extension, vfl_u128 *keys, const vfl_u128
     return extension->holds && extend(extension, keys, NULL, NULL, message, first, blocks);
 }
 
+/* Give the permutation this block's key. Under one key for a whole run, a guess at delta could be
+ * tried against billions of pads at once. */
+static bool rekey(ciphers *own, vfl_u128 *key, const vfl_u128 *hash_key, uint64_t block)
+{
+    const vfl_u128 number = block;
+
+    if (!encipher(&own->block_keys, hash_key, key, &number, 1))
+        return false;
+    return own->permutation == NULL ||
+           EVP_EncryptInit_ex(own->permutation, NULL, NULL, (const uint8_t *)key, NULL);
+}
+
 bool vfl_extension_pads(vfl_extension *extension, vfl_u128 *pads, size_t stride, size_t length,
                         const vfl_u128 *keys, uint64_t block, bool bit)
 {
-    EVP_CIPHER_CTX **permutation = &own_ciphers(extension)->permutation;
-    vfl_u128 inner[VFL_BLOCK], outer[VFL_BLOCK];
+    ciphers *own = own_ciphers(extension);
+    vfl_u128 key, inner[VFL_BLOCK], outer[VFL_BLOCK];
 
+    if (!rekey(own, &key, &extension->hash_key, block))
+        return false;
     for (size_t i = 0; i < VFL_BLOCK; i++)
         inner[i] = keys[i] ^ (bit ? extension->delta : 0);
-    bool ok = encipher(permutation, &extension->hash_key, inner, inner, VFL_BLOCK);
+    bool ok = encipher(&own->permutation, &key, inner, inner, VFL_BLOCK);
     for (size_t part = 0; part < length && ok; part++) {
         for (size_t i = 0; i < VFL_BLOCK; i++)
             outer[i] = inner[i] ^ ((vfl_u128)block << 64 | (uint64_t)part << 32 | i);
-        ok = encipher(permutation, &extension->hash_key, outer, outer, VFL_BLOCK);
+        ok = encipher(&own->permutation, &key, outer, outer, VFL_BLOCK);
         for (size_t i = 0; i < VFL_BLOCK; i++)
             pads[i * stride + part] = outer[i] ^ inner[i];
     }

@@ -1,5 +1,6 @@
 /* Blinding: the vector engines, the GPU, and the GPU's code compiled for this processor, each
  * against libsodium. */
+#include "core/curve/oprf.h"
 #include "core/curve/ristretto8.h"
 #include "tests/support/harness.h"
 
@@ -110,6 +111,18 @@ START_TEST(an_engine_refuses_what_libsodium_refuses)
         accepted += is_point;
     }
     ck_assert(engine == NULL || (accepted > 20 && accepted < 200));
+}
+
+START_TEST(an_evaluated_point_with_its_top_bit_set_is_refused)
+{
+    const vfl_scalar blind = {{7}};
+    vfl_curve_point evaluated;
+    uint8_t out[VFL_OPRF_BYTES];
+
+    vfl_oprf_point(&evaluated, "id", 2);
+    ck_assert(vfl_oprf_finalize(out, &blind, "id", 2, &evaluated));
+    evaluated.bytes[31] ^= 128;
+    ck_assert(!vfl_oprf_finalize(out, &blind, "id", 2, &evaluated));
 }
 
 START_TEST(blinding_commutes_and_keeps_ids_apart)
@@ -309,6 +322,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, an_engine_gives_the_bytes_of_libsodium, 0, 2);
     tcase_add_loop_test(tests, an_engine_refuses_what_libsodium_refuses, 0, 2);
+    tcase_add_test(tests, an_evaluated_point_with_its_top_bit_set_is_refused);
     tcase_add_test(tests, blinding_commutes_and_keeps_ids_apart);
     tcase_add_test(tests, the_field_of_the_gpu_agrees_with_gmp);
     tcase_add_test(tests, the_code_of_the_gpu_gives_the_bytes_of_libsodium_here);

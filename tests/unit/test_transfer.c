@@ -4,6 +4,7 @@
 #include "core/transfer/multiply.h"
 #include "tests/support/harness.h"
 
+#include <openssl/evp.h>
 #include <sodium.h>
 #include <stdlib.h>
 
@@ -122,6 +123,65 @@ START_TEST(a_base_message_must_be_points)
     OK(vfl_extension_offer(&chooser, &offer, &test_err));
     memset(&reply, 0xff, sizeof reply);
     FAILS(vfl_extension_grow(chooser, &trees, &reply, &test_err), VFL_EPROTO, "no point");
+    vfl_extension_free(holder);
+    vfl_extension_free(chooser);
+}
+
+START_TEST(a_point_with_its_top_bit_set_is_refused)
+{
+    vfl_extension *holder = NULL, *chooser = NULL;
+    vfl_base_offer offer;
+    vfl_base_reply reply;
+    vfl_base_trees trees;
+
+    OK(vfl_extension_offer(&chooser, &offer, &test_err));
+    offer.point[31] ^= 128;
+    FAILS(vfl_extension_reply(&holder, &reply, &offer, &test_err), VFL_EPROTO, "no point");
+    vfl_extension_free(holder);
+    offer.point[31] ^= 128;
+    OK(vfl_extension_reply(&holder, &reply, &offer, &test_err));
+    reply.points[VFL_BLOCK - 1][31] ^= 128;
+    FAILS(vfl_extension_grow(chooser, &trees, &reply, &test_err), VFL_EPROTO, "no point");
+    vfl_extension_free(holder);
+    vfl_extension_free(chooser);
+}
+
+static vfl_u128 aes(vfl_u128 key, vfl_u128 plain)
+{
+    EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
+    vfl_u128 out = 0;
+    int bytes = 0;
+
+    ck_assert(EVP_EncryptInit_ex(context, EVP_aes_128_ecb(), NULL, (uint8_t *)&key, NULL));
+    ck_assert(EVP_EncryptUpdate(context, (uint8_t *)&out, &bytes, (uint8_t *)&plain, sizeof plain));
+    EVP_CIPHER_CTX_free(context);
+    return out;
+}
+
+START_TEST(each_block_of_pads_is_hashed_under_its_own_key)
+{
+    static const uint64_t blocks[] = {0, 1, (uint64_t)1 << 40, 1};
+    vfl_extension *holder = NULL, *chooser = NULL;
+    vfl_base_offer offer;
+    vfl_base_reply reply;
+    vfl_base_trees trees;
+    vfl_u128 hash_key, keys[VFL_BLOCK], pads[VFL_BLOCK];
+
+    OK(vfl_extension_offer(&chooser, &offer, &test_err));
+    OK(vfl_extension_reply(&holder, &reply, &offer, &test_err));
+    OK(vfl_extension_grow(chooser, &trees, &reply, &test_err));
+    crypto_generichash((uint8_t *)&hash_key, sizeof hash_key, reply.points[0], sizeof reply, NULL,
+                       0);
+    for (size_t i = 0; i < VFL_BLOCK; i++)
+        keys[i] = test_random();
+    for (size_t b = 0; b < VFL_COUNT(blocks); b++) {
+        const vfl_u128 key = aes(hash_key, blocks[b]);
+        ck_assert(vfl_extension_pads(chooser, pads, 1, 1, keys, blocks[b], false));
+        for (size_t i = 0; i < VFL_BLOCK; i++) {
+            const vfl_u128 inner = aes(key, keys[i]), tweak = (vfl_u128)blocks[b] << 64 | i;
+            ck_assert(pads[i] == (aes(key, inner ^ tweak) ^ inner));
+        }
+    }
     vfl_extension_free(holder);
     vfl_extension_free(chooser);
 }
@@ -282,6 +342,8 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, the_chooser_has_just_one_pad_and_no_pad_comes_twice);
     tcase_add_test(tests, a_base_message_must_be_points);
+    tcase_add_test(tests, a_point_with_its_top_bit_set_is_refused);
+    tcase_add_test(tests, each_block_of_pads_is_hashed_under_its_own_key);
     tcase_add_loop_test(tests, the_halving_link_follows_its_shape_over_the_whole_range, 0, 30);
     tcase_add_test(tests, heavy_factors_cost_only_fractional_bits);
     tcase_add_test(tests, what_each_side_sees_of_equal_rows_is_uniform);
