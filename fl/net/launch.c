@@ -12,7 +12,7 @@
 
 #define GRACE_SECONDS 0.5 /* for the work to notice a failure */
 #define MPI_SECONDS 60.0  /* for MPI to start or to shut down, beyond the job's timeout */
-#define MOST_RESTARTS 5
+#define MOST_RESTARTS 5   /* of other parties in a row, with no progress between them */
 
 /* This process's part in one attempt at a job. */
 typedef struct {
@@ -22,6 +22,12 @@ typedef struct {
     vfl_credentials credentials;
     vfl_tcp *tcp;
 } attempt;
+
+/* The attempts that other parties' restarts have cut short. */
+typedef struct {
+    uint64_t progress; /* the furthest that one has come, and that the next can resume from */
+    size_t in_a_row;   /* since that rose */
+} restarts;
 
 static volatile sig_atomic_t interrupted;
 
@@ -153,6 +159,22 @@ static void close_attempt(attempt *a)
     *a = (attempt){.job = a->job, .world = a->world};
 }
 
+/* Whether to follow this restart. A party that dies at the same place each time must not hold the
+ * others for ever. One that comes back without --resume throws all progress away. */
+static bool count_restart(restarts *seen, const vfl_net *net, vfl_error *err)
+{
+    if (net->post.ending.again == VFL_AGAIN_AFRESH)
+        seen->progress = 0;
+    else if (net->progress > seen->progress)
+        *seen = (restarts){.progress = net->progress};
+    seen->in_a_row++;
+    if (seen->in_a_row <= MOST_RESTARTS)
+        return true;
+    vfl_explain(err, "%s: that makes %zu restarts with no progress between them, so we give up",
+                err->message, seen->in_a_row);
+    return false;
+}
+
 /* Read the job again as the party that came back has it: with --resume, or without. */
 static vfl_status follow_restart(vfl_job **job, bool resuming, vfl_error *err)
 {
@@ -232,6 +254,7 @@ int vfl_launch(const vfl_command *command, vfl_names arguments)
     const struct sigaction action = {.sa_handler = on_signal,
                                      .sa_flags = SA_RESTART | (int)SA_RESETHAND};
     attempt a = {0};
+    restarts seen = {0};
     vfl_mpi_world world;
     vfl_error err;
     vfl_status status = vfl_job_from_arguments(&a.job, arguments, &err);
@@ -247,7 +270,7 @@ int vfl_launch(const vfl_command *command, vfl_names arguments)
     }
     if (status == VFL_OK && command->start_service != NULL)
         serve(&a, command);
-    for (size_t restarts = 0;; restarts++) {
+    for (;;) {
         const char *speaker = "vfl";
         if (status == VFL_OK)
             status = open_attempt(&a, command, &err);
@@ -259,8 +282,8 @@ int vfl_launch(const vfl_command *command, vfl_names arguments)
         const bool returned = vfl_crew_wait(&a.crew, GRACE_SECONDS, &interrupted);
         status = vfl_crew_result(&a.crew, &speaker, &err);
         const unsigned again = first->net.post.ending.again;
-        if (status != VFL_OK &&
-            (!returned || again == VFL_AGAIN_NEVER || a.world != NULL || restarts == MOST_RESTARTS))
+        const bool may_follow = returned && again != VFL_AGAIN_NEVER && a.world == NULL;
+        if (status != VFL_OK && !(may_follow && count_restart(&seen, &first->net, &err)))
             fail(&a, status, speaker, &err);
         if (status != VFL_OK)
             vfl_note(&first->notes, "%s, so we start again too%s", err.message,

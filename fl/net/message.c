@@ -27,6 +27,11 @@ unsigned vfl_net_local_rank(const vfl_net *net)
     return net->local_rank;
 }
 
+void vfl_net_set_progress(vfl_net *net, uint64_t progress)
+{
+    net->progress = progress;
+}
+
 uint64_t vfl_net_bytes_to(const vfl_net *net, size_t party)
 {
     return net->bytes_to[party];

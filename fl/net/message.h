@@ -10,6 +10,7 @@ struct vfl_net {
     vfl_post post;
     unsigned local_rank;
     vfl_audit audit;
+    uint64_t progress;
     uint64_t bytes_sent, bytes_to[VFL_FIRST_HOST + VFL_MAX_HOSTS];
     vfl_frame *peeked; /* by rank: the frame of a message not yet taken, or one with no kind */
 };

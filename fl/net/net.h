@@ -35,6 +35,10 @@ VFL_MUST_USE vfl_status vfl_net_receive(vfl_net *net, size_t peer, const char *k
 VFL_MUST_USE vfl_status vfl_net_peek(vfl_net *net, size_t peer, const char *kind, size_t *count,
                                      size_t limit, size_t size, vfl_error *err);
 
+/* Say how far the work has come, as a number that rises with it. A job follows only so many
+ * restarts of its other parties, unless it gets further between them. */
+void vfl_net_set_progress(vfl_net *net, uint64_t progress);
+
 /* Bytes that this rank has sent, with its frames and the heads of its pieces. */
 uint64_t vfl_net_bytes_sent(const vfl_net *net);
 uint64_t vfl_net_bytes_to(const vfl_net *net, size_t party);

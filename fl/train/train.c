@@ -409,7 +409,10 @@ static vfl_status play(const vfl_job *job, vfl_net *net, vfl_notes *notes, void 
         .labels = {job->model.family, .parameter = vfl_job_distribution(job).parameter}};
     if (status == VFL_OK)
         status = train(&self, err);
-    if (context != NULL && self.party.leader && !self.model.converged && !self.model.settled)
+    vfl_net_set_progress(net, self.checkpoint.course.stage << 32 | self.stage.objective.is.passes);
+    /* An attempt that another party's restart cut short has no verdict. */
+    if (status == VFL_OK && context != NULL && self.party.leader && !self.model.converged &&
+        !self.model.settled)
         *(atomic_bool *)context = true;
     vfl_origin_finish(&self.origin);
     vfl_baseline_free(&self.baseline);

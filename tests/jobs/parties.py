@@ -34,6 +34,10 @@ class Party:
             self.test.assertLess(time.monotonic(), deadline, f"no {pattern} in {self.printed()}")
             time.sleep(0.01)
 
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
     def ends(self, status=0, timeout=120):
         self.test.assertEqual(self.process.wait(timeout), status, self.printed())
         return self.printed()

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 from harness import MPIRUN, VFL
+from parties import NAMES, PartyTest
 from pooled import TrainingTest, synthetic
 
 KILLS = int(os.environ.get("VFL_TEST_KILLS", "3"))
@@ -118,3 +119,61 @@ class Resume(TrainingTest):
         said = self.train(f"output={self.write('a file', '')}/out", status=1)
         self.assertIn("cannot write", said)
         self.assertNotIn("pass 1", said)
+
+
+class Restarts(PartyTest):
+    """One party of a real job is killed and started again, while the others keep running."""
+
+    table = TrainingTest.table
+
+    def setUp(self):
+        super().setUp()
+        guest, host = synthetic(widths=(3, 3))
+        data = {
+            "guest": {"data": self.table("guest.csv", guest)},
+            "hosts": [{"data": self.table("host.csv", host)}],
+        }
+        self.use(TrainingTest.common | data | {"align": "same_order"})
+
+    def train(self, victims, status=0):
+        """Kill each victim in turn, after two more passes."""
+        self.relay(delay=0.015)  # so that the passes are slower than this test
+        names = NAMES[1:] if self.job.get("protocol") == "two_party" else NAMES
+        parties = {name: self.start(name, "train") for name in names}
+        reached = 0
+        for victim in victims:
+            parties["guest"].says(f"pass {reached + 2},")
+            parties[victim].kill()
+            reached = last_number("guest: pass", parties["guest"].printed())
+            parties[victim] = self.start(victim, "train", "--resume")
+        printed = {name: party.ends(status) for name, party in parties.items()}
+        self.assertIn("resuming after pass", printed["guest"])
+        return printed
+
+    def assert_same_as_undisturbed(self):
+        models = {name: self.read(name, "model.json") for name in NAMES[1:]}
+        self.vfl("train", self.write_job(self.job))
+        for name, model in models.items():
+            for column, value in self.read(name, "model.json")["coefficients"].items():
+                self.assertAlmostEqual(model["coefficients"][column], value, delta=1e-3)
+
+    def test_every_party_succeeds(self):
+        self.train(["guest"])
+        self.assert_same_as_undisturbed()
+
+    def test_both_of_two_parties_succeed(self):
+        self.job["protocol"] = "two_party"
+        self.train(["host"])
+        self.assert_same_as_undisturbed()
+
+    def test_a_fit_that_does_not_converge_still_says_so(self):
+        self.job["train"] = {"max_passes": 4}
+        self.train(["arbiter"], status=3)
+
+    def test_progress_allows_any_number_of_restarts(self):
+        self.job["train"] = {"solver": "adam", "max_passes": 30}
+        self.job["model"] = self.job["model"] | {"sigmoid": "taylor"}
+        printed = self.train(["host"] * 7)
+        for name in ["arbiter", "guest"]:
+            self.assertEqual(printed[name].count("so we start again too"), 7)
+        self.assert_same_as_undisturbed()
