@@ -1,7 +1,9 @@
-/* vfl check: each party's steps before training, on all the rows of its own file, with no peer. */
+/* vfl check: each party's steps before training, on all the rows of its own file, and a look at
+ * its keys, with no peer. */
 #include "core/privacy/exposure.h"
 #include "core/table/columns.h"
 #include "core/table/dictionary.h"
+#include "fl/cli/check_keys.h"
 #include "fl/cli/commands.h"
 #include "fl/cli/describe.h"
 #include "fl/fit/guards.h"
@@ -28,6 +30,7 @@ typedef struct {
     vfl_arena arena;
     vfl_ids ids;
     vfl_exposure exposure;
+    bool refused; /* by a guard, at any party so far */
 } checked;
 
 static vfl_status compare_ids(const vfl_dataset *host, const checked *before, vfl_dictionary *known,
@@ -62,15 +65,22 @@ static vfl_status compare_ids(const vfl_dataset *host, const checked *before, vf
     return VFL_OK;
 }
 
-/* Which rows match is not known yet, so a guard that would trip is a warning. */
-static void forewarn(vfl_status verdict, const vfl_dataset *data, const vfl_error *err)
+/* Which rows match is not known yet, so the guards are tried on all of them. Gives whether training
+ * would be refused. */
+static bool tell_verdict(vfl_status verdict, const vfl_dataset *data, vfl_error *err)
 {
-    if (verdict != VFL_OK)
-        vfl_warn(data->notes, "a privacy guard would trip%s: %s",
-                 data->job->privacy.warn ? "" : ", and training would be refused", err->message);
+    if (verdict == VFL_OK)
+        return false;
+    if (data->job->privacy.warn) {
+        vfl_warn(data->notes, "a privacy guard would trip: %s", err->message);
+        return false;
+    }
+    vfl_explain(err, "a privacy guard would trip, and training would be refused: %s", err->message);
+    vfl_exit_status(verdict, data->notes->speaker, err);
+    return true;
 }
 
-static void tell_guards(const vfl_dataset *data, vfl_exposure own, const checked *before)
+static void tell_guards(const vfl_dataset *data, vfl_exposure own, checked *before)
 {
     const vfl_job *job = data->job;
     const bool guest = data->party == VFL_GUEST, both = !guest && before->exposure.people > 0;
@@ -88,13 +98,15 @@ static void tell_guards(const vfl_dataset *data, vfl_exposure own, const checked
                "labels need %.0f bits\n",
                floor(rows * own.row_bits / VFL_BITS_A_COLUMN), VFL_BITS_A_COLUMN * own.sums);
     if (guest)
-        forewarn(vfl_guard_host(job, own, (vfl_exposure){0}, &err), data, &err);
+        before->refused |=
+            tell_verdict(vfl_guard_host(job, own, (vfl_exposure){0}, &err), data, &err);
     else
-        forewarn(vfl_guard_labels(job, both ? before->exposure : unknown, own, data->notes->speaker,
-                                  &err),
-                 data, &err);
+        before->refused |= tell_verdict(vfl_guard_labels(job, both ? before->exposure : unknown,
+                                                         own, data->notes->speaker, &err),
+                                        data, &err);
     if (both && before->exposure.singled_out == 0)
-        forewarn(vfl_guard_host(job, before->exposure, own, &err), data, &err);
+        before->refused |=
+            tell_verdict(vfl_guard_host(job, before->exposure, own, &err), data, &err);
 }
 
 static vfl_status join_alone(vfl_rows *rows, vfl_places *places, vfl_dataset *data, vfl_error *err)
@@ -154,12 +166,26 @@ static int check_party(const vfl_job *job, size_t party, checked *before)
     return vfl_exit_status(status, job->parties[party].name, &err);
 }
 
-static bool is_wanted(const vfl_job *job, size_t party)
+static bool wants_data(const vfl_job *job, size_t party)
 {
+    if (party == VFL_ARBITER)
+        return false;
     return job->one_party ? party == job->party : job->parties[party].data != NULL;
 }
 
-/* A party's failure does not keep the others from being checked. */
+static bool wants_keys(const vfl_job *job, size_t party)
+{
+    if (party == VFL_ARBITER && job->two_party)
+        return false;
+    return vfl_check_has_keys(job, party) && (!job->one_party || party == job->party);
+}
+
+static int worse(int a, int b)
+{
+    return a > b ? a : b;
+}
+
+/* A failure does not keep the rest from being checked. */
 static int check_parties(const vfl_job *job)
 {
     checked before = {0};
@@ -167,21 +193,22 @@ static int check_parties(const vfl_job *job)
     int worst = 0;
     vfl_error err;
 
-    for (size_t party = VFL_GUEST; party < job->party_count; party++)
-        count += is_wanted(job, party);
+    for (size_t party = 0; party < job->party_count; party++)
+        count += wants_data(job, party) || wants_keys(job, party);
     if (count == 0)
         return vfl_exit_status(
             job->one_party ? vfl_fail(&err, VFL_EINPUT, "--party: the arbiter has no file to check")
                            : vfl_job_need_data(job, VFL_GUEST, &err),
             "vfl", &err);
-    for (size_t party = VFL_GUEST; party < job->party_count; party++) {
-        if (!is_wanted(job, party))
-            continue;
-        const int status = check_party(job, party, &before);
-        worst = status > worst ? status : worst;
+    for (size_t party = 0; party < job->party_count; party++) {
+        if (wants_data(job, party))
+            worst = worse(worst, check_party(job, party, &before));
+        if (wants_keys(job, party))
+            worst = worse(worst, vfl_exit_status(vfl_check_keys(job, party, &err),
+                                                 job->parties[party].name, &err));
     }
     vfl_arena_free(&before.arena);
-    return worst;
+    return before.refused ? 2 : worst;
 }
 
 int vfl_command_check(vfl_names arguments)

@@ -157,16 +157,16 @@ void vfl_credentials_free(vfl_credentials *credentials)
     sodium_memzero(credentials, sizeof *credentials);
 }
 
-/* NULL if the session's certificate is the party's, or else what is wrong with it. */
-static const char *certificate_fault(X509_STORE *issuers, const vfl_job_party *party, SSL *ssl)
+/* NULL if the certificate is the party's, or else what is wrong with it. */
+static const char *certificate_fault(X509_STORE *issuers, const vfl_job_party *party,
+                                     X509 *certificate, STACK_OF(X509) * intermediates)
 {
     X509_STORE_CTX *chain = X509_STORE_CTX_new();
     const char *fault = "it could not be checked";
     vfl_address address;
 
-    if (issuers != NULL && chain != NULL && SSL_get0_peer_certificate(ssl) != NULL &&
-        X509_STORE_CTX_init(chain, issuers, SSL_get0_peer_certificate(ssl),
-                            SSL_get_peer_cert_chain(ssl))) {
+    if (issuers != NULL && chain != NULL && certificate != NULL &&
+        X509_STORE_CTX_init(chain, issuers, certificate, intermediates)) {
         X509_VERIFY_PARAM *wanted = X509_STORE_CTX_get0_param(chain);
         const char *name = party->certificate_name != NULL               ? party->certificate_name
                            : vfl_address_parse(&address, party->address) ? address.host
@@ -201,9 +201,33 @@ vfl_status vfl_credentials_check(const vfl_credentials *credentials, size_t rank
     if (party->certificate_authority == NULL)
         return VFL_OK;
     const char *fault =
-        certificate_fault(credentials->issuers[vfl_rank_party(job, rank)], party, ssl);
+        certificate_fault(credentials->issuers[vfl_rank_party(job, rank)], party,
+                          SSL_get0_peer_certificate(ssl), SSL_get_peer_cert_chain(ssl));
     if (fault != NULL)
         return vfl_fail(err, VFL_EPROTO, "the certificate that %s shows is not accepted: %s",
                         party->name, fault);
     return VFL_OK;
+}
+
+vfl_status vfl_credentials_check_own(const vfl_credentials *credentials, vfl_error *err)
+{
+    const vfl_job_party *us =
+        &credentials->job->parties[vfl_rank_party(credentials->job, credentials->rank)];
+    STACK_OF(X509) *intermediates = NULL;
+    X509_STORE *issuers = NULL;
+    const char *fault = NULL;
+
+    if (us->certificate_authority == NULL)
+        return VFL_OK;
+    const vfl_status status = read_issuers(&issuers, us, err);
+    SSL_CTX_get0_chain_certs(credentials->context, &intermediates);
+    if (status == VFL_OK)
+        fault = certificate_fault(issuers, us, SSL_CTX_get0_certificate(credentials->context),
+                                  intermediates);
+    X509_STORE_free(issuers);
+    if (fault != NULL)
+        return vfl_fail(err, VFL_EINPUT,
+                        "the other parties would not accept the certificate %s: %s",
+                        us->certificate, fault);
+    return status;
 }

@@ -152,17 +152,25 @@ class Outages(Scenes):
             )
             for party in others:
                 self.assertIn(words, party.ends(1, timeout=20))
-            host.process.kill()
-            host.process.wait()
+            host.kill()
 
     def test_the_others_follow_a_party_that_is_started_again(self):
         *others, host = self.chatter()
-        host.process.kill()
-        host.process.wait()
+        host.kill()
         parties = [*others, self.play("host", "chatter", "--resume")]
         for party in parties:
             party.says("chattering again")
         self.finish(parties)
+
+    def test_restarts_with_no_progress_between_them_end_the_job(self):
+        *others, host = self.chatter()
+        for count in range(1, 7):
+            for party in others:
+                party.says("chattering", count)
+            host.kill()
+            host = self.play("host", "chatter", "--resume")
+        for party in others:
+            self.assertIn("6 restarts with no progress", party.ends(1))
 
 
 @unittest.skipUnless(shutil.which("openssl"), "no openssl command")
@@ -208,6 +216,32 @@ class Certificates(Scenes):
             )
         for party in [self.play("host", "greet"), *others]:
             self.assertIn("greeted", party.ends())
+
+    def test_check_refuses_keys_that_the_others_would(self):
+        def check(status, **keys):
+            path = self.write_job(self.changed("arbiter", **keys))
+            done = self.vfl("check", path, "--party", "arbiter", status=status)
+            return done.stdout + done.stderr
+
+        self.assertIn("holds the identity that the job pins", check(0))
+        self.assertIn("but the job pins", check(2, identity_file="guest.key"))
+
+        self.issue("bank")
+        entry(self.job, "arbiter").update(
+            self.issue("notary", "bank"),
+            identity=None,
+            identity_file=None,
+            certificate_authority="bank.pem",
+            certificate_name="notary.example",
+        )
+        self.assertIn("notary.pem is valid until", check(0))
+        self.assertIn("hostname mismatch", check(2, certificate_name="other.example"))
+        self.assertRegex(check(2, **self.issue("stranger")), "self.signed")
+        for name in ["notary", "bank"]:
+            expire = ["-in", f"{name}.pem", "-key", f"{name}.key", "-days", "-1"]
+            self.run_command(["openssl", "x509", *expire, "-out", f"old-{name}.pem"])
+        self.assertIn("old-notary.pem expired on", check(2, certificate="old-notary.pem"))
+        self.assertIn("has expired", check(2, certificate_authority="old-bank.pem"))
 
 
 class Training(PartyTest):

@@ -212,7 +212,7 @@ class Recoveries(PrivacyTest):
             {"y": [0, 1] * 30, "a": self.draw.normal(size=60)},
             named(self.draw.normal(size=(60, 9))),
         )
-        self.assertIn("would be refused", self.run_job("check"))
+        self.assertIn("would be refused", self.run_job("check", status=2))
         paths = [
             self.write_job(self.job | {"protocol": "two_party", "privacy": {"policy": p}}, p)
             for p in ("refuse", "warn")
