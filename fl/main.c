@@ -21,8 +21,9 @@ static const struct {
      "score the job's files with its saved models", vfl_command_predict, true},
     {"serve", "JOB.json [--set KEY=VALUE]... [--party NAME] [--http ADDRESS:PORT]",
      "score one applicant at a time, over HTTP", vfl_command_serve, true},
-    {"check", "JOB.json [--set KEY=VALUE]... [--party NAME]", "show how the data files are read",
-     vfl_command_check, true},
+    {"check", "JOB.json [--set KEY=VALUE]... [--party NAME]",
+     "show how the data files are read, and whether training would be refused", vfl_command_check,
+     true},
     {"fit", "JOB.json [--set KEY=VALUE]...", "fit in plaintext, holding all the files",
      vfl_command_fit, true},
     {"experiment", "FILE.json", "run a grid of jobs, and compare them", vfl_command_experiment,
@@ -89,6 +90,7 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    vfl_process_fit_cpu_quota(argv);
     vfl_process_start();
     return vfl_process_end(run(argc, argv));
 }

@@ -2,21 +2,31 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* A short write sets no errno, but the next one does. stdio would leave the key in its buffer. */
+static bool write_all(int file, const char *text)
+{
+    while (*text != '\0') {
+        const ssize_t written = write(file, text, strlen(text));
+        if (written < 0)
+            return false;
+        text += written;
+    }
+    return true;
+}
+
 vfl_status vfl_key_file_create(const char *path, const char *line, vfl_error *err)
 {
     const int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    const size_t length = strlen(line);
     vfl_status status = VFL_OK;
 
     if (file < 0)
         return vfl_fail(err, VFL_EIO, "cannot write %s: %s", path, strerror(errno));
-    errno = ENOSPC; /* what a short write means */
-    if (write(file, line, length) != (ssize_t)length || write(file, "\n", 1) != 1 ||
-        fsync(file) != 0) {
+    if (!write_all(file, line) || !write_all(file, "\n") || fsync(file) != 0) {
         status = vfl_fail(err, VFL_EIO, "cannot write %s: %s", path, strerror(errno));
         unlink(path);
     }

@@ -1,10 +1,12 @@
 #include "core/cipher/spill.h"
 
 #include "core/base/basics.h"
+#include "core/base/cgroup.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,16 +21,9 @@ struct vfl_spill {
 
 size_t vfl_spare_memory(void)
 {
-    size_t bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-    FILE *limit = fopen("/sys/fs/cgroup/memory.max", "re");
-    char line[32];
+    const double machine = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
 
-    if (limit != NULL) {
-        if (fgets(line, sizeof line, limit) != NULL && line[0] != 'm') /* "max" means none */
-            bytes = vfl_min(bytes, strtoull(line, NULL, 10));
-        fclose(limit);
-    }
-    return bytes / 4;
+    return (size_t)(fmin(machine, vfl_cgroup_read("").memory_bytes) / 4);
 }
 
 static vfl_status file_error(const vfl_spill *spill, int code, vfl_error *err)

@@ -11,7 +11,7 @@
 typedef struct vfl_spill vfl_spill;
 
 /* The host memory that one large array may take: a quarter of the machine's, or of the
- * container's limit if that is less. */
+ * control group's limit if that is less. */
 size_t vfl_spare_memory(void);
 
 /* Room for `bytes`, of which the first `in_memory` stay in memory. The file, if one is needed, is

@@ -1,10 +1,15 @@
 #include "fl/cli/process.h"
 
 #include "core/base/basics.h"
+#include "core/base/cgroup.h"
 #include "core/device/device.h"
 
 #include <gmp.h>
+#include <limits.h>
 #include <malloc.h>
+#include <math.h>
+#include <omp.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -54,6 +59,20 @@ static void *allocate_for_gmp(size_t bytes)
     return block;
 }
 
+/* OpenMP has read the variable before main, and omp_set_num_threads would reach this thread alone,
+ * not those that the program starts later. */
+void vfl_process_fit_cpu_quota(char **argv)
+{
+    const double cpus = ceil(vfl_cgroup_read("").cpus);
+    char program[PATH_MAX], threads[16];
+
+    if (getenv("OMP_NUM_THREADS") != NULL || cpus >= omp_get_max_threads())
+        return;
+    snprintf(threads, sizeof threads, "%d", (int)cpus);
+    if (realpath("/proc/self/exe", program) != NULL && setenv("OMP_NUM_THREADS", threads, 1) == 0)
+        execv(program, argv);
+}
+
 void vfl_process_start(void)
 {
     const struct rlimit none = {0, 0};
@@ -61,6 +80,7 @@ void vfl_process_start(void)
     /* The limit alone does not stop a dump that goes to a program, such as systemd-coredump. */
     setrlimit(RLIMIT_CORE, &none);
     prctl(PR_SET_DUMPABLE, 0);
+    signal(SIGXFSZ, SIG_IGN); /* so the write fails with EFBIG, as on a full disk */
     mp_set_memory_functions(allocate_for_gmp, NULL, NULL);
     if (getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY) {
         mallopt(M_ARENA_MAX, 1); /* each further heap would claim 64 MB of the limit */
@@ -71,6 +91,10 @@ void vfl_process_start(void)
 int vfl_process_end(int status)
 {
     ended = true;
+    if (status == 0 && (fflush(stdout) != 0 || ferror(stdout))) {
+        fputs("vfl: error: cannot write all of the standard output\n", stderr);
+        status = 1;
+    }
     if (vfl_device_started()) {
         /* Taking CUDA down piece by piece is slow, and another thread may still be starting it. */
         fflush(NULL);

@@ -14,6 +14,20 @@ static vfl_status cannot_write(const vfl_audit *audit, vfl_error *err)
     return vfl_fail(err, VFL_EIO, "cannot write %s: %s", audit->path, strerror(errno));
 }
 
+/* Add a whole line or none of it, so that a later run does not write on after half a line. */
+static vfl_status append(vfl_audit *audit, const char *line, vfl_error *err)
+{
+    const int file = fileno(audit->stream);
+    const off_t end = lseek(file, 0, SEEK_END);
+
+    if (dprintf(file, "%s\n", line) >= 0)
+        return VFL_OK;
+    const vfl_status status = cannot_write(audit, err);
+    if (ftruncate(file, end) != 0 && errno != EINVAL) /* EINVAL: a pipe or a device */
+        vfl_explain(err, "%s, and its last line may be cut short", err->message);
+    return status;
+}
+
 vfl_status vfl_audit_open(vfl_audit *out, const vfl_job *job, size_t rank, vfl_error *err)
 {
     const char *party = job->parties[vfl_rank_party(job, rank)].name;
@@ -33,18 +47,20 @@ vfl_status vfl_audit_open(vfl_audit *out, const vfl_job *job, size_t rank, vfl_e
         return vfl_no_memory(err);
     }
     if (lseek(file, 0, SEEK_END) == 0)
-        fputs("direction,peer,kind,count,size\n", out->stream);
+        return append(out, "direction,peer,kind,count,size", err);
     return VFL_OK;
 }
 
 vfl_status vfl_audit_log(vfl_audit *audit, const char *direction, const char *peer,
                          const vfl_frame *frame, vfl_error *err)
 {
+    char line[512];
+
     if (audit->stream == NULL)
         return VFL_OK;
-    fprintf(audit->stream, "%s,%s,%s,%" PRIu64 ",%" PRIu64 "\n", direction, peer, frame->kind,
-            frame->count, frame->size);
-    return fflush(audit->stream) == 0 ? VFL_OK : cannot_write(audit, err);
+    snprintf(line, sizeof line, "%s,%s,%s,%" PRIu64 ",%" PRIu64, direction, peer, frame->kind,
+             frame->count, frame->size);
+    return append(audit, line, err);
 }
 
 void vfl_audit_close(vfl_audit *audit)
