@@ -11,6 +11,25 @@ NVCC     ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/
 SANITIZE ?=
 WERROR   ?=
 
+# A build keeps the settings that it was given, each in a file, until others are given. Objects
+# depend on those files. So a change compiles them again, and a later `make install` does not.
+SETTINGS      := $(BUILD)/settings
+C_SETTINGS    := CC CFLAGS CPPFLAGS LDFLAGS SANITIZE
+CUDA_SETTINGS := CUDA_ARCHS NVCCFLAGS $(if $(filter undefined file,$(origin NVCC))$(NVCC),NVCC)
+
+define keep_setting
+ifeq ($$(filter command environment,$$(origin $1)),)
+    ifneq ($$(wildcard $(SETTINGS)/$1),)
+        $1 := $$(file <$(SETTINGS)/$1)
+    endif
+else ifneq ($$(wildcard $(SETTINGS)/$1)=$$($1),$(SETTINGS)/$1=$$(file <$(SETTINGS)/$1))
+    CHANGED += $(SETTINGS)/$1
+endif
+endef
+CHANGED :=
+$(foreach name,$(C_SETTINGS) $(CUDA_SETTINGS),$(eval $(call keep_setting,$(name))))
+settings = $(filter $(addprefix $(SETTINGS)/,$1),$(CHANGED) $(wildcard $(SETTINGS)/*))
+
 VERSION  := $(shell sed -n 's/.*VFL_VERSION "\(.*\)"/\1/p' core/base/basics.h)
 SONAME   := libvfl.so.0
 PACKAGES := gmp libsodium libcjson openblas lapacke zlib libssl libcrypto ompi-c libmicrohttpd
@@ -28,9 +47,14 @@ FL       := $(BUILD)/libfl.a
 UNITS    := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 SUPPORT  := $(BUILD)/libsupport.a
 
-.PHONY: all gpu test-programs test lint clean
+.PHONY: all gpu test-programs test lint clean $(CHANGED)
 .SECONDARY:
 all: $(BUILD)/vfl $(BUILD)/tools $(BUILD)/$(SONAME) gpu
+
+$(SETTINGS)/%: export SETTING = $($(@F))
+$(call settings,$(C_SETTINGS) $(CUDA_SETTINGS)):
+	@mkdir -p $(@D)
+	@printf '%s\n' "$$SETTING" >$@
 
 # The commands that are Python programs.
 $(BUILD)/tools:
@@ -59,7 +83,7 @@ $(call objects,core/table/bytes.c): INCLUDES := $(subst -isystem,-idirafter,$(IN
 # Below -O2 its limbs leave the registers, and the sanitizers check every move of them.
 $(call objects,core/cipher/engine_ifma.c): override CFLAGS += $(if $(SANITIZE),-O2)
 
-$(BUILD)/obj/%.c.o: %.c
+$(BUILD)/obj/%.c.o: %.c $(call settings,$(C_SETTINGS))
 	@mkdir -p $(@D)
 	@echo "CC   $<"
 	@$(COMPILE) -MMD -MP -c -o $@ $<

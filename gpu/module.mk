@@ -9,7 +9,7 @@ GENCODE = $(foreach arch,$(CUDA_ARCHS),-gencode=arch=compute_$(arch),code=sm_$(a
           -gencode=arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS))
 $(BUILD)/obj/%_sm90a.cu.o: GENCODE = -gencode=arch=compute_90a,code=sm_90a
 
-$(BUILD)/obj/%.cu.o: %.cu
+$(BUILD)/obj/%.cu.o: %.cu $(call settings,$(CUDA_SETTINGS))
 	@mkdir -p $(@D)
 	@echo "NVCC $<"
 	@$(NVCC) -std=c++17 --default-stream=per-thread -I. $(GENCODE) $(NVCCFLAGS) $(if $(WERROR),-Werror=all-warnings) \
