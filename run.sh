@@ -5,6 +5,7 @@
 #   ./run.sh test                   run every test
 #   ./run.sh train JOB.json         likewise predict, and any other command of vfl
 #   ./run.sh build                  only build
+#   ./run.sh --no-install ...       name the missing system packages, and install none
 #
 # Make's variables pass through the environment: NVCC= ./run.sh builds without CUDA.
 set -euo pipefail
@@ -13,6 +14,12 @@ root=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 BUILD=${BUILD:-build}
 [[ $BUILD == /* ]] && build=$BUILD || build=$root/$BUILD
 missing=()
+may_install=true
+if [[ ${1:-} == --no-install ]]; then
+    may_install=false
+    shift
+fi
+nvcc=${NVCC-$(command -v nvcc || command -v /usr/local/cuda/bin/nvcc || true)}
 
 say() { echo "run.sh: $*" >&2; }
 
@@ -37,9 +44,11 @@ find_missing() {
     need libunistring-dev has_header uninorm.h
     need libmicrohttpd-dev pkg-config --exists libmicrohttpd
     need libopenmpi-dev pkg-config --exists ompi-c
-    need openmpi-bin command -v mpirun
-    need openssh-client command -v ssh # mpirun wants it even for one machine
-    if command -v nvcc >/dev/null || [[ -x /usr/local/cuda/bin/nvcc ]]; then
+    if $may_install || [[ $1 == test ]]; then # building needs neither
+        need openmpi-bin command -v mpirun
+        need openssh-client command -v ssh # mpirun wants it even for one machine
+    fi
+    if [[ -n $nvcc ]]; then
         need g++ command -v g++
     fi
     if [[ $1 == test || $1 == experiment || $1 == benchmark ]]; then
@@ -59,8 +68,8 @@ find_missing() {
 install_missing() {
     local as_root=()
 
-    if ! command -v apt-get >/dev/null; then
-        say "install what Debian calls these packages, and run this again: ${missing[*]}"
+    if ! $may_install || ! command -v apt-get >/dev/null; then
+        say "install what Debian calls these packages, and try again: ${missing[*]}"
         exit 1
     fi
     if ((EUID != 0)); then
@@ -77,6 +86,44 @@ install_missing() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 </dev/null
 }
 
+# older VERSION MINIMUM: whether the version is known, and is below the minimum.
+older() { [[ -n $1 ]] && ! printf '%s\n' "$2" "$1" | sort --version-sort --check=quiet; }
+
+version_of() { pkg-config --modversion "$1" 2>/dev/null; }
+
+# Each line is a name, the oldest version that has all that vfl uses, and the version here.
+check_versions() {
+    local name minimum found status=0
+
+    while read -r name minimum found; do
+        older "$found" "$minimum" || continue
+        say "vfl needs $name $minimum or later, and this system has $found"
+        status=1
+    done <<END
+glibc 2.32 $(getconf GNU_LIBC_VERSION 2>/dev/null | cut -d ' ' -f 2)
+make 4.2 $(make --version 2>/dev/null | sed -n 's/^GNU Make //p')
+OpenSSL 3.0 $(version_of libcrypto)
+libmicrohttpd 0.9.74 $(version_of libmicrohttpd)
+libsodium 1.0.18 $(version_of libsodium)
+cJSON 1.7.13 $(version_of libcjson)
+GMP 6.2 $(version_of gmp)
+END
+    return "$status"
+}
+
+# An old driver stops nothing, since vfl then runs on the CPU.
+check_driver() {
+    local -A minimum=([12]=525 [13]=580) # by CUDA's major version
+    local cuda driver
+
+    [[ -n $nvcc ]] || return 0
+    driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader --id=0 2>/dev/null) || return 0
+    cuda=$("$nvcc" --version | sed -n 's/.*release \([0-9]*\).*/\1/p') || return 0
+    if older "$driver" "${minimum[${cuda:-0}]:-0}"; then
+        say "CUDA $cuda needs NVIDIA's driver ${minimum[$cuda]} or later, and this system has $driver, so vfl cannot use the GPU"
+    fi
+}
+
 # install_python PACKAGE FILE: unless the package is there, install what the file lists.
 install_python() {
     [[ -d $build/python/$1 ]] && return
@@ -88,8 +135,13 @@ install_python() {
 build() { make -C "$root" --no-print-directory -j "$(nproc)" BUILD="$BUILD" "$1" >&2; }
 
 (($# > 0)) || set -- train "$root/configs/credit_data.json"
+check_versions # first, so that nothing is installed on a system that is too old
 find_missing "$1"
-((${#missing[@]} == 0)) || install_missing
+if ((${#missing[@]} > 0)); then
+    install_missing
+    check_versions
+fi
+check_driver
 
 case $1 in
 test)

@@ -1,13 +1,14 @@
-"""make install, uninstall, dist and deb, from the build that exists, and what they install."""
+"""run.sh's checks, make's settings, and what make install, dist and deb give."""
 
 import os
 import re
 import shlex
 import shutil
+import sys
 import tarfile
 import unittest
 
-from harness import BUILD, ROOT, JobTest
+from harness import BUILD, PACKAGES, ROOT, JobTest
 
 MODULE = "libvfl_gpu.so"
 
@@ -133,3 +134,99 @@ class Help(InstallTest):
         self.assertEqual(self.complete("paillier d"), {"decrypt"})
         self.assertEqual(self.complete("bench --device r"), {"reference"})
         self.assertEqual(self.complete("train "), set())
+
+
+class Building(InstallTest):
+    """With compilers that only note their arguments, and make an empty file."""
+
+    def setUp(self):
+        super().setUp()
+        script = """#!/bin/sh
+            [ "$1" = --version ] && exec echo "release 13.0"
+            echo "$@" >>"${0%/*}/calls"
+            while [ "$1" != -o ]; do shift; done
+            touch "$2"
+        """
+        self.compiler = self.write("compiler", script)
+        os.chmod(self.compiler, 0o755)
+
+    def compiles(self, source, *settings):
+        """The compiler's arguments, or nothing if the object was up to date."""
+        self.write("calls", "")
+        build = self.folder / "build"
+        unset = [f"-u{name}" for name in ("CC", "CFLAGS", "NVCC", "CUDA_ARCHS", "MAKEFLAGS")]
+        command = ["make", "-C", ROOT, f"BUILD={build}", *settings, f"{build}/obj/{source}.o"]
+        self.call("env", *unset, *command)
+        return (self.folder / "calls").read_text()
+
+    def test_a_new_setting_compiles_again_and_is_kept(self):
+        for source, tool, setting, flag in [
+            ("gpu/runtime.cu", "NVCC", "CUDA_ARCHS=120", "code=sm_120"),
+            ("fl/main.c", "CC", "CFLAGS=-O1 -DNOTE='a #b'", "-DNOTE=a #b"),
+        ]:
+            with self.subTest(setting):
+                self.assertIn(source, self.compiles(source, f"{tool}={self.compiler}"))
+                self.assertEqual(self.compiles(source, f"{tool}={self.compiler}"), "")
+                self.assertIn(flag, self.compiles(source, setting))
+                self.assertEqual(self.compiles(source, setting), "")
+                self.assertEqual(self.compiles(source), "")  # as in a later `sudo make install`
+                (self.folder / f"build/obj/{source}.o").unlink()
+                self.assertIn(flag, self.compiles(source))
+
+
+class Requirements(InstallTest):
+    """On a system made of stand-ins, which has no mpirun, and where nothing can be installed."""
+
+    def setUp(self):
+        super().setUp()
+        self.bin = self.folder / "bin"
+        self.bin.mkdir()
+        for name in ("bash", "cut", "dirname", "env", "nproc", "realpath", "sed", "sort"):
+            (self.bin / name).symlink_to(shutil.which(name))
+        for name in ("apt-get", "sudo"):
+            self.stand_in(name, "echo >installed")
+        for name in ("cc", "g++", "pkg-config"):
+            self.stand_in(name, "")
+        self.stand_in("make", '[ "$1" = --version ] || echo >built')
+
+    def stand_in(self, name, script):
+        os.chmod(self.write(f"bin/{name}", f"#!/bin/sh\n{script}\n"), 0o755)
+
+    def run_sh(self, *words, status=0, nvcc=""):
+        done = self.call(
+            ROOT / "run.sh", *words, status=status, PATH=str(self.bin), NVCC=nvcc, CC="cc"
+        )
+        self.assertFalse((self.folder / "installed").exists())
+        self.assertEqual((self.folder / "built").exists(), status == 0)
+        (self.folder / "built").unlink(missing_ok=True)
+        return done.stderr
+
+    def test_building_needs_no_mpirun(self):
+        self.assertEqual(self.run_sh("--no-install", "build"), "")
+
+    def test_an_old_library_is_named_before_anything_is_installed(self):
+        for package, old, oldest, words in [
+            ("libcrypto", "1.1.1w", "3.0.0", "OpenSSL 3.0 or later, and this system has 1.1.1w"),
+            ("libmicrohttpd", "0.9.8", "0.9.74", "libmicrohttpd 0.9.74 or later"),
+        ]:
+            script = f'[ "$*" != "--modversion {package}" ] || echo '
+            self.stand_in("pkg-config", script + old)
+            self.assertIn(words, self.run_sh("build", status=1))
+            self.stand_in("pkg-config", script + oldest)
+            self.run_sh("--no-install", "build")
+        self.stand_in("getconf", "echo glibc 2.28")
+        self.assertIn("glibc 2.32 or later", self.run_sh("build", status=1))
+
+    def test_an_old_driver_is_named_and_stops_nothing(self):
+        self.stand_in("nvcc", "echo Cuda compilation tools, release 13.0, V13.0.88")
+        self.stand_in("nvidia-smi", "echo 550.54.15")
+        self.assertIn("driver 580 or later", self.run_sh("--no-install", "build", nvcc="nvcc"))
+        self.stand_in("nvidia-smi", "echo 580.65.06")
+        self.assertEqual(self.run_sh("--no-install", "build", nvcc="nvcc"), "")
+
+    def test_pip_names_missing_packages_and_installs_none(self):
+        self.stand_in("pkg-config", '[ "$2" != gmp ] && [ "$2" != libcjson ]')
+        command = [sys.executable, ROOT / "setup.py", "build_program"]
+        done = self.call(*command, status=1, PATH=str(self.bin), PYTHONPATH=str(PACKAGES), CC="cc")
+        self.assertRegex(done.stderr, "try again: libgmp-dev libcjson-dev\n")
+        self.assertFalse((self.folder / "installed").exists())

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -108,6 +109,25 @@ class Frames(PartyTest, TableTest):
 
 
 class Installing(TableTest):
+    def test_an_editable_install_runs_the_checkouts_own_code(self):
+        checkout = self.folder / "checkout"  # its run.sh is a link, so it uses the existing build
+        shutil.copytree(ROOT / "fl/python", checkout / "fl/python")
+        for name in ("setup.py", "pyproject.toml", "README.md"):
+            shutil.copy(ROOT / name, checkout)
+        for name in ("run.sh", "core"):
+            (checkout / name).symlink_to(ROOT / name)
+        self.run_command([sys.executable, "-m", "venv", "--without-pip", "venv"])
+        python = self.folder / "venv/bin/python"
+        pip = [sys.executable, "-m", "pip", "--quiet", "--python", python]
+        self.run_command([*pip, "install", "--no-deps", "-e", checkout], BUILD=str(BUILD))
+        outside = {"PYTHONPATH": str(PACKAGES), "VFL_PROGRAM": ""}
+        script = "import vfl; print(vfl.__file__)"
+        self.assertIn(str(checkout), self.run_command([python, "-c", script], **outside).stdout)
+        self.assertEqual(
+            self.run_command(["venv/bin/vfl", "--version"], **outside).stdout,
+            self.vfl("--version").stdout,
+        )
+
     def test_a_wheel_works_outside_the_checkout(self):
         pip = [sys.executable, "-m", "pip", "--quiet"]
         self.write(
@@ -119,7 +139,7 @@ class Installing(TableTest):
             BUILD=os.path.relpath(BUILD, ROOT),
             DIST_EXTRA_CONFIG=str(self.folder / "scratch.cfg"),
         )
-        (wheel,) = self.folder.glob("vfl-*.whl")
+        (wheel,) = self.folder.glob(f"vfl-*-py3-none-linux_{os.uname().machine}.whl")
         self.run_command([*pip, "install", "--no-deps", "--target", "site", wheel])
         site = self.folder / "site"
         self.assertEqual(
