@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import BUILD, PACKAGES, ROOT, VFL
@@ -69,6 +70,77 @@ class Frames(PartyTest, TableTest):
         with self.assertRaisesRegex(vfl.NotConverged, "max_passes") as caught:
             vfl.train(self.guest, [self.host], train={"max_passes": 1}, **QUICK)
         self.assertEqual(caught.exception.run.summary["passes"], 1)
+
+    def fit(self, guest, host, **keys):
+        return vfl.fit(guest, [host], output=self.out, quiet=True, model={"l2": 0.001}, **keys)
+
+    def test_float_ids_join_as_integers_or_are_refused_if_rounded(self):
+        expected = self.fit(self.guest, self.host).model("host")["coefficients"]
+        kinds = [("float64", 53), ("float32", 24), ("Float64", 53), ("Float32", 24)]
+        kinds += [("object", 53), ("category", 53), ("Sparse[float32]", 24)]
+        for dtype, bits in kinds:
+            with self.subTest(dtype):
+                ids = pd.Series(range(2**bits - ROWS, 2**bits))
+                floats = ids.astype(float).astype(dtype)
+                guest = self.guest.assign(id=floats).rename(columns={"id": "ID"})
+                host = self.host.reset_index().assign(id=ids)
+                run = self.fit(guest, host)
+                self.assert_near(run.model("host")["coefficients"], expected, 1e-6)
+
+                rounded = (ids + 1).astype(float).astype(dtype)
+                for bad in guest.assign(ID=rounded), self.guest.assign(id=rounded).set_index("id"):
+                    with self.assertRaisesRegex(vfl.InputError, rf"the guest: .* 2\^{bits} on"):
+                        self.fit(bad, host)
+                with self.assertRaisesRegex(vfl.InputError, "line 7: the row has no id"):
+                    self.fit(guest.assign(ID=floats.where(ids.index != 5)), host)
+        grouped = {"data": self.guest.assign(firm=2.0**60), "group": "firm"}
+        with self.assertRaisesRegex(vfl.InputError, 'column "firm" holds ids as float64'):
+            self.fit(grouped, self.host)
+
+    def test_any_text_in_a_cell_is_a_level(self):
+        levels = ["a", "b\rc", "d\ne", "f\r\ng", 'h,"i"']
+        host = self.host.assign(note=self.draw.choice(levels, ROWS))
+        run = self.fit(self.guest.astype({"y": "category"}), host)
+        found = [name for name in run.model("host")["coefficients"] if name.startswith("note")]
+        self.assertEqual(found, [f"note={level}" for level in levels[1:]])
+
+    def test_what_cannot_be_passed_on_is_an_input_error(self):
+        guest = self.guest
+        undecoded = pd.Series(["Z\udcfcrich"] * ROWS, dtype=object)
+        for bad, cause in (
+            ({"data": guest, "bins": {"a": [0, np.inf]}}, r"guest.bins.a\[1\] is inf.*Leave"),
+            ({"data": guest, "bins": {"a": np.array([-np.inf, 0])}}, r"bins.a\[0\] is -inf"),
+            ({"data": guest, "winsorise": np.float32("nan")}, "guest.winsorise is nan"),
+            ({"data": guest, "exclude": print}, "guest.exclude is a builtin_function"),
+            (guest["a"], "the data of the guest is a pandas.*Series"),
+            (guest[["id", "y", "a", "id"]], 'two columns are called "id"'),
+            (pd.concat({"top": guest}, axis=1), "several levels of column names"),
+            (guest.assign(town=undecoded), "frame of the guest has text that was not decoded"),
+            (guest.assign(town="a\0b"), "frame of the guest"),
+        ):
+            with self.subTest(cause), self.assertRaisesRegex(vfl.InputError, cause):
+                self.fit(bad, self.host)
+        with self.assertRaisesRegex(vfl.InputError, "model.l1 is inf"):
+            self.fit(guest, self.host, **{"model.l1": np.inf})
+
+    def test_outputs_name_a_frame_by_its_party(self):
+        run = self.fit(self.guest, {"data": self.host, "name": "bureau"})
+        for party in "guest", "bureau":
+            name = self.read(party, "record.json")["data"]["file"]
+            self.assertRegex(name, f"^the data frame of .*{party}$")
+            self.assertNotIn("/dev/fd", run.report(party))
+        self.assertNotIn("/dev/fd", str(run.summary))
+
+    def test_results_are_read_exactly_and_without_warnings(self):
+        guest = self.guest.assign(id=pd.array(range(2**62, 2**62 + ROWS), dtype="Int64"))
+        host = self.host.reset_index().assign(id=guest["id"])
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            run = self.fit({"data": guest, "bins": 4}, host)
+            scored = run.predict(guest, [host], quiet=True, predictions=self.out)
+            self.assertEqual(set(run.bins()["column"]), {"a"})
+        self.assertEqual(list(scored["prediction"]), list(self.column("prediction")))
+        self.assertTrue(scored["id"].equals(guest["id"]))
 
     def test_each_party_runs_its_own_side(self):
         def side(name, frame):

@@ -1,18 +1,23 @@
 """A job whose data may be frames. They reach the program as CSV in memory, never on a disk."""
 
 import json
+import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from contextlib import ExitStack
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
-from .program import call
+from .frames import as_table, is_among, write_table
+from .program import InputError, call
 
 Data: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 Party: TypeAlias = Data | Mapping[str, Any]
 FILES = ("data", "validation")
+ROLES = ("label", "weight", "exposure", "offset", "group", "date")
+LONGEST_NAME = 249  # bytes, of a file in memory
 
 
 def section(party: Party | None) -> dict[str, Any]:
@@ -21,25 +26,44 @@ def section(party: Party | None) -> dict[str, Any]:
     return dict(party) if isinstance(party, Mapping) else {"data": party}
 
 
-def listed(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+def listed(names: Any) -> list[Any]:
+    """A list of one may be given as its one value."""
+    if names is None:
+        return []
+    return [names] if pd.api.types.is_scalar(names) else list(names)
 
 
-def as_table(frame: pd.DataFrame, ids: list[str]) -> pd.DataFrame:
-    """Ids may be in the index. Whole ids that pandas holds as floats lose their ".0"."""
-    wanted = [name for name in frame.index.names if name in ids and name not in frame.columns]
-    frame = frame.reset_index(level=wanted) if wanted else frame.copy(deep=False)
-    for name in ids:
-        if name in frame and frame[name].dtype.kind == "f" and (frame[name] % 1 == 0).all():
-            frame[name] = frame[name].astype("int64")
-    return frame
+def id_columns(party: Mapping[str, Any]) -> list[str]:
+    return listed(party.get("id")) or ["id"]
 
 
-def plain(value: Any) -> Any:
-    """What JSON lacks: paths, dates, and the numbers and arrays of numpy and pandas."""
-    if hasattr(value, "strftime"):
+def categories(frame: pd.DataFrame, party: Mapping[str, Any]) -> list[str]:
+    """The frame's features that are of the type `category`."""
+    roles = [*id_columns(party), *(party.get(role) for role in ROLES)]
+    return [str(name) for name in frame.select_dtypes("category") if not is_among(name, roles)]
+
+
+def plain(value: Any, key: str) -> Any:
+    """The value of a job key in JSON's types, which lack paths, dates and those of numpy."""
+    if isinstance(value, Mapping):
+        prefix = f"{key}." if key else ""
+        return {str(name): plain(item, f"{prefix}{name}") for name, item in value.items()}
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, np.datetime64):
+        return str(value.astype("datetime64[D]"))
+    if hasattr(value, "strftime") and pd.api.types.is_scalar(value) and value is not pd.NaT:
         return value.strftime("%Y-%m-%d")
-    return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple | range | Set):
+        return [plain(item, f"{key}[{k}]") for k, item in enumerate(value)]
+    if isinstance(value, float) and not math.isfinite(value):
+        advice = ". Leave it out: the first and last bins are open" if ".bins" in key else ""
+        raise InputError(f"{key} is {value}, but a number must be finite{advice}")
+    if not isinstance(value, str | int | float | None):
+        raise InputError(f"{key} is a {type(value).__name__}, which a job cannot hold")
+    return value
 
 
 class Files(ExitStack):
@@ -50,32 +74,41 @@ class Files(ExitStack):
         self.names: dict[int, str] = {}
 
     def add(self, name: str, content: pd.DataFrame | str) -> str:
-        number = os.memfd_create("vfl")
+        """The program's messages and records call the file by its `name`."""
+        number = os.memfd_create(name.encode("ascii", "replace")[:LONGEST_NAME].decode())
         self.callback(os.close, number)
         with open(number, "w", encoding="utf-8", newline="", closefd=False) as file:
             if isinstance(content, str):
                 file.write(content)
             else:
-                content.to_csv(file, index=False)
+                write_table(file, content, name)
         self.names[number] = name
         return f"/dev/fd/{number}"
 
     def party(self, keys: Mapping[str, Any], name: str) -> dict[str, Any]:
+        """A party's section of the job, with paths in place of its frames."""
         keys = dict(keys)
-        ids = listed(keys.get("id", "id"))
+        only_frames = all(isinstance(keys.get(key), pd.DataFrame | None) for key in FILES)
         for key in FILES:
-            if not isinstance(keys.get(key), pd.DataFrame):
+            given, title = keys.get(key), f"the {key} frame of {name}"
+            if isinstance(given, str | os.PathLike | None):
                 continue
-            frame = as_table(keys[key], ids)
-            if all(isinstance(keys.get(other), pd.DataFrame | None) for other in FILES):
+            if not isinstance(given, pd.DataFrame):
+                kind = f"{type(given).__module__}.{type(given).__name__}"
+                raise InputError(f"the {key} of {name} is a {kind}: give a pandas frame or a path")
+            frame = as_table(given, [*id_columns(keys), *listed(keys.get("group"))], title)
+            if only_frames:
                 keys |= {"decimal": ".", "separator": ",", "header_line": 1, "charset": None}
                 keys |= {"quotes": "standard", "format": "table"}
-            roles = [*ids, *(keys.get(role) for role in ("label", "group", "date"))]
-            categories = [str(c) for c in frame.select_dtypes("category") if c not in roles]
-            if categories and key == "data":
-                keys["categorical"] = [*listed(keys.get("categorical", [])), *categories]
-            keys[key] = self.add(f"the {key} frame of {name}", frame)
+            if key == "data" and (found := categories(frame, keys)):
+                keys["categorical"] = [*listed(keys.get("categorical")), *found]
+            keys[key] = self.add(title, frame)
         return keys
+
+
+def host_name(host: Mapping[str, Any], position: int) -> str:
+    """Hosts without a name are "host", "host2", "host3" and so on."""
+    return str(host.get("name") or ("host" if position == 0 else f"host{position + 1}"))
 
 
 def run(
@@ -84,15 +117,14 @@ def run(
     """A key with a dot in it is set as --set does."""
     with Files() as files:
         whole = {key: value for key, value in job.items() if "." not in key}
-        whole["guest"] = files.party(job["guest"], "the guest")
+        whole["guest"] = files.party({"label": "y", **job["guest"]}, "the guest")
         whole["hosts"] = [
-            files.party(host, host.get("name", f"host {k + 1}"))
-            for k, host in enumerate(job["hosts"])
+            files.party(host, host_name(host, k)) for k, host in enumerate(job["hosts"])
         ]
         settings = [
-            f"--set={key}={json.dumps(value, default=plain)}"
+            f"--set={key}={json.dumps(plain(value, key))}"
             for key, value in job.items()
             if "." in key
         ]
-        path = files.add("the job", json.dumps(whole, default=plain))
+        path = files.add("the job", json.dumps(plain(whole, "")))
         return call([command, path, *settings, *options], files.names, quiet)

@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from . import job as jobs
+from .frames import as_table, is_among, read_table
 from .job import Party
 from .program import NOT_CONVERGED, Error
 
@@ -20,20 +21,6 @@ from .program import NOT_CONVERGED, Error
 def workspace() -> tempfile.TemporaryDirectory[str]:
     """Runs with no `output` lie side by side, so that each is guarded against the others."""
     return tempfile.TemporaryDirectory(prefix="vfl-")
-
-
-def read_table(path: Path, texts: Sequence[str]) -> pd.DataFrame:
-    """The files put a quote before text that a spreadsheet would run."""
-    table = pd.read_csv(
-        path,
-        dtype=dict.fromkeys(texts, str),
-        keep_default_na=False,
-        na_values=[""],
-        float_precision="round_trip",
-    )
-    for name in set(texts) & set(table.columns):
-        table[name] = table[name].str.replace(r"^'(?=\s*[-=+@])", "", regex=True)
-    return table
 
 
 class Run:
@@ -94,16 +81,17 @@ class Run:
             }
             if self.party not in (None, "guest"):
                 return pd.DataFrame()
-            ids = jobs.listed(job["guest"].get("id", "id"))
+            ids = jobs.id_columns(job["guest"])
             names = ids if len(ids) > 1 else ["id"]
             reasons = [f"reason_{k}" for k in range(1, 10)]
             table = read_table(folder / "guest" / "predictions.csv", names + reasons)
         frame = job["guest"]["data"]
         if isinstance(frame, pd.DataFrame):
-            frame = jobs.as_table(frame, ids)
-            for name, column in zip(names, ids, strict=True):
-                if column in frame and frame[column].dtype.kind in "iu":
-                    table[name] = table[name].astype(frame[column].dtype)
+            types = as_table(frame, ids, "the guest's frame").dtypes
+            for name, wanted in zip(names, ids, strict=True):
+                for column, dtype in types.items():
+                    if is_among(column, [wanted]) and dtype.kind in "iu":
+                        table[name] = table[name].map(int).astype(dtype)
         return table
 
 
