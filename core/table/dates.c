@@ -39,6 +39,9 @@ static uint32_t day_of(const struct tm *time)
 {
     if (time->tm_year < -100 || time->tm_year > 200)
         return 0;
+    /* strptime makes such months and days of a %j or a week that the year lacks. */
+    if (time->tm_mon < 0 || time->tm_mon > 11 || time->tm_mday < 1 || time->tm_mday > 31)
+        return 0;
     return (uint32_t)((time->tm_year + 1900) * 10000 + (time->tm_mon + 1) * 100 + time->tm_mday);
 }
 

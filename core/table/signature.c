@@ -33,6 +33,8 @@ static const struct {
     {"an SPSS file", EXPORT, AT(0, "$FL2")},
     {"an SPSS file", EXPORT, AT(0, "$FL3")},
     {"a Stata file", EXPORT, AT(0, "<stata_dta>")},
+    {"a Stata file", EXPORT, AT(0, "\x72\2\1\0")},
+    {"a Stata file", EXPORT, AT(0, "\x73\2\1\0")},
     {"an R object (rds)", EXPORT, AT(0, "X\n\0\0\0")},
     {"an R workspace (RData)", EXPORT, AT(0, "RDX3\nX\n")},
     {"a Python pickle", EXPORT, AT(0, "\x80\x04\x95")},

@@ -277,6 +277,12 @@ static vfl_status apply_setting(vfl_job *job, const char *setting, vfl_error *er
         return vfl_no_memory(err);
     const vfl_status status = read_key(&from, &at, key, value, err);
     cJSON_Delete(value);
+    if (status == VFL_EINPUT && (text[0] == '{' || text[0] == '[')) {
+        /* It was taken for text if it is not JSON, and that is then the fault to report. */
+        cJSON *meant = NULL;
+        VFL_TRY(vfl_json_parse(&meant, text, strlen(text), "the value of --set", err));
+        cJSON_Delete(meant);
+    }
     return status;
 }
 

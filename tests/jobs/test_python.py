@@ -124,7 +124,8 @@ class Frames(PartyTest, TableTest):
             self.fit(guest, self.host, **{"model.l1": np.inf})
 
     def test_outputs_name_a_frame_by_its_party(self):
-        run = self.fit(self.guest, {"data": self.host, "name": "bureau"})
+        host = {"data": self.host, "name": "bureau"}
+        run = vfl.train(self.guest, [host], output=self.out, **QUICK)
         for party in "guest", "bureau":
             name = self.read(party, "record.json")["data"]["file"]
             self.assertRegex(name, f"^the data frame of .*{party}$")

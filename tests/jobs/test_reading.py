@@ -1,5 +1,6 @@
 """Files as users save them read as clean ones do, and a model reads later files as its own."""
 
+import datetime
 import gzip
 import shutil
 import unicodedata
@@ -93,6 +94,43 @@ class Spellings(TableTest):
             self.write("guest.csv", content)
             for command in ("check", "fit"):
                 self.assertRegex(self.run_job(command, status=2), cause)
+
+    def test_a_small_gzip_file_cannot_fill_the_memory(self):
+        self.use({"y": [0, 1]})
+        rows = b"".join(b"%d,%d,%s\n" % (i, i % 2, b" " * 4000) for i in range(10000))
+        self.write("guest.csv", gzip.compress(b"id,y,x\n" + rows))
+        self.assertIn("limit of 16 MB plus 200 times", self.run_job("check", status=2))
+
+    def test_months_do_not_make_decimals_of_thousands(self):
+        amounts = self.draw.integers(1000, 9999, 100)
+        rows = [f"{i};{i % 2};{i % 12 + 1:02}.2023;{v / 1000:.3f}" for i, v in enumerate(amounts)]
+        self.use({"y": [0, 1]})
+        self.write("guest.csv", "\n".join(["id;y;period;amount", *rows]))
+        self.assertIn('Set "decimal"', self.run_job("fit", status=2))
+        self.assertIn("left out: period", self.run_job("fit", "guest.decimal=,"))
+        (column,) = self.read("guest", "model.json")["preprocessing"]["columns"]
+        self.assert_near(column["mean"], amounts.mean(), 1e-12)
+
+    def test_each_date_format_holds_out_the_later_rows(self):
+        after, day = datetime.date(2024, 8, 31), datetime.timedelta(days=1)
+        days = [after + int(k) * day for k in self.draw.integers(-500, 120, 400)]
+        a = self.draw.normal(size=400)
+        columns = {"y": logistic(self.draw, a), "a": a}
+        self.use(columns | {"day": days}, guest={"date": "day"}, validation={"after": str(after)})
+        self.run_job("fit")
+        expected = self.summary["validation_metrics"]
+        self.assertEqual(expected["rows"], sum(d > after for d in days))
+        for name, write in (
+            ("%y/%m/%d", "{:%y/%m/%d}".format),
+            ("%d%m%Y", "{:%d%m%Y}".format),
+            ("excel", lambda d: (d - datetime.date(1899, 12, 30)).days),
+            ("epoch", lambda d: (d - datetime.date(1970, 1, 1)).days * 86400 + 86399),
+        ):
+            with self.subTest(name):
+                self.table("guest.csv", columns | {"day": [write(d) for d in days]})
+                self.assertIn("guest.date_format", self.run_job("fit", status=2))
+                self.run_job("fit", f"guest.date_format={name}")
+                self.assertEqual(self.summary["validation_metrics"], expected)
 
     def test_codes_are_categories_and_r_s_row_names_are_skipped(self):
         codes = ["4010-01", "10.1.2", "2:1"]

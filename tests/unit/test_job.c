@@ -150,6 +150,8 @@ static const struct {
     {"guest.date_format=DD/MM/YYYY", "guest.date=day", "a format for strptime"},
     {"guest.date_format=%Y-%M-%d", "guest.date=day", "the month (%m or %b)"},
     {"guest.date_format=%d/%m", "guest.date=day", "the year (%Y or %y)"},
+    {"model={\"l2\": 1,}", NULL, "--set, line 1, column 9: not valid JSON: a trailing comma"},
+    {"guest.bins={\"a\": [Infinity]}", NULL, "a number must be finite"},
     {"model.l2", NULL, "KEY=VALUE"},
     {"model.l2=-1", NULL, "model.l2 must be \"auto\", or a number from 0"},
     {"model.l2=1e999", NULL, "model.l2 must be \"auto\", or a number"},

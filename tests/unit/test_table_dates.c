@@ -78,6 +78,7 @@ static const struct {
     {"01/05/2024", "%d/%m/%y", "no day"},
     {"1052024", "%d%m%Y", "no day"},
     {"152024", "%d%m%Y", "no day"},
+    {"2023366", "%Y%j", "no day"},
     {"45413|0", "excel", "line 3"},
     {"1714607999000", "epoch", "no day"},
 };
