@@ -111,7 +111,8 @@ START_TEST(no_format_is_taken_for_another)
             *end = row < 2 ? '|' : '\0';
         }
         OK(read_days(cells, formats[_i]));
-        ck_assert_mem_eq(days, expected, sizeof expected);
+        for (int row = 0; row < 3; row++)
+            ck_assert_uint_eq(days[row], expected[row]);
         if (read_days(cells, NULL) == VFL_OK)
             ck_assert_msg(memcmp(days, expected, sizeof expected) == 0, "%s", cells);
         else
