@@ -1,5 +1,5 @@
 /* A column's numbers in order, each with its row's weight. A number of weight k counts as that
- * number k times, and scaling all the weights changes nothing. */
+ * number k times, and scaling all the weights changes nothing but rounding. */
 #ifndef VFL_ENCODE_QUANTILES_H
 #define VFL_ENCODE_QUANTILES_H
 

@@ -112,6 +112,8 @@ vfl_status vfl_settings_check(const vfl_encoder_options *options, const vfl_tabl
     if (options->binning == VFL_WOE && options->base_levels.count > 0)
         vfl_warn(notes, "%s: \"base_levels\" has no effect, since binning \"woe\" has no base",
                  table->path);
+    if (table->sparse && options->winsorise > 0)
+        vfl_warn(notes, "%s: \"winsorise\" has no effect on a sparse file", table->path);
     return VFL_OK;
 }
 

@@ -24,12 +24,14 @@ void vfl_column_scores(double *out, double *room, vfl_explained rows, size_t fir
 
 void vfl_reasons_offer(vfl_reason *reasons, size_t wanted, vfl_reason offered)
 {
-    for (size_t k = 0; k < wanted && offered.cost > LEAST_COST; k++)
-        if (offered.cost > reasons[k].cost) {
-            const vfl_reason displaced = reasons[k];
-            reasons[k] = offered;
-            offered = displaced;
-        }
+    size_t place = 0;
+
+    while (place < wanted && reasons[place].cost >= offered.cost)
+        place++;
+    if (place == wanted || !(offered.cost > LEAST_COST))
+        return;
+    memmove(reasons + place + 1, reasons + place, (wanted - place - 1) * sizeof *reasons);
+    reasons[place] = offered;
 }
 
 vfl_status vfl_reasons_find(vfl_reason *out, size_t wanted, vfl_explained rows, vfl_error *err)

@@ -27,7 +27,8 @@ void vfl_column_scores(double *out, double *room, vfl_explained rows, size_t fir
 VFL_MUST_USE vfl_status vfl_reasons_find(vfl_reason *out, size_t wanted, vfl_explained rows,
                                          vfl_error *err);
 
-/* Put one more among a row's reasons, if it costs enough. */
+/* Put one more among a row's reasons, if it costs enough. A host's costs are rounded, so they often
+ * tie: equal ones stay in the order in which they were offered. */
 void vfl_reasons_offer(vfl_reason *reasons, size_t wanted, vfl_reason offered);
 
 #endif

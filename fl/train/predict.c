@@ -117,8 +117,6 @@ static vfl_status add_hosts(run *self, vfl_error *err)
                           err));
     VFL_TRY(vfl_sum_numbers(party, VFL_GUEST, "masked-scores", sums, counts[0], err));
     VFL_TRY(vfl_sum_numbers(party, VFL_GUEST, "masked-scores", costs, counts[1], err));
-    for (size_t at = 0; at < count && guest; at++)
-        vfl_scorer_add_hosts(&self->scorer, own, at, sums[at], at < counts[1] ? costs[at] : 0);
     for (size_t host = VFL_FIRST_HOST; host < party->job->party_count && wanted > 0; host++) {
         if (!party->stances[host].disclose_reasons)
             continue;
@@ -128,6 +126,8 @@ static vfl_status add_hosts(run *self, vfl_error *err)
             if (!vfl_scorer_add_reasons(&self->scorer, own->reasons + at, host, theirs + at))
                 return vfl_out_of_range(party, host, "reasons", err);
     }
+    for (size_t at = 0; at < count && guest; at++)
+        vfl_scorer_add_hosts(&self->scorer, own, at, sums[at], at < counts[1] ? costs[at] : 0);
     return VFL_OK;
 }
 

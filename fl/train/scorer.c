@@ -178,6 +178,8 @@ vfl_status vfl_scorer_meet(vfl_scorer *scorer, vfl_party *party, vfl_error *err)
 
 vfl_status vfl_scorer_go_alone(vfl_scorer *scorer, vfl_error *err)
 {
+    if (scorer->job->one_party && scorer->job->party != VFL_GUEST)
+        return vfl_fail(err, VFL_EINPUT, "the job has no hosts, so only the guest takes part");
     scorer->wanted = scorer->job->parties[VFL_GUEST].reasons;
     name_own_reasons(scorer);
     return vfl_arena_check(&scorer->arena, err);

@@ -63,8 +63,8 @@ static inline bool vfl_scorer_is_mixed(const vfl_scorer *scorer)
 /* A host's term of that rounded sum, from its score for a row. 0 unless it is silent. */
 double vfl_scorer_silent_cost(const vfl_scorer *scorer, size_t host, double score);
 
-/* The guest adds the hosts' summed score, which is 0 for an average row. `silent_cost` is the sum
- * of their terms, and is read only if the hosts are mixed. */
+/* After their reasons, the guest adds the hosts' summed score, which is 0 for an average row.
+ * `silent_cost` is the sum of their terms, and is read only if the hosts are mixed. */
 void vfl_scorer_add_hosts(const vfl_scorer *scorer, vfl_predicted *own, size_t at, double score,
                           double silent_cost);
 

@@ -62,6 +62,10 @@ class Frames(PartyTest, TableTest):
             [p for p in run.output.rglob("*") if p.is_file() and cell in p.read_bytes()]
         )
 
+    def test_the_guest_alone_fits_and_predicts(self):
+        scored = vfl.fit(self.guest, quiet=True).predict(self.guest, quiet=True)
+        self.assert_near(scored["prediction"].mean(), self.guest["y"].mean(), 1e-6)
+
     def test_exceptions_carry_the_programs_messages(self):
         with self.assertRaisesRegex(vfl.InputError, 'frame of the guest has no column "default"'):
             vfl.train(self.guest, [self.host], label="default", **QUICK)

@@ -215,6 +215,9 @@ class Scorecards(TableTest):
         self.assertRegex(self.run_job("predict", 'guest.allow_unknown=["us"]'), "no effect.*: us")
         said = self.run_job("fit", 'hosts.0.categorical=["noise"]', 'hosts.0.exclude=["noise"]')
         self.assertRegex(said, '"categorical" has no effect.*noise')
+        self.write("sparse.txt", "".join(f"{i} 1:{i % 7} 2:{i % 3}\n" for i in range(ROWS)))
+        said = self.run_job("fit", 'hosts=[{"data": "sparse.txt", "winsorise": 0.1}]')
+        self.assertIn('"winsorise" has no effect', said)
         self.assertNotIn("no effect", self.run_job("fit", 'hosts.0.special_values={"*": [-7]}'))
 
     def test_the_guest_alone_fits_and_predicts(self):
@@ -229,6 +232,7 @@ class Scorecards(TableTest):
         named = {row["reason_1"] for row in self.rows("guest", "predictions.csv")}
         self.assertEqual(named, {"use", "debt", ""})
         self.assertIn("no hosts", self.run_job("train", status=2))
+        self.assertIn("only the guest", self.run_job("predict", "--party=arbiter", status=2))
 
 
 class Weights(TableTest):

@@ -7,6 +7,8 @@ import ssl
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from harness import VFL
+from parties import Party
 from serving import ServingTest
 
 
@@ -75,6 +77,33 @@ class Answers(ServingTest):
         self.assertIn('row 2 has no "a"', self.score(1, partial, status=422))
         capitals = {key.upper(): cell for key, cell in self.applicant(2).items()}
         self.assertEqual(self.score(1, capitals), self.score(1, 2))
+
+    def test_an_exposure_is_given_in_every_row_or_in_none(self):
+        self.train()
+        self.table("guest.csv", self.guest | {"days": self.draw.integers(1, 9, 400)})
+        self.job["guest"]["exposure"] = "days"
+        self.job |= {"hosts": [], "model": {"family": "poisson"}}
+        self.run_job("fit")
+        self.serve_guest().says("ready to score")
+        rate, exposed = self.score(1)[0]["prediction"], self.applicant(1, days=3)
+        self.assertAlmostEqual(self.score(exposed)[0]["prediction"], 3 * rate)
+        self.assertIn('row 2 has no "days"', self.score(exposed, 1, status=422))
+
+    def test_reasons_are_those_of_predict_where_only_some_hosts_disclose(self):
+        self.train()
+        other = self.table("other.csv", {"c": self.guest["y"] + self.draw.normal(size=400)})
+        self.job["guest"] = {"data": "guest.csv", "reasons": 3}
+        self.job["hosts"] = [{"data": "host0.csv", "disclose_reasons": True}, {"data": other}]
+        self.job |= {"protocol": "arbiter", "arbiter": {}}
+        self.run_job("fit")
+        self.run_job("predict")
+        words = [VFL, *self.words("serve"), "--http", f"127.0.0.1:{self.http}"]
+        Party(self, words, self.folder / "log").says("ready to score")
+        keys = ("reason_1", "reason_2", "reason_3")
+        found = [[row[key] or "" for key in keys] for row in self.score(*range(360))]
+        expected = [[row[key] for key in keys] for row in self.rows("guest", "predictions.csv")]
+        self.assertEqual(found, expected[:360])
+        self.assertLessEqual({"a", "b", "(host2)"}, {row[0] for row in found})
 
     def test_no_id_or_cell_is_taken_for_another(self):
         self.train()
