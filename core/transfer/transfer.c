@@ -8,11 +8,13 @@
 #include <string.h>
 
 #define LEAVES ((size_t)1 << VFL_TREE_DEPTH)
+#define BLOCKS_A_KEY (1024 / VFL_BLOCK) /* of the pads' hash */
 
 typedef struct {
     EVP_CIPHER_CTX *generators[VFL_TREES][LEAVES];
-    EVP_CIPHER_CTX *block_keys;  /* under hash_key: gives each block of transfers its own key */
-    EVP_CIPHER_CTX *permutation; /* under the key of the block in hand */
+    EVP_CIPHER_CTX *key_maker;   /* under hash_key: turns key_number into key */
+    EVP_CIPHER_CTX *permutation; /* under key */
+    vfl_u128 key_number, key;
 } ciphers;
 
 struct vfl_extension {
@@ -48,7 +50,7 @@ void vfl_extension_free(vfl_extension *extension)
          own++) {
         for (size_t k = 0; k < VFL_TREES * LEAVES; k++)
             EVP_CIPHER_CTX_free(own->generators[k / LEAVES][k % LEAVES]);
-        EVP_CIPHER_CTX_free(own->block_keys);
+        EVP_CIPHER_CTX_free(own->key_maker);
         EVP_CIPHER_CTX_free(own->permutation);
     }
     sodium_memzero(extension, sizeof *extension);
@@ -268,31 +270,34 @@ bool vfl_extension_hold(vfl_extension *extension, vfl_u128 *keys, const vfl_u128
 
 /* Give the permutation this block's key. Under one key for a whole run, a guess at delta could be
  * tried against billions of pads at once. */
-static bool rekey(ciphers *own, vfl_u128 *key, const vfl_u128 *hash_key, uint64_t block)
+static bool rekey(ciphers *own, const vfl_u128 *hash_key, uint64_t block)
 {
-    const vfl_u128 number = block;
+    const vfl_u128 number = block / BLOCKS_A_KEY;
 
-    if (!encipher(&own->block_keys, hash_key, key, &number, 1))
+    if (own->permutation != NULL && number == own->key_number)
+        return true;
+    own->key_number = number;
+    if (!encipher(&own->key_maker, hash_key, &own->key, &number, 1))
         return false;
     return own->permutation == NULL ||
-           EVP_EncryptInit_ex(own->permutation, NULL, NULL, (const uint8_t *)key, NULL);
+           EVP_EncryptInit_ex(own->permutation, NULL, NULL, (const uint8_t *)&own->key, NULL);
 }
 
 bool vfl_extension_pads(vfl_extension *extension, vfl_u128 *pads, size_t stride, size_t length,
                         const vfl_u128 *keys, uint64_t block, bool bit)
 {
     ciphers *own = own_ciphers(extension);
-    vfl_u128 key, inner[VFL_BLOCK], outer[VFL_BLOCK];
+    vfl_u128 inner[VFL_BLOCK], outer[VFL_BLOCK];
 
-    if (!rekey(own, &key, &extension->hash_key, block))
+    if (!rekey(own, &extension->hash_key, block))
         return false;
     for (size_t i = 0; i < VFL_BLOCK; i++)
         inner[i] = keys[i] ^ (bit ? extension->delta : 0);
-    bool ok = encipher(&own->permutation, &key, inner, inner, VFL_BLOCK);
+    bool ok = encipher(&own->permutation, &own->key, inner, inner, VFL_BLOCK);
     for (size_t part = 0; part < length && ok; part++) {
         for (size_t i = 0; i < VFL_BLOCK; i++)
             outer[i] = inner[i] ^ ((vfl_u128)block << 64 | (uint64_t)part << 32 | i);
-        ok = encipher(&own->permutation, &key, outer, outer, VFL_BLOCK);
+        ok = encipher(&own->permutation, &own->key, outer, outer, VFL_BLOCK);
         for (size_t i = 0; i < VFL_BLOCK; i++)
             pads[i * stride + part] = outer[i] ^ inner[i];
     }

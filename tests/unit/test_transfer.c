@@ -158,9 +158,9 @@ static vfl_u128 aes(vfl_u128 key, vfl_u128 plain)
     return out;
 }
 
-START_TEST(each_block_of_pads_is_hashed_under_its_own_key)
+START_TEST(the_pads_of_each_1024_transfers_are_hashed_under_their_own_key)
 {
-    static const uint64_t blocks[] = {0, 1, (uint64_t)1 << 40, 1};
+    static const uint64_t blocks[] = {0, 7, 8, (uint64_t)1 << 40, 1};
     vfl_extension *holder = NULL, *chooser = NULL;
     vfl_base_offer offer;
     vfl_base_reply reply;
@@ -175,7 +175,7 @@ START_TEST(each_block_of_pads_is_hashed_under_its_own_key)
     for (size_t i = 0; i < VFL_BLOCK; i++)
         keys[i] = test_random();
     for (size_t b = 0; b < VFL_COUNT(blocks); b++) {
-        const vfl_u128 key = aes(hash_key, blocks[b]);
+        const vfl_u128 key = aes(hash_key, blocks[b] * VFL_BLOCK / 1024);
         ck_assert(vfl_extension_pads(chooser, pads, 1, 1, keys, blocks[b], false));
         for (size_t i = 0; i < VFL_BLOCK; i++) {
             const vfl_u128 inner = aes(key, keys[i]), tweak = (vfl_u128)blocks[b] << 64 | i;
@@ -343,7 +343,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, the_chooser_has_just_one_pad_and_no_pad_comes_twice);
     tcase_add_test(tests, a_base_message_must_be_points);
     tcase_add_test(tests, a_point_with_its_top_bit_set_is_refused);
-    tcase_add_test(tests, each_block_of_pads_is_hashed_under_its_own_key);
+    tcase_add_test(tests, the_pads_of_each_1024_transfers_are_hashed_under_their_own_key);
     tcase_add_loop_test(tests, the_halving_link_follows_its_shape_over_the_whole_range, 0, 30);
     tcase_add_test(tests, heavy_factors_cost_only_fractional_bits);
     tcase_add_test(tests, what_each_side_sees_of_equal_rows_is_uniform);
