@@ -298,7 +298,7 @@ static void classify(vfl_metrics *out, const vfl_labels *labels, const vfl_targe
 
 static vfl_metrics start_metrics(const vfl_target *target)
 {
-    vfl_metrics metrics = {.overall = undefined, .accuracy = NAN};
+    vfl_metrics metrics = {.overall = undefined, .accuracy = NAN, .gain_squares = NAN};
 
     for (size_t i = 0; i < target->rows; i++)
         metrics.rows += isnan(target->y[i]) ? 0 : 1;
@@ -335,6 +335,12 @@ vfl_status vfl_metrics_of_scores(vfl_metrics *out, vfl_arena *arena, const vfl_l
 vfl_metrics vfl_metrics_unknown(const vfl_target *target)
 {
     return start_metrics(target);
+}
+
+void vfl_metrics_set_classes(vfl_metrics *metrics, vfl_outcome_metrics *by_class, size_t classes)
+{
+    metrics->by_class = by_class;
+    metrics->overall = mean_over_classes(by_class, classes);
 }
 
 void vfl_metrics_set_losses(vfl_metrics *metrics, const vfl_labels *labels,

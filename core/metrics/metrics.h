@@ -31,7 +31,7 @@ typedef struct {
 } vfl_outcome_metrics;
 
 /* Its arrays live in the caller's arena. */
-typedef struct {
+typedef struct vfl_metrics {
     size_t rows; /* that have a label */
     /* Under one-vs-rest, each figure is the mean over the classes for which it is defined, and
      * there are no curves. */
@@ -40,6 +40,11 @@ typedef struct {
     double accuracy;
     /* Binomial, else NULL: the weight of true class t predicted as p, at [t * classes + p]. */
     double *confusion;
+    /* What a protocol finds in the place of the scores, when it compares this model with another.
+     */
+    double gain_squares; /* of the difference of their AUCs (core/metrics/influence.h), or NaN */
+    /* If the rows were ranked only roughly: the other model's ranking, just as rough. Else NULL. */
+    const struct vfl_metrics *rough_baseline;
 } vfl_metrics;
 
 /* Scores are on the link's scale, and outcome k's start at k * target->rows. */
@@ -49,6 +54,9 @@ VFL_MUST_USE vfl_status vfl_metrics_of_scores(vfl_metrics *out, vfl_arena *arena
 
 /* No figure but the number of rows. */
 vfl_metrics vfl_metrics_unknown(const vfl_target *target);
+
+/* Give it these figures by class, and their means. */
+void vfl_metrics_set_classes(vfl_metrics *metrics, vfl_outcome_metrics *by_class, size_t classes);
 
 /* Replace what follows from each outcome's mean loss: log-loss, or deviance. RMSE and R2 follow
  * from it too for the gaussian family, and from the mean `squared_error` for the others. */

@@ -4,31 +4,21 @@
 #include <sodium.h>
 #include <string.h>
 
-vfl_status vfl_plan_rows(vfl_rows *training, vfl_rows *held_out, vfl_arena *arena, vfl_rows joined,
-                         double fraction, bool shuffle, uint64_t seed, vfl_error *err)
+vfl_status vfl_rows_shuffle(vfl_rows *rows, vfl_arena *arena, uint64_t seed, vfl_error *err)
 {
-    const size_t held = (size_t)llround(fraction * (double)joined.count);
+    uint8_t key[randombytes_SEEDBYTES] = {0};
+    uint32_t *index = VFL_NEW(arena, uint32_t, rows->count);
+    uint64_t *draws = VFL_NEW(arena, uint64_t, rows->count);
 
-    if (fraction > 0 && (held == 0 || held == joined.count))
-        return vfl_fail(err, VFL_EINPUT, "validation.fraction leaves no row %s, of %zu",
-                        held == 0 ? "to validate on" : "to train on", joined.count);
-    if (shuffle || held > 0) {
-        uint8_t key[randombytes_SEEDBYTES] = {0};
-        uint32_t *index = VFL_NEW(arena, uint32_t, joined.count);
-        uint64_t *draws = VFL_NEW(arena, uint64_t, joined.count);
-
-        VFL_TRY(vfl_arena_check(arena, err));
-        memcpy(key, &seed, sizeof seed);
-        randombytes_buf_deterministic(draws, joined.count * sizeof *draws, key);
-        for (size_t i = 0; i < joined.count; i++) {
-            const size_t place = draws[i] % (i + 1);
-            index[i] = index[place];
-            index[place] = joined.index[i];
-        }
-        joined.index = index;
+    VFL_TRY(vfl_arena_check(arena, err));
+    memcpy(key, &seed, sizeof seed);
+    randombytes_buf_deterministic(draws, rows->count * sizeof *draws, key);
+    for (size_t i = 0; i < rows->count; i++) {
+        const size_t place = draws[i] % (i + 1);
+        index[i] = index[place];
+        index[place] = rows->index[i];
     }
-    *training = (vfl_rows){joined.count - held, joined.index};
-    *held_out = (vfl_rows){held, joined.index + training->count};
+    rows->index = index;
     return VFL_OK;
 }
 

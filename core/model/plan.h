@@ -23,11 +23,9 @@ static inline vfl_span vfl_span_part(vfl_span whole, size_t part, size_t parts)
     return (vfl_span){whole.first + start, whole.count * (part + 1) / parts - start};
 }
 
-/* Hold out `fraction` of the joined rows. They are first shuffled, by a public seed and alike at
- * every party, if any are held out or `shuffle` asks for it, as folds and mini-batches do. */
-VFL_MUST_USE vfl_status vfl_plan_rows(vfl_rows *training, vfl_rows *held_out, vfl_arena *arena,
-                                      vfl_rows joined, double fraction, bool shuffle, uint64_t seed,
-                                      vfl_error *err);
+/* Shuffle the rows by a public seed, alike at every party. The new index lives in `arena`. */
+VFL_MUST_USE vfl_status vfl_rows_shuffle(vfl_rows *rows, vfl_arena *arena, uint64_t seed,
+                                         vfl_error *err);
 
 /* One model among those that a job trains. */
 typedef struct {

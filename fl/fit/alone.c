@@ -54,7 +54,6 @@ static vfl_status follow(vfl_placed *out, vfl_arena *arena, vfl_placed first, vf
     return VFL_OK;
 }
 
-/* Too few unmatched rows to divide are all trained on, unless they are later than the others. */
 static vfl_status encode_book(vfl_baseline *self, vfl_error *err)
 {
     const vfl_dataset *guest = self->guest;
@@ -67,12 +66,7 @@ static vfl_status encode_book(vfl_baseline *self, vfl_error *err)
     if (unmatched.count == 0)
         return VFL_OK;
     VFL_TRY(vfl_places_find(&places, &self->arena, guest->job, guest->table, unmatched, NULL, err));
-    const vfl_status status =
-        vfl_places_split(&training, &held, &self->arena, guest->job, unmatched, places, err);
-    if (status != VFL_OK && status != VFL_EINPUT)
-        return status;
-    if (training.rows.index == NULL && places.month == NULL)
-        training.rows = unmatched;
+    VFL_TRY(vfl_places_divide(&training, &held, &self->arena, guest->job, unmatched, places, err));
     VFL_TRY(follow(&book->training_rows, &self->arena, guest->training_rows, training, err));
     VFL_TRY(follow(&book->held_out_rows, &self->arena, guest->held_out_rows, held, err));
     VFL_TRY(vfl_dataset_learn(book, VFL_CPU, err));
@@ -170,6 +164,7 @@ static void record_book(vfl_run_record *record, const vfl_baseline *self)
 
     record->book = (vfl_scored){held ? self->book.validation.target : self->book.training.target,
                                 .baseline = held ? self->whole.validation : self->whole.training};
+    record->book.group = held ? self->book.held_out_rows.group : self->book.training_rows.group;
     record->book_is_held_out = held;
 }
 
@@ -189,6 +184,8 @@ vfl_status vfl_baseline_finish(vfl_baseline *baseline, vfl_run_record *record, c
     record->training.baseline = baseline->joined.training;
     record->validation.target = baseline->guest->validation.target;
     record->validation.baseline = baseline->joined.validation;
+    record->training.group = baseline->guest->training_rows.group;
+    record->validation.group = baseline->guest->held_out_rows.group;
     record->coverage = baseline->coverage;
     if (whole)
         record_book(record, baseline);

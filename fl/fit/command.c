@@ -3,6 +3,7 @@
 #include "core/cost/cost.h"
 #include "fl/fit/alone.h"
 #include "fl/fit/pool.h"
+#include "fl/fit/portions.h"
 #include "fl/fit/select.h"
 #include "fl/fit/trial.h"
 #include "fl/job/exit.h"
@@ -241,9 +242,7 @@ static vfl_status fit_models(fit_run *run, vfl_glm_problem problem, const double
                  "the data does not fit on the GPU, so part of it was streamed in each pass");
     VFL_TRY(score(&run->record.training, run, run->fits, &run->pool.training, err));
     VFL_TRY(score(&run->record.validation, run, run->fits, &run->pool.validation, err));
-    VFL_TRY(vfl_placed_portions(&portions, &run->record.portion_count, &run->arena,
-                                run->guest->held_out_rows,
-                                run->pool.count > 1 ? vfl_block_count(run->guest) : 0, err));
+    VFL_TRY(vfl_portions_choose(&portions, &run->record.portion_count, run->guest, err));
     run->record.portions = portions;
     run->record.held_out = run->guest->held_out_ids;
     VFL_TRY(leave_hosts_out(run, problem, err));

@@ -17,7 +17,7 @@ size_t vfl_batch_count(const vfl_job *job, size_t rows)
 static size_t part_count(const vfl_dataset *data)
 {
     if (vfl_may_train_twice(data->job) && vfl_dataset_can_try(data))
-        return vfl_trial_parts(data->job);
+        return vfl_fold_count(data->job);
     return vfl_max(data->job->validation.folds,
                    vfl_batch_count(data->job, data->training_rows.rows.count));
 }
@@ -203,6 +203,12 @@ vfl_status vfl_guard_host(const vfl_job *job, vfl_exposure guest, vfl_exposure h
             "%s hold only %.0f bits, enough for %.0f. Use %s, or fewer columns at the guest",
             guest.sums, part_name(job), guest.people * host.row_bits,
             floor(guest.people * host.row_bits / VFL_BITS_A_COLUMN), more_rows(job));
+    if (guest.people < VFL_LEAST_PEOPLE)
+        return vfl_refuse(err,
+                          "there are so few people that the guest could work out a host's scores",
+                          "the guest could work out our scores: %s counts as %.0f people, and no "
+                          "figure may cover fewer than %d. Use %s",
+                          part_name(job), guest.people, VFL_LEAST_PEOPLE, more_rows(job));
     if (guest.singled_out > 0)
         return vfl_refuse(
             err, "the guest's columns or weights single out rows, whose scores it could read",

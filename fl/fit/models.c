@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MOST_BLOCKS 10
-
 vfl_plan vfl_plan_of_job(const vfl_job *job, size_t rows, size_t outcomes)
 {
     const vfl_numbers l2 = job->validation.l2;
@@ -150,21 +148,6 @@ vfl_status vfl_choose_l2(double *l2, const vfl_dataset *guest, double l1, vfl_gl
         vfl_arena_free(&arena);
     }
     return status;
-}
-
-size_t vfl_block_count(const vfl_dataset *guest)
-{
-    const vfl_target *target = &guest->validation.target;
-    size_t fewest = vfl_placed_people(guest->held_out_rows, (vfl_span){0, target->rows}),
-           events = 0;
-
-    for (size_t i = 0; i < target->rows; i++)
-        events += target->y[i] > 0;
-    /* Under label privacy the number, which the hosts learn, must not depend on the labels. */
-    if (guest->labels.classes.count == 2 && !guest->labels.proportions &&
-        guest->job->privacy.epsilon == 0)
-        fewest = vfl_min(fewest, vfl_min(events, target->rows - events));
-    return fewest / VFL_LEAST_PORTION < 3 ? 0 : vfl_min(fewest / VFL_LEAST_PORTION, MOST_BLOCKS);
 }
 
 /* One product never repays sending the matrix to a GPU. */

@@ -38,9 +38,6 @@ VFL_MUST_USE vfl_status vfl_choose_l2(double *l2, const vfl_dataset *guest, doub
                                       vfl_glm_problem problem, vfl_numbers spectrum,
                                       const vfl_device *device, vfl_error *err);
 
-/* How many blocks the held-out rows are judged in, for the uplift's interval; 0 for none. */
-size_t vfl_block_count(const vfl_dataset *guest);
-
 /* Fit a lane in plaintext. `problem` brings the matrix and the limits; the rest is filled in. */
 VFL_MUST_USE vfl_status vfl_lane_fit(vfl_glm_result *out, vfl_arena *arena,
                                      const vfl_dataset *guest, vfl_lane lane,

@@ -1,6 +1,7 @@
 #include "fl/fit/pool.h"
 
 #include "fl/fit/join.h"
+#include "fl/fit/portions.h"
 #include "fl/fit/trial.h"
 #include "fl/fit/weigh.h"
 
@@ -74,6 +75,9 @@ vfl_status vfl_pool_load(vfl_pool *out, const vfl_job *job, vfl_error *err)
         out->members[m] =
             (vfl_dataset){.job = job, .party = VFL_GUEST + m, .notes = &out->notes[m]};
     }
+    for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++)
+        VFL_TRY(
+            vfl_check_validation_file(job, host, job->parties[VFL_GUEST].validation != NULL, err));
     VFL_TRY(join(rows, &places, out, false, err));
     for (size_t m = 0; m < out->count; m++)
         VFL_TRY(vfl_dataset_split(&out->members[m], rows[m], places, err));
@@ -118,6 +122,8 @@ vfl_status vfl_pool_combine(vfl_pool *pool, vfl_error *err)
             VFL_TRY(vfl_dataset_encode_validation(&pool->members[m], rows[m], places, err));
         vfl_dataset_drop_table(&pool->members[m]);
     }
+    if (!pool->members->borrowed)
+        VFL_TRY(vfl_check_held_out_weights(pool->members, err));
     VFL_TRY(place_columns(pool, err));
     VFL_TRY(put_side_by_side(pool, false, err));
     return put_side_by_side(pool, true, err);

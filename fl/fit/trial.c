@@ -6,7 +6,8 @@ bool vfl_dataset_revisits(const vfl_dataset *data)
     const vfl_placed trained = data->training_rows, later = data->held_out_rows;
     size_t known = 0;
 
-    if (later.group == NULL || later.month == NULL || data->job->validation.fraction > 0 ||
+    if (later.group == NULL || later.rows.count == 0 || later.place == NULL ||
+        later.place->month == 0 || data->job->validation.fraction > 0 ||
         data->job->party_count == VFL_FIRST_HOST)
         return false;
     for (size_t i = 0, at = 0; i < later.rows.count; i++) {
@@ -17,30 +18,37 @@ bool vfl_dataset_revisits(const vfl_dataset *data)
     return 50 * known > later.rows.count;
 }
 
-static size_t rows_learnt(const vfl_dataset *data)
+/* The trial learns from the first half of the folds. */
+static size_t folds_learnt(const vfl_job *job)
 {
-    const size_t parts = vfl_trial_parts(data->job);
-
-    return vfl_placed_fold(data->training_rows, (parts + 1) / 2, parts).first;
+    return (vfl_fold_count(job) + 1) / 2;
 }
 
-static vfl_placed strangers(const vfl_dataset *data, size_t learnt)
+static size_t rows_learnt(const vfl_dataset *data)
+{
+    return vfl_placed_fold(data->training_rows, folds_learnt(data->job), vfl_fold_count(data->job))
+        .first;
+}
+
+static vfl_placed strangers(const vfl_dataset *data)
 {
     const vfl_placed later = data->held_out_rows;
-    size_t first = 0;
+    const size_t first =
+        vfl_placed_fold(later, folds_learnt(data->job), vfl_fold_count(data->job)).first;
 
-    while (first < later.rows.count && later.group[first] <= data->training_rows.group[learnt - 1])
-        first++;
     return (vfl_placed){
         {later.rows.count - first, later.rows.index + first}, later.group + first, NULL};
 }
 
 bool vfl_dataset_can_try(const vfl_dataset *data)
 {
-    const size_t learnt = vfl_dataset_revisits(data) ? rows_learnt(data) : 0,
-                 least = vfl_max(VFL_LEAST_PORTION, data->job->shards);
+    if (!vfl_dataset_revisits(data))
+        return false;
+    const vfl_placed judged = strangers(data);
+    const size_t least = vfl_max(VFL_LEAST_PEOPLE, data->job->shards);
 
-    return learnt >= least && strangers(data, learnt).rows.count >= least;
+    return vfl_placed_people(data->training_rows, (vfl_span){0, rows_learnt(data)}) >= least &&
+           vfl_placed_people(judged, (vfl_span){0, judged.rows.count}) >= least;
 }
 
 vfl_status vfl_dataset_trial(vfl_dataset *out, vfl_dataset *whole, vfl_error *err)
@@ -50,11 +58,11 @@ vfl_status vfl_dataset_trial(vfl_dataset *out, vfl_dataset *whole, vfl_error *er
 
     VFL_TRY(vfl_arena_check(&out->arena, err));
     *job = *whole->job; /* by which the guest divides its unmatched people likewise */
-    job->validation.fraction = 1 - (double)learnt / (double)whole->training_rows.rows.count;
+    job->validation.fraction = 1 - (double)folds_learnt(job) / (double)vfl_fold_count(job);
     out->job = job;
     vfl_dataset_borrow(out, whole);
     out->training_rows =
         (vfl_placed){{learnt, whole->training_rows.rows.index}, whole->training_rows.group, NULL};
-    out->held_out_rows = strangers(whole, learnt);
+    out->held_out_rows = strangers(whole);
     return VFL_OK;
 }

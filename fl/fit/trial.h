@@ -12,12 +12,6 @@ bool vfl_dataset_revisits(const vfl_dataset *data);
 /* Whether it does, and has enough people for a trial. */
 bool vfl_dataset_can_try(const vfl_dataset *data);
 
-/* The trial's training rows are the first half of this many folds, and at least two. */
-static inline size_t vfl_trial_parts(const vfl_job *job)
-{
-    return vfl_max(job->validation.folds, 2);
-}
-
 /* A trial would spend the labels' budget again, or shift the batches by a few rows. */
 static inline bool vfl_may_train_twice(const vfl_job *job)
 {

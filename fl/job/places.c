@@ -3,14 +3,21 @@
 #include "core/table/columns.h"
 #include "core/table/dates.h"
 
+#include <math.h>
+#include <sodium.h>
 #include <string.h>
 
-/* By the group's column, or else by the first part of an id of several. */
+/* People are named by the group's column, or else by the first part of the id. */
+static vfl_ids people_of(const vfl_table *table)
+{
+    return vfl_table_role(table, VFL_ROLE_GROUP) != NULL ? vfl_table_texts(table, VFL_ROLE_GROUP)
+                                                         : vfl_table_ids(table);
+}
+
 static vfl_status number_groups(uint32_t *group, const vfl_table *table, vfl_rows joined,
                                 vfl_error *err)
 {
-    const bool named = vfl_table_role(table, VFL_ROLE_GROUP) != NULL;
-    const vfl_ids texts = vfl_table_texts(table, named ? VFL_ROLE_GROUP : VFL_ROLE_ID);
+    const vfl_ids texts = people_of(table);
     vfl_dictionary seen = {0};
     vfl_status status = VFL_OK;
 
@@ -27,6 +34,34 @@ static vfl_status number_groups(uint32_t *group, const vfl_table *table, vfl_row
     }
     vfl_dictionary_free(&seen);
     return status;
+}
+
+/* SipHash-2-4 of the name, keyed by the seed, puts a person at a point from 0 to 1. The top
+ * validation.fraction of that range is held out, and the folds share the rest equally. */
+static uint32_t fold_of(const vfl_job *job, const void *name, size_t length)
+{
+    const uint64_t key[crypto_shorthash_KEYBYTES / sizeof(uint64_t)] = {job->train.seed};
+    uint64_t hash = 0;
+
+    crypto_shorthash((uint8_t *)&hash, name, length, (const uint8_t *)key);
+    const double point = ldexp((double)(hash >> 11), -53) / (1 - job->validation.fraction);
+    return point < 1 ? (uint32_t)(point * (double)vfl_fold_count(job)) : VFL_HELD_OUT;
+}
+
+static void find_folds(uint32_t *fold, const vfl_job *job, const vfl_table *table, vfl_rows joined)
+{
+    const vfl_ids people = people_of(table);
+
+#pragma omp parallel for if (joined.count > 100000)
+    for (size_t i = 0; i < joined.count; i++) {
+        const char *name = vfl_id_at(people, joined.index[i]);
+        fold[i] = fold_of(job, name, vfl_id_prefix(name, 1));
+    }
+}
+
+static bool asks_for_folds(const vfl_job *job)
+{
+    return job->validation.fraction > 0 || job->validation.folds > 0;
 }
 
 static vfl_status find_months(uint32_t *month, vfl_arena *arena, const vfl_job *job,
@@ -51,6 +86,11 @@ vfl_status vfl_places_find(vfl_places *out, vfl_arena *arena, const vfl_job *job
 
     *out = (vfl_places){.grouped =
                             table->id_parts > 1 || vfl_table_role(table, VFL_ROLE_GROUP) != NULL};
+    if (!table->later && (asks_for_folds(job) || (dated && out->grouped))) {
+        out->fold = VFL_NEW(arena, uint32_t, joined.count);
+        VFL_TRY(vfl_arena_check(arena, err));
+        find_folds(out->fold, job, table, joined);
+    }
     if (!out->grouped && weight == NULL && skip == NULL && !dated)
         return VFL_OK;
     out->group = VFL_NEW(arena, uint32_t, joined.count);
@@ -68,7 +108,7 @@ vfl_status vfl_places_find(vfl_places *out, vfl_arena *arena, const vfl_job *job
 typedef struct {
     vfl_rows joined;
     vfl_places places;
-    uint32_t *first, *next; /* a person's first row, and the next of the same person */
+    uint32_t *first, *next; /* a person's first row, and the next of the same person, or 0 */
     size_t people;
 } crowd;
 
@@ -81,12 +121,33 @@ static vfl_status gather(crowd *c, vfl_arena *arena, vfl_error *err)
     c->next = VFL_NEW(arena, uint32_t, count);
     VFL_TRY(vfl_arena_check(arena, err));
     for (uint32_t i = 0; i < count; i++) {
-        if (c->places.group[i] == VFL_LEFT_OUT)
+        if (c->places.group != NULL && c->places.group[i] == VFL_LEFT_OUT)
             continue;
-        const uint32_t group = c->places.grouped ? c->places.group[i] : i;
+        const uint32_t group =
+            c->places.group != NULL && c->places.grouped ? c->places.group[i] : i;
         *(last[group] > 0 ? &c->next[last[group] - 1] : &c->first[c->people++]) = i;
         last[group] = i + 1;
     }
+    return VFL_OK;
+}
+
+/* Sort the people, given by their first rows, by fold, and take out those who are held out. */
+static vfl_status sort_by_fold(vfl_rows *people, vfl_rows *held, vfl_arena *arena,
+                               const uint32_t *fold, size_t folds, vfl_error *err)
+{
+    uint32_t *sorted = VFL_NEW(arena, uint32_t, people->count);
+    size_t *next = VFL_NEW(arena, size_t, folds + 2); /* the held out come last */
+
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t i = 0; i < people->count; i++)
+        next[vfl_min(fold[people->index[i]], folds) + 1]++;
+    for (size_t k = 0; k < folds; k++)
+        next[k + 1] += next[k];
+    const size_t kept = next[folds];
+    for (size_t i = 0; i < people->count; i++)
+        sorted[next[vfl_min(fold[people->index[i]], folds)]++] = people->index[i];
+    *held = (vfl_rows){people->count - kept, sorted + kept};
+    *people = (vfl_rows){kept, sorted};
     return VFL_OK;
 }
 
@@ -94,64 +155,103 @@ static vfl_status gather(crowd *c, vfl_arena *arena, vfl_error *err)
 static vfl_status expand(vfl_placed *out, vfl_arena *arena, const crowd *c, vfl_rows firsts,
                          bool later, vfl_error *err)
 {
-    const uint32_t *months = c->places.month;
+    const uint32_t *months = c->places.month, *folds = c->places.fold;
     uint32_t *index = VFL_NEW(arena, uint32_t, c->joined.count),
-             *group = VFL_NEW(arena, uint32_t, c->joined.count),
-             *month = VFL_NEW(arena, uint32_t, c->joined.count);
+             *group = VFL_NEW(arena, uint32_t, c->joined.count);
+    vfl_place *place = VFL_NEW(arena, vfl_place, c->joined.count);
     size_t count = 0;
 
     VFL_TRY(vfl_arena_check(arena, err));
     for (uint32_t person = 0; person < firsts.count; person++) {
+        const uint32_t fold = folds != NULL ? folds[firsts.index[person]] : 0;
         uint32_t i = firsts.index[person];
         do {
             if (months == NULL || (months[i] > 0) == later) {
                 index[count] = c->joined.index[i];
-                month[count] = months != NULL ? months[i] : 0;
+                place[count] = (vfl_place){months != NULL ? months[i] : 0, fold};
                 group[count++] = person;
             }
         } while ((i = c->next[i]) > 0);
     }
-    *out = (vfl_placed){
-        {count, index}, c->places.grouped ? group : NULL, months != NULL && later ? month : NULL};
+    *out = (vfl_placed){{count, index}, c->places.grouped ? group : NULL, place};
     return VFL_OK;
+}
+
+/* A host that checks its file alone hears of no folds, and draws some of the same sizes. */
+static vfl_status guess_folds(crowd *c, vfl_arena *arena, const vfl_job *job, vfl_error *err)
+{
+    c->places.fold = VFL_NEW(arena, uint32_t, c->joined.count);
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t i = 0; i < c->joined.count; i++)
+        c->places.fold[i] = fold_of(job, &i, sizeof i);
+    return VFL_OK;
+}
+
+vfl_status vfl_places_divide(vfl_placed *training, vfl_placed *held_out, vfl_arena *arena,
+                             const vfl_job *job, vfl_rows joined, vfl_places places, vfl_error *err)
+{
+    const bool shuffle = job->train.solver == VFL_SOLVER_MINIBATCH || places.grouped;
+    crowd c = {joined, places, .people = 0};
+    vfl_rows kept = {0}, held = {0};
+
+    if (training != NULL && places.group == NULL && !asks_for_folds(job) && !shuffle) {
+        *training = (vfl_placed){.rows = joined};
+        *held_out = (vfl_placed){0};
+        return VFL_OK;
+    }
+    VFL_TRY(gather(&c, arena, err));
+    const vfl_rows everyone = {c.people, c.first};
+    if (training == NULL)
+        return expand(held_out, arena, &c, everyone, true, err);
+    kept = everyone;
+    if (shuffle)
+        VFL_TRY(vfl_rows_shuffle(&kept, arena, job->train.seed, err));
+    if (places.fold == NULL && asks_for_folds(job))
+        VFL_TRY(guess_folds(&c, arena, job, err));
+    if (c.places.fold != NULL)
+        VFL_TRY(sort_by_fold(&kept, &held, arena, c.places.fold, vfl_fold_count(job), err));
+    if (places.month != NULL && job->validation.fraction == 0)
+        held = kept;
+    VFL_TRY(expand(held_out, arena, &c, held, true, err));
+    return expand(training, arena, &c, kept, false, err);
+}
+
+static vfl_status check_people(vfl_placed held_out, const vfl_job *job, vfl_error *err)
+{
+    const size_t people = vfl_placed_people(held_out, (vfl_span){0, held_out.rows.count});
+
+    if (people == 0 || people >= VFL_LEAST_PEOPLE || job->party_count == VFL_FIRST_HOST)
+        return VFL_OK;
+    return vfl_fail(err, VFL_EINPUT,
+                    "the validation rows are of %zu %s, and a figure over fewer than %d would give "
+                    "their scores away. Validate on more people, or on none",
+                    people, people == 1 ? "person" : "people", VFL_LEAST_PEOPLE);
 }
 
 vfl_status vfl_places_split(vfl_placed *training, vfl_placed *held_out, vfl_arena *arena,
                             const vfl_job *job, vfl_rows joined, vfl_places places, vfl_error *err)
 {
-    const double fraction = training != NULL ? job->validation.fraction : 0;
-    const bool shuffle =
-        job->validation.folds > 0 || job->train.solver == VFL_SOLVER_MINIBATCH || places.grouped;
-    crowd c = {joined, places, .people = 0};
-    vfl_rows kept = joined, held = {0};
-
-    if (places.group != NULL)
-        VFL_TRY(gather(&c, arena, err));
-    if (training != NULL)
-        VFL_TRY(vfl_plan_rows(&kept, &held, arena,
-                              places.group != NULL ? (vfl_rows){c.people, c.first} : joined,
-                              fraction, shuffle, job->train.seed, err));
-    else
-        held = places.group != NULL ? (vfl_rows){c.people, c.first} : joined;
-    *held_out = (vfl_placed){.rows = held};
-    if (places.group != NULL)
-        VFL_TRY(expand(held_out, arena, &c, places.month != NULL && fraction == 0 ? kept : held,
-                       true, err));
+    VFL_TRY(vfl_places_divide(training, held_out, arena, job, joined, places, err));
     if (training == NULL)
-        return VFL_OK;
-    *training = (vfl_placed){.rows = kept};
-    if (places.group != NULL)
-        VFL_TRY(expand(training, arena, &c, kept, false, err));
-    if (places.month != NULL && (training->rows.count == 0 || held_out->rows.count == 0))
+        return check_people(*held_out, job, err);
+    const bool untrained = training->rows.count == 0,
+               one_sided = untrained || held_out->rows.count == 0;
+    const char *purpose = untrained ? "to train on" : "to validate on";
+
+    if (one_sided && job->validation.fraction > 0)
+        return vfl_fail(err, VFL_EINPUT, "validation.fraction%s leaves no row %s, of %zu",
+                        places.month != NULL ? " with validation.after" : "", purpose,
+                        joined.count);
+    if (one_sided && places.month != NULL)
         return vfl_fail(err, VFL_EINPUT, "validation.after leaves no row %s: none is dated %s %s",
-                        training->rows.count == 0 ? "to train on" : "to validate on",
-                        training->rows.count == 0 ? "up to" : "after", job->validation.after);
-    if (training->rows.count == 0)
+                        purpose, untrained ? "up to" : "after", job->validation.after);
+    if (untrained)
         return vfl_fail(err, VFL_EINPUT, "the guest's weight is 0 in every row");
-    if (job->validation.folds > vfl_placed_people(*training, (vfl_span){0, training->rows.count}))
-        return vfl_fail(err, VFL_EINPUT, "%zu rows are too few for this many validation.folds",
-                        training->rows.count);
-    return VFL_OK;
+    for (size_t fold = 0; fold < job->validation.folds; fold++)
+        if (vfl_placed_fold(*training, fold, job->validation.folds).count == 0)
+            return vfl_fail(err, VFL_EINPUT, "%zu rows are too few for this many validation.folds",
+                            training->rows.count);
+    return check_people(*held_out, job, err);
 }
 
 size_t vfl_placed_people(vfl_placed placed, vfl_span span)
@@ -167,48 +267,13 @@ size_t vfl_placed_people(vfl_placed placed, vfl_span span)
 
 vfl_span vfl_placed_fold(vfl_placed placed, size_t fold, size_t folds)
 {
-    const vfl_span all = {0, placed.rows.count},
-                   people =
-                       vfl_span_part((vfl_span){0, vfl_placed_people(placed, all)}, fold, folds);
     vfl_span rows = {0, 0};
 
-    if (placed.group == NULL)
-        return people;
-    for (size_t i = 0, person = 0; i < all.count; i++) {
-        person += i > 0 && placed.group[i] != placed.group[i - 1];
-        rows.first += person < people.first;
-        rows.count += vfl_span_holds(people, person);
+    if (folds == 1)
+        return (vfl_span){0, placed.rows.count};
+    for (size_t i = 0; i < placed.rows.count; i++) {
+        rows.first += placed.place[i].fold < fold;
+        rows.count += placed.place[i].fold == fold;
     }
     return rows;
-}
-
-static uint32_t month_after(vfl_placed placed, uint32_t month)
-{
-    uint32_t next = UINT32_MAX;
-
-    for (size_t i = 0; i < placed.rows.count && placed.month != NULL; i++)
-        next = placed.month[i] > month && placed.month[i] < next ? placed.month[i] : next;
-    return next;
-}
-
-vfl_status vfl_placed_portions(vfl_portion **out, size_t *count, vfl_arena *arena,
-                               vfl_placed placed, size_t blocks, vfl_error *err)
-{
-    uint32_t *index = VFL_NEW(arena, uint32_t, 2 * placed.rows.count), month = 0;
-
-    *out = VFL_NEW(arena, vfl_portion, blocks + VFL_MAX_MONTHS);
-    VFL_TRY(vfl_arena_check(arena, err));
-    for (*count = 0; *count < blocks + VFL_MAX_MONTHS; ++*count) {
-        vfl_portion *portion = &(*out)[*count];
-        if (*count >= blocks && (month = month_after(placed, month)) == UINT32_MAX)
-            break;
-        *portion = (vfl_portion){month, {0, index}};
-        for (uint32_t i = 0, person = 0; i < placed.rows.count; i++) {
-            person += i > 0 && (placed.group == NULL || placed.group[i] != placed.group[i - 1]);
-            if (*count >= blocks ? placed.month[i] == month : person % blocks == *count)
-                index[portion->rows.count++] = i;
-        }
-        index += portion->rows.count;
-    }
-    return VFL_OK;
 }

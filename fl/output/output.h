@@ -15,7 +15,15 @@ typedef struct {
     const double *scores;       /* NULL in training, which opens none */
     const vfl_metrics *metrics; /* and has these instead */
     const double *baseline;     /* the guest-only model's; may be NULL */
+    const uint32_t *group;      /* each row's person, whose rows follow one another; may be NULL */
 } vfl_scored;
+
+/* Some held-out rows, by their positions: those of a month, or for month 0 a block of people. */
+typedef struct {
+    uint32_t month;
+    vfl_rows rows;
+    bool withheld; /* it gets no figures */
+} vfl_portion;
 
 /* One pair of penalties in cross-validation: the held-out mean loss, and its standard error over
  * the folds. */
@@ -71,6 +79,9 @@ typedef struct vfl_run_record {
     vfl_names disclosed[VFL_MAX_HOSTS]; /* a host's columns, each after its sign and a space */
     vfl_budget budget;
     bool noisy;
+    /* With noise, the baselines above have the same noise as the model. These are the scores of the
+     * guest's own model with none, on the rows that are judged. */
+    const double *noiseless_baseline;
     uint64_t bytes_to[VFL_FIRST_HOST + VFL_MAX_HOSTS]; /* from this party */
     vfl_origin *origin;
     size_t candidate_count;
@@ -82,6 +93,10 @@ typedef struct vfl_run_record {
     uint64_t bytes_sent; /* by all parties */
     const vfl_notes *notes;
 } vfl_run_record;
+
+/* Some of the rows, by their increasing positions, with no metrics. The caller checks `arena`. */
+vfl_scored vfl_scored_select(vfl_arena *arena, const vfl_scored *all, vfl_rows rows,
+                             size_t outcomes);
 
 /* The book's scores, in `arena`: these for the joined rows, and then the guest's own model's. */
 double *vfl_book_scores(vfl_arena *arena, const vfl_run_record *record, const double *joined,

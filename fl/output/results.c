@@ -1,6 +1,7 @@
 #include "fl/output/results.h"
 
-#include "core/base/student.h"
+#include "core/metrics/bands.h"
+#include "core/metrics/influence.h"
 
 #include <math.h>
 #include <string.h>
@@ -43,24 +44,59 @@ const vfl_figure *vfl_main_figure(vfl_family_kind family)
     return &vfl_figures[family == VFL_BINOMIAL ? AUC : family == VFL_GAUSSIAN ? R2 : DEVIANCE];
 }
 
-static vfl_status measure(const vfl_metrics **out, vfl_arena *arena, const vfl_labels *labels,
-                          const vfl_target *target, const double *scores, vfl_error *err)
+/* Under a log link, bands are of the weight times the exposure. */
+static vfl_crowd crowd_in_bands(vfl_arena *arena, const vfl_labels *labels,
+                                const vfl_scored *scored)
 {
-    if (scores == NULL || target->y == NULL || target->rows == 0)
-        return VFL_OK;
+    const vfl_target *target = &scored->target;
+    const vfl_rows all = {target->rows, NULL};
 
-    vfl_metrics *metrics = VFL_NEW(arena, vfl_metrics, 1);
-    VFL_TRY(vfl_arena_check(arena, err));
-    *out = metrics;
-    return vfl_metrics_of_scores(metrics, arena, labels, target, scores, err);
+    if (target->offset == NULL || !vfl_family_of(labels->family)->log_link)
+        return vfl_crowd_of(target->weight, scored->group, all);
+    double *weights = VFL_NEW(arena, double, target->rows);
+    for (size_t i = 0; i < target->rows && weights != NULL; i++)
+        weights[i] = (target->weight != NULL ? target->weight[i] : 1) * exp(target->offset[i]);
+    return vfl_crowd_of(weights, scored->group, all);
 }
 
+/* *out is left as it is if there is nothing to measure. */
+static vfl_status measure(vfl_metrics **out, vfl_arena *arena, const vfl_labels *labels,
+                          const vfl_scored *rows, const double *scores, vfl_error *err)
+{
+    if (scores == NULL || rows->target.y == NULL || rows->target.rows == 0)
+        return VFL_OK;
+
+    const vfl_crowd crowd = crowd_in_bands(arena, labels, rows);
+    *out = VFL_NEW(arena, vfl_metrics, 1);
+    VFL_TRY(vfl_arena_check(arena, err));
+    VFL_TRY(vfl_metrics_of_scores(*out, arena, labels, &rows->target, scores, err));
+    vfl_metrics_widen_bands(*out, vfl_labels_outcomes(labels), crowd.few_share);
+    return VFL_OK;
+}
+
+static void copy_ranking(vfl_outcome_metrics *to, const vfl_outcome_metrics *from)
+{
+    to->auc = from->auc;
+    to->gini = from->gini;
+    to->ks = from->ks;
+}
+
+/* If the model's rows were ranked only roughly, the baseline's figures are made as rough. */
 static vfl_status evaluate(vfl_evaluation *out, vfl_arena *arena, const vfl_labels *labels,
                            const vfl_scored *scored, vfl_error *err)
 {
-    out->model = scored->metrics;
-    VFL_TRY(measure(&out->model, arena, labels, &scored->target, scored->scores, err));
-    return measure(&out->baseline, arena, labels, &scored->target, scored->baseline, err);
+    vfl_metrics *model = NULL, *baseline = NULL;
+
+    VFL_TRY(measure(&model, arena, labels, scored, scored->scores, err));
+    VFL_TRY(measure(&baseline, arena, labels, scored, scored->baseline, err));
+    *out = (vfl_evaluation){model != NULL ? model : scored->metrics, baseline};
+    if (out->model == NULL || out->model->rough_baseline == NULL || baseline == NULL)
+        return VFL_OK;
+    const vfl_metrics *rough = out->model->rough_baseline;
+    copy_ranking(&baseline->overall, &rough->overall);
+    for (size_t k = 0; k < labels->classes.count && rough->by_class != NULL; k++)
+        copy_ranking(&baseline->by_class[k], &rough->by_class[k]);
+    return VFL_OK;
 }
 
 static const double *scores_of(vfl_arena *arena, const double *all, size_t count, vfl_rows rows,
@@ -73,16 +109,28 @@ static const double *scores_of(vfl_arena *arena, const double *all, size_t count
     return some;
 }
 
+vfl_scored vfl_scored_select(vfl_arena *arena, const vfl_scored *all, vfl_rows rows,
+                             size_t outcomes)
+{
+    uint32_t *group = all->group != NULL ? VFL_NEW(arena, uint32_t, rows.count) : NULL;
+
+    for (size_t i = 0; i < rows.count && group != NULL; i++)
+        group[i] = all->group[rows.index[i]];
+    return (vfl_scored){.target = vfl_target_select(arena, &all->target, rows),
+                        .scores = scores_of(arena, all->scores, all->target.rows, rows, outcomes),
+                        .baseline =
+                            scores_of(arena, all->baseline, all->target.rows, rows, outcomes),
+                        .group = group};
+}
+
 static vfl_status evaluate_some(vfl_evaluation *out, vfl_arena *arena, const vfl_labels *labels,
                                 const vfl_scored *all, vfl_rows rows, const vfl_metrics *known,
                                 vfl_error *err)
 {
-    const size_t outcomes = vfl_labels_outcomes(labels);
-    const vfl_scored some = {vfl_target_select(arena, &all->target, rows),
-                             scores_of(arena, all->scores, all->target.rows, rows, outcomes), known,
-                             scores_of(arena, all->baseline, all->target.rows, rows, outcomes)};
+    vfl_scored some = vfl_scored_select(arena, all, rows, vfl_labels_outcomes(labels));
 
     VFL_TRY(vfl_arena_check(arena, err));
+    some.metrics = known;
     return evaluate(out, arena, labels, &some, err);
 }
 
@@ -100,26 +148,96 @@ vfl_gain vfl_gain_of(const vfl_results *results, vfl_evaluation evaluation)
                         vfl_figure_value(figure, evaluation.baseline));
 }
 
-/* The blocks hold different people, so their gains vary as independent samples do. */
-static void find_interval(vfl_results *results)
+/* DeLong's, by person. Training opens no scores, and finds the squares itself. */
+static vfl_status find_auc_reach(double *out, const vfl_results *results, vfl_arena *arena,
+                                 vfl_error *err)
+{
+    const vfl_scored *rows = &results->record->validation;
+    const vfl_labels *labels = &results->model->labels;
+    const size_t count = rows->target.rows;
+    double squares = results->validation.model->gain_squares;
+
+    if (rows->scores != NULL) {
+        double *influences = VFL_NEW(arena, double, count);
+        VFL_TRY(vfl_arena_check(arena, err));
+        VFL_TRY(vfl_add_auc_influences(influences, 1, labels, &rows->target, rows->scores, err));
+        VFL_TRY(vfl_add_auc_influences(influences, -1, labels, &rows->target, rows->baseline, err));
+        squares = vfl_squares_by_person(influences, rows->group, count);
+    }
+    *out = vfl_interval_reach(
+        squares, vfl_crowd_of(rows->target.weight, rows->group, (vfl_rows){count, NULL}).people);
+    return VFL_OK;
+}
+
+/* The weighted squares of some rows' labels about `mean`. A NULL index stands for the first rows.
+ */
+static double squares_about(double mean, const vfl_target *target, vfl_rows rows)
+{
+    double squares = 0;
+
+    for (size_t i = 0; i < rows.count; i++) {
+        const size_t row = rows.index != NULL ? rows.index[i] : i;
+        squares +=
+            (target->weight != NULL ? target->weight[row] : 1) * pow(target->y[row] - mean, 2);
+    }
+    return squares;
+}
+
+/* The blocks hold different people, so their falls in deviance vary as independent samples do. A
+ * gain in R2 is the whole fall over the labels' squares, and a block has its part in both. */
+static double deviance_reach(const vfl_results *results)
 {
     const vfl_run_record *record = results->record;
-    double blocks = 0, mean = 0, squares = 0;
+    const vfl_target *target = &record->validation.target;
+    const double gain = results->uplift.gain, mean = vfl_target_mean(target);
+    const double total = squares_about(mean, target, (vfl_rows){target->rows, NULL});
+    double squares = 0;
+    size_t blocks = 0;
 
-    for (size_t p = 0; p < record->portion_count; p++) {
-        const double gain = vfl_gain_of(results, results->portions[p]).gain, step = gain - mean;
-        if (record->portions[p].month > 0 || isnan(gain))
-            continue;
-        mean += step / ++blocks;
-        squares += step * (gain - mean);
+    while (blocks < record->portion_count && record->portions[blocks].month == 0)
+        blocks++;
+    for (size_t b = 0; b < blocks; b++) {
+        const double fall =
+            vfl_figure_value(&vfl_figures[DEVIANCE], results->portions[b].baseline) -
+            vfl_figure_value(&vfl_figures[DEVIANCE], results->portions[b].model);
+        if (results->model->labels.family == VFL_GAUSSIAN)
+            squares += pow(
+                (fall - gain * squares_about(mean, target, record->portions[b].rows)) / total, 2);
+        else
+            squares += pow(fall - gain / (double)blocks, 2);
     }
-    const bool summed = vfl_main_figure(results->model->labels.family) == &vfl_figures[DEVIANCE];
-    const double reach = blocks < 3
-                             ? NAN
-                             : vfl_student_95(blocks - 1) *
-                                   sqrt(squares / (blocks - 1) * (summed ? blocks : 1 / blocks));
+    return vfl_interval_reach(squares, blocks);
+}
+
+static vfl_status find_interval(vfl_results *results, vfl_arena *arena, vfl_error *err)
+{
+    double reach = NAN;
+
+    if (results->validation.model == NULL || results->validation.baseline == NULL)
+        return VFL_OK;
+    if (results->model->labels.family == VFL_BINOMIAL)
+        VFL_TRY(find_auc_reach(&reach, results, arena, err));
+    else
+        reach = deviance_reach(results);
     results->uplift.low = results->uplift.gain - reach;
     results->uplift.high = results->uplift.gain + reach;
+    return VFL_OK;
+}
+
+static vfl_status find_noise_cost(vfl_results *results, vfl_arena *arena, vfl_error *err)
+{
+    const vfl_run_record *record = results->record;
+    const vfl_scored *rows =
+        results->validation.model != NULL ? &record->validation : &record->training;
+    vfl_metrics *exact = NULL, *noisy = NULL;
+
+    if (record->noiseless_baseline != NULL) {
+        VFL_TRY(
+            measure(&exact, arena, &results->model->labels, rows, record->noiseless_baseline, err));
+        VFL_TRY(measure(&noisy, arena, &results->model->labels, rows, rows->baseline, err));
+    }
+    results->noise_cost = vfl_gain_of(results, (vfl_evaluation){exact, noisy});
+    return VFL_OK;
 }
 
 double *vfl_book_scores(vfl_arena *arena, const vfl_run_record *record, const double *joined,
@@ -183,11 +301,13 @@ static vfl_status evaluate_record(vfl_results *results, vfl_arena *arena, vfl_er
     results->portions = VFL_NEW(arena, vfl_evaluation, record->portion_count);
     VFL_TRY(vfl_arena_check(arena, err));
     for (size_t p = 0; p < record->portion_count; p++)
-        VFL_TRY(evaluate_some(
-            &results->portions[p], arena, labels, &record->validation, record->portions[p].rows,
-            record->portion_metrics != NULL ? record->portion_metrics[p] : NULL, err));
+        if (!record->portions[p].withheld)
+            VFL_TRY(evaluate_some(
+                &results->portions[p], arena, labels, &record->validation, record->portions[p].rows,
+                record->portion_metrics != NULL ? record->portion_metrics[p] : NULL, err));
     results->book = results->uplift = vfl_gain_of(results, *vfl_results_judged(results));
-    find_interval(results);
+    VFL_TRY(find_interval(results, arena, err));
+    VFL_TRY(find_noise_cost(results, arena, err));
     for (size_t host = 0; host < results->model->hosts; host++)
         results->hosts[host] = vfl_gain_of(
             results, (vfl_evaluation){vfl_results_judged(results)->model, record->without[host]});

@@ -27,6 +27,8 @@ typedef struct {
     const vfl_metrics *unmatched;
     vfl_gain book;
     vfl_gain hosts[VFL_MAX_HOSTS]; /* what each adds to the others, if that was measured */
+    /* Under label privacy: the guest's own model `with` no noise, and `alone` with it. */
+    vfl_gain noise_cost;
 } vfl_results;
 
 /* One of the single numbers in a vfl_metrics. */

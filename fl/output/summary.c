@@ -145,7 +145,7 @@ static void put_months(bool *ok, cJSON *parent, const vfl_results *results)
     cJSON *months = NULL;
 
     for (size_t p = 0; p < record->portion_count; p++) {
-        if (record->portions[p].month == 0)
+        if (record->portions[p].month == 0 || record->portions[p].withheld)
             continue;
         months =
             months != NULL ? months : vfl_json_put(ok, parent, "by_month", cJSON_CreateObject());
@@ -168,6 +168,12 @@ static void put_budget(bool *ok, cJSON *parent, const vfl_results *results)
     vfl_json_put_number(ok, json, "runs", (double)budget->runs);
     vfl_json_put_number(ok, json, "epsilon_spent", budget->epsilon);
     vfl_json_put_number(ok, json, "delta_spent", budget->delta);
+
+    cJSON *cost = vfl_json_put(ok, json, "cost", cJSON_CreateObject());
+    put_text(ok, cost, "figure", vfl_main_figure(results->model->labels.family)->key);
+    vfl_json_put_number(ok, cost, "without_noise", results->noise_cost.with);
+    vfl_json_put_number(ok, cost, "with_noise", results->noise_cost.alone);
+    vfl_json_put_number(ok, cost, "loss", results->noise_cost.gain);
 }
 
 static void put_costs(bool *ok, cJSON *parent, const vfl_run_record *record)

@@ -52,6 +52,11 @@ typedef struct {
     const vfl_target *target; /* the guest's */
     const double *scores;     /* ours, outcome after outcome */
     bool weighted, thorough;  /* if not thorough, a sample of a large set will do */
+    const double *baseline;   /* the guest's scores from its own model, laid out likewise */
+    const uint32_t *group;    /* the data parties': each row's person, or NULL */
+    bool paired;              /* whether to find out->gain_squares, against the baseline */
+    double few_share;         /* the guest's: a band must hold more of the weight than this */
+    size_t joined_rows; /* if not 0, only so many rows may shape what the guest tells a host */
     vfl_arena *arena;
     vfl_metrics *out; /* the guest's; figures that follow from the loss may be rough or missing */
 } vfl_ranking;

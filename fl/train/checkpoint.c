@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #define MAGIC "vfl checkpoint\n"
-#define FORMAT 2
+#define FORMAT 3
 #define SLOTS 2
 
 /* Which checkpoint a file is. Save 0 stands for none. */
@@ -97,6 +97,7 @@ vfl_status vfl_checkpoint_save(vfl_checkpoint *checkpoint, const vfl_objective *
     VFL_TRY(vfl_file_create(&file, err, "%s", path));
     crypto_generichash_init(&digest, NULL, 0, sizeof last);
     put(file.stream, &digest, &head, sizeof head);
+    put(file.stream, &digest, checkpoint->noise_secret, sizeof checkpoint->noise_secret);
     put(file.stream, &digest, &course, sizeof course);
     put(file.stream, &digest, checkpoint->fold_losses,
         checkpoint->fold_loss_count * sizeof(double));
@@ -119,6 +120,16 @@ typedef struct {
     header head;
     const uint8_t *state, *end;
 } contents;
+
+/* Whether this job's training rows, their order or their noise differ from those that a checkpoint
+ * before format 3 was fitted to. */
+static bool drew_otherwise(const vfl_party *party)
+{
+    const vfl_job *job = party->job;
+
+    return job->validation.fraction > 0 || job->validation.folds > 0 ||
+           job->validation.after != NULL || party->stances[VFL_GUEST].noisy;
+}
 
 /* Read a slot, if it is whole and was made by this job. */
 static vfl_status inspect(vfl_checkpoint *checkpoint, contents *out, uint64_t slot, vfl_error *err)
@@ -146,6 +157,13 @@ static vfl_status inspect(vfl_checkpoint *checkpoint, contents *out, uint64_t sl
     if (!ours || head.format == 0 ||
         memcmp(digest, bytes + length - sizeof digest, sizeof digest) != 0) {
         vfl_warn(checkpoint->party->notes, "%s is damaged, and is passed over", path);
+        return VFL_OK;
+    }
+    if (head.format < 3 && drew_otherwise(checkpoint->party)) {
+        vfl_note(checkpoint->party->notes,
+                 "%s is from a vfl that drew held-out rows, folds and noise otherwise, and is "
+                 "passed over",
+                 path);
         return VFL_OK;
     }
     for (unsigned old_defaults = 0; old_defaults < (head.format == 1 ? 4 : 1); old_defaults++) {
@@ -205,7 +223,9 @@ static vfl_status find_common(vfl_checkpoint *checkpoint, vfl_error *err)
     checkpoint->unread = found->state;
     checkpoint->end = found->end;
     memcpy(checkpoint->saved_digest, found->head.data, VFL_DIGEST_BYTES);
-    if (checkpoint->format == FORMAT) {
+    if (checkpoint->format > 2)
+        take(checkpoint, checkpoint->noise_secret, sizeof checkpoint->noise_secret);
+    if (checkpoint->format > 1) {
         take(checkpoint, &checkpoint->course, sizeof checkpoint->course);
         take(checkpoint, checkpoint->fold_losses, checkpoint->fold_loss_count * sizeof(double));
     }
@@ -216,6 +236,7 @@ vfl_status vfl_checkpoint_open(vfl_checkpoint *checkpoint, vfl_error *err)
 {
     vfl_party *party = checkpoint->party;
 
+    randombytes_buf(checkpoint->noise_secret, sizeof checkpoint->noise_secret);
     if (!party->job->resume && party->leader)
         vfl_checkpoint_remove(party);
     if (!party->job->resume)
@@ -276,11 +297,11 @@ static vfl_status take_state(vfl_checkpoint *checkpoint, vfl_objective *objectiv
                         "has changed since it was saved; leave out --resume to start again",
                         party->job->output, party->name);
     is->passes = checkpoint->first_save;
-    if (checkpoint->format == FORMAT)
+    if (checkpoint->format > 1)
         take(checkpoint, &is->passes, sizeof is->passes);
     if (is->passes > party->job->train.max_passes) {
         checkpoint->unread = NULL;
-    } else if (checkpoint->format == FORMAT) {
+    } else if (checkpoint->format > 1) {
         take(checkpoint, is->states, problem->lanes);
         take(checkpoint, is->w, problem->lanes * problem->columns * sizeof *is->w);
         take(checkpoint, is->values, problem->lanes * sizeof *is->values);
@@ -357,5 +378,6 @@ void vfl_checkpoint_remove(const vfl_party *party)
 
 void vfl_checkpoint_close(vfl_checkpoint *checkpoint)
 {
+    sodium_memzero(checkpoint->noise_secret, sizeof checkpoint->noise_secret);
     vfl_arena_free(&checkpoint->arena);
 }

@@ -5,12 +5,13 @@
  *
  * The file is little-endian: the 16 bytes "vfl checkpoint\n\0"; the format and the number of the
  * save as 64-bit integers; 40 bytes of run id; BLAKE2b-256 digests of the agreed settings and of
- * the party's data; the state; and the digest of everything before. Format 2's state is a
- * vfl_course, the folds' losses and a vfl_fit_state. Format 1 fitted all the folds at once, and is
- * read as a start for the last fit. */
+ * the party's data; the state; and the digest of everything before. The state is the noise's
+ * secret, a vfl_course, the folds' losses and a vfl_fit_state. Format 2 lacks the secret, and split
+ * the rows by their order. Format 1 has a state of its own, and is read as a start for the fit. */
 #ifndef VFL_TRAIN_CHECKPOINT_H
 #define VFL_TRAIN_CHECKPOINT_H
 
+#include "core/privacy/noise.h"
 #include "fl/train/data.h"
 #include "fl/train/objective.h"
 
@@ -29,6 +30,8 @@ typedef struct {
     size_t fold_loss_count;
 
     vfl_course course;
+    /* The guest draws the labels' noise from it. It is new for each run that does not resume. */
+    uint8_t noise_secret[VFL_NOISE_SEED_BYTES];
     uint8_t data_digest[VFL_DIGEST_BYTES];
     uint64_t saves, first_save;
     uint64_t format; /* of the one that waits to be restored, or 0 */

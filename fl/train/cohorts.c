@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define FORMAT 1
+#define FORMAT 2 /* format 1 also has a "secret", from which its noise was drawn */
 #define FILE_NAME "cohorts.json"
 #define MOST_COHORTS 1000
 #define MOST_BYTES ((size_t)1 << 26)
@@ -76,9 +76,8 @@ static vfl_status read_ledger(cJSON **out, const char *folder, const char *name,
     if (access(path, F_OK) != 0)
         return VFL_OK;
     VFL_TRY(vfl_json_read(out, path, MOST_BYTES, err));
-    if (cJSON_GetNumberValue(member(*out, "format")) == FORMAT &&
-        cJSON_IsArray(member(*out, "cohorts")) &&
-        strlen(text_in(*out, "secret")) == (size_t)2 * VFL_NOISE_SEED_BYTES)
+    const double format = cJSON_GetNumberValue(member(*out, "format"));
+    if ((format == 1 || format == FORMAT) && cJSON_IsArray(member(*out, "cohorts")))
         return VFL_OK;
     cJSON_Delete(*out);
     *out = NULL;
@@ -149,36 +148,21 @@ static vfl_status write_ledger(cJSON *ledger, bool ok, const vfl_job *job, vfl_e
 
 static vfl_status open_ledger(cJSON **out, const vfl_job *job, vfl_error *err)
 {
-    uint8_t secret[VFL_NOISE_SEED_BYTES];
-    char text[2 * sizeof secret + 1];
     bool ok = true;
 
     VFL_TRY(read_ledger(out, job->output, ".", err));
-    if (*out != NULL)
+    if (*out != NULL) {
+        cJSON_DeleteItemFromObjectCaseSensitive(*out, "secret");
+        cJSON_SetNumberHelper(cJSON_GetObjectItemCaseSensitive(*out, "format"), FORMAT);
         return VFL_OK;
-    randombytes_buf(secret, sizeof secret);
+    }
     *out = cJSON_CreateObject();
     vfl_json_put_number(&ok, *out, "format", FORMAT);
-    vfl_json_put(&ok, *out, "secret",
-                 cJSON_CreateString(sodium_bin2hex(text, sizeof text, secret, sizeof secret)));
     vfl_json_put(&ok, *out, "cohorts", cJSON_CreateArray());
-    sodium_memzero(secret, sizeof secret);
-    sodium_memzero(text, sizeof text);
     if (ok)
         return VFL_OK;
     cJSON_Delete(*out);
     return vfl_no_memory(err);
-}
-
-vfl_status vfl_cohort_secret(uint8_t secret[VFL_NOISE_SEED_BYTES], const vfl_job *job,
-                             vfl_error *err)
-{
-    cJSON *ledger = NULL;
-
-    VFL_TRY(open_ledger(&ledger, job, err));
-    crypto_generichash(secret, VFL_NOISE_SEED_BYTES, (const uint8_t *)text_in(ledger, "secret"),
-                       (size_t)2 * VFL_NOISE_SEED_BYTES, NULL, 0);
-    return write_ledger(ledger, true, job, err);
 }
 
 static vfl_status add_up(vfl_budget *spent, const vfl_cohort *cohort, const vfl_job *job,

@@ -4,7 +4,6 @@
 #ifndef VFL_TRAIN_COHORTS_H
 #define VFL_TRAIN_COHORTS_H
 
-#include "core/privacy/noise.h"
 #include "fl/fit/dataset.h"
 #include "fl/output/output.h"
 
@@ -25,10 +24,6 @@ void vfl_cohort_of(vfl_cohort *out, const vfl_dataset *guest);
  * infinity. It looks in the job's output folder, those beside it, and train.warm_start. */
 VFL_MUST_USE vfl_status vfl_cohort_distance(double *out, const vfl_cohort *cohort,
                                             const vfl_job *job, vfl_error *err);
-
-/* The folder's secret, from which the same sums always get the same noise. */
-VFL_MUST_USE vfl_status vfl_cohort_secret(uint8_t secret[VFL_NOISE_SEED_BYTES], const vfl_job *job,
-                                          vfl_error *err);
 
 /* Remember it, and add up the budget that these rows have spent. */
 VFL_MUST_USE vfl_status vfl_cohort_keep(vfl_budget *spent, const vfl_cohort *cohort,

@@ -38,6 +38,21 @@ static vfl_status guard_difference(const vfl_dataset *guest, const vfl_cohort *c
         distance, ceil(needed));
 }
 
+/* What a party says of itself leaves out the bits in its own rows or labels. *heard is filled in at
+ * party `to`. A NaN or a negative count would pass every guard, and is refused. */
+static vfl_status tell_exposure(vfl_exposure *heard, vfl_party *party, size_t from, size_t to,
+                                vfl_exposure own, vfl_error *err)
+{
+    double wire[] = {own.singled_out, own.sums, floor(own.people)};
+
+    VFL_TRY(vfl_hand_over(party, from, to, "exposure", wire, VFL_COUNT(wire), sizeof *wire, err));
+    for (size_t k = 0; k < VFL_COUNT(wire) && party->self == to; k++)
+        if (!isfinite(wire[k]) || wire[k] < 0)
+            return vfl_out_of_range(party, from, "exposure", err);
+    *heard = (vfl_exposure){.singled_out = wire[0], .sums = wire[1], .people = wire[2]};
+    return VFL_OK;
+}
+
 static vfl_status hear_hosts(vfl_cohort *cohort, const vfl_dataset *data, vfl_party *party,
                              vfl_exposure own, vfl_error *err)
 {
@@ -46,7 +61,7 @@ static vfl_status hear_hosts(vfl_cohort *cohort, const vfl_dataset *data, vfl_pa
 
     for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++) {
         vfl_exposure theirs;
-        VFL_TRY(vfl_hand_over(party, host, VFL_GUEST, "exposure", &theirs, 1, sizeof theirs, err));
+        VFL_TRY(tell_exposure(&theirs, party, host, VFL_GUEST, own, err));
         VFL_TRY(vfl_guard_apply(vfl_guard_labels(job, own, theirs, job->parties[host].name, err),
                                 job, party->notes, err));
         sums = fmax(sums, theirs.sums);
@@ -57,22 +72,20 @@ static vfl_status hear_hosts(vfl_cohort *cohort, const vfl_dataset *data, vfl_pa
     return vfl_guard_apply(guard_difference(data, cohort, sums, err), job, party->notes, err);
 }
 
-/* What a party says of itself leaves out the bits in its own rows or labels. */
 static vfl_status test_guards(vfl_dataset *data, vfl_party *party, vfl_error *err)
 {
     uint8_t agreed[VFL_MAX_PARTIES] = {0};
-    vfl_exposure own;
+    vfl_exposure own, told = {0};
     vfl_cohort cohort;
 
     VFL_TRY(vfl_dataset_guard(&own, data, &party->device, must_tame(party), err));
-    vfl_exposure told = {own.singled_out, own.sums, 0, floor(own.people), 0};
-    if (party->self == VFL_GUEST) {
+    if (party->self == VFL_GUEST)
         VFL_TRY(hear_hosts(&cohort, data, party, own, err));
-    } else {
-        VFL_TRY(
-            vfl_hand_over(party, party->self, VFL_GUEST, "exposure", &told, 1, sizeof told, err));
-    }
-    VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "exposure", &told, 1, sizeof told, err));
+    else
+        VFL_TRY(tell_exposure(&told, party, party->self, VFL_GUEST, own, err));
+    for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++)
+        if (party->self == VFL_GUEST || party->self == host)
+            VFL_TRY(tell_exposure(&told, party, VFL_GUEST, host, own, err));
     if (party->self != VFL_GUEST)
         VFL_TRY(vfl_guard_apply(vfl_guard_host(party->job, told, own, err), party->job,
                                 party->notes, err));

@@ -72,15 +72,20 @@ vfl_status vfl_data_place(vfl_places *out, vfl_dataset *data, vfl_party *party, 
                           vfl_error *err)
 {
     const bool guest = party->self == VFL_GUEST;
-    uint32_t **lists[] = {&out->group, &out->month};
+    uint32_t **lists[] = {&out->group, &out->month, &out->fold};
 
     *out = (vfl_places){0};
     if (guest)
         VFL_TRY(vfl_dataset_place(out, data, joined, err));
-    uint8_t has[] = {out->group != NULL, out->month != NULL, out->grouped};
+    uint8_t has[] = {out->group != NULL, out->month != NULL, out->fold != NULL, out->grouped};
     VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "places", has, 1, sizeof has, err));
-    out->grouped = has[0] && has[2];
-    for (size_t k = 0; k < VFL_COUNT(lists) && has[k]; k++) {
+    out->grouped = has[3] != 0;
+    /* Months and groups need the list of groups, and a trial needs its folds. */
+    if (((has[1] || has[3]) && !has[0]) || (has[1] && has[3] && !has[2]))
+        return vfl_out_of_range(party, VFL_GUEST, "places", err);
+    for (size_t k = 0; k < VFL_COUNT(lists); k++) {
+        if (!has[k])
+            continue;
         *lists[k] = guest ? *lists[k] : VFL_NEW(&data->arena, uint32_t, joined.count);
         VFL_TRY(vfl_arena_check(&data->arena, err));
         VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "places", *lists[k], joined.count,
@@ -88,6 +93,9 @@ vfl_status vfl_data_place(vfl_places *out, vfl_dataset *data, vfl_party *party, 
     }
     for (size_t i = 0; i < joined.count && out->group != NULL; i++)
         if (out->group[i] >= joined.count && out->group[i] != VFL_LEFT_OUT)
+            return vfl_out_of_range(party, VFL_GUEST, "places", err);
+    for (size_t i = 0; i < joined.count && out->fold != NULL; i++)
+        if (out->fold[i] >= vfl_fold_count(party->job) && out->fold[i] != VFL_HELD_OUT)
             return vfl_out_of_range(party, VFL_GUEST, "places", err);
     return VFL_OK;
 }

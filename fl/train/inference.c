@@ -151,7 +151,10 @@ static scaling scaling_of(const inquiry *q, double pearson)
     const double rows = (double)problem->terms.rows,
                  weight = vfl_target_weight(&problem->data->training.target),
                  freedom = weight - q->rank;
-    const double dispersion = pearson * weight / freedom;
+    /* A binomial model has no dispersion, and its `pearson` is twice the loss, which must not
+     * travel. */
+    const bool binomial = problem->party->job->model.family == VFL_BINOMIAL;
+    const double dispersion = binomial ? 1 : pearson * weight / freedom;
 
     return (scaling){
         q->robust ? problem->terms.unit * problem->terms.unit *
@@ -159,6 +162,20 @@ static scaling scaling_of(const inquiry *q, double pearson)
                   : vfl_dispersion_used(problem->party->job->model.family, dispersion, freedom) *
                         rows / weight / problem->terms.scale,
         dispersion, freedom};
+}
+
+/* The first two are NaN or infinite where the rows leave no degree of freedom. */
+static vfl_status tell_scaling(scaling *told, vfl_party *party, vfl_error *err)
+{
+    double wire[] = {told->factor, told->dispersion, told->freedom};
+
+    VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "dispersion", wire, VFL_COUNT(wire),
+                          sizeof *wire, err));
+    *told = (scaling){.factor = wire[0], .dispersion = wire[1], .freedom = wire[2]};
+    if (!isfinite(told->freedom) ||
+        (told->freedom > 0 && (told->factor < 0 || told->dispersion < 0)))
+        return vfl_out_of_range(party, VFL_GUEST, "dispersion", err);
+    return VFL_OK;
 }
 
 static vfl_status find_errors(vfl_model *model, inquiry *q, const double *gram, double pearson,
@@ -170,8 +187,7 @@ static vfl_status find_errors(vfl_model *model, inquiry *q, const double *gram, 
     if (!problem->party->leader || !vfl_has_data(problem->party))
         return VFL_OK;
     scaling told = problem->guest ? scaling_of(q, pearson) : (scaling){0};
-    VFL_TRY(vfl_broadcast(problem->party, VFL_GUEST, VFL_GUEST, "dispersion", &told, 1, sizeof told,
-                          err));
+    VFL_TRY(tell_scaling(&told, problem->party, err));
     vfl_model_set_dispersion(model, told.dispersion, told.freedom,
                              problem->terms.grouped ? q->clusters : 0);
     for (size_t j = 0; j < problem->columns; j++) {
@@ -201,7 +217,8 @@ vfl_status vfl_standard_errors(vfl_model *model, vfl_objective *objective, const
                 job->parties[p].name);
     if (vfl_variance_power(vfl_job_distribution(job)) > 0)
         VFL_TRY(vfl_mean_squared_error(
-            &pearson, objective, (vfl_judged){&problem->data->training, problem->terms.rows, false},
+            &pearson, objective,
+            (vfl_judged){&problem->data->training, problem->terms.rows, .as_fitted = false},
             vfl_variance_power(vfl_job_distribution(job)), err));
     for (size_t lane = 0; lane < problem->lanes && status == VFL_OK; lane++) {
         /* A sandwich would use the labels again, which label privacy forbids. */

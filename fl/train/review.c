@@ -1,98 +1,177 @@
 #include "fl/train/review.h"
 
 #include "fl/fit/models.h"
+#include "fl/fit/portions.h"
 #include "fl/train/scoring.h"
 
+#include <math.h>
 #include <string.h>
 
-#define MOST_BLOCKS 64
+#define EVERY_HOST 0
 
-static vfl_judged judged_rows(const vfl_problem *problem, bool held_out)
+static vfl_judged judged_rows(const vfl_run_record *record, const vfl_problem *problem,
+                              bool held_out)
 {
-    return held_out ? (vfl_judged){&problem->data->validation, problem->terms.held_out_rows, false}
-                    : (vfl_judged){&problem->data->training, problem->terms.rows, false};
+    const vfl_dataset *data = problem->data;
+
+    if (held_out)
+        return (vfl_judged){&data->validation, problem->terms.held_out_rows,
+                            .baseline = record->validation.baseline,
+                            .group = data->held_out_rows.group};
+    return (vfl_judged){&data->training, problem->terms.rows, .baseline = record->training.baseline,
+                        .group = data->training_rows.group};
 }
 
-static vfl_status measure_portion(const vfl_metrics **out, vfl_objective *objective, vfl_rows rows,
-                                  vfl_error *err)
+static vfl_status measure_portion(vfl_run_record *record, size_t p, vfl_objective *objective,
+                                  size_t size, vfl_error *err)
 {
     const vfl_problem *problem = objective->problem;
     vfl_arena arena = {0};
     vfl_encoded some = {0};
-    vfl_status status =
-        vfl_has_data(problem->party)
-            ? vfl_encoded_select(&some, &arena, &problem->data->validation, rows, err)
-            : VFL_OK;
+    vfl_scored own = {0};
+    vfl_status status = VFL_OK;
 
+    if (problem->guest && problem->party->leader)
+        own = vfl_scored_select(&arena, &record->validation, record->portions[p].rows,
+                                problem->outcomes);
+    if (vfl_has_data(problem->party))
+        status = vfl_encoded_select(&some, &arena, &problem->data->validation,
+                                    record->portions[p].rows, err);
     if (status == VFL_OK)
         status =
-            vfl_measure(out, objective, (vfl_judged){&some, rows.count, false}, NULL, false, err);
+            vfl_measure(&record->portion_metrics[p], objective,
+                        (vfl_judged){&some, size, .baseline = own.baseline, .group = own.group},
+                        NULL, false, err);
     vfl_matrix_free(&some.x);
     vfl_arena_free(&arena);
     return status;
 }
 
-/* A portion of a few rows would give their scores away, and gets no figures. */
+/* A host takes no part in a figure over too few people, whatever the guest asks. */
+static bool may_measure(const vfl_run_record *record, size_t p, size_t size,
+                        const vfl_problem *problem)
+{
+    if (!vfl_has_data(problem->party))
+        return size <= problem->terms.held_out_rows;
+    return p < record->portion_count && size == record->portions[p].rows.count &&
+           vfl_crowd_of(NULL, problem->data->held_out_rows.group, record->portions[p].rows)
+                   .people >= VFL_LEAST_PEOPLE;
+}
+
+/* The guest tells the number of blocks, and each portion's size: 0 if it is withheld. */
 static vfl_status measure_portions(vfl_run_record *record, vfl_objective *objective, vfl_error *err)
 {
     vfl_party *party = objective->problem->party;
     vfl_dataset *data = objective->problem->data;
-    uint64_t blocks = party->self == VFL_GUEST ? vfl_block_count(data) : 0,
-             sizes[MOST_BLOCKS + VFL_MAX_MONTHS] = {0};
+    uint64_t blocks = 0, sizes[VFL_MAX_PORTION_BLOCKS + VFL_MAX_MONTHS] = {0};
     vfl_portion *portions = NULL;
 
+    if (party->self == VFL_GUEST) {
+        VFL_TRY(vfl_portions_choose(&portions, &record->portion_count, data, err));
+        for (size_t p = 0; p < record->portion_count; p++) {
+            blocks += portions[p].month == 0;
+            sizes[p] = portions[p].withheld ? 0 : portions[p].rows.count;
+        }
+    }
     VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "portions", &blocks, 1, sizeof blocks, err));
-    if (blocks > MOST_BLOCKS)
+    VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "portions", sizes, VFL_COUNT(sizes),
+                          sizeof *sizes, err));
+    if (blocks > VFL_MAX_PORTION_BLOCKS)
         return vfl_out_of_range(party, VFL_GUEST, "portions", err);
-    VFL_TRY(vfl_placed_portions(&portions, &record->portion_count, &data->arena,
-                                data->held_out_rows, blocks, err));
-    for (size_t p = 0; p < record->portion_count; p++)
-        sizes[p] = portions[p].rows.count;
-    VFL_TRY(
-        vfl_hand_over(party, VFL_GUEST, party->solver, "portions", sizes, 1, sizeof sizes, err));
+    if (party->self >= VFL_FIRST_HOST)
+        VFL_TRY(vfl_portions_list(&portions, &record->portion_count, data, blocks, err));
     record->portions = portions;
     record->portion_metrics = VFL_NEW(&data->arena, const vfl_metrics *, VFL_COUNT(sizes));
     VFL_TRY(vfl_arena_check(&data->arena, err));
     for (size_t p = 0; p < VFL_COUNT(sizes); p++) {
-        if (sizes[p] > objective->problem->terms.held_out_rows)
+        if (sizes[p] == 0)
+            continue;
+        if (!may_measure(record, p, sizes[p], objective->problem))
             return vfl_out_of_range(party, VFL_GUEST, "portions", err);
-        if (sizes[p] >= vfl_max(VFL_LEAST_PORTION, party->job->shards))
-            VFL_TRY(measure_portion(
-                &record->portion_metrics[p], objective,
-                vfl_has_data(party) ? portions[p].rows : (vfl_rows){sizes[p], NULL}, err));
+        VFL_TRY(measure_portion(record, p, objective, sizes[p], err));
     }
     return VFL_OK;
 }
 
-/* A rough fit from the model, in which one host holds its coefficients at 0. */
-static vfl_status leave_out(vfl_run_record *record, vfl_stage *stage, size_t host, vfl_error *err)
+/* A rough fit from the model, in which one host or EVERY_HOST holds its coefficients at 0. It takes
+ * the place of objective->is, which the caller puts back. */
+static vfl_status fit_without(vfl_stage *stage, size_t host, vfl_error *err)
 {
     vfl_objective *objective = &stage->objective;
     vfl_problem *problem = &stage->problem;
+    const vfl_party *party = problem->party;
     vfl_arena *arena = &problem->arena;
     const size_t size = problem->lanes * problem->columns;
-    const vfl_fit_state fitted = objective->is;
+    const double *fitted = objective->is.w;
     const vfl_sign *signs = problem->signs;
     vfl_sign *zeros = VFL_NEW(arena, vfl_sign, problem->columns);
     vfl_solving how = {.rough = true, .silent = true, .gram = stage->how.gram};
 
-    objective->is =
-        (vfl_fit_state){.w = VFL_NEW(arena, double, size),
-                        .states = VFL_NEW(arena, uint8_t, problem->lanes),
-                        .values = VFL_NEW(arena, double, problem->lanes),
-                        .history = VFL_NEW(arena, double, problem->party->job->train.max_passes)};
+    objective->is = (vfl_fit_state){.w = VFL_NEW(arena, double, size),
+                                    .states = VFL_NEW(arena, uint8_t, problem->lanes),
+                                    .values = VFL_NEW(arena, double, problem->lanes),
+                                    .history = VFL_NEW(arena, double, party->job->train.max_passes),
+                                    .moments = VFL_NEW(arena, vfl_moments, size),
+                                    .best = INFINITY};
     VFL_TRY(vfl_arena_check(arena, err));
     for (size_t j = 0; j < problem->columns; j++)
         zeros[j] = VFL_SIGN_ZERO;
-    if (problem->party->self == host)
+    if (party->self >= VFL_FIRST_HOST && (host == EVERY_HOST || host == party->self))
         problem->signs = zeros;
     else
-        memcpy(objective->is.w, fitted.w, size * sizeof *fitted.w);
-    VFL_TRY(vfl_descend(objective, &how, err));
-    VFL_TRY(vfl_measure(&record->without[host - VFL_FIRST_HOST], objective,
-                        judged_rows(problem, problem->terms.held_out_rows > 0), NULL, false, err));
-    objective->is = fitted;
+        memcpy(objective->is.w, fitted, size * sizeof *fitted);
+    if (party->job->train.solver == VFL_SOLVER_MINIBATCH)
+        VFL_TRY(vfl_descend_minibatch(objective, &how, err));
+    else
+        VFL_TRY(vfl_descend(objective, &how, err));
     problem->signs = signs;
+    return VFL_OK;
+}
+
+static vfl_status leave_out(vfl_run_record *record, vfl_stage *stage, size_t host, vfl_error *err)
+{
+    const vfl_problem *problem = &stage->problem;
+    const vfl_fit_state fitted = stage->objective.is;
+
+    VFL_TRY(fit_without(stage, host, err));
+    VFL_TRY(vfl_measure(&record->without[host - VFL_FIRST_HOST], &stage->objective,
+                        judged_rows(record, problem, problem->terms.held_out_rows > 0), NULL, false,
+                        err));
+    stage->objective.is = fitted;
+    return VFL_OK;
+}
+
+static vfl_status take_as_baseline(vfl_run_record *record, const vfl_objective *objective,
+                                   vfl_error *err)
+{
+    const vfl_problem *problem = objective->problem;
+    vfl_dataset *data = problem->data;
+    const bool held_out = problem->terms.held_out_rows > 0;
+    double *training = NULL, *validation = NULL;
+
+    record->noiseless_baseline = judged_rows(record, problem, held_out).baseline;
+    VFL_TRY(vfl_own_scores(&training, &data->arena, objective, &data->training, err));
+    if (held_out)
+        VFL_TRY(vfl_own_scores(&validation, &data->arena, objective, &data->validation, err));
+    record->training.baseline = training;
+    record->validation.baseline = validation;
+    const vfl_judged joined = judged_rows(record, problem, record->book_is_held_out);
+    if (record->book.target.rows > 0)
+        record->book.baseline =
+            vfl_book_scores(&data->arena, record, joined.baseline, joined.rows, problem->outcomes);
+    return vfl_arena_check(&data->arena, err);
+}
+
+/* Under label privacy, the hosts are judged against the guest's columns with the same noisy sums
+ * and the same ridge. That fit uses nothing new of the labels, so it spends nothing. */
+static vfl_status fit_noisy_baseline(vfl_run_record *record, vfl_stage *stage, vfl_error *err)
+{
+    const vfl_fit_state fitted = stage->objective.is;
+
+    VFL_TRY(fit_without(stage, EVERY_HOST, err));
+    if (stage->problem.guest && stage->problem.party->leader)
+        VFL_TRY(take_as_baseline(record, &stage->objective, err));
+    stage->objective.is = fitted;
     return VFL_OK;
 }
 
@@ -103,7 +182,7 @@ static vfl_status measure_book(vfl_run_record *record, vfl_objective *objective,
 
     VFL_TRY(vfl_broadcast(problem->party, VFL_GUEST, VFL_ARBITER, "row-counts", book, 2,
                           sizeof *book, err));
-    const vfl_judged joined = judged_rows(problem, book[1] != 0);
+    const vfl_judged joined = judged_rows(record, problem, book[1] != 0);
     if (book[0] > 0 && (book[0] < joined.rows || book[0] > UINT32_MAX || joined.rows == 0))
         return vfl_out_of_range(problem->party, VFL_GUEST, "row-counts", err);
     return book[0] > 0 ? vfl_measure_book(record, objective, joined, book[0], err) : VFL_OK;
@@ -136,8 +215,8 @@ vfl_status vfl_review_hosts(vfl_run_record *record, vfl_stage *stage, vfl_error 
     const vfl_job *job = party->job;
 
     if (problem->terms.held_out_rows > 0) {
-        VFL_TRY(vfl_measure(&record->validation.metrics, objective, judged_rows(problem, true),
-                            NULL, true, err));
+        VFL_TRY(vfl_measure(&record->validation.metrics, objective,
+                            judged_rows(record, problem, true), NULL, true, err));
         VFL_TRY(measure_portions(record, objective, err));
     }
     for (size_t host = VFL_FIRST_HOST; host < job->party_count && vfl_party_hosts(party) > 1 &&
@@ -153,8 +232,10 @@ vfl_status vfl_review(vfl_run_record *record, vfl_stage *stage, const vfl_model 
 {
     const vfl_problem *problem = &stage->problem;
 
-    VFL_TRY(vfl_measure(&record->training.metrics, &stage->objective, judged_rows(problem, false),
-                        losses, true, err));
+    if (problem->terms.noisy)
+        VFL_TRY(fit_noisy_baseline(record, stage, err));
+    VFL_TRY(vfl_measure(&record->training.metrics, &stage->objective,
+                        judged_rows(record, problem, false), losses, true, err));
     VFL_TRY(vfl_review_hosts(record, stage, err));
     return problem->party->leader
                ? hear_disclosures(record, problem->party, problem->data, model, err)

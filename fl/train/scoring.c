@@ -155,9 +155,8 @@ vfl_status vfl_mean_squared_error(double *out, vfl_objective *objective, vfl_jud
     return sum_over(out, objective, rows, true, err);
 }
 
-/* Our part of the scores on the true scale. */
-static vfl_status score(double **out, vfl_arena *arena, const vfl_objective *objective,
-                        const vfl_encoded *rows, vfl_error *err)
+vfl_status vfl_own_scores(double **out, vfl_arena *arena, const vfl_objective *objective,
+                          const vfl_encoded *rows, vfl_error *err)
 {
     const vfl_problem *problem = objective->problem;
     double *w = VFL_NEW(arena, double, (problem->outcomes * problem->columns));
@@ -179,6 +178,9 @@ static vfl_status rank(const vfl_metrics **out, const vfl_problem *problem, vfl_
 
     labels.classes.count = problem->terms.classes;
     task.labels = &labels;
+    if (problem->guest)
+        task.few_share =
+            vfl_crowd_of(task.target->weight, task.group, (vfl_rows){task.rows, NULL}).few_share;
     task.weighted |= problem->terms.weighted;
     task.arena = &problem->data->arena;
     task.out = VFL_NEW(task.arena, vfl_metrics, 1);
@@ -189,27 +191,32 @@ static vfl_status rank(const vfl_metrics **out, const vfl_problem *problem, vfl_
 
 /* With an exposure, rows are ranked as rates that weigh as much as their exposures. */
 static vfl_status rank_rows(const vfl_metrics **out, vfl_arena *arena,
-                            const vfl_objective *objective, vfl_judged rows, vfl_error *err)
+                            const vfl_objective *objective, vfl_judged rows, bool paired,
+                            vfl_error *err)
 {
     const vfl_problem *problem = objective->problem;
     const bool rates =
         problem->terms.offset && vfl_family_of(problem->party->job->model.family)->log_link;
     const vfl_target *given = &rows.encoded->target;
     vfl_encoded ranked = *rows.encoded;
-    double *scores = NULL;
+    double *scores = NULL, *own_rates = VFL_NEW(arena, double, (rates ? rows.rows : 0));
 
     if (rates && problem->guest)
         ranked.target = (vfl_target){rows.rows, VFL_NEW(arena, double, rows.rows),
                                      VFL_NEW(arena, double, rows.rows), NULL};
-    VFL_TRY(score(&scores, arena, objective, &ranked, err));
+    VFL_TRY(vfl_own_scores(&scores, arena, objective, &ranked, err));
     for (size_t i = 0; i < rows.rows && rates && problem->guest; i++) {
+        own_rates[i] = rows.baseline[i] - given->offset[i];
         ranked.target.y[i] = given->y[i] / exp(given->offset[i]);
         ranked.target.weight[i] =
             (given->weight != NULL ? given->weight[i] : 1) * exp(given->offset[i]);
     }
     return rank(out, problem,
-                (vfl_ranking){rows.rows, .target = &ranked.target, scores, rates,
-                              rows.encoded != &problem->data->training},
+                (vfl_ranking){rows.rows, .target = &ranked.target, .scores = scores,
+                              .weighted = rates,
+                              .thorough = rows.encoded != &problem->data->training,
+                              .baseline = rates ? own_rates : rows.baseline, .group = rows.group,
+                              .paired = paired},
                 err);
 }
 
@@ -229,8 +236,9 @@ vfl_status vfl_measure(const vfl_metrics **out, vfl_objective *objective, vfl_ju
         VFL_TRY(vfl_mean_squared_error(&squared_error, objective, rows, 0, err));
     if (!problem->party->leader)
         return VFL_OK;
+    const bool paired = binomial && whole && rows.encoded == &problem->data->validation;
     const vfl_status status =
-        binomial || whole ? rank_rows(out, &arena, objective, rows, err) : VFL_OK;
+        binomial || whole ? rank_rows(out, &arena, objective, rows, paired, err) : VFL_OK;
     vfl_arena_free(&arena);
     if (status != VFL_OK || !problem->guest || !summed)
         return status;
@@ -250,7 +258,7 @@ static vfl_status rank_book(vfl_run_record *record, vfl_arena *arena, vfl_object
     const vfl_problem *problem = objective->problem;
     double *own = NULL;
 
-    VFL_TRY(score(&own, arena, objective, rows.encoded, err));
+    VFL_TRY(vfl_own_scores(&own, arena, objective, rows.encoded, err));
     double *scores = problem->guest
                          ? vfl_book_scores(arena, record, own, rows.rows, problem->outcomes)
                          : VFL_NEW(arena, double, (problem->outcomes * book_rows));
@@ -258,7 +266,10 @@ static vfl_status rank_book(vfl_run_record *record, vfl_arena *arena, vfl_object
     for (size_t k = 0; k < problem->outcomes && own != NULL; k++)
         memcpy(scores + k * book_rows, own + k * rows.rows, rows.rows * sizeof *own);
     return rank(&record->book.metrics, problem,
-                (vfl_ranking){book_rows, .target = &record->book.target, scores, false, true}, err);
+                (vfl_ranking){book_rows, .target = &record->book.target, .scores = scores,
+                              .thorough = true, .baseline = record->book.baseline,
+                              .joined_rows = problem->terms.noisy ? rows.rows : 0},
+                err);
 }
 
 vfl_status vfl_measure_book(vfl_run_record *record, vfl_objective *objective, vfl_judged rows,

@@ -10,7 +10,15 @@ typedef struct {
     const vfl_encoded *encoded;
     size_t rows;
     bool as_fitted; /* with the fit's class weights; or else with the file's weights alone */
+    /* To be ranked, they need the guest's own model's scores, and the data parties' people. */
+    const double *baseline;
+    const uint32_t *group;
 } vfl_judged;
+
+/* A data party's part of the scores on the true scale, in `arena`. */
+VFL_MUST_USE vfl_status vfl_own_scores(double **out, vfl_arena *arena,
+                                       const vfl_objective *objective, const vfl_encoded *rows,
+                                       vfl_error *err);
 
 /* The guest's leader gets each lane's mean loss on the true scale, without its penalty. */
 VFL_MUST_USE vfl_status vfl_mean_losses(double *out, vfl_objective *objective, vfl_judged rows,

@@ -36,7 +36,8 @@ vfl_status vfl_stage_open(vfl_stage *stage, vfl_party *party, vfl_dataset *data,
             VFL_TRY(vfl_dataset_learn(data, &party->device, err));
         VFL_TRY(vfl_data_share_encoder(data, party, err));
     }
-    VFL_TRY(vfl_survey_all(&noisy, &stage->budget, data, party, err));
+    VFL_TRY(
+        vfl_survey_all(&noisy, &stage->budget, data, party, stage->checkpoint->noise_secret, err));
     VFL_TRY(vfl_problem_open(&stage->problem, party, data, noisy, err));
     return vfl_data_digest(stage->checkpoint->data_digest, &data->training, party, err);
 }

@@ -2,6 +2,7 @@
 
 #include "core/dense/sparse.h"
 #include "core/paillier/lanes.h"
+#include "core/privacy/noise.h"
 #include "core/solver/vector.h"
 #include "fl/fit/weigh.h"
 #include "fl/train/cohorts.h"
@@ -27,6 +28,7 @@ typedef struct {
     vfl_layout *layout;
     double *vectors; /* as from vfl_survey_vectors */
     vfl_i128 *shares;
+    const uint8_t *noise_secret;
 } surveying;
 
 static vfl_status open_survey(surveying *v, vfl_survey survey, vfl_error *err)
@@ -139,8 +141,13 @@ static vfl_status declare(declared *out, surveying *v, vfl_error *err)
         most = fmax(most, person * person);
     }
     out->square = exp2(ceil(8 * log2(most)) / 8);
-    return vfl_data_digest(out->digest, &(vfl_encoded){v->s, v->data->training.target}, v->party,
-                           err);
+    VFL_TRY(vfl_data_digest(out->digest, &(vfl_encoded){v->s, v->data->training.target}, v->party,
+                            err));
+    /* Where the columns start counts too: an empty one moves the noise of those after it. */
+    crypto_generichash(out->digest, sizeof out->digest, (const uint8_t *)v->s.start,
+                       (v->s.sparse_columns + 1) * sizeof *v->s.start, out->digest,
+                       sizeof out->digest);
+    return VFL_OK;
 }
 
 /* The guest's leader draws it in units of 2^-VFL_FEATURE_BITS, and remembers that it has. */
@@ -148,7 +155,7 @@ static vfl_status draw_noise(int64_t *noise, size_t count, vfl_budget *budget, s
                              const declared *all, vfl_error *err)
 {
     const vfl_job *job = v->party->job;
-    uint8_t secret[VFL_NOISE_SEED_BYTES], seed[VFL_NOISE_SEED_BYTES], mark[16];
+    uint8_t seed[VFL_NOISE_SEED_BYTES], mark[16];
     double square = 0;
     vfl_cohort cohort;
 
@@ -162,14 +169,13 @@ static vfl_status draw_noise(int64_t *noise, size_t count, vfl_budget *budget, s
         1.0001 * sqrt(square) * vfl_noise_deviation(job->privacy.epsilon, job->privacy.delta),
         VFL_FEATURE_BITS);
     budget->deviation = ldexp((double)deviation, -VFL_FEATURE_BITS);
-    VFL_TRY(vfl_cohort_secret(secret, job, err));
+    /* A resumed run has the same secret, and gets the same noise only for the very same sums. */
     crypto_generichash(seed, sizeof seed, (const uint8_t *)all, job->party_count * sizeof *all,
-                       secret, sizeof secret);
+                       v->noise_secret, VFL_NOISE_SEED_BYTES);
     crypto_generichash(seed, sizeof seed, (const uint8_t *)&deviation, sizeof deviation, seed,
                        sizeof seed);
     vfl_noise_draw(noise, count, deviation, seed);
     crypto_generichash(mark, sizeof mark, NULL, 0, seed, sizeof seed);
-    sodium_memzero(secret, sizeof secret);
     sodium_memzero(seed, sizeof seed);
 
     vfl_cohort_of(&cohort, v->data);
@@ -279,10 +285,10 @@ static vfl_status take_surveys(surveying *v, vfl_noisy_labels *out, vfl_budget *
 }
 
 vfl_status vfl_survey_all(vfl_noisy_labels *out, vfl_budget *budget, vfl_dataset *data,
-                          vfl_party *party, vfl_error *err)
+                          vfl_party *party, const uint8_t *noise_secret, vfl_error *err)
 {
     const vfl_stance guest = party->stances[VFL_GUEST];
-    surveying v = {party, data, .guest = party->self == VFL_GUEST};
+    surveying v = {party, data, .guest = party->self == VFL_GUEST, .noise_secret = noise_secret};
     const vfl_status status = guest.weighted || guest.noisy || vfl_any_bins(party)
                                   ? take_surveys(&v, out, budget, err)
                                   : VFL_OK;

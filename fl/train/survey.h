@@ -8,6 +8,7 @@
 
 /* Every rank calls it, and it leaves the data parties' rows encoded. */
 VFL_MUST_USE vfl_status vfl_survey_all(vfl_noisy_labels *out, vfl_budget *budget, vfl_dataset *data,
-                                       vfl_party *party, vfl_error *err);
+                                       vfl_party *party, const uint8_t *noise_secret,
+                                       vfl_error *err);
 
 #endif

@@ -4,6 +4,7 @@
 #include "core/cost/cost.h"
 #include "core/privacy/exposure.h"
 #include "fl/fit/alone.h"
+#include "fl/fit/portions.h"
 #include "fl/job/exit.h"
 #include "fl/output/report/publish.h"
 #include "fl/protocol/keys.h"
@@ -159,9 +160,9 @@ static vfl_status try_fold(run *self, vfl_dataset *data, size_t fold, vfl_error 
         vfl_note(self->party.notes, "fold %zu of %zu", fold + 1, plan.folds);
     VFL_TRY(vfl_stage_bind(&self->stage, penalties, count, 0, err));
     VFL_TRY(vfl_stage_solve(&self->stage, err));
-    VFL_TRY(vfl_mean_losses(losses, &self->stage.objective,
-                            (vfl_judged){&data->validation, problem->terms.held_out_rows, true},
-                            err));
+    VFL_TRY(vfl_mean_losses(
+        losses, &self->stage.objective,
+        (vfl_judged){&data->validation, problem->terms.held_out_rows, .as_fitted = true}, err));
     assert(count > 0);
     for (size_t lane = 0; lane < problem->lanes; lane++)
         self->checkpoint.fold_losses[vfl_plan_index(&plan, lane / count, lane % count, fold)] =
@@ -217,10 +218,7 @@ static vfl_status add_validation_file(run *self, vfl_error *err)
     vfl_rows joined;
     vfl_places places;
 
-    if (party->stances[party->self].validation_file && !guests)
-        return vfl_fail(err, VFL_EINPUT,
-                        "%s has a \"validation\" file, but the guest, who has the labels, has none",
-                        party->name);
+    VFL_TRY(vfl_check_validation_file(party->job, party->self, guests, err));
     if (vfl_has_data(party) && guests) {
         VFL_TRY(vfl_dataset_read_validation(&self->data, err));
         VFL_TRY(vfl_data_align(&joined, &self->data, party, err));
@@ -228,6 +226,8 @@ static vfl_status add_validation_file(run *self, vfl_error *err)
         VFL_TRY(vfl_dataset_encode_validation(&self->data, joined, places, err));
     }
     vfl_dataset_drop_table(&self->data);
+    if (party->self == VFL_GUEST)
+        VFL_TRY(vfl_check_held_out_weights(&self->data, err));
     uint64_t *rows = &self->stage.problem.terms.held_out_rows;
     *rows = self->data.validation.x.rows;
     VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "row-counts", rows, 1, sizeof *rows, err));
@@ -294,8 +294,9 @@ static vfl_status make_model(run *self, vfl_error *err)
         self->losses[k] = vfl_own_penalty(objective, k);
     }
     if (!solver_knows_losses(problem))
-        return vfl_mean_losses(self->losses, objective,
-                               (vfl_judged){&self->data.training, problem->terms.rows, false}, err);
+        return vfl_mean_losses(
+            self->losses, objective,
+            (vfl_judged){&self->data.training, problem->terms.rows, .as_fitted = false}, err);
     if (party->leader)
         VFL_TRY(vfl_sum_numbers(party, VFL_GUEST, "masked-penalties", self->losses,
                                 problem->outcomes, err));

@@ -89,9 +89,10 @@ def expected(case):
         if len(p) > 2:
             found["classes"] = classes
         if case == "binomial":  # the only one without ties or weights, which the curve ignores
-            seen, said = calibration.calibration_curve(y, p[1], n_bins=10, strategy="quantile")
-            lift = np.cumsum(seen[::-1]) / np.arange(1, 11) / y.mean()
-            found["bins"] = np.array([[0.1] * 10, said[::-1], seen[::-1], lift]).T.tolist()
+            bins = 10 if len(y) >= 200 else 5  # tenths of under 20 people merge in pairs
+            seen, said = calibration.calibration_curve(y, p[1], n_bins=bins, strategy="quantile")
+            lift = np.cumsum(seen[::-1]) / np.arange(1, bins + 1) / y.mean()
+            found["bins"] = np.array([[1 / bins] * bins, said[::-1], seen[::-1], lift]).T.tolist()
         return found
 
     family, rows, result = CASES[case][1], tables(case), {}

@@ -261,9 +261,18 @@ class Noise(PrivacyTest):
         self.assertTrue(0.9 * least < np.std(errors) < 1.3 * least, (np.std(errors), least))
         self.assertLess(np.mean((np.array(evidence) > 0) == np.arange(24) % 2), 0.95)
 
-    def test_the_same_sums_get_the_same_noise_and_others_spend_more(self):
+    def test_no_true_loss_goes_with_the_standard_errors(self):
+        told = []
+        for y in (self.y, (self.x[:, 0] > 0).astype(int)):
+            self.sums(y, "model.standard_errors=true")
+            told.append([m.tobytes() for m in self.messages()[1, 2, "dispersion"]])
+        self.assertEqual(len(told[0]), 1)
+        self.assertEqual(told[0], told[1])
+
+    def test_every_run_draws_fresh_noise_and_spends_more(self):
         first = self.sums(self.y)[2]
-        self.assert_near(self.sums(self.y, "model.l2=20")[2], first, 1e-9)
         self.assertIn("spent epsilon 2 ", (self.out / "guest/report.html").read_text())
-        self.assertGreater(np.std(self.sums(np.r_[1 - self.y[0], self.y[1:]])[2] - first), 10)
-        self.assertIn("spent epsilon 4 ", (self.out / "guest/report.html").read_text())
+        self.assertGreater(np.std(self.sums(self.y)[2] - first), 10)
+        self.assertGreater(np.std(self.sums(self.y, "--resume")[2] - first), 10)  # none to resume
+        self.assertIn("spent epsilon 6 ", (self.out / "guest/report.html").read_text())
+        self.assertNotIn("secret", self.read("guest", "cohorts.json"))

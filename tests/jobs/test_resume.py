@@ -101,6 +101,15 @@ class Resume(TrainingTest):
         self.assertIn("resuming after pass", self.train(*settings, "--resume"))
         self.assert_close(self.model(), whole, 1e-7)
 
+    def test_a_resumed_job_keeps_its_noise(self):
+        settings = ("privacy.label_epsilon=2", "model.l2=0.01")
+        self.interrupt(1, *settings)
+        draws = [run["noise"] for run in self.read("guest", "cohorts.json")["cohorts"]]
+        self.assertIn("resuming after pass", self.train(*settings, "--resume"))
+        self.assertEqual(self.summary["label_privacy"]["runs"], len(draws))
+        self.train(*settings, "--resume")
+        self.assertEqual(self.summary["label_privacy"]["runs"], len(draws) + 1)
+
     def test_changes_are_refused_and_damage_is_passed_over(self):
         self.interrupt(2)
         self.assertIn("settings have changed", self.train("--resume", "model.l2=0.5", status=2))

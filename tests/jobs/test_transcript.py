@@ -92,7 +92,7 @@ class Transcripts(SpiedTest):
             ("model.l1=0.01", "validation.folds=2", "guest.label=class", "guest.exclude=firm"),
             (errors, "model.family=poisson", "guest.group=firm", "validation.fraction=0.3"),
             (errors, "model.family=gaussian", "train.solver=adam", "train.max_passes=2"),
-            ("privacy.label_epsilon=4", "model.max_vif=10"),
+            ("privacy.label_epsilon=4", "model.max_vif=10", "validation.fraction=0.3"),
             ("hosts.0.bins=3", "guest.reasons=1", "hosts.0.disclose_reasons=true"),
         ]
         for hosts, way in ((2, "protocol=arbiter"), (2, RESIDUALS), (1, TWO_PARTY)):
@@ -132,6 +132,13 @@ class Transcripts(SpiedTest):
             with self.subTest(fault):
                 self.spy("train.max_passes=3", *settings, fault=fault, status=None)
                 self.assertIn(shown, self.leaks())
+
+    def test_impossible_counts_from_a_peer_are_refused(self):
+        self.federate()
+        for kind in ("exposure", "dispersion", "stance"):
+            with self.subTest(kind):
+                said = self.spy("model.standard_errors=true", fault=f"all ones in {kind}", status=1)
+                self.assertIn(f'"{kind}" message with a value out of range', said)
 
     def test_a_wrong_key_or_a_garbled_ciphertext_never_becomes_a_model(self):
         self.federate()

@@ -54,6 +54,11 @@ vfl_status spy_vfl_net_send(vfl_net *net, size_t peer, const char *kind, const v
     fwrite(items, size, count, file);
     fclose(file);
 
+    char spoiling[64];
+    uint8_t ones[64];
+    snprintf(spoiling, sizeof spoiling, "all ones in %s", kind);
+    if (fault(spoiling) && count * size <= sizeof ones)
+        items = memset(ones, 0xff, sizeof ones);
     if (fault(kind) && count * size > 0)
         ((uint8_t *)items)[0] ^= 1;
     return real_vfl_net_send(net, peer, kind, items, count, size, err);

@@ -60,7 +60,7 @@ static void draw_calibration(FILE *page, lines *all)
     }
     draw(page, all,
          (vfl_chart){"Calibration", "Mean prediction", "Mean label",
-                     "A dot is a tenth of the rows. On the diagonal, predictions come true.",
+                     "A dot is one band of scores. On the diagonal, predictions come true.",
                      .diagonal = true, .dots = true});
 }
 

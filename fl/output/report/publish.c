@@ -52,6 +52,11 @@ static vfl_status word_announcement(char **out, const vfl_results *results, vfl_
                 "%s: the later rows are of people who were trained on, so they cannot show what "
                 "the hosts add; set validation.fraction too\n",
                 speaker);
+    if (results->model->guest && record->noisy)
+        fprintf(text,
+                "%s: both models have the labels' noise, which takes the guest's own from an AUC "
+                "of %.4f to %.4f\n",
+                speaker, results->noise_cost.with, results->noise_cost.alone);
     fprintf(text, "%s: wrote model.json%s and report.html in %s/%s\n", speaker,
             results->model->guest ? ", summary.json" : "", results->job->output, party);
     return fclose(text) == 0 ? VFL_OK : vfl_no_memory(err);

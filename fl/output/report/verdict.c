@@ -83,6 +83,13 @@ static void write_caveats(FILE *page, const vfl_results *results)
                 vfl_show_metric(results->uplift.gain).text,
                 vfl_show_metric(results->uplift.low).text,
                 vfl_show_metric(results->uplift.high).text);
+    if (results->record->noisy)
+        fprintf(page,
+                " Both models have the noise that protects the labels. That noise takes the "
+                "guest’s own "
+                "model from an AUC of %s to %s.",
+                vfl_show_metric(results->noise_cost.with).text,
+                vfl_show_metric(results->noise_cost.alone).text);
     fputs("</p>\n", page);
 }
 

@@ -47,7 +47,7 @@ void vfl_report_worth(FILE *page, const vfl_results *results)
             write_gain(page, "Beside the other hosts: ",
                        results->job->parties[VFL_FIRST_HOST + host].name, results->hosts[host]);
     for (size_t p = 0; p < record->portion_count; p++)
-        if (record->portions[p].month > 0)
+        if (record->portions[p].month > 0 && !record->portions[p].withheld)
             write_gain(page, record->revisits ? "Known people, in " : "Rows of ",
                        vfl_month_named(record->portions[p].month).text,
                        vfl_gain_of(results, results->portions[p]));
