@@ -31,10 +31,10 @@ static vfl_status measure_portion(vfl_run_record *record, size_t p, vfl_objectiv
     vfl_scored own = {0};
     vfl_status status = VFL_OK;
 
-    if (problem->guest && problem->party->leader)
+    if (problem->guest && problem->party->leader && record->portions != NULL)
         own = vfl_scored_select(&arena, &record->validation, record->portions[p].rows,
                                 problem->outcomes);
-    if (vfl_has_data(problem->party))
+    if (vfl_has_data(problem->party) && record->portions != NULL)
         status = vfl_encoded_select(&some, &arena, &problem->data->validation,
                                     record->portions[p].rows, err);
     if (status == VFL_OK)
@@ -53,7 +53,8 @@ static bool may_measure(const vfl_run_record *record, size_t p, size_t size,
 {
     if (!vfl_has_data(problem->party))
         return size <= problem->terms.held_out_rows;
-    return p < record->portion_count && size == record->portions[p].rows.count &&
+    return record->portions != NULL && p < record->portion_count &&
+           size == record->portions[p].rows.count &&
            vfl_crowd_of(NULL, problem->data->held_out_rows.group, record->portions[p].rows)
                    .people >= VFL_LEAST_PEOPLE;
 }

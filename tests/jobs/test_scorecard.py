@@ -179,8 +179,11 @@ class Scorecards(TableTest):
 
     def test_the_chosen_penalty_is_near_the_best(self):
         def held_out(*settings):
-            self.run_job("fit", "validation.fraction=0.4", *settings)
-            return self.summary["validation_metrics"]["log_loss"]
+            losses = []
+            for seed in range(4):
+                self.run_job("fit", "validation.fraction=0.4", f"train.seed={seed}", *settings)
+                losses.append(self.summary["validation_metrics"]["log_loss"])
+            return np.mean(losses)
 
         best = min(held_out(f"model.l2={10 ** (k / 2)}") for k in range(-10, 0))
         self.assertLess(held_out(), best + 0.003)

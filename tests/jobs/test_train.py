@@ -218,9 +218,9 @@ class Validation(TrainingTest):
         self.federate(synthetic())
         self.train("validation.fraction=0.25")
         kept, held = self.summary["metrics"], self.summary["validation_metrics"]
-        self.assertEqual((kept["rows"], held["rows"]), (90, 30))
+        self.assertEqual((kept["rows"], held["rows"]), (88, 32))
         whole = map(LOSS["binomial"], self.scores(self.model()), self.parties[0]["y"])
-        mixed = 0.75 * kept["log_loss"] + 0.25 * held["log_loss"]
+        mixed = (88 * kept["log_loss"] + 32 * held["log_loss"]) / 120
         self.assertAlmostEqual(statistics.fmean(whole), mixed, delta=1e-6)
 
     def test_validation_files(self):

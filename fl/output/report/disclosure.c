@@ -48,6 +48,10 @@ static void write_inference(FILE *page, const vfl_results *results, size_t to)
         fputs(own->table.group != NULL || own->table.id.count > 1 ? " Which rows are one person’s."
                                                                   : "",
               page);
+        fputs(job->validation.fraction > 0 || job->validation.folds > 0
+                  ? " Which rows are held out, or in which fold."
+                  : "",
+              page);
         fputs(job->validation.after != NULL ? " The month of each held-out row." : "", page);
         fputs(own->table.weight != NULL
                   ? " Which rows have no weight, and its columns’ weighted moments."
