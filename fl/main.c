@@ -2,10 +2,10 @@
 #include "core/paillier/key.h"
 #include "fl/cli/commands.h"
 #include "fl/cli/process.h"
-#include "fl/fit/command.h"
-#include "fl/serve/serve.h"
-#include "fl/train/predict.h"
-#include "fl/train/train.h"
+#include "fl/predict/predict.h"
+#include "fl/predict/serve.h"
+#include "fl/run/plain_fit.h"
+#include "fl/run/train.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -6,8 +6,8 @@
 #include "fl/cli/check_keys.h"
 #include "fl/cli/commands.h"
 #include "fl/cli/describe.h"
-#include "fl/fit/guards.h"
-#include "fl/fit/join.h"
+#include "fl/data/join.h"
+#include "fl/privacy/guards.h"
 
 #include <math.h>
 #include <stdio.h>

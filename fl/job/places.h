@@ -24,7 +24,7 @@ typedef struct {
     bool grouped;    /* or else the groups only mark the rows that are left out */
 } vfl_places;
 
-/* A job without validation.folds has two, which are the halves of a trial (fl/fit/trial.h). */
+/* A job without validation.folds has two, which are the halves of a trial (fl/data/trial.h). */
 static inline size_t vfl_fold_count(const vfl_job *job)
 {
     return vfl_max(job->validation.folds, 2);

@@ -1,8 +1,8 @@
 #include "fl/net/launch.h"
 
 #include "fl/job/exit.h"
-#include "fl/net/crew.h"
 #include "fl/net/mpi.h"
+#include "fl/net/rank_threads.h"
 #include "fl/net/tcp.h"
 
 #include <assert.h>

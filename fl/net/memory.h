@@ -3,7 +3,7 @@
 #ifndef VFL_NET_MEMORY_H
 #define VFL_NET_MEMORY_H
 
-#include "fl/net/post.h"
+#include "fl/net/mailbox.h"
 
 /* Link two posts that share a lock. Neither may be freed while the other is in use. */
 VFL_MUST_USE vfl_status vfl_memory_join(vfl_post *a, vfl_post *b, vfl_error *err);

@@ -3,8 +3,8 @@
 #define VFL_NET_MESSAGE_H
 
 #include "fl/net/audit.h"
+#include "fl/net/mailbox.h"
 #include "fl/net/net.h"
-#include "fl/net/post.h"
 
 struct vfl_net {
     vfl_post post;

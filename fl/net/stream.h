@@ -6,7 +6,7 @@
 #ifndef VFL_NET_STREAM_H
 #define VFL_NET_STREAM_H
 
-#include "fl/net/post.h"
+#include "fl/net/mailbox.h"
 #include "fl/net/tls.h"
 
 /* Give the post its link to `peer`, with no connection yet. If `redialled`, one that breaks or

@@ -1,8 +1,8 @@
 /* What a peer sends: pieces, and the frames and endings in them; settings; a blinded id.
  * The first byte chooses which. */
 #include "core/curve/blind.h"
-#include "fl/net/crew.h"
-#include "fl/net/greet.h"
+#include "fl/net/hello.h"
+#include "fl/net/rank_threads.h"
 #include "tests/fuzz/input.h"
 
 #include <sodium.h>

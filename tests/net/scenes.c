@@ -3,9 +3,9 @@
  *     scenes SCENE[:PARTY] JOB.json [--set KEY=VALUE]...
  *
  * PARTY names the one that misbehaves; the default is the first host. */
+#include "fl/mpc/align.h"
+#include "fl/net/chunk.h"
 #include "fl/net/launch.h"
-#include "fl/net/piece.h"
-#include "fl/protocol/align.h"
 
 #include <signal.h>
 #include <sodium.h>

@@ -6,7 +6,7 @@
 #include "core/paillier/lanes.h"
 #include "core/paillier/number.h"
 #include "core/transfer/transfer.h"
-#include "fl/train/objective.h"
+#include "fl/learn/objective.h"
 
 #include <math.h>
 #include <sodium.h>

@@ -1,5 +1,5 @@
 /* Frames, settings, the TLS handshake, and ranks on threads. */
-#include "fl/net/greet.h"
+#include "fl/net/hello.h"
 #include "fl/net/launch.h"
 #include "fl/net/tls.h"
 #include "tests/support/harness.h"

@@ -1,0 +1,46 @@
+/* The steps in which a party's encoder learns from the guest's weights and labels
+ * (core/encode/survey.h), and those that drop columns. Training takes the sums under encryption. */
+#ifndef VFL_DATA_APPLY_WEIGHTS_H
+#define VFL_DATA_APPLY_WEIGHTS_H
+
+#include "core/encode/survey.h"
+#include "fl/data/dataset.h"
+
+/* What the guest's vectors are multiplied by: the weights over their mean, and then for bins those
+ * times the labels. They live in `arena`. */
+VFL_MUST_USE vfl_status vfl_survey_vectors(double **out, vfl_arena *arena, const vfl_dataset *guest,
+                                           vfl_error *err);
+
+/* Whether the job's labels give bins their events. */
+static inline bool vfl_has_events(const vfl_labels *labels)
+{
+    return labels->family == VFL_BINOMIAL && labels->classes.count <= 2;
+}
+
+/* Take S' times each of those two, one after the other. It says what it drops. */
+VFL_MUST_USE vfl_status vfl_dataset_take_survey(vfl_dataset *data, vfl_survey survey, double *sums,
+                                                size_t columns, double mean_weight, vfl_error *err);
+
+/* Both surveys in plaintext, on datasets that are learnt but not yet encoded. The first is the
+ * guest's. It encodes them. */
+VFL_MUST_USE vfl_status vfl_datasets_weigh(vfl_dataset *members, size_t count, vfl_error *err);
+
+/* A column that is one feature, and how many times the others inflate its variance. */
+typedef struct {
+    uint64_t column;
+    double vif;
+    double grade; /* the logarithm, coarsely, so that ties fall alike in every fit; 0 if none is
+                     over the limit */
+} vfl_inflated;
+
+/* From the VIF of each of the matrix's columns, of which NaN is the worst. */
+vfl_inflated vfl_dataset_most_inflated(const vfl_dataset *data, const double *vifs);
+VFL_MUST_USE vfl_status vfl_dataset_drop_inflated(vfl_dataset *data, vfl_inflated worst,
+                                                  vfl_error *err);
+
+/* Warn of the columns that all but copy the label, given each one's covariance with it,
+ * standardised. */
+VFL_MUST_USE vfl_status vfl_dataset_warn_of_copies(vfl_dataset *data, const double *covariances,
+                                                   vfl_error *err);
+
+#endif

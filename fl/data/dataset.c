@@ -1,0 +1,493 @@
+#include "fl/data/dataset.h"
+
+#include "core/base/student.h"
+#include "core/base/utf8.h"
+#include "core/encode/bins.h"
+#include "core/table/columns.h"
+#include "core/table/repeats.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#define NAMES_SHOWN 8
+#define NAME_BYTES 72
+
+static const vfl_job_party *own(const vfl_dataset *data)
+{
+    return &data->job->parties[data->party];
+}
+
+static vfl_status read_file(vfl_dataset *data, const char *path, vfl_error *err)
+{
+    const vfl_table_options *options = &own(data)->table;
+
+    if (data->encoder != NULL)
+        return vfl_encoder_read_table(data->encoder, &data->table, path, options, data->notes, err);
+    return vfl_table_read(&data->table, path, options, data->notes, err);
+}
+
+vfl_status vfl_dataset_read(vfl_dataset *data, vfl_error *err)
+{
+    VFL_TRY(vfl_job_need_data(data->job, data->party, err));
+    return read_file(data, own(data)->data, err);
+}
+
+static uint32_t look_up(vfl_dataset *guest, size_t row, bool adding)
+{
+    char text[20];
+
+    snprintf(text, sizeof text, "%" PRIx64,
+             vfl_encoder_fingerprint(guest->encoder, guest->table, row));
+    return adding ? vfl_dictionary_add(&guest->trained, text)
+                  : vfl_dictionary_find(&guest->trained, text);
+}
+
+vfl_status vfl_dataset_read_validation(vfl_dataset *data, vfl_error *err)
+{
+    for (size_t i = 0; i < data->training_rows.rows.count && data->party == VFL_GUEST; i++)
+        if (look_up(data, data->training_rows.rows.index[i], true) == VFL_NO_CODE)
+            return vfl_no_memory(err);
+    vfl_dataset_drop_table(data);
+    return read_file(data, own(data)->validation != NULL ? own(data)->validation : own(data)->data,
+                     err);
+}
+
+static vfl_status refuse_repeats(const vfl_dataset *guest, vfl_error *err)
+{
+    const char *column = NULL;
+
+    VFL_TRY(vfl_table_find_repeats(&column, guest->table, err));
+    if (column == NULL)
+        return VFL_OK;
+    return vfl_refuse(err, "its file repeats people, and its job sets no guest.group",
+                      "%s seems, by its column \"%s\", to have several rows for each person, so "
+                      "that random held-out rows would flatter the model. Set guest.group to the "
+                      "column that names the person, or to the id's if the rows are unrelated",
+                      guest->table->path, vfl_excerpt_of(column).text);
+}
+
+static vfl_status find_trained(bool **out, vfl_dataset *guest, vfl_rows joined, vfl_error *err)
+{
+    size_t count = 0;
+
+    *out = VFL_NEW(&guest->arena, bool, joined.count);
+    VFL_TRY(vfl_arena_check(&guest->arena, err));
+    for (size_t i = 0; i < joined.count; i++)
+        count += (*out)[i] = look_up(guest, joined.index[i], false) != VFL_NO_CODE;
+    if (count == joined.count)
+        return vfl_fail(err, VFL_EINPUT,
+                        "every row of %s was trained on, so none can judge the model",
+                        guest->table->path);
+    if (count > 0)
+        vfl_note(guest->notes, "%s: %zu rows were trained on too, and do not count as held out",
+                 guest->table->path, count);
+    return VFL_OK;
+}
+
+vfl_status vfl_dataset_place(vfl_places *out, vfl_dataset *guest, vfl_rows joined, vfl_error *err)
+{
+    const vfl_job *job = guest->job;
+    bool *trained = NULL;
+
+    if (guest->table->later)
+        VFL_TRY(find_trained(&trained, guest, joined, err));
+    VFL_TRY(vfl_places_find(out, &guest->arena, job, guest->table, joined, trained, err));
+    return !out->grouped && !guest->table->later &&
+                   (job->validation.fraction > 0 || job->validation.folds > 0)
+               ? refuse_repeats(guest, err)
+               : VFL_OK;
+}
+
+vfl_status vfl_check_two_classes(const vfl_job *job, const vfl_labels *labels, vfl_error *err)
+{
+    bool needed = job->scorecard.wanted || job->parties[VFL_GUEST].event_rate > 0 ||
+                  job->parties[VFL_GUEST].reasons > 0;
+
+    for (size_t party = VFL_GUEST; party < job->party_count; party++)
+        needed |= job->parties[party].encoding.min_iv > 0 ||
+                  job->parties[party].encoding.binning == VFL_WOE;
+    if (!needed || vfl_labels_outcomes(labels) == 1)
+        return VFL_OK;
+    return vfl_fail(err, VFL_EINPUT,
+                    "scorecard, reasons, event_rate, min_iv and binning \"woe\" need a label with "
+                    "two classes: set guest.event");
+}
+
+/* The classes come from the held-out rows too, or one of those could have none. */
+static vfl_status learn_labels(vfl_dataset *data, vfl_error *err)
+{
+    const vfl_rows training = data->training_rows.rows, held = data->held_out_rows.rows;
+
+    data->labels = (vfl_labels){data->job->model.family,
+                                .parameter = vfl_job_distribution(data->job).parameter,
+                                .proportions = own(data)->proportions};
+    if (data->party != VFL_GUEST)
+        return VFL_OK;
+    uint32_t *all = VFL_NEW(&data->arena, uint32_t, training.count + held.count);
+    VFL_TRY(vfl_arena_check(&data->arena, err));
+    for (size_t i = 0; i < training.count + held.count; i++)
+        all[i] = i < training.count ? training.index[i] : held.index[i - training.count];
+    VFL_TRY(vfl_labels_fit(&data->labels, &data->arena, data->table,
+                           (vfl_rows){training.count + held.count, all}, own(data)->event,
+                           data->notes, err));
+    return vfl_check_two_classes(data->job, &data->labels, err);
+}
+
+vfl_status vfl_dataset_split(vfl_dataset *data, vfl_rows joined, vfl_places places, vfl_error *err)
+{
+    data->joined = joined;
+    VFL_TRY(vfl_places_split(&data->training_rows, &data->held_out_rows, &data->arena, data->job,
+                             joined, places, err));
+    data->used_rows = data->training_rows.rows.count + data->held_out_rows.rows.count;
+    return learn_labels(data, err);
+}
+
+void vfl_dataset_borrow(vfl_dataset *out, const vfl_dataset *whole)
+{
+    out->table = whole->table;
+    out->borrowed = true;
+    out->joined = whole->joined;
+    out->labels = whole->labels;
+    out->most_leverage = whole->most_leverage;
+}
+
+vfl_status vfl_dataset_fold(vfl_dataset *out, vfl_dataset *whole, size_t fold, vfl_error *err)
+{
+    const vfl_placed all = whole->training_rows;
+    const vfl_span held = vfl_placed_fold(all, fold, whole->job->validation.folds);
+    const size_t count = all.rows.count - held.count;
+    uint32_t *rest = VFL_NEW(&out->arena, uint32_t, 2 * count);
+
+    VFL_TRY(vfl_arena_check(&out->arena, err));
+    for (size_t i = 0; i < count; i++) {
+        const size_t from = i < held.first ? i : i + held.count;
+        rest[i] = all.rows.index[from];
+        rest[count + i] = all.group != NULL ? all.group[from] : 0;
+    }
+    vfl_dataset_borrow(out, whole);
+    out->training_rows = (vfl_placed){{count, rest}, all.group != NULL ? rest + count : NULL, NULL};
+    out->held_out_rows.rows = (vfl_rows){held.count, all.rows.index + held.first};
+    return VFL_OK;
+}
+
+/* The reader has checked that these keys name columns of the file, but one may be left out or have
+ * another use. A list of columns may well have the id and the label. */
+static void warn_of_unused_names(const vfl_dataset *data, vfl_arena *scratch)
+{
+    const vfl_table_options *options = &own(data)->table;
+    const char *label = options->label;
+    const vfl_names usual =
+        vfl_names_join(scratch, options->id, (vfl_names){label != NULL, &label});
+
+    vfl_encoder_warn_of_unused(data->encoder, "columns", options->columns,
+                               vfl_names_join(scratch, usual, options->exclude), data->notes);
+    vfl_encoder_warn_of_unused(data->encoder, "categorical", options->categorical, usual,
+                               data->notes);
+    vfl_drift_warn_of_unused(data->encoder, options->allow_unknown, data->notes);
+}
+
+static vfl_status fit_encoder(vfl_dataset *data, const double *weights, const vfl_device *device,
+                              vfl_notes *notes, vfl_error *err)
+{
+    vfl_encoder_options options = own(data)->encoding;
+
+    options.most_leverage = data->most_leverage;
+    options.weights = weights;
+    vfl_encoder_free(data->encoder);
+    return vfl_encoder_fit(&data->encoder, data->table, data->training_rows.rows, &options, device,
+                           notes, err);
+}
+
+static vfl_status learn_encoder(vfl_dataset *data, vfl_arena *scratch, const vfl_device *device,
+                                vfl_error *err)
+{
+    vfl_target target = {0};
+
+    if (own(data)->table.weight != NULL)
+        VFL_TRY(vfl_target_read(&target, scratch, data->table, data->training_rows.rows,
+                                &data->labels, true, err));
+    VFL_TRY(fit_encoder(data, target.weight, device, data->notes, err));
+    warn_of_unused_names(data, scratch);
+    return vfl_arena_check(scratch, err);
+}
+
+vfl_status vfl_dataset_learn_weighted(vfl_dataset *host, const double *weights, vfl_error *err)
+{
+    const vfl_encoder_options *options = &own(host)->encoding;
+    vfl_notes unspoken = {0}; /* the first encoder has said the same */
+
+    if (options->bins.count + options->base_levels.count == 0 && options->winsorise == 0)
+        return VFL_OK;
+    const vfl_status status = fit_encoder(host, weights, VFL_CPU, &unspoken, err);
+    vfl_notes_free(&unspoken);
+    return status;
+}
+
+void vfl_dataset_warn_of_unweighted(const vfl_dataset *host)
+{
+    const vfl_encoder_options *options = &own(host)->encoding;
+    bool quantiles = options->winsorise > 0;
+
+    for (size_t i = 0; i < options->bins.count; i++)
+        quantiles |= options->bins.items[i].count > 0;
+    if (quantiles)
+        vfl_warn(host->notes,
+                 "the guest's weights are secret, so our quantiles for \"bins\" and \"winsorise\" "
+                 "count each row once. To place the bins otherwise, give their cuts");
+}
+
+vfl_status vfl_dataset_learn(vfl_dataset *data, const vfl_device *device, vfl_error *err)
+{
+    vfl_arena scratch = {0};
+    const vfl_status status =
+        data->encoder == NULL ? learn_encoder(data, &scratch, device, err) : VFL_OK;
+
+    vfl_arena_free(&scratch);
+    VFL_TRY(status);
+    if (vfl_dataset_columns(data) + vfl_encoder_constants(data->encoder).count == 0)
+        return vfl_fail(err, VFL_EINPUT,
+                        "%s has no column to learn from beside its ids, so %s would add nothing "
+                        "to the model",
+                        own(data)->data, own(data)->name);
+    return VFL_OK;
+}
+
+vfl_status vfl_dataset_check_width(const vfl_dataset *data, vfl_error *err)
+{
+    const vfl_job *job = data->job;
+
+    if (vfl_dataset_columns(data) <= VFL_MAX_PARTY_COLUMNS ||
+        (job->train.solver == VFL_SOLVER_MINIBATCH && !job->model.standard_errors))
+        return VFL_OK;
+    return vfl_fail(err, VFL_EINPUT,
+                    "%zu encoded columns are over the limit of %d a party in training; pool rare "
+                    "levels (min_level_rows), or use a mini-batch train.solver without standard "
+                    "errors",
+                    vfl_dataset_columns(data), VFL_MAX_PARTY_COLUMNS);
+}
+
+vfl_status vfl_dataset_check_extremes(const vfl_dataset *data, vfl_error *err)
+{
+    const vfl_status status =
+        data->borrowed
+            ? VFL_OK
+            : vfl_encoder_check_extremes(data->encoder, data->table, data->training_rows.rows, err);
+
+    if (status == VFL_OK || (data->job->model.l2 == 0 && data->job->model.l1 == 0))
+        return status;
+    vfl_warn(data->notes, "%s", err->message);
+    return VFL_OK;
+}
+
+static vfl_status encode(vfl_encoded *out, vfl_dataset *data, vfl_rows rows, bool labelled,
+                         vfl_notes *notes, vfl_error *err)
+{
+    const bool guest = data->party == VFL_GUEST;
+
+    vfl_matrix_free(&out->x);
+    if (guest)
+        VFL_TRY(vfl_target_read(&out->target, &data->arena, data->table, rows, &data->labels,
+                                labelled, err));
+    return vfl_encoder_apply(data->encoder, &out->x, data->table, rows, guest, notes, err);
+}
+
+/* Without both events and other rows, the intercept alone has no optimum. */
+static vfl_status check_events(const vfl_dataset *guest, vfl_error *err)
+{
+    const vfl_target *target = &guest->training.target;
+    const bool binary = guest->labels.classes.count == 2;
+    double least = INFINITY, most = -INFINITY;
+
+    for (size_t i = 0; i < target->rows; i++) {
+        least = fmin(least, target->y[i]);
+        most = fmax(most, target->y[i]);
+    }
+    if (guest->borrowed || (!binary && !vfl_family_of(guest->labels.family)->log_link) ||
+        (most > 0 && !(binary && least == 1)))
+        return VFL_OK;
+    return vfl_fail(err, VFL_EINPUT, "%s: %s, so there is nothing to fit", guest->table->path,
+                    !binary    ? "the label is 0 in every training row that has any weight"
+                    : most > 0 ? "every training row that has any weight is an event"
+                               : "no training row that has any weight is an event");
+}
+
+static vfl_status encode_all(vfl_dataset *data, vfl_notes *notes, vfl_error *err)
+{
+    VFL_TRY(encode(&data->training, data, data->training_rows.rows, true, notes, err));
+    if (data->party == VFL_GUEST)
+        VFL_TRY(check_events(data, err));
+    return data->held_out_rows.rows.count > 0
+               ? encode(&data->validation, data, data->held_out_rows.rows, true, notes, err)
+               : VFL_OK;
+}
+
+vfl_status vfl_dataset_encode(vfl_dataset *data, bool quietly, vfl_error *err)
+{
+    vfl_notes unspoken = {0};
+    const vfl_status status = encode_all(data, quietly ? &unspoken : data->notes, err);
+
+    vfl_notes_free(&unspoken);
+    return status;
+}
+
+/* The arena shows a failure. */
+static void keep_held_out_ids(vfl_dataset *data)
+{
+    const vfl_ids ids = vfl_table_ids(data->table);
+    const vfl_rows rows = data->held_out_rows.rows;
+    size_t *start = VFL_NEW(&data->arena, size_t, rows.count + 1);
+
+    for (size_t i = 0; i < rows.count && start != NULL; i++)
+        start[i + 1] = start[i] + strlen(vfl_id_at(ids, rows.index[i])) + 1;
+    char *text = start != NULL ? VFL_NEW(&data->arena, char, start[rows.count]) : NULL;
+    for (size_t i = 0; i < rows.count && text != NULL; i++)
+        memcpy(text + start[i], vfl_id_at(ids, rows.index[i]), start[i + 1] - start[i]);
+    data->held_out_ids = (vfl_ids){text != NULL ? rows.count : 0, text, start};
+}
+
+void vfl_dataset_drop_table(vfl_dataset *data)
+{
+    if (!data->borrowed && data->table != NULL && data->party == VFL_GUEST)
+        keep_held_out_ids(data);
+    if (!data->borrowed)
+        vfl_table_free(data->table);
+    data->table = NULL;
+}
+
+static vfl_status encode_later(vfl_dataset *data, vfl_rows rows, bool labelled, vfl_drift *drift,
+                               vfl_error *err)
+{
+    const vfl_names allowed = own(data)->table.allow_unknown;
+
+    VFL_TRY(vfl_drift_add(drift, data->table, rows, err));
+    VFL_TRY(vfl_drift_check(drift, data->table->path, allowed, err));
+    VFL_TRY(vfl_drift_check_indices(data->encoder, data->table, allowed, data->notes, err));
+    return encode(&data->validation, data, rows, labelled, data->notes, err);
+}
+
+vfl_status vfl_dataset_encode_validation(vfl_dataset *data, vfl_rows joined, vfl_places places,
+                                         vfl_error *err)
+{
+    vfl_drift drift = {.encoder = data->encoder};
+
+    VFL_TRY(
+        vfl_places_split(NULL, &data->held_out_rows, &data->arena, data->job, joined, places, err));
+    const vfl_status status = encode_later(data, data->held_out_rows.rows, true, &drift, err);
+    vfl_drift_free(&drift);
+    vfl_dataset_drop_table(data);
+    return status;
+}
+
+vfl_status vfl_dataset_encode_new(vfl_dataset *data, vfl_rows joined, vfl_drift *drift,
+                                  vfl_error *err)
+{
+    return encode_later(data, joined, false, drift, err);
+}
+
+vfl_status vfl_encoded_select(vfl_encoded *out, vfl_arena *arena, const vfl_encoded *all,
+                              vfl_rows rows, vfl_error *err)
+{
+    out->target = vfl_target_select(arena, &all->target, rows);
+    return vfl_matrix_select(&out->x, &all->x, rows.index, rows.count) && !arena->failed
+               ? VFL_OK
+               : vfl_no_memory(err);
+}
+
+void vfl_dataset_free(vfl_dataset *data)
+{
+    vfl_dataset_drop_table(data);
+    vfl_encoder_free(data->encoder);
+    vfl_dictionary_free(&data->trained);
+    vfl_matrix_free(&data->training.x);
+    vfl_matrix_free(&data->validation.x);
+    vfl_arena_free(&data->arena);
+}
+
+size_t vfl_dataset_columns(const vfl_dataset *data)
+{
+    return vfl_encoder_features(data->encoder, NULL) + (data->party == VFL_GUEST);
+}
+
+const vfl_feature *vfl_dataset_feature(const vfl_dataset *data, size_t column)
+{
+    const size_t intercepts = data->party == VFL_GUEST;
+    const vfl_feature *features = NULL;
+
+    vfl_encoder_features(data->encoder, &features);
+    return column < intercepts ? NULL : &features[column - intercepts];
+}
+
+vfl_sign *vfl_dataset_signs(vfl_dataset *data)
+{
+    const size_t columns = data->encoder != NULL ? vfl_dataset_columns(data) : 0;
+    vfl_sign *signs = VFL_NEW(&data->arena, vfl_sign, columns);
+
+    for (size_t j = data->party == VFL_GUEST; j < columns && signs != NULL; j++)
+        signs[j] = vfl_dataset_feature(data, j)->sign;
+    return signs;
+}
+
+void vfl_dataset_warn_of_columns(const vfl_dataset *data, const bool *marked, const char *what)
+{
+    char list[NAMES_SHOWN * (NAME_BYTES + sizeof ", \"\"")];
+    size_t used = 0, count = 0;
+
+    for (size_t j = 0; j < vfl_dataset_columns(data); j++) {
+        const vfl_feature *feature = vfl_dataset_feature(data, j);
+        if (feature != NULL && feature->sign != VFL_SIGN_ZERO && marked[j] &&
+            ++count <= NAMES_SHOWN)
+            used += (size_t)snprintf(list + used, sizeof list - used, "%s\"%.*s\"",
+                                     count > 1 ? ", " : "", vfl_utf8_cut(feature->name, NAME_BYTES),
+                                     feature->name);
+    }
+    if (count > NAMES_SHOWN)
+        vfl_warn(data->notes, "%s: %s and %zu more", what, list, count - NAMES_SHOWN);
+    else if (count > 0)
+        vfl_warn(data->notes, "%s: %s", what, list);
+}
+
+vfl_status vfl_dataset_model(vfl_model *out, vfl_dataset *data, const char *run, double l2,
+                             double l1, vfl_error *err)
+{
+    const size_t size = vfl_labels_outcomes(&data->labels) * vfl_dataset_columns(data);
+
+    *out = (vfl_model){.party = own(data)->name,
+                       .guest = data->party == VFL_GUEST,
+                       .hosts = data->job->party_count - VFL_FIRST_HOST,
+                       .labels = data->labels,
+                       .exposure = own(data)->table.exposure != NULL,
+                       .offset = own(data)->table.offset != NULL,
+                       .event_rate = data->job->model.balanced ? 0.5
+                                     : data->party == VFL_GUEST && data->labels.classes.count == 2
+                                         ? vfl_target_mean(&data->training.target)
+                                         : NAN,
+                       .dispersion = NAN,
+                       .freedom = INFINITY,
+                       .reach = vfl_student_95(INFINITY),
+                       .l2 = l2,
+                       .l1 = l1,
+                       .encoder = data->encoder,
+                       .w = VFL_NEW(&data->arena, double, size)};
+    if (data->job->model.standard_errors)
+        out->standard_errors = VFL_NEW(&data->arena, double, size);
+    snprintf(out->run, sizeof out->run, "%s", run);
+    return vfl_arena_check(&data->arena, err);
+}
+
+vfl_names vfl_dataset_disclosure(vfl_dataset *data, const vfl_model *model)
+{
+    const double *w = model->w + model->guest;
+    vfl_names names = {0, VFL_NEW(&data->arena, const char *, vfl_encoder_columns(data->encoder))};
+
+    for (size_t c = 0; c < vfl_encoder_columns(data->encoder) && names.items != NULL; c++) {
+        const vfl_column_summary column = vfl_column_about(data->encoder, c);
+        const int trend =
+            vfl_labels_outcomes(&model->labels) == 1 ? vfl_column_trend(data->encoder, c, w) : 0;
+        if (column.dropped == NULL)
+            names.items[names.count++] =
+                vfl_arena_printf(&data->arena, "%c %s", "-~+"[trend + 1], column.name);
+    }
+    return names;
+}

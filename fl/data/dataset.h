@@ -1,0 +1,125 @@
+/* One data party's way from its file to the matrices that are fitted and scored. train, fit, check
+ * and predict all take it, and differ in how they find the rows that the parties have in common.
+ * Nothing here speaks to another party. */
+#ifndef VFL_DATA_DATASET_H
+#define VFL_DATA_DATASET_H
+
+#include "core/encode/drift.h"
+#include "core/table/dictionary.h"
+#include "fl/job/places.h"
+#include "fl/output/model.h"
+
+/* The most columns whose Gram matrix a party forms in training. */
+#define VFL_MAX_PARTY_COLUMNS 5000
+
+/* Some rows, encoded. It may have none. */
+typedef struct {
+    vfl_matrix x;      /* the guest's starts with a column of ones */
+    vfl_target target; /* the guest's */
+} vfl_encoded;
+
+/* Start it as {.job = ..., .party = ..., .notes = ...}, and free it even after a failure. */
+typedef struct {
+    const vfl_job *job;
+    size_t party; /* VFL_GUEST, or a host's number */
+    vfl_notes *notes;
+    vfl_arena arena;
+    vfl_table *table; /* the file that was read last, until it is dropped */
+    bool borrowed;
+    vfl_rows joined;                         /* of the data file */
+    size_t used_rows;                        /* of those, the trained on and the held out */
+    vfl_placed training_rows, held_out_rows; /* the second may be of the validation file */
+    vfl_ids held_out_ids;                    /* the guest's, once the table is dropped */
+    double most_leverage;                    /* for the encoder */
+    vfl_dictionary trained;                  /* the guest's rows, if it has a validation file */
+    vfl_encoder *encoder;
+    vfl_labels labels; /* a host's has only the family */
+    vfl_encoded training, validation;
+} vfl_dataset;
+
+/* Read the party's data file: as it was read in training, if the dataset has an encoder. */
+VFL_MUST_USE vfl_status vfl_dataset_read(vfl_dataset *data, vfl_error *err);
+
+/* The guest finds the places of the joined rows of the file that was read last. Those of a
+ * validation file that were trained on are left out. */
+VFL_MUST_USE vfl_status vfl_dataset_place(vfl_places *out, vfl_dataset *guest, vfl_rows joined,
+                                          vfl_error *err);
+
+/* Divide the joined rows into training and held-out ones, alike at every party. */
+VFL_MUST_USE vfl_status vfl_dataset_split(vfl_dataset *data, vfl_rows joined, vfl_places places,
+                                          vfl_error *err);
+
+/* VFL_EINPUT if the label has more classes than the job's settings make sense for. */
+VFL_MUST_USE vfl_status vfl_check_two_classes(const vfl_job *job, const vfl_labels *labels,
+                                              vfl_error *err);
+
+/* Take the table and the labels of a dataset that outlives this one. */
+void vfl_dataset_borrow(vfl_dataset *out, const vfl_dataset *whole);
+
+/* The dataset of one fold: its rows are held out, and the other training rows are learned from. It
+ * borrows the table and the labels, and starts as any other. */
+VFL_MUST_USE vfl_status vfl_dataset_fold(vfl_dataset *out, vfl_dataset *whole, size_t fold,
+                                         vfl_error *err);
+
+/* Learn the labels and the encoder from the training rows. An encoder that the caller has put in
+ * the dataset is kept. `device` serves low-rank imputation. */
+VFL_MUST_USE vfl_status vfl_dataset_learn(vfl_dataset *data, const vfl_device *device,
+                                          vfl_error *err);
+
+/* The guest's encoder has learnt from the weights. Where one user holds all the files, a host's
+ * learns again with them, if that could change it. In training they are secret, and a host whose
+ * quantiles would have used them is told so. */
+VFL_MUST_USE vfl_status vfl_dataset_learn_weighted(vfl_dataset *host, const double *weights,
+                                                   vfl_error *err);
+void vfl_dataset_warn_of_unweighted(const vfl_dataset *host);
+
+/* VFL_EINPUT if the encoder gives more columns than the job's solver can train on. */
+VFL_MUST_USE vfl_status vfl_dataset_check_width(const vfl_dataset *data, vfl_error *err);
+
+/* A column that one huge cell flattens is lost to the model. Under a penalty, that is the optimum,
+ * and is worth a warning; with none, there is no reaching it. */
+VFL_MUST_USE vfl_status vfl_dataset_check_extremes(const vfl_dataset *data, vfl_error *err);
+
+/* Encode the training and the held-out rows, in the place of any earlier ones. With `quietly`, it
+ * says nothing of them. */
+VFL_MUST_USE vfl_status vfl_dataset_encode(vfl_dataset *data, bool quietly, vfl_error *err);
+
+void vfl_dataset_drop_table(vfl_dataset *data);
+
+/* The same for the party's validation file, or if it has none its data file again: read it, join
+ * it, and encode the joined rows. */
+VFL_MUST_USE vfl_status vfl_dataset_read_validation(vfl_dataset *data, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_dataset_encode_validation(vfl_dataset *data, vfl_rows joined,
+                                                      vfl_places places, vfl_error *err);
+
+/* Encode rows to be predicted, which need no labels, into `validation`, and add them to `drift`.
+ * The table is kept. */
+VFL_MUST_USE vfl_status vfl_dataset_encode_new(vfl_dataset *data, vfl_rows joined, vfl_drift *drift,
+                                               vfl_error *err);
+
+/* Some of the rows, by their increasing positions. The caller frees out->x even after a failure. */
+VFL_MUST_USE vfl_status vfl_encoded_select(vfl_encoded *out, vfl_arena *arena,
+                                           const vfl_encoded *all, vfl_rows rows, vfl_error *err);
+
+void vfl_dataset_free(vfl_dataset *data);
+
+/* The matrix's columns, and the feature in one of them: NULL for the intercept. */
+size_t vfl_dataset_columns(const vfl_dataset *data);
+const vfl_feature *vfl_dataset_feature(const vfl_dataset *data, size_t column);
+
+/* What each column's coefficient may be, in the dataset's arena. NULL when memory runs out. */
+vfl_sign *vfl_dataset_signs(vfl_dataset *data);
+
+/* Warn "`what`: "a", "b" and 3 more" of the features that `marked` picks out, if there are any. */
+void vfl_dataset_warn_of_columns(const vfl_dataset *data, const bool *marked, const char *what);
+
+/* The party's model, in the dataset's arena. The caller fills in `w`, and `standard_errors` if the
+ * job asks for them. */
+VFL_MUST_USE vfl_status vfl_dataset_model(vfl_model *out, vfl_dataset *data, const char *run,
+                                          double l2, double l1, vfl_error *err);
+
+/* Each column's name, after "+ " if a larger value raises the score, "- " if it lowers it, and "~ "
+ * otherwise. They live in the dataset's arena, which the caller checks. */
+vfl_names vfl_dataset_disclosure(vfl_dataset *data, const vfl_model *model);
+
+#endif

@@ -1,0 +1,28 @@
+/* The parts of the held-out rows that get figures of their own, and the rule that each of them, and
+ * the whole, is of enough people (core/privacy/crowd.h). */
+#ifndef VFL_DATA_SLICES_H
+#define VFL_DATA_SLICES_H
+
+#include "fl/data/dataset.h"
+#include "fl/output/output.h"
+
+#define VFL_MAX_PORTION_BLOCKS 64
+
+/* VFL_EINPUT if this party has a validation file and the guest has none. */
+VFL_MUST_USE vfl_status vfl_check_validation_file(const vfl_job *job, size_t party,
+                                                  bool guest_has_one, vfl_error *err);
+
+/* VFL_EINPUT if a few people hold nearly all the weight of the guest's encoded held-out rows. */
+VFL_MUST_USE vfl_status vfl_check_held_out_weights(const vfl_dataset *guest, vfl_error *err);
+
+/* `blocks` blocks of people, and then the months in order. They live in the dataset's arena. */
+VFL_MUST_USE vfl_status vfl_portions_list(vfl_portion **out, size_t *count, vfl_dataset *data,
+                                          size_t blocks, vfl_error *err);
+
+/* The guest's list, with the blocks that the uplift's interval needs: none for an AUC, and
+ * otherwise as many as have enough people each. Months of too few people are withheld. The whole
+ * less the other months would give those away, so they are withheld with enough more. */
+VFL_MUST_USE vfl_status vfl_portions_choose(vfl_portion **out, size_t *count, vfl_dataset *guest,
+                                            vfl_error *err);
+
+#endif

@@ -1,0 +1,207 @@
+#include "fl/learn/baseline.h"
+
+#include "core/table/columns.h"
+#include "fl/data/apply_weights.h"
+
+#include <assert.h>
+#include <math.h>
+#include <omp.h>
+#include <string.h>
+
+#define PASSES 100
+
+static vfl_status find_unmatched(vfl_rows *out, vfl_baseline *self, vfl_error *err)
+{
+    const vfl_dataset *guest = self->guest;
+    const size_t rows = guest->table->rows;
+    uint32_t *index = VFL_NEW(&self->arena, uint32_t, rows);
+    vfl_target matched, others;
+
+    VFL_TRY(vfl_arena_check(&self->arena, err));
+    for (size_t i = 0; i < guest->joined.count; i++)
+        index[guest->joined.index[i]] = 1;
+    *out = (vfl_rows){0, index};
+    for (uint32_t row = 0; row < rows; row++)
+        if (index[row] == 0)
+            index[out->count++] = row;
+    VFL_TRY(vfl_target_read(&matched, &self->arena, guest->table, guest->joined, &guest->labels,
+                            false, err));
+    self->coverage = (vfl_coverage){rows, guest->joined.count, vfl_target_mean(&matched), NAN};
+    VFL_TRY(vfl_target_read(&others, &self->arena, guest->table, *out, &guest->labels, false, err));
+    self->coverage.unmatched_mean = vfl_target_mean(&others);
+    out->count = 0;
+    for (size_t i = 0; i < others.rows; i++)
+        if (!isnan(others.y[i]))
+            index[out->count++] = index[i];
+    return VFL_OK;
+}
+
+static vfl_status follow(vfl_placed *out, vfl_arena *arena, vfl_placed first, vfl_placed second,
+                         vfl_error *err)
+{
+    const size_t count = first.rows.count + second.rows.count;
+    uint32_t *index = VFL_NEW(arena, uint32_t, 2 * count);
+
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t i = 0; i < count; i++) {
+        const vfl_placed *from = i < first.rows.count ? &first : &second;
+        const size_t at = i < first.rows.count ? i : i - first.rows.count;
+        assert(from->rows.index != NULL);
+        index[i] = from->rows.index[at];
+        index[count + i] = from->group != NULL ? 2 * from->group[at] + (from == &second) : 0;
+    }
+    *out = (vfl_placed){{count, index}, first.group != NULL ? index + count : NULL, NULL};
+    return VFL_OK;
+}
+
+static vfl_status encode_book(vfl_baseline *self, vfl_error *err)
+{
+    const vfl_dataset *guest = self->guest;
+    vfl_dataset *book = &self->book;
+    vfl_placed training = {0}, held = {0};
+    vfl_places places;
+    vfl_rows unmatched;
+
+    VFL_TRY(find_unmatched(&unmatched, self, err));
+    if (unmatched.count == 0)
+        return VFL_OK;
+    VFL_TRY(vfl_places_find(&places, &self->arena, guest->job, guest->table, unmatched, NULL, err));
+    VFL_TRY(vfl_places_divide(&training, &held, &self->arena, guest->job, unmatched, places, err));
+    VFL_TRY(follow(&book->training_rows, &self->arena, guest->training_rows, training, err));
+    VFL_TRY(follow(&book->held_out_rows, &self->arena, guest->held_out_rows, held, err));
+    VFL_TRY(vfl_dataset_learn(book, VFL_CPU, err));
+    return vfl_datasets_weigh(book, 1, err);
+}
+
+vfl_status vfl_baseline_prepare(vfl_baseline *baseline, vfl_dataset *guest, vfl_error *err)
+{
+    vfl_dataset *book = &baseline->book;
+
+    baseline->guest = guest;
+    *book = (vfl_dataset){guest->job,          VFL_GUEST,
+                          &baseline->unspoken, .table = guest->table,
+                          .borrowed = true,    .labels = guest->labels};
+    const vfl_status status = encode_book(baseline, err);
+    if (status != VFL_EINPUT)
+        return status;
+    vfl_warn(guest->notes, "the guest's own model leaves out the rows that a host lacks: %s",
+             err->message);
+    vfl_dataset_free(book);
+    *book = (vfl_dataset){0};
+    return VFL_OK;
+}
+
+static vfl_status fit_one(vfl_lone_fit *out, vfl_baseline *self, const vfl_dataset *data,
+                          vfl_glm_cache *cache, vfl_error *err)
+{
+    const vfl_encoded *training = &data->training, *validation = &data->validation;
+    const vfl_glm_problem problem = {.x = &training->x,
+                                     .max_passes = PASSES,
+                                     .cache = cache,
+                                     .signs = self->signs[data == &self->book]};
+    const size_t outcomes = vfl_labels_outcomes(&data->labels),
+                 columns = vfl_matrix_columns(&training->x);
+    vfl_numbers spectrum = {0};
+
+    *out = (vfl_lone_fit){self->l2, true, .w = VFL_NEW(&self->arena, double, (outcomes * columns))};
+    VFL_TRY(vfl_arena_check(&self->arena, err));
+    if (out->l2 == VFL_L2_AUTO && vfl_evidence_matters(vfl_evidence_of(data, columns)))
+        VFL_TRY(vfl_add_spectrum(&spectrum, &self->arena, data, err));
+    if (out->l2 == VFL_L2_AUTO)
+        VFL_TRY(vfl_choose_l2(&out->l2, data, self->l1, problem, spectrum, VFL_CPU, err));
+    for (size_t k = 0; k < outcomes; k++) {
+        vfl_glm_result fit;
+        VFL_TRY(vfl_lane_fit(&fit, &self->arena, data, (vfl_lane){k, 0, out->l2, self->l1}, problem,
+                             VFL_CPU, err));
+        memcpy(out->w + k * columns, fit.w, columns * sizeof *out->w);
+        out->converged &= fit.converged;
+    }
+    if (validation->x.rows > 0)
+        VFL_TRY(vfl_encoded_scores(&out->validation, &self->arena, validation,
+                                   (vfl_span){0, validation->x.rows}, out->w, outcomes, err));
+    return vfl_encoded_scores(&out->training, &self->arena, training,
+                              (vfl_span){0, training->x.rows}, out->w, outcomes, err);
+}
+
+static void *fit_both(void *baseline)
+{
+    vfl_baseline *self = baseline;
+
+    omp_set_num_threads(self->threads);
+    for (size_t whole = 0; whole <= (self->book.encoder != NULL) && self->status == VFL_OK;
+         whole++) {
+        vfl_glm_cache cache = {0};
+        self->status = fit_one(whole ? &self->whole : &self->joined, self,
+                               whole ? &self->book : self->guest, &cache, &self->error);
+        vfl_glm_cache_free(&cache);
+    }
+    return NULL;
+}
+
+vfl_status vfl_baseline_start(vfl_baseline *baseline, double l2, double l1, vfl_error *err)
+{
+    baseline->l2 = l2;
+    baseline->l1 = l1;
+    baseline->threads = omp_get_max_threads();
+    baseline->signs[0] = vfl_dataset_signs(baseline->guest);
+    baseline->signs[1] = vfl_dataset_signs(&baseline->book);
+    baseline->running = baseline->signs[0] != NULL && baseline->signs[1] != NULL &&
+                        pthread_create(&baseline->thread, NULL, fit_both, baseline) == 0;
+    return baseline->running ? VFL_OK : vfl_no_memory(err);
+}
+
+static void wait_for(vfl_baseline *baseline)
+{
+    if (baseline->running)
+        pthread_join(baseline->thread, NULL);
+    baseline->running = false;
+}
+
+/* The book is judged on its held-out rows, if it has any. */
+static void record_book(vfl_run_record *record, const vfl_baseline *self)
+{
+    const bool held = self->book.validation.x.rows > 0;
+
+    record->book = (vfl_scored){held ? self->book.validation.target : self->book.training.target,
+                                .baseline = held ? self->whole.validation : self->whole.training};
+    record->book.group = held ? self->book.held_out_rows.group : self->book.training_rows.group;
+    record->book_is_held_out = held;
+}
+
+vfl_status vfl_baseline_finish(vfl_baseline *baseline, vfl_run_record *record, const char *run,
+                               vfl_error *err)
+{
+    const bool whole = baseline->book.encoder != NULL;
+    const vfl_lone_fit *fit = whole ? &baseline->whole : &baseline->joined;
+    vfl_model *model = &baseline->model;
+
+    wait_for(baseline);
+    if (baseline->status != VFL_OK) {
+        *err = baseline->error;
+        return baseline->status;
+    }
+    record->training.target = baseline->guest->training.target;
+    record->training.baseline = baseline->joined.training;
+    record->validation.target = baseline->guest->validation.target;
+    record->validation.baseline = baseline->joined.validation;
+    record->training.group = baseline->guest->training_rows.group;
+    record->validation.group = baseline->guest->held_out_rows.group;
+    record->coverage = baseline->coverage;
+    if (whole)
+        record_book(record, baseline);
+    VFL_TRY(vfl_dataset_model(model, whole ? &baseline->book : baseline->guest, run, fit->l2,
+                              baseline->l1, err));
+    model->hosts = 0;
+    model->w = fit->w;
+    model->standard_errors = NULL;
+    model->converged = fit->converged;
+    return VFL_OK;
+}
+
+void vfl_baseline_free(vfl_baseline *baseline)
+{
+    wait_for(baseline);
+    vfl_dataset_free(&baseline->book);
+    vfl_notes_free(&baseline->unspoken);
+    vfl_arena_free(&baseline->arena);
+}

@@ -1,0 +1,204 @@
+#include "fl/mpc/party.h"
+
+#include "core/dense/blas.h"
+#include "fl/mpc/arbiter/arbiter.h"
+#include "fl/mpc/keys.h"
+#include "fl/mpc/two_party/two_party.h"
+
+#include <sodium.h>
+#include <string.h>
+#include <unistr.h>
+
+#define MOST_NAME_BYTES ((size_t)1 << 24)
+#define STREAM_PIECE ((size_t)1 << 18) /* bytes that one thread draws */
+
+static bool is_stance(vfl_stance s)
+{
+    const unsigned flags = s.warns | s.binned | s.monotone | s.validation_file | s.weighted |
+                           s.noisy | s.guest_only | s.logged | s.disclose_reasons |
+                           s.disclose_columns;
+
+    return flags <= 1 && s.reasons <= VFL_MAX_REASONS;
+}
+
+vfl_status vfl_party_open(vfl_party *out, const vfl_job *job, vfl_net *net, vfl_notes *notes,
+                          vfl_error *err)
+{
+    const size_t self = vfl_net_party(net);
+
+    *out = (vfl_party){.job = job,
+                       .net = net,
+                       .name = job->parties[self].name,
+                       .self = self,
+                       .solver = job->two_party ? VFL_GUEST : VFL_ARBITER,
+                       .leader = vfl_net_shard(net) == 0,
+                       .device = *VFL_CPU};
+    out->notes = out->leader ? notes : &out->unspoken;
+    vfl_blas_start();
+    out->stances[self] = vfl_job_stance(job, self);
+    for (size_t to = out->solver; to < job->party_count; to++)
+        VFL_TRY(vfl_hand_over(out, self, to, "stance", &out->stances[self], 1, sizeof(vfl_stance),
+                              err));
+    for (size_t from = out->solver; from < job->party_count; from++)
+        VFL_TRY(vfl_hand_over(out, from, self, "stance", &out->stances[from], 1, sizeof(vfl_stance),
+                              err));
+    for (size_t from = VFL_GUEST; from < job->party_count; from++)
+        if (!is_stance(out->stances[from]))
+            return vfl_out_of_range(out, from, "stance", err);
+    if (job->two_party)
+        return VFL_OK;
+
+    if (self == VFL_ARBITER)
+        randombytes_buf(out->host_seeds, sizeof out->host_seeds);
+    if (self == VFL_GUEST)
+        randombytes_buf(&out->mask_seed, sizeof out->mask_seed);
+    for (size_t host = 0; host < vfl_party_hosts(out); host++)
+        VFL_TRY(vfl_hand_over(out, VFL_ARBITER, VFL_FIRST_HOST + host, "share-seed",
+                              &out->host_seeds[host], 1, sizeof(vfl_seed), err));
+    return vfl_broadcast(out, VFL_GUEST, VFL_GUEST, "mask-seed", &out->mask_seed, 1,
+                         sizeof(vfl_seed), err);
+}
+
+void vfl_party_close(vfl_party *party)
+{
+    vfl_dealer_free(party);
+    vfl_pair_free(party);
+    vfl_keys_free(party);
+    /* CUDA can hang when a thread ends while its stream still has memory to free. */
+    if (party->device.kind == VFL_DEVICE_GPU)
+        party->device.runtime->wait();
+    vfl_notes_free(&party->unspoken);
+    sodium_memzero(party, sizeof *party);
+}
+
+vfl_span vfl_party_rows(const vfl_party *party, vfl_span rows)
+{
+    return vfl_span_part(rows, vfl_net_shard(party->net), party->job->shards);
+}
+
+void vfl_party_stream(const vfl_party *party, void *out, size_t bytes, const vfl_seed *seed,
+                      uint64_t index)
+{
+#pragma omp parallel for if (bytes > STREAM_PIECE)
+    for (size_t at = 0; at < bytes; at += STREAM_PIECE) {
+        const uint64_t nonce[3] = {party->uses, index, at};
+        crypto_stream_xchacha20((uint8_t *)out + at, vfl_min(STREAM_PIECE, bytes - at),
+                                (const uint8_t *)nonce, seed->bytes);
+    }
+}
+
+vfl_status vfl_hand_over(vfl_party *party, size_t from, size_t to, const char *kind, void *items,
+                         size_t count, size_t size, vfl_error *err)
+{
+    if (from != to && party->self == from)
+        return vfl_net_send(party->net, to, kind, items, count, size, err);
+    if (from != to && party->self == to)
+        return vfl_net_receive(party->net, from, kind, items, count, size, err);
+    return VFL_OK;
+}
+
+vfl_status vfl_broadcast(vfl_party *party, size_t from, size_t first, const char *kind, void *items,
+                         size_t count, size_t size, vfl_error *err)
+{
+    for (size_t to = vfl_max(first, party->solver); to < party->job->party_count; to++)
+        VFL_TRY(vfl_hand_over(party, from, to, kind, items, count, size, err));
+    return VFL_OK;
+}
+
+vfl_status vfl_report(vfl_party *party, size_t to, const char *kind, void *table, size_t size,
+                      vfl_error *err)
+{
+    for (size_t from = VFL_GUEST; from < party->job->party_count; from++)
+        VFL_TRY(vfl_hand_over(party, from, to, kind, (char *)table + from * size, 1, size, err));
+    return VFL_OK;
+}
+
+vfl_status vfl_share(vfl_party *party, const char *kind, void *items, size_t count, size_t size,
+                     vfl_error *err)
+{
+    vfl_net *net = party->net;
+
+    if (!party->leader)
+        return vfl_net_receive(net, vfl_net_sibling(net, 0), kind, items, count, size, err);
+    for (size_t shard = 1; shard < party->job->shards; shard++)
+        VFL_TRY(vfl_net_send(net, vfl_net_sibling(net, shard), kind, items, count, size, err));
+    return VFL_OK;
+}
+
+vfl_status vfl_announce(vfl_party *party, const char *kind, void *items, size_t count, size_t size,
+                        vfl_error *err)
+{
+    if (party->leader)
+        VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, kind, items, count, size, err));
+    return vfl_share(party, kind, items, count, size, err);
+}
+
+vfl_status vfl_pass_names(vfl_party *party, size_t from, size_t to, const char *kind,
+                          vfl_names *names, vfl_arena *arena, vfl_error *err)
+{
+    size_t length = 0;
+
+    for (size_t i = 0; party->self == from && i < names->count; i++)
+        length += strlen(names->items[i]) + 1;
+    if (party->self == to)
+        VFL_TRY(vfl_net_peek(party->net, from, kind, &length, MOST_NAME_BYTES, 1, err));
+    char *text = VFL_NEW(arena, char, length + 1), *end = text;
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t i = 0; party->self == from && i < names->count; i++)
+        end = stpcpy(end, names->items[i]) + 1;
+    VFL_TRY(vfl_hand_over(party, from, to, kind, text, length, 1, err));
+    if (party->self != to)
+        return VFL_OK;
+    if (u8_check((const uint8_t *)text, length) != NULL)
+        return vfl_out_of_range(party, from, kind, err);
+    for (names->count = 0; end < text + length; end += strlen(end) + 1)
+        names->count++;
+    names->items = VFL_NEW(arena, const char *, names->count);
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t i = 0; i < names->count; i++, text += strlen(text) + 1)
+        names->items[i] = text;
+    return VFL_OK;
+}
+
+static vfl_status add_shards(vfl_party *party, const char *kind, vfl_u128 *values, vfl_u128 *part,
+                             size_t count, vfl_error *err)
+{
+    for (size_t shard = 1; shard < party->job->shards; shard++) {
+        VFL_TRY(vfl_net_receive(party->net, vfl_net_sibling(party->net, shard), kind, part, count,
+                                sizeof *part, err));
+        for (size_t i = 0; i < count; i++)
+            values[i] += part[i];
+    }
+    return VFL_OK;
+}
+
+vfl_status vfl_gather(vfl_party *party, const char *kind, vfl_u128 *values, size_t count,
+                      vfl_error *err)
+{
+    vfl_arena scratch = {0};
+
+    if (!party->leader)
+        return vfl_net_send(party->net, vfl_net_sibling(party->net, 0), kind, values, count,
+                            sizeof *values, err);
+    vfl_u128 *part = VFL_NEW(&scratch, vfl_u128, count);
+    const vfl_status status =
+        part != NULL ? add_shards(party, kind, values, part, count, err) : vfl_no_memory(err);
+    vfl_arena_free(&scratch);
+    return status;
+}
+
+vfl_status vfl_meet(vfl_party *party, uint64_t *bytes_sent, vfl_error *err)
+{
+    vfl_u128 ours = vfl_net_bytes_sent(party->net);
+    uint8_t go = 1;
+
+    VFL_TRY(vfl_gather(party, "ready", &ours, 1, err));
+    *bytes_sent = 0;
+    for (size_t from = party->solver; from < party->job->party_count && party->leader; from++) {
+        uint64_t bytes = (uint64_t)ours;
+        VFL_TRY(vfl_hand_over(party, from, VFL_GUEST, "ready", &bytes, 1, sizeof bytes, err));
+        *bytes_sent += bytes;
+    }
+    return party->leader ? vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "ready", &go, 1, 1, err)
+                         : VFL_OK;
+}

@@ -1,0 +1,106 @@
+/* One rank's view of a running job, and the ways in which it speaks to several peers at once.
+ *
+ * Every party, the arbiter too, makes the same calls in the same order, and each exchange holds all
+ * its sides. A party is one or more shards. Shard s of every party works on the same rows, so those
+ * ranks run the row-by-row steps among themselves. Everything else is done by a party's first
+ * shard, its leader, which shares the results with the rest. */
+#ifndef VFL_MPC_PARTY_H
+#define VFL_MPC_PARTY_H
+
+#include "core/link/link.h"
+#include "core/model/plan.h"
+#include "fl/net/net.h"
+
+#define VFL_MAX_PARTIES (VFL_FIRST_HOST + VFL_MAX_HOSTS)
+
+typedef struct {
+    const vfl_job *job;
+    vfl_net *net;
+    vfl_notes *notes;
+    const char *name;
+    size_t self;   /* VFL_ARBITER, VFL_GUEST or a host's number */
+    size_t solver; /* the arbiter, or without one the guest */
+    bool leader;
+    vfl_device device;
+    vfl_stance stances[VFL_MAX_PARTIES];
+
+    vfl_seed mask_seed;                 /* the data parties', unknown to the arbiter */
+    vfl_seed host_seeds[VFL_MAX_HOSTS]; /* the arbiter has all of these, and a host its own */
+    uint64_t uses;                      /* of the seeds: counted alike, so that no stream repeats */
+
+    /* What the exchanges of those names keep between calls. */
+    struct vfl_keys *keys;
+    struct vfl_dealer *dealer;
+    struct vfl_pair *pair;
+    vfl_notes unspoken; /* other shards would only repeat their leader */
+} vfl_party;
+
+/* Trade stances, and deal the seeds. Close the party even if this fails. */
+VFL_MUST_USE vfl_status vfl_party_open(vfl_party *out, const vfl_job *job, vfl_net *net,
+                                       vfl_notes *notes, vfl_error *err);
+void vfl_party_close(vfl_party *party);
+
+static inline size_t vfl_party_hosts(const vfl_party *party)
+{
+    return party->job->party_count - VFL_FIRST_HOST;
+}
+
+static inline bool vfl_has_data(const vfl_party *party)
+{
+    return party->self != VFL_ARBITER;
+}
+
+static inline bool vfl_any_bins(const vfl_party *party)
+{
+    bool binned = false;
+
+    for (size_t p = VFL_GUEST; p < party->job->party_count; p++)
+        binned |= party->stances[p].binned != 0;
+    return binned;
+}
+
+/* This shard's part of some rows. */
+vfl_span vfl_party_rows(const vfl_party *party, vfl_span rows);
+
+/* Stream number `index` of the current use of a seed. */
+void vfl_party_stream(const vfl_party *party, void *out, size_t bytes, const vfl_seed *seed,
+                      uint64_t index);
+
+/* Party `from` gives `items` to every other numbered `first` or more: VFL_ARBITER for all of them,
+ * or VFL_GUEST for the data parties. Others may call it, to no effect. */
+VFL_MUST_USE vfl_status vfl_broadcast(vfl_party *party, size_t from, size_t first, const char *kind,
+                                      void *items, size_t count, size_t size, vfl_error *err);
+
+/* Each data party's `size` bytes go to party `to`, at table[its number]. */
+VFL_MUST_USE vfl_status vfl_report(vfl_party *party, size_t to, const char *kind, void *table,
+                                   size_t size, vfl_error *err);
+
+/* `items` go from one party to another, which may be the same. The rest do nothing. */
+VFL_MUST_USE vfl_status vfl_hand_over(vfl_party *party, size_t from, size_t to, const char *kind,
+                                      void *items, size_t count, size_t size, vfl_error *err);
+
+/* Text from one party to another, which keeps it in `arena`. The rest do nothing. */
+VFL_MUST_USE vfl_status vfl_pass_names(vfl_party *party, size_t from, size_t to, const char *kind,
+                                       vfl_names *names, vfl_arena *arena, vfl_error *err);
+
+/* From the guest's leader to every rank. */
+VFL_MUST_USE vfl_status vfl_announce(vfl_party *party, const char *kind, void *items, size_t count,
+                                     size_t size, vfl_error *err);
+
+/* The leader gives `items` to its party's other shards. */
+VFL_MUST_USE vfl_status vfl_share(vfl_party *party, const char *kind, void *items, size_t count,
+                                  size_t size, vfl_error *err);
+
+/* The leader's `values` become the sums over its party's shards, mod 2^128. */
+VFL_MUST_USE vfl_status vfl_gather(vfl_party *party, const char *kind, vfl_u128 *values,
+                                   size_t count, vfl_error *err);
+
+/* Nobody goes on until every leader has come. The guest's gets the bytes that all have sent. */
+VFL_MUST_USE vfl_status vfl_meet(vfl_party *party, uint64_t *bytes_sent, vfl_error *err);
+
+/* VFL_EPROTO, for a message from this party that has the right form and an impossible content. */
+#define vfl_out_of_range(party, from, kind, err)                                                   \
+    vfl_fail(err, VFL_EPROTO, "%s sent a \"%s\" message with a value out of range",                \
+             (party)->job->parties[from].name, kind)
+
+#endif

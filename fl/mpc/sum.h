@@ -1,0 +1,19 @@
+/* Adding the data parties' numbers so that one party learns the totals alone. Each adds a mask from
+ * the seed that they share. For the arbiter the masks cancel. For the guest, the arbiter adds up
+ * the hosts' and the guest unmasks the sum; a lone host needs neither. Only leaders take part. */
+#ifndef VFL_MPC_SUM_H
+#define VFL_MPC_SUM_H
+
+#include "fl/mpc/party.h"
+
+/* At `to`, the guest or the arbiter, `values` become the totals mod 2^128. Elsewhere they are
+ * spoiled. */
+VFL_MUST_USE vfl_status vfl_sum_integers(vfl_party *party, size_t to, const char *kind,
+                                         vfl_u128 *values, size_t count, vfl_error *err);
+
+/* The same for numbers under 2^56, to 2^-64. Elsewhere they are left as they were, and an arbiter
+ * who only relays them may pass NULL. */
+VFL_MUST_USE vfl_status vfl_sum_numbers(vfl_party *party, size_t to, const char *kind,
+                                        double *values, size_t count, vfl_error *err);
+
+#endif

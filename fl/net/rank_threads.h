@@ -1,0 +1,53 @@
+/* The ranks that one process plays, each on a thread, from greeting to goodbye. */
+#ifndef VFL_NET_RANK_THREADS_H
+#define VFL_NET_RANK_THREADS_H
+
+#include "fl/net/launch.h"
+#include "fl/net/message.h"
+
+#include <signal.h>
+
+typedef struct vfl_crew vfl_crew;
+
+typedef struct {
+    vfl_crew *crew;
+    vfl_rank_name name;
+    vfl_notes notes;
+    vfl_net net;
+    pthread_t thread;
+    bool started;
+    bool returned; /* under the lock, like the next two */
+    vfl_status status;
+    vfl_error error;
+} vfl_member;
+
+struct vfl_crew {
+    const vfl_job *job;
+    const vfl_command *command;
+    const char
+        *channels; /* what protects the messages, for the parties' notes; NULL for nothing to say */
+    bool one_terminal; /* so only the guest prints that */
+    pthread_mutex_t lock;
+    size_t count;
+    vfl_member *members;
+};
+
+/* Give ranks `first` to `first + count - 1` their posts, linked to each other. Free the crew even
+ * if this fails. */
+VFL_MUST_USE vfl_status vfl_crew_open(vfl_crew *out, const vfl_job *job, const vfl_command *command,
+                                      size_t first, size_t count, vfl_error *err);
+
+/* Start the members, once their other links are in place. */
+void vfl_crew_start(vfl_crew *crew);
+
+/* Wait until every member has returned, which gives true, or until `grace` seconds after the job
+ * has failed. It fails as soon as *interrupted is set. */
+bool vfl_crew_wait(vfl_crew *crew, double grace, const volatile sig_atomic_t *interrupted);
+
+/* How the job ended, in the words of the rank that knows best. */
+vfl_status vfl_crew_result(vfl_crew *crew, const char **speaker, vfl_error *err);
+
+/* Only when every member has returned, or none has started. */
+void vfl_crew_free(vfl_crew *crew);
+
+#endif

@@ -1,0 +1,277 @@
+#include "fl/predict/predictor.h"
+
+#include "core/encode/bins.h"
+#include "core/table/columns.h"
+#include "fl/job/exit.h"
+#include "fl/learn/models.h"
+#include "fl/net/mpi.h"
+#include "fl/output/scorecard.h"
+
+#include <math.h>
+#include <string.h>
+
+#define COST_BITS 4 /* leading ones of a host's reasons */
+
+/* The job is handed on as it was read, since a pipe can be read only once. The ranks of mpirun
+ * report a bad job through vfl_launch, so that only one of them does. */
+int vfl_scorer_launch(const vfl_command *command, vfl_status (*alone)(vfl_job *, vfl_error *),
+                      vfl_names arguments)
+{
+    vfl_job *job = NULL;
+    vfl_error err;
+    const vfl_status status = vfl_job_from_arguments(&job, arguments, &err);
+
+    if (status != VFL_OK)
+        return vfl_mpi_launched() ? vfl_launch(command, arguments)
+                                  : vfl_exit_status(status, "vfl", &err);
+    const int exit_status = job->party_count == VFL_FIRST_HOST
+                                ? vfl_exit_status(alone(job, &err), "guest", &err)
+                                : vfl_launch(command, job->arguments);
+    vfl_job_free(job);
+    return exit_status;
+}
+
+static vfl_status check_guest(const vfl_job *job, const vfl_model *model, vfl_error *err)
+{
+    const vfl_job_party *guest = &job->parties[VFL_GUEST];
+
+    if (model->hosts != job->party_count - VFL_FIRST_HOST)
+        return vfl_fail(err, VFL_EINPUT,
+                        "the model was trained with %zu host(s), but the job has %zu", model->hosts,
+                        job->party_count - VFL_FIRST_HOST);
+    if (!model->exposure && guest->table.exposure != NULL)
+        return vfl_fail(err, VFL_EINPUT,
+                        "the model was trained without an exposure: guest.exposure must agree");
+    if (model->offset != (guest->table.offset != NULL))
+        return vfl_fail(err, VFL_EINPUT,
+                        "the model was trained %s an offset: guest.offset must agree",
+                        model->offset ? "with" : "without");
+    if ((job->scorecard.wanted || guest->event_rate > 0) && model->labels.family != VFL_BINOMIAL)
+        return vfl_fail(err, VFL_EINPUT, "scorecard and guest.event_rate need a binomial model");
+    if ((guest->guest_only && model->hosts > 0 && model->alone == NULL) ||
+        (guest->event_rate > 0 && !(model->event_rate < 1)))
+        return vfl_fail(err, VFL_EINPUT,
+                        "this model lacks what guest.unmatched \"guest_only\" and guest.event_rate "
+                        "need: train it again");
+    return vfl_check_two_classes(job, &model->labels, err);
+}
+
+vfl_status vfl_scorer_open(vfl_scorer *out, const vfl_job *job, size_t self, vfl_error *err)
+{
+    const vfl_job_party *own = &job->parties[self];
+    vfl_model *model = &out->model;
+
+    *out = (vfl_scorer){.job = job, .self = self};
+    if (!own->allow_scoring)
+        return vfl_fail(err, VFL_EINPUT, "%s refuses scoring: its allow_scoring is false",
+                        own->name);
+    VFL_TRY(vfl_model_read(model, &out->arena, job->output, own->name, err));
+    if (!model->converged && !model->settled && !job->allow_unconverged)
+        return vfl_refuse(err, "its model did not converge",
+                          "the model in %s/%s did not converge, so its scores may be far off. "
+                          "Train it again, or set allow_unconverged to true",
+                          job->output, own->name);
+    if (self != VFL_GUEST && own->score_rounding >= 0)
+        model->rounding = own->score_rounding;
+    return self == VFL_GUEST ? check_guest(job, model, err) : VFL_OK;
+}
+
+void vfl_scorer_free(vfl_scorer *scorer)
+{
+    vfl_model_free_encoders(&scorer->model);
+    vfl_arena_free(&scorer->arena);
+}
+
+static vfl_names column_names(vfl_arena *arena, const vfl_model *model)
+{
+    const size_t count = model != NULL ? vfl_encoder_columns(model->encoder) : 0;
+    vfl_names names = {0, VFL_NEW(arena, const char *, count)};
+
+    for (; names.items != NULL && names.count < count; names.count++)
+        names.items[names.count] = vfl_column_about(model->encoder, names.count).name;
+    return names;
+}
+
+static double rounded_score(const vfl_model *model, double score)
+{
+    return model->rounding > 0 ? model->rounding * rint(score / model->rounding) : score;
+}
+
+static float rounded_cost(float cost)
+{
+    if (cost == 0)
+        return 0;
+    const float grain = ldexpf(1, ilogbf(cost) + 1 - COST_BITS);
+    return grain * rintf(cost / grain);
+}
+
+/* A host that discloses no reasons tells the guest the lowest score that it gives, rounded like
+ * any other of its scores. */
+static vfl_status tell_best(vfl_scorer *scorer, vfl_party *party, size_t host, vfl_error *err)
+{
+    const vfl_model *model = &scorer->model;
+    double best = 0;
+
+    if (party->self == host) {
+        for (size_t c = 0; c < vfl_encoder_columns(model->encoder); c++)
+            best += vfl_column_best(model->encoder, c, model->w);
+        best = rounded_score(model, best);
+    }
+    VFL_TRY(vfl_hand_over(party, host, VFL_GUEST, "reasons", &best, 1, sizeof best, err));
+    scorer->best[host] = best;
+    return isfinite(best) ? VFL_OK : vfl_out_of_range(party, host, "reasons", err);
+}
+
+static void name_own_reasons(vfl_scorer *scorer)
+{
+    vfl_arena *arena = &scorer->arena;
+
+    scorer->reasons = column_names(arena, &scorer->model);
+    scorer->first_reason[VFL_GUEST] = scorer->reasons.count;
+    scorer->reasons =
+        vfl_names_join(arena, scorer->reasons, column_names(arena, scorer->model.alone));
+}
+
+static vfl_status name_reasons(vfl_scorer *scorer, vfl_party *party, vfl_error *err)
+{
+    vfl_arena *arena = &scorer->arena;
+    const size_t parties = party->job->party_count;
+    const char *silent = NULL;
+
+    name_own_reasons(scorer);
+    for (size_t host = VFL_FIRST_HOST; host < parties; host++) {
+        vfl_names names = party->self == host ? scorer->reasons : (vfl_names){0};
+        scorer->first_reason[host] = scorer->reasons.count;
+        VFL_TRY(vfl_arena_check(arena, err));
+        scorer->silent[host] = !party->stances[host].disclose_reasons;
+        if (scorer->silent[host]) {
+            VFL_TRY(tell_best(scorer, party, host, err));
+            silent = scorer->silent_hosts++ == 0 ? party->job->parties[host].name : "hosts";
+        } else {
+            VFL_TRY(vfl_pass_names(party, host, VFL_GUEST, "column-names", &names, arena, err));
+        }
+        if (party->self == VFL_GUEST)
+            scorer->reasons = vfl_names_join(arena, scorer->reasons, names);
+    }
+    scorer->first_reason[parties] = scorer->reasons.count;
+    silent = vfl_arena_printf(arena, "(%s)", silent != NULL ? silent : "");
+    VFL_TRY(vfl_arena_check(arena, err));
+    scorer->reasons = vfl_names_join(arena, scorer->reasons, (vfl_names){1, &silent});
+    return vfl_arena_check(arena, err);
+}
+
+vfl_status vfl_scorer_meet(vfl_scorer *scorer, vfl_party *party, vfl_error *err)
+{
+    char guests_run[VFL_RUN_ID_BYTES];
+
+    memcpy(guests_run, scorer->model.run, sizeof guests_run);
+    VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "run-id", guests_run, 1, sizeof guests_run,
+                          err));
+    if (memcmp(guests_run, scorer->model.run, sizeof guests_run) != 0)
+        return vfl_fail(err, VFL_EINPUT,
+                        "%s/%s/model.json and the guest's model come from different training runs",
+                        party->job->output, party->name);
+
+    scorer->silent_hosts = 0;
+    return party->stances[VFL_GUEST].reasons > 0 ? name_reasons(scorer, party, err) : VFL_OK;
+}
+
+vfl_status vfl_scorer_go_alone(vfl_scorer *scorer, vfl_error *err)
+{
+    if (scorer->job->one_party && scorer->job->party != VFL_GUEST)
+        return vfl_fail(err, VFL_EINPUT, "the job has no hosts, so only the guest takes part");
+    scorer->wanted = scorer->job->parties[VFL_GUEST].reasons;
+    name_own_reasons(scorer);
+    return vfl_arena_check(&scorer->arena, err);
+}
+
+static vfl_status score(vfl_predicted *out, vfl_arena *arena, const vfl_scorer *scorer,
+                        const vfl_model *model, vfl_dataset *data, vfl_error *err)
+{
+    const size_t rows = out->rows.count, outcomes = vfl_labels_outcomes(&model->labels);
+    const vfl_target none = {0};
+    const double shift = model->guest ? vfl_recalibration(scorer->job, model) : 0;
+
+    out->target = vfl_target_join(arena, &data->validation.target, &none);
+    out->reasons = VFL_NEW(arena, vfl_reason, (rows * scorer->wanted));
+    VFL_TRY(vfl_encoded_scores(&out->scores, arena, &data->validation, (vfl_span){0, rows},
+                               model->w, outcomes, err));
+    for (size_t at = 0; at < outcomes * rows; at++)
+        out->scores[at] = rounded_score(model, out->scores[at]) + shift;
+    if (scorer->wanted > 0)
+        VFL_TRY(vfl_reasons_find(out->reasons, scorer->wanted,
+                                 (vfl_explained){model->encoder, &data->validation.x, model->w},
+                                 err));
+    for (vfl_reason *reason = out->reasons; reason < out->reasons + rows * scorer->wanted;
+         reason++) {
+        if (reason->column == VFL_NO_REASON)
+            continue;
+        reason->cost = model->guest ? reason->cost : rounded_cost(reason->cost);
+        reason->column += model == &scorer->model ? 0 : (uint32_t)scorer->first_reason[VFL_GUEST];
+    }
+    return VFL_OK;
+}
+
+vfl_status vfl_scorer_score(vfl_predicted *out, vfl_arena *arena, const vfl_scorer *scorer,
+                            vfl_table *table, vfl_rows rows, vfl_drift *drift, vfl_notes *notes,
+                            vfl_error *err)
+{
+    const vfl_model *model =
+        drift->encoder == scorer->model.encoder ? &scorer->model : scorer->model.alone;
+    const bool rates = model->exposure && vfl_table_role(table, VFL_ROLE_EXPOSURE) == NULL;
+    vfl_dataset data = {scorer->job,
+                        scorer->self,
+                        notes,
+                        .table = table,
+                        .borrowed = true,
+                        .encoder = model->encoder,
+                        .labels = model->labels};
+
+    if (rates && model == &scorer->model)
+        vfl_warn(notes, "%s has no exposure, so the predictions are rates, for an exposure of 1",
+                 table->path);
+    if (rates)
+        table->asked[VFL_ROLE_EXPOSURE] = NULL;
+    *out = (vfl_predicted){.rows = rows};
+    vfl_status status = vfl_dataset_encode_new(&data, rows, drift, err);
+    if (rates) /* counts cannot be held against rates */
+        data.validation.target.y = NULL;
+    if (status == VFL_OK)
+        status = score(out, arena, scorer, model, &data, err);
+    data.encoder = NULL;
+    vfl_dataset_free(&data);
+    return status;
+}
+
+bool vfl_scorer_add_reasons(const vfl_scorer *scorer, vfl_reason *own, size_t host,
+                            const vfl_reason *theirs)
+{
+    for (size_t k = 0; k < scorer->wanted && theirs[k].column != VFL_NO_REASON; k++) {
+        if (theirs[k].column >= scorer->first_reason[host + 1] - scorer->first_reason[host])
+            return false;
+        vfl_reasons_offer(
+            own, scorer->wanted,
+            (vfl_reason){(uint32_t)scorer->first_reason[host] + theirs[k].column, theirs[k].cost});
+    }
+    return true;
+}
+
+double vfl_scorer_silent_cost(const vfl_scorer *scorer, size_t host, double score)
+{
+    return scorer->silent[host] ? rounded_cost((float)(score - scorer->best[host])) : 0;
+}
+
+void vfl_scorer_add_hosts(const vfl_scorer *scorer, vfl_predicted *own, size_t at, double score,
+                          double silent_cost)
+{
+    double best = 0;
+
+    own->scores[at] += score;
+    if (scorer->silent_hosts == 0)
+        return;
+    for (size_t host = VFL_FIRST_HOST; host < scorer->job->party_count; host++)
+        best += scorer->best[host];
+    const double cost = vfl_scorer_is_mixed(scorer) ? silent_cost : score - best;
+    vfl_reasons_offer(own->reasons + at * scorer->wanted, scorer->wanted,
+                      (vfl_reason){(uint32_t)scorer->reasons.count - 1, (float)cost});
+}

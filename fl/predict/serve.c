@@ -1,0 +1,88 @@
+#include "fl/predict/serve.h"
+
+#include "fl/predict/http.h"
+#include "fl/predict/lookup_server.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* The parties that this process plays. */
+typedef struct {
+    vfl_service guest;
+    vfl_serving_host hosts[VFL_MAX_PARTIES];
+} players;
+
+static void warn_of_unused(const vfl_scorer *scorer)
+{
+    const vfl_job_party *own = &scorer->job->parties[scorer->self];
+    vfl_notes notes = {.speaker = own->name};
+
+    vfl_drift_warn_of_unused(scorer->model.encoder, own->table.allow_unknown, &notes);
+    vfl_notes_free(&notes);
+}
+
+static vfl_status start_guest(vfl_service *guest, const vfl_job *job, vfl_error *err)
+{
+    pthread_mutex_init(&guest->lock, NULL);
+    VFL_TRY(vfl_desk_start(&guest->desk, job, err));
+    warn_of_unused(&guest->desk.scorer);
+    return vfl_http_start(guest, job, err);
+}
+
+static vfl_status start(vfl_job *job, void *context, vfl_error *err)
+{
+    players *all = context;
+
+    if (job->one_party && job->party == VFL_ARBITER)
+        return vfl_fail(err, VFL_EINPUT, "the arbiter has no part in serving");
+    job->two_party = true; /* which leaves it out */
+    job->shards = 1;
+    for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++) {
+        if (job->one_party && job->party != host)
+            continue;
+        VFL_TRY(vfl_host_start(&all->hosts[host], job, host, err));
+        warn_of_unused(&all->hosts[host].scorer);
+    }
+    return job->one_party && job->party != VFL_GUEST ? VFL_OK : start_guest(&all->guest, job, err);
+}
+
+/* It returns only if it cannot start: the server's threads use the job until the process ends. */
+static vfl_status serve_alone(vfl_job *job, vfl_error *err)
+{
+    static vfl_service guest;
+    sigset_t stops;
+    int received = 0;
+
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGINT);
+    sigaddset(&stops, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &stops, NULL);
+    VFL_TRY(start_guest(&guest, job, err));
+    fputs("guest: ready to score\n", stderr);
+    sigwait(&stops, &received);
+    _exit(0);
+}
+
+static vfl_status play(const vfl_job *job, vfl_net *net, vfl_notes *notes, void *context,
+                       vfl_error *err)
+{
+    players *all = context;
+    vfl_party party;
+    vfl_status status = vfl_party_open(&party, job, net, notes, err);
+
+    if (status == VFL_OK)
+        status = party.self == VFL_GUEST ? vfl_desk_run(&all->guest.desk, &party, err)
+                                         : vfl_host_answer(&all->hosts[party.self], &party, err);
+    vfl_party_close(&party);
+    return status;
+}
+
+int vfl_command_serve(vfl_names arguments)
+{
+    static players all;
+
+    return vfl_scorer_launch(
+        &(vfl_command){.name = "serve", .run = play, .context = &all, .start_service = start},
+        serve_alone, arguments);
+}

@@ -1,9 +1,0 @@
-/* `vfl predict`, which gives the exit status. */
-#ifndef VFL_TRAIN_PREDICT_H
-#define VFL_TRAIN_PREDICT_H
-
-#include "core/base/basics.h"
-
-int vfl_command_predict(vfl_names arguments);
-
-#endif
