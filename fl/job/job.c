@@ -14,6 +14,8 @@
 #include <unistd.h>
 
 #define JOB_FILE_LIMIT (16U << 20)
+#define DEFAULT_MIN_ROWS 100   /* of a host between companies */
+#define DEFAULT_MAX_PASSES 500 /* likewise */
 
 /* Where values come from. */
 typedef struct {
@@ -94,8 +96,6 @@ static vfl_status read_value(const source *from, const place *at, const vfl_key 
         vfl_key_store(key, at->object, &from->job->arena, value, from->folder, err);
 
     from->job->scorecard.wanted |= at->in == VFL_IN_SCORECARD;
-    if (key->offset == offsetof(vfl_job, train.max_passes) && at->in == VFL_IN_TRAIN)
-        from->job->train.passes_given = !cJSON_IsNull(value);
     if (status != VFL_EINPUT)
         return status;
     char *given = cJSON_PrintUnformatted(value);
@@ -312,6 +312,40 @@ static vfl_status choose_party(vfl_job *job, const char *name, vfl_error *err)
     return vfl_fail(err, VFL_EINPUT, "--party %s: the job has no such party", name);
 }
 
+/* As the XDG Base Directory Specification has it, a relative path in the variable is ignored. */
+static vfl_status choose_state(vfl_job *job, vfl_error *err)
+{
+    const char *states = getenv("XDG_STATE_HOME");
+    const char *home = getenv("HOME");
+
+    if (job->state != NULL)
+        return VFL_OK;
+    if (states != NULL && states[0] == '/')
+        job->state = vfl_arena_printf(&job->arena, "%s/vfl", states);
+    else if (home != NULL && home[0] == '/')
+        job->state = vfl_arena_printf(&job->arena, "%s/.local/state/vfl", home);
+    return vfl_arena_check(&job->arena, err);
+}
+
+void vfl_job_place(vfl_job *job, bool one_machine)
+{
+    const vfl_job_party *guest = &job->parties[VFL_GUEST];
+
+    job->one_machine = one_machine;
+    job->share_model = one_machine || job->privacy.epsilon > 0;
+    if (guest->given.share_model)
+        job->share_model = guest->share_model;
+    for (size_t i = VFL_FIRST_HOST; i < job->party_count; i++) {
+        vfl_job_party *host = &job->parties[i];
+        if (!host->given.disclose)
+            host->disclose = one_machine ? VFL_DISCLOSE_MODEL : VFL_DISCLOSE_NOTHING;
+        if (!host->given.min_rows)
+            host->min_rows = one_machine ? 0 : DEFAULT_MIN_ROWS;
+        if (!host->given.max_passes)
+            host->max_passes = one_machine ? SIZE_MAX : DEFAULT_MAX_PASSES;
+    }
+}
+
 static bool is_default(const vfl_key *key, const char *shown)
 {
     return strcmp(shown, key->fallback != NULL       ? key->fallback
@@ -370,6 +404,8 @@ static vfl_status read_job(vfl_job *job, vfl_names arguments, vfl_error *err)
     choose_solver(job);
     if (given.party != NULL)
         VFL_TRY(choose_party(job, given.party, err));
+    vfl_job_place(job, !job->one_party);
+    VFL_TRY(choose_state(job, err));
     if (vfl_job_check_rules(job, err) != VFL_OK)
         return vfl_fail(err, VFL_EINPUT, "%s: %s", name, err->message);
     VFL_TRY(list_agreed(job, &job->agreed, false, err));
@@ -402,18 +438,32 @@ vfl_stance vfl_job_stance(const vfl_job *job, size_t party)
 {
     const vfl_job_party *own = &job->parties[party];
 
-    return (vfl_stance){job->privacy.warn,
-                        own->encoding.bins.count > 0,
-                        own->encoding.monotone.count > 0,
-                        own->validation != NULL,
-                        (uint8_t)vfl_min(own->table.id.count, UINT8_MAX),
-                        own->table.weight != NULL,
-                        party == VFL_GUEST && job->privacy.epsilon > 0,
-                        (uint8_t)own->reasons,
-                        own->guest_only,
-                        own->logged,
-                        own->disclose_reasons,
-                        own->disclose_columns};
+    return (vfl_stance){
+        .warns = job->privacy.warn,
+        .one_machine = job->one_machine,
+        .binned = own->encoding.bins.count > 0,
+        .monotone = own->encoding.monotone.count > 0,
+        .validation_file = own->validation != NULL,
+        .id_parts = (uint8_t)vfl_min(own->table.id.count, UINT8_MAX),
+        .weighted = own->table.weight != NULL,
+        .noisy = party == VFL_GUEST && job->privacy.epsilon > 0,
+        .reasons = (uint8_t)own->reasons,
+        .guest_only = own->guest_only,
+        .logged = own->logged,
+        .disclose_reasons = own->disclose_reasons,
+        .disclose_columns = own->disclose_columns,
+        .share_model = party == VFL_GUEST && job->share_model,
+        .disclose = (uint8_t)own->disclose,
+    };
+}
+
+bool vfl_stance_is_valid(vfl_stance s)
+{
+    const unsigned flags = s.warns | s.one_machine | s.binned | s.monotone | s.validation_file |
+                           s.weighted | s.noisy | s.guest_only | s.logged | s.disclose_reasons |
+                           s.disclose_columns | s.share_model;
+
+    return flags <= 1 && s.reasons <= VFL_MAX_REASONS && s.disclose <= VFL_DISCLOSE_MODEL;
 }
 
 vfl_distribution vfl_job_distribution(const vfl_job *job)

@@ -18,6 +18,13 @@ enum {
 #define VFL_MAX_NAME 64       /* bytes in a party's name */
 #define VFL_IDENTITY_BYTES 32 /* in a public identity, which a job gives in hexadecimal */
 
+/* What the guest may learn of a host's columns. Each level includes those before it. */
+typedef enum {
+    VFL_DISCLOSE_NOTHING, /* sums in the host's secret basis */
+    VFL_DISCLOSE_SUMS,    /* sums by numbered column and bin */
+    VFL_DISCLOSE_MODEL,   /* also the names, cuts, levels and scales */
+} vfl_disclosure;
+
 /* Paths are ready to open. A party's copy of the job may leave out the other parties' paths, so
  * whoever opens one checks that it is not NULL, with vfl_job_need_data. */
 typedef struct {
@@ -31,7 +38,8 @@ typedef struct {
     size_t reasons;
     double event_rate; /* 0 for the training rows' own */
     bool proportions;
-    bool guest_only; /* "unmatched": "guest_only" */
+    bool guest_only;  /* "unmatched": "guest_only" */
+    bool share_model; /* as the job gives it; vfl_job.share_model has the default filled in */
 
     /* A host's. */
     bool allow_scoring; /* true for the others */
@@ -39,6 +47,14 @@ typedef struct {
     bool disclose_reasons, disclose_columns;
     double score_rounding; /* negative leaves it to the model */
     size_t max_scores;     /* a day; 0 leaves it to the policy */
+    vfl_disclosure disclose;
+    size_t min_rows;   /* the fewest people in a join that it accepts */
+    size_t max_passes; /* the most sums that it opens in a run */
+
+    /* Which keys the job gives, of those whose defaults depend on vfl_job.one_machine. */
+    struct {
+        bool share_model, disclose, min_rows, max_passes;
+    } given;
 
     const char *identity; /* the party's pinned public key, or NULL */
     const char *identity_file;
@@ -112,6 +128,9 @@ typedef struct {
     double wait;    /* seconds for which a party waits for the others to start, or to return */
     bool audit;
     const char *output;
+    const char *state; /* the folder of the ledger; NULL if unset and the user has no home */
+    bool one_machine;  /* one command runs every party here, so one person has all the files */
+    bool share_model;  /* the guest gives each host its coefficients */
     const char *predictions; /* where predict writes; NULL for the guest's folder */
     bool allow_unconverged;
     const char *http;       /* --http, or NULL */
@@ -136,16 +155,26 @@ typedef struct {
 VFL_MUST_USE vfl_status vfl_job_from_arguments(vfl_job **out, vfl_names arguments, vfl_error *err);
 void vfl_job_free(vfl_job *job); /* accepts NULL */
 
+/* Set job->one_machine, and the defaults that depend on it. Reading a job does so, taking every
+ * run without --party for one on one machine. Whoever knows better calls this again. */
+void vfl_job_place(vfl_job *job, bool one_machine);
+
 /* What a party tells the others of its own settings, which their copies of the job may lack. Each
- * but the counts is 0 or 1. */
+ * but the counts and `disclose` is 0 or 1. */
 typedef struct {
     uint8_t warns; /* its policy */
+    uint8_t one_machine;
     uint8_t binned, monotone, validation_file, id_parts;
     uint8_t weighted, noisy, reasons, guest_only;       /* the guest's */
     uint8_t logged, disclose_reasons, disclose_columns; /* a host's */
+    uint8_t share_model;                                /* the guest's */
+    uint8_t disclose;                                   /* a host's: a vfl_disclosure */
 } vfl_stance;
 
 vfl_stance vfl_job_stance(const vfl_job *job, size_t party);
+
+/* Whether every field of a stance that a peer sent is in its range. */
+bool vfl_stance_is_valid(vfl_stance stance);
 
 /* The family, with its parameter. */
 vfl_distribution vfl_job_distribution(const vfl_job *job);

@@ -7,6 +7,7 @@
 
 #define JOB(field) .offset = offsetof(vfl_job, field)
 #define PARTY(field) .offset = offsetof(vfl_job_party, field)
+#define PLACED(field) PARTY(field), .given = offsetof(vfl_job_party, given.field)
 #define ONE_OF(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
 #define RANGE(from, to) .least = (from), .most = (to)
 #define DEFAULT(text) .fallback = (text)
@@ -14,7 +15,8 @@
 #define AGREED_IF_USED .agreed = true, .if_used = true
 #define AGREED_FOR_SCORING .agreed = true, .scoring = true
 
-/* The choices of a VFL_KEY_ENUM are in the order of its enum. */
+/* The choices of a VFL_KEY_ENUM are in the order of its enum. The default of a PLACED key depends
+ * on where the parties run, and vfl_job_place fills it in. */
 const vfl_key vfl_keys[] = {
     {"guest", VFL_IN_TOP, VFL_KEY_SECTION, .opens = VFL_IN_GUEST},
     {"hosts", VFL_IN_TOP, VFL_KEY_SECTION, .opens = VFL_IN_HOST},
@@ -37,6 +39,7 @@ const vfl_key vfl_keys[] = {
     {"wait", VFL_IN_TOP, VFL_KEY_NUMBER, JOB(wait), DEFAULT("14400"), RANGE(1, 1e6)},
     {"audit", VFL_IN_TOP, VFL_KEY_FLAG, JOB(audit)},
     {"output", VFL_IN_TOP, VFL_KEY_TEXT, JOB(output)},
+    {"state", VFL_IN_TOP, VFL_KEY_INPUT, JOB(state)},
     {"predictions", VFL_IN_TOP, VFL_KEY_TEXT, JOB(predictions)},
     {"allow_unconverged", VFL_IN_TOP, VFL_KEY_FLAG, JOB(allow_unconverged)},
 
@@ -58,6 +61,10 @@ const vfl_key vfl_keys[] = {
     {"unmatched", VFL_IN_GUEST, VFL_KEY_SWITCH, PARTY(guest_only), ONE_OF("skip", "guest_only")},
     {"reasons", VFL_IN_GUEST, VFL_KEY_COUNT, PARTY(reasons), RANGE(0, VFL_MAX_REASONS)},
     {"event_rate", VFL_IN_GUEST, VFL_KEY_NUMBER, PARTY(event_rate), RANGE(1e-9, 0.999999)},
+    {"share_model", VFL_IN_GUEST, VFL_KEY_FLAG, PLACED(share_model)},
+    {"disclose", VFL_IN_HOST, VFL_KEY_ENUM, PLACED(disclose), ONE_OF("nothing", "sums", "model")},
+    {"min_rows", VFL_IN_HOST, VFL_KEY_COUNT, PLACED(min_rows), RANGE(0, 1e12)},
+    {"max_passes", VFL_IN_HOST, VFL_KEY_COUNT, PLACED(max_passes), RANGE(1, 1e12)},
     {"score_rounding", VFL_IN_HOST, VFL_KEY_NUMBER, PARTY(score_rounding), RANGE(0, 1e12),
      .unset = -1},
     {"max_scores", VFL_IN_HOST, VFL_KEY_COUNT, PARTY(max_scores), RANGE(1, 1e15)},
@@ -123,7 +130,7 @@ const vfl_key vfl_keys[] = {
     {"solver", VFL_IN_TRAIN, VFL_KEY_WORD, JOB(train.solver_name), DEFAULT("lbfgs"),
      ONE_OF("lbfgs", "direct", "sgd", "momentum", "adagrad", "rmsprop", "adam"), AGREED},
     {"max_passes", VFL_IN_TRAIN, VFL_KEY_COUNT, JOB(train.max_passes), DEFAULT("500"),
-     RANGE(1, 1e6), AGREED},
+     RANGE(1, 1e6), AGREED, .given = offsetof(vfl_job, train.passes_given)},
     {"max_score", VFL_IN_TRAIN, VFL_KEY_NUMBER, JOB(train.max_score), DEFAULT("4096"),
      RANGE(1, VFL_MAX_RANGE), AGREED},
     {"batch_size", VFL_IN_TRAIN, VFL_KEY_COUNT, JOB(train.batch_size), DEFAULT("1024"),

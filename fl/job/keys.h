@@ -48,7 +48,8 @@ typedef struct {
     const char *name;
     unsigned in; /* the objects that may hold it */
     vfl_key_type type;
-    size_t offset;        /* in vfl_job_party under VFL_IN_PARTY, and in vfl_job otherwise */
+    size_t offset; /* in vfl_job_party under VFL_IN_PARTY, and in vfl_job otherwise */
+    size_t given;  /* unless 0, the offset of a bool that says whether the job gives the key */
     const char *fallback; /* the default, as --set would spell it; NULL for zero */
     double unset;         /* what a number without a default is */
     double least, most;

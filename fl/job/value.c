@@ -279,9 +279,12 @@ vfl_status vfl_key_store(const vfl_key *key, void *object, vfl_arena *arena, con
                          const char *folder, vfl_error *err)
 {
     void *field = (char *)object + key->offset;
+    const bool given = value != NULL && !cJSON_IsNull(value);
     cJSON *fallback = NULL;
 
-    if (value == NULL || cJSON_IsNull(value)) {
+    if (key->given != 0)
+        *(bool *)((char *)object + key->given) = given;
+    if (!given) {
         memset(field, 0, field_bytes[key->type]);
         if (key->unset != 0)
             *(double *)field = key->unset;

@@ -12,15 +12,6 @@
 #define MOST_NAME_BYTES ((size_t)1 << 24)
 #define STREAM_PIECE ((size_t)1 << 18) /* bytes that one thread draws */
 
-static bool is_stance(vfl_stance s)
-{
-    const unsigned flags = s.warns | s.binned | s.monotone | s.validation_file | s.weighted |
-                           s.noisy | s.guest_only | s.logged | s.disclose_reasons |
-                           s.disclose_columns;
-
-    return flags <= 1 && s.reasons <= VFL_MAX_REASONS;
-}
-
 vfl_status vfl_party_open(vfl_party *out, const vfl_job *job, vfl_net *net, vfl_notes *notes,
                           vfl_error *err)
 {
@@ -43,7 +34,7 @@ vfl_status vfl_party_open(vfl_party *out, const vfl_job *job, vfl_net *net, vfl_
         VFL_TRY(vfl_hand_over(out, from, self, "stance", &out->stances[from], 1, sizeof(vfl_stance),
                               err));
     for (size_t from = VFL_GUEST; from < job->party_count; from++)
-        if (!is_stance(out->stances[from]))
+        if (!vfl_stance_is_valid(out->stances[from]))
             return vfl_out_of_range(out, from, "stance", err);
     if (job->two_party)
         return VFL_OK;

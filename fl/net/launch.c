@@ -141,6 +141,8 @@ static vfl_status open_attempt(attempt *a, const vfl_command *command, vfl_error
     const size_t first = job->one_party ? job->party * job->shards : vfl_rank_first(job);
 
     VFL_TRY(check_launch(job, a->world, err));
+    if (a->world != NULL && !a->world->one_machine)
+        vfl_job_place(a->job, false);
     if (a->world == NULL && !job->one_party)
         return open_threads(&a->crew, job, command, err);
     VFL_TRY(vfl_crew_open(&a->crew, job, command, first + (a->world != NULL ? a->world->rank : 0),

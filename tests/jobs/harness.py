@@ -16,6 +16,8 @@ sys.path.append(str(PACKAGES))
 DATASETS = ROOT / "datasets"
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 MPIRUN += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
+STATE = tempfile.TemporaryDirectory()  # no test may write to the ledger of whoever runs it
+os.environ["XDG_STATE_HOME"] = STATE.name
 
 
 class JobTest(unittest.TestCase):
@@ -24,6 +26,9 @@ class JobTest(unittest.TestCase):
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
         self.out = self.folder / "out"
+        self.state = self.folder / "state" / "vfl"
+        os.environ["XDG_STATE_HOME"] = str(self.state.parent)
+        self.addCleanup(os.environ.update, XDG_STATE_HOME=STATE.name)
 
     def write(self, name, text):
         path = self.folder / name
