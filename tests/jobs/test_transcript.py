@@ -92,7 +92,8 @@ class Transcripts(SpiedTest):
             ("model.l1=0.01", "validation.folds=2", "guest.label=class", "guest.exclude=firm"),
             (errors, "model.family=poisson", "guest.group=firm", "validation.fraction=0.3"),
             (errors, "model.family=gaussian", "train.solver=adam", "train.max_passes=2"),
-            ("privacy.label_epsilon=4", "model.max_vif=10", "validation.fraction=0.3"),
+            ("privacy.label_epsilon=4", "model.max_vif=10"),
+            ("guest.group=firm", "validation.fraction=0.3"),
             ("hosts.0.bins=3", "guest.reasons=1", "hosts.0.disclose_reasons=true"),
         ]
         for hosts, way in ((2, "protocol=arbiter"), (2, RESIDUALS), (1, TWO_PARTY)):
