@@ -22,6 +22,17 @@ void vfl_matrix_quantise(vfl_matrix *x)
     }
 }
 
+void vfl_matrix_keep_rows(vfl_matrix *x, const double *weights)
+{
+    const size_t stored = x->sparse_columns > 0 ? x->start[x->sparse_columns] : 0;
+
+    for (size_t j = 0; j < x->dense_columns; j++)
+        for (size_t i = 0; i < x->rows; i++)
+            x->dense[j * x->rows + i] *= weights[i] != 0;
+    for (size_t at = 0; at < stored; at++)
+        x->value[at] *= weights[x->row[at]] != 0;
+}
+
 size_t vfl_matrix_seek(const vfl_matrix *x, size_t sparse_column, size_t row)
 {
     size_t low = x->start[sparse_column];

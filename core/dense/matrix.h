@@ -29,6 +29,9 @@ static inline size_t vfl_matrix_columns(const vfl_matrix *x)
 /* Round every stored value and centre to a multiple of 2^-VFL_FEATURE_BITS. */
 void vfl_matrix_quantise(vfl_matrix *x);
 
+/* Clear the dense cells and the stored values of the rows whose weight is 0. */
+void vfl_matrix_keep_rows(vfl_matrix *x, const double *weights);
+
 /* Where a sparse column stores its first entry at or after `row`. */
 size_t vfl_matrix_seek(const vfl_matrix *x, size_t sparse_column, size_t row);
 

@@ -17,7 +17,7 @@ struct vfl_link {
     const vfl_link_ops *ops;
     void *state;
     size_t hosts;
-    uint32_t summed_masks[BATCH_ROWS];
+    uint32_t masks[BATCH_ROWS];
 };
 
 typedef enum {
@@ -62,10 +62,10 @@ static void derive_key(vfl_chacha_key *key, const vfl_seed *seed, stream_purpose
                        seed->bytes, sizeof seed->bytes);
 }
 
-/* A row's mask is that word of the stream whose nonce is the party's number. */
-static void add_masks(uint32_t *angles, const vfl_chacha_key *key, uint64_t party, size_t first_row,
-                      size_t count)
+/* A row's mask is the stream's word of that number. */
+static void add_masks(uint32_t *angles, const vfl_chacha_key *key, size_t first_row, size_t count)
 {
+    const uint64_t nonce = 0;
     uint32_t masks[MASK_RUN];
 
     for (size_t done = 0; done < count;) {
@@ -75,7 +75,7 @@ static void add_masks(uint32_t *angles, const vfl_chacha_key *key, uint64_t part
 
         memset(masks, 0, bytes);
         crypto_stream_chacha20_xor_ic((uint8_t *)masks, (const uint8_t *)masks, bytes,
-                                      (const uint8_t *)&party, row / VFL_CHACHA_WORDS,
+                                      (const uint8_t *)&nonce, row / VFL_CHACHA_WORDS,
                                       (const uint8_t *)key);
 #pragma omp simd
         for (size_t i = 0; i < run; i++)
@@ -85,16 +85,26 @@ static void add_masks(uint32_t *angles, const vfl_chacha_key *key, uint64_t part
     sodium_memzero(masks, sizeof masks);
 }
 
-void vfl_link_mask(uint32_t *angles, const vfl_series *series, const vfl_seed *mask_seed,
-                   size_t party, const vfl_link_rows *rows, const double *scores)
+void vfl_link_angles(uint32_t *angles, const vfl_series *series, const vfl_i128 *shares,
+                     const double *scores, size_t count)
 {
-    const double steps_a_unit = 0x1p31 / vfl_series_half_period(series);
+    const double half_period = vfl_series_half_period(series), steps_a_unit = 0x1p31 / half_period;
+    const uint64_t share_steps = (UINT64_C(1) << 63) / (uint64_t)half_period;
+
+    for (size_t i = 0; i < count; i++) {
+        const vfl_u128 shared = shares != NULL ? (vfl_u128)shares[i] * share_steps : 0;
+        const double own = scores != NULL ? scores[i] * steps_a_unit : 0;
+        angles[i] = (uint32_t)((shared + (UINT64_C(1) << 63)) >> 64) + (uint32_t)llrint(own);
+    }
+}
+
+void vfl_link_mask(uint32_t *angles, const vfl_series *series, const vfl_seed *mask_seed,
+                   const vfl_link_rows *rows)
+{
     vfl_chacha_key key;
 
-    for (size_t i = 0; i < rows->count; i++)
-        angles[i] = (uint32_t)llrint(scores[i] * steps_a_unit);
     derive_key(&key, mask_seed, STREAM_MASKS, series, rows);
-    add_masks(angles, &key, party, rows->first_row, rows->count);
+    add_masks(angles, &key, rows->first_row, rows->count);
     sodium_memzero(&key, sizeof key);
 }
 
@@ -184,11 +194,10 @@ vfl_status vfl_link_combine(vfl_link *link, vfl_i128 *values, vfl_i128 *losses,
     while (status == VFL_OK && next_batch(&batch, series, rows) > 0) {
         const size_t at = batch.first_row - rows->first_row;
 
-        memset(link->summed_masks, 0, batch.rows * sizeof link->summed_masks[0]);
-        for (size_t party = 0; party <= link->hosts; party++)
-            add_masks(link->summed_masks, &mask_key, party, batch.first_row, batch.rows);
+        memset(link->masks, 0, batch.rows * sizeof link->masks[0]);
+        add_masks(link->masks, &mask_key, batch.first_row, batch.rows);
         status = ops->combine(link->state, values + at, losses == NULL ? NULL : losses + at, series,
-                              &batch, link->summed_masks,
+                              &batch, link->masks,
                               remainders == NULL ? NULL : remainders + at * row_bytes, err);
     }
     sodium_memzero(&mask_key, sizeof mask_key);

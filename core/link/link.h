@@ -1,7 +1,8 @@
-/* The exact logistic link: data parties turn their partial scores into integer additive shares of
- * a function of the summed score z, with the arbiter's help, and nobody sees z.
+/* The exact logistic link: the guest and the arbiter turn their shares of a score z into the data
+ * parties' integer additive shares of a function of it, and nobody sees z.
  *
- *   1. Each data party sends the arbiter its score as a masked angle (vfl_link_mask).
+ *   1. Each makes its share an angle (vfl_link_angles). The guest masks its own (vfl_link_mask),
+ * and sends it to the arbiter.
  *   2. The arbiter adds them mod 2^32 and splits the sum's sines and cosines (vfl_link_split).
  *      A host's parts come from a seed; the guest is sent the remainders.
  *   3. Each data party takes an exact dot product of its parts with coefficients that depend on
@@ -80,9 +81,14 @@ VFL_MUST_USE vfl_status vfl_link_open(vfl_link **out, const vfl_device *device, 
                                       vfl_error *err);
 void vfl_link_close(vfl_link *link); /* accepts NULL */
 
-/* Step 1. Data parties are numbered from 0, the guest, and all hold `mask_seed`. */
+/* Step 1: the angles of `shares` plus `scores`. Either may be NULL. Shares have VFL_SHARE_BITS
+ * fractional bits, and need add up only modulo 2^96. */
+void vfl_link_angles(uint32_t *angles, const vfl_series *series, const vfl_i128 *shares,
+                     const double *scores, size_t count);
+
+/* Add the masks. Every data party holds `mask_seed`, and the arbiter does not. */
 void vfl_link_mask(uint32_t *angles, const vfl_series *series, const vfl_seed *mask_seed,
-                   size_t party, const vfl_link_rows *rows, const double *scores);
+                   const vfl_link_rows *rows);
 
 /* Step 2. `host_seeds` has one seed for each host. */
 VFL_MUST_USE vfl_status vfl_link_split(vfl_link *link, uint8_t *remainders,

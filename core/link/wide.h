@@ -5,11 +5,10 @@
 #include "core/base/basics.h"
 
 #include <gmp.h>
-#include <math.h>
 #include <stdbool.h>
 #include <string.h>
 
-#define VFL_WIDE_WORDS 8
+#define VFL_WIDE_WORDS 4
 
 typedef struct {
     mp_limb_t word[VFL_WIDE_WORDS];
@@ -26,17 +25,6 @@ static inline vfl_wide vfl_wide_of(vfl_i128 value, size_t shift)
     if (shift % 64 != 0)
         mpn_lshift(out.word, out.word, VFL_WIDE_WORDS, shift % 64);
     return out;
-}
-
-/* The nearest to value * 2^fraction_bits. */
-static inline vfl_wide vfl_wide_of_double(double value, int fraction_bits)
-{
-    int exponent = 0;
-
-    frexp(value, &exponent);
-    const int shift = exponent + fraction_bits > 60 ? exponent + fraction_bits - 60 : 0;
-    return vfl_wide_of(llround(ldexp(value, fraction_bits - shift)),
-                       vfl_min((size_t)shift, 64 * VFL_WIDE_WORDS - 1));
 }
 
 /* Read `words` words as signed, and divide by 2^shift, rounding down. */
@@ -65,6 +53,21 @@ static inline void vfl_wide_add_product(mp_limb_t *out, const mp_limb_t *a, cons
 {
     for (size_t k = 0; k < words; k++)
         (subtract ? mpn_submul_1 : mpn_addmul_1)(out + k, a, (mp_size_t)(words - k), b[k]);
+}
+
+/* A share modulo 2^bits, read as signed. If it is uniform and the value is much narrower, two such
+ * shares still add up to the value as integers. */
+static inline vfl_i128 vfl_share_narrow(vfl_i128 share, unsigned bits)
+{
+    return (vfl_i128)((vfl_u128)share << (128 - bits)) >> (128 - bits);
+}
+
+/* share * factor / 2^shift, rounded down, modulo 2^128. The shift is from 1 to 64. */
+static inline vfl_i128 vfl_share_times(vfl_i128 share, uint64_t factor, unsigned shift)
+{
+    const vfl_u128 high = (vfl_u128)(share >> 64) * factor << (64 - shift);
+
+    return (vfl_i128)(high + ((vfl_u128)(uint64_t)share * factor >> shift));
 }
 
 #endif

@@ -13,7 +13,7 @@
 #define SPLIT 52        /* a share is multiplied in two parts */
 #define BLOCK_ROWS 8192 /* whose products cannot overflow a vfl_i128 */
 
-static void lay_out(vfl_packing *packing, unsigned key_bits)
+void vfl_packing_lay_out(vfl_packing *packing, unsigned key_bits)
 {
     unsigned used = 0;
 
@@ -61,7 +61,7 @@ vfl_status vfl_packing_fit(vfl_packing *out, vfl_arena *arena, const vfl_matrix 
     }
     out->lane[columns] =
         (vfl_packed_column){.unit = 1, .bits = bits_for((double)x->rows, residual_bits)};
-    lay_out(out, key_bits);
+    vfl_packing_lay_out(out, key_bits);
     return VFL_OK;
 }
 
@@ -74,7 +74,7 @@ vfl_status vfl_packing_plain(vfl_packing *out, vfl_arena *arena, size_t rows, si
     for (size_t j = 0; j < columns; j++)
         out->lane[j] = (vfl_packed_column){
             .unit = UNIT, .bits = bits_for((double)rows / UNIT, residual_bits + PLAIN_BITS)};
-    lay_out(out, key_bits);
+    vfl_packing_lay_out(out, key_bits);
     return VFL_OK;
 }
 
@@ -154,12 +154,36 @@ void vfl_packing_rows(const vfl_packing *packing, uint64_t *plain, const vfl_mat
     }
 }
 
-void vfl_packing_values(const vfl_packing *packing, uint64_t *plain, const vfl_i128 *values)
+/* Add a signed integer of some words to the plaintext that is being made, and write that after its
+ * last lane. */
+static void put_lane(const vfl_packing *packing, uint64_t *plain, mpz_t total, size_t j,
+                     const uint64_t *words, size_t count, const vfl_public_key *key)
 {
-    memset(plain, 0, packing->width * packing->words * sizeof *plain);
-    for (size_t j = 0; j < packing->lanes; j++)
-        vfl_plain_add(plain + packing->lane[j].plaintext * packing->words, packing->words,
-                      values[j], packing->lane[j].shift);
+    mpz_t value;
+
+    mpz_init(value);
+    vfl_number_read_signed(value, words, count);
+    mpz_mul_2exp(value, value, packing->lane[j].shift);
+    mpz_add(total, total, value);
+    mpz_clear(value);
+    if (j + 1 == packing->lanes || packing->lane[j + 1].shift == 0) {
+        vfl_plain_from_residue(plain + packing->lane[j].plaintext * key->words, total, key);
+        mpz_set_ui(total, 0);
+    }
+}
+
+void vfl_packing_values(const vfl_packing *packing, uint64_t *plain, const vfl_i128 *values,
+                        const vfl_public_key *key)
+{
+    mpz_t total;
+
+    mpz_init(total);
+    for (size_t j = 0; j < packing->lanes; j++) {
+        uint64_t words[2];
+        memcpy(words, &values[j], sizeof words);
+        put_lane(packing, plain, total, j, words, 2, key);
+    }
+    mpz_clear(total);
 }
 
 bool vfl_packing_sum(const vfl_packing *packing, uint64_t *plain, const vfl_matrix *x, size_t first,
@@ -172,7 +196,6 @@ bool vfl_packing_sum(const vfl_packing *packing, uint64_t *plain, const vfl_matr
     vfl_arena arena = {0};
     vfl_i128(*parts)[2] = vfl_arena_alloc(&arena, blocks * lanes, sizeof *parts);
     mpz_t total;
-    mpz_t value;
 
     if (parts == NULL)
         return false;
@@ -191,22 +214,16 @@ bool vfl_packing_sum(const vfl_packing *packing, uint64_t *plain, const vfl_matr
         parts[at][0] = low;
         parts[at][1] = high;
     }
-    mpz_inits(total, value, NULL);
+    mpz_init(total);
     for (size_t j = 0; j < lanes; j++) {
         uint64_t sum[SUM_WORDS] = {0};
         for (size_t block = 0; block < blocks; block++) {
             vfl_plain_add(sum, SUM_WORDS, parts[block * lanes + j][0], 0);
             vfl_plain_add(sum, SUM_WORDS, parts[block * lanes + j][1], SPLIT);
         }
-        vfl_number_read_signed(value, sum, SUM_WORDS);
-        mpz_mul_2exp(value, value, packing->lane[j].shift);
-        mpz_add(total, total, value);
-        if (j + 1 == lanes || packing->lane[j + 1].shift == 0) {
-            vfl_plain_from_residue(plain + packing->lane[j].plaintext * key->words, total, key);
-            mpz_set_ui(total, 0);
-        }
+        put_lane(packing, plain, total, j, sum, SUM_WORDS, key);
     }
-    mpz_clears(total, value, NULL);
+    mpz_clear(total);
     vfl_arena_free(&arena);
     return true;
 }

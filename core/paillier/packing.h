@@ -22,6 +22,9 @@ typedef struct {
     vfl_packed_column *lane;
 } vfl_packing;
 
+/* Place the lanes, whose bits are set, in as few plaintexts as their order allows. */
+void vfl_packing_lay_out(vfl_packing *packing, unsigned key_bits);
+
 /* For residuals of `residual_bits` bits, fraction included. It lives in `arena`. */
 VFL_MUST_USE vfl_status vfl_packing_fit(vfl_packing *out, vfl_arena *arena, const vfl_matrix *x,
                                         unsigned residual_bits, unsigned key_bits, vfl_error *err);
@@ -35,8 +38,10 @@ VFL_MUST_USE vfl_status vfl_packing_plain(vfl_packing *out, vfl_arena *arena, si
 void vfl_packing_rows(const vfl_packing *packing, uint64_t *plain, const vfl_matrix *x,
                       size_t first, size_t count);
 
-/* A row's plaintexts with these integers in its lanes. */
-void vfl_packing_values(const vfl_packing *packing, uint64_t *plain, const vfl_i128 *values);
+/* A row's signed plaintexts mod n, with these integers in its lanes. They may be wider than those.
+ */
+void vfl_packing_values(const vfl_packing *packing, uint64_t *plain, const vfl_i128 *values,
+                        const vfl_public_key *key);
 
 /* The sum of those rows' plaintexts times `shares`, which are under 2^115, as signed plaintexts mod
  * n. False when memory runs out. */

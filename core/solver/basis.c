@@ -11,18 +11,20 @@
 #define MAX_SWEEPS 2000
 
 /* The Q of a normal matrix, signed so that R's diagonal is positive. */
-vfl_status vfl_random_rotation(double *q, vfl_arena *arena, size_t size, vfl_error *err)
+vfl_status vfl_random_rotation(double *q, vfl_arena *arena, size_t size, const uint8_t *seed,
+                               vfl_error *err)
 {
     const lapack_int n = (lapack_int)size;
     uint32_t *draws = VFL_NEW(arena, uint32_t, (2 * size * size));
     double *reflectors = VFL_NEW(arena, double, size);
     double *signs = VFL_NEW(arena, double, size);
-    uint8_t seed[randombytes_SEEDBYTES];
+    uint8_t fresh[VFL_ROTATION_SEED_BYTES];
 
     VFL_TRY(vfl_arena_check(arena, err));
-    randombytes_buf(seed, sizeof seed);
-    randombytes_buf_deterministic(draws, 2 * size * size * sizeof *draws, seed);
-    sodium_memzero(seed, sizeof seed);
+    randombytes_buf(fresh, sizeof fresh);
+    randombytes_buf_deterministic(draws, 2 * size * size * sizeof *draws,
+                                  seed != NULL ? seed : fresh);
+    sodium_memzero(fresh, sizeof fresh);
     for (size_t i = 0; i < size * size; i++)
         q[i] = sqrt(-2 * log((draws[2 * i] + 0.5) * 0x1p-32)) *
                cos(2 * M_PI * 0x1p-32 * draws[2 * i + 1]);
@@ -38,13 +40,14 @@ vfl_status vfl_random_rotation(double *q, vfl_arena *arena, size_t size, vfl_err
     return VFL_OK;
 }
 
-static vfl_status make_map(vfl_basis *basis, vfl_arena *scratch, vfl_error *err)
+static vfl_status make_map(vfl_basis *basis, vfl_arena *scratch, const uint8_t *seed,
+                           vfl_error *err)
 {
     const size_t size = basis->size;
     double *factor = VFL_NEW(scratch, double, (size * size));
 
     VFL_TRY(vfl_arena_check(scratch, err));
-    VFL_TRY(vfl_random_rotation(basis->map, scratch, size, err));
+    VFL_TRY(vfl_random_rotation(basis->map, scratch, size, seed, err));
     memcpy(factor, basis->metric, size * size * sizeof *factor);
     vfl_cholesky(factor, size, basis->collinear);
     for (size_t j = 0; j < size; j++)
@@ -55,28 +58,28 @@ static vfl_status make_map(vfl_basis *basis, vfl_arena *scratch, vfl_error *err)
     return VFL_OK;
 }
 
-vfl_status vfl_basis_make(vfl_basis *out, vfl_arena *arena, const double *gram,
-                          const vfl_sign *signs, size_t size, size_t free, double scale,
-                          double ridge, vfl_error *err)
+vfl_status vfl_basis_make(vfl_basis *out, vfl_arena *arena, vfl_basis_recipe recipe, vfl_error *err)
 {
+    const size_t size = recipe.size;
+    const vfl_sign *signs = recipe.signs;
     vfl_arena scratch = {0};
 
     *out = (vfl_basis){.size = size,
-                       .free = free,
+                       .free = recipe.free,
                        .signs = signs,
                        .metric = VFL_NEW(arena, double, (size * size)),
                        .map = VFL_NEW(arena, double, (size * size)),
                        .collinear = VFL_NEW(arena, bool, size),
                        .work = VFL_NEW(arena, double, (2 * size))};
     VFL_TRY(vfl_arena_check(arena, err));
-    vfl_scale(out->metric, scale, gram, size * size);
-    for (size_t j = free; j < size; j++)
-        out->metric[j * size + j] += ridge;
+    vfl_scale(out->metric, recipe.scale, recipe.gram, size * size);
+    for (size_t j = recipe.free; j < size; j++)
+        out->metric[j * size + j] += recipe.ridge;
     for (size_t at = 0; at < size * size; at++)
         if (signs[at / size] == VFL_SIGN_ZERO || signs[at % size] == VFL_SIGN_ZERO)
             out->metric[at] = 0;
 
-    const vfl_status status = size > 0 ? make_map(out, &scratch, err) : VFL_OK;
+    const vfl_status status = size > 0 ? make_map(out, &scratch, recipe.seed, err) : VFL_OK;
     vfl_arena_free(&scratch);
     return status;
 }
@@ -97,6 +100,14 @@ void vfl_basis_hide(const vfl_basis *basis, double *out, const double *gradient)
 void vfl_basis_restore(const vfl_basis *basis, double *out, const double *step)
 {
     multiply(out, basis->map, step, basis->size);
+}
+
+void vfl_basis_coordinates(const vfl_basis *basis, double *out, const double *coefficients)
+{
+    double *image = basis->work + basis->size;
+
+    multiply(image, basis->metric, coefficients, basis->size);
+    vfl_basis_hide(basis, out, image); /* T^-1 = T' M */
 }
 
 /* One sweep of coordinate descent, keeping slope = M (target - wanted). Gives the largest move. */
@@ -137,6 +148,5 @@ void vfl_basis_threshold(const vfl_basis *basis, double *step, double *target, c
 
     for (size_t j = 0; j < size; j++)
         offset[j] = target[j] - base[j];
-    multiply(slope, basis->metric, offset, size);
-    vfl_basis_hide(basis, step, slope); /* T^-1 = T' M */
+    vfl_basis_coordinates(basis, step, offset);
 }

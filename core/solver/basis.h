@@ -9,9 +9,12 @@
 
 #include <stdint.h>
 
-/* A uniformly random one, from the system's generator. `arena` is for scratch. */
+#define VFL_ROTATION_SEED_BYTES 32
+
+/* A uniformly random one, from a secret seed, or if that is NULL from the system's generator.
+ * `arena` is for scratch. */
 VFL_MUST_USE vfl_status vfl_random_rotation(double *q, vfl_arena *arena, size_t size,
-                                            vfl_error *err);
+                                            const uint8_t *seed, vfl_error *err);
 
 /* Its arrays live in an arena; matrices are row-major. */
 typedef struct {
@@ -24,17 +27,26 @@ typedef struct {
     double *work;
 } vfl_basis;
 
-/* M = scale * gram + ridge * I, but for the free columns. One that is held at 0 counts as
- * collinear. */
-VFL_MUST_USE vfl_status vfl_basis_make(vfl_basis *out, vfl_arena *arena, const double *gram,
-                                       const vfl_sign *signs, size_t size, size_t free,
-                                       double scale, double ridge, vfl_error *err);
+/* M = scale * gram + ridge * I, but for the free columns. */
+typedef struct {
+    const double *gram;
+    const vfl_sign *signs; /* a column that is held at 0 counts as collinear */
+    size_t size, free;
+    double scale, ridge;
+    const uint8_t *seed; /* as for vfl_random_rotation */
+} vfl_basis_recipe;
+
+VFL_MUST_USE vfl_status vfl_basis_make(vfl_basis *out, vfl_arena *arena, vfl_basis_recipe recipe,
+                                       vfl_error *err);
 
 /* out = T' gradient. */
 void vfl_basis_hide(const vfl_basis *basis, double *out, const double *gradient);
 
 /* out = T step. */
 void vfl_basis_restore(const vfl_basis *basis, double *out, const double *step);
+
+/* out = T^-1 coefficients. It may be the same array. */
+void vfl_basis_coordinates(const vfl_basis *basis, double *out, const double *coefficients);
 
 /* Replace `step` by the d that minimises |d - step|^2 / 2 + threshold * |base + T d|_1, within the
  * signs. `target` holds a guess at base + T d on entry, and on return its value, with exact zeros.

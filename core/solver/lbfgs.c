@@ -1,6 +1,5 @@
 #include "core/solver/lbfgs.h"
 
-#include "core/dense/blas.h"
 #include "core/solver/vector.h"
 
 #include <stdlib.h>
@@ -13,7 +12,6 @@
 #define MAX_GROWTH 4      /* of the point's length, in one step */
 #define LEAST_SHRINK 0.05 /* the most that a step is trusted to gain on the last */
 #define SLOW_SHRINK 0.2
-#define NULL_CURVATURE 1e-14 /* quantising the columns leaves less than this */
 
 /* In the parties' bases the curvature starts near 1. Along a direction that separates the labels it
  * decays, until the link's ripple fakes an optimum. Columns with far outliers are as flat at their
@@ -44,6 +42,11 @@ static double *flattest_step(const vfl_lbfgs *solver)
     return solver->vectors + 4 * solver->size;
 }
 
+static double *newton_step(const vfl_lbfgs *solver)
+{
+    return solver->vectors + 5 * solver->size;
+}
+
 static double point_length(const vfl_lbfgs *solver)
 {
     const double *moved = displacement(solver);
@@ -64,14 +67,13 @@ static double tolerance(const vfl_lbfgs *solver)
 vfl_status vfl_lbfgs_open(vfl_lbfgs *solver, vfl_error *err)
 {
     solver->flattest = solver->probed = 1;
-    solver->vectors = calloc(5 * solver->size, sizeof *solver->vectors);
+    solver->vectors = calloc(6 * solver->size, sizeof *solver->vectors);
     return solver->vectors != NULL ? VFL_OK : vfl_no_memory(err);
 }
 
 void vfl_lbfgs_free(vfl_lbfgs *solver)
 {
     free(solver->vectors);
-    free(solver->axes);
 }
 
 static void stop(vfl_lbfgs *solver, vfl_lbfgs_state state)
@@ -83,7 +85,7 @@ static void stop(vfl_lbfgs *solver, vfl_lbfgs_state state)
 static vfl_status remember_step(vfl_lbfgs *solver, const double *gradient, vfl_error *err)
 {
     const size_t size = solver->size;
-    double *vectors = realloc(solver->vectors, (7 + 2 * solver->pairs) * size * sizeof *vectors);
+    double *vectors = realloc(solver->vectors, (9 + 3 * solver->pairs) * size * sizeof *vectors);
 
     if (vectors == NULL)
         return vfl_no_memory(err);
@@ -102,8 +104,9 @@ static vfl_status remember_step(vfl_lbfgs *solver, const double *gradient, vfl_e
         vfl_scale(flattest_step(solver), 1 / length, s, size);
     }
     solver->flat |= length > tolerance(solver) && curvature < LOW_CURVATURE;
-    if (!solver->borrowed && vfl_dot(s, y, size) > 1e-10 * length * vfl_norm(y, size))
-        solver->pairs++;
+    solver->new_pair =
+        !solver->borrowed && vfl_dot(s, y, size) > 1e-10 * length * vfl_norm(y, size);
+    solver->pairs += solver->new_pair;
     solver->borrowed = false;
     solver->metric_age++;
     return VFL_OK;
@@ -195,49 +198,25 @@ vfl_status vfl_lbfgs_judge(vfl_lbfgs *solver, bool *accepted, double loss, doubl
     return VFL_OK;
 }
 
-vfl_status vfl_lbfgs_set_metric(vfl_lbfgs *solver, double *null, const double *metric,
-                                vfl_error *err)
+void vfl_lbfgs_precondition(vfl_lbfgs *solver, const double *newton)
 {
     const size_t size = solver->size;
 
-    if (solver->axes == NULL && (solver->axes = malloc((size + 1) * size * sizeof *metric)) == NULL)
-        return vfl_no_memory(err);
-    solver->curvatures = solver->axes + size * size;
-    memcpy(solver->axes, metric, size * size * sizeof *metric);
-    if (LAPACKE_dsyevd(LAPACK_COL_MAJOR, 'V', 'L', (lapack_int)size, solver->axes, (lapack_int)size,
-                       solver->curvatures) != 0)
-        return vfl_fail(err, VFL_ENUMERIC, "the Hessian could not be decomposed");
-    memset(null, 0, size * sizeof *null);
-    size_t flat = 0;
-    for (; flat < size &&
-           solver->curvatures[flat] < NULL_CURVATURE * fmax(1, solver->curvatures[size - 1]);
-         flat++) {
-        solver->curvatures[flat] = 0;
-        vfl_add_scaled(null, 1, solver->axes + flat * size, size);
+    if (solver->new_pair) {
+        double *solved = vfl_lbfgs_pair(solver, solver->pairs - 1) + 2 * size;
+        memcpy(solved, newton, size * sizeof *solved);
+        vfl_add_scaled(solved, -1, newton_step(solver), size);
     }
-    vfl_scale(null, flat > 0 ? 1 / sqrt((double)flat) : 0, null, size);
-    solver->flat |= flat < size && solver->curvatures[flat] < LOW_CURVATURE;
+    solver->new_pair = false;
+    memcpy(newton_step(solver), newton, size * sizeof *newton);
+}
+
+void vfl_lbfgs_set_metric(vfl_lbfgs *solver, const vfl_metric *metric, double least)
+{
+    solver->has_metric = true;
+    solver->metric = metric;
+    solver->flat |= least < LOW_CURVATURE;
     solver->pairs = solver->metric_age = 0;
-    return VFL_OK;
-}
-
-/* Multiply by the metric, or by its inverse. */
-static void through_metric(const vfl_lbfgs *solver, double *out, const double *vector, bool inverse)
-{
-    const size_t size = solver->size;
-
-    vfl_scale(out, solver->axes == NULL, vector, size);
-    for (size_t k = 0; k < size && solver->axes != NULL; k++) {
-        const double *axis = solver->axes + k * size, value = solver->curvatures[k];
-        if (value > 0)
-            vfl_add_scaled(out, vfl_dot(axis, vector, size) * (inverse ? 1 / value : value), axis,
-                           size);
-    }
-}
-
-void vfl_lbfgs_apply_metric(const vfl_lbfgs *solver, double *out, const double *vector)
-{
-    through_metric(solver, out, vector, false);
 }
 
 double vfl_lbfgs_scaling(const vfl_lbfgs *solver)
@@ -247,10 +226,7 @@ double vfl_lbfgs_scaling(const vfl_lbfgs *solver)
     if (solver->pairs == 0)
         return 1;
     const double *s = vfl_lbfgs_pair(solver, solver->pairs - 1), *y = s + size;
-    double square = solver->axes == NULL ? vfl_dot(y, y, size) : 0;
-    for (size_t k = 0; k < size && solver->axes != NULL; k++)
-        if (solver->curvatures[k] > 0)
-            square += pow(vfl_dot(solver->axes + k * size, y, size), 2) / solver->curvatures[k];
+    const double square = vfl_dot(y, y + size, size);
     return square > 0 ? vfl_dot(s, y, size) / square : 1;
 }
 
@@ -261,12 +237,13 @@ static void find_direction(const vfl_lbfgs *solver, double *direction, double *a
     double *rest = along + solver->pairs;
 
     vfl_scale(rest, -1, vfl_lbfgs_gradient(solver), size);
+    vfl_scale(direction, -1, newton_step(solver), size);
     for (size_t pair = solver->pairs; pair-- > 0;) {
         const double *s = vfl_lbfgs_pair(solver, pair);
         along[pair] = vfl_dot(s, rest, size) / vfl_dot(s, s + size, size);
         vfl_add_scaled(rest, -along[pair], s + size, size);
+        vfl_add_scaled(direction, -along[pair], s + 2 * size, size);
     }
-    through_metric(solver, direction, rest, true);
     vfl_scale(direction, vfl_lbfgs_scaling(solver), direction, size);
     for (size_t pair = 0; pair < solver->pairs; pair++) {
         const double *s = vfl_lbfgs_pair(solver, pair);
@@ -285,7 +262,7 @@ static bool has_converged(const vfl_lbfgs *solver, double length)
     if (lengths[0] < (solver->small_steps > 0 ? 1 : 1e-3) * tolerance(solver))
         return true;
     /* Without a metric, or where the loss is flat, short steps may hide a long way. */
-    if (solver->axes == NULL || solver->flat || lengths[2] == 0)
+    if (!solver->has_metric || solver->flat || lengths[2] == 0)
         return false;
     const double shrink =
         fmax(fmax(lengths[0] / lengths[1], lengths[1] / lengths[2] / 2), LEAST_SHRINK);

@@ -2,14 +2,15 @@
  * Gram matrix or a Hessian, and corrects that by every later pair of a step and its change of
  * gradient. Its line search allows for noise in the loss.
  *
- * After each evaluation call vfl_lbfgs_judge. If that accepts the trial point, give it a new metric
- * if there is one, get a direction from vfl_lbfgs_turn or vfl_proximal_turn, and call
- * vfl_lbfgs_aim. Then move to the last accepted point plus step * direction, which is the answer
- * once the state is no longer VFL_LBFGS_RUNNING. */
+ * After each evaluation call vfl_lbfgs_judge. If that accepts the trial point, give it the metric's
+ * inverse times its gradient with vfl_lbfgs_precondition, and again after any new metric. So the
+ * metric may be another party's secret. Then get a direction from vfl_lbfgs_turn or
+ * vfl_proximal_turn, and call vfl_lbfgs_aim. Move to the last accepted point plus step * direction,
+ * which is the answer once the state is no longer VFL_LBFGS_RUNNING. */
 #ifndef VFL_SOLVER_LBFGS_H
 #define VFL_SOLVER_LBFGS_H
 
-#include "core/base/error.h"
+#include "core/solver/metric.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -51,10 +52,12 @@ typedef struct {
         VFL_LBFGS_RETURNING
     } trial;
 
-    double *vectors; /* direction, gradient, displacement, first gradient, flattest step, pairs */
-    double *axes,
-        *curvatures;   /* the metric's eigenvectors and eigenvalues; NULL for the identity */
-    size_t metric_age; /* in accepted points */
+    /* direction, gradient, displacement, first gradient, flattest step, Newton's step, pairs */
+    double *vectors;
+    bool has_metric;          /* or else it is the identity */
+    const vfl_metric *metric; /* if it is known here, as vfl_proximal_turn needs */
+    bool new_pair;            /* the last one waits for vfl_lbfgs_precondition */
+    size_t metric_age;        /* in accepted points */
     double first_loss;
 } vfl_lbfgs;
 
@@ -71,10 +74,10 @@ static inline double *vfl_lbfgs_gradient(const vfl_lbfgs *solver)
     return solver->vectors + solver->size;
 }
 
-/* A pair's s, with its y after it. */
+/* A pair's s, with its y after it, and then the metric's inverse times y. */
 static inline double *vfl_lbfgs_pair(const vfl_lbfgs *solver, size_t pair)
 {
-    return solver->vectors + (5 + 2 * pair) * solver->size;
+    return solver->vectors + (6 + 3 * pair) * solver->size;
 }
 
 /* Take the objective at the trial point, within `noise`, and the gradient of its smooth part. A
@@ -86,11 +89,12 @@ VFL_MUST_USE vfl_status vfl_lbfgs_judge(vfl_lbfgs *solver, bool *accepted, doubl
  * price of this many evaluations. */
 bool vfl_lbfgs_wants_hessian(vfl_lbfgs *solver, size_t price);
 
-/* Replace the metric, and forget the pairs. No step moves along its null space, of which `null`
- * gets a unit vector, or zeros. */
-VFL_MUST_USE vfl_status vfl_lbfgs_set_metric(vfl_lbfgs *solver, double *null, const double *metric,
-                                             vfl_error *err);
-void vfl_lbfgs_apply_metric(const vfl_lbfgs *solver, double *out, const double *vector);
+/* Take the metric's inverse times vfl_lbfgs_gradient. */
+void vfl_lbfgs_precondition(vfl_lbfgs *solver, const double *newton);
+
+/* Forget the pairs, because the metric is new. It is NULL if another party holds it, and `least` is
+ * its least curvature but for zeros. */
+void vfl_lbfgs_set_metric(vfl_lbfgs *solver, const vfl_metric *metric, double least);
 
 /* The inverse Hessian that the pairs correct is this multiple of the metric's inverse. */
 double vfl_lbfgs_scaling(const vfl_lbfgs *solver);

@@ -18,7 +18,10 @@ typedef struct {
 
 static void apply(const hessian *b, double *out, const double *vector)
 {
-    vfl_lbfgs_apply_metric(b->solver, out, vector);
+    if (b->solver->metric != NULL)
+        vfl_metric_apply(b->solver->metric, out, vector);
+    else
+        memcpy(out, vector, b->size * sizeof *out);
     vfl_scale(out, b->diagonal, out, b->size);
     for (size_t pair = 0; pair < b->pairs; pair++) {
         const double *gain = b->gain + pair * b->size;

@@ -1,6 +1,6 @@
 /* The direction of proximal BFGS: the d that minimises g'd + d'Bd / 2 + the L1 penalty at d, where
- * B is the Hessian that the solver's pairs imply. Only the parties can apply the penalty, so this
- * is an accelerated proximal gradient method that calls on them in every round. */
+ * B is the Hessian that the solver's pairs imply. It is an accelerated proximal gradient
+ * method, whose caller applies the penalty in every round. */
 #ifndef VFL_SOLVER_PROXIMAL_H
 #define VFL_SOLVER_PROXIMAL_H
 

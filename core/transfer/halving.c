@@ -73,7 +73,7 @@ static vfl_status plan_first_step(vfl_halving *link, vfl_arena *arena, vfl_error
     VFL_TRY(vfl_arena_check(arena, err));
     for (size_t i = 0; i < nodes; i++) {
         const double angle = M_PI * ((double)i + 0.5) / (double)nodes;
-        link->growth[i] = exp(link->request.range / 2 * cos(angle));
+        link->growth[i] = exp(link->request.range * cos(angle));
         for (size_t k = 0; k < terms; k++)
             link->projection[k * nodes + i] = ldexp(
                 cos((double)k * angle) * (k == 0 ? 1 : 2) / (double)nodes, link->fraction_bits);
@@ -150,12 +150,20 @@ static void finish(const vfl_halving *link, size_t row, const vfl_u128 *state, d
             (vfl_i128)(state[0] << shift) + (vfl_i128)ldexp(more_integral, VFL_SHARE_BITS);
 }
 
+/* Where a party's share lies on the circle, from 0 to 4 range. */
+static double place_of(const vfl_halving *link, size_t row)
+{
+    const int64_t circle = (int64_t)link->request.range << (VFL_SHARE_BITS + 2);
+    const int64_t rest = (int64_t)(link->scores[row] % circle);
+
+    return ldexp((double)(rest + (circle & rest >> 63)), -VFL_SHARE_BITS);
+}
+
 static vfl_u128 choose(const vfl_steps *steps, size_t row)
 {
     const vfl_halving *link = (const vfl_halving *)steps;
     const double cells = ldexp(1, (int)steps->count);
-    uint64_t cell = (uint64_t)fmin(
-        fmax((link->scores[row] / link->request.range + 1) / 2 * cells, 0), cells - 1);
+    uint64_t cell = (uint64_t)(place_of(link, row) / (4.0 * link->request.range) * cells);
     uint64_t bits = 0;
 
     for (size_t step = 0; step < steps->count; step++, cell >>= 1)
@@ -169,12 +177,14 @@ static void hold(const vfl_steps *steps, size_t row, uint8_t *message, const uin
     const vfl_halving *link = (const vfl_halving *)steps;
     const double range = link->request.range,
                  factor = link->factors != NULL ? link->factors[row] : 1;
-    const double score = fmin(fmax(link->scores[row], -range - MARGIN), range + MARGIN);
+    const double own = link->own != NULL ? link->own[row] : 0;
+    const double score = fmin(fmax(own, -range - MARGIN), range + MARGIN),
+                 place = place_of(link, row);
     vfl_u128 state[MAX_TERMS + 1], halves[2][MAX_TERMS + 1];
     uint8_t sent[(MAX_TERMS + 2) * sizeof(vfl_u128)];
 
-    expand(link, halves[0], score - range / 2, factor);
-    expand(link, halves[1], score + range / 2, factor);
+    expand(link, halves[0], score + remainder(place + range, 4 * range), factor);
+    expand(link, halves[1], score + remainder(place + 3 * range, 4 * range), factor);
     state[0] = state[1] = 0;
     for (size_t step = 0; step < steps->count; step++) {
         if (step > 0)
@@ -190,7 +200,7 @@ static void hold(const vfl_steps *steps, size_t row, uint8_t *message, const uin
         pads0 += vfl_pad_room(steps->bytes[step]);
         pads1 += vfl_pad_room(steps->bytes[step]);
     }
-    finish(link, row, state, factor * fabs(link->scores[row] - score) / 2);
+    finish(link, row, state, factor * fabs(own - score) / 2);
 }
 
 static void take(const vfl_steps *steps, size_t row, vfl_u128 bits, const uint8_t *message,
@@ -221,7 +231,7 @@ vfl_status vfl_halving_plan(vfl_halving *out, vfl_arena *arena, vfl_halving_requ
 {
     static const int fraction_bits[] = {[VFL_FINE] = 25, [VFL_COARSE] = 18, [VFL_FINEST] = 31};
     const double error = 0.45 * vfl_precision_error(request.precision);
-    const double largest_integral = request.range + MARGIN / 2.0;
+    const double largest_integral = 2 * request.range + MARGIN / 2.0;
     const int room = WIDEST_BITS - 1 - (int)(request.spare_bits + request.factor_bits) -
                      (ilogb(largest_integral) + 1);
     double sizes[MAX_TERMS];
@@ -236,7 +246,7 @@ vfl_status vfl_halving_plan(vfl_halving *out, vfl_arena *arena, vfl_halving_requ
                          .request = request,
                          .fraction_bits = (int)fmin(fraction_bits[request.precision], room)};
     for (size_t step = 0; step == 0 || out->plan[step - 1].terms > 1; step++) {
-        const double radius = ldexp(request.range, -(int)step - 1);
+        const double radius = ldexp(request.range, -(int)step);
         struct vfl_halving_step *plan = &out->plan[out->steps.count++];
         bound_terms(sizes, request.shape, radius);
         plan->terms = MAX_TERMS;

@@ -1,5 +1,7 @@
 #include "core/transfer/multiply.h"
 
+#include "core/link/wide.h"
+
 #define WORDS VFL_WIDE_WORDS
 
 static vfl_wide load(const uint8_t *bytes, size_t count)
@@ -29,30 +31,25 @@ static void finish(const vfl_multiplication *product, size_t row, vfl_wide share
     if (up)
         mpn_neg(share.word, share.word, WORDS);
     share = vfl_wide_shifted(doubled(share, unused).word, WORDS, unused + product->shift);
-    product->values[row] += up ? -vfl_wide_low(&share) : vfl_wide_low(&share);
+    product->shares[row] = up ? -vfl_wide_low(&share) : vfl_wide_low(&share);
 }
 
 static vfl_u128 choose(const vfl_steps *steps, size_t row)
 {
-    const vfl_multiplication *product = (const vfl_multiplication *)steps;
-    const vfl_multiplier number = product->multiplier(product->context, row);
-    const vfl_u128 beyond = (vfl_u128)1 << product->mantissa_bits;
-
-    return (vfl_u128)number.mantissa % beyond + number.exponent * beyond;
+    return (vfl_u128)((const vfl_multiplication *)steps)->factors[row];
 }
 
 static void hold(const vfl_steps *steps, size_t row, uint8_t *message, const uint8_t *pads0,
                  const uint8_t *pads1)
 {
     const vfl_multiplication *product = (const vfl_multiplication *)steps;
-    const size_t bytes = product->bytes, bits = product->mantissa_bits;
-    vfl_wide place = product->multiplicand(product->context, row), share = {0}, other = {0};
+    const size_t bytes = product->bytes;
+    vfl_wide place = vfl_wide_of(product->shares[row], 0), share = {0}, other = {0};
 
     for (size_t step = 0; step < steps->count; step++) {
-        if (step >= bits)
-            other = doubled(share, (size_t)1 << (step - bits));
-        else /* the top bit counts against the rest */
-            (step + 1 < bits ? mpn_add_n : mpn_sub_n)(other.word, share.word, place.word, WORDS);
+        /* The top bit counts against the rest. */
+        (step + 1 < steps->count ? mpn_add_n : mpn_sub_n)(other.word, share.word, place.word,
+                                                          WORDS);
         mpn_lshift(place.word, place.word, WORDS, 1);
         mpn_sub_n(share.word, share.word, load(pads0 + step * vfl_pad_room(bytes), bytes).word,
                   WORDS);
@@ -71,12 +68,10 @@ static void take(const vfl_steps *steps, size_t row, vfl_u128 bits, const uint8_
     const size_t bytes = product->bytes;
     vfl_wide share = {0};
 
+    vfl_wide_add_product(share.word, vfl_wide_of(product->shares[row], 0).word,
+                         vfl_wide_of(product->factors[row], 0).word, WORDS, false);
     for (size_t step = 0; step < steps->count; step++, bits >>= 1) {
         const mp_limb_t bit = (mp_limb_t)bits & 1;
-        if (step >= product->mantissa_bits) {
-            vfl_wide other = doubled(share, (size_t)1 << (step - product->mantissa_bits));
-            mpn_cnd_swap(bit, share.word, other.word, WORDS);
-        }
         mpn_add_n(share.word, share.word, load(pads + step * vfl_pad_room(bytes), bytes).word,
                   WORDS);
         mpn_cnd_add_n(bit, share.word, share.word, load(message + step * bytes, bytes).word, WORDS);
@@ -86,10 +81,8 @@ static void take(const vfl_steps *steps, size_t row, vfl_u128 bits, const uint8_
 
 void vfl_multiplication_plan(vfl_multiplication *product)
 {
-    product->steps = (vfl_steps){.count = product->mantissa_bits + product->exponent_bits,
-                                 .choose = choose,
-                                 .hold = hold,
-                                 .take = take};
+    product->steps =
+        (vfl_steps){.count = product->factor_bits, .choose = choose, .hold = hold, .take = take};
     for (size_t step = 0; step < product->steps.count; step++)
         product->steps.bytes[step] = product->bytes;
 }

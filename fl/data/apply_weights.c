@@ -81,6 +81,12 @@ vfl_status vfl_datasets_weigh(vfl_dataset *members, size_t count, vfl_error *err
     return VFL_OK;
 }
 
+vfl_inflated vfl_inflated_of(const vfl_job *job, size_t column, double vif)
+{
+    vif = fmin(vif, 1e9);
+    return (vfl_inflated){column, vif, vif > job->model.max_vif ? 1 + floor(2 * log2(vif)) : 0};
+}
+
 vfl_inflated vfl_dataset_most_inflated(const vfl_dataset *data, const double *vifs)
 {
     vfl_inflated worst = {0};
@@ -89,10 +95,10 @@ vfl_inflated vfl_dataset_most_inflated(const vfl_dataset *data, const double *vi
         const vfl_column_summary about = vfl_column_about(data->encoder, c);
         if (about.features != 1 || about.dropped != NULL)
             continue;
-        const double vif = fmin(vifs[about.first_feature + (data->party == VFL_GUEST)], 1e9),
-                     grade = 1 + floor(2 * log2(vif));
-        if (vif > data->job->model.max_vif && grade >= worst.grade)
-            worst = (vfl_inflated){c, vif, grade};
+        const vfl_inflated found =
+            vfl_inflated_of(data->job, c, vifs[about.first_feature + (data->party == VFL_GUEST)]);
+        if (found.grade > 0 && found.grade >= worst.grade)
+            worst = found;
     }
     return worst;
 }

@@ -33,6 +33,8 @@ typedef struct {
                      over the limit */
 } vfl_inflated;
 
+vfl_inflated vfl_inflated_of(const vfl_job *job, size_t column, double vif);
+
 /* From the VIF of each of the matrix's columns, of which NaN is the worst. */
 vfl_inflated vfl_dataset_most_inflated(const vfl_dataset *data, const double *vifs);
 VFL_MUST_USE vfl_status vfl_dataset_drop_inflated(vfl_dataset *data, vfl_inflated worst,

@@ -370,10 +370,14 @@ static vfl_status encode_later(vfl_dataset *data, vfl_rows rows, bool labelled, 
 vfl_status vfl_dataset_encode_validation(vfl_dataset *data, vfl_rows joined, vfl_places places,
                                          vfl_error *err)
 {
-    vfl_drift drift = {.encoder = data->encoder};
-
     VFL_TRY(
         vfl_places_split(NULL, &data->held_out_rows, &data->arena, data->job, joined, places, err));
+    return vfl_dataset_encode_held_out(data, err);
+}
+
+vfl_status vfl_dataset_encode_held_out(vfl_dataset *data, vfl_error *err)
+{
+    vfl_drift drift = {.encoder = data->encoder};
     const vfl_status status = encode_later(data, data->held_out_rows.rows, true, &drift, err);
     vfl_drift_free(&drift);
     vfl_dataset_drop_table(data);
@@ -429,6 +433,17 @@ vfl_sign *vfl_dataset_signs(vfl_dataset *data)
     return signs;
 }
 
+double *vfl_dataset_centring(vfl_dataset *data)
+{
+    double *centring = VFL_NEW(&data->arena, double, vfl_dataset_columns(data));
+
+    for (size_t j = 0; j < vfl_dataset_columns(data) && centring != NULL; j++) {
+        const vfl_feature *feature = vfl_dataset_feature(data, j);
+        centring[j] = feature != NULL ? -feature->mean / feature->scale : 1;
+    }
+    return centring;
+}
+
 void vfl_dataset_warn_of_columns(const vfl_dataset *data, const bool *marked, const char *what)
 {
     char list[NAMES_SHOWN * (NAME_BYTES + sizeof ", \"\"")];
@@ -448,6 +463,19 @@ void vfl_dataset_warn_of_columns(const vfl_dataset *data, const bool *marked, co
         vfl_warn(data->notes, "%s: %s", what, list);
 }
 
+void vfl_dataset_warn_of_collinear(const vfl_dataset *data, const bool *marked)
+{
+    vfl_dataset_warn_of_columns(
+        data, marked, "collinear with this party's earlier columns, and so left out of the fit");
+}
+
+void vfl_dataset_warn_of_missing_errors(const vfl_dataset *data, const bool *marked)
+{
+    vfl_dataset_warn_of_columns(data, marked,
+                                "no standard error exists for columns that are collinear with "
+                                "another party's, or separate the labels");
+}
+
 vfl_status vfl_dataset_model(vfl_model *out, vfl_dataset *data, const char *run, double l2,
                              double l1, vfl_error *err)
 {
@@ -463,6 +491,7 @@ vfl_status vfl_dataset_model(vfl_model *out, vfl_dataset *data, const char *run,
                                      : data->party == VFL_GUEST && data->labels.classes.count == 2
                                          ? vfl_target_mean(&data->training.target)
                                          : NAN,
+                       .shared = true,
                        .dispersion = NAN,
                        .freedom = INFINITY,
                        .reach = vfl_student_95(INFINITY),

@@ -92,6 +92,9 @@ VFL_MUST_USE vfl_status vfl_dataset_read_validation(vfl_dataset *data, vfl_error
 VFL_MUST_USE vfl_status vfl_dataset_encode_validation(vfl_dataset *data, vfl_rows joined,
                                                       vfl_places places, vfl_error *err);
 
+/* The last step of that, once `held_out_rows` are set. It drops the table. */
+VFL_MUST_USE vfl_status vfl_dataset_encode_held_out(vfl_dataset *data, vfl_error *err);
+
 /* Encode rows to be predicted, which need no labels, into `validation`, and add them to `drift`.
  * The table is kept. */
 VFL_MUST_USE vfl_status vfl_dataset_encode_new(vfl_dataset *data, vfl_rows joined, vfl_drift *drift,
@@ -110,8 +113,14 @@ const vfl_feature *vfl_dataset_feature(const vfl_dataset *data, size_t column);
 /* What each column's coefficient may be, in the dataset's arena. NULL when memory runs out. */
 vfl_sign *vfl_dataset_signs(vfl_dataset *data);
 
+/* The party's part of the raw intercept is this times its coefficients. It lives likewise. */
+double *vfl_dataset_centring(vfl_dataset *data);
+
 /* Warn "`what`: "a", "b" and 3 more" of the features that `marked` picks out, if there are any. */
 void vfl_dataset_warn_of_columns(const vfl_dataset *data, const bool *marked, const char *what);
+
+void vfl_dataset_warn_of_collinear(const vfl_dataset *data, const bool *marked);
+void vfl_dataset_warn_of_missing_errors(const vfl_dataset *data, const bool *marked);
 
 /* The party's model, in the dataset's arena. The caller fills in `w`, and `standard_errors` if the
  * job asks for them. */

@@ -14,6 +14,11 @@ static vfl_ids people_of(const vfl_table *table)
                                                          : vfl_table_ids(table);
 }
 
+static bool is_grouped(const vfl_table *table)
+{
+    return table->id_parts > 1 || vfl_table_role(table, VFL_ROLE_GROUP) != NULL;
+}
+
 static vfl_status number_groups(uint32_t *group, const vfl_table *table, vfl_rows joined,
                                 vfl_error *err)
 {
@@ -84,8 +89,7 @@ vfl_status vfl_places_find(vfl_places *out, vfl_arena *arena, const vfl_job *job
     const vfl_column *weight = vfl_table_role(table, VFL_ROLE_WEIGHT);
     const bool dated = job->validation.after != NULL && !table->later;
 
-    *out = (vfl_places){.grouped =
-                            table->id_parts > 1 || vfl_table_role(table, VFL_ROLE_GROUP) != NULL};
+    *out = (vfl_places){.grouped = is_grouped(table)};
     if (!table->later && (asks_for_folds(job) || (dated && out->grouped))) {
         out->fold = VFL_NEW(arena, uint32_t, joined.count);
         VFL_TRY(vfl_arena_check(arena, err));
@@ -214,6 +218,21 @@ vfl_status vfl_places_divide(vfl_placed *training, vfl_placed *held_out, vfl_are
         held = kept;
     VFL_TRY(expand(held_out, arena, &c, held, true, err));
     return expand(training, arena, &c, kept, false, err);
+}
+
+vfl_status vfl_places_everyone(vfl_placed *out, vfl_arena *arena, const vfl_job *job,
+                               const vfl_table *table, vfl_rows joined, vfl_error *err)
+{
+    const vfl_job undivided = {.train = job->train};
+    vfl_places places = {.grouped = is_grouped(table)};
+    vfl_placed none;
+
+    if (places.grouped) {
+        places.group = VFL_NEW(arena, uint32_t, joined.count);
+        VFL_TRY(vfl_arena_check(arena, err));
+        VFL_TRY(number_groups(places.group, table, joined, err));
+    }
+    return vfl_places_divide(out, &none, arena, &undivided, joined, places, err);
 }
 
 static vfl_status check_people(vfl_placed held_out, const vfl_job *job, vfl_error *err)

@@ -47,6 +47,11 @@ VFL_MUST_USE vfl_status vfl_places_find(vfl_places *out, vfl_arena *arena, const
                                         const vfl_table *table, vfl_rows joined, const bool *skip,
                                         vfl_error *err);
 
+/* All the joined rows, in an order that depends on no weight or date. */
+VFL_MUST_USE vfl_status vfl_places_everyone(vfl_placed *out, vfl_arena *arena, const vfl_job *job,
+                                            const vfl_table *table, vfl_rows joined,
+                                            vfl_error *err);
+
 /* Divide the rows, into `arena`. Either side may be left with none. With a NULL `training`, all are
  * held out. */
 VFL_MUST_USE vfl_status vfl_places_divide(vfl_placed *training, vfl_placed *held_out,

@@ -1,14 +1,12 @@
-/* The surveys of core/encode/survey.h, with the hosts' sums taken under encryption. Under label
- * privacy the last one has noise, and is the only way in which the labels reach the fit. */
+/* What the encoders must learn from the weights and the labels: weighted means and scales, the
+ * events in each bin, and under privacy.label_epsilon the noisy sums that stand for the labels. */
 #ifndef VFL_LEARN_BIN_STATISTICS_H
 #define VFL_LEARN_BIN_STATISTICS_H
 
 #include "fl/learn/problem.h"
-#include "fl/output/output.h"
 
-/* Every rank calls it, and it leaves the data parties' rows encoded. */
-VFL_MUST_USE vfl_status vfl_survey_all(vfl_noisy_labels *out, vfl_budget *budget, vfl_dataset *data,
-                                       vfl_party *party, const uint8_t *noise_secret,
-                                       vfl_error *err);
+/* The guest calls it once the hosts have the problem's rows, and its own encoder is learnt. It
+ * leaves the guest's rows encoded. */
+VFL_MUST_USE vfl_status vfl_take_surveys(vfl_problem *problem, vfl_error *err);
 
 #endif

@@ -1,112 +1,144 @@
 #include "fl/learn/curvature.h"
 
-#include "core/dense/blas.h"
-#include "core/paillier/lanes.h"
 #include "core/solver/vector.h"
+#include "fl/learn/sample.h"
+#include "fl/mpc/curvature.h"
 
-/* With L1 a coefficient may have to leave a collinear column, so the metric must cover every one.
- * Any such metric gives the same answer. */
-#define L1_RIDGE 1e-4
+#include <string.h>
 
-vfl_status vfl_own_gram(double **out, vfl_problem *problem, vfl_error *err)
+/* What a metric may cost, in its rows times all the columns, for each training row. A small job can
+ * afford any, and one that no penalty steadies needs the Gram matrix at any price. */
+#define HESSIAN_A_PASS 8.0 /* what costs as much as a pass */
+#define GRAM_BUDGET 400.0
+#define TWO_PARTY_GRAM_BUDGET 48.0
+#define SMALL_WORK 2e8 /* rows times the square of the columns */
+#define MOST_METRIC_COLUMNS 1000
+#define STEADYING_L2 1e-7
+
+static size_t measured_rows(const vfl_problem *problem)
 {
-    const size_t size = problem->party->leader ? problem->columns : 0;
-
-    *out = VFL_NEW(&problem->arena, double, (size * size));
-    VFL_TRY(vfl_arena_check(&problem->arena, err));
-    if (size > 0)
-        VFL_TRY(vfl_dense_gram(problem->dense, *out, NULL, err));
-    vfl_scale(*out, 1 / (double)problem->terms.rows, *out, size * size);
-    return VFL_OK;
+    return vfl_sample_rows(problem) > 0 ? vfl_sample_rows(problem) : problem->rows;
 }
 
-static double ridge_of(const vfl_objective *objective, size_t lane)
+/* The arbiter only applies the inverse, which is not enough where there are corners. */
+static bool arbiter_can_hold(const vfl_whitening *whitening)
 {
-    const vfl_penalty penalty = vfl_lane_penalty(objective->problem, lane);
+    const vfl_job *job = vfl_problem_job(whitening->problem);
+    bool can = !job->two_party && !whitening->kinked;
 
-    return penalty.l2 +
-           (vfl_lane_is_kinked(objective->problem, lane)
-                ? L1_RIDGE * objective->variances[vfl_lane_outcome(objective->problem, lane)]
-                : 0);
+    for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++)
+        can &= whitening->problem->blocks[host].closed && !whitening->objective->absent[host];
+    return can;
 }
 
-vfl_status vfl_lane_basis(vfl_basis *out, vfl_arena *arena, const vfl_objective *objective,
-                          const double *gram, size_t lane, vfl_error *err)
+vfl_curvature vfl_curvature_plan(const vfl_whitening *whitening)
 {
-    const vfl_problem *problem = objective->problem;
+    const vfl_problem *problem = whitening->problem;
+    const vfl_job *job = vfl_problem_job(problem);
+    const vfl_penalty penalty = whitening->objective->penalty;
+    const double size = (double)problem->served, all = (double)problem->rows;
+    const double rows = (double)measured_rows(problem);
+    const bool cheap = !job->two_party, small = rows * size * size < SMALL_WORK;
+    const bool unsteady =
+        job->train.solver == VFL_SOLVER_DIRECT || (penalty.l2 < STEADYING_L2 && penalty.l1 == 0);
+    const double budget = cheap ? GRAM_BUDGET : TWO_PARTY_GRAM_BUDGET;
+    vfl_curvature plan = {.whitening = whitening,
+                          .hessian_price = VFL_LEAST_HESSIAN_PRICE,
+                          .open = vfl_design_is_open(&problem->session->designs[VFL_TRAINING])};
 
-    return vfl_basis_make(out, arena, gram, problem->signs,
-                          problem->party->leader ? problem->columns : 0, problem->guest,
-                          objective->variances[vfl_lane_outcome(problem, lane)],
-                          ridge_of(objective, lane), err);
+    plan.gram_pays = (plan.open || arbiter_can_hold(whitening)) && size <= MOST_METRIC_COLUMNS &&
+                     (unsteady || (cheap && small) || rows * size <= budget * all);
+    plan.hessian_pays = plan.gram_pays && cheap &&
+                        (problem->form.information.shape != VFL_SHAPE_ONE || problem->weighted);
+    if (!small)
+        plan.hessian_price =
+            vfl_max(plan.hessian_price, (size_t)(rows * size / all / HESSIAN_A_PASS));
+    return plan;
 }
 
-static vfl_status share_curvatures(vfl_curving *out, vfl_objective *objective,
-                                   vfl_curvature_request request, vfl_error *err)
+void vfl_curvature_free(vfl_curvature *curvature)
 {
-    const vfl_problem *problem = objective->problem;
-    const vfl_term *term = &problem->form.information;
-    const vfl_response *response =
-        problem->guest ? &problem->responses[vfl_lane_outcome(problem, request.lane)] : NULL;
-    vfl_row_work *work = &objective->work;
-    double *w = vfl_row_of(objective, objective->is.w, request.lane);
-    const bool clipped = work->clipped;
-
-    VFL_TRY(vfl_rows_start(work, out->rows, 1, err));
-    out->shares = work->values;
-    for (size_t i = 0; i < out->rows.span.count && vfl_has_data(problem->party) && request.bare;
-         i++)
-        work->values[i] = vfl_to_fixed(problem->guest, VFL_SHARE_BITS);
-    if (request.bare)
-        return VFL_OK;
-    VFL_TRY(vfl_share(problem->party, "coefficients", w, problem->columns, sizeof *w, err));
-    VFL_TRY(vfl_rows_score(work, 0, response,
-                           request.sampled ? objective->sample.dense : problem->dense, w, err));
-    VFL_TRY(vfl_rows_share(work, term, request.precision, NULL, err));
-    for (size_t i = 0; i < out->rows.span.count && problem->guest; i++) {
-        const double factor =
-            vfl_row_factor(problem, response, vfl_rows_number(&out->rows, i), term->a0, term->a1);
-        work->values[i] +=
-            vfl_to_fixed(factor * problem->form.information_base + fmax(factor, 1) * request.floor,
-                         VFL_SHARE_BITS);
-    }
-    work->clipped = clipped;
-    return VFL_OK;
+    vfl_metric_free(&curvature->metric);
 }
 
-vfl_status vfl_curvature_prepare(vfl_curving *out, double *unit, vfl_arena *arena,
-                                 vfl_objective *objective, vfl_curvature_request request,
-                                 vfl_error *err)
+/* The task's matrix, times `unit`, is the mean curvature on the served columns. */
+static vfl_status measure_openly(vfl_curvature *curvature, vfl_arena *arena, double *null,
+                                 const vfl_curvature_task *task, double unit, vfl_error *err)
 {
-    const vfl_problem *problem = objective->problem;
-    const size_t size = problem->columns, skip = problem->guest,
-                 rows = request.sampled ? objective->sample.rows : problem->terms.rows;
-    const double variance = objective->variances[vfl_lane_outcome(problem, request.lane)];
-    double *axes = VFL_NEW(arena, double, (size * size)),
-           *u = VFL_NEW(arena, double, (size * rows)),
-           *penalty = VFL_NEW(arena, double, (size * size));
-    const vfl_subset all = {0, &problem->data->training.x,
-                            vfl_party_rows(problem->party, (vfl_span){0, rows}), NULL};
+    const vfl_whitening *whitening = curvature->whitening;
+    const vfl_problem *problem = whitening->problem;
+    double *served = VFL_NEW(arena, double, (problem->served * problem->served));
+    double *whitened = VFL_NEW(arena, double, (problem->size * problem->size));
 
     VFL_TRY(vfl_arena_check(arena, err));
-    *out = (vfl_curving){problem->layout,
-                         request.sampled ? objective->sample.subset : all,
-                         u,
-                         axes,
-                         NULL,
-                         request.hessian,
-                         penalty};
-    *unit = 1 / ((double)rows * (request.hessian ? variance : 1));
-    if (problem->party->leader && size > skip && !request.bare)
-        cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, (int)size, (int)size,
-                    (int)(size - skip), ridge_of(objective, request.lane) / *unit,
-                    request.map + skip * size, (int)size, request.map + skip * size, (int)size, 0,
-                    penalty, (int)size);
-    for (size_t at = 0; at < size * size && problem->party->leader; at++)
-        axes[at] = sqrt(variance) * request.map[at % size * size + at / size];
-    VFL_TRY(vfl_share(problem->party, "basis", axes, size * size, sizeof *axes, err));
-    if (size > 0)
-        VFL_TRY(vfl_dense_scores(request.sampled ? objective->sample.dense : problem->dense, u,
-                                 axes, size, 0, rows, err));
-    return request.hessian ? share_curvatures(out, objective, request, err) : VFL_OK;
+    VFL_TRY(vfl_ask_open_curvature(served, problem->session, task, err));
+    VFL_TRY(vfl_whiten_matrix(whitened, whitening, served, unit, whitening->ridge, err));
+    return vfl_metric_set(&curvature->metric, null, whitened, problem->size, err);
+}
+
+/* Every party's u is its columns in the solver's coordinates, times the root of the variance. */
+static vfl_status measure_at_arbiter(double *least, const vfl_whitening *whitening,
+                                     vfl_arena *arena, double *null, vfl_curvature_task task,
+                                     double unit, vfl_error *err)
+{
+    const vfl_basis *basis = &whitening->bases[VFL_GUEST];
+    const double variance = whitening->objective->variance;
+    double *map = VFL_NEW(arena, double, (basis->size * basis->size));
+    double *penalty = VFL_NEW(arena, double, (basis->size * basis->size));
+
+    VFL_TRY(vfl_arena_check(arena, err));
+    task.map = map;
+    task.own_penalty = penalty;
+    task.penalty = whitening->ridge / unit;
+    vfl_scale(map, sqrt(variance), basis->map, basis->size * basis->size);
+    vfl_add_ridge(penalty, basis->size, basis, task.penalty * variance);
+    return vfl_ask_metric(least, null, whitening->problem->session, &task, unit / variance, err);
+}
+
+vfl_status vfl_measure_curvature(vfl_curvature *curvature, vfl_lbfgs *solver, double *null,
+                                 const double *w, vfl_precision precision, vfl_error *err)
+{
+    const vfl_objective *objective = curvature->whitening->objective;
+    const vfl_problem *problem = curvature->whitening->problem;
+    const vfl_shape shape = problem->form.information.shape;
+    const bool rough =
+        shape == VFL_SHAPE_SIGMOID || (shape == VFL_SHAPE_SLOPE && precision != VFL_FINEST);
+    const double error = rough ? vfl_precision_error(precision) : ldexp(1, -VFL_SHARE_BITS);
+    const vfl_curvature_task task = {.part = vfl_sample_rows(problem) > 0 ? VFL_THE_SAMPLE : 0,
+                                     .weighted = w != NULL};
+    const double unit = (task.weighted ? 1 : objective->variance) / (double)measured_rows(problem);
+    vfl_arena arena = {0};
+    double least = 0;
+
+    if (task.weighted) {
+        VFL_TRY(vfl_score_part(objective->work, objective->response, task.part, w, err));
+        VFL_TRY(vfl_share_curvatures(objective->work, precision, 2 * error, err));
+    }
+    const vfl_status status =
+        curvature->open
+            ? measure_openly(curvature, &arena, null, &task, unit, err)
+            : measure_at_arbiter(&least, curvature->whitening, &arena, null, task, unit, err);
+    vfl_arena_free(&arena);
+    curvature->measured = true;
+    if (curvature->open)
+        vfl_lbfgs_set_metric(solver, &curvature->metric, curvature->metric.least);
+    else
+        vfl_lbfgs_set_metric(solver, NULL, least);
+    return status;
+}
+
+vfl_status vfl_precondition(const vfl_curvature *curvature, vfl_lbfgs *solver, double *scratch,
+                            vfl_error *err)
+{
+    const double *gradient = vfl_lbfgs_gradient(solver);
+
+    if (!curvature->measured)
+        memcpy(scratch, gradient, solver->size * sizeof *scratch);
+    else if (curvature->open)
+        vfl_metric_solve(&curvature->metric, scratch, gradient);
+    else
+        VFL_TRY(
+            vfl_ask_newton_step(scratch, curvature->whitening->problem->session, gradient, err));
+    vfl_lbfgs_precondition(solver, scratch);
+    return VFL_OK;
 }

@@ -1,33 +1,36 @@
-/* A lane's Gram matrix or Hessian, with each party's columns in a basis of its own. */
+/* The metric that the quasi-Newton method starts from: the pooled Gram matrix or Hessian, in the
+ * solver's coordinates. If every host is open, the guest has it. If every host is closed and there
+ * is an arbiter, the arbiter has it. Otherwise there is none, and the fit takes some more passes.
+ */
 #ifndef VFL_LEARN_CURVATURE_H
 #define VFL_LEARN_CURVATURE_H
 
-#include "core/solver/basis.h"
-#include "fl/learn/objective.h"
+#include "core/solver/lbfgs.h"
+#include "fl/learn/whitening.h"
 
-/* The leader's X'X / rows, in the problem's arena. */
-VFL_MUST_USE vfl_status vfl_own_gram(double **out, vfl_problem *problem, vfl_error *err);
-
-/* The leader's secret basis for a lane. Its rotation is new at each call. */
-VFL_MUST_USE vfl_status vfl_lane_basis(vfl_basis *out, vfl_arena *arena,
-                                       const vfl_objective *objective, const double *gram,
-                                       size_t lane, vfl_error *err);
-
-/* On which rows, and how closely. */
 typedef struct {
-    size_t lane;
-    const double *map; /* the leader's T: the columns are X T */
-    bool hessian;      /* at the lane's coefficients, or else the Gram matrix */
-    bool sampled;
-    vfl_precision precision;
-    double floor; /* added to every row's curvature, so that an error cannot make it negative */
-    bool bare;    /* a Hessian in which every row's curvature is 1, with no penalty */
-} vfl_curvature_request;
+    const vfl_whitening *whitening;
+    bool gram_pays, hessian_pays;
+    size_t hessian_price; /* in passes */
+    bool open;
+    vfl_metric metric; /* if so */
+    bool measured;
+} vfl_curvature;
 
-/* Every rank prepares its side, in `arena`. The task's matrix, times *unit, is the mean curvature
- * of the working objective. */
-VFL_MUST_USE vfl_status vfl_curvature_prepare(vfl_curving *out, double *unit, vfl_arena *arena,
-                                              vfl_objective *objective,
-                                              vfl_curvature_request request, vfl_error *err);
+/* A Hessian that costs more than this many passes waits until the steps shrink slowly. */
+#define VFL_LEAST_HESSIAN_PRICE 2
+
+vfl_curvature vfl_curvature_plan(const vfl_whitening *whitening);
+void vfl_curvature_free(vfl_curvature *curvature);
+
+/* Give the solver a new metric: the Hessian at `w`, or if that is NULL the Gram matrix. `null` gets
+ * a unit vector in its null space, or zeros. */
+VFL_MUST_USE vfl_status vfl_measure_curvature(vfl_curvature *curvature, vfl_lbfgs *solver,
+                                              double *null, const double *w,
+                                              vfl_precision precision, vfl_error *err);
+
+/* Give the solver the metric's inverse times its gradient. `scratch` has room for that. */
+VFL_MUST_USE vfl_status vfl_precondition(const vfl_curvature *curvature, vfl_lbfgs *solver,
+                                         double *scratch, vfl_error *err);
 
 #endif

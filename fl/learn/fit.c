@@ -1,229 +1,282 @@
 #include "fl/learn/fit.h"
 
 #include "core/solver/vector.h"
-#include "fl/data/apply_weights.h"
-#include "fl/learn/bin_statistics.h"
-#include "fl/learn/curvature.h"
-#include "fl/learn/inference.h"
+#include "fl/host/model.h"
+#include "fl/learn/inflation.h"
+#include "fl/learn/losses.h"
 #include "fl/learn/models.h"
-#include "fl/learn/start.h"
-#include "fl/mpc/sum.h"
+#include "fl/learn/sample.h"
 
 #include <string.h>
 
 #define MOST_COEFFICIENT 0x1p13 /* on the working scale */
+/* Noise can put the sums where no labels could, and a ridge of a few times its size keeps the fit
+ * sound. */
+#define NOISE_RIDGE 3
 
-static vfl_status pass_done(void *context, const vfl_objective *objective, double passes_left,
-                            vfl_error *err)
+vfl_status vfl_fit_open(vfl_fit *fit, vfl_error *err)
 {
-    vfl_stage *stage = context;
+    vfl_problem *problem = &fit->problem;
+    const vfl_job *job = vfl_problem_job(problem);
 
-    VFL_TRY(vfl_checkpoint_save(stage->checkpoint, objective, err));
-    if (stage->problem.guest && stage->problem.party->notes->speaker != NULL)
-        vfl_progress_pass(&stage->progress, objective->is.passes,
-                          objective->is.history[objective->is.passes - 1], passes_left);
-    return VFL_OK;
-}
-
-vfl_status vfl_stage_open(vfl_stage *stage, vfl_party *party, vfl_dataset *data, vfl_error *err)
-{
-    vfl_noisy_labels noisy = {0};
-
-    stage->how = (vfl_solving){
-        pass_done, stage, .silent = stage->checkpoint->course.stage < party->job->validation.folds};
-    if (vfl_has_data(party) && data->encoder == NULL) {
-        if (party->leader)
-            VFL_TRY(vfl_dataset_learn(data, &party->device, err));
-        VFL_TRY(vfl_data_share_encoder(data, party, err));
+    fit->work.problem = problem;
+    VFL_TRY(vfl_problem_open(problem, err));
+    if (job->model.max_vif > 0)
+        VFL_TRY(vfl_drop_inflated(problem, err));
+    fit->objectives = VFL_NEW(&problem->arena, vfl_objective, problem->outcomes);
+    fit->states = VFL_NEW(&problem->arena, vfl_fit_state, problem->outcomes);
+    fit->troubles = VFL_NEW(&problem->arena, double, (VFL_TROUBLES * problem->size));
+    VFL_TRY(vfl_arena_check(&problem->arena, err));
+    for (size_t k = 0; k < problem->outcomes; k++) {
+        fit->objectives[k] = (vfl_objective){.work = &fit->work, .outcome = k};
+        VFL_TRY(vfl_objective_open(&fit->objectives[k], err));
+        VFL_TRY(vfl_fit_state_new(&fit->states[k], problem, err));
     }
-    VFL_TRY(
-        vfl_survey_all(&noisy, &stage->budget, data, party, stage->checkpoint->noise_secret, err));
-    VFL_TRY(vfl_problem_open(&stage->problem, party, data, noisy, err));
-    return vfl_data_digest(stage->checkpoint->data_digest, &data->training, party, err);
+    return job->train.solver == VFL_SOLVER_MINIBATCH ? VFL_OK : vfl_choose_sample(problem, err);
 }
 
-/* An anchor holds each column's covariance with the label. */
-static vfl_status warn_of_copies(const vfl_stage *stage, vfl_error *err)
+void vfl_fit_close(vfl_fit *fit)
 {
-    const vfl_problem *problem = &stage->problem;
-    vfl_party *party = problem->party;
-    double *covariances = stage->objective.sums, mean = 0;
-
-    if (problem->terms.classes != 2 || problem->terms.noisy || party->job->model.balanced ||
-        !party->leader || !vfl_has_data(party) || stage->how.silent)
-        return VFL_OK;
-    mean = problem->guest ? vfl_target_mean(&problem->data->training.target) : 0;
-    double deviation = exp2(round(256 * log2(mean * (1 - mean))) / 512);
-    VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "variances", &deviation, 1, sizeof deviation,
-                          err));
-    memset(covariances, 0, problem->columns * sizeof *covariances);
-    for (size_t batch = 0; batch < problem->batches; batch++)
-        vfl_add_scaled(covariances, 1 / deviation / (double)problem->batches,
-                       vfl_row_of(&stage->objective, stage->objective.anchors, batch),
-                       problem->columns);
-    return vfl_dataset_warn_of_copies(problem->data, covariances, err);
+    vfl_arena_free(&fit->work.arena);
+    vfl_problem_close(&fit->problem);
+    *fit = (vfl_fit){0};
 }
 
-vfl_status vfl_stage_bind(vfl_stage *stage, const vfl_penalty *penalties, size_t count,
-                          size_t candidate, vfl_error *err)
+vfl_status vfl_fit_restart(vfl_fit *fit, vfl_error *err)
 {
-    const vfl_job *job = stage->problem.party->job;
-    const bool by_batches = job->train.solver == VFL_SOLVER_MINIBATCH;
+    const bool by_batches = vfl_problem_job(&fit->problem)->train.solver == VFL_SOLVER_MINIBATCH;
 
-    VFL_TRY(vfl_problem_bind(&stage->problem, penalties, count, err));
-    VFL_TRY(vfl_objective_open(&stage->objective, &stage->problem, err));
-    VFL_TRY(vfl_warm_start(&stage->objective, err));
-    VFL_TRY(vfl_checkpoint_restore(stage->checkpoint, &stage->objective, candidate, err));
-    VFL_TRY(vfl_objective_anchor(&stage->objective, err));
-    VFL_TRY(warn_of_copies(stage, err));
-    if (!by_batches || job->model.standard_errors || job->model.max_vif > 0)
-        VFL_TRY(vfl_own_gram(&stage->how.gram, &stage->problem, err));
-    if (!by_batches)
-        VFL_TRY(vfl_sample_draw(&stage->objective.sample, &stage->problem, stage->how.gram, err));
-    return job->model.max_vif > 0 ? vfl_drop_inflated(&stage->objective, stage->how.gram, err)
-                                  : VFL_OK;
-}
-
-/* It needs no ridge against noise. */
-vfl_status vfl_stage_start_baseline(const vfl_stage *stage, vfl_baseline *baseline,
-                                    vfl_penalty penalty, vfl_error *err)
-{
-    const vfl_party *party = stage->problem.party;
-    const double l2 = vfl_l2_is_chosen(party->job, vfl_any_bins(party)) ? VFL_L2_AUTO
-                      : penalty.l2 < 0 ? vfl_default_l2(stage->problem.data)
-                                       : penalty.l2;
-
-    return vfl_baseline_start(baseline, l2, penalty.l1, err);
-}
-
-static void warn_of_ending(const vfl_objective *objective)
-{
-    const vfl_party *party = objective->problem->party;
-    const size_t lanes = objective->problem->lanes, passes = objective->is.passes;
-
-    if (memchr(objective->is.states, VFL_LBFGS_UNBOUNDED, lanes) != NULL)
-        vfl_warn(party->notes, "no optimum exists, because some columns separate the labels (each "
-                               "party names its own); set model.l2 above 0, or exclude them");
-    if (memchr(objective->is.states, VFL_LBFGS_STOPPED, lanes) != NULL &&
-        !(party->job->train.solver == VFL_SOLVER_MINIBATCH && party->job->train.passes_given))
-        vfl_warn(party->notes, "not converged after %zu pass%s: %s", passes,
-                 passes == 1 ? "" : "es",
-                 passes == party->job->train.max_passes
-                     ? "raise train.max_passes, or go on from here with train.warm_start"
-                 : objective->clipped
-                     ? "the parties' scores are too large, or cancel, as when one has a near copy "
-                       "of another's column; drop that, or raise model.l2"
-                     : "the loss no longer falls, as when columns all but separate the labels; "
-                       "raise model.l2");
-}
-
-static void set_l2(vfl_stage *stage, double l2)
-{
-    stage->checkpoint->course.l2 = l2;
-    for (size_t k = 0; k < stage->problem.candidates; k++)
-        stage->problem.penalties[k].l2 = l2;
-    memset(stage->objective.is.states, VFL_LBFGS_RUNNING, stage->problem.lanes);
-}
-
-/* The guest learns the hosts' summed freedom and squared coefficients, and chooses. */
-static vfl_status move_l2(double choice[2], vfl_stage *stage, vfl_numbers spectrum, vfl_error *err)
-{
-    const vfl_problem *problem = &stage->problem;
-    const vfl_objective *objective = &stage->objective;
-    double sums[2] = {vfl_evidence_freedom(spectrum, problem->terms.curvature, choice[0]), 0};
-
-    for (size_t lane = 0; lane < problem->lanes; lane++)
-        sums[1] += pow(vfl_norm(vfl_row_of(objective, objective->is.w, lane) + problem->guest,
-                                problem->columns - problem->guest),
-                       2) /
-                   (double)problem->lanes;
-    VFL_TRY(vfl_sum_numbers(problem->party, VFL_GUEST, "masked-penalties", sums, 2, err));
-    if (problem->guest)
-        choice[1] = vfl_evidence_next(
-            choice, vfl_evidence_of(problem->data, 0), sums[0],
-            sums[1] * problem->terms.unit * problem->terms.unit /
-                vfl_rough_dispersion(&problem->data->labels,
-                                     vfl_true_loss(problem, objective->is.values[0])));
+    fit->chosen_l2 = 0;
+    for (vfl_fit_state *state = fit->states; state < fit->states + fit->problem.outcomes; state++) {
+        if (by_batches || state->state != VFL_LBFGS_CONVERGED)
+            VFL_TRY(vfl_fit_state_new(state, &fit->problem, err));
+        state->passes = 0;
+        state->state = VFL_LBFGS_RUNNING;
+    }
     return VFL_OK;
+}
+
+static vfl_status solve_outcomes(vfl_fit *fit, vfl_fit_state *states, const vfl_solving *how,
+                                 vfl_error *err)
+{
+    for (size_t k = 0; k < fit->problem.outcomes; k++) {
+        fit->objectives[k].penalty = vfl_working_penalty(&fit->problem, fit->penalty);
+        VFL_TRY(vfl_solve(&states[k], &fit->objectives[k], how, err));
+    }
+    return VFL_OK;
+}
+
+/* Of the Gram matrices that the guest has: its own and the open hosts'. */
+static vfl_status find_freedom(double *out, vfl_fit *fit, const vfl_freedom_table *closed,
+                               double curvature, vfl_error *err)
+{
+    vfl_problem *problem = &fit->problem;
+
+    *out = vfl_freedom_at(closed, fit->penalty.l2 / curvature);
+    for (size_t party = VFL_GUEST; party < vfl_problem_job(problem)->party_count; party++) {
+        const vfl_party_block *block = &problem->blocks[party];
+        vfl_numbers spectrum = {0};
+        if (!block->closed)
+            VFL_TRY(vfl_evidence_spectrum(&spectrum, &problem->arena, block->gram, block->size,
+                                          party == VFL_GUEST, err));
+        *out += vfl_evidence_freedom(spectrum, curvature, fit->penalty.l2);
+    }
+    return VFL_OK;
+}
+
+static vfl_status move_l2(bool *again, vfl_fit *fit, const vfl_freedom_table *closed,
+                          vfl_evidence_terms terms, vfl_error *err)
+{
+    const vfl_problem *problem = &fit->problem;
+    const double dispersion =
+        vfl_rough_dispersion(&problem->data->labels, vfl_true_loss(problem, fit->states->value));
+    double freedom = 0, mean = 0;
+
+    VFL_TRY(find_freedom(&freedom, fit, closed, terms.curvature, err));
+    for (size_t k = 0; k < problem->outcomes; k++) {
+        double squares = 0;
+        VFL_TRY(vfl_find_squares(&squares, &fit->work, fit->states[k].w, err));
+        mean += squares * problem->unit * problem->unit / (double)problem->outcomes;
+    }
+    *again = vfl_evidence_next(&fit->penalty.l2, terms, freedom, mean / dispersion);
+    return VFL_OK;
+}
+
+static void set_running(vfl_fit *fit)
+{
+    fit->chosen_l2 = fit->penalty.l2;
+    for (size_t k = 0; k < fit->problem.outcomes; k++)
+        fit->states[k].state = VFL_LBFGS_RUNNING;
 }
 
 /* By rough fits, each from the one before (core/model/evidence.h). */
-static vfl_status choose_l2(vfl_stage *stage, vfl_error *err)
+static vfl_status choose_l2(vfl_fit *fit, vfl_evidence_terms terms, vfl_solving how, vfl_error *err)
 {
-    vfl_problem *problem = &stage->problem;
-    vfl_party *party = problem->party;
-    vfl_solving rough = stage->how;
-    vfl_numbers spectrum = {0};
-    double choice[2] = {stage->checkpoint->course.l2 > 0 ? stage->checkpoint->course.l2
-                                                         : problem->terms.l2,
-                        1}; /* and whether to go on */
+    vfl_freedom_table closed;
+    bool again = true;
 
-    rough.rough = rough.silent = true;
-    if (party->leader)
-        VFL_TRY(vfl_evidence_spectrum(&spectrum, &problem->arena, rough.gram, problem->columns,
-                                      problem->guest, err));
-    for (size_t round = 0; round < VFL_EVIDENCE_ROUNDS && choice[1] != 0; round++) {
-        set_l2(stage, choice[0]);
-        VFL_TRY(vfl_descend(&stage->objective, &rough, err));
-        if (party->leader)
-            VFL_TRY(move_l2(choice, stage, spectrum, err));
-        VFL_TRY(vfl_announce(party, "choice", choice, 2, sizeof *choice, err));
-        if (!isnormal(choice[0]) || choice[0] < 0)
-            return vfl_out_of_range(party, VFL_GUEST, "choice", err);
+    how.rough = true;
+    if (fit->chosen_l2 > 0)
+        fit->penalty.l2 = fit->chosen_l2;
+    VFL_TRY(vfl_ask_freedom(&closed, fit->problem.session->party, err));
+    for (size_t round = 0; round < VFL_EVIDENCE_ROUNDS && again; round++) {
+        set_running(fit);
+        VFL_TRY(solve_outcomes(fit, fit->states, &how, err));
+        VFL_TRY(move_l2(&again, fit, &closed, terms, err));
     }
-    set_l2(stage, choice[0]);
+    set_running(fit);
     return VFL_OK;
 }
 
-/* An optimum is not the true one if scores were clipped, or if coefficients cancel so finely that
- * the rounding of the columns shows. */
-static vfl_status doubt_optimum(vfl_stage *stage, vfl_error *err)
+static vfl_status settle_l2(vfl_fit *fit, vfl_solving how, vfl_error *err)
 {
-    vfl_objective *objective = &stage->objective;
-    vfl_problem *problem = &stage->problem;
-    vfl_party *party = problem->party;
-    uint8_t doubts[VFL_MAX_PARTIES] = {0}, *own = &doubts[party->self];
-    bool *huge = VFL_NEW(&problem->arena, bool, problem->columns);
+    const vfl_problem *problem = &fit->problem;
+    const vfl_party *party = problem->session->party;
+    const vfl_evidence_terms terms = vfl_evidence_of(problem->data, problem->size);
+
+    if (problem->noisy.sums != NULL) {
+        fit->penalty.l2 =
+            NOISE_RIDGE * problem->noisy.deviation / (double)problem->training.cover.used;
+        return VFL_OK;
+    }
+    if (!vfl_l2_is_chosen(party->job, vfl_any_bins(party))) {
+        fit->penalty.l2 = vfl_default_l2(problem->data);
+        return VFL_OK;
+    }
+    fit->penalty.l2 = vfl_evidence_first(terms);
+    if (!vfl_evidence_matters(terms) || party->job->train.solver == VFL_SOLVER_MINIBATCH)
+        return VFL_OK;
+    return choose_l2(fit, terms, how, err);
+}
+
+/* An optimum is not the true one if coefficients cancel so finely that the rounding of the columns
+ * shows. */
+static void doubt_optimum(vfl_fit *fit, vfl_fit_state *state)
+{
+    const size_t size = fit->problem.size;
+
+    if (vfl_norm_max(state->w, size) <= MOST_COEFFICIENT)
+        return;
+    vfl_scale(fit->troubles + VFL_HUGE * size, 1 / MOST_COEFFICIENT, state->w, size);
+    state->too_large = true;
+    if (state->state == VFL_LBFGS_CONVERGED)
+        state->state = VFL_LBFGS_STOPPED;
+}
+
+static const char *remedy_for(const vfl_fit_state *state, const vfl_job *job)
+{
+    if (state->passes == job->train.max_passes)
+        return "raise train.max_passes, or go on from here with train.warm_start";
+    if (state->too_large)
+        return "the parties' scores are too large, or cancel, as when one has a near copy of "
+               "another's "
+               "column; drop that, or raise model.l2";
+    return "the loss no longer falls, as when columns all but separate the labels; raise model.l2";
+}
+
+static void warn_of_ending(const vfl_fit *fit)
+{
+    const vfl_job *job = vfl_problem_job(&fit->problem);
+    vfl_notes *notes = fit->problem.session->party->notes;
+    const vfl_fit_state *stopped = NULL;
+    bool unbounded = false;
+
+    for (size_t k = 0; k < fit->problem.outcomes; k++) {
+        unbounded |= fit->states[k].state == VFL_LBFGS_UNBOUNDED;
+        if (fit->states[k].state == VFL_LBFGS_STOPPED)
+            stopped = &fit->states[k];
+    }
+    if (unbounded)
+        vfl_warn(notes,
+                 "no optimum exists, because some columns separate the labels (each party names "
+                 "its own); set model.l2 above 0, or exclude them");
+    if (stopped != NULL && !(job->train.solver == VFL_SOLVER_MINIBATCH && job->train.passes_given))
+        vfl_warn(notes, "not converged after %zu pass%s: %s", (size_t)stopped->passes,
+                 stopped->passes == 1 ? "" : "es", remedy_for(stopped, job));
+}
+
+vfl_status vfl_fit_solve(vfl_fit *fit, vfl_penalty penalty, vfl_solving how, bool silent,
+                         vfl_error *err)
+{
+    fit->penalty = penalty;
+    if (penalty.l2 < 0)
+        VFL_TRY(settle_l2(fit, how, err));
+    how.troubles = silent ? NULL : fit->troubles;
+    VFL_TRY(solve_outcomes(fit, fit->states, &how, err));
+    for (size_t k = 0; k < fit->problem.outcomes; k++)
+        doubt_optimum(fit, &fit->states[k]);
+    warn_of_ending(fit);
+    return VFL_OK;
+}
+
+vfl_status vfl_fit_without(vfl_fit_state **out, vfl_fit *fit, const bool *absent, vfl_error *err)
+{
+    vfl_problem *problem = &fit->problem;
+    const size_t parties = vfl_problem_job(problem)->party_count;
+    vfl_fit_state *states = *out = VFL_NEW(&problem->arena, vfl_fit_state, problem->outcomes);
 
     VFL_TRY(vfl_arena_check(&problem->arena, err));
-    *own = objective->clipped;
-    for (size_t at = 0; at < problem->lanes * problem->columns; at++)
-        *own |= huge[at % problem->columns] |= fabs(objective->is.w[at]) > MOST_COEFFICIENT;
-    if (vfl_has_data(party) && !stage->how.silent)
-        vfl_dataset_warn_of_columns(problem->data, huge,
-                                    "these columns are so nearly collinear with others, perhaps "
-                                    "another party's, that their coefficients are inexact");
-    VFL_TRY(vfl_report(party, VFL_GUEST, "verdict", doubts, 1, err));
-    *own = memchr(doubts, 1, sizeof doubts) != NULL;
-    VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "verdict", own, 1, 1, err));
-    objective->clipped = *own != 0;
-    for (size_t lane = 0; lane < problem->lanes && objective->clipped; lane++)
-        if (objective->is.states[lane] == VFL_LBFGS_CONVERGED)
-            objective->is.states[lane] = VFL_LBFGS_STOPPED;
+    for (size_t k = 0; k < problem->outcomes; k++) {
+        VFL_TRY(vfl_fit_state_new(&states[k], problem, err));
+        states[k].cold = false;
+        for (size_t party = VFL_GUEST; party < parties; party++) {
+            const vfl_party_block *block = &problem->blocks[party];
+            if (!absent[party])
+                memcpy(states[k].w + block->first, fit->states[k].w + block->first,
+                       block->size * sizeof(double));
+        }
+        memcpy(fit->objectives[k].absent, absent, parties * sizeof *absent);
+    }
+    const vfl_status status = solve_outcomes(fit, states, &(vfl_solving){.rough = true}, err);
+    for (size_t k = 0; k < problem->outcomes; k++)
+        memset(fit->objectives[k].absent, 0, parties * sizeof *absent);
+    return status;
+}
+
+/* Whether the solver's objective, less the penalty, is the loss of the model that it leaves. A
+ * close gaussian fit's would lose its digits. */
+static bool solver_knows_losses(const vfl_problem *problem)
+{
+    const vfl_job *job = vfl_problem_job(problem);
+
+    return problem->noisy.sums == NULL && job->train.solver != VFL_SOLVER_MINIBATCH &&
+           !job->model.taylor && !job->model.balanced && job->model.family != VFL_GAUSSIAN;
+}
+
+vfl_status vfl_fit_losses(double *out, vfl_fit *fit, vfl_error *err)
+{
+    const vfl_problem *problem = &fit->problem;
+    const vfl_penalty penalty = vfl_working_penalty(problem, fit->penalty);
+
+    for (size_t k = 0; k < problem->outcomes; k++) {
+        const vfl_fit_state *state = &fit->states[k];
+        const vfl_loss_request request = {.rows = &problem->training, .outcome = k, .w = state->w};
+        double squares = 0;
+        if (!solver_knows_losses(problem)) {
+            VFL_TRY(vfl_mean_losses(&out[k], &fit->work, &request, err));
+            continue;
+        }
+        if (penalty.l2 > 0)
+            VFL_TRY(vfl_find_squares(&squares, &fit->work, state->w, err));
+        out[k] = vfl_true_loss(problem, state->value - penalty.l2 / 2 * squares -
+                                            penalty.l1 * vfl_open_norm_1(problem, state->w));
+    }
     return VFL_OK;
 }
 
-vfl_status vfl_stage_solve(vfl_stage *stage, vfl_error *err)
+bool vfl_fit_is_optimal(const vfl_fit *fit)
 {
-    vfl_party *party = stage->problem.party;
-    vfl_objective *objective = &stage->objective;
-    const bool by_batches = party->job->train.solver == VFL_SOLVER_MINIBATCH;
-
-    vfl_progress_start(&stage->progress);
-    if (stage->problem.terms.tuned)
-        VFL_TRY(choose_l2(stage, err));
-    VFL_TRY((by_batches ? vfl_descend_minibatch : vfl_descend)(objective, &stage->how, err));
-    if (party->leader)
-        VFL_TRY(doubt_optimum(stage, err));
-    if (vfl_has_data(party))
-        warn_of_ending(objective);
-    return VFL_OK;
+    for (size_t k = 0; k < fit->problem.outcomes; k++)
+        if (fit->states[k].state != VFL_LBFGS_CONVERGED)
+            return false;
+    return true;
 }
 
-void vfl_stage_close(vfl_stage *stage)
+double vfl_fit_rows_evaluated(const vfl_fit *fit)
 {
-    stage->checkpoint->course.rows_evaluated += stage->objective.rows_evaluated;
-    stage->checkpoint->course.l2 = 0;
-    vfl_objective_close(&stage->objective);
-    vfl_problem_close(&stage->problem);
+    double most = 0;
+
+    for (size_t k = 0; k < fit->problem.outcomes && fit->objectives != NULL; k++)
+        most = fmax(most, fit->objectives[k].rows_evaluated);
+    return most;
 }

@@ -1,19 +1,21 @@
-/* What follows from the inverse of the Hessian: standard errors, and variance inflation. Each party
- * learns only its own. */
+/* Standard errors, from the inverse of the Hessian. */
 #ifndef VFL_LEARN_INFERENCE_H
 #define VFL_LEARN_INFERENCE_H
 
 #include "fl/learn/objective.h"
-#include "fl/output/model.h"
 
-/* Fill in the leader's. The objective has a lane for each outcome, and the guest gives their mean
- * losses. `gram` is as from vfl_own_gram. */
-VFL_MUST_USE vfl_status vfl_standard_errors(vfl_model *model, vfl_objective *objective,
-                                            const double *gram, const double *losses,
-                                            vfl_error *err);
+typedef struct {
+    /* By served column, on the true scale; NaN where there is none. The first is the pooled
+     * intercept's on the raw scale. Unless every host is open, only the guest's own are filled in.
+     */
+    double *errors;
+    double factor; /* turns a closed host's variances into the model's */
+    double dispersion, freedom;
+    double clusters; /* the people that they rest on, if rows are grouped; or 0 */
+} vfl_inference;
 
-/* Drop the worst column at any party, until none is over model.max_vif. */
-VFL_MUST_USE vfl_status vfl_drop_inflated(vfl_objective *objective, const double *gram,
-                                          vfl_error *err);
+/* `out` brings `errors`. `w` is the fitted model, and `loss` its mean loss. */
+VFL_MUST_USE vfl_status vfl_infer(vfl_inference *out, vfl_objective *objective, const double *w,
+                                  double loss, vfl_error *err);
 
 #endif

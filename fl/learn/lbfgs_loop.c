@@ -2,332 +2,276 @@
  * sigmoid, and when the solver gets a new metric. A large fit first converges on a sample. */
 #include "fl/learn/solve.h"
 
+#include "core/solver/proximal.h"
 #include "core/solver/vector.h"
-#include "fl/learn/steer.h"
+#include "fl/host/model.h"
+#include "fl/learn/curvature.h"
+#include "fl/learn/sample.h"
 
 #include <string.h>
 
+/* Of the answer: in the solver's coordinates, in any standardised coefficient, the least that the
+ * link allows, and for a rough fit. */
+#define TOLERANCE 3e-5
+#define COEFFICIENT_TOLERANCE 5e-5
+#define LEAST_TOLERANCE 2e-6
 #define ROUGH_TOLERANCE 2e-3
-#define MOST_SAMPLE_PASSES 20
+
 #define COARSE_FALL 2e-4 /* a step that gains less needs a finer link after it */
 #define LEAST_NOISE 1e-6
 
-/* What a metric may cost, in its rows times all the columns, for each training row. A small job can
- * afford any, and one that no penalty steadies needs the Gram matrix at any price. */
-#define HESSIAN_A_PASS 8.0 /* what costs as much as a pass */
-#define LEAST_PRICE 2      /* in passes; a dearer Hessian waits until the steps shrink slowly */
-#define GRAM_BUDGET 400.0
-#define PAIR_GRAM_BUDGET 48.0
-#define SMALL_WORK 2e8 /* rows times the square of the columns */
-#define MOST_METRIC_COLUMNS 1000
-
-typedef enum {
-    REJECTED,
-    ACCEPTED,
-    WITH_GRAM,
-    WITH_HESSIAN
-} verdict;
+/* No step should change an exponential's argument by more than this, so that it stays near what was
+ * tried. The hosts' scores are unseen, and are taken to reach so many standard deviations. */
+#define MAX_REACH 6.0
+#define HOST_DEVIATIONS 4.0
 
 typedef struct {
+    vfl_fit_state *state;
     vfl_objective *objective;
-    vfl_solving *how;
-    vfl_party *party;
-    vfl_arena arena;
-    vfl_steering *lanes;
-    double *values;                 /* the guest's, at the trial points */
-    bool *copies, *escaping, *flat; /* by column */
-    bool gram_pays, hessian_pays;
-    size_t hessian_price; /* in passes */
-    struct {
-        uint32_t sampling, precision;
-    } plan; /* of the next pass */
+    const vfl_problem *problem;
+    const vfl_solving *how;
+    vfl_whitening whitening;
+    vfl_curvature curvature;
+    vfl_lbfgs solver;
+    double tolerance;
+    bool sampling;
     size_t passes;
+
+    double value;                     /* at the trial point, which is state->w */
+    double noise;                     /* in that */
+    double *start, *base, *direction; /* the first and last accepted points, and the line */
+    double *gradient, *whitened;
+    vfl_arena arena;
 } descent;
 
-static bool solves(const descent *d)
+static vfl_precision precision_for(const descent *d, bool may_be_coarse)
 {
-    return d->party->leader && d->party->self == d->party->solver;
-}
+    const vfl_form *form = &d->problem->form;
+    const double variance = d->objective->variance;
 
-static void weigh_metrics(descent *d)
-{
-    const vfl_problem *problem = d->objective->problem;
-    const double size =
-                     (double)vfl_columns_before(problem->terms.columns, d->party->job->party_count),
-                 all = (double)problem->terms.rows;
-    const double rows = d->objective->sample.rows > 0 ? (double)d->objective->sample.rows : all;
-    const bool cheap = problem->scheme->cheap_hessian, small = rows * size * size < SMALL_WORK;
-    bool unsteady = d->party->job->train.solver == VFL_SOLVER_DIRECT;
-
-    for (size_t lane = 0; lane < problem->lanes; lane++)
-        unsteady |=
-            vfl_lane_penalty(problem, lane).l2 < 1e-7 && vfl_lane_penalty(problem, lane).l1 == 0;
-    d->gram_pays = size <= MOST_METRIC_COLUMNS &&
-                   (unsteady || (cheap && small) ||
-                    rows * size <= (cheap ? GRAM_BUDGET : PAIR_GRAM_BUDGET) * all);
-    d->hessian_price =
-        small ? LEAST_PRICE : (size_t)fmax(LEAST_PRICE, rows * size / all / HESSIAN_A_PASS);
-    d->hessian_pays = d->gram_pays && cheap &&
-                      (problem->form.information.shape != VFL_SHAPE_ONE || problem->terms.weighted);
-}
-
-static vfl_precision precision_for(const descent *d, size_t lane, bool may_be_coarse)
-{
-    const vfl_problem *problem = d->objective->problem;
-    const double variance = d->objective->variances[vfl_lane_outcome(problem, lane)];
-
-    if (problem->form.terms->shape != VFL_SHAPE_SIGMOID)
+    if (form->terms->shape != VFL_SHAPE_SIGMOID)
         return VFL_FINE;
-    if (variance < 0x1p-7 || (d->lanes[lane].solver.flat && !d->plan.sampling) ||
-        problem->form.information.shape != VFL_SHAPE_SLOPE)
+    if (variance < 0x1p-7 || (d->solver.flat && !d->sampling) ||
+        form->information.shape != VFL_SHAPE_SLOPE)
         return VFL_FINEST;
     return may_be_coarse && variance >= 0x1p-4 ? VFL_COARSE : VFL_FINE;
 }
 
-static vfl_status judge(descent *d, vfl_steering *s, uint8_t order[2], vfl_error *err)
+/* The value and the whitened gradient at the trial point. */
+static vfl_status evaluate(descent *d, vfl_error *err)
 {
-    const vfl_problem *problem = d->objective->problem;
-    const bool first = s->solver.evaluations == 0, new_rows = s->solver.borrowed;
-    const double noise = d->passes == 0 && d->objective->is.cold
-                             ? 0
-                             : vfl_precision_error((vfl_precision)d->plan.precision);
-    bool accepted = false;
+    vfl_objective *objective = d->objective;
+    const bool far = d->sampling || d->how->rough || vfl_lbfgs_fall(&d->solver) > COARSE_FALL;
+    const vfl_precision precision = precision_for(d, far);
 
-    VFL_TRY(vfl_lbfgs_judge(&s->solver, &accepted, s->trial_value, fmax(noise, LEAST_NOISE),
-                            s->hidden, err));
-    order[0] = accepted ? ACCEPTED : REJECTED;
-    order[1] = (uint8_t)precision_for(d, s->lane, true);
-    if (accepted && first && d->gram_pays)
-        order[0] = d->hessian_pays && (!d->objective->is.cold || problem->terms.weighted)
-                       ? WITH_HESSIAN
-                       : WITH_GRAM;
-    else if (accepted && d->hessian_pays && problem->form.information.shape != VFL_SHAPE_ONE &&
-             ((new_rows && d->hessian_price == LEAST_PRICE) ||
-              vfl_lbfgs_wants_hessian(&s->solver, d->hessian_price)))
-        order[0] = WITH_HESSIAN;
-    return VFL_OK;
-}
-
-static vfl_status measure(descent *d, vfl_arena *arena, size_t lane, const uint8_t order[2],
-                          vfl_error *err)
-{
-    const vfl_problem *problem = d->objective->problem;
-    const vfl_shape shape = problem->form.information.shape;
-    const double error =
-        shape == VFL_SHAPE_SIGMOID || (shape == VFL_SHAPE_SLOPE && order[1] != VFL_FINEST)
-            ? vfl_precision_error((vfl_precision)order[1])
-            : ldexp(1, -VFL_SHARE_BITS);
-    const vfl_curvature_request request = {lane,
-                                           d->lanes[lane].basis.map,
-                                           order[0] == WITH_HESSIAN,
-                                           d->objective->sample.rows > 0,
-                                           (vfl_precision)order[1],
-                                           2 * error,
-                                           false};
-    const size_t size = solves(d) ? d->lanes[lane].solver.size : 0;
-    double *metric = VFL_NEW(arena, double, (size * size)), unit = 0;
-    vfl_curving task;
-
-    VFL_TRY(vfl_curvature_prepare(&task, &unit, arena, d->objective, request, err));
-    VFL_TRY(problem->scheme->curvature(&task, metric, err));
-    vfl_scale(metric, unit, metric, size * size);
-    return d->party->leader ? vfl_steer_measure(&d->lanes[lane], metric, d->copies, err) : VFL_OK;
-}
-
-static vfl_status follow(descent *d, size_t lane, bool accepted, double *passes_left,
-                         vfl_error *err)
-{
-    vfl_fit_state *is = &d->objective->is;
-    vfl_steering *s = &d->lanes[lane];
-    const bool last = is->passes + 1 >= d->party->job->train.max_passes;
-    vfl_step step;
-
-    if (accepted)
-        VFL_TRY(vfl_steer_turn(s, err));
-    if (solves(d) && (last || (d->plan.sampling && d->passes == MOST_SAMPLE_PASSES)))
-        vfl_lbfgs_give_up(&s->solver);
-    VFL_TRY(vfl_steer_step(s, &step, err));
-    if (last && step.state == VFL_LBFGS_RUNNING)
-        return vfl_out_of_range(d->party, d->party->solver, "step", err);
-    if (accepted)
-        is->values[lane] = d->values[lane] - (step.state == VFL_LBFGS_CONVERGED ? step.fall : 0);
-    d->objective->active[lane] = step.state == VFL_LBFGS_RUNNING;
-    *passes_left = fmax(*passes_left, step.passes_left + 2 * d->plan.sampling);
-    if (d->plan.sampling)
+    if (d->state->cold) {
+        VFL_TRY(vfl_evaluate_start(objective, err));
+        d->value = objective->start.constant;
+        d->noise = LEAST_NOISE;
+        vfl_whiten_gradient(&d->whitening, d->whitened, objective->start.gradient);
         return VFL_OK;
-
-    is->states[lane] = (uint8_t)step.state;
-    const double fastest = vfl_norm_max(s->direction, s->basis.size); /* the intercept too */
-    for (size_t j = 0; j < s->basis.size && step.flat; j++)
-        (step.state == VFL_LBFGS_UNBOUNDED ? d->escaping : d->flat)[j] |=
-            fabs(s->direction[j]) > fastest / 4;
+    }
+    d->noise = fmax(vfl_precision_error(precision), LEAST_NOISE);
+    VFL_TRY(vfl_evaluate(d->gradient, objective, d->sampling ? VFL_THE_SAMPLE : 0, precision,
+                         d->state->w, err));
+    d->state->too_large = objective->work->too_large;
+    d->value = NAN;
+    if (d->state->too_large)
+        return VFL_OK;
+    VFL_TRY(vfl_open_loss(&d->value, objective, d->problem->session->rows.span.count, err));
+    vfl_whiten_gradient(&d->whitening, d->whitened, d->gradient);
+    if (!isfinite(vfl_norm_max(d->whitened, d->problem->size)))
+        d->value = NAN;
     return VFL_OK;
 }
 
-static vfl_status steer_lane(descent *d, size_t lane, double *passes_left, vfl_error *err)
+/* Mark the columns where a vector of coefficients is over `share` of its largest. */
+static void note_trouble(const descent *d, vfl_trouble trouble, const double *vector, double share)
 {
-    uint8_t order[2] = {0};
-    vfl_arena arena = {0};
+    const size_t size = d->problem->size;
+    const double largest = vfl_norm_max(vector, size);
 
-    if (solves(d))
-        VFL_TRY(judge(d, &d->lanes[lane], order, err));
-    if (d->party->leader)
-        VFL_TRY(vfl_broadcast(d->party, d->party->solver, VFL_GUEST, "verdict", order, 2, 1, err));
-    VFL_TRY(vfl_share(d->party, "verdict", order, 2, 1, err));
-    if (order[0] > (d->hessian_pays ? WITH_HESSIAN
-                    : d->gram_pays  ? WITH_GRAM
-                                    : ACCEPTED) ||
-        order[1] > VFL_FINEST)
-        return vfl_out_of_range(d->party, d->party->solver, "verdict", err);
-    const vfl_status status = order[0] >= WITH_GRAM ? measure(d, &arena, lane, order, err) : VFL_OK;
-    vfl_arena_free(&arena);
-    VFL_TRY(status);
-    return d->party->leader ? follow(d, lane, order[0] != REJECTED, passes_left, err) : VFL_OK;
+    if (d->how->troubles != NULL && largest > 1e-3)
+        vfl_scale(d->how->troubles + trouble * size, 1 / (share * largest), vector, size);
 }
 
-/* At the leaders. */
-static vfl_status plan_pass(descent *d, vfl_error *err)
+static vfl_status measure(descent *d, bool hessian, vfl_error *err)
 {
-    const size_t lanes = d->objective->problem->lanes;
-    uint8_t *active = d->objective->active;
-
-    if (d->plan.sampling && memchr(active, 1, lanes) == NULL) {
-        d->plan.sampling = false;
-        memset(active, 1, lanes);
-        for (size_t lane = 0; lane < lanes; lane++)
-            VFL_TRY(vfl_steer_to_all_rows(&d->lanes[lane], err));
-    }
-    uint32_t precision = VFL_COARSE;
-    for (size_t lane = 0; lane < lanes && solves(d); lane++) {
-        const vfl_lbfgs *solver = &d->lanes[lane].solver;
-        const vfl_precision own = precision_for(
-            d, lane, d->plan.sampling || d->how->rough || vfl_lbfgs_fall(solver) > COARSE_FALL);
-        if (active[lane] &&
-            vfl_precision_error(own) < vfl_precision_error((vfl_precision)precision))
-            precision = own;
-    }
-    VFL_TRY(vfl_broadcast(d->party, d->party->solver, VFL_GUEST, "precision", &precision, 1,
-                          sizeof precision, err));
-    d->plan.precision = precision;
-    return precision <= VFL_FINEST ? VFL_OK
-                                   : vfl_out_of_range(d->party, d->party->solver, "precision", err);
+    VFL_TRY(vfl_measure_curvature(&d->curvature, &d->solver, d->whitened,
+                                  hessian ? d->state->w : NULL, precision_for(d, true), err));
+    vfl_unwhiten_step(&d->whitening, d->gradient, d->whitened);
+    note_trouble(d, VFL_COPIES, d->gradient, 1.0 / 16);
+    return vfl_precondition(&d->curvature, &d->solver, d->whitened, err);
 }
 
-static vfl_status run_pass(descent *d, vfl_error *err)
+/* At an accepted point. */
+static vfl_status update_metric(descent *d, bool first, bool new_rows, vfl_error *err)
 {
-    vfl_objective *objective = d->objective;
-    const size_t lanes = objective->problem->lanes;
-    double passes_left = 0;
+    const vfl_curvature *plan = &d->curvature;
 
-    if (d->passes == 0 && objective->is.cold) {
-        VFL_TRY(vfl_evaluate_start(objective, d->values, err));
+    if (first && plan->gram_pays)
+        return measure(d, plan->hessian_pays && (!d->state->cold || d->problem->weighted), err);
+    VFL_TRY(vfl_precondition(plan, &d->solver, d->whitened, err));
+    if (!plan->hessian_pays || d->problem->form.information.shape == VFL_SHAPE_ONE)
+        return VFL_OK;
+    if ((new_rows && plan->hessian_price == VFL_LEAST_HESSIAN_PRICE) ||
+        vfl_lbfgs_wants_hessian(&d->solver, plan->hessian_price))
+        return measure(d, true, err);
+    return VFL_OK;
+}
+
+/* One round of the proximal method. `direction` holds the point that the rounds have come to. */
+static vfl_status threshold(void *context, double *step, double *penalty_change, double rate,
+                            vfl_error *err)
+{
+    descent *d = context;
+    const double l1 = d->objective->penalty.l1;
+
+    (void)err;
+    *penalty_change =
+        l1 * vfl_whitening_threshold(&d->whitening, step, d->direction, d->base, rate * l1);
+    return VFL_OK;
+}
+
+static vfl_status find_longest_step(double *out, const descent *d, vfl_error *err)
+{
+    const vfl_problem *problem = d->problem;
+    const size_t own = problem->blocks[VFL_GUEST].size;
+    double rate = 0, scores[4096], reach = 0;
+
+    for (size_t k = 0; k < problem->form.count; k++)
+        if (problem->form.terms[k].shape == VFL_SHAPE_EXP)
+            rate = fmax(rate, fabs(problem->form.terms[k].rate));
+    for (size_t first = 0; first < problem->rows && rate > 0; first += VFL_COUNT(scores)) {
+        const size_t count = vfl_min(VFL_COUNT(scores), problem->rows - first);
+        VFL_TRY(vfl_dense_scores(problem->dense, scores, d->direction, 1, first, count, err));
+        reach = fmax(reach, vfl_norm_max(scores, count));
+    }
+    reach += HOST_DEVIATIONS * vfl_norm(vfl_lbfgs_direction(&d->solver) + own, problem->size - own);
+    *out = rate * reach > 0 ? MAX_REACH / (rate * reach) : INFINITY;
+    return VFL_OK;
+}
+
+/* Accept the trial point, and find the next direction. */
+static vfl_status turn(descent *d, vfl_error *err)
+{
+    const size_t size = d->problem->size;
+    double longest = 0;
+
+    memcpy(d->base, d->state->w, size * sizeof *d->base);
+    if (d->solver.proximal) {
+        memcpy(d->direction, d->base, size * sizeof *d->base);
+        VFL_TRY(vfl_proximal_turn(&d->solver, threshold, d, err));
+        vfl_add_scaled(d->direction, -1, d->base, size);
     } else {
-        VFL_TRY(vfl_evaluate(objective, d->plan.sampling ? VFL_THE_SAMPLE : 0,
-                             (vfl_precision)d->plan.precision, err));
-        VFL_TRY(vfl_total_losses(objective, d->values, d->plan.sampling, err));
+        VFL_TRY(vfl_lbfgs_turn(&d->solver, err));
+        vfl_unwhiten_step(&d->whitening, d->direction, vfl_lbfgs_direction(&d->solver));
     }
-    for (size_t lane = 0; lane < lanes && d->party->leader; lane++)
-        if (objective->active[lane])
-            VFL_TRY(vfl_steer_report(&d->lanes[lane], d->values[lane], err));
-    for (size_t lane = 0; lane < lanes; lane++)
-        if (objective->active[lane])
-            VFL_TRY(steer_lane(d, lane, &passes_left, err));
-    d->passes++;
-    return d->party->leader ? vfl_end_pass(objective, d->how, passes_left, err) : VFL_OK;
-}
-
-static vfl_status begin(descent *d, vfl_error *err)
-{
-    vfl_objective *objective = d->objective;
-    vfl_problem *problem = objective->problem;
-
-    d->lanes = VFL_NEW(&d->arena, vfl_steering, problem->lanes);
-    d->values = VFL_NEW(&d->arena, double, problem->lanes);
-    d->copies = VFL_NEW(&d->arena, bool, 3 * problem->columns);
-    VFL_TRY(vfl_arena_check(&d->arena, err));
-    d->escaping = d->copies + problem->columns;
-    d->flat = d->escaping + problem->columns;
-    weigh_metrics(d);
-    d->plan.sampling = objective->sample.rows > 0 && objective->is.cold &&
-                       problem->layout->ops == &vfl_features_layout &&
-                       d->party->job->train.max_passes >= (size_t)2 * MOST_SAMPLE_PASSES;
-    for (size_t lane = 0; lane < problem->lanes && d->party->leader; lane++) {
-        vfl_steering *s = &d->lanes[lane];
-        VFL_TRY(vfl_steering_open(s, &d->arena, objective, d->how->gram, lane, err));
-        if (d->how->rough)
-            s->tolerance = ROUGH_TOLERANCE;
-        s->solver.tolerance = d->plan.sampling ? ROUGH_TOLERANCE : s->tolerance;
-        if (objective->is.passes >= d->party->job->train.max_passes &&
-            objective->is.states[lane] == VFL_LBFGS_RUNNING)
-            objective->is.states[lane] = VFL_LBFGS_STOPPED;
-        objective->active[lane] = objective->is.states[lane] == VFL_LBFGS_RUNNING;
-    }
+    VFL_TRY(find_longest_step(&longest, d, err));
+    vfl_lbfgs_aim(&d->solver, longest);
+    d->state->value = d->value;
+    if (d->solver.state == VFL_LBFGS_CONVERGED) /* the last step is taken without a pass */
+        d->state->value -= vfl_lbfgs_fall(&d->solver);
     return VFL_OK;
 }
 
-static void warn_of_columns(const descent *d)
+/* Leave the sample: the line now runs from the start to where the fit has got to. */
+static void go_on_to_all_rows(descent *d)
 {
-    const vfl_dataset *data = d->objective->problem->data;
+    const double *w = d->state->w;
 
-    vfl_dataset_warn_of_columns(
-        data, d->lanes[0].basis.collinear,
-        "collinear with this party's earlier columns, and so left out of the fit");
-    vfl_dataset_warn_of_columns(
-        data, d->copies,
-        "collinear with another party's columns, so that their coefficients are not unique");
-    vfl_dataset_warn_of_columns(data, d->escaping,
-                                "the labels are separated by these columns, or one of their cells "
-                                "is extreme, and the coefficients grow without end");
-    vfl_dataset_warn_of_columns(data, d->flat,
-                                "the loss is almost flat along these columns, as comes of "
-                                "separated labels, far outliers, or a near copy at another party");
+    for (size_t j = 0; j < d->problem->size; j++) {
+        d->base[j] = d->start[j];
+        d->direction[j] = w[j] - d->start[j];
+    }
+    vfl_lbfgs_change_objective(&d->solver, d->tolerance,
+                               d->objective->penalty.l1 * vfl_open_norm_1(d->problem, w));
+    d->sampling = false;
+}
+
+/* Move to the next trial point, or to the answer. */
+static void move(descent *d)
+{
+    vfl_fit_state *state = d->state;
+    const bool last = state->passes + 1 >= vfl_problem_job(d->problem)->train.max_passes;
+
+    if (last || (d->sampling && d->passes == VFL_MOST_SAMPLE_PASSES))
+        vfl_lbfgs_give_up(&d->solver);
+    for (size_t j = 0; j < d->problem->size; j++)
+        state->w[j] = d->base[j] + d->solver.step * d->direction[j];
+    if (d->sampling && d->solver.state != VFL_LBFGS_RUNNING && !last)
+        go_on_to_all_rows(d);
+    state->state = d->sampling && last ? VFL_LBFGS_STOPPED : d->solver.state;
+    if (vfl_lbfgs_is_flat(&d->solver))
+        note_trouble(d, state->state == VFL_LBFGS_UNBOUNDED ? VFL_ESCAPING : VFL_FLAT, d->direction,
+                     1.0 / 4);
 }
 
 static vfl_status descend(descent *d, vfl_error *err)
 {
-    vfl_objective *objective = d->objective;
-    const size_t lanes = objective->problem->lanes;
+    while (d->state->state == VFL_LBFGS_RUNNING) {
+        const bool first = d->solver.evaluations == 0, new_rows = d->solver.borrowed;
+        bool accepted = false;
 
-    VFL_TRY(begin(d, err));
-    for (;;) {
-        if (d->party->leader)
-            VFL_TRY(plan_pass(d, err));
-        VFL_TRY(vfl_share(d->party, "precision", &d->plan, 1, sizeof d->plan, err));
-        VFL_TRY(vfl_share(d->party, "active-lanes", objective->active, lanes, 1, err));
-        if (memchr(objective->active, 1, lanes) == NULL)
-            break;
-        VFL_TRY(run_pass(d, err));
+        VFL_TRY(evaluate(d, err));
+        VFL_TRY(vfl_lbfgs_judge(&d->solver, &accepted, d->value, d->noise, d->whitened, err));
+        if (accepted) {
+            VFL_TRY(update_metric(d, first, new_rows, err));
+            VFL_TRY(turn(d, err));
+        }
+        move(d);
+        d->passes++;
+        const double passes_left = ceil(vfl_lbfgs_remaining(&d->solver)) + 2 * d->sampling;
+        VFL_TRY(vfl_end_pass(d->state, d->problem, d->how, passes_left, err));
     }
-    objective->is.cold = false;
-    if (d->party->leader && vfl_has_data(d->party) && !d->how->silent)
-        warn_of_columns(d);
     return VFL_OK;
 }
 
-vfl_status vfl_descend(vfl_objective *objective, vfl_solving *how, vfl_error *err)
+static vfl_status begin(descent *d, vfl_error *err)
 {
-    descent d = {.objective = objective, .how = how, .party = objective->problem->party};
-    const vfl_status status = descend(&d, err);
+    const vfl_problem *problem = d->problem;
+    const vfl_penalty penalty = d->objective->penalty;
+    double **vectors[] = {&d->start, &d->base, &d->direction, &d->gradient, &d->whitened};
 
-    for (size_t lane = 0; d.lanes != NULL && lane < objective->problem->lanes; lane++)
-        vfl_lbfgs_free(&d.lanes[lane].solver);
-    vfl_arena_free(&d.arena);
-    return status;
+    for (size_t k = 0; k < VFL_COUNT(vectors); k++)
+        *vectors[k] = VFL_NEW(&d->arena, double, problem->size);
+    VFL_TRY(vfl_whitening_make(&d->whitening, &d->arena, d->objective, err));
+    memcpy(d->start, d->state->w, problem->size * sizeof *d->start);
+    memcpy(d->base, d->start, problem->size * sizeof *d->start);
+    d->curvature = vfl_curvature_plan(&d->whitening);
+    d->sampling = d->state->cold && vfl_fit_can_sample(problem);
+
+    const double gain = sqrt(fmax(vfl_whitening_gain(&d->whitening) / 2, 1));
+    d->tolerance = d->how->rough
+                       ? ROUGH_TOLERANCE
+                       : fmax(fmin(TOLERANCE, COEFFICIENT_TOLERANCE / gain), LEAST_TOLERANCE);
+    d->solver = (vfl_lbfgs){.size = problem->size,
+                            .proximal = d->whitening.kinked,
+                            .may_escape = penalty.l1 == 0 && penalty.l2 == 0 &&
+                                          problem->form.terms->shape != VFL_SHAPE_LINE,
+                            .tolerance = d->sampling ? ROUGH_TOLERANCE : d->tolerance,
+                            .separated = -INFINITY,
+                            .start_square = vfl_whitened_square(&d->whitening, d->start)};
+    /* A row on the wrong side costs at least log 2. */
+    if (problem->data->labels.classes.count > 0 && !problem->weighted &&
+        problem->noisy.sums == NULL)
+        d->solver.separated = M_LN2 / (double)problem->rows;
+    if (d->how->troubles != NULL && d->objective->outcome == 0)
+        vfl_dataset_warn_of_collinear(problem->data, d->whitening.bases[VFL_GUEST].collinear);
+    return vfl_lbfgs_open(&d->solver, err);
 }
 
-vfl_status vfl_end_pass(vfl_objective *objective, const vfl_solving *how, double passes_left,
-                        vfl_error *err)
+vfl_status vfl_solve_by_lbfgs(vfl_fit_state *state, vfl_objective *objective,
+                              const vfl_solving *how, vfl_error *err)
 {
-    const vfl_problem *problem = objective->problem;
-    vfl_fit_state *is = &objective->is;
-    double mean = 0;
+    descent d = {
+        .state = state, .objective = objective, .problem = objective->work->problem, .how = how};
+    vfl_status status = begin(&d, err);
 
-    for (size_t lane = 0; lane < problem->lanes; lane++)
-        mean += vfl_true_loss(problem, is->values[lane]) / (double)problem->lanes;
-    is->history[is->passes++] = mean;
-    if (!vfl_has_data(problem->party) || how->pass_done == NULL)
-        return VFL_OK;
-    return how->pass_done(
-        how->context, objective,
-        fmin(passes_left, (double)(problem->party->job->train.max_passes - is->passes)), err);
+    if (status == VFL_OK)
+        status = descend(&d, err);
+    vfl_lbfgs_free(&d.solver);
+    vfl_curvature_free(&d.curvature);
+    vfl_arena_free(&d.arena);
+    return status;
 }

@@ -1,82 +1,38 @@
 #include "fl/learn/objective.h"
 
-#include "core/paillier/lanes.h"
 #include "core/solver/vector.h"
-#include "fl/mpc/sum.h"
+#include "fl/learn/sample.h"
+#include "fl/mpc/sums.h"
 
 #include <string.h>
 
 #define MIN_VARIANCE 0x1p-16 /* keeps whitened columns within the range of an exponent */
-#define MAX_LOSS 0x1p60
 #define PARALLEL 50000
 
-vfl_status vfl_objective_open(vfl_objective *out, vfl_problem *problem, vfl_error *err)
+static bool is_line(const vfl_problem *problem)
 {
-    vfl_arena *arena = &problem->arena;
-    const size_t lanes = problem->lanes, size = lanes * problem->columns,
-                 outcomes = problem->outcomes;
-    const vfl_job *job = problem->party->job;
-
-    *out = (vfl_objective){
-        .problem = problem,
-        .is = {.w = VFL_NEW(arena, double, size),
-               .states = VFL_NEW(arena, uint8_t, lanes),
-               .values = VFL_NEW(arena, double, lanes),
-               .history = VFL_NEW(arena, double, job->train.max_passes),
-               .moments = VFL_NEW(arena, vfl_moments,
-                                  (job->train.solver == VFL_SOLVER_MINIBATCH ? size : 0)),
-               .best = INFINITY,
-               .cold = true},
-        .work.problem = problem,
-        .variances = VFL_NEW(arena, double, outcomes),
-        .anchors = VFL_NEW(arena, double, (problem->batches * outcomes * problem->columns)),
-        .constants = VFL_NEW(arena, double, outcomes),
-        .intercepts = VFL_NEW(arena, double, outcomes),
-        .pulls = VFL_NEW(arena, double, (outcomes * problem->columns)),
-        .sample_constants = VFL_NEW(arena, double, outcomes),
-        .active = VFL_NEW(arena, uint8_t, lanes),
-        .gradient = VFL_NEW(arena, double, size),
-        .sums = VFL_NEW(arena, double, size),
-        .loss_shares = VFL_NEW(arena, vfl_u128, lanes + 1),
-    };
-    return vfl_arena_check(arena, err);
+    return problem->form.terms->shape == VFL_SHAPE_LINE;
 }
 
-void vfl_objective_close(vfl_objective *objective)
+static vfl_subset subset_of(const vfl_problem *problem, uint32_t part)
 {
-    vfl_sample_free(&objective->sample);
-    vfl_arena_free(&objective->work.arena);
-    *objective = (vfl_objective){0};
-}
+    vfl_subset rows;
 
-static vfl_subset rows_of(const vfl_objective *objective, size_t batch)
-{
-    return batch == VFL_THE_SAMPLE ? objective->sample.subset
-                                   : vfl_layout_batch(objective->problem->layout, batch);
-}
-
-/* At all the shards. */
-static double count_of(const vfl_objective *objective, size_t batch)
-{
-    const vfl_problem *problem = objective->problem;
-
-    return (double)(batch == VFL_THE_SAMPLE
-                        ? objective->sample.rows
-                        : vfl_span_part((vfl_span){0, problem->terms.rows}, batch, problem->batches)
-                              .count);
+    vfl_design_subset(&rows, &problem->session->designs[VFL_TRAINING], part);
+    return rows;
 }
 
 /* The terms' sum for a row, or their integrals', under the model with no columns. */
-static double at_start(const vfl_objective *objective, size_t outcome, size_t row, bool integral)
+static double at_start(const vfl_objective *objective, size_t row, bool integral)
 {
-    const vfl_problem *problem = objective->problem;
-    const vfl_response *response = &problem->responses[outcome];
+    const vfl_problem *problem = objective->work->problem;
+    const vfl_response *response = objective->response;
     const double score =
-        objective->intercepts[outcome] + (response->offset != NULL ? response->offset[row] : 0);
+        objective->intercept + (response->offset != NULL ? response->offset[row] : 0);
     double sum = 0;
 
-    for (const vfl_term *term = problem->form.terms;
-         term < problem->form.terms + problem->form.count; term++) {
+    for (size_t k = 0; k < problem->form.count; k++) {
+        const vfl_term *term = &problem->form.terms[k];
         const double x = term->rate * score + term->shift;
         sum += vfl_row_factor(problem, response, row, term->a0, term->a1) *
                (integral ? vfl_shape_integral(term->shape, x) / term->rate
@@ -85,274 +41,275 @@ static double at_start(const vfl_objective *objective, size_t outcome, size_t ro
     return sum;
 }
 
-/* For each outcome, the mean of x times what the guest knows of a row: its linear part, or its
- * terms at the start. */
-static vfl_status multiply_known(vfl_objective *objective, double *out, size_t batch, bool linear,
+/* What the guest knows of a row, and multiplies the columns by. */
+typedef enum {
+    LINEAR_PART,
+    LINEAR_PART_WITHOUT_LABEL,
+    TERMS_AT_START
+} known;
+
+static double known_value(const vfl_objective *objective, known what, size_t row)
+{
+    const vfl_problem *problem = objective->work->problem;
+
+    if (what == TERMS_AT_START)
+        return at_start(objective, row, false);
+    return vfl_row_factor(problem, objective->response, row, problem->form.b0,
+                          what == LINEAR_PART ? problem->form.b1 : 0);
+}
+
+/* The mean of x times that, over a part of the rows. */
+static vfl_status multiply_known(double *out, vfl_objective *objective, uint32_t part, known what,
                                  vfl_error *err)
 {
-    const vfl_problem *problem = objective->problem;
-    vfl_layout *layout = problem->layout;
-    vfl_multiplying task = {rows_of(objective, batch), .from = VFL_GUEST};
-    const size_t rows = task.rows.span.count;
+    const vfl_problem *problem = objective->work->problem;
+    const vfl_subset rows = subset_of(problem, part);
+    vfl_arena arena = {0};
+    double *numbers = VFL_NEW(&arena, double, rows.span.count);
 
-    for (size_t first = 0; first < problem->outcomes; first += task.lanes) {
-        task.lanes = vfl_min(layout->capacity, problem->outcomes - first);
-        VFL_TRY(vfl_rows_start(&objective->work, task.rows, task.lanes, err));
-        task.shares = objective->work.values;
-        task.out = vfl_row_of(objective, out, first);
-#pragma omp parallel for if (rows > PARALLEL)
-        for (size_t at = 0; at < (problem->guest ? task.lanes * rows : 0); at++) {
-            const size_t outcome = first + at / rows, row = vfl_rows_number(&task.rows, at % rows);
-            task.shares[at] =
-                vfl_to_fixed(linear ? vfl_row_factor(problem, &problem->responses[outcome], row,
-                                                     problem->form.b0, problem->form.b1)
-                                    : at_start(objective, outcome, row, false),
-                             VFL_SHARE_BITS);
-        }
-        VFL_TRY(layout->ops->multiply(layout, &task, err));
-    }
-    vfl_scale(out, 1 / count_of(objective, batch), out, problem->outcomes * problem->columns);
-    if (isnan(vfl_norm_max(out, problem->outcomes * problem->columns)))
+    VFL_TRY(vfl_arena_check(&arena, err));
+#pragma omp parallel for if (rows.span.count > PARALLEL)
+    for (size_t i = 0; i < rows.span.count; i++)
+        numbers[i] = known_value(objective, what, vfl_subset_row(&rows, i));
+    const vfl_status status = vfl_ask_known_sums(objective->served_sums, problem->session,
+                                                 VFL_TRAINING, part, numbers, err);
+    vfl_arena_free(&arena);
+    VFL_TRY(status);
+    vfl_from_served_sums(problem, out, objective->served_sums);
+    vfl_scale(out, 1 / (double)rows.span.count, out, problem->size);
+    if (isnan(vfl_norm_max(out, problem->size)))
         return vfl_fail(err, VFL_EPROTO,
                         "a decrypted sum is past its bound: a ciphertext was garbled, or the key "
                         "is the wrong one");
     return VFL_OK;
 }
 
-static void describe_outcome(vfl_objective *objective, size_t outcome)
+/* The same over all the rows. If every row has the same number it needs no product, because the
+ * hosts' columns are centred. */
+static vfl_status multiply_all(double *out, vfl_objective *objective, known what, vfl_error *err)
 {
-    const vfl_problem *problem = objective->problem;
-    const vfl_response *response = &problem->responses[outcome];
+    const vfl_problem *problem = objective->work->problem;
+    bool alike =
+        !problem->weighted && (what != TERMS_AT_START || objective->response->offset == NULL);
+
+    for (size_t k = 0; k < problem->form.count && what == TERMS_AT_START; k++)
+        alike &= problem->form.terms[k].a1 == 0;
+    memset(out, 0, problem->size * sizeof *out);
+    if (alike) {
+        vfl_matrix_means(&problem->shown.x, out);
+        vfl_scale(out, known_value(objective, what, 0), out, problem->size);
+        return VFL_OK;
+    }
+    objective->rows_evaluated += (double)problem->rows;
+    for (uint32_t batch = 0; batch < problem->batches; batch++) {
+        VFL_TRY(multiply_known(objective->sums, objective, batch, what, err));
+        vfl_add_scaled(out, (double)subset_of(problem, batch).span.count / (double)problem->rows,
+                       objective->sums, problem->size);
+    }
+    return VFL_OK;
+}
+
+/* Under label privacy, every batch has the label gradient of all the rows, from the noisy sums. */
+static vfl_status find_label_gradients(vfl_objective *objective, double *all, vfl_error *err)
+{
+    const vfl_problem *problem = objective->work->problem;
+    const size_t size = problem->size;
+
+    if (problem->noisy.sums != NULL) {
+        VFL_TRY(multiply_all(all, objective, LINEAR_PART_WITHOUT_LABEL, err));
+        vfl_add_scaled(all, problem->form.b1 / (double)problem->training.cover.used,
+                       problem->noisy.sums + objective->outcome * size, size);
+    }
+    for (uint32_t batch = 0; batch < problem->batches; batch++) {
+        objective->batches[batch].gradient = problem->noisy.sums != NULL ? all : all + batch * size;
+        if (problem->noisy.sums == NULL && (problem->form.b0 != 0 || problem->form.b1 != 0))
+            VFL_TRY(multiply_known(all + batch * size, objective, batch, LINEAR_PART, err));
+    }
+    return VFL_OK;
+}
+
+/* Under label privacy, nothing but the noisy sums may depend on the labels. */
+static double mean_label(const vfl_objective *objective)
+{
+    const vfl_problem *problem = objective->work->problem;
+    const vfl_response *response = objective->response;
     double mean = 0;
 
-    for (size_t i = 0; i < response->rows && !problem->terms.noisy; i++)
-        mean += (response->weight != NULL ? response->weight[i] : 1) * response->y[i] /
-                (double)response->rows;
-    if (problem->terms.noisy) /* nothing but the noisy sums may depend on the labels */
-        mean = (vfl_row_of(objective, objective->anchors, outcome)[0] - problem->form.b0) /
-               problem->form.b1;
-    objective->intercepts[outcome] = vfl_null_intercept(problem, response, mean);
-    objective->constants[outcome] = vfl_constant_loss(problem, response);
-    objective->variances[outcome] = problem->form.information.shape == VFL_SHAPE_ONE
-                                        ? problem->form.information.a0 / problem->terms.scale
-                                    : problem->form.information.shape == VFL_SHAPE_SLOPE
-                                        ? exp2(round(log2(fmax(mean * (1 - mean), MIN_VARIANCE))))
-                                        : 1;
+    if (problem->noisy.sums != NULL)
+        return (objective->batches->gradient[0] - problem->form.b0) / problem->form.b1;
+    for (size_t i = 0; i < response->rows; i++)
+        mean += (response->weight != NULL ? response->weight[i] : 1) * response->y[i];
+    return mean / (double)response->rows;
 }
 
-/* Every batch has the anchor of all the rows. */
-static void anchor_on_noise(vfl_objective *objective)
+vfl_status vfl_objective_open(vfl_objective *objective, vfl_error *err)
 {
-    const vfl_problem *problem = objective->problem;
+    vfl_problem *problem = objective->work->problem;
+    const vfl_term *information = &problem->form.information;
+    double *gradients = VFL_NEW(&problem->arena, double, (problem->batches * problem->size));
 
-    for (size_t k = 0; k < problem->batches * problem->outcomes && problem->noisy.sums != NULL;
-         k++) {
-        double *anchor = vfl_row_of(objective, objective->anchors, k);
-        vfl_matrix_means(&problem->data->training.x, anchor);
-        vfl_scale(anchor, problem->form.b0, anchor, problem->columns);
-        vfl_add_scaled(anchor, problem->form.b1 / (double)problem->terms.rows,
-                       vfl_row_of(objective, problem->noisy.sums, k % problem->outcomes),
-                       problem->columns);
-    }
-}
+    objective->response = &problem->responses[objective->outcome];
+    objective->batches = VFL_NEW(&problem->arena, vfl_linear_part, problem->batches);
+    objective->sums = VFL_NEW(&problem->arena, double, problem->size);
+    objective->served_sums = VFL_NEW(&problem->arena, double, problem->served);
+    VFL_TRY(vfl_arena_check(&problem->arena, err));
+    VFL_TRY(find_label_gradients(objective, gradients, err));
 
-vfl_status vfl_objective_anchor(vfl_objective *objective, vfl_error *err)
-{
-    const vfl_problem *problem = objective->problem;
-    vfl_party *party = problem->party;
-    const size_t outcomes = problem->outcomes;
-
-    anchor_on_noise(objective);
-    for (size_t batch = 0; batch < problem->batches && !problem->terms.noisy &&
-                           (problem->form.b0 != 0 || problem->form.b1 != 0);
-         batch++)
-        VFL_TRY(multiply_known(objective,
-                               vfl_row_of(objective, objective->anchors, batch * outcomes), batch,
-                               true, err));
-    for (size_t outcome = 0; outcome < outcomes && problem->guest && party->leader; outcome++)
-        describe_outcome(objective, outcome);
-    if (party->leader)
-        VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "variances", objective->variances,
-                              outcomes, sizeof(double), err));
-    VFL_TRY(vfl_share(party, "variances", objective->variances, outcomes, sizeof(double), err));
-    VFL_TRY(vfl_share(party, "coefficients", objective->intercepts, outcomes, sizeof(double), err));
-    for (size_t lane = 0; lane < problem->lanes; lane++) {
-        const double variance = objective->variances[vfl_lane_outcome(problem, lane)];
-        if (!(variance >= MIN_VARIANCE && variance <= 2))
-            return vfl_out_of_range(party, VFL_GUEST, "variances", err);
-        if (problem->guest && objective->is.cold)
-            vfl_row_of(objective, objective->is.w, lane)[0] =
-                objective->intercepts[vfl_lane_outcome(problem, lane)];
-    }
+    const double mean = mean_label(objective);
+    const double constant = vfl_constant_loss(problem, &problem->form, objective->response);
+    for (size_t batch = 0; batch < problem->batches; batch++)
+        objective->batches[batch].constant = constant;
+    objective->intercept = vfl_null_intercept(problem, objective->response, mean);
+    objective->variance = 1;
+    if (information->shape == VFL_SHAPE_ONE)
+        objective->variance = information->a0 / problem->scale;
+    if (information->shape == VFL_SHAPE_SLOPE)
+        objective->variance = exp2(round(log2(fmax(mean * (1 - mean), MIN_VARIANCE))));
     return VFL_OK;
 }
 
-/* For each outcome: the mean of x times the terms at the start, and at the guest that of their
- * integrals. */
-static vfl_status terms_at_start(vfl_objective *objective, double *out, double *losses,
-                                 size_t batch, vfl_error *err)
+static double mean_integral_at_start(const vfl_objective *objective, uint32_t part)
 {
-    const vfl_problem *problem = objective->problem;
-    const vfl_subset subset = rows_of(objective, batch);
-    const size_t rows = (size_t)count_of(objective, batch);
-    bool alike = !problem->terms.weighted && !problem->terms.offset; /* in every row */
-    double values[VFL_MAX_CLASSES];
+    const vfl_problem *problem = objective->work->problem;
+    const vfl_subset rows = subset_of(problem, part);
+    const bool alike = !problem->weighted && objective->response->offset == NULL &&
+                       vfl_problem_job(problem)->model.family == VFL_BINOMIAL;
+    const size_t count = alike ? 1 : rows.span.count;
+    double sum = 0;
 
-    for (size_t k = 0; k < problem->form.count; k++)
-        alike &= problem->form.terms[k].a1 == 0;
-    for (size_t outcome = 0; outcome < problem->outcomes && problem->guest; outcome++) {
-        double sum = 0;
-#pragma omp parallel for reduction(+ : sum) if (!alike && rows > PARALLEL)
-        for (size_t i = 0; i < (alike ? 1 : rows); i++)
-            sum += at_start(objective, outcome, subset.index != NULL ? subset.index[i] : i, true);
-        losses[outcome] = sum / (double)(alike ? 1 : rows);
-        values[outcome] = at_start(objective, outcome, 0, false);
-    }
-    if (!alike) {
-        objective->rows_evaluated += (double)rows;
-        return multiply_known(objective, out, batch, false, err);
-    }
-    /* The hosts' columns are centred, so for them this says nothing but on a sample. There it is
-     * the mean label, which their anchors have told them. */
-    VFL_TRY(vfl_broadcast(problem->party, VFL_GUEST, VFL_GUEST, "start-residuals", values,
-                          problem->outcomes, sizeof *values, err));
-    if (vfl_has_data(problem->party))
-        vfl_matrix_means(subset.x, out);
-    for (size_t outcome = problem->outcomes; outcome-- > 0 && vfl_has_data(problem->party);)
-        vfl_scale(vfl_row_of(objective, out, outcome), values[outcome], out, problem->columns);
+#pragma omp parallel for reduction(+ : sum) if (count > PARALLEL)
+    for (size_t i = 0; i < count; i++)
+        sum += at_start(objective, vfl_subset_row(&rows, i), true);
+    return sum / (double)count;
+}
+
+vfl_status vfl_evaluate_start(vfl_objective *objective, vfl_error *err)
+{
+    vfl_problem *problem = objective->work->problem;
+    const vfl_linear_part *whole = objective->batches;
+    vfl_linear_part *start = &objective->start, *sample = &objective->sample;
+
+    if (start->gradient != NULL)
+        return VFL_OK;
+    start->gradient = VFL_NEW(&problem->arena, double, problem->size);
+    sample->gradient = VFL_NEW(&problem->arena, double, problem->size);
+    VFL_TRY(vfl_arena_check(&problem->arena, err));
+    VFL_TRY(multiply_all(start->gradient, objective, TERMS_AT_START, err));
+    vfl_add_scaled(start->gradient, 1, whole->gradient, problem->size);
+    start->constant = whole->constant + whole->gradient[0] * objective->intercept +
+                      mean_integral_at_start(objective, 0);
+    if (!vfl_fit_can_sample(problem))
+        return VFL_OK;
+
+    VFL_TRY(multiply_known(sample->gradient, objective, VFL_THE_SAMPLE, TERMS_AT_START, err));
+    objective->rows_evaluated += (double)subset_of(problem, VFL_THE_SAMPLE).span.count;
+    vfl_scale(sample->gradient, -1, sample->gradient, problem->size);
+    vfl_add_scaled(sample->gradient, 1, start->gradient, problem->size);
+    sample->constant = start->constant - sample->gradient[0] * objective->intercept -
+                       mean_integral_at_start(objective, VFL_THE_SAMPLE);
     return VFL_OK;
 }
 
-vfl_status vfl_evaluate_start(vfl_objective *objective, double *values, vfl_error *err)
+/* The coefficients of a block that the guest can penalise by itself. */
+static vfl_span open_span(const vfl_problem *problem, size_t party)
 {
-    const vfl_problem *problem = objective->problem;
-    const size_t size = problem->outcomes * problem->columns;
-    double whole[VFL_MAX_CLASSES] = {0}, part[VFL_MAX_CLASSES] = {0};
-    double *gradients = objective->sums;
+    const vfl_party_block *block = &problem->blocks[party];
+    const size_t skip = party == VFL_GUEST; /* the intercept */
 
-    VFL_TRY(terms_at_start(objective, gradients, whole, 0, err));
-    vfl_add_scaled(gradients, 1, objective->anchors, size);
-    if (objective->sample.rows > 0)
-        VFL_TRY(terms_at_start(objective, objective->pulls, part, VFL_THE_SAMPLE, err));
-    for (size_t at = 0; at < size; at++)
-        objective->pulls[at] = gradients[at] - objective->pulls[at];
-    for (size_t lane = 0; lane < problem->lanes; lane++) {
-        const size_t k = vfl_lane_outcome(problem, lane);
-        memcpy(vfl_row_of(objective, objective->gradient, lane),
-               vfl_row_of(objective, gradients, k), problem->columns * sizeof *gradients);
-        if (!problem->guest)
-            continue;
-        values[lane] = objective->constants[k] +
-                       vfl_row_of(objective, objective->anchors, k)[0] * objective->intercepts[k] +
-                       whole[k];
-        objective->sample_constants[k] =
-            values[lane] -
-            vfl_row_of(objective, objective->pulls, k)[0] * objective->intercepts[k] - part[k];
+    return (vfl_span){block->first + skip, block->closed ? 0 : block->size - skip};
+}
+
+double vfl_open_norm_1(const vfl_problem *problem, const double *w)
+{
+    double sum = 0;
+
+    for (size_t party = VFL_GUEST; party < vfl_problem_job(problem)->party_count; party++)
+        sum += vfl_norm_1(w + open_span(problem, party).first, open_span(problem, party).count);
+    return sum;
+}
+
+static double open_squares(const vfl_problem *problem, const double *w)
+{
+    double sum = 0;
+
+    for (size_t party = VFL_GUEST; party < vfl_problem_job(problem)->party_count; party++) {
+        const vfl_span span = open_span(problem, party);
+        sum += vfl_dot(w + span.first, w + span.first, span.count);
     }
+    return sum;
+}
+
+/* From the opened sums, which have the closed hosts' penalty in them. */
+static void complete(double *gradient, vfl_objective *objective, const vfl_linear_part *linear,
+                     double rows, const double *w)
+{
+    const vfl_problem *problem = objective->work->problem;
+    const vfl_penalty penalty = objective->penalty;
+    double loss = linear->constant + vfl_dot(linear->gradient, w, problem->size) +
+                  penalty.l2 / 2 * open_squares(problem, w) +
+                  penalty.l1 * vfl_open_norm_1(problem, w);
+
+    vfl_from_served_sums(problem, gradient, objective->served_sums);
+    vfl_scale(gradient, 1 / rows, gradient, problem->size);
+    if (is_line(problem))
+        loss += vfl_dot(gradient, w, problem->size) / 2;
+    objective->known_loss += rows * loss;
+    vfl_add_scaled(gradient, 1, linear->gradient, problem->size);
+    for (size_t party = VFL_GUEST; party < vfl_problem_job(problem)->party_count; party++) {
+        const vfl_span span = open_span(problem, party);
+        vfl_add_scaled(gradient + span.first, penalty.l2, w + span.first, span.count);
+    }
+}
+
+vfl_status vfl_evaluate(double *gradient, vfl_objective *objective, uint32_t part,
+                        vfl_precision precision, const double *w, vfl_error *err)
+{
+    vfl_row_work *work = objective->work;
+    const vfl_problem *problem = work->problem;
+    vfl_session *session = problem->session;
+    const bool shares_loss = !is_line(problem);
+
+    VFL_TRY(vfl_score_part(work, objective->response, part, w, err));
+    const double rows = (double)session->rows.span.count;
+    objective->rows_evaluated += rows;
+    VFL_TRY(vfl_share_terms(work, &problem->form, precision, shares_loss ? VFL_WITH_INTEGRALS : 0,
+                            err));
+    if (work->too_large)
+        return VFL_OK;
+    if (objective->penalty.l2 > 0)
+        VFL_TRY(vfl_ask_penalty(session, vfl_hosts_coefficients(work), rows * objective->penalty.l2,
+                                shares_loss ? VFL_AS_LOSS : 0, err));
+    if (shares_loss)
+        VFL_TRY(vfl_ask_loss(NULL, session, VFL_ADD, NULL, err));
+    VFL_TRY(vfl_ask_sums(objective->served_sums, session, err));
+    complete(gradient, objective,
+             part == VFL_THE_SAMPLE ? &objective->sample : &objective->batches[part], rows, w);
     return VFL_OK;
 }
 
-double vfl_own_penalty(const vfl_objective *objective, size_t lane)
+vfl_status vfl_open_loss(double *out, vfl_objective *objective, size_t rows, vfl_error *err)
 {
-    const vfl_problem *problem = objective->problem;
-    const vfl_penalty penalty = vfl_lane_penalty(problem, lane);
-    const double *w = vfl_row_of(objective, objective->is.w, lane) + problem->guest;
-    const size_t count = problem->columns - problem->guest;
+    const vfl_problem *problem = objective->work->problem;
+    double shared = 0;
 
-    return penalty.l2 / 2 * vfl_dot(w, w, count) + penalty.l1 * vfl_norm_1(w, count);
-}
-
-/* At the leader, from X' times the shared terms. */
-static void complete(vfl_objective *objective, size_t lane, size_t batch, const double *sums)
-{
-    const vfl_problem *problem = objective->problem;
-    const size_t columns = problem->columns, skip = problem->guest,
-                 outcome = vfl_lane_outcome(problem, lane);
-    const double rows = count_of(objective, batch),
-                 *w = vfl_row_of(objective, objective->is.w, lane);
-    const double *anchor =
-        batch == VFL_THE_SAMPLE
-            ? vfl_row_of(objective, objective->pulls, outcome)
-            : vfl_row_of(objective, objective->anchors, batch * problem->outcomes + outcome);
-    double *gradient = vfl_row_of(objective, objective->gradient, lane);
-
-    vfl_scale(gradient, 1 / rows, sums, columns);
-    const double line =
-        problem->form.terms->shape == VFL_SHAPE_LINE ? vfl_dot(gradient, w, columns) / 2 : 0;
-    const double loss =
-        rows * (vfl_dot(anchor, w, columns) + line + vfl_own_penalty(objective, lane));
-    objective->loss_shares[lane] += (vfl_u128)vfl_to_fixed(
-        fabs(loss) < MAX_LOSS ? loss : MAX_LOSS / VFL_MAX_PARTIES, VFL_LOSS_BITS);
-    vfl_add_scaled(gradient, 1, anchor, columns);
-    vfl_add_scaled(gradient + skip, vfl_lane_penalty(problem, lane).l2, w + skip, columns - skip);
-}
-
-static vfl_status evaluate_group(vfl_objective *objective, const size_t *lanes, size_t count,
-                                 size_t batch, vfl_precision precision, vfl_error *err)
-{
-    vfl_problem *problem = objective->problem;
-    vfl_row_work *work = &objective->work;
-    vfl_multiplying task = {rows_of(objective, batch), count, VFL_EVERYONE, .out = objective->sums};
-    vfl_u128 losses[VFL_MAX_CLASSES] = {0};
-
-    VFL_TRY(vfl_rows_start(work, task.rows, count, err));
-    for (size_t l = 0; l < count; l++)
-        VFL_TRY(vfl_rows_score(
-            work, l,
-            problem->guest ? &problem->responses[vfl_lane_outcome(problem, lanes[l])] : NULL,
-            batch == VFL_THE_SAMPLE ? objective->sample.dense : problem->dense,
-            vfl_row_of(objective, objective->is.w, lanes[l]), err));
-    VFL_TRY(vfl_rows_share_terms(work, precision, losses, err));
-    task.shares = work->values;
-    VFL_TRY(problem->layout->ops->multiply(problem->layout, &task, err));
-    for (size_t l = 0; l < count; l++) {
-        objective->loss_shares[lanes[l]] += losses[l];
-        if (problem->party->leader && vfl_has_data(problem->party))
-            complete(objective, lanes[l], batch, vfl_row_of(objective, objective->sums, l));
-    }
+    if (!is_line(problem))
+        VFL_TRY(vfl_ask_loss(&shared, problem->session, 0, NULL, err));
+    *out = (shared + objective->known_loss) / (double)rows;
+    objective->known_loss = 0;
     return VFL_OK;
 }
 
-vfl_status vfl_evaluate(vfl_objective *objective, size_t batch, vfl_precision precision,
-                        vfl_error *err)
+vfl_status vfl_find_squares(double *out, vfl_row_work *work, const double *w, vfl_error *err)
 {
-    const vfl_problem *problem = objective->problem;
-    size_t lanes[VFL_MAX_CLASSES], count = 0;
+    const vfl_problem *problem = work->problem;
+    double closed = 0;
 
-    VFL_TRY(vfl_share(problem->party, "coefficients", objective->is.w,
-                      problem->lanes * problem->columns, sizeof(double), err));
-    objective->rows_evaluated += count_of(objective, batch);
-    for (size_t lane = 0; lane < problem->lanes; lane++) {
-        if (objective->active[lane])
-            lanes[count++] = lane;
-        if (count == vfl_min(problem->layout->capacity, VFL_COUNT(lanes)) ||
-            (count > 0 && lane + 1 == problem->lanes)) {
-            VFL_TRY(evaluate_group(objective, lanes, count, batch, precision, err));
-            count = 0;
-        }
-    }
-    return VFL_OK;
-}
-
-vfl_status vfl_total_losses(vfl_objective *objective, double *values, bool sampled, vfl_error *err)
-{
-    const vfl_problem *problem = objective->problem;
-    const size_t lanes = problem->lanes;
-    const double rows = (double)(sampled ? objective->sample.rows : problem->terms.rows);
-    vfl_u128 *shares = objective->loss_shares;
-
-    shares[lanes] = objective->work.clipped;
-    objective->work.clipped = false;
-    VFL_TRY(vfl_gather(problem->party, "partial-losses", shares, lanes + 1, err));
-    if (problem->party->leader)
+    if (!vfl_design_is_open(&problem->session->designs[VFL_TRAINING])) {
+        VFL_TRY(vfl_score_part(work, problem->responses, VFL_NO_ROWS, w, err));
         VFL_TRY(
-            vfl_sum_integers(problem->party, VFL_GUEST, "masked-losses", shares, lanes + 1, err));
-    for (size_t lane = 0; lane < lanes && problem->guest; lane++)
-        if (objective->active[lane])
-            values[lane] = (sampled ? objective->sample_constants
-                                    : objective->constants)[vfl_lane_outcome(problem, lane)] +
-                           ldexp((double)(vfl_i128)shares[lane], -VFL_LOSS_BITS) / rows;
-    objective->clipped = problem->guest && shares[lanes] != 0;
-    memset(shares, 0, (lanes + 1) * sizeof *shares);
+            vfl_ask_penalty(problem->session, vfl_hosts_coefficients(work), 2, VFL_AS_LOSS, err));
+        VFL_TRY(vfl_ask_loss(&closed, problem->session, 0, NULL, err));
+    }
+    *out = closed + open_squares(problem, w);
     return VFL_OK;
 }

@@ -1,178 +1,249 @@
 #include "fl/learn/problem.h"
 
 #include "core/cost/cost.h"
+#include "core/solver/vector.h"
 #include "fl/learn/models.h"
+#include "fl/privacy/guards.h"
 
-#include <math.h>
 #include <string.h>
 
-#define MAX_COLUMNS 10000000 /* beyond what any party can read, yet safe to allocate for */
-#define NOISE_RIDGE 3
+#define LEAST_RIDGE 1e-7  /* keeps the entries of B'B within a design's range */
+#define KINKED_RIDGE 1e-4 /* with it, no column counts as collinear */
+#define MOST_RIDGE 64
+#define TYPICAL_VARIANCE 0.25 /* of a binomial label */
 
-bool vfl_lane_is_kinked(const vfl_problem *problem, size_t lane)
-{
-    bool kinked = vfl_lane_penalty(problem, lane).l1 > 0;
-
-    for (size_t party = VFL_GUEST; party < problem->party->job->party_count; party++)
-        kinked |= problem->party->stances[party].monotone != 0;
-    return kinked;
-}
-
-vfl_penalty vfl_lane_penalty(const vfl_problem *problem, size_t lane)
-{
-    const vfl_penalty given = problem->penalties[lane % problem->candidates];
-
-    return (vfl_penalty){given.l2 / problem->terms.scale,
-                         given.l1 / problem->terms.scale / problem->terms.unit};
-}
-
-bool vfl_term_is_factored(const vfl_problem *problem, const vfl_term *term)
-{
-    return problem->terms.weighted || term->a1 != 0 || term->shape == VFL_SHAPE_EXP ||
-           (term->shape != VFL_SHAPE_LINE && term->a0 != problem->terms.scale);
-}
-
-static bool plausible(const vfl_terms *terms)
-{
-    for (size_t party = 0; party < VFL_COUNT(terms->columns); party++)
-        if (terms->columns[party] > (party == VFL_ARBITER ? 0 : MAX_COLUMNS))
-            return false;
-    return terms->rows > 0 && (terms->rows | terms->held_out_rows) <= UINT32_MAX &&
-           terms->classes <= VFL_MAX_CLASSES && terms->columns[VFL_GUEST] > 0 &&
-           (terms->weighted | terms->offset | terms->noisy | terms->grouped | terms->tuned) <= 1 &&
-           terms->l2 >= 0 && isfinite(terms->l2 + terms->curvature) && terms->factor_bits <= 30 &&
-           isnormal(terms->scale) && terms->scale > 0 && isnormal(terms->unit) && terms->unit > 0;
-}
-
-/* A host's model file has its coefficients by class. The arbiter needs only their number. */
-static vfl_status name_classes(vfl_problem *problem, vfl_error *err)
-{
-    vfl_party *party = problem->party;
-    vfl_dataset *data = problem->data;
-
-    for (size_t host = VFL_FIRST_HOST; host < party->job->party_count && problem->outcomes > 1;
-         host++)
-        VFL_TRY(vfl_pass_names(party, VFL_GUEST, host, "classes", &data->labels.classes,
-                               &data->arena, err));
-    if (problem->outcomes > 1 && vfl_has_data(party) &&
-        data->labels.classes.count != problem->outcomes)
-        return vfl_out_of_range(party, VFL_GUEST, "classes", err);
-    return vfl_has_data(party) ? vfl_check_two_classes(party->job, &data->labels, err) : VFL_OK;
-}
-
-/* Noise can put the sums where no labels could, and a ridge of a few times its size keeps the fit
- * sound. */
-static void draft_penalty(vfl_problem *problem)
-{
-    const vfl_party *party = problem->party;
-    vfl_terms *terms = &problem->terms;
-    const vfl_evidence_terms evidence =
-        vfl_evidence_of(problem->data, vfl_columns_before(terms->columns, party->job->party_count));
-    const bool chosen = vfl_l2_is_chosen(party->job, vfl_any_bins(party)) && !terms->noisy;
-
-    terms->l2 = party->job->model.l2 >= 0 ? party->job->model.l2
-                : terms->noisy ? NOISE_RIDGE * problem->noisy.deviation / (double)terms->rows
-                : chosen       ? vfl_evidence_first(evidence)
-                               : vfl_default_l2(problem->data);
-    terms->curvature = chosen ? evidence.curvature : 0;
-    terms->tuned = chosen && vfl_evidence_matters(evidence) &&
-                   party->job->train.solver != VFL_SOLVER_MINIBATCH;
-}
-
-static vfl_status draft_terms(vfl_problem *problem, vfl_error *err)
-{
-    vfl_party *party = problem->party;
-    const vfl_matrix *x = &problem->data->training.x;
-    vfl_terms *terms = &problem->terms;
-    const size_t stored =
-        x->dense_columns + (x->sparse_columns > 0 ? x->start[x->sparse_columns] / x->rows : 0);
-    uint64_t shapes[VFL_MAX_PARTIES][2] = {0};
-
-    shapes[party->self][0] = problem->columns;
-    shapes[party->self][1] = stored;
-    VFL_TRY(vfl_report(party, VFL_GUEST, "column-counts", shapes, sizeof *shapes, err));
-    if (!problem->guest)
-        return VFL_OK;
-    *terms = (vfl_terms){.rows = x->rows,
-                         .held_out_rows = problem->data->validation.x.rows,
-                         .classes = problem->data->labels.classes.count,
-                         .noisy = party->stances[VFL_GUEST].noisy != 0,
-                         .grouped = problem->data->training_rows.group != NULL};
-    for (size_t p = VFL_GUEST; p < party->job->party_count; p++) {
-        terms->columns[p] = shapes[p][0];
-        terms->stored += shapes[p][1];
-    }
-    problem->outcomes = vfl_labels_outcomes(&problem->data->labels);
-    draft_penalty(problem);
-    return vfl_scale_labels(problem, err);
-}
-
-vfl_status vfl_problem_open(vfl_problem *out, vfl_party *party, vfl_dataset *data,
-                            vfl_noisy_labels noisy, vfl_error *err)
+/* A guess at the penalty over a row's curvature. It only affects how soon a fit converges, and it
+ * goes to the hosts, so it comes from the job's settings alone. */
+static double public_ridge(const vfl_party *party, size_t rows)
 {
     const vfl_job *job = party->job;
-    const vfl_terms *terms = &out->terms;
+    const vfl_numbers tried = job->validation.l2;
+    const double variance = job->model.family == VFL_BINOMIAL ? TYPICAL_VARIANCE : 1;
+    double l2 = job->model.l2, least = 0;
 
-    *out = (vfl_problem){.party = party,
-                         .data = data,
-                         .scheme = vfl_scheme_of(job),
-                         .guest = party->self == VFL_GUEST,
-                         .form = job->model.taylor ? vfl_taylor_form
-                                                   : vfl_form_of(vfl_job_distribution(job)),
-                         .noisy = noisy,
-                         .signs = vfl_dataset_signs(data),
-                         .columns = vfl_matrix_columns(&data->training.x)};
-    VFL_TRY(vfl_arena_check(&data->arena, err));
-    vfl_matrix_quantise(&data->training.x);
-    VFL_TRY(draft_terms(out, err));
-    VFL_TRY(
-        vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "terms", &out->terms, 1, sizeof *terms, err));
-    if (!plausible(terms) || terms->columns[party->self] != out->columns ||
-        (vfl_has_data(party) && terms->rows != data->training.x.rows))
-        return vfl_out_of_range(party, VFL_GUEST, "terms", err);
-    out->outcomes = terms->classes > 2 ? terms->classes : 1;
-    out->batches = vfl_batch_count(job, terms->rows);
-    if (terms->rows < out->batches * job->shards)
-        return vfl_fail(err, VFL_EINPUT, "%zu rows are too few for this many shards",
-                        (size_t)terms->rows);
-    return name_classes(out, err);
+    if (vfl_l2_is_chosen(job, vfl_any_bins(party)) || (l2 < 0 && job->privacy.epsilon > 0))
+        l2 = vfl_evidence_first((vfl_evidence_terms){.rows = (double)rows, .curvature = variance});
+    else if (l2 < 0)
+        l2 = 1 / (double)rows;
+    if (tried.count > 0)
+        l2 = 1;
+    for (size_t k = 0; k < tried.count; k++)
+        l2 *= pow(fmax(tried.items[k], LEAST_RIDGE), 1 / (double)tried.count);
+    if (l2 > 0)
+        least = LEAST_RIDGE;
+    for (size_t p = VFL_GUEST; p < job->party_count; p++)
+        if (job->model.l1 > 0 || job->validation.l1.count > 0 || party->stances[p].monotone)
+            least = KINKED_RIDGE;
+    return fmin(fmax(l2 / variance, least), MOST_RIDGE);
 }
 
-vfl_status vfl_problem_bind(vfl_problem *problem, const vfl_penalty *penalties, size_t count,
-                            vfl_error *err)
+vfl_columns_request vfl_columns_wanted(const vfl_party *party, bool part, size_t stage, size_t rows)
 {
-    vfl_party *party = problem->party;
-    const vfl_terms *terms = &problem->terms;
-    const vfl_matrix *x = &problem->data->training.x;
-    const vfl_term *first = problem->form.terms;
+    const vfl_job *job = party->job;
+    const bool by_batches = job->train.solver == VFL_SOLVER_MINIBATCH;
+    vfl_columns_request asked = {.stage = (uint32_t)stage, .ridge = public_ridge(party, rows)};
 
-    problem->candidates = count;
-    problem->lanes = problem->outcomes * count;
-    problem->penalties = VFL_NEW(&problem->arena, vfl_penalty, count);
+    if (part)
+        asked.options |= VFL_PART;
+    if (by_batches)
+        asked.options |= VFL_ROTATED;
+    if (!by_batches || job->model.standard_errors || job->model.max_vif > 0)
+        asked.options |= VFL_WITH_GRAM;
+    return asked;
+}
+
+vfl_status vfl_problem_encode(vfl_problem *problem, vfl_error *err)
+{
+    vfl_dataset *data = problem->data;
+    const vfl_cover *cover = &problem->training.cover;
+    vfl_notes unspoken = {0};
+    vfl_status status = VFL_OK;
+
+    problem->rows = cover->shown.rows.count;
+    problem->shown.target = vfl_cover_target(cover, &problem->arena, &data->training.target);
     VFL_TRY(vfl_arena_check(&problem->arena, err));
-    for (size_t k = 0; k < count; k++)
-        problem->penalties[k] =
-            (vfl_penalty){penalties[k].l2 < 0 ? terms->l2 : penalties[k].l2, penalties[k].l1};
-    if (vfl_has_data(party))
-        VFL_TRY(vfl_dense_open(&problem->dense,
-                               vfl_device_for_algebra(&party->device, x, party->notes), x, err));
+    vfl_matrix_quantise(&data->training.x);
+    if (cover->position == NULL) {
+        problem->shown.x = data->training.x;
+        return VFL_OK;
+    }
+    status = vfl_encoder_apply(data->encoder, &problem->shown.x, data->table, cover->shown.rows,
+                               true, &unspoken, err);
+    vfl_notes_free(&unspoken);
+    VFL_TRY(status);
+    vfl_matrix_keep_rows(&problem->shown.x, problem->shown.target.weight);
+    vfl_matrix_quantise(&problem->shown.x);
+    return VFL_OK;
+}
 
-    const vfl_binding binding = {x,
-                                 terms->rows,
-                                 problem->batches,
-                                 problem->lanes,
-                                 terms->columns,
-                                 first->shape == VFL_SHAPE_SIGMOID &&
-                                     !vfl_term_is_factored(problem, first),
-                                 false};
-    return vfl_layout_open(&problem->layout, vfl_layout_choose(party->job, &binding, terms->stored),
-                           party, binding, err);
+static void add_block(vfl_problem *problem, size_t party, vfl_party_block block)
+{
+    block.first = problem->size;
+    block.served_first = problem->served;
+    problem->blocks[party] = block;
+    problem->size += block.size;
+    problem->served += block.served;
+}
+
+static vfl_status add_own_block(vfl_problem *problem, vfl_error *err)
+{
+    const vfl_party *party = problem->session->party;
+    const vfl_encoded *shown = &problem->shown;
+    const size_t size = vfl_matrix_columns(&shown->x);
+    const bool with_gram = problem->asked.options & VFL_WITH_GRAM;
+    double *gram = with_gram ? VFL_NEW(&problem->arena, double, (size * size)) : NULL;
+
+    add_block(problem, VFL_GUEST,
+              (vfl_party_block){.size = size,
+                                .served = size,
+                                .signs = vfl_dataset_signs(problem->data),
+                                .gram = gram,
+                                .centring = vfl_dataset_centring(problem->data)});
+    VFL_TRY(vfl_arena_check(&problem->data->arena, err));
+    VFL_TRY(vfl_arena_check(&problem->arena, err));
+    VFL_TRY(vfl_dense_open(&problem->dense,
+                           vfl_device_for_algebra(&party->device, &shown->x, party->notes),
+                           &shown->x, err));
+    if (with_gram) {
+        VFL_TRY(vfl_dense_gram(problem->dense, gram, NULL, err));
+        vfl_scale(gram, 1 / (double)problem->training.cover.used, gram, size * size);
+    }
+    vfl_digest_matrix(problem->digest, &shown->x);
+    const double *vectors[] = {shown->target.y, shown->target.weight, shown->target.offset};
+    for (size_t k = 0; k < VFL_COUNT(vectors); k++)
+        vfl_digest_bytes(problem->digest, vectors[k], problem->rows * sizeof(double));
+    return VFL_OK;
+}
+
+static vfl_status add_host_block(vfl_problem *problem, size_t host, vfl_error *err)
+{
+    vfl_host_columns heard;
+
+    VFL_TRY(vfl_hear_columns(&heard, &problem->arena, problem->session->party, host, problem->asked,
+                             err));
+    add_block(problem, host,
+              (vfl_party_block){.size = heard.columns,
+                                .served = heard.columns,
+                                .closed = heard.closed,
+                                .gain = heard.gain,
+                                .signs = heard.signs,
+                                .whole = heard.whole,
+                                .gram = heard.gram,
+                                .centring = heard.centring});
+    vfl_digest_bytes(problem->digest, heard.digest, sizeof heard.digest);
+    return VFL_OK;
+}
+
+static vfl_status open_design(vfl_problem *problem, vfl_design_plan plan, vfl_error *err)
+{
+    const vfl_design *design = &problem->session->designs[plan.slot];
+
+    VFL_TRY(vfl_ask_design(problem->session, plan, err));
+    for (size_t host = VFL_FIRST_HOST; host < vfl_problem_job(problem)->party_count; host++)
+        if (design->blocks[host].columns != problem->blocks[host].served ||
+            (design->blocks[host].closed != 0) != problem->blocks[host].closed)
+            return vfl_out_of_range(design->party, host, "column-counts", err);
+    return VFL_OK;
+}
+
+static vfl_status open_designs(vfl_problem *problem, vfl_error *err)
+{
+    const vfl_term *term = problem->form.terms;
+    const vfl_cover *trained = &problem->training.cover, *held = &problem->held_out.cover;
+    const bool bounded = vfl_problem_job(problem)->model.family == VFL_BINOMIAL &&
+                         term->shape == VFL_SHAPE_SIGMOID && !problem->weighted;
+
+    VFL_TRY(open_design(
+        problem,
+        (vfl_design_plan){.slot = VFL_TRAINING,
+                          .own = {.x = &problem->shown.x, .group = trained->shown.group},
+                          .rows = problem->rows,
+                          .batches = problem->batches,
+                          .fits = problem->fits * problem->outcomes,
+                          .options = VFL_WITH_SUMS | (bounded ? VFL_BOUNDED : 0)},
+        err));
+    /* Where the hosts see all the joined rows, one design serves for both. */
+    if (held->used == 0 || held->shown.rows.index == trained->shown.rows.index)
+        return VFL_OK;
+    problem->held_out.slot = VFL_VALIDATION;
+    return open_design(problem,
+                       (vfl_design_plan){.slot = VFL_VALIDATION,
+                                         .own = {.group = held->shown.group},
+                                         .rows = held->shown.rows.count,
+                                         .batches = 1},
+                       err);
+}
+
+vfl_status vfl_problem_open(vfl_problem *problem, vfl_error *err)
+{
+    vfl_party *party = problem->session->party;
+    const vfl_job *job = party->job;
+    vfl_dataset *data = problem->data;
+
+    VFL_TRY(vfl_ask_columns(party, problem->asked, err));
+    problem->form = job->model.taylor ? vfl_taylor_form : vfl_form_of(vfl_job_distribution(job));
+    problem->outcomes = vfl_labels_outcomes(&data->labels);
+    problem->batches = vfl_batch_count(job, problem->rows);
+    problem->training.used = &data->training;
+    problem->training.group = data->training_rows.group;
+    problem->held_out.used = &data->validation;
+    problem->held_out.group = data->held_out_rows.group;
+    VFL_TRY(vfl_scale_labels(problem, err));
+    VFL_TRY(add_own_block(problem, err));
+    for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++)
+        VFL_TRY(add_host_block(problem, host, err));
+    problem->dropped = VFL_NEW(&problem->arena, double, problem->served);
+    VFL_TRY(vfl_arena_check(&problem->arena, err));
+    return open_designs(problem, err);
 }
 
 void vfl_problem_close(vfl_problem *problem)
 {
-    vfl_layout_free(problem->layout);
+    for (size_t slot = 0; slot < VFL_DESIGNS && problem->session != NULL; slot++)
+        vfl_design_close(&problem->session->designs[slot]);
     vfl_dense_close(problem->dense);
+    if (problem->training.cover.position != NULL)
+        vfl_matrix_free(&problem->shown.x);
     vfl_arena_free(&problem->arena);
     *problem = (vfl_problem){0};
+}
+
+void vfl_to_served(const vfl_problem *problem, double *out, const double *w)
+{
+    for (size_t party = VFL_GUEST; party < vfl_problem_job(problem)->party_count; party++) {
+        const vfl_party_block *block = &problem->blocks[party];
+        for (size_t j = 0; j < block->served; j++)
+            out[block->served_first + j] =
+                block->map != NULL
+                    ? vfl_dot(block->map + j * block->size, w + block->first, block->size)
+                    : w[block->first + j];
+    }
+}
+
+void vfl_from_served_sums(const vfl_problem *problem, double *out, const double *sums)
+{
+    memset(out, 0, problem->size * sizeof *out);
+    for (size_t party = VFL_GUEST; party < vfl_problem_job(problem)->party_count; party++) {
+        const vfl_party_block *block = &problem->blocks[party];
+        if (block->map == NULL)
+            memcpy(out + block->first, sums + block->served_first, block->size * sizeof *out);
+        for (size_t j = 0; j < block->served && block->map != NULL; j++)
+            vfl_add_scaled(out + block->first, sums[block->served_first + j],
+                           block->map + j * block->size, block->size);
+    }
+}
+
+/* A map's columns have no row in common, so each is fitted apart. */
+void vfl_from_served(const vfl_problem *problem, double *out, const double *served)
+{
+    vfl_from_served_sums(problem, out, served);
+    for (size_t party = VFL_GUEST; party < vfl_problem_job(problem)->party_count; party++) {
+        const vfl_party_block *block = &problem->blocks[party];
+        for (size_t k = 0; k < block->size && block->map != NULL; k++) {
+            double square = 0;
+            for (size_t j = 0; j < block->served; j++)
+                square += pow(block->map[j * block->size + k], 2);
+            out[block->first + k] /= square > 0 ? square : 1;
+        }
+    }
 }

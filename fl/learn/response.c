@@ -5,7 +5,7 @@
 
 static bool is_gaussian(const vfl_problem *problem)
 {
-    return problem->party->job->model.family == VFL_GAUSSIAN;
+    return vfl_problem_job(problem)->model.family == VFL_GAUSSIAN;
 }
 
 static double nearest_power_of_two(double value)
@@ -14,19 +14,20 @@ static double nearest_power_of_two(double value)
 }
 
 vfl_status vfl_response_of(vfl_response *out, vfl_arena *arena, const vfl_problem *problem,
-                           const vfl_target *target, size_t outcome, bool balanced, vfl_error *err)
+                           const vfl_form *form, const vfl_target *target, size_t outcome,
+                           bool balanced, vfl_error *err)
 {
     const size_t rows = target->rows;
-    const bool gaussian = is_gaussian(problem);
+    const bool line = form->terms->shape == VFL_SHAPE_LINE; /* whose offset moves into the label */
     double *y = VFL_NEW(arena, double, rows);
     double *weights = target->weight != NULL || balanced ? VFL_NEW(arena, double, rows) : NULL;
 
     VFL_TRY(vfl_arena_check(arena, err));
     for (size_t i = 0; i < rows; i++) {
         const double label = vfl_labels_response(&problem->data->labels, outcome, target->y[i]);
-        y[i] = (label - (gaussian && target->offset != NULL ? target->offset[i] : 0) -
+        y[i] = (label - (line && target->offset != NULL ? form->terms->a0 * target->offset[i] : 0) -
                 problem->centre) /
-               problem->terms.unit;
+               problem->unit;
     }
     if (weights != NULL) {
         vfl_plan_weights(weights, target, &problem->data->labels, outcome, balanced);
@@ -36,7 +37,7 @@ vfl_status vfl_response_of(vfl_response *out, vfl_arena *arena, const vfl_proble
                             "all the weight lies in one of the validation.folds, or none does");
         vfl_scale(weights, (double)rows / total, weights, rows);
     }
-    *out = (vfl_response){rows, y, weights, gaussian ? NULL : target->offset};
+    *out = (vfl_response){rows, y, weights, line ? NULL : target->offset};
     return VFL_OK;
 }
 
@@ -72,15 +73,16 @@ static vfl_status find_scales(vfl_problem *problem, vfl_arena *arena, vfl_error 
 {
     vfl_response raw;
 
-    VFL_TRY(vfl_response_of(&raw, arena, problem, &problem->data->training.target, 0, false, err));
+    VFL_TRY(vfl_response_of(&raw, arena, problem, &problem->form, &problem->shown.target, 0, false,
+                            err));
     const double mean = weighted_mean(&raw, 0, 1), variance = weighted_mean(&raw, mean, 2);
     if (!isfinite(variance))
         return vfl_fail(err, VFL_EINPUT, "the labels are too large: their variance overflows");
     if (is_gaussian(problem)) {
         problem->centre = mean;
-        problem->terms.unit = nearest_power_of_two(sqrt(variance));
+        problem->unit = nearest_power_of_two(sqrt(variance));
     } else {
-        problem->terms.scale = nearest_power_of_two(
+        problem->scale = nearest_power_of_two(
             null_curvature(problem, &raw, vfl_null_intercept(problem, &raw, mean)));
     }
     return VFL_OK;
@@ -88,16 +90,12 @@ static vfl_status find_scales(vfl_problem *problem, vfl_arena *arena, vfl_error 
 
 vfl_status vfl_scale_labels(vfl_problem *problem, vfl_error *err)
 {
-    const vfl_job *job = problem->party->job;
-    const vfl_target *target = &problem->data->training.target;
-    const vfl_term *term = problem->form.terms;
-    vfl_terms *terms = &problem->terms;
+    const vfl_job *job = vfl_problem_job(problem);
+    const vfl_target *target = &problem->shown.target;
     vfl_arena scratch = {0};
-    double largest = 1;
 
-    terms->unit = terms->scale = 1;
-    terms->weighted = target->weight != NULL || job->model.balanced;
-    terms->offset = target->offset != NULL && !is_gaussian(problem);
+    problem->unit = problem->scale = 1;
+    problem->weighted = target->weight != NULL || job->model.balanced;
     problem->responses = VFL_NEW(&problem->arena, vfl_response, problem->outcomes);
     VFL_TRY(vfl_arena_check(&problem->arena, err));
     const vfl_status status =
@@ -105,23 +103,16 @@ vfl_status vfl_scale_labels(vfl_problem *problem, vfl_error *err)
     vfl_arena_free(&scratch);
     VFL_TRY(status);
 
-    for (size_t k = 0; k < problem->outcomes; k++) {
-        VFL_TRY(vfl_response_of(&problem->responses[k], &problem->arena, problem, target, k,
-                                job->model.balanced, err));
-        for (size_t i = 0; i < target->rows && term->shape == VFL_SHAPE_SIGMOID &&
-                           vfl_term_is_factored(problem, term);
-             i++)
-            largest = fmax(largest,
-                           vfl_row_factor(problem, &problem->responses[k], i, term->a0, term->a1));
-    }
-    terms->factor_bits = (uint64_t)fmin(2 * ceil(log2(largest) / 2), 30);
+    for (size_t k = 0; k < problem->outcomes; k++)
+        VFL_TRY(vfl_response_of(&problem->responses[k], &problem->arena, problem, &problem->form,
+                                target, k, job->model.balanced, err));
     return VFL_OK;
 }
 
-double vfl_constant_loss(const vfl_problem *problem, const vfl_response *response)
+double vfl_constant_loss(const vfl_problem *problem, const vfl_form *form,
+                         const vfl_response *response)
 {
-    const vfl_form *form = &problem->form;
-    const vfl_distribution family = vfl_job_distribution(problem->party->job);
+    const vfl_distribution family = vfl_job_distribution(vfl_problem_job(problem));
     double sum = 0;
 
     /* Any score would do. One near the label keeps the terms from cancelling. */
@@ -141,7 +132,7 @@ double vfl_constant_loss(const vfl_problem *problem, const vfl_response *respons
 
 double vfl_null_intercept(const vfl_problem *problem, const vfl_response *response, double mean)
 {
-    const vfl_job *job = problem->party->job;
+    const vfl_job *job = vfl_problem_job(problem);
     const double least = 0.5 / (double)response->rows; /* a fold may lack a class */
     double shift = 0;
 
@@ -159,14 +150,12 @@ double vfl_null_intercept(const vfl_problem *problem, const vfl_response *respon
 
 void vfl_true_coefficients(const vfl_problem *problem, double *out, const double *w)
 {
-    vfl_scale(out, problem->terms.unit, w, problem->columns);
-    if (problem->guest)
-        out[0] += problem->centre;
+    vfl_scale(out, problem->unit, w, problem->size);
+    out[0] += problem->centre;
 }
 
 void vfl_working_coefficients(const vfl_problem *problem, double *w)
 {
-    if (problem->guest)
-        w[0] -= problem->centre;
-    vfl_scale(w, 1 / problem->terms.unit, w, problem->columns);
+    w[0] -= problem->centre;
+    vfl_scale(w, 1 / problem->unit, w, problem->size);
 }

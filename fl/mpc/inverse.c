@@ -18,7 +18,7 @@ static void sum_outer_products(double *out, const double *vectors, size_t count,
                 vectors, (int)size, vectors, (int)size, 0, out, (int)size);
 }
 
-static vfl_status invert(vfl_inverse *out, vfl_arena *arena, double *hessian, vfl_error *err)
+vfl_status vfl_inverse_find(vfl_inverse *out, vfl_arena *arena, double *hessian, vfl_error *err)
 {
     const size_t size = out->size;
     double *eigenvalues = VFL_NEW(arena, double, size);
@@ -40,16 +40,6 @@ static vfl_status invert(vfl_inverse *out, vfl_arena *arena, double *hessian, vf
     sum_outer_products(out->null, hessian, flat, size);
     sum_outer_products(out->inverse, hessian + flat * size, out->rank, size);
     return VFL_OK;
-}
-
-vfl_status vfl_inverse_find(vfl_inverse *out, vfl_arena *arena, vfl_party *party, double *hessian,
-                            size_t rows, vfl_error *err)
-{
-    out->rows = (double)rows;
-    if (party->self == party->solver)
-        VFL_TRY(invert(out, arena, hessian, err));
-    return vfl_broadcast(party, party->solver, VFL_GUEST, "rank", &out->rank, 1, sizeof out->rank,
-                         err);
 }
 
 vfl_status vfl_inverse_sandwich(vfl_inverse *inverse, vfl_arena *arena, double *meat,
@@ -92,26 +82,26 @@ static void pair_up(const void *context, vfl_i128 *out, size_t set)
             *out++ = vfl_to_fixed(query[j] * query[k] * (j == k ? 1 : 2) / square, QUERY_BITS);
 }
 
-/* The learner gets each unit query's form in the solver's matrix. */
+/* The learner gets each unit query's form in the inverter's matrix. */
 static vfl_status ask(const double *matrix, size_t stride, vfl_party *party, vfl_arena *arena,
-                      vfl_crypt *crypt, vfl_span block, vfl_asking asking, double *out,
+                      vfl_crypt *crypt, vfl_span block, vfl_queries asking, double *out,
                       vfl_error *err)
 {
     const size_t entries = block.count * (block.count + 1) / 2, words = vfl_cipher_words(party),
-                 solver = party->solver;
+                 inverter = vfl_first_party(party);
     vfl_i128 *fixed = VFL_NEW(arena, vfl_i128, entries);
     uint64_t *bases = VFL_NEW(arena, uint64_t, (entries * words));
     uint64_t *forms = VFL_NEW(arena, uint64_t, (asking.count * words)),
              *plain = VFL_NEW(arena, uint64_t, (asking.count * words));
 
     VFL_TRY(vfl_arena_check(arena, err));
-    for (size_t j = 0, at = 0; j < block.count && party->self == solver; j++)
+    for (size_t j = 0, at = 0; j < block.count && party->self == inverter; j++)
         for (size_t k = j; k < block.count; k++)
             fixed[at++] =
                 vfl_to_fixed(matrix[(block.first + j) * stride + block.first + k], MATRIX_BITS);
-    if (party->self == solver)
+    if (party->self == inverter)
         VFL_TRY(vfl_crypt_encrypt(crypt, bases, (const uint64_t *)fixed, 2, entries, err));
-    VFL_TRY(vfl_hand_over(party, solver, asking.asker, "encrypted-inverse", bases, entries,
+    VFL_TRY(vfl_hand_over(party, inverter, asking.asker, "encrypted-inverse", bases, entries,
                           words * sizeof *bases, err));
     if (party->self == asking.asker)
         VFL_TRY(vfl_crypt_combine(crypt, forms, bases, entries, 1, asking.count, pair_up,
@@ -121,9 +111,9 @@ static vfl_status ask(const double *matrix, size_t stride, vfl_party *party, vfl
     } else {
         if (party->self == asking.asker)
             VFL_TRY(vfl_crypt_seal(crypt, forms, plain, asking.count, err));
-        VFL_TRY(vfl_hand_over(party, asking.asker, solver, "encrypted-variances", forms,
+        VFL_TRY(vfl_hand_over(party, asking.asker, inverter, "encrypted-variances", forms,
                               asking.count, words * sizeof *forms, err));
-        if (party->self == solver)
+        if (party->self == inverter)
             VFL_TRY(vfl_crypt_decrypt(crypt, plain, forms, asking.count, err));
     }
     for (size_t j = 0; j < asking.count && party->self == asking.learner; j++)
@@ -132,21 +122,24 @@ static vfl_status ask(const double *matrix, size_t stride, vfl_party *party, vfl
 }
 
 vfl_status vfl_inverse_ask(const vfl_inverse *inverse, vfl_party *party, vfl_crypt *crypt,
-                           vfl_span block, vfl_asking asking, double *out, vfl_error *err)
+                           vfl_span block, vfl_queries asking, double *out, vfl_error *err)
 {
     vfl_arena arena = {0};
 
-    if (asking.count == 0 || (party->self != asking.asker && party->self != party->solver))
+    if (asking.count == 0 || (party->self != asking.asker && party->self != vfl_first_party(party)))
         return VFL_OK;
+    uint8_t singular = inverse->rank < inverse->size;
+    VFL_TRY(vfl_hand_over(party, vfl_first_party(party), asking.asker, "singular", &singular, 1, 1,
+                          err));
     double *null_parts = VFL_NEW(&arena, double, asking.count);
     VFL_TRY(vfl_arena_check(&arena, err));
     vfl_status status =
         ask(inverse->inverse, inverse->size, party, &arena, crypt, block, asking, out, err);
-    if (status == VFL_OK && inverse->rank < inverse->size)
+    if (status == VFL_OK && singular)
         status =
             ask(inverse->null, inverse->size, party, &arena, crypt, block, asking, null_parts, err);
     for (size_t j = 0; j < asking.count && party->self == asking.learner; j++) {
-        /* The solver's own queries are of unit length. */
+        /* The inverter's own queries are of unit length. */
         const double *query =
             asking.learner == asking.asker ? asking.queries + j * block.count : NULL;
         out[j] *= null_parts[j] > NULL_PART

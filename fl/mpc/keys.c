@@ -95,7 +95,7 @@ static vfl_status publish(vfl_crypt *crypt, vfl_error *err)
     const size_t bytes = 3 * (size_t)keys->bits / 8;
     uint8_t wire[3 * VFL_MAX_KEY_WORDS * 8], guests[sizeof wire];
 
-    if (party->leader && party->self == crypt->owner) {
+    if (party->self == crypt->owner) {
         if (keys->making)
             pthread_join(keys->maker, NULL);
         else
@@ -106,15 +106,13 @@ static vfl_status publish(vfl_crypt *crypt, vfl_error *err)
         crypt->secret = keys->secret;
         vfl_public_key_export(&keys->secret->pub, wire);
     }
-    if (party->leader)
-        VFL_TRY(vfl_broadcast(party, crypt->owner, VFL_GUEST, "public-key", wire, 1, bytes, err));
-    if (party->leader && crypt->owner == VFL_ARBITER) {
+    VFL_TRY(vfl_broadcast(party, crypt->owner, VFL_GUEST, "public-key", wire, 1, bytes, err));
+    if (crypt->owner == VFL_ARBITER) {
         memcpy(guests, wire, bytes);
         VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "public-key", guests, 1, bytes, err));
         if (memcmp(guests, wire, bytes) != 0)
             return vfl_fail(err, VFL_EPROTO, "the arbiter gave the guest a different public key");
     }
-    VFL_TRY(vfl_share(party, "public-key", wire, 1, bytes, err));
     return vfl_public_key_parse(&crypt->key, wire, keys->bits, err);
 }
 
@@ -127,6 +125,30 @@ vfl_status vfl_key_of(vfl_crypt **out, vfl_party *party, size_t owner, size_t en
         return VFL_OK;
     **out = (vfl_crypt){.party = party, .owner = owner, .encryptions = encryptions};
     return publish(*out, err);
+}
+
+vfl_status vfl_key_pass_on(vfl_party *leader, size_t owner, size_t peer, vfl_error *err)
+{
+    uint8_t wire[3 * VFL_MAX_KEY_WORDS * 8];
+
+    vfl_public_key_export(leader->keys->by_owner[owner].key, wire);
+    return vfl_net_send(leader->net, peer, "shard-data", wire, 1,
+                        3 * (size_t)leader->keys->bits / 8, err);
+}
+
+vfl_status vfl_key_take_over(vfl_party *shard, size_t owner, vfl_error *err)
+{
+    uint8_t wire[3 * VFL_MAX_KEY_WORDS * 8];
+
+    VFL_TRY(need_keys(shard, err));
+    vfl_crypt *crypt = &shard->keys->by_owner[owner];
+    VFL_TRY(vfl_net_receive(shard->net, vfl_net_sibling(shard->net, 0), "shard-data", wire, 1,
+                            3 * (size_t)shard->keys->bits / 8, err));
+    if (crypt->key != NULL)
+        return VFL_OK;
+    *crypt =
+        (vfl_crypt){.party = shard, .owner = owner, .encryptions = owner == shard->self ? MANY : 0};
+    return vfl_public_key_parse(&crypt->key, wire, shard->keys->bits, err);
 }
 
 const vfl_public_key *vfl_crypt_key(const vfl_crypt *crypt)
@@ -270,44 +292,56 @@ vfl_status vfl_crypt_combine(vfl_crypt *crypt, uint64_t *out, const uint64_t *ba
     return status;
 }
 
-vfl_status vfl_crypt_gather(vfl_crypt *crypt, uint64_t *ciphertexts, size_t count, vfl_error *err)
+vfl_status vfl_crypt_mask(vfl_crypt *crypt, uint64_t *ciphertexts, uint64_t *masks, size_t count,
+                          vfl_error *err)
 {
-    const vfl_party *party = crypt->party;
-    const size_t size = vfl_cipher_words(party) * sizeof *ciphertexts;
+    const vfl_public_key *key = crypt->key;
+    vfl_arena arena = {0};
+    uint64_t *plain = VFL_NEW(&arena, uint64_t, (count * key->words));
 
-    if (!party->leader)
-        return vfl_net_send(party->net, vfl_net_sibling(party->net, 0), "partial-sums", ciphertexts,
-                            count, size, err);
-    uint64_t *part = malloc(count * size + 1);
-    vfl_status status = part != NULL ? VFL_OK : vfl_no_memory(err);
-    for (size_t shard = 1; shard < party->job->shards && status == VFL_OK; shard++)
-        if ((status = vfl_net_receive(party->net, vfl_net_sibling(party->net, shard),
-                                      "partial-sums", part, count, size, err)) == VFL_OK)
-            status = vfl_crypt_add(crypt, ciphertexts, part, count, err);
-    free(part);
+    VFL_TRY(vfl_arena_check(&arena, err));
+#pragma omp parallel for if (count > FEW)
+    for (size_t i = 0; i < count; i++) {
+        mpz_t mask;
+        mpz_init(mask);
+        vfl_number_random(mask, key->bits + MASK_SPARE_BITS);
+        mpz_mod(mask, mask, key->n);
+        vfl_number_write(masks + i * key->words, key->words, mask);
+        vfl_plain_from_residue(plain + i * key->words, mask, key);
+        mpz_clear(mask);
+    }
+    const vfl_status status = vfl_crypt_seal(crypt, ciphertexts, plain, count, err);
+    vfl_arena_free(&arena);
     return status;
 }
 
-/* Draw the masks; or, given `plain`, take them off it. */
-static void use_masks(uint64_t *masks, uint64_t *plain, size_t count, const vfl_public_key *key)
+static void change_residues(const vfl_public_key *key, uint64_t *residues, const uint64_t *by,
+                            size_t count, bool unmask)
 {
-    mpz_t mask;
     mpz_t value;
+    mpz_t change;
 
-    mpz_inits(mask, value, NULL);
+    mpz_inits(value, change, NULL);
     for (size_t at = 0; at < count * key->words; at += key->words) {
-        if (plain == NULL) {
-            vfl_number_random(mask, key->bits + MASK_SPARE_BITS);
-            vfl_plain_from_residue(masks + at, mask, key);
-            continue;
-        }
-        vfl_number_read_signed(mask, masks + at, key->words);
-        vfl_number_read(value, plain + at, key->words);
-        mpz_sub(value, value, mask);
+        vfl_number_read(value, residues + at, key->words);
+        (unmask ? vfl_number_read : vfl_number_read_signed)(change, by + at, key->words);
+        (unmask ? mpz_sub : mpz_add)(value, value, change);
         mpz_mod(value, value, key->n);
-        vfl_number_write(plain + at, key->words, value);
+        vfl_number_write(residues + at, key->words, value);
     }
-    mpz_clears(mask, value, NULL);
+    mpz_clears(value, change, NULL);
+}
+
+void vfl_crypt_unmask(const vfl_crypt *crypt, uint64_t *residues, const uint64_t *masks,
+                      size_t count)
+{
+    change_residues(crypt->key, residues, masks, count, true);
+}
+
+void vfl_crypt_add_plain(const vfl_crypt *crypt, uint64_t *residues, const uint64_t *plain,
+                         size_t count)
+{
+    change_residues(crypt->key, residues, plain, count, false);
 }
 
 static vfl_status reveal(vfl_crypt *crypt, vfl_arena *arena, size_t asker, uint64_t *plain,
@@ -323,10 +357,8 @@ static vfl_status reveal(vfl_crypt *crypt, vfl_arena *arena, size_t asker, uint6
         plain = masks;
     }
     VFL_TRY(vfl_arena_check(arena, err));
-    if (asks) {
-        use_masks(masks, NULL, count, crypt->key);
-        VFL_TRY(vfl_crypt_seal(crypt, ciphertexts, masks, count, err));
-    }
+    if (asks)
+        VFL_TRY(vfl_crypt_mask(crypt, ciphertexts, masks, count, err));
     VFL_TRY(vfl_hand_over(party, asker, crypt->owner, "masked-sums", ciphertexts, count,
                           2 * words * sizeof *plain, err));
     if (!asks)
@@ -334,7 +366,7 @@ static vfl_status reveal(vfl_crypt *crypt, vfl_arena *arena, size_t asker, uint6
     VFL_TRY(vfl_hand_over(party, crypt->owner, asker, "decrypted-sums", plain, count,
                           words * sizeof *plain, err));
     if (asks)
-        use_masks(masks, plain, count, crypt->key);
+        vfl_crypt_unmask(crypt, plain, masks, count);
     return VFL_OK;
 }
 
@@ -344,7 +376,7 @@ vfl_status vfl_crypt_reveal(vfl_crypt *crypt, size_t asker, uint64_t *plain, uin
     const vfl_party *party = crypt->party;
     vfl_arena arena = {0};
 
-    if (!party->leader || (party->self != asker && party->self != crypt->owner))
+    if (party->self != asker && party->self != crypt->owner)
         return VFL_OK;
     const vfl_status status = reveal(crypt, &arena, asker, plain, ciphertexts, count, err);
     vfl_arena_free(&arena);

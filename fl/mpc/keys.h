@@ -13,9 +13,14 @@ VFL_MUST_USE vfl_status vfl_keys_start(vfl_party *party, vfl_error *err);
 void vfl_keys_free(vfl_party *party);
 
 /* Get `owner`'s key, under which we expect to make this many encryptions. The first time, the owner
- * and every shard of every data party must call it together. It lasts as long as the party. */
+ * and every data party must call it together. It lasts as long as the party. */
 VFL_MUST_USE vfl_status vfl_key_of(vfl_crypt **out, vfl_party *party, size_t owner,
                                    size_t encryptions, vfl_error *err);
+
+/* The leader sends a public key that it has to another of its shards, which takes it over. */
+VFL_MUST_USE vfl_status vfl_key_pass_on(vfl_party *leader, size_t owner, size_t peer,
+                                        vfl_error *err);
+VFL_MUST_USE vfl_status vfl_key_take_over(vfl_party *shard, size_t owner, vfl_error *err);
 
 const vfl_public_key *vfl_crypt_key(const vfl_crypt *crypt);
 
@@ -44,6 +49,16 @@ VFL_MUST_USE vfl_status vfl_crypt_multiply(vfl_crypt *crypt, uint64_t *ciphertex
 VFL_MUST_USE vfl_status vfl_crypt_seal(vfl_crypt *crypt, uint64_t *ciphertexts,
                                        const uint64_t *plain, size_t count, vfl_error *err);
 
+/* Seal them with fresh masks that are uniform mod n, which are written to `masks` as residues. */
+VFL_MUST_USE vfl_status vfl_crypt_mask(vfl_crypt *crypt, uint64_t *ciphertexts, uint64_t *masks,
+                                       size_t count, vfl_error *err);
+
+/* Take such masks off decrypted residues; or add signed plaintexts to them. */
+void vfl_crypt_unmask(const vfl_crypt *crypt, uint64_t *residues, const uint64_t *masks,
+                      size_t count);
+void vfl_crypt_add_plain(const vfl_crypt *crypt, uint64_t *residues, const uint64_t *plain,
+                         size_t count);
+
 /* Write a scalar for each row of one set. Threads may call it at once. */
 typedef void (*vfl_scalars)(const void *context, vfl_i128 *out, size_t set);
 
@@ -52,11 +67,7 @@ VFL_MUST_USE vfl_status vfl_crypt_combine(vfl_crypt *crypt, uint64_t *out, const
                                           size_t rows, size_t width, size_t sets,
                                           vfl_scalars scalars, const void *context, vfl_error *err);
 
-/* The leader's ciphertexts become the sums over its party's shards. */
-VFL_MUST_USE vfl_status vfl_crypt_gather(vfl_crypt *crypt, uint64_t *ciphertexts, size_t count,
-                                         vfl_error *err);
-
-/* The asker's leader learns the plaintexts of its ciphertexts, which are spoiled. The key's owner
+/* The asker learns the plaintexts of its ciphertexts, which are spoiled. The key's owner
  * sees them under masks that are uniform mod n, and passes NULL for both. */
 VFL_MUST_USE vfl_status vfl_crypt_reveal(vfl_crypt *crypt, size_t asker, uint64_t *plain,
                                          uint64_t *ciphertexts, size_t count, vfl_error *err);

@@ -3,7 +3,7 @@
 #include "core/dense/blas.h"
 #include "fl/mpc/arbiter/arbiter.h"
 #include "fl/mpc/keys.h"
-#include "fl/mpc/two_party/two_party.h"
+#include "fl/mpc/transfers.h"
 
 #include <sodium.h>
 #include <string.h>
@@ -21,16 +21,18 @@ vfl_status vfl_party_open(vfl_party *out, const vfl_job *job, vfl_net *net, vfl_
                        .net = net,
                        .name = job->parties[self].name,
                        .self = self,
-                       .solver = job->two_party ? VFL_GUEST : VFL_ARBITER,
+                       .partner = job->two_party ? VFL_FIRST_HOST : VFL_ARBITER,
                        .leader = vfl_net_shard(net) == 0,
                        .device = *VFL_CPU};
     out->notes = out->leader ? notes : &out->unspoken;
     vfl_blas_start();
+    if (!out->leader)
+        return VFL_OK;
     out->stances[self] = vfl_job_stance(job, self);
-    for (size_t to = out->solver; to < job->party_count; to++)
+    for (size_t to = vfl_first_party(out); to < job->party_count; to++)
         VFL_TRY(vfl_hand_over(out, self, to, "stance", &out->stances[self], 1, sizeof(vfl_stance),
                               err));
-    for (size_t from = out->solver; from < job->party_count; from++)
+    for (size_t from = vfl_first_party(out); from < job->party_count; from++)
         VFL_TRY(vfl_hand_over(out, from, self, "stance", &out->stances[from], 1, sizeof(vfl_stance),
                               err));
     for (size_t from = VFL_GUEST; from < job->party_count; from++)
@@ -52,19 +54,14 @@ vfl_status vfl_party_open(vfl_party *out, const vfl_job *job, vfl_net *net, vfl_
 
 void vfl_party_close(vfl_party *party)
 {
-    vfl_dealer_free(party);
-    vfl_pair_free(party);
+    vfl_fourier_free(party);
+    vfl_transfers_free(party);
     vfl_keys_free(party);
     /* CUDA can hang when a thread ends while its stream still has memory to free. */
     if (party->device.kind == VFL_DEVICE_GPU)
         party->device.runtime->wait();
     vfl_notes_free(&party->unspoken);
     sodium_memzero(party, sizeof *party);
-}
-
-vfl_span vfl_party_rows(const vfl_party *party, vfl_span rows)
-{
-    return vfl_span_part(rows, vfl_net_shard(party->net), party->job->shards);
 }
 
 void vfl_party_stream(const vfl_party *party, void *out, size_t bytes, const vfl_seed *seed,
@@ -91,7 +88,7 @@ vfl_status vfl_hand_over(vfl_party *party, size_t from, size_t to, const char *k
 vfl_status vfl_broadcast(vfl_party *party, size_t from, size_t first, const char *kind, void *items,
                          size_t count, size_t size, vfl_error *err)
 {
-    for (size_t to = vfl_max(first, party->solver); to < party->job->party_count; to++)
+    for (size_t to = vfl_max(first, vfl_first_party(party)); to < party->job->party_count; to++)
         VFL_TRY(vfl_hand_over(party, from, to, kind, items, count, size, err));
     return VFL_OK;
 }
@@ -102,26 +99,6 @@ vfl_status vfl_report(vfl_party *party, size_t to, const char *kind, void *table
     for (size_t from = VFL_GUEST; from < party->job->party_count; from++)
         VFL_TRY(vfl_hand_over(party, from, to, kind, (char *)table + from * size, 1, size, err));
     return VFL_OK;
-}
-
-vfl_status vfl_share(vfl_party *party, const char *kind, void *items, size_t count, size_t size,
-                     vfl_error *err)
-{
-    vfl_net *net = party->net;
-
-    if (!party->leader)
-        return vfl_net_receive(net, vfl_net_sibling(net, 0), kind, items, count, size, err);
-    for (size_t shard = 1; shard < party->job->shards; shard++)
-        VFL_TRY(vfl_net_send(net, vfl_net_sibling(net, shard), kind, items, count, size, err));
-    return VFL_OK;
-}
-
-vfl_status vfl_announce(vfl_party *party, const char *kind, void *items, size_t count, size_t size,
-                        vfl_error *err)
-{
-    if (party->leader)
-        VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, kind, items, count, size, err));
-    return vfl_share(party, kind, items, count, size, err);
 }
 
 vfl_status vfl_pass_names(vfl_party *party, size_t from, size_t to, const char *kind,
@@ -151,45 +128,16 @@ vfl_status vfl_pass_names(vfl_party *party, size_t from, size_t to, const char *
     return VFL_OK;
 }
 
-static vfl_status add_shards(vfl_party *party, const char *kind, vfl_u128 *values, vfl_u128 *part,
-                             size_t count, vfl_error *err)
-{
-    for (size_t shard = 1; shard < party->job->shards; shard++) {
-        VFL_TRY(vfl_net_receive(party->net, vfl_net_sibling(party->net, shard), kind, part, count,
-                                sizeof *part, err));
-        for (size_t i = 0; i < count; i++)
-            values[i] += part[i];
-    }
-    return VFL_OK;
-}
-
-vfl_status vfl_gather(vfl_party *party, const char *kind, vfl_u128 *values, size_t count,
-                      vfl_error *err)
-{
-    vfl_arena scratch = {0};
-
-    if (!party->leader)
-        return vfl_net_send(party->net, vfl_net_sibling(party->net, 0), kind, values, count,
-                            sizeof *values, err);
-    vfl_u128 *part = VFL_NEW(&scratch, vfl_u128, count);
-    const vfl_status status =
-        part != NULL ? add_shards(party, kind, values, part, count, err) : vfl_no_memory(err);
-    vfl_arena_free(&scratch);
-    return status;
-}
-
 vfl_status vfl_meet(vfl_party *party, uint64_t *bytes_sent, vfl_error *err)
 {
-    vfl_u128 ours = vfl_net_bytes_sent(party->net);
+    const uint64_t ours = vfl_net_bytes_sent(party->net);
     uint8_t go = 1;
 
-    VFL_TRY(vfl_gather(party, "ready", &ours, 1, err));
     *bytes_sent = 0;
-    for (size_t from = party->solver; from < party->job->party_count && party->leader; from++) {
-        uint64_t bytes = (uint64_t)ours;
+    for (size_t from = vfl_first_party(party); from < party->job->party_count; from++) {
+        uint64_t bytes = ours;
         VFL_TRY(vfl_hand_over(party, from, VFL_GUEST, "ready", &bytes, 1, sizeof bytes, err));
         *bytes_sent += bytes;
     }
-    return party->leader ? vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "ready", &go, 1, 1, err)
-                         : VFL_OK;
+    return vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "ready", &go, 1, 1, err);
 }

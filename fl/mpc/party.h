@@ -1,9 +1,7 @@
 /* One rank's view of a running job, and the ways in which it speaks to several peers at once.
  *
- * Every party, the arbiter too, makes the same calls in the same order, and each exchange holds all
- * its sides. A party is one or more shards. Shard s of every party works on the same rows, so those
- * ranks run the row-by-row steps among themselves. Everything else is done by a party's first
- * shard, its leader, which shares the results with the rest. */
+ * An exchange holds all its sides: every party that takes part makes the same call. Only a party's
+ * first shard, its leader, speaks to the other parties (shards.h). */
 #ifndef VFL_MPC_PARTY_H
 #define VFL_MPC_PARTY_H
 
@@ -18,8 +16,8 @@ typedef struct {
     vfl_net *net;
     vfl_notes *notes;
     const char *name;
-    size_t self;   /* VFL_ARBITER, VFL_GUEST or a host's number */
-    size_t solver; /* the arbiter, or without one the guest */
+    size_t self;    /* VFL_ARBITER, VFL_GUEST or a host's number */
+    size_t partner; /* who shares the hosts' scores with the guest: the arbiter, or else the host */
     bool leader;
     vfl_device device;
     vfl_stance stances[VFL_MAX_PARTIES];
@@ -30,8 +28,8 @@ typedef struct {
 
     /* What the exchanges of those names keep between calls. */
     struct vfl_keys *keys;
-    struct vfl_dealer *dealer;
-    struct vfl_pair *pair;
+    struct vfl_fourier *fourier;
+    struct vfl_transfers *transfers;
     vfl_notes unspoken; /* other shards would only repeat their leader */
 } vfl_party;
 
@@ -50,6 +48,24 @@ static inline bool vfl_has_data(const vfl_party *party)
     return party->self != VFL_ARBITER;
 }
 
+/* The lowest number of a party that the job has: the arbiter's, or else the guest's. */
+static inline size_t vfl_first_party(const vfl_party *party)
+{
+    return party->job->two_party ? VFL_GUEST : VFL_ARBITER;
+}
+
+/* Whether this is the guest or its partner. */
+static inline bool vfl_holds_scores(const vfl_party *party)
+{
+    return party->self == VFL_GUEST || party->self == party->partner;
+}
+
+/* Of those two, the one that `end` is not. */
+static inline size_t vfl_other_end(const vfl_party *party, size_t end)
+{
+    return end == VFL_GUEST ? party->partner : VFL_GUEST;
+}
+
 static inline bool vfl_any_bins(const vfl_party *party)
 {
     bool binned = false;
@@ -58,9 +74,6 @@ static inline bool vfl_any_bins(const vfl_party *party)
         binned |= party->stances[p].binned != 0;
     return binned;
 }
-
-/* This shard's part of some rows. */
-vfl_span vfl_party_rows(const vfl_party *party, vfl_span rows);
 
 /* Stream number `index` of the current use of a seed. */
 void vfl_party_stream(const vfl_party *party, void *out, size_t bytes, const vfl_seed *seed,
@@ -83,19 +96,7 @@ VFL_MUST_USE vfl_status vfl_hand_over(vfl_party *party, size_t from, size_t to, 
 VFL_MUST_USE vfl_status vfl_pass_names(vfl_party *party, size_t from, size_t to, const char *kind,
                                        vfl_names *names, vfl_arena *arena, vfl_error *err);
 
-/* From the guest's leader to every rank. */
-VFL_MUST_USE vfl_status vfl_announce(vfl_party *party, const char *kind, void *items, size_t count,
-                                     size_t size, vfl_error *err);
-
-/* The leader gives `items` to its party's other shards. */
-VFL_MUST_USE vfl_status vfl_share(vfl_party *party, const char *kind, void *items, size_t count,
-                                  size_t size, vfl_error *err);
-
-/* The leader's `values` become the sums over its party's shards, mod 2^128. */
-VFL_MUST_USE vfl_status vfl_gather(vfl_party *party, const char *kind, vfl_u128 *values,
-                                   size_t count, vfl_error *err);
-
-/* Nobody goes on until every leader has come. The guest's gets the bytes that all have sent. */
+/* Nobody goes on until every party has come. The guest gets the bytes that all have sent. */
 VFL_MUST_USE vfl_status vfl_meet(vfl_party *party, uint64_t *bytes_sent, vfl_error *err);
 
 /* VFL_EPROTO, for a message from this party that has the right form and an impossible content. */

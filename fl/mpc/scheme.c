@@ -1,95 +1,101 @@
 #include "fl/mpc/scheme.h"
 
 #include "core/paillier/lanes.h"
-#include "core/solver/vector.h"
 #include "fl/mpc/arbiter/arbiter.h"
+#include "fl/mpc/sum.h"
 #include "fl/mpc/two_party/two_party.h"
 
-const vfl_scheme *vfl_scheme_of(const vfl_job *job)
-{
-    static const vfl_scheme arbiter = {
-        vfl_dealer_share,     vfl_dealer_curvature, true,           false,
-        vfl_dealer_variances, vfl_dealer_weigh,     vfl_dealer_rank};
-    static const vfl_scheme two_party = {vfl_pair_share,     vfl_pair_curvature, false,        true,
-                                         vfl_pair_variances, vfl_pair_weigh,     vfl_pair_rank};
+#include <math.h>
+#include <sodium.h>
+#include <string.h>
 
-    return job->two_party ? &two_party : &arbiter;
+#define WEIGHED_ROWS ((size_t)1 << 17) /* at once */
+
+const vfl_scheme *vfl_scheme_of(const vfl_party *party)
+{
+    static const vfl_scheme arbiter = {.widest_range = 160,
+                                       .sigmoid = vfl_arbiter_sigmoid,
+                                       .scale = vfl_arbiter_scale,
+                                       .hessian = vfl_arbiter_hessian,
+                                       .square = vfl_arbiter_square,
+                                       .variances = vfl_arbiter_variances};
+    static const vfl_scheme two_party = {.widest_range = 64,
+                                         .sigmoid = vfl_two_party_sigmoid,
+                                         .scale = vfl_two_party_scale,
+                                         .hessian = vfl_two_party_hessian,
+                                         .square = vfl_two_party_square,
+                                         .variances = vfl_two_party_variances};
+
+    return party->job->two_party ? &two_party : &arbiter;
 }
 
-/* The solver sees each bound, so it is rounded up: to a multiple of 2, with three leading bits. */
-static uint32_t coarse_bound(const double *scores, size_t count)
+vfl_status vfl_weigh_shares(vfl_party *party, vfl_i128 *shares, size_t count, vfl_weighing by,
+                            vfl_error *err)
 {
-    double largest = 0, grain = 2;
+    const double limit = ldexp(1, (int)by.whole_bits);
+    vfl_arena arena = {0};
+    vfl_i128 *factors = VFL_NEW(&arena, vfl_i128, vfl_min(count, WEIGHED_ROWS));
+    const vfl_scaling scaling = {.owner = by.owner,
+                                 .factors = factors,
+                                 .factor_bits = by.whole_bits + by.fraction_bits + 2,
+                                 .shift = by.fraction_bits,
+                                 .result_bits = by.result_bits};
+    vfl_status status = vfl_arena_check(&arena, err);
 
-#pragma omp parallel for simd reduction(max : largest) if (count > 100000)
-    for (size_t i = 0; i < count; i++)
-        largest = fabs(scores[i]) > largest ? fabs(scores[i]) : largest;
-    largest = fmin(largest, 2 * VFL_MAX_RANGE);
-    while (largest > 8 * grain)
-        grain *= 2;
-    return (uint32_t)(grain * fmax(1, ceil(largest / grain)));
+    for (size_t first = 0; first < count && status == VFL_OK; first += WEIGHED_ROWS) {
+        const size_t rows = vfl_min(WEIGHED_ROWS, count - first);
+        if (party->self == by.owner)
+            for (size_t i = 0; i < rows; i++)
+                factors[i] = vfl_to_fixed(fmax(fmin(by.factors[first + i], limit), -limit),
+                                          (int)by.fraction_bits);
+        status = vfl_scheme_of(party)->scale(party, shares + first, rows, &scaling, err);
+    }
+    vfl_arena_free(&arena);
+    return status;
 }
 
-/* A score that no other can bring back from the sigmoid's flat ends may as well be smaller. */
-static vfl_status settle_limits(vfl_reach *reaches, const vfl_party *party, const uint32_t *bounds,
-                                const vfl_sharing *task, vfl_error *err)
+/* What is opened to the guest passes through the arbiter under a mask of the guest's own. `kept` is
+ * that mask, or the arbiter's share. */
+static vfl_status add_up(vfl_party *party, size_t to, vfl_u128 *entries, vfl_u128 *kept,
+                         size_t count, vfl_error *err)
 {
-    const size_t parties = party->job->party_count;
-    const uint32_t most =
-        (uint32_t)fmax(1, floor(party->job->train.max_score / (double)(parties - 1)));
-    const uint32_t margin =
-        task->shape == VFL_SHAPE_EXP
-            ? 2 * VFL_MAX_RANGE
-            : 2 * (uint32_t)ceil(-log(vfl_precision_error(task->precision) / 4) / 2);
-    uint32_t total = 0, range = 0, clipped = false;
-
-    for (size_t p = VFL_GUEST; p < parties; p++) {
-        if (bounds[p] == 0 || bounds[p] > 2 * VFL_MAX_RANGE)
-            return vfl_out_of_range(party, p, "score-bound", err);
-        total += bounds[p];
-    }
-    for (size_t p = VFL_GUEST; p < parties; p++) {
-        const uint32_t needed = (uint32_t)vfl_min(bounds[p], total - bounds[p] + margin);
-        reaches[p].own = (uint32_t)vfl_min(needed, most);
-        clipped |= needed > most;
-        range += reaches[p].own;
-    }
-    for (size_t p = VFL_ARBITER; p < parties; p++)
-        reaches[p] = (vfl_reach){reaches[p].own, range - reaches[p].own, clipped};
+    if (party->job->two_party)
+        return vfl_sum_integers(party, VFL_GUEST, "hessian-shares", entries, count, err);
+    if (party->self == VFL_ARBITER)
+        memcpy(kept, entries, count * sizeof *kept);
+    if (party->self == VFL_GUEST && to == VFL_GUEST)
+        randombytes_buf(kept, count * sizeof *kept);
+    for (size_t at = 0; at < count; at++)
+        entries[at] -= kept[at];
+    VFL_TRY(vfl_sum_integers(party, VFL_ARBITER, "hessian-shares", entries, count, err));
+    if (to == VFL_GUEST && party->self == VFL_GUEST)
+        VFL_TRY(vfl_net_receive(party->net, VFL_ARBITER, "hessian-shares", entries, count,
+                                sizeof *entries, err));
+    for (size_t at = 0; at < count; at++)
+        entries[at] += kept[at];
+    if (to == VFL_GUEST && party->self == VFL_ARBITER)
+        return vfl_net_send(party->net, VFL_GUEST, "hessian-shares", entries, count,
+                            sizeof *entries, err);
     return VFL_OK;
 }
 
-vfl_status vfl_agree_on_reach(vfl_reach *out, vfl_party *party, const vfl_sharing *task,
-                              vfl_error *err)
+vfl_status vfl_open_matrix(double *out, vfl_party *party, size_t to, vfl_shared_matrix matrix,
+                           vfl_error *err)
 {
-    uint32_t bounds[VFL_MAX_PARTIES] = {0};
-    vfl_reach reaches[VFL_MAX_PARTIES] = {0};
+    const size_t count = matrix.size * matrix.size;
+    vfl_arena arena = {0};
+    vfl_u128 *kept = VFL_NEW(&arena, vfl_u128, count);
+    const vfl_status status =
+        kept != NULL ? add_up(party, to, matrix.entries, kept, count, err) : vfl_no_memory(err);
 
-    bounds[party->self] = vfl_has_data(party) ? coarse_bound(task->scores, task->count) : 0;
-    VFL_TRY(vfl_report(party, party->solver, "score-bound", bounds, sizeof *bounds, err));
-    if (party->self == party->solver)
-        VFL_TRY(settle_limits(reaches, party, bounds, task, err));
-    for (size_t to = VFL_GUEST; to < party->job->party_count; to++)
-        VFL_TRY(vfl_hand_over(party, party->solver, to, "range", &reaches[to], 1, sizeof *reaches,
-                              err));
-    *out = reaches[party->self];
-    if (out->own > bounds[party->self] || (out->own == 0 && vfl_has_data(party)) ||
-        out->others == 0 || out->others > VFL_MAX_RANGE - out->own)
-        return vfl_out_of_range(party, party->solver, "range", err);
-    return VFL_OK;
+    for (size_t at = 0; at < count && party->self == to; at++)
+        out[at] = ldexp((double)(vfl_i128)matrix.entries[at], -matrix.fraction_bits);
+    vfl_arena_free(&arena);
+    return status;
 }
 
-bool vfl_share_alone(const vfl_party *party, vfl_sharing *task)
+vfl_status vfl_to_data_parties(vfl_party *party, vfl_i128 *shares, size_t count, unsigned bits,
+                               vfl_error *err)
 {
-    const bool guest = party->self == VFL_GUEST;
-
-    if (task->shape != VFL_SHAPE_ONE && (task->shape != VFL_SHAPE_LINE || task->factored))
-        return false;
-    for (size_t i = 0; i < task->count && vfl_has_data(party); i++)
-        task->values[i] = vfl_to_fixed(task->shape == VFL_SHAPE_LINE ? task->scores[i]
-                                       : !guest                      ? 0
-                                       : task->factored              ? task->factors[i]
-                                                                     : 1,
-                                       VFL_SHARE_BITS);
-    return true;
+    return party->job->two_party ? VFL_OK : vfl_arbiter_reshare(party, shares, count, bits, err);
 }

@@ -1,95 +1,102 @@
-/* The steps that differ between the protocols: with an arbiter who deals and solves, or between two
- * parties alone. Every rank makes each call together with the others, the arbiter with no arrays.
- */
+/* The steps that differ between the protocols: with an arbiter, or between two parties alone. Every
+ * party makes each call together with the others. */
 #ifndef VFL_MPC_SCHEME_H
 #define VFL_MPC_SCHEME_H
 
-#include "core/metrics/metrics.h"
-#include "fl/mpc/layout.h"
+#include "fl/mpc/design.h"
 
-/* Integer shares of factor * shape(z) for some rows, where z is the sum of the parties' scores.
- * They have VFL_SHARE_BITS fractional bits, and are under 2^112. Each value must be under 2^30. */
+/* From the guest's and its partner's shares of s to the data parties' shares of factor * shape(own
+ * + s), for the sigmoid or its slope. */
 typedef struct {
     vfl_shape shape;
     vfl_precision precision;
-    unsigned factor_bits; /* factors are under 2^this in size; for the sigmoid, not negative */
-    bool factored;        /* or else they are all 1; an exponential's is always there */
+    uint32_t range, own_range; /* bound s and `own` */
+    bool factored;             /* or else the factors are all 1 */
+    unsigned factor_bits;      /* they are from 0 to 2^this */
     size_t count;
-    const double *scores, *factors; /* the guest has the factors */
+    const vfl_i128 *scores;
+    const double *own, *factors; /* the guest's; `own` may be NULL for zeros */
     vfl_i128 *values;
-    vfl_i128 *integrals; /* of the sigmoid, if wanted */
-    bool with_integrals;
-    bool clipped; /* set if the scores were too large for an exact result */
-} vfl_sharing;
+    vfl_i128 *integrals; /* of the sigmoid; NULL if they are not wanted */
+} vfl_sigmoid_task;
 
-/* U'VU plus a penalty, where U is all the parties' columns side by side and V is diagonal. */
+/* Multiply the data parties' integer shares by one party's integers, and divide by 2^shift. The new
+ * shares are about 40 bits wider than the results. */
 typedef struct {
-    vfl_layout *layout;
+    size_t owner;
+    const vfl_i128 *factors;
+    unsigned factor_bits; /* with the sign */
+    unsigned shift;
+    unsigned result_bits; /* bounds the results; with `shift`, at most 214 */
+} vfl_scaling;
+
+/* U'VU, where U is all the parties' columns side by side and V is diagonal. */
+typedef struct {
+    vfl_design *design;
     vfl_subset rows;
     const double *u;        /* our columns, each for all the rows of rows.x, and near unit size */
-    const double *axes;     /* u = X axes': each of its rows makes a column */
-    const vfl_i128 *shares; /* of V on this shard's rows; NULL for the identity */
-    bool varies;            /* there are shares */
-    const double *penalty;  /* the leader's own block */
-} vfl_curving;
+    const vfl_i128 *shares; /* of V */
+    bool weighted;          /* or else V is the identity */
+} vfl_hessian_task;
 
-/* The variances of some combinations of the coefficients, in the units of that matrix's inverse. */
+/* Additive shares of a square matrix modulo 2^128, among all the parties, the arbiter too. */
 typedef struct {
-    const double *queries;  /* one for each of our columns: the row that makes it of U's */
-    const double *centring; /* our part of one more, which is the guest's to learn */
-    double *variances;      /* the leader's, and at the guest one more; NaN where there is none */
-    uint64_t rank;          /* the guest learns it */
-    /* For sandwich variances, the leaders' integer shares of each cluster's gradient in U, with
-     * VFL_FEATURE_BITS: column after column, for all the parties' columns. */
+    size_t size;
+    vfl_u128 *entries;
+    int fraction_bits;
+} vfl_shared_matrix;
+
+/* The data parties' integer shares of each cluster's gradient in U, with VFL_FEATURE_BITS: column
+ * after column, for all the parties' columns. */
+typedef struct {
     size_t clusters;
-    const vfl_i128 *gradients;
-} vfl_inverting;
+    const vfl_i128 *shares;
+} vfl_cluster_gradients;
 
-/* How well the summed scores rank the labels, from no row's score. Only leaders take part. */
+/* The variances of some combinations of the coefficients, from a Hessian that no data party sees.
+ */
 typedef struct {
-    size_t rows;
-    const vfl_labels *labels;
-    const vfl_target *target; /* the guest's */
-    const double *scores;     /* ours, outcome after outcome */
-    bool weighted, thorough;  /* if not thorough, a sample of a large set will do */
-    const double *baseline;   /* the guest's scores from its own model, laid out likewise */
-    const uint32_t *group;    /* the data parties': each row's person, or NULL */
-    bool paired;              /* whether to find out->gain_squares, against the baseline */
-    double few_share;         /* the guest's: a band must hold more of the weight than this */
-    size_t joined_rows; /* if not 0, only so many rows may shape what the guest tells a host */
-    vfl_arena *arena;
-    vfl_metrics *out; /* the guest's; figures that follow from the loss may be rough or missing */
-} vfl_ranking;
+    const vfl_design *design;
+    vfl_shared_matrix hessian, meat; /* the second has no entries, unless for a sandwich */
+    const double *queries;           /* one for each of our columns: the row that makes it of U's */
+    const double *centring;          /* our part of one more, which is the guest's to learn */
+    bool shared;                     /* whether the hosts learn their own */
+    double *variances;               /* ours, and at the guest one more; NaN where there is none */
+    uint64_t rank;                   /* the guest learns it */
+} vfl_variance_task;
 
 typedef struct {
-    vfl_status (*share)(vfl_party *party, vfl_sharing *task, vfl_error *err);
-    /* The solver's leader gets the matrix. */
-    vfl_status (*curvature)(const vfl_curving *task, double *out, vfl_error *err);
-    bool cheap_hessian; /* whether that takes shares */
-    bool plain_guest;   /* whether, for the next, the guest's U must be its own columns */
-    vfl_status (*variances)(const vfl_curving *task, vfl_inverting *asked, vfl_error *err);
-    /* Multiply shares by the `owner`'s factors, to four or five digits. Those are under 2^bits, and
-     * the results under 2^24. */
-    vfl_status (*scale)(vfl_party *party, vfl_i128 *shares, size_t count, size_t owner,
-                        const double *factors, unsigned bits, vfl_error *err);
-    vfl_status (*rank)(vfl_party *party, const vfl_ranking *task, vfl_error *err);
+    uint32_t widest_range; /* beyond which clamping the scores first is cheaper */
+    vfl_status (*sigmoid)(vfl_party *party, const vfl_sigmoid_task *task, vfl_error *err);
+    vfl_status (*scale)(vfl_party *party, vfl_i128 *shares, size_t count, const vfl_scaling *by,
+                        vfl_error *err);
+    /* These two add to entries that start as zeros, and set the fractional bits. The second gives
+     * G'G. */
+    vfl_status (*hessian)(vfl_shared_matrix *out, const vfl_hessian_task *task, vfl_error *err);
+    vfl_status (*square)(vfl_shared_matrix *out, vfl_party *party, vfl_cluster_gradients gradients,
+                         vfl_error *err);
+    vfl_status (*variances)(vfl_variance_task *task, vfl_error *err);
 } vfl_scheme;
 
-const vfl_scheme *vfl_scheme_of(const vfl_job *job);
+const vfl_scheme *vfl_scheme_of(const vfl_party *party);
 
-/* For the schemes' own use. */
-
-/* How far each data party's scores reach, rounded up, and clipped where that changes nothing. */
+/* scheme->scale by numbers under 2^whole_bits, which are rounded to `fraction_bits`. */
 typedef struct {
-    uint32_t own, others; /* the limit on our scores, and the sum of the other parties' */
-    uint32_t clipped;
-} vfl_reach;
+    size_t owner;
+    const double *factors;
+    unsigned whole_bits, fraction_bits;
+    unsigned result_bits;
+} vfl_weighing;
 
-VFL_MUST_USE vfl_status vfl_agree_on_reach(vfl_reach *out, vfl_party *party,
-                                           const vfl_sharing *task, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_weigh_shares(vfl_party *party, vfl_i128 *shares, size_t count,
+                                         vfl_weighing by, vfl_error *err);
 
-/* Shares of a constant, or of a line with no factor, which each party has already. False for
- * others. */
-bool vfl_share_alone(const vfl_party *party, vfl_sharing *task);
+/* Open a shared matrix to the guest or to the arbiter. Its shares are spoiled. */
+VFL_MUST_USE vfl_status vfl_open_matrix(double *out, vfl_party *party, size_t to,
+                                        vfl_shared_matrix matrix, vfl_error *err);
+
+/* Turn the guest's and its partner's shares of numbers under 2^bits into the data parties'. */
+VFL_MUST_USE vfl_status vfl_to_data_parties(vfl_party *party, vfl_i128 *shares, size_t count,
+                                            unsigned bits, vfl_error *err);
 
 #endif

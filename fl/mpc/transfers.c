@@ -1,11 +1,11 @@
-#include "fl/mpc/two_party/two_party.h"
+#include "fl/mpc/transfers.h"
 
 #include <stdlib.h>
 
 #define CHUNK_BYTES ((size_t)16 << 20) /* of an answer */
 #define AHEAD 4                        /* requests under way */
 
-struct vfl_pair {
+struct vfl_transfers {
     vfl_extension *extensions[2]; /* by whether we hold */
     uint64_t blocks;
     vfl_arena arena; /* keeps the buffers warm */
@@ -13,14 +13,14 @@ struct vfl_pair {
     size_t room_values;
 };
 
-void vfl_pair_free(vfl_party *party)
+void vfl_transfers_free(vfl_party *party)
 {
-    if (party->pair == NULL)
+    if (party->transfers == NULL)
         return;
-    vfl_extension_free(party->pair->extensions[0]);
-    vfl_extension_free(party->pair->extensions[1]);
-    vfl_arena_free(&party->pair->arena);
-    free(party->pair);
+    vfl_extension_free(party->transfers->extensions[0]);
+    vfl_extension_free(party->transfers->extensions[1]);
+    vfl_arena_free(&party->transfers->arena);
+    free(party->transfers);
 }
 
 static vfl_status make_base_transfers(vfl_party *party, vfl_extension **out, size_t holder,
@@ -33,15 +33,15 @@ static vfl_status make_base_transfers(vfl_party *party, vfl_extension **out, siz
 
     if (!holds)
         VFL_TRY(vfl_extension_offer(out, &offer, err));
-    VFL_TRY(vfl_hand_over(party, vfl_partner_of(holder), holder, "base-offer", &offer, 1,
+    VFL_TRY(vfl_hand_over(party, vfl_other_end(party, holder), holder, "base-offer", &offer, 1,
                           sizeof offer, err));
     if (holds)
         VFL_TRY(vfl_extension_reply(out, &reply, &offer, err));
-    VFL_TRY(vfl_hand_over(party, holder, vfl_partner_of(holder), "base-reply", &reply, VFL_BLOCK,
-                          sizeof *reply.points, err));
+    VFL_TRY(vfl_hand_over(party, holder, vfl_other_end(party, holder), "base-reply", &reply,
+                          VFL_BLOCK, sizeof *reply.points, err));
     if (!holds)
         VFL_TRY(vfl_extension_grow(*out, &trees, &reply, err));
-    VFL_TRY(vfl_hand_over(party, vfl_partner_of(holder), holder, "base-trees", &trees, 1,
+    VFL_TRY(vfl_hand_over(party, vfl_other_end(party, holder), holder, "base-trees", &trees, 1,
                           sizeof trees, err));
     if (holds)
         vfl_extension_finish(*out, &trees);
@@ -60,12 +60,12 @@ typedef struct {
 static vfl_steps_rows chunk_at(const run *r, size_t first)
 {
     return (vfl_steps_rows){first, vfl_min(r->step, r->rows - first),
-                            r->party->pair->blocks + vfl_steps_blocks(r->steps, first)};
+                            r->party->transfers->blocks + vfl_steps_blocks(r->steps, first)};
 }
 
 static vfl_status hold(const run *r, vfl_error *err)
 {
-    const size_t partner = vfl_partner_of(r->party->self);
+    const size_t partner = vfl_other_end(r->party, r->party->self);
 
     for (size_t first = 0; first < r->rows; first += r->step) {
         const vfl_steps_rows chunk = chunk_at(r, first);
@@ -87,7 +87,7 @@ static vfl_u128 *keys_at(const run *r, size_t first)
 
 static vfl_status choose(const run *r, vfl_error *err)
 {
-    const size_t partner = vfl_partner_of(r->party->self);
+    const size_t partner = vfl_other_end(r->party, r->party->self);
 
     for (size_t first = 0, asked = 0; first < r->rows; first += r->step) {
         for (; asked < vfl_min(r->rows, first + AHEAD * r->step); asked += r->step) {
@@ -107,8 +107,8 @@ static vfl_status choose(const run *r, vfl_error *err)
     return VFL_OK;
 }
 
-vfl_status vfl_pair_run(vfl_party *party, size_t holder, const vfl_steps *steps, size_t rows,
-                        vfl_error *err)
+vfl_status vfl_transfers_run(vfl_party *party, size_t holder, const vfl_steps *steps, size_t rows,
+                             vfl_error *err)
 {
     const bool holds = party->self == holder;
     const size_t most = vfl_min(vfl_ceil_div(rows, AHEAD), CHUNK_BYTES / vfl_steps_bytes(steps));
@@ -116,26 +116,27 @@ vfl_status vfl_pair_run(vfl_party *party, size_t holder, const vfl_steps *steps,
     const size_t request = vfl_steps_blocks(steps, step) * VFL_BLOCK,
                  needed = (1 + AHEAD) * request + step * vfl_steps_bytes(steps) / 16 + 1;
 
-    if (party->pair == NULL && (party->pair = calloc(1, sizeof *party->pair)) == NULL)
+    if (party->transfers == NULL &&
+        (party->transfers = calloc(1, sizeof *party->transfers)) == NULL)
         return vfl_no_memory(err);
-    struct vfl_pair *pair = party->pair;
-    if (pair->extensions[holds] == NULL)
-        VFL_TRY(make_base_transfers(party, &pair->extensions[holds], holder, err));
-    if (pair->room_values < needed) {
-        vfl_arena_free(&pair->arena);
-        pair->room = VFL_NEW(&pair->arena, vfl_u128, pair->room_values = needed + needed / 2);
+    struct vfl_transfers *state = party->transfers;
+    if (state->extensions[holds] == NULL)
+        VFL_TRY(make_base_transfers(party, &state->extensions[holds], holder, err));
+    if (state->room_values < needed) {
+        vfl_arena_free(&state->arena);
+        state->room = VFL_NEW(&state->arena, vfl_u128, state->room_values = needed + needed / 2);
     }
-    VFL_TRY(vfl_arena_check(&pair->arena, err));
+    VFL_TRY(vfl_arena_check(&state->arena, err));
 
     const run r = {party,
-                   pair->extensions[holds],
+                   state->extensions[holds],
                    steps,
                    rows,
                    step,
-                   pair->room,
-                   pair->room + request,
-                   (uint8_t *)(pair->room + (1 + AHEAD) * request)};
+                   state->room,
+                   state->room + request,
+                   (uint8_t *)(state->room + (1 + AHEAD) * request)};
     const vfl_status status = holds ? hold(&r, err) : choose(&r, err);
-    pair->blocks += vfl_steps_blocks(steps, rows);
+    state->blocks += vfl_steps_blocks(steps, rows);
     return status;
 }

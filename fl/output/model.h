@@ -4,6 +4,7 @@
 
 #include "core/encode/encoder.h"
 #include "core/encode/target.h"
+#include "core/link/link.h"
 
 #define VFL_MODEL_FORMAT 2
 #define VFL_RUN_ID_BYTES 33 /* 32 hexadecimal digits and a NUL */
@@ -30,6 +31,12 @@ typedef struct vfl_model {
     /* NULL, or standard errors laid out as w. The intercept's is that of the pooled intercept on
      * the raw scale. NaN marks one that does not exist. */
     double *standard_errors;
+    /* Whether the hosts have their own coefficients. If not, a host's `w` is zeros, and the guest
+     * has the coefficients of the columns that each host serves, for one outcome after another.
+     * Those are the host's standardised columns, times its `basis` if it has one. */
+    bool shared;
+    vfl_numbers host_coefficients[VFL_MAX_HOSTS];
+    const double *basis;   /* square, row after row */
     double dispersion;     /* with them, or NaN */
     double freedom, reach; /* of the t distribution of a z, and its 95% point */
 } vfl_model;

@@ -249,7 +249,8 @@ vfl_status vfl_model_read(vfl_model *out, vfl_arena *arena, const char *folder, 
     cJSON *json;
 
     *out = (vfl_model){.party = vfl_arena_printf(arena, "%s", party),
-                       .guest = strcmp(party, "guest") == 0};
+                       .guest = strcmp(party, "guest") == 0,
+                       .shared = true};
     VFL_TRY(vfl_arena_check(arena, err));
     VFL_TRY(vfl_json_read(&json, in.path, MAX_FILE_BYTES, err));
 

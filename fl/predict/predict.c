@@ -113,8 +113,8 @@ static vfl_status add_hosts(run *self, vfl_error *err)
     VFL_TRY(vfl_arena_check(&self->arena, err));
     for (size_t at = 0; at < counts[1] && !guest; at++)
         costs[at] = vfl_scorer_silent_cost(&self->scorer, party->self, own->scores[at]);
-    VFL_TRY(vfl_hand_over(party, VFL_GUEST, party->solver, "row-counts", counts, 2, sizeof *counts,
-                          err));
+    VFL_TRY(vfl_hand_over(party, VFL_GUEST, vfl_first_party(party), "row-counts", counts, 2,
+                          sizeof *counts, err));
     VFL_TRY(vfl_sum_numbers(party, VFL_GUEST, "masked-scores", sums, counts[0], err));
     VFL_TRY(vfl_sum_numbers(party, VFL_GUEST, "masked-scores", costs, counts[1], err));
     for (size_t host = VFL_FIRST_HOST; host < party->job->party_count && wanted > 0; host++) {

@@ -1,7 +1,6 @@
 #include "fl/privacy/consent.h"
 
 #include "core/privacy/exposure.h"
-#include "fl/mpc/joining.h"
 #include "fl/privacy/cohorts.h"
 
 #include <math.h>
@@ -99,5 +98,5 @@ vfl_status vfl_consent_to_train(vfl_dataset *data, vfl_party *party, vfl_error *
 {
     if (party->leader)
         VFL_TRY(test_guards(data, party, err));
-    return vfl_data_share_encoder(data, party, err);
+    return VFL_OK;
 }

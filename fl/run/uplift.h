@@ -4,11 +4,12 @@
 
 #include "fl/learn/fit.h"
 
-/* Every rank calls it, once the guest's record has its baseline. `losses` is as in vfl_measure. */
-VFL_MUST_USE vfl_status vfl_review(vfl_run_record *record, vfl_stage *stage, const vfl_model *model,
-                                   const double *losses, vfl_error *err);
+/* The record has its baseline. `losses` has each outcome's mean loss on the training rows. The
+ * figures live in the arena of the fit's dataset. */
+VFL_MUST_USE vfl_status vfl_review(vfl_run_record *record, vfl_fit *fit, const double *losses,
+                                   vfl_error *err);
 
 /* Only the part that judges the hosts. */
-VFL_MUST_USE vfl_status vfl_review_hosts(vfl_run_record *record, vfl_stage *stage, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_review_hosts(vfl_run_record *record, vfl_fit *fit, vfl_error *err);
 
 #endif

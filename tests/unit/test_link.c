@@ -92,6 +92,22 @@ typedef enum {
     COMBINE,
 } round_step;
 
+/* The guest's angles are masked. The other parties' stand for the arbiter's share, so their scores
+ * get a multiple of 2^96, which must not matter. */
+static void make_angles(round_data *round, size_t party, const vfl_link_rows *rows, size_t at)
+{
+    if (party == 0) {
+        vfl_link_angles(round->angles + at, &round->series, NULL, round->scores + at, rows->count);
+        vfl_link_mask(round->angles + at, &round->series, &round->mask_seed, rows);
+        return;
+    }
+    for (size_t i = at; i < at + rows->count; i++) {
+        const vfl_i128 share =
+            llrint(ldexp(round->scores[i], VFL_SHARE_BITS)) + ((vfl_i128)i << 96);
+        vfl_link_angles(round->angles + i, &round->series, &share, NULL, 1);
+    }
+}
+
 /* One party's step, in calls of random lengths up to `longest`, or in one call if that is zero. */
 static void take_step(round_data *round, round_step step, size_t party, vfl_link *link,
                       size_t longest, const uint32_t *summed)
@@ -106,8 +122,7 @@ static void take_step(round_data *round, round_step step, size_t party, vfl_link
         rows.first_row = round->rows.first_row + done;
         rows.count = longest == 0 ? left : vfl_min(left, test_random() % (longest + 1));
         if (step == MASK)
-            vfl_link_mask(round->angles + at, series, &round->mask_seed, party, &rows,
-                          round->scores + at);
+            make_angles(round, party, &rows, at);
         else if (step == SPLIT)
             OK(vfl_link_split(link, remainders, series, round->host_seeds, &rows, summed + done,
                               &test_err));

@@ -1,6 +1,7 @@
 /* Oblivious transfer, and the halving link and the products that run on it. */
 #include "core/link/link.h"
 #include "core/transfer/halving.h"
+#include "core/transfer/lookup.h"
 #include "core/transfer/multiply.h"
 #include "tests/support/harness.h"
 
@@ -188,15 +189,24 @@ START_TEST(the_pads_of_each_1024_transfers_are_hashed_under_their_own_key)
 
 typedef struct {
     double scores[2][ROWS], factors[ROWS];
-    vfl_i128 values[2][ROWS], integrals[2][ROWS];
+    vfl_i128 shares[2][ROWS], values[2][ROWS], integrals[2][ROWS];
     vfl_halving links[2];
 } halving_run;
 
+static void split(vfl_i128 shares[2][ROWS], size_t row, double value)
+{
+    shares[0][row] = (vfl_i128)(int64_t)test_random() * (1 << 30) + (vfl_i128)test_random();
+    shares[1][row] = (vfl_i128)ldexp(value, VFL_SHARE_BITS) - shares[0][row];
+}
+
 static void run_halving(pair *two, halving_run *h, vfl_halving_request request)
 {
+    for (size_t i = 0; i < ROWS; i++)
+        split(h->shares, i, h->scores[1][i]);
     for (size_t side = 0; side < 2; side++) {
         OK(vfl_halving_plan(&h->links[side], &two->arena, request, &test_err));
-        h->links[side].scores = h->scores[side];
+        h->links[side].scores = h->shares[side];
+        h->links[side].own = h->scores[0];
         h->links[side].factors = h->factors;
         h->links[side].values = h->values[side];
         h->links[side].integrals = h->integrals[side];
@@ -211,7 +221,7 @@ static double opened(vfl_i128 shares[2][ROWS], size_t row)
 
 START_TEST(the_halving_link_follows_its_shape_over_the_whole_range)
 {
-    static const double ranges[] = {1, 4, 12, 64, VFL_HALVING_MAX_RANGE};
+    static const uint32_t ranges[] = {1, 4, 12, 64, VFL_HALVING_MAX_RANGE};
     static halving_run h;
     const bool slope = _i / 3 % 2;
     const vfl_halving_request request = {slope ? VFL_SHAPE_SLOPE : VFL_SHAPE_SIGMOID,
@@ -292,47 +302,69 @@ START_TEST(what_each_side_sees_of_equal_rows_is_uniform)
     close_pair(&two);
 }
 
-static vfl_wide multiplicand(const void *context, size_t row)
-{
-    return vfl_wide_of_double(((const double *)context)[row], 100);
-}
-
-static vfl_multiplier multiplier(const void *context, size_t row)
-{
-    (void)context;
-    return (vfl_multiplier){row == 0   ? -512
-                            : row == 1 ? 511
-                                       : (vfl_i128)row - 500,
-                            (unsigned)(row % 128)};
-}
-
 START_TEST(products_are_exact_but_for_their_last_place)
 {
-    static vfl_i128 values[2][ROWS];
+    static vfl_i128 shares[2][ROWS], factors[ROWS];
     double numbers[ROWS];
     vfl_multiplication sides[2];
     unsigned seed = 1;
     pair two = open_pair();
 
-    for (size_t i = 0; i < ROWS; i++)
-        numbers[i] =
-            ldexp(round(draw(&seed, -1e6, 1e6)), -(int)vfl_min(i % 128, 100) - 20 * (i % 128 < 80));
+    for (size_t i = 0; i < ROWS; i++) {
+        numbers[i] = ldexp(round(draw(&seed, -1e9, 1e9)), -20);
+        factors[i] = i == 0 ? -512 : i == 1 ? 511 : (vfl_i128)i - 500;
+        split(shares, i, numbers[i]);
+    }
     for (size_t side = 0; side < 2; side++) {
-        sides[side] = (vfl_multiplication){.mantissa_bits = 10,
-                                           .exponent_bits = 7,
-                                           .bytes = 24,
-                                           .shift = 100 - VFL_SHARE_BITS,
-                                           .values = values[side],
-                                           .multiplicand = multiplicand,
-                                           .multiplier = multiplier,
-                                           .context = numbers};
+        sides[side] = (vfl_multiplication){.factors = factors,
+                                           .factor_bits = 10,
+                                           .bytes = 14,
+                                           .shift = 16,
+                                           .shares = shares[side]};
         vfl_multiplication_plan(&sides[side]);
     }
     run(&two, &sides[0].steps, &sides[1].steps);
+    for (size_t i = 0; i < ROWS; i++)
+        ck_assert_double_eq_tol(opened(shares, i), ldexp(numbers[i] * (double)factors[i], -16),
+                                0x1p-31);
+    assert_uniform(two.answer, ROWS, vfl_steps_bytes(&sides[0].steps));
+    close_pair(&two);
+}
+
+static void fill_table(const void *context, vfl_i128 *table, size_t row)
+{
+    (void)context;
+    for (size_t cell = 0; cell < 32; cell++)
+        table[cell] = ((vfl_i128)cell * 7 - (vfl_i128)row) * ((vfl_i128)1 << VFL_SHARE_BITS);
+}
+
+static vfl_lookup_choice choose_cell(const void *context, size_t row)
+{
+    (void)context;
+    return (vfl_lookup_choice){row % 32, (uint32_t)(row * 7919 % 65536)};
+}
+
+START_TEST(a_look_up_shares_the_chosen_entry_times_an_exponential)
+{
+    static vfl_i128 shares[2][ROWS];
+    vfl_lookup sides[2];
+    pair two = open_pair();
+
+    for (size_t side = 0; side < 2; side++) {
+        sides[side] = (vfl_lookup){.index_bits = 5,
+                                   .growth_bits = 16,
+                                   .values = 1,
+                                   .bytes = 13,
+                                   .out = {shares[side]},
+                                   .fill = fill_table,
+                                   .choose = choose_cell};
+        vfl_lookup_plan(&sides[side]);
+    }
+    run(&two, &sides[0].steps, &sides[1].steps);
     for (size_t i = 0; i < ROWS; i++) {
-        const vfl_multiplier by = multiplier(NULL, i);
-        ck_assert_double_eq_tol(opened(values, i),
-                                ldexp(numbers[i] * (double)by.mantissa, (int)by.exponent), 0x1p-31);
+        const double entry = 7 * (double)(i % 32) - (double)i;
+        ck_assert_double_eq_tol(opened(shares, i),
+                                entry * exp(ldexp(choose_cell(NULL, i).growth, -15)), 1e-8);
     }
     assert_uniform(two.answer, ROWS, vfl_steps_bytes(&sides[0].steps));
     close_pair(&two);
@@ -347,5 +379,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, the_halving_link_follows_its_shape_over_the_whole_range, 0, 30);
     tcase_add_test(tests, heavy_factors_cost_only_fractional_bits);
     tcase_add_test(tests, what_each_side_sees_of_equal_rows_is_uniform);
+    tcase_add_test(tests, a_look_up_shares_the_chosen_entry_times_an_exponential);
     tcase_add_test(tests, products_are_exact_but_for_their_last_place);
 }

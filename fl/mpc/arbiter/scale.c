@@ -4,11 +4,15 @@
  * part has a mask of its own: r and t are their sums. */
 #include "fl/mpc/arbiter/arbiter.h"
 
+#include "core/link/wide.h"
+
 #define SPARE_BITS 40 /* by which a host's share is wider than the result */
+#define SUM_BITS 6    /* by which the sum of all the hosts' shares may be wider still */
 
 typedef struct {
     vfl_party *party;
     const vfl_scaling *by;
+    size_t words;         /* products are modulo 2^(64 words) */
     size_t count, length; /* rows, and words in an array of them */
     mp_limb_t *message, *r, *s, *t, *scratch;
 } product;
@@ -21,15 +25,14 @@ enum {
 
 static void add_all(const product *p, mp_limb_t *sums, const mp_limb_t *more, bool subtract)
 {
-    for (size_t at = 0; at < p->length; at += p->by->words)
-        (subtract ? mpn_sub_n : mpn_add_n)(sums + at, sums + at, more + at,
-                                           (mp_size_t)p->by->words);
+    for (size_t at = 0; at < p->length; at += p->words)
+        (subtract ? mpn_sub_n : mpn_add_n)(sums + at, sums + at, more + at, (mp_size_t)p->words);
 }
 
 /* Into `scratch`, before the division. */
 static void draw_host_shares(const product *p, size_t host)
 {
-    const size_t words = p->by->words;
+    const size_t words = p->words;
 
     vfl_party_stream(p->party, p->scratch, p->length * sizeof *p->scratch,
                      &p->party->host_seeds[host - VFL_FIRST_HOST], 0);
@@ -40,10 +43,10 @@ static void draw_host_shares(const product *p, size_t host)
     }
 }
 
-static vfl_status submit(const product *p, const vfl_wide *shares, vfl_error *err)
+static vfl_status submit(const product *p, const vfl_i128 *shares, vfl_error *err)
 {
     vfl_party *party = p->party;
-    const size_t words = p->by->words, bytes = p->length * sizeof *p->s;
+    const size_t words = p->words, bytes = p->length * sizeof *p->s;
     const bool owns = party->self == p->by->owner;
 
     vfl_party_stream(party, p->s, bytes, &party->mask_seed, 0);
@@ -56,13 +59,13 @@ static vfl_status submit(const product *p, const vfl_wide *shares, vfl_error *er
 #pragma omp parallel for
     for (size_t i = 0; i < p->count; i++) {
         const size_t at = i * words;
+        const vfl_wide share = vfl_wide_of(shares[i], 0);
         mp_limb_t *correction = p->message + CORRECTION * p->length + at;
-        mpn_add_n(p->message + at, p->message + at, shares[i].word, (mp_size_t)words);
-        vfl_wide_add_product(correction, shares[i].word, p->s + at, words, false);
+        mpn_add_n(p->message + at, p->message + at, share.word, (mp_size_t)words);
+        vfl_wide_add_product(correction, share.word, p->s + at, words, false);
         if (owns) {
             mp_limb_t *factor = p->message + FACTOR * p->length + at;
-            mpn_add_n(factor, vfl_wide_of_double(p->by->factors[i], p->by->factor_bits).word,
-                      p->s + at, (mp_size_t)words);
+            mpn_add_n(factor, vfl_wide_of(p->by->factors[i], 0).word, p->s + at, (mp_size_t)words);
             vfl_wide_add_product(correction, p->r + at, factor, words, false);
         }
     }
@@ -74,7 +77,7 @@ static vfl_status submit(const product *p, const vfl_wide *shares, vfl_error *er
 static vfl_status deal(const product *p, vfl_error *err)
 {
     vfl_party *party = p->party;
-    const size_t words = p->by->words;
+    const size_t words = p->words;
 
     for (size_t from = VFL_GUEST; from < party->job->party_count; from++) {
         const bool owns = from == p->by->owner;
@@ -96,10 +99,10 @@ static vfl_status deal(const product *p, vfl_error *err)
                         err);
 }
 
-static vfl_status take(const product *p, vfl_wide *shares, vfl_error *err)
+static vfl_status take(const product *p, vfl_i128 *shares, vfl_error *err)
 {
-    const size_t words = p->by->words;
-    const vfl_wide half = vfl_wide_of(1, p->by->shift - 1);
+    const size_t words = p->words;
+    const vfl_wide half = vfl_wide_of((vfl_i128)1 << p->by->shift >> 1, 0);
 
     if (p->party->self == VFL_GUEST) {
         VFL_TRY(vfl_net_receive(p->party->net, VFL_ARBITER, "remainders", p->scratch, p->count,
@@ -111,28 +114,31 @@ static vfl_status take(const product *p, vfl_wide *shares, vfl_error *err)
 #pragma omp parallel for
     for (size_t i = 0; i < p->count; i++) {
         mpn_add_n(p->scratch + i * words, p->scratch + i * words, half.word, (mp_size_t)words);
-        shares[i] = vfl_wide_shifted(p->scratch + i * words, words, p->by->shift);
+        const vfl_wide share = vfl_wide_shifted(p->scratch + i * words, words, p->by->shift);
+        shares[i] = vfl_wide_low(&share);
     }
     return VFL_OK;
 }
 
-vfl_status vfl_dealer_scale(vfl_party *party, vfl_wide *shares, size_t count, const vfl_scaling *by,
-                            vfl_error *err)
+vfl_status vfl_arbiter_scale(vfl_party *party, vfl_i128 *shares, size_t count,
+                             const vfl_scaling *by, vfl_error *err)
 {
-    const size_t length = count * by->words;
+    const size_t words = vfl_ceil_div(by->shift + by->result_bits + SPARE_BITS + SUM_BITS, 64);
+    const size_t length = count * words;
     vfl_arena arena = {0};
     mp_limb_t *room = VFL_NEW(&arena, mp_limb_t, 7 * length);
 
     VFL_TRY(vfl_arena_check(&arena, err));
-    const product p = {party,
-                       by,
-                       count,
-                       length,
-                       room,
-                       room + 3 * length,
-                       room + 4 * length,
-                       room + 5 * length,
-                       room + 6 * length};
+    const product p = {.party = party,
+                       .by = by,
+                       .words = words,
+                       .count = count,
+                       .length = length,
+                       .message = room,
+                       .r = room + 3 * length,
+                       .s = room + 4 * length,
+                       .t = room + 5 * length,
+                       .scratch = room + 6 * length};
     party->uses++;
     vfl_status status = vfl_has_data(party) ? submit(&p, shares, err) : deal(&p, err);
     if (status == VFL_OK && vfl_has_data(party))
@@ -141,23 +147,38 @@ vfl_status vfl_dealer_scale(vfl_party *party, vfl_wide *shares, size_t count, co
     return status;
 }
 
-vfl_status vfl_dealer_weigh(vfl_party *party, vfl_i128 *shares, size_t count, size_t owner,
-                            const double *factors, unsigned bits, vfl_error *err)
+static void add_host_shares(vfl_party *party, vfl_i128 *shares, vfl_i128 *drawn, size_t count,
+                            unsigned bits, size_t host)
 {
-    const size_t own = vfl_has_data(party) ? count : 0;
-    vfl_arena arena = {0};
-    vfl_wide *wide = VFL_NEW(&arena, vfl_wide, own);
+    const bool subtract = party->self == VFL_ARBITER;
 
-    (void)bits;
+    vfl_party_stream(party, drawn, count * sizeof *drawn, &party->host_seeds[host - VFL_FIRST_HOST],
+                     0);
+#pragma omp parallel for if (count > 50000)
+    for (size_t i = 0; i < count; i++) {
+        const vfl_i128 share = vfl_share_narrow(drawn[i], bits + SPARE_BITS);
+        shares[i] = subtract ? (vfl_i128)((vfl_u128)shares[i] - (vfl_u128)share) : share;
+    }
+}
+
+/* Each host's new share comes from its seed. The arbiter takes those from its own share, and sends
+ * the guest the rest. */
+vfl_status vfl_arbiter_reshare(vfl_party *party, vfl_i128 *shares, size_t count, unsigned bits,
+                               vfl_error *err)
+{
+    vfl_arena arena = {0};
+    vfl_i128 *more = VFL_NEW(&arena, vfl_i128, count);
+
     VFL_TRY(vfl_arena_check(&arena, err));
-    for (size_t i = 0; i < own; i++)
-        wide[i] = vfl_wide_of(shares[i], 0);
-    const vfl_status status = vfl_dealer_scale(
-        party, wide, count,
-        &(vfl_scaling){owner, factors, VFL_FEATURE_BITS, 2, VFL_FEATURE_BITS, VFL_SHARE_BITS + 24},
-        err);
-    for (size_t i = 0; i < own; i++)
-        shares[i] = vfl_wide_low(&wide[i]);
+    party->uses++;
+    for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++)
+        if (party->self == VFL_ARBITER || party->self == host)
+            add_host_shares(party, shares, more, count, bits, host);
+    const vfl_status status =
+        vfl_hand_over(party, VFL_ARBITER, VFL_GUEST, "remainders",
+                      party->self == VFL_GUEST ? more : shares, count, sizeof *more, err);
+    for (size_t i = 0; i < count && party->self == VFL_GUEST; i++)
+        shares[i] = (vfl_i128)((vfl_u128)shares[i] + (vfl_u128)more[i]);
     vfl_arena_free(&arena);
     return status;
 }

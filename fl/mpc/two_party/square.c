@@ -1,79 +1,28 @@
-/* Between two parties, the two steps to a sandwich's middle: shared residuals times a party's
- * column, by oblivious transfer; and the square of a shared matrix, under the guest's key. */
+/* The square of a shared matrix, for a sandwich's middle. Each party squares its own share, and the
+ * product of the two shares is found under the guest's key. */
 #include "fl/mpc/two_party/two_party.h"
 
 #include "core/paillier/lanes.h"
 #include "core/paillier/number.h"
-#include "core/transfer/multiply.h"
 #include "fl/mpc/keys.h"
 
-#include <math.h>
 #include <sodium.h>
 #include <string.h>
 
-#define FACTOR_BITS 16   /* fractional */
-#define PRODUCT_BYTES 14 /* which leaves 40 bits above the product */
-#define LANE_BITS 320    /* a sum of products of two shares is under 2^256 */
+#define LANE_BITS 320 /* a sum of products of two shares is under 2^256 */
 #define CHUNK_CIPHERTEXTS ((size_t)1 << 16)
-
-typedef struct {
-    const vfl_i128 *shares;
-    const double *factors;
-    double limit;
-} weighing;
-
-static vfl_wide partners_share(const void *context, size_t row)
-{
-    return vfl_wide_of(((const weighing *)context)->shares[row], 0);
-}
-
-static vfl_multiplier owners_factor(const void *context, size_t row)
-{
-    const weighing *w = context;
-
-    return (vfl_multiplier){
-        vfl_to_fixed(fmax(fmin(w->factors[row], w->limit), -w->limit), FACTOR_BITS), 0};
-}
-
-vfl_status vfl_pair_weigh(vfl_party *party, vfl_i128 *shares, size_t count, size_t owner,
-                          const double *factors, unsigned bits, vfl_error *err)
-{
-    const weighing w = {shares, factors, ldexp(1, (int)bits) - 1};
-    const unsigned unused = 128 - 8 * PRODUCT_BYTES;
-    vfl_arena arena = {0};
-    vfl_multiplication product = {.mantissa_bits = bits + FACTOR_BITS + 1,
-                                  .bytes = PRODUCT_BYTES,
-                                  .values = VFL_NEW(&arena, vfl_i128, count),
-                                  .multiplicand = partners_share,
-                                  .multiplier = owners_factor,
-                                  .context = &w};
-
-    VFL_TRY(vfl_arena_check(&arena, err));
-    vfl_multiplication_plan(&product);
-    const vfl_status status =
-        vfl_pair_run(party, vfl_partner_of(owner), &product.steps, count, err);
-    for (size_t i = 0; i < count; i++) {
-        const vfl_u128 own = party->self == owner
-                                 ? (vfl_u128)shares[i] * (vfl_u128)owners_factor(&w, i).mantissa
-                                 : 0;
-        shares[i] =
-            (vfl_i128)((own + (vfl_u128)product.values[i]) << unused) >> (unused + FACTOR_BITS);
-    }
-    vfl_arena_free(&arena);
-    return status;
-}
 
 typedef struct {
     vfl_party *party;
     vfl_crypt *crypt;
-    const vfl_inverting *asked;
+    vfl_cluster_gradients gradients;
     size_t size, capacity, width, words; /* columns; lanes in, plaintexts of a row; words in one */
     size_t first, rows;
 } squaring;
 
 static const vfl_i128 *column_of(const squaring *s, size_t j)
 {
-    return s->asked->gradients + j * s->asked->clusters + s->first;
+    return s->gradients.shares + j * s->gradients.clusters + s->first;
 }
 
 static void hosts_column(const void *context, vfl_i128 *out, size_t set)
@@ -135,12 +84,17 @@ static vfl_status split_sums(vfl_u128 *out, const squaring *s, uint64_t *sums, u
     return VFL_OK;
 }
 
-vfl_status vfl_pair_square(vfl_u128 *out, vfl_party *party, vfl_arena *arena,
-                           const vfl_inverting *asked, size_t size, vfl_error *err)
+static vfl_status square(vfl_u128 *out, vfl_party *party, vfl_arena *arena,
+                         vfl_cluster_gradients gradients, size_t size, vfl_error *err)
 {
     const size_t capacity = party->job->key_bits / LANE_BITS, width = vfl_ceil_div(size, capacity),
-                 step = vfl_max(size, vfl_min(asked->clusters, CHUNK_CIPHERTEXTS / width));
-    squaring s = {party, NULL, asked, size, capacity, width, vfl_cipher_words(party) / 2, 0, 0};
+                 step = vfl_max(size, vfl_min(gradients.clusters, CHUNK_CIPHERTEXTS / width));
+    squaring s = {.party = party,
+                  .gradients = gradients,
+                  .size = size,
+                  .capacity = capacity,
+                  .width = width,
+                  .words = vfl_cipher_words(party) / 2};
     uint64_t *sums = VFL_NEW(arena, uint64_t, (4 * size * width * s.words)),
              *plain = VFL_NEW(arena, uint64_t, (step * width * s.words)),
              *wire = VFL_NEW(arena, uint64_t, (2 * step * width * s.words));
@@ -149,12 +103,23 @@ vfl_status vfl_pair_square(vfl_u128 *out, vfl_party *party, vfl_arena *arena,
     VFL_TRY(vfl_key_of(&s.crypt, party, VFL_GUEST, 0, err));
 #pragma omp parallel for
     for (size_t at = 0; at < size * size; at++)
-        for (size_t i = 0; i < asked->clusters; i++)
+        for (size_t i = 0; i < gradients.clusters; i++)
             out[at] +=
                 (vfl_u128)column_of(&s, at / size)[i] * (vfl_u128)column_of(&s, at % size)[i];
-    for (; s.first < asked->clusters; s.first += step) {
-        s.rows = vfl_min(step, asked->clusters - s.first);
+    for (; s.first < gradients.clusters; s.first += step) {
+        s.rows = vfl_min(step, gradients.clusters - s.first);
         VFL_TRY(sum_chunk(&s, sums, plain, wire, err));
     }
     return split_sums(out, &s, sums, plain, err);
+}
+
+vfl_status vfl_two_party_square(vfl_shared_matrix *out, vfl_party *party,
+                                vfl_cluster_gradients gradients, vfl_error *err)
+{
+    vfl_arena arena = {0};
+    const vfl_status status = square(out->entries, party, &arena, gradients, out->size, err);
+
+    out->fraction_bits = 2 * VFL_FEATURE_BITS;
+    vfl_arena_free(&arena);
+    return status;
 }

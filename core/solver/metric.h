@@ -1,0 +1,26 @@
+/* A Gram matrix or a Hessian, decomposed so that it can be applied or inverted. */
+#ifndef VFL_SOLVER_METRIC_H
+#define VFL_SOLVER_METRIC_H
+
+#include "core/base/error.h"
+
+#include <stddef.h>
+
+/* Start it as {0}. */
+typedef struct {
+    size_t size;
+    double *axes, *curvatures; /* the eigenvectors, and their eigenvalues from the least */
+    double least;              /* but for the null space's */
+} vfl_metric;
+
+/* Replace it. `null` gets a unit vector in the matrix's null space, or zeros. */
+VFL_MUST_USE vfl_status vfl_metric_set(vfl_metric *metric, double *null, const double *matrix,
+                                       size_t size, vfl_error *err);
+void vfl_metric_free(vfl_metric *metric);
+
+void vfl_metric_apply(const vfl_metric *metric, double *out, const double *vector);
+
+/* Multiply by the inverse. The result has no part in the null space. */
+void vfl_metric_solve(const vfl_metric *metric, double *out, const double *vector);
+
+#endif

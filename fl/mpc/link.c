@@ -1,0 +1,280 @@
+#include "fl/mpc/link.h"
+
+#include "core/link/wide.h"
+#include "core/paillier/lanes.h"
+#include "core/solver/vector.h"
+#include "fl/mpc/lookups.h"
+#include "fl/mpc/range.h"
+#include "fl/mpc/scheme.h"
+
+#define VALUE_BITS (VFL_SHARE_BITS + 30)
+#define LOSS_BITS (VFL_SHARE_BITS + 48)
+#define LINE_BITS (VFL_SHARE_BITS + 22)
+#define SHARE_WIDTH 104 /* with the sign, of the shares that a square multiplies by */
+#define FACTOR_BITS 32  /* fractional */
+#define SQUARED_ROWS ((size_t)1 << 16)
+#define PARALLEL 50000
+
+/* A request tells the hosts how large the factors are only if one is over 2^12. */
+#define LEAST_FACTOR_BITS 12
+#define FACTOR_BITS_STEP 6
+
+/* Beyond these, the sigmoid is flat and e^x is negligible or capped. */
+#define SIGMOID_MARGIN 24
+#define EXP_MARGIN 40
+#define LEAST_CLAMPED 32 /* a range that clamping can always reach */
+
+/* A link under way. Its arrays are the session's scratch, and `own` and `factors` the guest's. */
+typedef struct {
+    vfl_party *party;
+    const vfl_request *request;
+    size_t count;
+    bool factored, with_integrals;
+    vfl_shared_scores scores;
+    vfl_i128 *values, *integrals;
+} linking;
+
+static void multiply_shares(vfl_i128 *out, const vfl_i128 *shares, size_t count, double factor)
+{
+    const unsigned shift = fabs(factor) < 1 ? 62 : 62 - (unsigned)ilogb(factor);
+    const uint64_t size = (uint64_t)vfl_to_fixed(fabs(factor), (int)shift);
+
+#pragma omp parallel for if (count > PARALLEL)
+    for (size_t i = 0; i < count; i++) {
+        const vfl_i128 product = factor == 1 ? shares[i] : vfl_share_times(shares[i], size, shift);
+        out[i] = factor < 0 ? -product : product;
+    }
+}
+
+static vfl_status apply_factors(const linking *l, vfl_i128 *shares, const double *factors,
+                                unsigned result_bits, vfl_error *err)
+{
+    const vfl_weighing by = {.owner = VFL_GUEST,
+                             .factors = factors,
+                             .whole_bits = l->request->factor_bits,
+                             .fraction_bits = FACTOR_BITS,
+                             .result_bits = result_bits};
+
+    return l->factored ? vfl_weigh_shares(l->party, shares, l->count, by, err) : VFL_OK;
+}
+
+/* The data parties' shares of the whole score, in `values`. */
+static vfl_status share_line(const linking *l, vfl_error *err)
+{
+    memcpy(l->values, l->scores.shares, l->count * sizeof *l->values);
+    if (l->party->self == VFL_GUEST)
+        for (size_t i = 0; i < l->count; i++)
+            l->values[i] += vfl_to_fixed(l->scores.own[i], VFL_SHARE_BITS);
+    return vfl_to_data_parties(l->party, l->values, l->count, LINE_BITS, err);
+}
+
+/* z^2 is the sum, over the data parties, of z times their own share of it. */
+static vfl_status square_rows(const linking *l, size_t first, size_t count, vfl_error *err)
+{
+    vfl_i128 *z = l->scores.shares + first, *part = l->integrals + first;
+
+    memcpy(z, l->values + first, count * sizeof *z);
+    memset(l->values + first, 0, count * sizeof *z);
+    for (size_t owner = VFL_GUEST; owner < l->party->job->party_count; owner++) {
+        const vfl_scaling by = {.owner = owner,
+                                .factors = z,
+                                .factor_bits = SHARE_WIDTH,
+                                .shift = VFL_SHARE_BITS,
+                                .result_bits = LINE_BITS + SHARE_WIDTH - VFL_SHARE_BITS};
+        memcpy(part, z, count * sizeof *z);
+        VFL_TRY(vfl_scheme_of(l->party)->scale(l->party, part, count, &by, err));
+        for (size_t i = 0; i < count; i++)
+            l->values[first + i] = (vfl_i128)((vfl_u128)l->values[first + i] + (vfl_u128)part[i]);
+    }
+    return VFL_OK;
+}
+
+/* Its shares add up only modulo 2^128, so the factors' roots are applied first. */
+static vfl_status share_square(const linking *l, vfl_error *err)
+{
+    double *roots = (double *)l->integrals;
+
+    VFL_TRY(share_line(l, err));
+    if (l->scores.factors != NULL)
+        for (size_t i = 0; i < l->count; i++)
+            roots[i] = sqrt(l->scores.factors[i]);
+    VFL_TRY(apply_factors(l, l->values, roots, LINE_BITS, err));
+    for (size_t first = 0; first < l->count; first += SQUARED_ROWS)
+        VFL_TRY(square_rows(l, first, vfl_min(SQUARED_ROWS, l->count - first), err));
+    return VFL_OK;
+}
+
+/* What clamping takes off the sigmoid's integrals is added to them again at the end. */
+static vfl_status share_sigmoid(linking *l, vfl_arena *arena, vfl_error *err)
+{
+    const vfl_scheme *scheme = vfl_scheme_of(l->party);
+    const double widest =
+        fmin(scheme->widest_range, fmax(l->party->job->train.max_score, LEAST_CLAMPED));
+    const bool clamps = l->scores.range > widest;
+    vfl_i128 *excess = clamps ? VFL_NEW(arena, vfl_i128, l->count) : NULL;
+
+    VFL_TRY(vfl_arena_check(arena, err));
+    while (l->scores.range > widest)
+        VFL_TRY(vfl_clamp_scores(l->party, &l->scores, SIGMOID_MARGIN, excess, err));
+    const vfl_sigmoid_task task = {
+        .shape = (vfl_shape)l->request->shape,
+        .precision = (vfl_precision)l->request->precision,
+        .range = l->scores.range,
+        .own_range =
+            clamps ? 0 : (uint32_t)vfl_min(l->request->own_range, l->scores.range + SIGMOID_MARGIN),
+        .factored = l->factored,
+        .factor_bits = l->request->factor_bits,
+        .count = l->count,
+        .scores = l->scores.shares,
+        .own = l->scores.own,
+        .factors = l->scores.factors,
+        .values = l->values,
+        .integrals = l->with_integrals ? l->integrals : NULL};
+    VFL_TRY(scheme->sigmoid(l->party, &task, err));
+    if (!clamps || !l->with_integrals)
+        return VFL_OK;
+    VFL_TRY(vfl_to_data_parties(l->party, excess, l->count, LOSS_BITS, err));
+    for (size_t i = 0; i < l->count; i++)
+        l->integrals[i] += excess[i];
+    return VFL_OK;
+}
+
+static vfl_status share_exponential(linking *l, vfl_error *err)
+{
+    while (l->scores.range > VFL_EXPONENTIAL_MAX_RANGE)
+        VFL_TRY(vfl_clamp_scores(l->party, &l->scores, EXP_MARGIN, NULL, err));
+    VFL_TRY(vfl_exponentiate(l->party, l->values, &l->scores, err));
+    VFL_TRY(vfl_to_data_parties(l->party, l->values, l->count, VALUE_BITS, err));
+    if (l->with_integrals)
+        memcpy(l->integrals, l->values, l->count * sizeof *l->values);
+    return VFL_OK;
+}
+
+static vfl_status share_shape(linking *l, vfl_arena *arena, vfl_error *err)
+{
+    switch ((vfl_shape)l->request->shape) {
+    case VFL_SHAPE_ONE:
+        memset(l->values, 0, l->count * sizeof *l->values);
+        if (l->party->self == VFL_GUEST)
+            for (size_t i = 0; i < l->count; i++)
+                l->values[i] = vfl_to_fixed(l->factored ? l->scores.factors[i] : 1, VFL_SHARE_BITS);
+        return VFL_OK;
+    case VFL_SHAPE_LINE:
+        VFL_TRY(share_line(l, err));
+        return apply_factors(l, l->values, l->scores.factors, VALUE_BITS, err);
+    case VFL_SHAPE_SQUARE:
+        return share_square(l, err);
+    case VFL_SHAPE_EXP:
+        return share_exponential(l, err);
+    case VFL_SHAPE_SIGMOID:
+    case VFL_SHAPE_SLOPE:
+        break;
+    }
+    return share_sigmoid(l, arena, err);
+}
+
+/* The register takes the scratch array's place, or gains it. */
+static void store(vfl_i128 **held, vfl_i128 **scratch, size_t count, bool add)
+{
+    vfl_i128 *old = *held, *new = *scratch;
+
+    if (!add) {
+        *held = new;
+        *scratch = old;
+        return;
+    }
+#pragma omp parallel for if (count > PARALLEL)
+    for (size_t i = 0; i < count; i++)
+        old[i] = (vfl_i128)((vfl_u128)old[i] + (vfl_u128) new[i]);
+}
+
+static bool makes_sense(const vfl_session *session, const vfl_request *request)
+{
+    const bool integrable = request->shape == VFL_SHAPE_SIGMOID || request->shape == VFL_SHAPE_EXP;
+
+    if (request->options & VFL_WITH_INTEGRALS && (!integrable || fabs(request->rate) < 0x1p-60))
+        return false;
+    if (request->shape == VFL_SHAPE_SQUARE && !(request->options & VFL_AS_LOSS))
+        return false;
+    return session->scored && session->rows.span.count > 0;
+}
+
+static vfl_status run_link(vfl_session *session, const vfl_request *request,
+                           const vfl_link_task *guests, vfl_error *err)
+{
+    const size_t count = session->rows.span.count;
+    const bool add = request->options & VFL_ADD;
+    linking l = {.party = session->party,
+                 .request = request,
+                 .count = count,
+                 .factored = request->options & VFL_FACTORED,
+                 .with_integrals = request->options & VFL_WITH_INTEGRALS,
+                 .scores = {.count = count,
+                            .shares = session->scratch[0],
+                            .range = (uint32_t)fmax(1, ceil(request->range * fabs(request->rate))),
+                            .own = guests->own,
+                            .factors = guests->factors},
+                 .values = session->scratch[1],
+                 .integrals = session->scratch[2]};
+    vfl_arena arena = {0};
+
+    if (!makes_sense(session, request))
+        return vfl_bad_request(session->party, err);
+    if (vfl_holds_scores(session->party))
+        multiply_shares(l.scores.shares, session->scores, count, request->rate);
+    const vfl_status status = share_shape(&l, &arena, err);
+    vfl_arena_free(&arena);
+    VFL_TRY(status);
+    session->linked = true;
+    if (l.with_integrals && request->rate != 1)
+        multiply_shares(l.integrals, l.integrals, count, 1 / request->rate);
+    if (l.with_integrals)
+        store(&session->losses, &session->scratch[2], count, add);
+    store(request->options & VFL_AS_LOSS ? &session->losses : &session->values,
+          &session->scratch[1], count, add);
+    return VFL_OK;
+}
+
+static uint32_t factor_bits_of(const double *factors, size_t count)
+{
+    const double largest = vfl_norm_max(factors, count);
+    uint32_t bits = LEAST_FACTOR_BITS;
+
+    while (bits < VFL_MAX_FACTOR_BITS && largest > ldexp(1, (int)bits))
+        bits += FACTOR_BITS_STEP;
+    return bits;
+}
+
+vfl_status vfl_ask_link(vfl_session *session, const vfl_link_task *task, vfl_error *err)
+{
+    const size_t count = session->rows.span.count;
+    vfl_request request = {.kind = VFL_ASK_LINK,
+                           .options = task->options,
+                           .shape = task->shape,
+                           .precision = task->precision,
+                           .range = task->range,
+                           .rate = task->rate};
+
+    if (task->factors != NULL)
+        request.options |= VFL_FACTORED;
+    if (task->factors != NULL && task->shape != VFL_SHAPE_EXP && task->shape != VFL_SHAPE_ONE)
+        request.factor_bits = factor_bits_of(task->factors, count);
+    /* Only the Fourier series must cover the guest's own scores. */
+    if ((task->shape == VFL_SHAPE_SIGMOID || task->shape == VFL_SHAPE_SLOPE) &&
+        !session->party->job->two_party)
+        request.own_range =
+            vfl_coarse_range(fmin(vfl_norm_max(task->own, count), task->range + SIGMOID_MARGIN));
+    VFL_TRY(vfl_request_send(session->party, &request, err));
+    return run_link(session, &request, task, err);
+}
+
+vfl_status vfl_answer_link(vfl_session *session, const vfl_request *request, vfl_error *err)
+{
+    return run_link(session, request, &(vfl_link_task){0}, err);
+}
+
+void vfl_add_own_values(vfl_session *session, const double *numbers)
+{
+    for (size_t i = 0; i < session->rows.span.count; i++)
+        session->values[i] += vfl_to_fixed(numbers[i], VFL_SHARE_BITS);
+}

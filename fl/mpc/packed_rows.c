@@ -1,0 +1,152 @@
+#include "fl/mpc/packed_rows.h"
+
+#include "core/link/wide.h"
+#include "core/paillier/lanes.h"
+#include "fl/mpc/keys.h"
+
+#include <math.h>
+
+#define LANE_BITS 96
+#define COEFFICIENT_BITS 28 /* fractional */
+#define DROPPED_BITS (VFL_FEATURE_BITS + COEFFICIENT_BITS - VFL_SHARE_BITS)
+#define SPARE_BITS 32 /* above the lanes, so that the masked sum does not wrap mod n */
+#define REPLY_COST 15 /* sealing and decrypting a ciphertext, in encryptions */
+#define MIN_CHUNK 64  /* ciphertexts in a reply */
+#define MAX_CHUNK 16384
+#define CHUNKS_WANTED 4 /* so that the guest decrypts one while the host makes the next */
+
+typedef struct {
+    const vfl_packed_product *product;
+    vfl_crypt *crypt;
+    size_t rows, lanes;
+    size_t words;        /* in a plaintext */
+    size_t first, count; /* the ciphertexts of the current chunk */
+    uint64_t *bases, *wire, *plain;
+} exchange;
+
+/* Write a row's cells to every `stride`th place. */
+static void write_cells(vfl_i128 *out, size_t stride, const vfl_matrix *x, size_t row)
+{
+    for (size_t j = 0; j < x->dense_columns; j++)
+        out[j * stride] = vfl_to_fixed(x->dense[j * x->rows + row], VFL_FEATURE_BITS);
+    for (size_t k = 0; k < x->sparse_columns; k++) {
+        const size_t at = vfl_matrix_seek(x, k, row);
+        const double stored = at < x->start[k + 1] && x->row[at] == row ? x->value[at] : 0;
+        out[(x->dense_columns + k) * stride] =
+            vfl_to_fixed(stored - x->centre[k], VFL_FEATURE_BITS);
+    }
+}
+
+/* The exponents of one ciphertext: column after column, a cell for each lane. */
+static void find_exponents(const void *context, vfl_i128 *out, size_t set)
+{
+    const exchange *e = context;
+
+    memset(out, 0, e->product->columns * e->lanes * sizeof *out);
+    for (size_t lane = 0; lane < e->lanes; lane++) {
+        size_t row = (e->first + set) * e->lanes + lane;
+        if (row >= e->rows)
+            return;
+        const vfl_packed_piece *piece = e->product->pieces;
+        for (; row >= piece->span.count; piece++)
+            row -= piece->span.count;
+        write_cells(out + lane, e->lanes, piece->x, piece->span.first + row);
+    }
+}
+
+/* The guest rounds down and the host up, so that the error has no bias. */
+static void cut_lanes(vfl_i128 *shares, const exchange *e, bool host)
+{
+    const size_t first = e->first * e->lanes, end = vfl_min(e->rows, first + e->count * e->lanes);
+
+    for (size_t row = first; row < end; row++) {
+        const uint64_t *plain = e->plain + (row - first) / e->lanes * e->words;
+        vfl_i128 lane = 0;
+        memcpy(&lane, (const uint8_t *)plain + row % e->lanes * LANE_BITS / 8, LANE_BITS / 8);
+        lane = vfl_share_narrow(lane, LANE_BITS) >> DROPPED_BITS;
+        shares[row] = host ? -lane : lane;
+    }
+}
+
+static vfl_status send_coefficients(vfl_party *party, const exchange *e, vfl_error *err)
+{
+    const size_t count = e->product->columns * e->lanes;
+
+    for (size_t at = 0; at < count; at++)
+        vfl_plain_add(e->plain + at * e->words, e->words,
+                      vfl_to_fixed(e->product->v[at / e->lanes], COEFFICIENT_BITS),
+                      at % e->lanes * LANE_BITS);
+    VFL_TRY(vfl_crypt_encrypt(e->crypt, e->bases, e->plain, e->words, count, err));
+    return vfl_net_send(party->net, e->product->host, "encrypted-coefficients", e->bases, count,
+                        2 * e->words * sizeof *e->bases, err);
+}
+
+static vfl_status take_chunk(vfl_i128 *shares, vfl_party *party, const exchange *e, vfl_error *err)
+{
+    VFL_TRY(vfl_net_receive(party->net, e->product->host, "encrypted-scores", e->wire, e->count,
+                            2 * e->words * sizeof *e->wire, err));
+    VFL_TRY(vfl_crypt_decrypt(e->crypt, e->plain, e->wire, e->count, err));
+    cut_lanes(shares, e, false);
+    return VFL_OK;
+}
+
+static vfl_status give_chunk(vfl_i128 *shares, vfl_party *party, const exchange *e, vfl_error *err)
+{
+    VFL_TRY(vfl_crypt_combine(e->crypt, e->wire, e->bases, e->product->columns * e->lanes, 1,
+                              e->count, find_exponents, e, err));
+    VFL_TRY(vfl_crypt_mask(e->crypt, e->wire, e->plain, e->count, err));
+    cut_lanes(shares, e, true);
+    return vfl_net_send(party->net, VFL_GUEST, "encrypted-scores", e->wire, e->count,
+                        2 * e->words * sizeof *e->wire, err);
+}
+
+/* With few rows and many columns, encrypting the coefficients for every lane would cost the most.
+ */
+static size_t lane_count(const vfl_party *party, size_t rows, size_t columns)
+{
+    const double balanced = sqrt(REPLY_COST * (double)rows / (double)columns);
+
+    return vfl_max(1, vfl_min((size_t)balanced, (party->job->key_bits - SPARE_BITS) / LANE_BITS));
+}
+
+static vfl_status multiply(vfl_i128 *shares, vfl_party *party, exchange *e, vfl_arena *arena,
+                           vfl_error *err)
+{
+    const bool guest = party->self == VFL_GUEST;
+    const size_t bases = e->product->columns * e->lanes, replies = vfl_ceil_div(e->rows, e->lanes);
+    const size_t chunk =
+        vfl_min(MAX_CHUNK, vfl_max(MIN_CHUNK, vfl_ceil_div(replies, CHUNKS_WANTED)));
+
+    e->bases = VFL_NEW(arena, uint64_t, (2 * bases * e->words));
+    e->wire = VFL_NEW(arena, uint64_t, (2 * chunk * e->words));
+    e->plain = VFL_NEW(arena, uint64_t, (vfl_max(bases, chunk) * e->words));
+    VFL_TRY(vfl_arena_check(arena, err));
+    VFL_TRY(vfl_key_of(&e->crypt, party, VFL_GUEST, 0, err));
+    if (guest)
+        VFL_TRY(send_coefficients(party, e, err));
+    else
+        VFL_TRY(vfl_net_receive(party->net, VFL_GUEST, "encrypted-coefficients", e->bases, bases,
+                                2 * e->words * sizeof *e->bases, err));
+    for (; e->first < replies; e->first += chunk) {
+        e->count = vfl_min(chunk, replies - e->first);
+        VFL_TRY(guest ? take_chunk(shares, party, e, err) : give_chunk(shares, party, e, err));
+    }
+    return VFL_OK;
+}
+
+vfl_status vfl_packed_rows_multiply(vfl_i128 *shares, vfl_party *party,
+                                    const vfl_packed_product *product, vfl_error *err)
+{
+    exchange e = {.product = product, .words = vfl_cipher_words(party) / 2};
+    vfl_arena arena = {0};
+
+    for (size_t k = 0; k < VFL_PACKED_PIECES; k++)
+        e.rows += product->pieces[k].span.count;
+    memset(shares, 0, e.rows * sizeof *shares);
+    if (e.rows == 0 || product->columns == 0)
+        return VFL_OK;
+    e.lanes = lane_count(party, e.rows, product->columns);
+    const vfl_status status = multiply(shares, party, &e, &arena, err);
+    vfl_arena_free(&arena);
+    return status;
+}

@@ -1,0 +1,34 @@
+/* Shares of X v, where a host has X and the guest has v, with no third party.
+ *
+ * The guest encrypts each coefficient under its own key, once in each lane of a plaintext. The host
+ * raises those to its cells, which gives a ciphertext with a row's score in each lane. It adds a
+ * mask that is uniform mod n, under a full fresh r^n. The guest decrypts noise, and each cuts the
+ * lanes out of its own number. */
+#ifndef VFL_MPC_PACKED_ROWS_H
+#define VFL_MPC_PACKED_ROWS_H
+
+#include "core/dense/matrix.h"
+#include "fl/mpc/party.h"
+
+#define VFL_PACKED_PIECES 2
+
+/* Some rows of the host's quantised matrices, one piece after another. The guest gives only the
+ * counts. */
+typedef struct {
+    const vfl_matrix *x;
+    vfl_span span;
+} vfl_packed_piece;
+
+typedef struct {
+    size_t host, columns;
+    vfl_packed_piece pieces[VFL_PACKED_PIECES];
+    const double *v; /* the guest's; it is rounded to 2^-28 */
+} vfl_packed_product;
+
+/* The guest and that host call it together, once vfl_key_of has given them the guest's key. Each
+ * gets an integer share of each row's score, under 2^76, with VFL_SHARE_BITS. A score of size s
+ * comes out wrong with a chance of s / 2^43. */
+VFL_MUST_USE vfl_status vfl_packed_rows_multiply(vfl_i128 *shares, vfl_party *party,
+                                                 const vfl_packed_product *product, vfl_error *err);
+
+#endif

@@ -1,0 +1,137 @@
+#include "fl/mpc/scores.h"
+
+#include "fl/mpc/arbiter/masked_columns.h"
+#include "fl/mpc/packed_rows.h"
+
+#include <string.h>
+
+#define EXTRA_BITS (VFL_MASKED_BITS - VFL_SHARE_BITS)
+#define PARALLEL 50000 /* rows that are worth a team of threads */
+
+/* How many of a host's further rows are scored. */
+static size_t extra_rows(const vfl_session *session, size_t host)
+{
+    return session->design->blocks[host].penalty_rows +
+           vfl_session_tail_rows(session) / vfl_party_hosts(session->party);
+}
+
+static vfl_status multiply_packed(vfl_i128 *out, vfl_session *session, size_t host, const double *v,
+                                  vfl_error *err)
+{
+    const vfl_packed_product product = {
+        .host = host,
+        .columns = session->design->blocks[host].columns,
+        .pieces = {{session->rows.x, session->rows.span},
+                   {&session->design->extra, {0, extra_rows(session, host)}}},
+        .v = v};
+
+    return vfl_packed_rows_multiply(out, session->party, &product, err);
+}
+
+/* The host hands its part to the arbiter under a mask c, which the guest adds to its own. */
+static vfl_status hand_to_arbiter(vfl_u128 *part, vfl_session *session, size_t host, size_t count,
+                                  vfl_error *err)
+{
+    vfl_party *party = session->party;
+    vfl_u128 *more = (vfl_u128 *)session->scratch[1];
+
+    party->uses++;
+    if (party->self == VFL_ARBITER)
+        VFL_TRY(vfl_net_receive(party->net, host, "masked-scores", more, count, sizeof *more, err));
+    else if (party->self == host || party->self == VFL_GUEST)
+        vfl_party_stream(party, more, count * sizeof *more, &party->mask_seed, 0);
+    else
+        return VFL_OK;
+#pragma omp parallel for if (count > PARALLEL)
+    for (size_t i = 0; i < count; i++)
+        part[i] += party->self == host ? -more[i] : more[i];
+    if (party->self != host)
+        return VFL_OK;
+    return vfl_net_send(party->net, VFL_ARBITER, "masked-scores", part, count, sizeof *part, err);
+}
+
+/* The guest's and the arbiter's shares of one host's scores, modulo 2^128, with VFL_MASKED_BITS. */
+static vfl_status share_one_host(vfl_u128 *part, vfl_session *session, size_t host, const double *v,
+                                 vfl_error *err)
+{
+    const size_t self = session->party->self, extra = extra_rows(session, host);
+    const size_t count = session->rows.span.count + extra;
+    const vfl_masked_columns *masked = session->design->masked[host];
+
+    memset(part, 0, count * sizeof *part);
+    if (masked != NULL) {
+        VFL_TRY(vfl_masked_columns_multiply(part, masked, &session->rows, extra, v, err));
+    } else if (self == VFL_GUEST || self == host) {
+        VFL_TRY(multiply_packed((vfl_i128 *)part, session, host, v, err));
+        for (size_t i = 0; i < count; i++)
+            part[i] <<= EXTRA_BITS;
+    }
+    return hand_to_arbiter(part, session, host, count, err);
+}
+
+/* The rows' shares add up over the hosts, and each host's further rows go to their own places. */
+static void collect(vfl_session *session, const vfl_u128 *part, size_t host)
+{
+    const size_t rows = session->rows.span.count;
+    const size_t penalty = session->design->blocks[host].penalty_rows;
+    const size_t tail = extra_rows(session, host) - penalty;
+    vfl_u128 *scores = (vfl_u128 *)session->scores;
+
+#pragma omp parallel for if (rows > PARALLEL)
+    for (size_t i = 0; i < rows; i++)
+        scores[i] = part[i] + (host > VFL_FIRST_HOST ? scores[i] : 0);
+    memcpy(scores + rows + vfl_penalty_rows_before(session->design, host), part + rows,
+           penalty * sizeof *part);
+    memcpy(scores + rows + vfl_session_penalty_rows(session) + (host - VFL_FIRST_HOST) * tail,
+           part + rows + penalty, tail * sizeof *part);
+}
+
+static vfl_status share_with_arbiter(vfl_session *session, const double *v, vfl_error *err)
+{
+    const vfl_party *party = session->party;
+    const size_t count = session->rows.span.count + vfl_session_penalty_rows(session) +
+                         vfl_session_tail_rows(session);
+    vfl_u128 *part = (vfl_u128 *)session->scratch[0];
+
+    for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++) {
+        const double *own = v != NULL ? v + vfl_host_columns_before(session->design, host) : NULL;
+        VFL_TRY(share_one_host(part, session, host, own, err));
+        if (vfl_holds_scores(party))
+            collect(session, part, host);
+    }
+    if (!vfl_holds_scores(party))
+        return VFL_OK;
+
+    /* The guest rounds down and the arbiter up, so that the error has no bias. */
+    const bool up = party->self == VFL_ARBITER;
+#pragma omp parallel for if (count > PARALLEL)
+    for (size_t i = 0; i < count; i++)
+        session->scores[i] = (session->scores[i] >> EXTRA_BITS) + up;
+    return VFL_OK;
+}
+
+static vfl_status share_scores(vfl_session *session, const vfl_request *request, const double *v,
+                               vfl_error *err)
+{
+    if (request->design == VFL_SURVEYED)
+        return vfl_bad_request(session->party, err);
+    VFL_TRY(vfl_session_select(session, request, err));
+    session->scored = true;
+    if (session->party->job->two_party)
+        return multiply_packed(session->scores, session, VFL_FIRST_HOST, v, err);
+    return share_with_arbiter(session, v, err);
+}
+
+vfl_status vfl_ask_scores(vfl_session *session, vfl_design_slot design, uint32_t part,
+                          const double *v, vfl_error *err)
+{
+    const vfl_request request = {.kind = VFL_ASK_SCORES, .design = design, .part = part};
+
+    VFL_TRY(vfl_request_send(session->party, &request, err));
+    return share_scores(session, &request, v, err);
+}
+
+vfl_status vfl_answer_scores(vfl_session *session, const vfl_request *request, vfl_error *err)
+{
+    return share_scores(session, request, NULL, err);
+}

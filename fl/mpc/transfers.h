@@ -1,0 +1,14 @@
+/* Oblivious transfers between the guest and its partner (core/transfer/steps.h). */
+#ifndef VFL_MPC_TRANSFERS_H
+#define VFL_MPC_TRANSFERS_H
+
+#include "core/transfer/steps.h"
+#include "fl/mpc/party.h"
+
+/* Those two run the steps on `rows` rows. The first run with each holder makes base transfers,
+ * which are never stored, and later ones count on from the last block that was used. */
+VFL_MUST_USE vfl_status vfl_transfers_run(vfl_party *party, size_t holder, const vfl_steps *steps,
+                                          size_t rows, vfl_error *err);
+void vfl_transfers_free(vfl_party *party);
+
+#endif
