@@ -4,7 +4,7 @@
 #include "fl/cli/process.h"
 #include "fl/predict/predict.h"
 #include "fl/predict/serve.h"
-#include "fl/run/plain_fit.h"
+#include "fl/run/pooled.h"
 #include "fl/run/train.h"
 
 #include <stdio.h>

@@ -16,6 +16,25 @@ void vfl_end_phase(vfl_source *source, const char *name)
     source->lap = now;
 }
 
+vfl_status vfl_record_passes(vfl_run_record *record, vfl_arena *arena, const vfl_numbers *histories,
+                             size_t outcomes, vfl_error *err)
+{
+    for (size_t k = 0; k < outcomes; k++)
+        record->passes = vfl_max(record->passes, histories[k].count);
+    record->loss.count = record->passes;
+    record->loss.items = VFL_NEW(arena, double, record->passes);
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t k = 0; k < outcomes; k++) {
+        const vfl_numbers history = histories[k];
+        if (history.count == 0)
+            continue;
+        for (size_t pass = 0; pass < record->passes; pass++)
+            record->loss.items[pass] +=
+                history.items[vfl_min(pass, history.count - 1)] / (double)outcomes;
+    }
+    return VFL_OK;
+}
+
 static vfl_plan plan_of(const vfl_source *source)
 {
     return vfl_plan_of_job(source->job, source->guest->training_rows.rows.count,

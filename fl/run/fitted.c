@@ -4,6 +4,7 @@
 #include "fl/data/apply_weights.h"
 #include "fl/learn/inference.h"
 #include "fl/privacy/consent.h"
+#include "fl/run/source.h"
 
 #include <string.h>
 
@@ -111,23 +112,17 @@ vfl_status vfl_fitted_make(vfl_fitted *out, vfl_fit *fit, const char *run, vfl_e
     return find_errors(out, fit, err);
 }
 
-/* An outcome that finished early keeps its last objective. */
 vfl_status vfl_fitted_record(vfl_run_record *record, const vfl_fitted *fitted, vfl_fit *fit,
                              vfl_error *err)
 {
     vfl_problem *problem = &fit->problem;
-    const vfl_fit_state *end = fit->states + problem->outcomes;
+    vfl_numbers histories[VFL_MAX_CLASSES];
 
     record->converged = fitted->model.converged;
     record->noisy = problem->noisy.sums != NULL;
     record->budget = problem->budget;
-    for (const vfl_fit_state *state = fit->states; state < end; state++)
-        record->passes = vfl_max(record->passes, state->passes);
-    record->loss = (vfl_numbers){record->passes, VFL_NEW(&problem->arena, double, record->passes)};
-    VFL_TRY(vfl_arena_check(&problem->arena, err));
-    for (const vfl_fit_state *state = fit->states; state < end; state++)
-        for (size_t pass = 0; pass < record->passes && state->passes > 0; pass++)
-            record->loss.items[pass] +=
-                state->history[vfl_min(pass, state->passes - 1)] / (double)problem->outcomes;
-    return VFL_OK;
+    for (size_t k = 0; k < problem->outcomes; k++)
+        histories[k] =
+            (vfl_numbers){.count = fit->states[k].passes, .items = fit->states[k].history};
+    return vfl_record_passes(record, &problem->arena, histories, problem->outcomes, err);
 }

@@ -59,4 +59,10 @@ struct vfl_source_ops {
 /* Note the time since the last phase ended, under this name. */
 void vfl_end_phase(vfl_source *source, const char *name);
 
+/* Put the number of passes in the record, and the objective after each, averaged over the outcomes.
+ * `histories` has each outcome's objectives; one that finished early keeps its last. */
+VFL_MUST_USE vfl_status vfl_record_passes(vfl_run_record *record, vfl_arena *arena,
+                                          const vfl_numbers *histories, size_t outcomes,
+                                          vfl_error *err);
+
 #endif
