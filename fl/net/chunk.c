@@ -20,27 +20,27 @@ static uint8_t *large_buffer(void)
     if (bytes != NULL)
         return bytes;
 
-    bytes = aligned_alloc(VFL_PIECE_BYTES, VFL_PIECE_BYTES);
+    bytes = aligned_alloc(VFL_CHUNK_BYTES, VFL_CHUNK_BYTES);
     if (bytes != NULL)
-        madvise(bytes, VFL_PIECE_BYTES, MADV_HUGEPAGE);
+        madvise(bytes, VFL_CHUNK_BYTES, MADV_HUGEPAGE);
     return bytes;
 }
 
-vfl_piece *vfl_piece_new(vfl_piece_type type, const void *bytes, size_t length)
+vfl_chunk *vfl_chunk_new(vfl_chunk_type type, const void *bytes, size_t length)
 {
-    vfl_piece *piece = calloc(1, sizeof *piece);
+    vfl_chunk *chunk = calloc(1, sizeof *chunk);
 
-    if (piece == NULL)
+    if (chunk == NULL)
         return NULL;
-    piece->head = (vfl_piece_head){type, (uint32_t)length, VFL_PIECE_DIRECT, VFL_PIECE_DIRECT, 0};
-    piece->bytes = length > VFL_PIECE_SMALL ? large_buffer() : malloc(length + 1);
-    if (piece->bytes == NULL) {
-        free(piece);
+    chunk->head = (vfl_chunk_head){type, (uint32_t)length, VFL_CHUNK_DIRECT, VFL_CHUNK_DIRECT, 0};
+    chunk->bytes = length > VFL_CHUNK_SMALL ? large_buffer() : malloc(length + 1);
+    if (chunk->bytes == NULL) {
+        free(chunk);
         return NULL;
     }
     if (bytes != NULL)
-        memcpy(piece->bytes, bytes, length);
-    return piece;
+        memcpy(chunk->bytes, bytes, length);
+    return chunk;
 }
 
 static void free_buffer(uint8_t *bytes, size_t length)
@@ -49,49 +49,49 @@ static void free_buffer(uint8_t *bytes, size_t length)
     free(bytes);
 }
 
-void vfl_piece_free(vfl_piece *piece)
+void vfl_chunk_free(vfl_chunk *chunk)
 {
-    if (piece == NULL)
+    if (chunk == NULL)
         return;
     pthread_mutex_lock(&spares_lock);
-    const bool kept = piece->head.length > VFL_PIECE_SMALL && spare_count < MOST_SPARES;
+    const bool kept = chunk->head.length > VFL_CHUNK_SMALL && spare_count < MOST_SPARES;
     if (kept)
-        spares[spare_count++] = piece->bytes;
+        spares[spare_count++] = chunk->bytes;
     pthread_mutex_unlock(&spares_lock);
     if (!kept)
-        free_buffer(piece->bytes,
-                    piece->head.length > VFL_PIECE_SMALL ? VFL_PIECE_BYTES : piece->head.length);
-    free(piece);
+        free_buffer(chunk->bytes,
+                    chunk->head.length > VFL_CHUNK_SMALL ? VFL_CHUNK_BYTES : chunk->head.length);
+    free(chunk);
 }
 
-void vfl_piece_free_spares(void)
+void vfl_chunk_free_spares(void)
 {
     pthread_mutex_lock(&spares_lock);
     while (spare_count > 0)
-        free_buffer(spares[--spare_count], VFL_PIECE_BYTES);
+        free_buffer(spares[--spare_count], VFL_CHUNK_BYTES);
     pthread_mutex_unlock(&spares_lock);
 }
 
-void vfl_piece_push(vfl_piece_queue *queue, vfl_piece *piece)
+void vfl_chunk_push(vfl_chunk_queue *queue, vfl_chunk *chunk)
 {
-    piece->next = NULL;
-    *(queue->count++ > 0 ? &queue->last->next : &queue->first) = piece;
-    queue->last = piece;
+    chunk->next = NULL;
+    *(queue->count++ > 0 ? &queue->last->next : &queue->first) = chunk;
+    queue->last = chunk;
 }
 
-vfl_piece *vfl_piece_pop(vfl_piece_queue *queue)
+vfl_chunk *vfl_chunk_pop(vfl_chunk_queue *queue)
 {
-    vfl_piece *piece = queue->first;
+    vfl_chunk *chunk = queue->first;
 
-    if (piece != NULL) {
-        queue->first = piece->next;
+    if (chunk != NULL) {
+        queue->first = chunk->next;
         queue->count--;
     }
-    return piece;
+    return chunk;
 }
 
-void vfl_piece_free_all(vfl_piece_queue *queue)
+void vfl_chunk_free_all(vfl_chunk_queue *queue)
 {
     while (queue->count > 0)
-        vfl_piece_free(vfl_piece_pop(queue));
+        vfl_chunk_free(vfl_chunk_pop(queue));
 }

@@ -1,5 +1,5 @@
-/* The header that leads every message, as a piece of its own. The items follow in pieces of
- * VFL_PIECE_BYTES, the last one shorter. */
+/* The header that leads every message, as a chunk of its own. The items follow in chunks of
+ * VFL_CHUNK_BYTES, the last one shorter. */
 #ifndef VFL_NET_FRAME_H
 #define VFL_NET_FRAME_H
 

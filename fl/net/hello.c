@@ -58,7 +58,7 @@ typedef struct {
 
 static vfl_status pack_settings(meeting *meet, const char *command, vfl_error *err)
 {
-    const vfl_job *job = meet->net->post.job;
+    const vfl_job *job = meet->net->mailbox.job;
     const vfl_names lines = strcmp(command, "predict") == 0 || strcmp(command, "serve") == 0
                                 ? job->agreed_for_scoring
                                 : job->agreed;
@@ -77,7 +77,7 @@ static vfl_status pack_settings(meeting *meet, const char *command, vfl_error *e
 
 static vfl_status hear(meeting *meet, size_t rank, vfl_error *err)
 {
-    const vfl_rank_name sender = vfl_rank_named(meet->net->post.job, rank);
+    const vfl_rank_name sender = vfl_rank_named(meet->net->mailbox.job, rank);
     const size_t peer = vfl_net_peer_at(meet->net, rank);
     size_t length = 0;
     hello theirs;
@@ -99,7 +99,7 @@ static vfl_status hear(meeting *meet, size_t rank, vfl_error *err)
 /* The names of the awaited ranks. False if there are none. */
 static bool list_awaited(char *text, size_t capacity, const meeting *meet)
 {
-    const vfl_job *job = meet->net->post.job;
+    const vfl_job *job = meet->net->mailbox.job;
     size_t length = 0;
 
     for (size_t rank = 0; rank < vfl_rank_end(job) && length < capacity; rank++)
@@ -113,24 +113,24 @@ static bool list_awaited(char *text, size_t capacity, const meeting *meet)
  */
 static size_t next_speaker(const meeting *meet, double deadline)
 {
-    vfl_post *post = &meet->net->post;
+    vfl_mailbox *mailbox = &meet->net->mailbox;
     size_t found = SIZE_MAX;
 
-    pthread_mutex_lock(post->lock);
+    pthread_mutex_lock(mailbox->lock);
     do {
-        for (size_t rank = 0; rank < vfl_rank_end(post->job); rank++)
+        for (size_t rank = 0; rank < vfl_rank_end(mailbox->job); rank++)
             if (meet->awaited[rank] &&
-                (post->lanes[rank].inbox.count > 0 || (post->ended && found == SIZE_MAX)))
+                (mailbox->peers[rank].inbox.count > 0 || (mailbox->ended && found == SIZE_MAX)))
                 found = rank;
-    } while (found == SIZE_MAX && vfl_post_wait(post, deadline));
-    pthread_mutex_unlock(post->lock);
+    } while (found == SIZE_MAX && vfl_mailbox_wait(mailbox, deadline));
+    pthread_mutex_unlock(mailbox->lock);
     return found;
 }
 
 static vfl_status meet_ranks(meeting *meet, bool siblings, vfl_error *err)
 {
-    vfl_post *post = &meet->net->post;
-    const vfl_job *job = post->job;
+    vfl_mailbox *mailbox = &meet->net->mailbox;
+    const vfl_job *job = mailbox->job;
     const hello ours = {VFL_PROTOCOL_VERSION, VFL_VERSION};
     const double start = vfl_now();
     /* A sibling may itself be waiting for another party. */
@@ -141,8 +141,8 @@ static vfl_status meet_ranks(meeting *meet, bool siblings, vfl_error *err)
     for (size_t rank = 0; rank < vfl_rank_end(job); rank++) {
         const size_t peer = vfl_net_peer_at(meet->net, rank);
         meet->awaited[rank] =
-            vfl_post_link(post, rank) != NULL &&
-            siblings == (vfl_rank_party(job, rank) == vfl_rank_party(job, post->rank));
+            vfl_mailbox_link(mailbox, rank) != NULL &&
+            siblings == (vfl_rank_party(job, rank) == vfl_rank_party(job, mailbox->rank));
         if (!meet->awaited[rank])
             continue;
         VFL_TRY(vfl_net_send(meet->net, peer, "hello", &ours, 1, sizeof ours, err));
@@ -154,7 +154,7 @@ static vfl_status meet_ranks(meeting *meet, bool siblings, vfl_error *err)
             VFL_TRY(hear(meet, rank, err));
             meet->awaited[rank] = false;
         } else if (reminder < patience) {
-            vfl_note(post->notes, "waiting for %s", names);
+            vfl_note(mailbox->notes, "waiting for %s", names);
             reminder = 4 * reminder + 10;
         } else {
             vfl_explain(err, "%s did not join within %g s, the job's wait", names, job->wait);
@@ -165,14 +165,14 @@ static vfl_status meet_ranks(meeting *meet, bool siblings, vfl_error *err)
     return VFL_OK;
 }
 
-vfl_status vfl_greet(vfl_net *net, const char *command, vfl_error *err)
+vfl_status vfl_say_hello(vfl_net *net, const char *command, vfl_error *err)
 {
     vfl_arena arena = {0};
     meeting meet = {
         .net = net,
         .ours = VFL_NEW(&arena, char, VFL_SETTINGS_LIMIT),
         .theirs = VFL_NEW(&arena, char, VFL_SETTINGS_LIMIT),
-        .awaited = VFL_NEW(&arena, bool, vfl_rank_end(net->post.job)),
+        .awaited = VFL_NEW(&arena, bool, vfl_rank_end(net->mailbox.job)),
     };
     vfl_status status = vfl_arena_check(&arena, err);
 
@@ -189,10 +189,10 @@ vfl_status vfl_greet(vfl_net *net, const char *command, vfl_error *err)
 
 vfl_status vfl_say_goodbye(vfl_net *net, vfl_error *err)
 {
-    const vfl_job *job = net->post.job;
-    const size_t us = net->post.rank;
+    const vfl_job *job = net->mailbox.job;
+    const size_t us = net->mailbox.rank;
 
-    /* Siblings come last, so that the first shard stays while it has pieces to forward. */
+    /* Siblings come last, so that the first shard stays while it has chunks to forward. */
     for (size_t step = 0; step < 4; step++) {
         for (size_t rank = 0; rank < vfl_rank_end(job); rank++) {
             const size_t peer = vfl_net_peer_at(net, rank);

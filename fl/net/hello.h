@@ -12,7 +12,7 @@
 
 /* Wait for every linked rank, for the job's `wait` at most, and compare `command` and the settings.
  */
-VFL_MUST_USE vfl_status vfl_greet(vfl_net *net, const char *command, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_say_hello(vfl_net *net, const char *command, vfl_error *err);
 
 /* A rank that still waits for a message gets a goodbye instead, and one that was never read stands
  * in its way. So ranks that are out of step fail, and do not hang or succeed. */

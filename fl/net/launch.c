@@ -18,7 +18,7 @@
 typedef struct {
     vfl_job *job;
     const vfl_mpi_world *world; /* NULL outside mpirun */
-    vfl_crew crew;
+    vfl_rank_threads ranks;
     vfl_credentials credentials;
     vfl_tcp *tcp;
 } attempt;
@@ -46,28 +46,28 @@ static vfl_status need_hosts(const vfl_job *job, vfl_error *err)
     return VFL_OK;
 }
 
-static vfl_status open_threads(vfl_crew *crew, const vfl_job *job, const vfl_command *command,
-                               vfl_error *err)
+static vfl_status open_threads(vfl_rank_threads *ranks, const vfl_job *job,
+                               const vfl_command *command, vfl_error *err)
 {
-    return vfl_crew_open(crew, job, command, vfl_rank_first(job),
-                         vfl_rank_end(job) - vfl_rank_first(job), err);
+    return vfl_rank_threads_open(ranks, job, command, vfl_rank_first(job),
+                                 vfl_rank_end(job) - vfl_rank_first(job), err);
 }
 
 vfl_status vfl_launch_threads(const vfl_job *job, const vfl_command *command, vfl_error *err)
 {
     const char *speaker = NULL;
-    vfl_crew crew;
+    vfl_rank_threads ranks;
 
     VFL_TRY(need_hosts(job, err));
-    vfl_status status = open_threads(&crew, job, command, err);
+    vfl_status status = open_threads(&ranks, job, command, err);
     if (status == VFL_OK) {
-        vfl_crew_start(&crew);
-        vfl_crew_wait(&crew, INFINITY, NULL);
-        status = vfl_crew_result(&crew, &speaker, err);
+        vfl_rank_threads_start(&ranks);
+        vfl_rank_threads_wait(&ranks, INFINITY, NULL);
+        status = vfl_rank_threads_result(&ranks, &speaker, err);
     }
     if (speaker != NULL)
         vfl_explain(err, "%s: %s", speaker, err->message);
-    vfl_crew_free(&crew);
+    vfl_rank_threads_free(&ranks);
     return status;
 }
 
@@ -100,37 +100,38 @@ static vfl_status check_launch(const vfl_job *job, const vfl_mpi_world *world, v
 static vfl_status open_links(attempt *a, size_t first, vfl_error *err)
 {
     const vfl_job *job = a->job;
-    vfl_member *member = a->crew.members;
-    vfl_post *post = &member->net.post;
+    vfl_rank_thread *member = a->ranks.members;
+    vfl_mailbox *mailbox = &member->net.mailbox;
     vfl_error other;
 
-    a->crew.channels =
+    a->ranks.channels =
         !vfl_job_authenticates(job)
             ? "encrypted but unauthenticated, because the job pins no identities (see vfl identity)"
         : job->parties[VFL_GUEST].identity != NULL
             ? "encrypted, and authenticated by the pinned identities"
             : "encrypted, and authenticated by certificates";
-    a->crew.one_terminal = a->world != NULL && a->world->one_machine && !job->one_party;
-    vfl_status status = vfl_credentials_read(&a->credentials, job, post->rank, &member->notes, err);
+    a->ranks.one_terminal = a->world != NULL && a->world->one_machine && !job->one_party;
+    vfl_status status =
+        vfl_credentials_read(&a->credentials, job, mailbox->rank, &member->notes, err);
     if (status == VFL_OK && a->world != NULL) {
         member->net.local_rank = a->world->local_rank;
-        status = vfl_mpi_link(post, first, &a->credentials, err);
+        status = vfl_mpi_link(mailbox, first, &a->credentials, err);
     }
     if (!job->one_party || a->credentials.context == NULL)
         return status;
 
     /* The other shards reach the other parties through the first. */
-    for (; member < a->crew.members + a->crew.count; member++) {
-        vfl_post *shard = &member->net.post;
+    for (; member < a->ranks.members + a->ranks.count; member++) {
+        vfl_mailbox *shard = &member->net.mailbox;
         for (size_t rank = 0; rank < vfl_rank_end(job) && shard->rank != first; rank++)
             if (vfl_ranks_talk(job, rank, shard->rank) && vfl_rank_party(job, rank) != job->party)
-                shard->lanes[rank].link = shard->lanes[first].link;
+                shard->peers[rank].link = shard->peers[first].link;
     }
     /* With bad keys too, so that the others see what is wrong. */
-    if (post->rank != first)
+    if (mailbox->rank != first)
         return status;
     const vfl_status opened =
-        vfl_tcp_open(&a->tcp, post, &a->credentials, status == VFL_OK ? err : &other);
+        vfl_tcp_open(&a->tcp, mailbox, &a->credentials, status == VFL_OK ? err : &other);
     return status == VFL_OK ? opened : status;
 }
 
@@ -144,19 +145,20 @@ static vfl_status open_attempt(attempt *a, const vfl_command *command, vfl_error
     if (a->world != NULL && !a->world->one_machine)
         vfl_job_place(a->job, false);
     if (a->world == NULL && !job->one_party)
-        return open_threads(&a->crew, job, command, err);
-    VFL_TRY(vfl_crew_open(&a->crew, job, command, first + (a->world != NULL ? a->world->rank : 0),
-                          a->world != NULL ? 1 : job->shards, err));
+        return open_threads(&a->ranks, job, command, err);
+    VFL_TRY(vfl_rank_threads_open(&a->ranks, job, command,
+                                  first + (a->world != NULL ? a->world->rank : 0),
+                                  a->world != NULL ? 1 : job->shards, err));
     const vfl_status status = open_links(a, first, err);
     if (status != VFL_OK)
-        vfl_post_end(&a->crew.members[0].net.post, status, err);
+        vfl_mailbox_end(&a->ranks.members[0].net.mailbox, status, err);
     return status;
 }
 
 static void close_attempt(attempt *a)
 {
     vfl_tcp_close(a->tcp);
-    vfl_crew_free(&a->crew);
+    vfl_rank_threads_free(&a->ranks);
     vfl_credentials_free(&a->credentials);
     *a = (attempt){.job = a->job, .world = a->world};
 }
@@ -165,7 +167,7 @@ static void close_attempt(attempt *a)
  * others for ever. One that comes back without --resume throws all progress away. */
 static bool count_restart(restarts *seen, const vfl_net *net, vfl_error *err)
 {
-    if (net->post.ending.again == VFL_AGAIN_AFRESH)
+    if (net->mailbox.ending.again == VFL_AGAIN_AFRESH)
         seen->progress = 0;
     else if (net->progress > seen->progress)
         *seen = (restarts){.progress = net->progress};
@@ -199,20 +201,20 @@ static vfl_status follow_restart(vfl_job **job, bool resuming, vfl_error *err)
 /* Print the failure, let the others hear of it, and end the process. */
 static _Noreturn void fail(attempt *a, vfl_status status, const char *speaker, const vfl_error *err)
 {
-    vfl_post *post = a->crew.count > 0 && a->crew.members[0].net.post.lanes != NULL
-                         ? &a->crew.members[0].net.post
-                         : NULL;
-    const bool sharded = a->world != NULL && a->job != NULL && a->job->one_party && post != NULL;
+    vfl_mailbox *mailbox = a->ranks.count > 0 && a->ranks.members[0].net.mailbox.peers != NULL
+                               ? &a->ranks.members[0].net.mailbox
+                               : NULL;
+    const bool sharded = a->world != NULL && a->job != NULL && a->job->one_party && mailbox != NULL;
     const bool one_terminal = a->world != NULL && a->world->one_machine && !sharded;
-    const bool heard = post != NULL && post->ended && !post->own_failure;
+    const bool heard = mailbox != NULL && mailbox->ended && !mailbox->own_failure;
     const int exit_status = status == VFL_EINPUT ? 2 : 1;
 
     if (one_terminal)
         vfl_mpi_await_turn(heard);
     if (!sharded || !heard || a->world->rank == 0)
         vfl_exit_status(status, speaker, err);
-    if (post != NULL && !one_terminal)
-        vfl_post_flush(post);
+    if (mailbox != NULL && !one_terminal)
+        vfl_mailbox_flush(mailbox);
     fflush(NULL);
     if (a->world == NULL)
         _exit(exit_status);
@@ -231,14 +233,14 @@ static _Noreturn void serve(attempt *a, const vfl_command *command)
     for (; status == VFL_OK && !interrupted; sleep(1)) {
         if ((status = open_attempt(a, command, &err)) != VFL_OK)
             break;
-        vfl_member *first = a->crew.members;
-        vfl_crew_start(&a->crew);
-        while (!vfl_crew_wait(&a->crew, GRACE_SECONDS, &interrupted) && !interrupted)
+        vfl_rank_thread *first = a->ranks.members;
+        vfl_rank_threads_start(&a->ranks);
+        while (!vfl_rank_threads_wait(&a->ranks, GRACE_SECONDS, &interrupted) && !interrupted)
             continue;
-        status = vfl_crew_result(&a->crew, &speaker, &err);
-        if (status == VFL_EINPUT || (status != VFL_EPROTO && first->net.post.own_failure))
+        status = vfl_rank_threads_result(&a->ranks, &speaker, &err);
+        if (status == VFL_EINPUT || (status != VFL_EPROTO && first->net.mailbox.own_failure))
             break;
-        vfl_post_flush(&first->net.post);
+        vfl_mailbox_flush(&first->net.mailbox);
         status = VFL_OK;
         if (interrupted)
             break;
@@ -277,20 +279,20 @@ int vfl_launch(const vfl_command *command, vfl_names arguments)
         if (status == VFL_OK)
             status = open_attempt(&a, command, &err);
         if (status != VFL_OK)
-            fail(&a, status, a.crew.count > 0 ? a.crew.members[0].name.text : speaker, &err);
+            fail(&a, status, a.ranks.count > 0 ? a.ranks.members[0].name.text : speaker, &err);
 
-        vfl_member *first = a.crew.members;
-        vfl_crew_start(&a.crew);
-        const bool returned = vfl_crew_wait(&a.crew, GRACE_SECONDS, &interrupted);
-        status = vfl_crew_result(&a.crew, &speaker, &err);
-        const unsigned again = first->net.post.ending.again;
+        vfl_rank_thread *first = a.ranks.members;
+        vfl_rank_threads_start(&a.ranks);
+        const bool returned = vfl_rank_threads_wait(&a.ranks, GRACE_SECONDS, &interrupted);
+        status = vfl_rank_threads_result(&a.ranks, &speaker, &err);
+        const unsigned again = first->net.mailbox.ending.again;
         const bool may_follow = returned && again != VFL_AGAIN_NEVER && a.world == NULL;
         if (status != VFL_OK && !(may_follow && count_restart(&seen, &first->net, &err)))
             fail(&a, status, speaker, &err);
         if (status != VFL_OK)
             vfl_note(&first->notes, "%s, so we start again too%s", err.message,
                      again == VFL_AGAIN_RESUMING ? ", from the last checkpoint" : "");
-        vfl_post_flush(&first->net.post);
+        vfl_mailbox_flush(&first->net.mailbox);
         close_attempt(&a);
         if (status == VFL_OK)
             break;

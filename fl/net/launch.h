@@ -6,7 +6,7 @@
 
 typedef struct {
     const char *name; /* on which the parties must agree */
-    /* What a rank does between the greeting and the goodbye. */
+    /* What a rank does between the hello and the goodbye. */
     vfl_status (*run)(const vfl_job *job, vfl_net *net, vfl_notes *notes, void *context,
                       vfl_error *err);
     void *context;

@@ -1,8 +1,8 @@
-/* A rank's post office: a queue of pieces to and from each peer, and the news that the job is over.
+/* A rank's mailbox: a queue of chunks to and from each peer, and the news that the job is over.
  *
  * A sender holds back what would leave more than a fixed credit unread at the receiver. So links
  * never stop reading, and no partner can fill our memory. A party's first shard forwards the other
- * shards' pieces when only it has links to the other parties. */
+ * shards' chunks when only it has links to the other parties. */
 #ifndef VFL_NET_MAILBOX_H
 #define VFL_NET_MAILBOX_H
 
@@ -11,21 +11,21 @@
 
 #include <pthread.h>
 
-typedef struct vfl_post vfl_post;
-typedef struct vfl_link vfl_link;
+typedef struct vfl_mailbox vfl_mailbox;
+typedef struct vfl_peer_link vfl_peer_link;
 
-/* A transport gives what arrives to vfl_post_deliver, and a lost peer to vfl_post_fail. */
+/* A transport gives what arrives to vfl_mailbox_deliver, and a lost peer to vfl_mailbox_fail. */
 typedef struct {
-    /* Take the piece, and return at once. The post's lock is held. */
-    void (*send)(vfl_link *link, vfl_piece *piece);
-    /* Wait, until `deadline` at most, for the peer to have our last piece. Deliver no more. */
-    void (*flush)(vfl_link *link, double deadline);
-    void (*free)(vfl_link *link);
+    /* Take the chunk, and return at once. The mailbox's lock is held. */
+    void (*send)(vfl_peer_link *link, vfl_chunk *chunk);
+    /* Wait, until `deadline` at most, for the peer to have our last chunk. Deliver no more. */
+    void (*flush)(vfl_peer_link *link, double deadline);
+    void (*free)(vfl_peer_link *link);
 } vfl_transport;
 
-struct vfl_link {
+struct vfl_peer_link {
     const vfl_transport *transport;
-    vfl_post *post;
+    vfl_mailbox *mailbox;
     size_t peer; /* its rank */
 };
 
@@ -42,20 +42,20 @@ typedef struct {
 } vfl_ending;
 
 typedef struct {
-    vfl_link *link; /* to the peer, or to the rank that forwards to it */
-    vfl_piece_queue outbox, inbox;
+    vfl_peer_link *link; /* to the peer, or to the rank that forwards to it */
+    vfl_chunk_queue outbox, inbox;
     size_t held_back;         /* messages in the outbox */
     size_t owed, held, taken; /* credit: used at the peer; used here; to be given back */
     bool left;
-} vfl_post_lane;
+} vfl_peer_queues;
 
-struct vfl_post {
+struct vfl_mailbox {
     const vfl_job *job;
     size_t rank;
     vfl_notes *notes;
-    pthread_mutex_t *lock; /* guards the rest; posts that share memory share it */
+    pthread_mutex_t *lock; /* guards the rest; mailboxes that share memory share it */
     pthread_cond_t changed;
-    vfl_post_lane *lanes; /* by rank */
+    vfl_peer_queues *peers; /* by rank */
     bool ended;
     bool own_failure; /* and not the news of another rank's */
     vfl_ending ending;
@@ -63,36 +63,36 @@ struct vfl_post {
 };
 
 /* `job`, `lock` and `notes` must outlive it. Free it even if this fails. */
-VFL_MUST_USE vfl_status vfl_post_open(vfl_post *out, const vfl_job *job, size_t rank,
-                                      pthread_mutex_t *lock, vfl_notes *notes, vfl_error *err);
-/* After vfl_post_end, give the peers time to hear of it. */
-void vfl_post_flush(vfl_post *post);
+VFL_MUST_USE vfl_status vfl_mailbox_open(vfl_mailbox *out, const vfl_job *job, size_t rank,
+                                         pthread_mutex_t *lock, vfl_notes *notes, vfl_error *err);
+/* After vfl_mailbox_end, give the peers time to hear of it. */
+void vfl_mailbox_flush(vfl_mailbox *mailbox);
 /* Free the links too. */
-void vfl_post_free(vfl_post *post);
+void vfl_mailbox_free(vfl_mailbox *mailbox);
 
 /* The link to `rank` itself, or NULL. */
-vfl_link *vfl_post_link(const vfl_post *post, size_t rank);
+vfl_peer_link *vfl_mailbox_link(const vfl_mailbox *mailbox, size_t rank);
 
-/* Queue pieces, once fewer than `window` messages are held back. The post
+/* Queue chunks, once fewer than `window` messages are held back. The mailbox
  * takes them, even if it fails. */
-VFL_MUST_USE vfl_status vfl_post_put(vfl_post *post, size_t rank, vfl_piece *const *pieces,
-                                     size_t count, size_t window, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_mailbox_put(vfl_mailbox *mailbox, size_t rank, vfl_chunk *const *chunks,
+                                        size_t count, size_t window, vfl_error *err);
 
-/* Wait for a piece from `rank`, and take at most *count of them. The caller frees them. */
-VFL_MUST_USE vfl_status vfl_post_take(vfl_post *post, size_t rank, vfl_piece **pieces,
-                                      size_t *count, vfl_error *err);
+/* Wait for a chunk from `rank`, and take at most *count of them. The caller frees them. */
+VFL_MUST_USE vfl_status vfl_mailbox_take(vfl_mailbox *mailbox, size_t rank, vfl_chunk **chunks,
+                                         size_t *count, vfl_error *err);
 
 /* End the job, and tell every linked rank why. Only the first ending counts. VFL_OK is a goodbye.
  */
-void vfl_post_end(vfl_post *post, vfl_status status, const vfl_error *err);
+void vfl_mailbox_end(vfl_mailbox *mailbox, vfl_status status, const vfl_error *err);
 
 /* The rest need the lock to be held. */
 
-void vfl_post_deliver(vfl_link *link, vfl_piece *piece);
-void vfl_post_fail(vfl_post *post, vfl_status status, const vfl_error *err);
-void vfl_post_start_again(vfl_post *post, size_t restarted_rank, bool resuming);
+void vfl_mailbox_deliver(vfl_peer_link *link, vfl_chunk *chunk);
+void vfl_mailbox_fail(vfl_mailbox *mailbox, vfl_status status, const vfl_error *err);
+void vfl_mailbox_start_again(vfl_mailbox *mailbox, size_t restarted_rank, bool resuming);
 
 /* Sleep until something changes. False once `deadline`, on the clock of vfl_now, has passed. */
-bool vfl_post_wait(vfl_post *post, double deadline);
+bool vfl_mailbox_wait(vfl_mailbox *mailbox, double deadline);
 
 #endif

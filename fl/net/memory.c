@@ -3,29 +3,29 @@
 #include <stdlib.h>
 
 typedef struct {
-    vfl_link link;
-    vfl_link *twin;
+    vfl_peer_link link;
+    vfl_peer_link *twin;
 } memory_link;
 
-static void send_piece(vfl_link *link, vfl_piece *piece)
+static void send_chunk(vfl_peer_link *link, vfl_chunk *chunk)
 {
-    vfl_post_deliver(((memory_link *)link)->twin, piece);
+    vfl_mailbox_deliver(((memory_link *)link)->twin, chunk);
 }
 
-static void flush_link(vfl_link *link, double deadline)
+static void flush_link(vfl_peer_link *link, double deadline)
 {
     (void)link;
     (void)deadline;
 }
 
-static void free_link(vfl_link *link)
+static void free_link(vfl_peer_link *link)
 {
     free(link);
 }
 
-vfl_status vfl_memory_join(vfl_post *a, vfl_post *b, vfl_error *err)
+vfl_status vfl_memory_join(vfl_mailbox *a, vfl_mailbox *b, vfl_error *err)
 {
-    static const vfl_transport transport = {send_piece, flush_link, free_link};
+    static const vfl_transport transport = {send_chunk, flush_link, free_link};
     memory_link *forth = malloc(sizeof *forth), *back = malloc(sizeof *back);
 
     if (forth == NULL || back == NULL) {
@@ -35,7 +35,7 @@ vfl_status vfl_memory_join(vfl_post *a, vfl_post *b, vfl_error *err)
     }
     *forth = (memory_link){{&transport, a, b->rank}, &back->link};
     *back = (memory_link){{&transport, b, a->rank}, &forth->link};
-    a->lanes[b->rank].link = &forth->link;
-    b->lanes[a->rank].link = &back->link;
+    a->peers[b->rank].link = &forth->link;
+    b->peers[a->rank].link = &back->link;
     return VFL_OK;
 }

@@ -5,7 +5,7 @@
 
 #include "fl/net/mailbox.h"
 
-/* Link two posts that share a lock. Neither may be freed while the other is in use. */
-VFL_MUST_USE vfl_status vfl_memory_join(vfl_post *a, vfl_post *b, vfl_error *err);
+/* Link two mailboxes that share a lock. Neither may be freed while the other is in use. */
+VFL_MUST_USE vfl_status vfl_memory_join(vfl_mailbox *a, vfl_mailbox *b, vfl_error *err);
 
 #endif

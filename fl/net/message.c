@@ -1,25 +1,25 @@
-/* Sending and receiving messages: a frame, then the items, copied in pieces on several threads. */
+/* Sending and receiving messages: a frame, then the items, copied in chunks on several threads. */
 #include "fl/net/message.h"
 
 #include <assert.h>
 #include <string.h>
 
-/* Pieces that are copied together, while the transport moves the ones before or after. */
+/* Chunks that are copied together, while the transport moves the ones before or after. */
 #define BATCH 8
 
 size_t vfl_net_party(const vfl_net *net)
 {
-    return vfl_rank_party(net->post.job, net->post.rank);
+    return vfl_rank_party(net->mailbox.job, net->mailbox.rank);
 }
 
 size_t vfl_net_shard(const vfl_net *net)
 {
-    return net->post.rank % net->post.job->shards;
+    return net->mailbox.rank % net->mailbox.job->shards;
 }
 
 size_t vfl_net_sibling(const vfl_net *net, size_t shard)
 {
-    return vfl_net_peer_at(net, vfl_net_party(net) * net->post.job->shards + shard);
+    return vfl_net_peer_at(net, vfl_net_party(net) * net->mailbox.job->shards + shard);
 }
 
 unsigned vfl_net_local_rank(const vfl_net *net)
@@ -44,44 +44,45 @@ uint64_t vfl_net_bytes_sent(const vfl_net *net)
 
 static size_t rank_of(const vfl_net *net, size_t peer)
 {
-    const vfl_job *job = net->post.job;
+    const vfl_job *job = net->mailbox.job;
     const size_t rank =
         peer < job->party_count ? peer * job->shards + vfl_net_shard(net) : peer - job->party_count;
 
-    assert(rank < vfl_rank_end(job) && vfl_ranks_talk(job, rank, net->post.rank));
+    assert(rank < vfl_rank_end(job) && vfl_ranks_talk(job, rank, net->mailbox.rank));
     return rank;
 }
 
-/* The length of piece `i` of some bytes. */
-static size_t piece_length(size_t bytes, size_t i)
+/* The length of chunk `i` of some bytes. */
+static size_t chunk_length(size_t bytes, size_t i)
 {
-    return vfl_min(bytes - i * VFL_PIECE_BYTES, VFL_PIECE_BYTES);
+    return vfl_min(bytes - i * VFL_CHUNK_BYTES, VFL_CHUNK_BYTES);
 }
 
-/* At most BATCH pieces' worth. */
+/* At most BATCH chunks' worth. */
 static vfl_status send_bytes(vfl_net *net, size_t rank, const uint8_t *bytes, size_t length,
                              size_t window, bool ends_message, vfl_error *err)
 {
-    const size_t count = vfl_ceil_div(length, VFL_PIECE_BYTES);
-    vfl_piece *pieces[BATCH];
+    const size_t count = vfl_ceil_div(length, VFL_CHUNK_BYTES);
+    vfl_chunk *chunks[BATCH];
     size_t failures = 0;
 
 #pragma omp parallel for schedule(dynamic) reduction(+ : failures) if (count > 1)
     for (size_t i = 0; i < count; i++) {
-        pieces[i] =
-            vfl_piece_new(VFL_PIECE_DATA, bytes + i * VFL_PIECE_BYTES, piece_length(length, i));
-        if (pieces[i] != NULL)
-            pieces[i]->ends_message = ends_message && i + 1 == count;
-        failures += pieces[i] == NULL;
+        chunks[i] =
+            vfl_chunk_new(VFL_CHUNK_DATA, bytes + i * VFL_CHUNK_BYTES, chunk_length(length, i));
+        if (chunks[i] != NULL)
+            chunks[i]->ends_message = ends_message && i + 1 == count;
+        failures += chunks[i] == NULL;
     }
     if (failures > 0) {
         for (size_t i = 0; i < count; i++)
-            vfl_piece_free(pieces[i]);
+            vfl_chunk_free(chunks[i]);
         return vfl_no_memory(err);
     }
-    net->bytes_sent += length + count * sizeof(vfl_piece_head);
-    net->bytes_to[vfl_rank_party(net->post.job, rank)] += length + count * sizeof(vfl_piece_head);
-    return vfl_post_put(&net->post, rank, pieces, count, window, err);
+    net->bytes_sent += length + count * sizeof(vfl_chunk_head);
+    net->bytes_to[vfl_rank_party(net->mailbox.job, rank)] +=
+        length + count * sizeof(vfl_chunk_head);
+    return vfl_mailbox_put(&net->mailbox, rank, chunks, count, window, err);
 }
 
 vfl_status vfl_net_send(vfl_net *net, size_t peer, const char *kind, const void *items,
@@ -90,12 +91,12 @@ vfl_status vfl_net_send(vfl_net *net, size_t peer, const char *kind, const void 
     const size_t rank = rank_of(net, peer), bytes = count * size;
     const vfl_frame frame = vfl_frame_of(kind, count, size);
 
-    VFL_TRY(
-        vfl_audit_log(&net->audit, "sent", vfl_rank_named(net->post.job, rank).text, &frame, err));
+    VFL_TRY(vfl_audit_log(&net->audit, "sent", vfl_rank_named(net->mailbox.job, rank).text, &frame,
+                          err));
     VFL_TRY(send_bytes(net, rank, (const uint8_t *)&frame, sizeof frame, VFL_NET_WINDOW, bytes == 0,
                        err));
     for (size_t done = 0, step = 0; done < bytes; done += step) {
-        step = vfl_min(bytes - done, BATCH * VFL_PIECE_BYTES);
+        step = vfl_min(bytes - done, BATCH * VFL_CHUNK_BYTES);
         VFL_TRY(send_bytes(net, rank, (const uint8_t *)items + done, step, SIZE_MAX,
                            done + step == bytes, err));
     }
@@ -105,26 +106,26 @@ vfl_status vfl_net_send(vfl_net *net, size_t peer, const char *kind, const void 
 static vfl_status receive_bytes(vfl_net *net, size_t rank, uint8_t *bytes, size_t length,
                                 vfl_error *err)
 {
-    const size_t total = vfl_ceil_div(length, VFL_PIECE_BYTES);
-    vfl_piece *pieces[BATCH];
+    const size_t total = vfl_ceil_div(length, VFL_CHUNK_BYTES);
+    vfl_chunk *chunks[BATCH];
     size_t failures = 0;
 
     for (size_t done = 0, count = 0; done < total && failures == 0; done += count) {
         count = vfl_min(total - done, BATCH);
-        VFL_TRY(vfl_post_take(&net->post, rank, pieces, &count, err));
+        VFL_TRY(vfl_mailbox_take(&net->mailbox, rank, chunks, &count, err));
 #pragma omp parallel for schedule(dynamic) reduction(+ : failures) if (count > 1)
         for (size_t i = 0; i < count; i++) {
-            if (pieces[i]->head.length == piece_length(length, done + i))
-                memcpy(bytes + (done + i) * VFL_PIECE_BYTES, pieces[i]->bytes,
-                       pieces[i]->head.length);
+            if (chunks[i]->head.length == chunk_length(length, done + i))
+                memcpy(bytes + (done + i) * VFL_CHUNK_BYTES, chunks[i]->bytes,
+                       chunks[i]->head.length);
             else
                 failures++;
-            vfl_piece_free(pieces[i]);
+            vfl_chunk_free(chunks[i]);
         }
     }
     if (failures > 0)
         return vfl_fail(err, VFL_EPROTO, "%s sent a message of the wrong length",
-                        vfl_rank_named(net->post.job, rank).text);
+                        vfl_rank_named(net->mailbox.job, rank).text);
     return VFL_OK;
 }
 
@@ -136,8 +137,8 @@ static vfl_status expect(vfl_net *net, size_t rank, const char *kind, size_t lea
 
     if (frame->kind[0] == '\0')
         VFL_TRY(receive_bytes(net, rank, (uint8_t *)frame, sizeof *frame, err));
-    return vfl_frame_check(frame, vfl_rank_named(net->post.job, rank).text, kind, least, most, size,
-                           err);
+    return vfl_frame_check(frame, vfl_rank_named(net->mailbox.job, rank).text, kind, least, most,
+                           size, err);
 }
 
 vfl_status vfl_net_peek(vfl_net *net, size_t peer, const char *kind, size_t *count, size_t limit,
@@ -156,7 +157,7 @@ vfl_status vfl_net_receive(vfl_net *net, size_t peer, const char *kind, void *it
     const size_t rank = rank_of(net, peer);
 
     VFL_TRY(expect(net, rank, kind, count, count, size, err));
-    VFL_TRY(vfl_audit_log(&net->audit, "received", vfl_rank_named(net->post.job, rank).text,
+    VFL_TRY(vfl_audit_log(&net->audit, "received", vfl_rank_named(net->mailbox.job, rank).text,
                           &net->peeked[rank], err));
     net->peeked[rank].kind[0] = '\0';
     return receive_bytes(net, rank, items, count * size, err);

@@ -7,7 +7,7 @@
 #include "fl/net/net.h"
 
 struct vfl_net {
-    vfl_post post;
+    vfl_mailbox mailbox;
     unsigned local_rank;
     vfl_audit audit;
     uint64_t progress;
@@ -18,7 +18,7 @@ struct vfl_net {
 /* The peer that reaches a rank. */
 static inline size_t vfl_net_peer_at(const vfl_net *net, size_t rank)
 {
-    return net->post.job->party_count + rank;
+    return net->mailbox.job->party_count + rank;
 }
 
 #endif

@@ -305,28 +305,29 @@ static vfl_status dig_tunnel(int *out, size_t process, vfl_error *err)
     return VFL_OK;
 }
 
-vfl_status vfl_mpi_link(vfl_post *post, size_t first, const vfl_credentials *ours, vfl_error *err)
+vfl_status vfl_mpi_link(vfl_mailbox *mailbox, size_t first, const vfl_credentials *ours,
+                        vfl_error *err)
 {
     /* Every rank takes its peers in rising order, so no two wait for each other. */
     for (size_t rank = first; rank < first + mpi.world.size; rank++) {
         vfl_connection connection;
         int socket = -1;
-        if (!vfl_ranks_talk(post->job, rank, post->rank))
+        if (!vfl_ranks_talk(mailbox->job, rank, mailbox->rank))
             continue;
         VFL_TRY(dig_tunnel(&socket, rank - first, err));
         const vfl_status status =
-            vfl_tls_connect(ours, &connection, socket, rank < post->rank ? rank : SIZE_MAX,
-                            vfl_now() + post->job->timeout, err);
+            vfl_tls_connect(ours, &connection, socket, rank < mailbox->rank ? rank : SIZE_MAX,
+                            vfl_now() + mailbox->job->timeout, err);
         if (status == VFL_EIO || (status == VFL_OK && connection.peer != rank))
             return vfl_fail(err, VFL_EPROTO,
                             "%s has been silent for %g s, the job's timeout, or runs another job",
-                            vfl_rank_named(post->job, rank).text, post->job->timeout);
+                            vfl_rank_named(mailbox->job, rank).text, mailbox->job->timeout);
         if (status != VFL_OK)
             return VFL_EINPUT;
-        VFL_TRY(vfl_stream_open(post, rank, false, err));
-        pthread_mutex_lock(post->lock);
-        vfl_stream_offer(post->lanes[rank].link, connection.ssl);
-        pthread_mutex_unlock(post->lock);
+        VFL_TRY(vfl_stream_open(mailbox, rank, false, err));
+        pthread_mutex_lock(mailbox->lock);
+        vfl_stream_offer(mailbox->peers[rank].link, connection.ssl);
+        pthread_mutex_unlock(mailbox->lock);
     }
     return VFL_OK;
 }

@@ -17,10 +17,11 @@ bool vfl_mpi_launched(void);
 /* Join the other processes, within `patience` seconds. MPI's own failures end the process. */
 vfl_mpi_world vfl_mpi_start(double patience);
 
-/* Link the post to every rank that it talks to among the processes, whose ranks run from `first`.
+/* Link the mailbox to every rank that it talks to among the processes, whose ranks run from
+ * `first`.
  */
-VFL_MUST_USE vfl_status vfl_mpi_link(vfl_post *post, size_t first, const vfl_credentials *ours,
-                                     vfl_error *err);
+VFL_MUST_USE vfl_status vfl_mpi_link(vfl_mailbox *mailbox, size_t first,
+                                     const vfl_credentials *ours, vfl_error *err);
 
 /* Several processes often fail for one reason, on one terminal. It returns to the first that calls,
  * which prints its failure and calls vfl_mpi_abort; the others end here with its exit status. One

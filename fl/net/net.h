@@ -39,7 +39,7 @@ VFL_MUST_USE vfl_status vfl_net_peek(vfl_net *net, size_t peer, const char *kind
  * restarts of its other parties, unless it gets further between them. */
 void vfl_net_set_progress(vfl_net *net, uint64_t progress);
 
-/* Bytes that this rank has sent, with its frames and the heads of its pieces. */
+/* Bytes that this rank has sent, with its frames and the heads of its chunks. */
 uint64_t vfl_net_bytes_sent(const vfl_net *net);
 uint64_t vfl_net_bytes_to(const vfl_net *net, size_t party);
 

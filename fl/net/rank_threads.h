@@ -1,4 +1,4 @@
-/* The ranks that one process plays, each on a thread, from greeting to goodbye. */
+/* The ranks that one process plays, each on a thread, from hello to goodbye. */
 #ifndef VFL_NET_RANK_THREADS_H
 #define VFL_NET_RANK_THREADS_H
 
@@ -7,10 +7,10 @@
 
 #include <signal.h>
 
-typedef struct vfl_crew vfl_crew;
+typedef struct vfl_rank_threads vfl_rank_threads;
 
 typedef struct {
-    vfl_crew *crew;
+    vfl_rank_threads *ranks;
     vfl_rank_name name;
     vfl_notes notes;
     vfl_net net;
@@ -19,9 +19,9 @@ typedef struct {
     bool returned; /* under the lock, like the next two */
     vfl_status status;
     vfl_error error;
-} vfl_member;
+} vfl_rank_thread;
 
-struct vfl_crew {
+struct vfl_rank_threads {
     const vfl_job *job;
     const vfl_command *command;
     const char
@@ -29,25 +29,27 @@ struct vfl_crew {
     bool one_terminal; /* so only the guest prints that */
     pthread_mutex_t lock;
     size_t count;
-    vfl_member *members;
+    vfl_rank_thread *members;
 };
 
-/* Give ranks `first` to `first + count - 1` their posts, linked to each other. Free the crew even
+/* Give ranks `first` to `first + count - 1` their mailboxes, linked to each other. Free them even
  * if this fails. */
-VFL_MUST_USE vfl_status vfl_crew_open(vfl_crew *out, const vfl_job *job, const vfl_command *command,
-                                      size_t first, size_t count, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_rank_threads_open(vfl_rank_threads *out, const vfl_job *job,
+                                              const vfl_command *command, size_t first,
+                                              size_t count, vfl_error *err);
 
 /* Start the members, once their other links are in place. */
-void vfl_crew_start(vfl_crew *crew);
+void vfl_rank_threads_start(vfl_rank_threads *ranks);
 
 /* Wait until every member has returned, which gives true, or until `grace` seconds after the job
  * has failed. It fails as soon as *interrupted is set. */
-bool vfl_crew_wait(vfl_crew *crew, double grace, const volatile sig_atomic_t *interrupted);
+bool vfl_rank_threads_wait(vfl_rank_threads *ranks, double grace,
+                           const volatile sig_atomic_t *interrupted);
 
 /* How the job ended, in the words of the rank that knows best. */
-vfl_status vfl_crew_result(vfl_crew *crew, const char **speaker, vfl_error *err);
+vfl_status vfl_rank_threads_result(vfl_rank_threads *ranks, const char **speaker, vfl_error *err);
 
 /* Only when every member has returned, or none has started. */
-void vfl_crew_free(vfl_crew *crew);
+void vfl_rank_threads_free(vfl_rank_threads *ranks);
 
 #endif

@@ -10,32 +10,32 @@
 
 #define BEAT_SECONDS 0.2
 #define SUSPECT_SECONDS 10.0       /* of silence, after which a connection is dialled again */
-#define TURN_BYTES VFL_PIECE_BYTES /* in one direction, before the other has its turn */
+#define TURN_BYTES VFL_CHUNK_BYTES /* in one direction, before the other has its turn */
 #define QUIET_STACK ((size_t)1 << 20)
 
 /* What the two ends trade first on each connection. */
 typedef struct {
     uint64_t self;     /* random, and new at each start of the rank */
     uint64_t known;    /* the peer's `self`, or 0 before the first connection */
-    uint64_t received; /* pieces */
+    uint64_t received; /* chunks */
     uint64_t resuming; /* whether the rank was started with --resume */
 } place;
 
-/* A head and its piece, if it has one, on their way through the session. */
+/* A head and its chunk, if it has one, on their way through the session. */
 typedef struct {
-    vfl_piece_head head;
-    vfl_piece *piece;
+    vfl_chunk_head head;
+    vfl_chunk *chunk;
     size_t done; /* bytes */
 } transfer;
 
 typedef struct {
-    vfl_link link;
+    vfl_peer_link link;
     bool redialled;
     pthread_t thread;
     int bell; /* an eventfd, which wakes the thread */
 
-    /* Under the post's lock. */
-    vfl_piece_queue waiting;
+    /* Under the mailbox's lock. */
+    vfl_chunk_queue waiting;
     SSL *offered;
     vfl_stream_state state;
     bool closing;
@@ -43,9 +43,9 @@ typedef struct {
     /* The thread's own. */
     SSL *ssl;
     place ours;
-    vfl_piece_queue unconfirmed;  /* sent, or being sent */
-    vfl_piece *unsent;            /* the first of those that this connection has yet to carry */
-    uint64_t confirmed, reported; /* pieces that the peer has; that it knows we have */
+    vfl_chunk_queue unconfirmed;  /* sent, or being sent */
+    vfl_chunk *unsent;            /* the first of those that this connection has yet to carry */
+    uint64_t confirmed, reported; /* chunks that the peer has; that it knows we have */
     transfer in, out;
     bool writing, blocked, said_last, heard_last;
     double last_beat, silence,
@@ -60,28 +60,28 @@ typedef enum {
 
 static const char *peer_name(const stream *s, vfl_rank_name *name)
 {
-    *name = vfl_rank_named(s->link.post->job, s->link.peer);
+    *name = vfl_rank_named(s->link.mailbox->job, s->link.peer);
     return name->text;
 }
 
 static void hang_up(stream *s)
 {
     vfl_tls_close(s->ssl);
-    vfl_piece_free(s->in.piece);
+    vfl_chunk_free(s->in.chunk);
     s->ssl = NULL;
     s->in = s->out = (transfer){0};
     s->writing = s->blocked = false;
 }
 
-/* The peer has `count` pieces in all. False if it cannot have. */
+/* The peer has `count` chunks in all. False if it cannot have. */
 static bool confirm(stream *s, uint64_t count)
 {
     for (; s->confirmed < count; s->confirmed++) {
-        const vfl_piece *first = s->unconfirmed.first;
-        if (first == NULL || first == s->unsent || first == s->out.piece)
+        const vfl_chunk *first = s->unconfirmed.first;
+        if (first == NULL || first == s->unsent || first == s->out.chunk)
             return false;
-        s->said_last = first->head.type == VFL_PIECE_LAST;
-        vfl_piece_free(vfl_piece_pop(&s->unconfirmed));
+        s->said_last = first->head.type == VFL_CHUNK_LAST;
+        vfl_chunk_free(vfl_chunk_pop(&s->unconfirmed));
     }
     return s->confirmed == count;
 }
@@ -91,7 +91,7 @@ static progress move(stream *s, transfer *t, bool writing)
 {
     const bool in_head = t->done < sizeof t->head;
     uint8_t *at =
-        in_head ? (uint8_t *)&t->head + t->done : t->piece->bytes + (t->done - sizeof t->head);
+        in_head ? (uint8_t *)&t->head + t->done : t->chunk->bytes + (t->done - sizeof t->head);
     const size_t length = sizeof t->head + (in_head ? 0 : t->head.length) - t->done;
     size_t step = 0;
 
@@ -106,7 +106,7 @@ static progress move(stream *s, transfer *t, bool writing)
     return cause == SSL_ERROR_WANT_READ || cause == SSL_ERROR_WANT_WRITE ? IDLE : BROKEN;
 }
 
-/* Choose the next piece, or a bare head if it is time for one. */
+/* Choose the next chunk, or a bare head if it is time for one. */
 static bool start_writing(stream *s)
 {
     const double now = vfl_now();
@@ -114,7 +114,7 @@ static bool start_writing(stream *s)
     if (s->unsent == NULL && now - s->last_beat < BEAT_SECONDS &&
         s->ours.received < s->reported + (s->heard_last ? 1 : 8))
         return false;
-    s->out = (transfer){.piece = s->unsent};
+    s->out = (transfer){.chunk = s->unsent};
     if (s->unsent != NULL) {
         s->out.head = s->unsent->head;
         s->unsent = s->unsent->next;
@@ -133,7 +133,7 @@ static progress write_some(stream *s)
         moved += s->out.done - before;
         s->writing = s->out.done < sizeof s->out.head + s->out.head.length;
         if (!s->writing)
-            s->out.piece = NULL;
+            s->out.chunk = NULL;
         if (step != BUSY || moved >= TURN_BYTES)
             return step;
     }
@@ -143,28 +143,28 @@ static progress write_some(stream *s)
 
 static void give_up(stream *s, vfl_status status, const vfl_error *err)
 {
-    pthread_mutex_lock(s->link.post->lock);
+    pthread_mutex_lock(s->link.mailbox->lock);
     if (!s->heard_last)
-        vfl_post_fail(s->link.post, status, err);
+        vfl_mailbox_fail(s->link.mailbox, status, err);
     s->state = VFL_STREAM_FINISHED;
-    pthread_mutex_unlock(s->link.post->lock);
+    pthread_mutex_unlock(s->link.mailbox->lock);
 }
 
 static vfl_status read_head(stream *s, vfl_error *err)
 {
-    const vfl_piece_head *head = &s->in.head;
+    const vfl_chunk_head *head = &s->in.head;
     vfl_rank_name name;
 
-    if (head->length > (head->type == VFL_PIECE_BEAT ? 0 : VFL_PIECE_BYTES) ||
+    if (head->length > (head->type == VFL_CHUNK_BEAT ? 0 : VFL_CHUNK_BYTES) ||
         !confirm(s, head->received))
         return vfl_fail(err, VFL_EPROTO,
-                        "%s sent a piece that is malformed, or longer than %zu bytes",
-                        peer_name(s, &name), VFL_PIECE_BYTES);
-    if (head->type == VFL_PIECE_BEAT)
+                        "%s sent a chunk that is malformed, or longer than %zu bytes",
+                        peer_name(s, &name), VFL_CHUNK_BYTES);
+    if (head->type == VFL_CHUNK_BEAT)
         return VFL_OK;
-    if ((s->in.piece = vfl_piece_new(VFL_PIECE_DATA, NULL, head->length)) == NULL)
+    if ((s->in.chunk = vfl_chunk_new(VFL_CHUNK_DATA, NULL, head->length)) == NULL)
         return vfl_no_memory(err);
-    s->in.piece->head = *head;
+    s->in.chunk->head = *head;
     return VFL_OK;
 }
 
@@ -186,12 +186,12 @@ static progress read_some(stream *s)
         }
         if (s->in.done < sizeof s->in.head || s->in.done < sizeof s->in.head + s->in.head.length)
             continue;
-        if (s->in.piece != NULL) {
+        if (s->in.chunk != NULL) {
             s->ours.received++;
-            s->heard_last |= s->in.head.type == VFL_PIECE_LAST;
-            pthread_mutex_lock(s->link.post->lock);
-            vfl_post_deliver(&s->link, s->in.piece);
-            pthread_mutex_unlock(s->link.post->lock);
+            s->heard_last |= s->in.head.type == VFL_CHUNK_LAST;
+            pthread_mutex_lock(s->link.mailbox->lock);
+            vfl_mailbox_deliver(&s->link, s->in.chunk);
+            pthread_mutex_unlock(s->link.mailbox->lock);
         }
         s->in = (transfer){0};
     }
@@ -201,24 +201,24 @@ static progress read_some(stream *s)
 /* Go on over a new connection, if both ends are still the ones that began. */
 static void adopt(stream *s, SSL *ssl)
 {
-    vfl_post *post = s->link.post;
+    vfl_mailbox *mailbox = s->link.mailbox;
     vfl_rank_name name;
     place theirs;
 
     hang_up(s);
     s->unsent = NULL;
     const double patience =
-        s->redialled ? fmin(SUSPECT_SECONDS, post->job->timeout) : post->job->timeout;
+        s->redialled ? fmin(SUSPECT_SECONDS, mailbox->job->timeout) : mailbox->job->timeout;
     const bool traded = vfl_tls_trade(ssl, &theirs, &s->ours, sizeof theirs, vfl_now() + patience);
     if (traded && s->ours.known != 0 && theirs.self != s->ours.known) {
-        pthread_mutex_lock(post->lock);
-        vfl_post_start_again(post, s->link.peer, theirs.resuming != 0);
+        pthread_mutex_lock(mailbox->lock);
+        vfl_mailbox_start_again(mailbox, s->link.peer, theirs.resuming != 0);
         s->state = VFL_STREAM_FINISHED;
-        pthread_mutex_unlock(post->lock);
+        pthread_mutex_unlock(mailbox->lock);
     } else if (traded && (theirs.known == 0 || theirs.known == s->ours.self) &&
                confirm(s, theirs.received)) {
         if (s->ours.known != 0 && !s->heard_last)
-            vfl_note(post->notes, "connected to %s again", peer_name(s, &name));
+            vfl_note(mailbox->notes, "connected to %s again", peer_name(s, &name));
         s->ssl = ssl;
         s->ours.known = theirs.self;
         s->unsent = s->unconfirmed.first;
@@ -232,14 +232,14 @@ static void adopt(stream *s, SSL *ssl)
 /* Take what the other threads have left for us. False when the link's work is over. */
 static bool collect(stream *s, SSL **offered)
 {
-    vfl_post *post = s->link.post;
+    vfl_mailbox *mailbox = s->link.mailbox;
     const bool drained =
         s->ssl == NULL || (!s->writing && !s->blocked && s->reported == s->ours.received);
 
-    pthread_mutex_lock(post->lock);
-    /* A few at a time, so that a failure's last piece can overtake the rest. */
+    pthread_mutex_lock(mailbox->lock);
+    /* A few at a time, so that a failure's last chunk can overtake the rest. */
     for (size_t i = 0; i < 4 && s->waiting.count > 0 && (i > 0 || s->unsent == NULL); i++) {
-        vfl_piece_push(&s->unconfirmed, vfl_piece_pop(&s->waiting));
+        vfl_chunk_push(&s->unconfirmed, vfl_chunk_pop(&s->waiting));
         if (s->unsent == NULL)
             s->unsent = s->unconfirmed.last;
     }
@@ -254,14 +254,14 @@ static bool collect(stream *s, SSL **offered)
         s->state = s->ours.known != 0 ? VFL_STREAM_BROKEN : VFL_STREAM_NEW;
     const bool going = s->state != VFL_STREAM_FINISHED;
     if (s->state != before || !going)
-        pthread_cond_broadcast(&post->changed);
-    pthread_mutex_unlock(post->lock);
+        pthread_cond_broadcast(&mailbox->changed);
+    pthread_mutex_unlock(mailbox->lock);
     return going;
 }
 
 static void check_silence(stream *s, double listened, bool broken)
 {
-    const double timeout = s->link.post->job->timeout;
+    const double timeout = s->link.mailbox->job->timeout;
     vfl_rank_name name;
     vfl_error err;
 
@@ -272,7 +272,7 @@ static void check_silence(stream *s, double listened, bool broken)
     if (broken) {
         hang_up(s);
         if (s->redialled && !s->heard_last && !s->said_last)
-            vfl_note(s->link.post->notes,
+            vfl_note(s->link.mailbox->notes,
                      "lost the connection to %s, and will wait %g s for another",
                      peer_name(s, &name), timeout);
     }
@@ -301,11 +301,11 @@ static void *serve(void *argument)
     for (double last_look = vfl_now(); collect(s, &offered); offered = NULL) {
         if (offered != NULL)
             adopt(s, offered);
-        const bool had_pieces = s->unsent != NULL;
+        const bool had_chunks = s->unsent != NULL;
         const progress in = s->ssl != NULL ? read_some(s) : IDLE;
         const progress out = s->ssl != NULL && in != BROKEN ? write_some(s) : IDLE;
         const bool settled =
-            s->ssl != NULL && !s->blocked && (had_pieces || s->heard_last || s->said_last);
+            s->ssl != NULL && !s->blocked && (had_chunks || s->heard_last || s->said_last);
         if (in == IDLE && out == IDLE && !settled && offered == NULL) {
             struct pollfd events[] = {{s->bell, POLLIN, 0},
                                       {s->ssl != NULL ? SSL_get_rfd(s->ssl) : -1,
@@ -323,47 +323,47 @@ static void *serve(void *argument)
     return NULL;
 }
 
-static void send_piece(vfl_link *link, vfl_piece *piece)
+static void send_chunk(vfl_peer_link *link, vfl_chunk *chunk)
 {
     stream *s = (stream *)link;
 
     /* Short messages still go, since the peer may find the same fault in them and say it better. */
-    if (piece->head.type == VFL_PIECE_LAST && link->post->ending.status != VFL_OK) {
-        vfl_piece_queue all = s->waiting;
-        s->waiting = (vfl_piece_queue){0};
-        while (all.count > 0 && all.first->head.length <= VFL_PIECE_SMALL)
-            vfl_piece_push(&s->waiting, vfl_piece_pop(&all));
-        vfl_piece_free_all(&all);
+    if (chunk->head.type == VFL_CHUNK_LAST && link->mailbox->ending.status != VFL_OK) {
+        vfl_chunk_queue all = s->waiting;
+        s->waiting = (vfl_chunk_queue){0};
+        while (all.count > 0 && all.first->head.length <= VFL_CHUNK_SMALL)
+            vfl_chunk_push(&s->waiting, vfl_chunk_pop(&all));
+        vfl_chunk_free_all(&all);
     }
-    vfl_piece_push(&s->waiting, piece);
+    vfl_chunk_push(&s->waiting, chunk);
     if (s->waiting.count == 1)
         eventfd_write(s->bell, 1);
 }
 
-static void flush_link(vfl_link *link, double deadline)
+static void flush_link(vfl_peer_link *link, double deadline)
 {
     stream *s = (stream *)link;
 
-    pthread_mutex_lock(link->post->lock);
-    while (s->state != VFL_STREAM_FINISHED && vfl_post_wait(link->post, deadline))
+    pthread_mutex_lock(link->mailbox->lock);
+    while (s->state != VFL_STREAM_FINISHED && vfl_mailbox_wait(link->mailbox, deadline))
         continue;
     const bool running = !s->closing;
     s->closing = true;
-    pthread_mutex_unlock(link->post->lock);
+    pthread_mutex_unlock(link->mailbox->lock);
     eventfd_write(s->bell, 1);
     if (running)
         pthread_join(s->thread, NULL);
 }
 
-static void free_link(vfl_link *link)
+static void free_link(vfl_peer_link *link)
 {
     stream *s = (stream *)link;
 
     flush_link(link, 0);
     hang_up(s);
     vfl_tls_close(s->offered);
-    vfl_piece_free_all(&s->waiting);
-    vfl_piece_free_all(&s->unconfirmed);
+    vfl_chunk_free_all(&s->waiting);
+    vfl_chunk_free_all(&s->unconfirmed);
     close(s->bell);
     free(s);
 }
@@ -383,23 +383,23 @@ vfl_status vfl_start_quiet_thread(pthread_t *out, void *(*run)(void *), void *ar
     return started ? VFL_OK : vfl_fail(err, VFL_ENOMEM, "out of memory, or of threads");
 }
 
-vfl_status vfl_stream_open(vfl_post *post, size_t peer, bool redialled, vfl_error *err)
+vfl_status vfl_stream_open(vfl_mailbox *mailbox, size_t peer, bool redialled, vfl_error *err)
 {
-    static const vfl_transport transport = {send_piece, flush_link, free_link};
+    static const vfl_transport transport = {send_chunk, flush_link, free_link};
     stream *s = malloc(sizeof *s);
 
     if (s == NULL)
         return vfl_no_memory(err);
-    *s = (stream){.link = {&transport, post, peer},
+    *s = (stream){.link = {&transport, mailbox, peer},
                   .redialled = redialled,
                   .bell = eventfd(0, EFD_CLOEXEC),
-                  .ours.resuming = post->job->resume};
+                  .ours.resuming = mailbox->job->resume};
     randombytes_buf(&s->ours.self, sizeof s->ours.self);
     s->ours.self |= 1;
     const vfl_status status = s->bell >= 0 ? vfl_start_quiet_thread(&s->thread, serve, s, err)
                                            : vfl_fail(err, VFL_EIO, "too many open files");
     if (status == VFL_OK) {
-        post->lanes[peer].link = &s->link;
+        mailbox->peers[peer].link = &s->link;
     } else {
         s->closing = true;
         free_link(&s->link);
@@ -407,7 +407,7 @@ vfl_status vfl_stream_open(vfl_post *post, size_t peer, bool redialled, vfl_erro
     return status;
 }
 
-void vfl_stream_offer(vfl_link *link, SSL *ssl)
+void vfl_stream_offer(vfl_peer_link *link, SSL *ssl)
 {
     stream *s = (stream *)link;
 
@@ -418,7 +418,7 @@ void vfl_stream_offer(vfl_link *link, SSL *ssl)
     eventfd_write(s->bell, 1);
 }
 
-vfl_stream_state vfl_stream_state_of(const vfl_link *link)
+vfl_stream_state vfl_stream_state_of(const vfl_peer_link *link)
 {
     return ((const stream *)link)->state;
 }

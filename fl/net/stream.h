@@ -1,6 +1,6 @@
-/* The transport between processes: pieces over TLS, on a thread for each peer.
+/* The transport between processes: chunks over TLS, on a thread for each peer.
  *
- * A piece is kept until the peer says that it has arrived, so a new connection goes on where the
+ * A chunk is kept until the peer says that it has arrived, so a new connection goes on where the
  * last one broke. Signs of life flow five times a second, which also keeps firewalls from
  * forgetting the connection. After the job's timeout without one, the peer is lost. */
 #ifndef VFL_NET_STREAM_H
@@ -9,15 +9,15 @@
 #include "fl/net/mailbox.h"
 #include "fl/net/tls.h"
 
-/* Give the post its link to `peer`, with no connection yet. If `redialled`, one that breaks or
+/* Give the mailbox its link to `peer`, with no connection yet. If `redialled`, one that breaks or
  * falls silent is dropped, and another is expected. */
-VFL_MUST_USE vfl_status vfl_stream_open(vfl_post *post, size_t peer, bool redialled,
+VFL_MUST_USE vfl_status vfl_stream_open(vfl_mailbox *mailbox, size_t peer, bool redialled,
                                         vfl_error *err);
 
-/* These two need the post's lock to be held. */
+/* These two need the mailbox's lock to be held. */
 
 /* The link takes the session, and prefers it to any that it has. */
-void vfl_stream_offer(vfl_link *link, SSL *ssl);
+void vfl_stream_offer(vfl_peer_link *link, SSL *ssl);
 
 typedef enum {
     VFL_STREAM_NEW, /* it has never had a connection */
@@ -26,7 +26,7 @@ typedef enum {
     VFL_STREAM_FINISHED,
 } vfl_stream_state;
 
-vfl_stream_state vfl_stream_state_of(const vfl_link *link);
+vfl_stream_state vfl_stream_state_of(const vfl_peer_link *link);
 
 /* pthread_create, for a thread that takes no signal: not even SIGPIPE from its own sockets. */
 VFL_MUST_USE vfl_status vfl_start_quiet_thread(pthread_t *out, void *(*run)(void *), void *argument,

@@ -31,10 +31,10 @@ typedef struct {
 } worker;
 
 struct vfl_tcp {
-    vfl_post *post;
+    vfl_mailbox *mailbox;
     const vfl_credentials *ours;
     worker listener, callers[MOST_CALLERS];
-    /* Under the post's lock. */
+    /* Under the mailbox's lock. */
     bool closing;
     uint8_t warned[MOST_WARNINGS][16]; /* hashes of what has been said */
     size_t warnings;
@@ -49,43 +49,43 @@ static void warn_once(vfl_tcp *tcp, const char *what, const char *detail, const 
     crypto_generichash(hash, sizeof hash, (const uint8_t *)cause, strlen(cause),
                        (const uint8_t *)what,
                        vfl_min(strlen(what), crypto_generichash_KEYBYTES_MAX));
-    pthread_mutex_lock(tcp->post->lock);
+    pthread_mutex_lock(tcp->mailbox->lock);
     bool fresh = !tcp->closing && tcp->warnings < MOST_WARNINGS;
     for (size_t i = 0; i < tcp->warnings; i++)
         fresh &= memcmp(hash, tcp->warned[i], sizeof hash) != 0;
     if (fresh)
         memcpy(tcp->warned[tcp->warnings++], hash, sizeof hash);
-    pthread_mutex_unlock(tcp->post->lock);
+    pthread_mutex_unlock(tcp->mailbox->lock);
     if (fresh)
-        vfl_note(tcp->post->notes, "%s %s: %s", what, detail, cause);
+        vfl_note(tcp->mailbox->notes, "%s %s: %s", what, detail, cause);
 }
 
 /* Let others end the worker's waits on this socket. */
 static void hold(worker *w, int socket)
 {
-    pthread_mutex_lock(w->tcp->post->lock);
+    pthread_mutex_lock(w->tcp->mailbox->lock);
     w->socket = socket;
     if (w->tcp->closing && socket >= 0)
         shutdown(socket, SHUT_RDWR);
-    pthread_mutex_unlock(w->tcp->post->lock);
+    pthread_mutex_unlock(w->tcp->mailbox->lock);
 }
 
 /* Shake hands on the worker's socket, and give it to the peer's link or close it. */
 static vfl_status meet(worker *w, int socket, vfl_error *err)
 {
-    vfl_post *post = w->tcp->post;
+    vfl_mailbox *mailbox = w->tcp->mailbox;
     vfl_connection connection;
     const int on = 1;
 
     setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     const vfl_status status = vfl_tls_connect(w->tcp->ours, &connection, socket, w->peer,
                                               vfl_now() + HANDSHAKE_SECONDS, err);
-    pthread_mutex_lock(post->lock);
+    pthread_mutex_lock(mailbox->lock);
     w->socket = -1;
-    const bool wanted = status == VFL_OK && connection.peer % post->job->shards == 0;
+    const bool wanted = status == VFL_OK && connection.peer % mailbox->job->shards == 0;
     if (wanted)
-        vfl_stream_offer(vfl_post_link(post, connection.peer), connection.ssl);
-    pthread_mutex_unlock(post->lock);
+        vfl_stream_offer(vfl_mailbox_link(mailbox, connection.peer), connection.ssl);
+    pthread_mutex_unlock(mailbox->lock);
     if (!wanted) {
         SSL_free(connection.ssl);
         close(socket);
@@ -145,51 +145,51 @@ static vfl_status dial(worker *w, const char *address, vfl_error *err)
     return status;
 }
 
-static const char *own_port(const vfl_post *post)
+static const char *own_port(const vfl_mailbox *mailbox)
 {
-    const vfl_job_party *us = &post->job->parties[vfl_rank_party(post->job, post->rank)];
+    const vfl_job_party *us = &mailbox->job->parties[vfl_rank_party(mailbox->job, mailbox->rank)];
 
     return us->listen != NULL ? us->listen : us->address;
 }
 
 /* Wait until the link has lacked a connection for `pause` seconds. Gives its state. */
-static vfl_stream_state await_need(vfl_tcp *tcp, const vfl_link *link, double pause)
+static vfl_stream_state await_need(vfl_tcp *tcp, const vfl_peer_link *link, double pause)
 {
-    vfl_post *post = tcp->post;
+    vfl_mailbox *mailbox = tcp->mailbox;
     vfl_stream_state state = VFL_STREAM_NEW;
 
-    pthread_mutex_lock(post->lock);
+    pthread_mutex_lock(mailbox->lock);
     for (double due = vfl_now() + pause;
          (state = tcp->closing ? VFL_STREAM_FINISHED : vfl_stream_state_of(link)) !=
          VFL_STREAM_FINISHED;) {
         if (state == VFL_STREAM_CONNECTED) {
-            vfl_post_wait(post, vfl_now() + 60);
+            vfl_mailbox_wait(mailbox, vfl_now() + 60);
             due = vfl_now() + pause;
-        } else if (!vfl_post_wait(post, due) && vfl_stream_state_of(link) == state) {
+        } else if (!vfl_mailbox_wait(mailbox, due) && vfl_stream_state_of(link) == state) {
             break;
         }
     }
-    pthread_mutex_unlock(post->lock);
+    pthread_mutex_unlock(mailbox->lock);
     return state;
 }
 
 static void *keep_dialling(void *argument)
 {
     worker *w = argument;
-    vfl_post *post = w->tcp->post;
-    const vfl_job_party *party = &post->job->parties[vfl_rank_party(post->job, w->peer)];
+    vfl_mailbox *mailbox = w->tcp->mailbox;
+    const vfl_job_party *party = &mailbox->job->parties[vfl_rank_party(mailbox->job, w->peer)];
     const double least =
-        w->peer > post->rank && w->tcp->listener.started ? SECOND_DIALLER_DELAY : 0;
+        w->peer > mailbox->rank && w->tcp->listener.started ? SECOND_DIALLER_DELAY : 0;
     char what[VFL_MAX_NAME + 32];
     vfl_stream_state state = VFL_STREAM_NEW;
     vfl_error err;
 
     snprintf(what, sizeof what, "cannot yet reach %s at", party->name);
-    for (double pause = 0; (state = await_need(w->tcp, vfl_post_link(post, w->peer),
+    for (double pause = 0; (state = await_need(w->tcp, vfl_mailbox_link(mailbox, w->peer),
                                                fmax(least, pause))) != VFL_STREAM_FINISHED;) {
         const vfl_status status = dial(w, party->address, &err);
         if (status == VFL_EINPUT && state == VFL_STREAM_NEW) {
-            vfl_post_end(post, status, &err);
+            vfl_mailbox_end(mailbox, status, &err);
             break;
         }
         pause = status == VFL_OK ? FIRST_PAUSE : fmin(1.2 * pause + FIRST_PAUSE, LONGEST_PAUSE);
@@ -213,10 +213,10 @@ static void stop(worker *w)
 {
     if (!w->started)
         return;
-    pthread_mutex_lock(w->tcp->post->lock);
+    pthread_mutex_lock(w->tcp->mailbox->lock);
     if (w->socket >= 0)
         shutdown(w->socket, SHUT_RDWR);
-    pthread_mutex_unlock(w->tcp->post->lock);
+    pthread_mutex_unlock(w->tcp->mailbox->lock);
     pthread_join(w->thread, NULL);
     w->started = false;
 }
@@ -234,13 +234,13 @@ static worker *next_caller(vfl_tcp *tcp)
 {
     worker *chosen = tcp->callers;
 
-    pthread_mutex_lock(tcp->post->lock);
+    pthread_mutex_lock(tcp->mailbox->lock);
     for (worker *w = chosen;
          w < tcp->callers + MOST_CALLERS && chosen->started && chosen->socket >= 0; w++)
         if (!w->started || w->socket < 0 || w->since < chosen->since)
             chosen = w;
     const bool closing = tcp->closing;
-    pthread_mutex_unlock(tcp->post->lock);
+    pthread_mutex_unlock(tcp->mailbox->lock);
     return closing ? NULL : chosen;
 }
 
@@ -307,46 +307,50 @@ static vfl_status open_port(vfl_tcp *tcp, const char *address, vfl_error *err)
     if (cause != 0)
         return vfl_refuse(err, "it cannot listen on its address", "cannot listen on %s: %s%s",
                           address, strerror(cause), cause == EADDRNOTAVAIL ? hint : "");
-    vfl_note(tcp->post->notes, "listening on %s", address);
+    vfl_note(tcp->mailbox->notes, "listening on %s", address);
     return start(&tcp->listener, keep_answering, err);
 }
 
-static vfl_status open_links(vfl_post *post, vfl_error *err)
+static vfl_status open_links(vfl_mailbox *mailbox, vfl_error *err)
 {
-    const vfl_job *job = post->job;
+    const vfl_job *job = mailbox->job;
 
     for (size_t rank = vfl_rank_first(job); rank < vfl_rank_end(job); rank += job->shards)
-        if (rank != post->rank && own_port(post) == NULL &&
+        if (rank != mailbox->rank && own_port(mailbox) == NULL &&
             job->parties[vfl_rank_party(job, rank)].address == NULL)
             return vfl_fail(err, VFL_EINPUT,
                             "neither %s nor %s has an address in this job: of each two parties, at "
                             "least one needs one",
-                            vfl_rank_named(job, post->rank).text, vfl_rank_named(job, rank).text);
+                            vfl_rank_named(job, mailbox->rank).text,
+                            vfl_rank_named(job, rank).text);
     for (size_t rank = vfl_rank_first(job); rank < vfl_rank_end(job); rank++) {
-        if (vfl_rank_party(job, rank) == vfl_rank_party(job, post->rank))
+        if (vfl_rank_party(job, rank) == vfl_rank_party(job, mailbox->rank))
             continue;
         if (rank % job->shards == 0)
-            VFL_TRY(vfl_stream_open(post, rank, true, err));
-        post->lanes[rank].link = post->lanes[rank - rank % job->shards].link;
+            VFL_TRY(vfl_stream_open(mailbox, rank, true, err));
+        mailbox->peers[rank].link = mailbox->peers[rank - rank % job->shards].link;
     }
     return VFL_OK;
 }
 
-vfl_status vfl_tcp_open(vfl_tcp **out, vfl_post *post, const vfl_credentials *ours, vfl_error *err)
+vfl_status vfl_tcp_open(vfl_tcp **out, vfl_mailbox *mailbox, const vfl_credentials *ours,
+                        vfl_error *err)
 {
-    const vfl_job *job = post->job;
+    const vfl_job *job = mailbox->job;
     vfl_tcp *tcp = *out = calloc(1, sizeof *tcp + job->party_count * sizeof(worker));
 
     if (tcp == NULL)
         return vfl_no_memory(err);
-    tcp->post = post;
+    tcp->mailbox = mailbox;
     tcp->ours = ours;
     tcp->listener = (worker){.tcp = tcp, .socket = -1};
-    VFL_TRY(open_links(post, err));
-    const vfl_status status = own_port(post) != NULL ? open_port(tcp, own_port(post), err) : VFL_OK;
+    VFL_TRY(open_links(mailbox, err));
+    const vfl_status status =
+        own_port(mailbox) != NULL ? open_port(tcp, own_port(mailbox), err) : VFL_OK;
     for (size_t party = 0; party < job->party_count; party++) {
         tcp->diallers[party] = (worker){.tcp = tcp, .peer = party * job->shards, .socket = -1};
-        if (job->parties[party].address != NULL && vfl_post_link(post, party * job->shards) != NULL)
+        if (job->parties[party].address != NULL &&
+            vfl_mailbox_link(mailbox, party * job->shards) != NULL)
             VFL_TRY(start(&tcp->diallers[party], keep_dialling, err));
     }
     return status;
@@ -356,14 +360,14 @@ void vfl_tcp_close(vfl_tcp *tcp)
 {
     if (tcp == NULL)
         return;
-    pthread_mutex_lock(tcp->post->lock);
+    pthread_mutex_lock(tcp->mailbox->lock);
     tcp->closing = true;
-    pthread_cond_broadcast(&tcp->post->changed);
-    pthread_mutex_unlock(tcp->post->lock);
+    pthread_cond_broadcast(&tcp->mailbox->changed);
+    pthread_mutex_unlock(tcp->mailbox->lock);
     stop(&tcp->listener);
     for (size_t i = 0; i < MOST_CALLERS; i++)
         stop(&tcp->callers[i]);
-    for (size_t party = 0; party < tcp->post->job->party_count; party++)
+    for (size_t party = 0; party < tcp->mailbox->job->party_count; party++)
         stop(&tcp->diallers[party]);
     if (tcp->listener.socket >= 0)
         close(tcp->listener.socket);

@@ -9,12 +9,12 @@
 
 typedef struct vfl_tcp vfl_tcp;
 
-/* Link the post of a party's first shard to the other parties, and keep the links connected. Close
- * *out even if this fails: it may be dialling, so that the others hear of a busy port. */
-VFL_MUST_USE vfl_status vfl_tcp_open(vfl_tcp **out, vfl_post *post, const vfl_credentials *ours,
-                                     vfl_error *err);
+/* Link the mailbox of a party's first shard to the other parties, and keep the links connected.
+ * Close *out even if this fails: it may be dialling, so that the others hear of a busy port. */
+VFL_MUST_USE vfl_status vfl_tcp_open(vfl_tcp **out, vfl_mailbox *mailbox,
+                                     const vfl_credentials *ours, vfl_error *err);
 
-/* Before the post is freed. Accepts NULL. */
+/* Before the mailbox is freed. Accepts NULL. */
 void vfl_tcp_close(vfl_tcp *tcp);
 
 #endif

@@ -1,4 +1,4 @@
-/* What a peer sends: pieces, and the frames and endings in them; settings; a blinded id.
+/* What a peer sends: chunks, and the frames and endings in them; settings; a blinded id.
  * The first byte chooses which. */
 #include "core/curve/blind.h"
 #include "fl/net/hello.h"
@@ -32,39 +32,40 @@ static size_t read_input(uint8_t *out, size_t most)
 }
 
 /* The input is heads and their bytes, from the host's first shard to the guest's. */
-static void deliver_pieces(vfl_post *post)
+static void deliver_chunks(vfl_mailbox *mailbox)
 {
-    vfl_piece_head head = {0};
+    vfl_chunk_head head = {0};
 
-    pthread_mutex_lock(post->lock);
+    pthread_mutex_lock(mailbox->lock);
     while (read_input((uint8_t *)&head, sizeof head) == sizeof head &&
            head.length <= unread_bytes) {
-        vfl_piece *piece = vfl_piece_new(VFL_PIECE_DATA, NULL, head.length);
-        require(piece != NULL);
-        piece->head = head;
-        read_input(piece->bytes, head.length);
-        vfl_post_deliver(post->lanes[4].link, piece);
+        vfl_chunk *chunk = vfl_chunk_new(VFL_CHUNK_DATA, NULL, head.length);
+        require(chunk != NULL);
+        chunk->head = head;
+        read_input(chunk->bytes, head.length);
+        vfl_mailbox_deliver(mailbox->peers[4].link, chunk);
     }
-    post->lanes[4].left = true; /* so that nothing waits */
-    pthread_mutex_unlock(post->lock);
+    mailbox->peers[4].left = true; /* so that nothing waits */
+    pthread_mutex_unlock(mailbox->lock);
 }
 
 static vfl_status receive_messages(vfl_error *err)
 {
     static uint8_t items[1 << 16];
-    vfl_crew crew;
+    vfl_rank_threads ranks;
     size_t count = 0;
     vfl_status status = VFL_OK;
 
-    require(vfl_crew_open(&crew, &job, &(vfl_command){.quiet = true}, 0, 6, err) == VFL_OK);
-    vfl_net *net = &crew.members[2].net;
-    deliver_pieces(&net->post);
+    require(vfl_rank_threads_open(&ranks, &job, &(vfl_command){.quiet = true}, 0, 6, err) ==
+            VFL_OK);
+    vfl_net *net = &ranks.members[2].net;
+    deliver_chunks(&net->mailbox);
     while (
         (status = vfl_net_peek(net, VFL_FIRST_HOST, "scores", &count, sizeof items / 8, 8, err)) ==
             VFL_OK &&
         (status = vfl_net_receive(net, VFL_FIRST_HOST, "scores", items, count, 8, err)) == VFL_OK)
         continue;
-    vfl_crew_free(&crew);
+    vfl_rank_threads_free(&ranks);
     return status;
 }
 

@@ -36,10 +36,10 @@ static uint8_t *pattern(stage *on, size_t length, size_t from, size_t to)
 /* Both ends fill the window before either receives. */
 static vfl_status trade(stage *on, size_t peer, size_t us, size_t them, vfl_error *err)
 {
-    const size_t piece = VFL_PIECE_BYTES;
+    const size_t chunk = VFL_CHUNK_BYTES;
     /* The first pair's longest is more than is copied at once, and than its credit. */
-    const size_t longest = us + them == 1 && on->job->shards == 1 ? 130 * piece : 3 * piece;
-    const size_t lengths[VFL_NET_WINDOW] = {0, 1, 8192, longest, piece - 1, piece, piece + 1, 0};
+    const size_t longest = us + them == 1 && on->job->shards == 1 ? 130 * chunk : 3 * chunk;
+    const size_t lengths[VFL_NET_WINDOW] = {0, 1, 8192, longest, chunk - 1, chunk, chunk + 1, 0};
 
     for (size_t i = 0; i < VFL_NET_WINDOW; i++) {
         const uint8_t *sent = pattern(on, lengths[i], us, them);

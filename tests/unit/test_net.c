@@ -193,9 +193,9 @@ START_TEST(a_process_can_run_one_job_after_another_even_a_failed_one)
     vfl_job_free(job);
 }
 
-/* The host greets again, as another release would. */
-static vfl_status greet_as(const vfl_job *job, vfl_net *net, vfl_notes *notes, void *context,
-                           vfl_error *err)
+/* The host says hello again, as another release would. */
+static vfl_status say_hello_as(const vfl_job *job, vfl_net *net, vfl_notes *notes, void *context,
+                               vfl_error *err)
 {
     const struct {
         uint64_t protocol;
@@ -207,7 +207,7 @@ static vfl_status greet_as(const vfl_job *job, vfl_net *net, vfl_notes *notes, v
     (void)job;
     (void)notes;
     if (vfl_net_party(net) == VFL_GUEST)
-        return vfl_greet(net, "test", err);
+        return vfl_say_hello(net, "test", err);
     VFL_TRY(vfl_net_receive(net, VFL_GUEST, "hello", heard, 1, sizeof heard, err));
     VFL_TRY(vfl_net_peek(net, VFL_GUEST, "settings", &length, sizeof settings, 1, err));
     VFL_TRY(vfl_net_receive(net, VFL_GUEST, "settings", settings, length, 1, err));
@@ -219,7 +219,7 @@ START_TEST(releases_work_together_while_they_share_a_protocol)
 {
     vfl_job *job = job_of(JOB);
     uint64_t protocol = VFL_PROTOCOL_VERSION;
-    const vfl_command command = {"test", greet_as, &protocol, .quiet = true};
+    const vfl_command command = {"test", say_hello_as, &protocol, .quiet = true};
 
     OK(vfl_launch_threads(job, &command, &test_err));
     protocol++;
