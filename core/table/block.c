@@ -7,7 +7,7 @@
 
 /* The row being read. */
 typedef struct {
-    vfl_block *block;
+    vfl_text_block *block;
     const vfl_reader *reader;
     bool quotes;       /* cells may hold line ends */
     int last_end;      /* the character that ended the row before */
@@ -141,7 +141,7 @@ static inline void take_cell(void *cell, size_t length, void *context)
 static bool place_raw(cursor *at)
 {
     const vfl_table *table = at->reader->table;
-    vfl_block *block = at->block;
+    vfl_text_block *block = at->block;
     vfl_slot *slots = (vfl_slot *)block->slots.data + block->rows;
     bool whole = at->raw[0][1] > 0;
 
@@ -163,7 +163,7 @@ static bool place_raw(cursor *at)
 static void keep_row(cursor *at)
 {
     const vfl_reader *reader = at->reader;
-    vfl_block *block = at->block;
+    vfl_text_block *block = at->block;
 
     if (reader->table->sparse && at->field < reader->fields.count)
         FAIL(at, VFL_EINPUT, "the line has no \"%s\" before its index:value pairs",
@@ -289,7 +289,7 @@ static void parse_sparse(cursor *at)
     }
 }
 
-void vfl_block_parse(vfl_block *block, const vfl_reader *reader)
+void vfl_text_block_parse(vfl_text_block *block, const vfl_reader *reader)
 {
     const char *text = block->text.data;
     const size_t bytes = block->text.bytes;
@@ -319,7 +319,7 @@ void vfl_block_parse(vfl_block *block, const vfl_reader *reader)
         parse_table(&at);
 }
 
-void vfl_block_free(vfl_block *block)
+void vfl_text_block_free(vfl_text_block *block)
 {
     vfl_buffer_free(&block->text);
     vfl_buffer_free(&block->slots);

@@ -220,11 +220,11 @@ static vfl_status no_header(const vfl_reader *reader, const record *row, vfl_err
                     names.count > 0 ? names.text : "nothing that reads as a row");
 }
 
-static vfl_status find(vfl_reader *reader, record *row, vfl_block *head, vfl_error *err)
+static vfl_status find(vfl_reader *reader, record *row, vfl_text_block *head, vfl_error *err)
 {
     const char *path = reader->table->path, *format = reader->options->format;
 
-    VFL_TRY(vfl_source_next(&reader->source, head, SEARCH_BYTES, err));
+    VFL_TRY(vfl_text_source_next(&reader->source, head, SEARCH_BYTES, err));
     const char *file_start = head->text.data;
     const char *text = file_start + (strncmp(file_start, VFL_BYTE_ORDER_MARK, 3) == 0 ? 3 : 0);
     if (strlen(file_start) != head->text.bytes)
@@ -261,11 +261,11 @@ static vfl_status find(vfl_reader *reader, record *row, vfl_block *head, vfl_err
 
 vfl_status vfl_header_find(vfl_reader *reader, vfl_error *err)
 {
-    vfl_block head = {0};
+    vfl_text_block head = {0};
     record row = {0};
     const vfl_status status = find(reader, &row, &head, err);
 
     vfl_buffer_free(&row.cells);
-    vfl_block_free(&head);
+    vfl_text_block_free(&head);
     return status;
 }

@@ -12,7 +12,7 @@
 #define BLOCKS_PER_THREAD 4
 
 typedef struct {
-    vfl_block *blocks;
+    vfl_text_block *blocks;
     size_t count;
 } batch;
 
@@ -27,8 +27,8 @@ typedef struct {
 static vfl_status read_batch(loader *load, batch *to, vfl_error *err)
 {
     for (to->count = 0; to->count < load->most_blocks; to->count++) {
-        vfl_block *block = &to->blocks[to->count];
-        VFL_TRY(vfl_source_next(&load->reader->source, block, load->block_bytes, err));
+        vfl_text_block *block = &to->blocks[to->count];
+        VFL_TRY(vfl_text_source_next(&load->reader->source, block, load->block_bytes, err));
         if (block->text.bytes == 0)
             break;
         if (block->unfinished) { /* it will be refused */
@@ -110,7 +110,7 @@ static bool append_numbers(vfl_column *column, strip from, char decimal)
     return numbers != NULL;
 }
 
-static bool append_column(vfl_table *table, size_t c, const vfl_block *block)
+static bool append_column(vfl_table *table, size_t c, const vfl_text_block *block)
 {
     vfl_column *column = &table->columns[c];
     const strip from = {.rows = block->rows,
@@ -149,7 +149,7 @@ static vfl_status append_pair(loader *load, const char *name, double value, size
     return VFL_OK;
 }
 
-static vfl_status append_pairs(loader *load, const vfl_block *block, vfl_error *err)
+static vfl_status append_pairs(loader *load, const vfl_text_block *block, vfl_error *err)
 {
     vfl_table *table = load->reader->table;
     const vfl_pair *pairs = block->pairs.data;
@@ -168,7 +168,7 @@ static vfl_status append_pairs(loader *load, const vfl_block *block, vfl_error *
 }
 
 /* Give a block its place in the file, which its failure or its rows need. */
-static vfl_status place_block(loader *load, vfl_block *block, vfl_error *err)
+static vfl_status place_block(loader *load, vfl_text_block *block, vfl_error *err)
 {
     vfl_table *table = load->reader->table;
     uint32_t *lines = block->row_lines.data;
@@ -241,7 +241,7 @@ static vfl_status run(loader *load, bool sample, vfl_error *err)
 #pragma omp parallel for schedule(dynamic) if (now.count > 1)
         for (size_t task = 0; task <= now.count; task++) {
             if (task > 0)
-                vfl_block_parse(&now.blocks[task - 1], load->reader);
+                vfl_text_block_parse(&now.blocks[task - 1], load->reader);
             else if (!sample)
                 read = read_batch(load, &load->next, err);
         }
@@ -273,8 +273,8 @@ vfl_status vfl_load_rows(vfl_reader *reader, bool sample, vfl_error *err)
 {
     const size_t most = sample ? 1 : BLOCKS_PER_THREAD * (size_t)omp_get_max_threads();
 
-    VFL_TRY(vfl_source_seek(&reader->source, reader->data_offset, err));
-    vfl_block *blocks = clear(reader->table) ? calloc(2 * most, sizeof *blocks) : NULL;
+    VFL_TRY(vfl_text_source_seek(&reader->source, reader->data_offset, err));
+    vfl_text_block *blocks = clear(reader->table) ? calloc(2 * most, sizeof *blocks) : NULL;
     if (blocks == NULL)
         return vfl_no_memory(err);
 
@@ -287,7 +287,7 @@ vfl_status vfl_load_rows(vfl_reader *reader, bool sample, vfl_error *err)
     const vfl_status status = run(&load, sample, err);
     reader->footer_line = load.footer_line;
     for (size_t b = 0; b < 2 * most; b++)
-        vfl_block_free(&blocks[b]);
+        vfl_text_block_free(&blocks[b]);
     free(blocks);
     vfl_buffer_free(&load.last_row);
     return status;

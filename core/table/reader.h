@@ -22,14 +22,14 @@ typedef struct {
     vfl_bytes *file;
     bool quotes;      /* a line may end inside a quoted cell */
     vfl_buffer ahead; /* read, but not yet given out */
-} vfl_source;
+} vfl_text_source;
 
 typedef struct {
     vfl_table *table;
     const vfl_table_options *options;
     const vfl_schema *schema; /* NULL for a training file */
     vfl_notes *notes;
-    vfl_source source;
+    vfl_text_source source;
     size_t data_offset, data_line; /* the bytes and the lines before the first row */
     vfl_names fields;              /* the header, up to its last name */
     size_t widest;                 /* a row may have empty cells after those, up to this many */
@@ -65,17 +65,18 @@ typedef struct {
     size_t footer_line;  /* of the first remark, which no row may follow; or 0 */
     size_t closing_line; /* of a quote that is refused, or 0 */
     vfl_error failure;   /* without the file and the line */
-} vfl_block;
+} vfl_text_block;
 
-VFL_MUST_USE vfl_status vfl_source_open(vfl_source *out, const char *path, const char *name,
-                                        const char *charset, vfl_error *err);
-VFL_MUST_USE vfl_status vfl_source_seek(vfl_source *source, size_t offset, vfl_error *err);
-void vfl_source_close(vfl_source *source);
+VFL_MUST_USE vfl_status vfl_text_source_open(vfl_text_source *out, const char *path,
+                                             const char *name, const char *charset, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_text_source_seek(vfl_text_source *source, size_t offset,
+                                             vfl_error *err);
+void vfl_text_source_close(vfl_text_source *source);
 
 /* Replace the block's text by about `bytes` of whole rows, with a NUL after them. It is empty at
  * the end of the file. */
-VFL_MUST_USE vfl_status vfl_source_next(vfl_source *source, vfl_block *block, size_t bytes,
-                                        vfl_error *err);
+VFL_MUST_USE vfl_status vfl_text_source_next(vfl_text_source *source, vfl_text_block *block,
+                                             size_t bytes, vfl_error *err);
 
 /* How many bytes at the start are UTF-8 text, without a NUL. */
 size_t vfl_text_prefix(const char *text, size_t bytes);
@@ -92,8 +93,8 @@ VFL_MUST_USE vfl_status vfl_header_find(vfl_reader *reader, vfl_error *err);
 VFL_MUST_USE vfl_status vfl_select_columns(vfl_reader *reader, vfl_error *err);
 VFL_MUST_USE vfl_status vfl_select_indices(vfl_reader *reader, vfl_error *err);
 
-void vfl_block_parse(vfl_block *block, const vfl_reader *reader);
-void vfl_block_free(vfl_block *block);
+void vfl_text_block_parse(vfl_text_block *block, const vfl_reader *reader);
+void vfl_text_block_free(vfl_text_block *block);
 
 /* Fill the columns afresh, each as its present kind, from the whole file or just its start. */
 VFL_MUST_USE vfl_status vfl_load_rows(vfl_reader *reader, bool sample, vfl_error *err);

@@ -4,14 +4,14 @@
 
 #include <string.h>
 
-vfl_status vfl_source_open(vfl_source *out, const char *path, const char *name, const char *charset,
-                           vfl_error *err)
+vfl_status vfl_text_source_open(vfl_text_source *out, const char *path, const char *name,
+                                const char *charset, vfl_error *err)
 {
-    *out = (vfl_source){0};
+    *out = (vfl_text_source){0};
     return vfl_bytes_open(&out->file, path, name, charset, err);
 }
 
-vfl_status vfl_source_seek(vfl_source *source, size_t offset, vfl_error *err)
+vfl_status vfl_text_source_seek(vfl_text_source *source, size_t offset, vfl_error *err)
 {
     vfl_buffer *ahead = &source->ahead;
 
@@ -24,7 +24,7 @@ vfl_status vfl_source_seek(vfl_source *source, size_t offset, vfl_error *err)
     return VFL_OK;
 }
 
-void vfl_source_close(vfl_source *source)
+void vfl_text_source_close(vfl_text_source *source)
 {
     vfl_bytes_close(source->file);
     vfl_buffer_free(&source->ahead);
@@ -51,7 +51,8 @@ static size_t end_of_rows(const char *text, size_t bytes, bool quotes)
     return 0;
 }
 
-vfl_status vfl_source_next(vfl_source *source, vfl_block *block, size_t bytes, vfl_error *err)
+vfl_status vfl_text_source_next(vfl_text_source *source, vfl_text_block *block, size_t bytes,
+                                vfl_error *err)
 {
     vfl_buffer *text = &block->text;
     size_t end = 0;

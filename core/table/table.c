@@ -123,7 +123,8 @@ static vfl_status read_file(vfl_reader *reader, const char *path, vfl_error *err
 
     VFL_TRY(keep_options(table, path, reader->options, err));
     table->later = reader->schema != NULL;
-    VFL_TRY(vfl_source_open(&reader->source, path, table->path, reader->options->charset, err));
+    VFL_TRY(
+        vfl_text_source_open(&reader->source, path, table->path, reader->options->charset, err));
     VFL_TRY(vfl_header_find(reader, err));
     VFL_TRY(vfl_select_columns(reader, err));
 
@@ -154,7 +155,7 @@ vfl_status vfl_table_read_as(vfl_table **out, const char *path, const vfl_table_
     if (reader.table == NULL)
         return vfl_no_memory(err);
     const vfl_status status = read_file(&reader, path, err);
-    vfl_source_close(&reader.source);
+    vfl_text_source_close(&reader.source);
     if (status == VFL_OK)
         *out = reader.table;
     else

@@ -15,7 +15,7 @@
 typedef struct {
     vfl_service *service;
     const vfl_scorer *scorer;
-    vfl_request request;
+    vfl_score_request request;
     vfl_table *tables[2]; /* for the model, and for the guest's own */
     vfl_drift drifts[2];
     vfl_predicted scored[2];
@@ -122,7 +122,7 @@ static void put_scores(bool *ok, cJSON *json, const vfl_scorer *scorer, const vf
 
 static void put_row(bool *ok, cJSON *row, const scoring *s, size_t i)
 {
-    const vfl_request *request = &s->request;
+    const vfl_score_request *request = &s->request;
     const size_t which = !s->matched[i];
     const bool scored = s->matched[i] || s->scorer->job->parties[VFL_GUEST].guest_only;
 

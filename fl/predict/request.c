@@ -65,7 +65,7 @@ static const char *lower_case(vfl_arena *arena, const char *text)
 }
 
 /* A name that is there already is not added again. */
-static vfl_status add_column(vfl_request *request, key_index *index, const char *name,
+static vfl_status add_column(vfl_score_request *request, key_index *index, const char *name,
                              vfl_error *err)
 {
     if (name == NULL || vfl_dictionary_find(&index->exact, name) != VFL_NO_CODE)
@@ -81,8 +81,8 @@ static vfl_status add_column(vfl_request *request, key_index *index, const char 
 
 /* Every row needs the columns of the guest's own model too, if that may score any, so that a row's
  * answer does not depend on the others. */
-static vfl_status list_columns(vfl_request *request, key_index *index, const vfl_scorer *scorer,
-                               vfl_error *err)
+static vfl_status list_columns(vfl_score_request *request, key_index *index,
+                               const vfl_scorer *scorer, vfl_error *err)
 {
     const vfl_job_party *guest = &scorer->job->parties[VFL_GUEST];
     const vfl_model *models[] = {&scorer->model, guest->guest_only ? scorer->model.alone : NULL};
@@ -103,8 +103,9 @@ static vfl_status list_columns(vfl_request *request, key_index *index, const vfl
     return add_column(request, index, guest->table.exposure, err);
 }
 
-static vfl_status find_cells(const cJSON **cells, vfl_request *request, const key_index *index,
-                             const cJSON *row, size_t number, vfl_error *err)
+static vfl_status find_cells(const cJSON **cells, vfl_score_request *request,
+                             const key_index *index, const cJSON *row, size_t number,
+                             vfl_error *err)
 {
     for (const cJSON *cell = row->child; cell != NULL; cell = cell->next) {
         const uint32_t column = vfl_dictionary_find(&index->exact, cell->string);
@@ -130,7 +131,7 @@ static vfl_status find_cells(const cJSON **cells, vfl_request *request, const ke
 }
 
 /* Without an exposure in any row, the predictions are rates. */
-static void drop_unused_exposure(vfl_request *request, const char *exposure, size_t rows)
+static void drop_unused_exposure(vfl_score_request *request, const char *exposure, size_t rows)
 {
     const size_t last = request->columns.count - 1;
     bool given = false;
@@ -155,7 +156,7 @@ static const char *text_of(vfl_arena *arena, const cJSON *value, char decimal)
     return text != NULL ? text : "";
 }
 
-static vfl_status read_id(const char **out, vfl_request *request, size_t row,
+static vfl_status read_id(const char **out, vfl_score_request *request, size_t row,
                           const vfl_table_options *options, vfl_error *err)
 {
     vfl_arena *arena = &request->arena;
@@ -197,7 +198,7 @@ static void write_quoted(FILE *csv, const char *text)
     fputs(*text ? "\"" : "", csv);
 }
 
-static vfl_status write_rows(FILE *csv, vfl_request *request, vfl_error *err)
+static vfl_status write_rows(FILE *csv, vfl_score_request *request, vfl_error *err)
 {
     fputs(ROW_NUMBER, csv);
     for (size_t c = request->id_columns; c < request->used_columns; c++)
@@ -218,7 +219,7 @@ static vfl_status write_rows(FILE *csv, vfl_request *request, vfl_error *err)
     return vfl_arena_check(&request->arena, err);
 }
 
-static vfl_status write_file(vfl_request *request, vfl_error *err)
+static vfl_status write_file(vfl_score_request *request, vfl_error *err)
 {
     char *text = NULL;
     size_t length = 0;
@@ -234,7 +235,7 @@ static vfl_status write_file(vfl_request *request, vfl_error *err)
     return status == VFL_OK && !whole ? vfl_no_memory(err) : status;
 }
 
-static vfl_status read_rows(vfl_request *out, key_index *index, const cJSON *rows,
+static vfl_status read_rows(vfl_score_request *out, key_index *index, const cJSON *rows,
                             const vfl_scorer *scorer, vfl_error *err)
 {
     const vfl_table_options *options = &scorer->job->parties[VFL_GUEST].table;
@@ -260,7 +261,7 @@ static vfl_status read_rows(vfl_request *out, key_index *index, const cJSON *row
     return write_file(out, err);
 }
 
-vfl_status vfl_request_read(vfl_request *out, const cJSON *json, const vfl_scorer *scorer,
+vfl_status vfl_request_read(vfl_score_request *out, const cJSON *json, const vfl_scorer *scorer,
                             vfl_error *err)
 {
     const char *given = scorer->job->parties[VFL_GUEST].table.decimal;
@@ -276,7 +277,7 @@ vfl_status vfl_request_read(vfl_request *out, const cJSON *json, const vfl_score
 }
 
 /* In the file, a key that was left out would pass for a missing cell, and be filled in. */
-static vfl_status check_whole(const vfl_request *request, vfl_error *err)
+static vfl_status check_whole(const vfl_score_request *request, vfl_error *err)
 {
     for (size_t i = 0; i < request->ids.count; i++)
         for (size_t c = request->id_columns; c < request->used_columns; c++)
@@ -288,8 +289,9 @@ static vfl_status check_whole(const vfl_request *request, vfl_error *err)
     return VFL_OK;
 }
 
-vfl_status vfl_request_table(vfl_table **out, const vfl_request *request, const vfl_scorer *scorer,
-                             const vfl_encoder *encoder, vfl_notes *notes, vfl_error *err)
+vfl_status vfl_request_table(vfl_table **out, const vfl_score_request *request,
+                             const vfl_scorer *scorer, const vfl_encoder *encoder, vfl_notes *notes,
+                             vfl_error *err)
 {
     static const char *id[] = {ROW_NUMBER};
     const vfl_table_options *job = &scorer->job->parties[VFL_GUEST].table;
@@ -324,7 +326,7 @@ vfl_status vfl_request_table(vfl_table **out, const vfl_request *request, const 
     return status;
 }
 
-void vfl_request_free(vfl_request *request)
+void vfl_request_free(vfl_score_request *request)
 {
     if (request->file >= 0)
         close(request->file);

@@ -14,24 +14,25 @@ typedef struct {
     vfl_names ids;       /* their parts joined, as in a table */
     char decimal;
     int file; /* in memory: the rows as CSV; or -1 */
-} vfl_request;
+} vfl_score_request;
 
 /* Parse a request's body, which is followed by a NUL. The caller deletes *out. */
 VFL_MUST_USE vfl_status vfl_request_parse(cJSON **out, const char *body, size_t length,
                                           vfl_error *err);
 
 /* Start `out` as {.file = -1}. VFL_EINPUT names what is wrong. `json` must outlive it. */
-VFL_MUST_USE vfl_status vfl_request_read(vfl_request *out, const cJSON *json,
+VFL_MUST_USE vfl_status vfl_request_read(vfl_score_request *out, const cJSON *json,
                                          const vfl_scorer *scorer, vfl_error *err);
 
 /* The rows as a table for this encoder, which the caller frees. VFL_EINPUT if a row lacks
  * a column, or has a cell that cannot be read. */
-VFL_MUST_USE vfl_status vfl_request_table(vfl_table **out, const vfl_request *request,
+VFL_MUST_USE vfl_status vfl_request_table(vfl_table **out, const vfl_score_request *request,
                                           const vfl_scorer *scorer, const vfl_encoder *encoder,
                                           vfl_notes *notes, vfl_error *err);
-void vfl_request_free(vfl_request *request);
+void vfl_request_free(vfl_score_request *request);
 
-static inline const cJSON *vfl_request_cell(const vfl_request *request, size_t row, size_t column)
+static inline const cJSON *vfl_request_cell(const vfl_score_request *request, size_t row,
+                                            size_t column)
 {
     return request->cells[row * request->columns.count + column];
 }
