@@ -1,6 +1,7 @@
 """Jobs under tests/transcript/spy.c, which records every message and each party's own view."""
 
 from collections import defaultdict
+from pathlib import Path
 
 from harness import BUILD
 from tables import TableTest, np
@@ -8,31 +9,77 @@ from tables import TableTest, np
 ARBITER, GUEST, HOST = range(3)
 
 
+def records(path):
+    """Each one's peer, kind, and items as rows of bytes."""
+    with path.open("rb") as file:
+        for head in file:
+            peer, kind, count, size = head.decode().split()
+            items = np.frombuffer(file.read(int(count) * int(size)), np.uint8)
+            yield int(peer), kind, items.reshape(int(count), int(size))
+
+
+def integers(messages):
+    return [int.from_bytes(item.tobytes(), "little") for items in messages for item in items]
+
+
+class View:
+    """All that a party has after a run: what it received, sent, worked out and wrote."""
+
+    def __init__(self, folder: Path, party: int, output: Path):
+        self.received, self.sent, self.own = (defaultdict(list) for _ in range(3))
+        self.order = []
+        for path in sorted(folder.glob("sent.*")):
+            sender = int(path.suffix[1:])
+            for receiver, kind, items in records(path):
+                if sender == party:
+                    self.sent[kind].append(items)
+                if receiver == party:
+                    self.received[kind].append(items)
+                    self.order.append((sender, kind, items.shape))
+        for path in folder.glob(f"own.{party}"):
+            for _, kind, items in records(path):
+                self.own[kind].append(items)
+        self.files = {path.name: path.read_bytes() for path in output.glob("*") if path.is_file()}
+
+        keys = [line.split() for path in folder.glob("primes") for line in path.open()]
+        keys = {int(p) * int(q): (int(p), int(q)) for p, q in keys}
+        self.moduli = list(keys)
+        published = [items[:, : items.shape[1] // 3] for items in self.sent["public-key"]]
+        relayed = [items[:, : items.shape[1] // 3] for items in self.received["public-key"]]
+        own = set(integers(published)) - set(integers(relayed))
+        self.primes = keys[own.pop()] if own else None
+
+    def decrypt(self, ciphertext):
+        """With its own key, whichever key the ciphertext is under."""
+        p, q = self.primes
+        parts = [
+            (pow(ciphertext, a - 1, a * a) - 1) // a * pow(-b, -1, a) for a, b in ((p, q), (q, p))
+        ]
+        return (parts[0] * q * pow(q, -1, p) + parts[1] * p * pow(p, -1, q)) % (p * q)
+
+    def numbers(self, kind):
+        return [items.view(float) for items in self.own[kind]]
+
+
 class SpiedTest(TableTest):
-    def spy(self, *settings, fault="", command="train", status=0):
-        for pattern in ("sent.*", "view.*", "moduli"):
+    def spy(self, *settings, fault="", command="train", status=0, **environment):
+        for pattern in ("sent.*", "own.*", "primes"):
             for path in self.folder.glob(pattern):
                 path.unlink()
         words = [BUILD / "tests/spied-vfl", *self.words(command, *settings)]
-        return self.run_command(words, status, VFL_SPY_FAULT=fault).stderr
+        return self.run_command(words, status, VFL_SPY_FAULT=fault, **environment).stderr
 
     def messages(self):
         """By sender, receiver and kind: each message's items, as rows of bytes."""
         sent = defaultdict(list)
         for path in self.folder.glob("sent.*"):
-            with path.open("rb") as file:
-                for head in file:
-                    peer, kind, count, size = head.decode().split()
-                    items = np.frombuffer(file.read(int(count) * int(size)), np.uint8)
-                    key = int(path.suffix[1:]), int(peer), kind
-                    sent[key].append(items.reshape(int(count), int(size)))
+            for peer, kind, items in records(path):
+                sent[int(path.suffix[1:]), peer, kind].append(items)
         return sent
 
     def view(self, party=HOST):
-        """Its training rows' numbers, their encoded columns, and each batch's X'y."""
-        values = np.fromfile(self.folder / f"view.{party}")
-        rows, columns = values[:2].astype(int)
-        index, x, anchors = np.split(values[2:], [rows, rows * (1 + columns)])
-        x, anchors = x.reshape(columns, rows).T, anchors.reshape(-1, columns)
-        batches = np.array(np.split(x, len(anchors)))  # an anchor is the mean of x (1/2 - y)
-        return index.astype(int), x, batches.sum(1) / 2 - anchors * batches.shape[1]
+        """Of the last run, in which the hosts have their default names."""
+        name = ["arbiter", "guest", "host", "host2"][party]
+        if party == HOST and len(self.job["hosts"]) > 1:
+            name = "host1"
+        return View(self.folder, party, self.out / name)

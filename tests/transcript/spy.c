@@ -1,191 +1,170 @@
-/* Linked around vfl for the transcript tests, and never into the product. It writes every message
- * in clear, the keys' moduli, and each party's own columns and anchors, into the working directory.
- * VFL_SPY_FAULT names a protection to leave out, or a message to spoil. */
-#include "core/cipher/cipher.h"
-#include "core/link/link.h"
-#include "core/paillier/lanes.h"
-#include "core/paillier/number.h"
-#include "core/transfer/transfer.h"
-#include "fl/learn/objective.h"
+/* Each party's view. "sent.N" has party N's messages in clear, and "own.N" some of what it holds or
+ * works out. Both are lists of a line, "PEER KIND COUNT SIZE", and then the items. "primes" has a
+ * line for each private key. */
+#include "tests/transcript/spy.h"
 
-#include <math.h>
-#include <sodium.h>
+#include "fl/host/columns.h"
+#include "fl/mpc/curvature.h"
+#include "fl/mpc/keys.h"
+#include "fl/mpc/link.h"
+#include "fl/mpc/row_packing.h"
+#include "fl/mpc/sums.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* The linker sends calls of `name` to spy_name, which can reach the original as real_name. */
-#define WRAP(name)                                                                                 \
-    __typeof__(name) real_##name __asm__("__real_" #name), spy_##name __asm__("__wrap_" #name)
-
 WRAP(vfl_net_send);
 WRAP(vfl_private_key_generate);
-WRAP(vfl_cipher_open);
-WRAP(vfl_link_mask);
-WRAP(randombytes_buf);
-WRAP(crypto_stream_xchacha20);
-WRAP(vfl_objective_anchor);
-WRAP(vfl_extension_pads);
+WRAP(vfl_answer_columns);
+WRAP(vfl_design_open);
+WRAP(vfl_row_packings_agree);
+WRAP(vfl_answer_link);
+WRAP(vfl_link_split);
+WRAP(vfl_ask_sums);
+WRAP(vfl_ask_known_sums);
+WRAP(vfl_ask_open_curvature);
 
-static bool fault(const char *name)
+_Thread_local size_t spy_party = SIZE_MAX;
+
+/* Of the design whose rows this party last packed. */
+static _Thread_local const vfl_row_packings *packings;
+static _Thread_local vfl_party *packer;
+
+static void *need(void *pointer)
 {
-    const char *chosen = getenv("VFL_SPY_FAULT");
-
-    return chosen != NULL && strcmp(chosen, name) == 0;
+    if (pointer == NULL)
+        abort();
+    return pointer;
 }
 
-static FILE *append_to(const char *path)
+static void append(const char *list, size_t peer, const char *kind, const void *items, size_t count,
+                   size_t size)
 {
-    FILE *file = fopen(path, "a");
+    char path[32];
 
-    if (file == NULL)
-        abort();
-    return file;
+    snprintf(path, sizeof path, "%s.%zu", list, spy_party);
+    FILE *file = need(fopen(path, "a"));
+    fprintf(file, "%zu %s %zu %zu\n", peer, kind, count, size);
+    if (count * size > 0)
+        fwrite(items, size, count, file);
+    fclose(file);
+}
+
+static void keep(const char *kind, const void *items, size_t count, size_t size)
+{
+    append("own", spy_party, kind, items, count, size);
+}
+
+/* What a host makes of the sums that it has decrypted, if it reads them as the guest will. */
+static vfl_status keep_lanes(const uint64_t *residues, vfl_error *err)
+{
+    const vfl_packing *packing = &packings->packings[spy_party];
+    vfl_crypt *crypt = NULL;
+
+    VFL_TRY(vfl_key_of(&crypt, packer, spy_party, 0, err));
+    uint64_t *zeros = need(calloc(packing->width * packing->words, sizeof *zeros));
+    double *sums = need(calloc(packing->columns, sizeof *sums));
+    vfl_packing_read(packing, sums, residues, zeros, &packings->outlines[spy_party], VFL_SHARE_BITS,
+                     vfl_crypt_key(crypt));
+    keep("sums", sums, packing->columns, sizeof *sums);
+    free(sums);
+    free(zeros);
+    return VFL_OK;
 }
 
 vfl_status spy_vfl_net_send(vfl_net *net, size_t peer, const char *kind, const void *items,
                             size_t count, size_t size, vfl_error *err)
 {
-    char path[32];
-
-    snprintf(path, sizeof path, "sent.%zu", vfl_net_party(net));
-    FILE *file = append_to(path);
-    fprintf(file, "%zu %s %zu %zu\n", peer, kind, count, size);
-    fwrite(items, size, count, file);
-    fclose(file);
-
-    char spoiling[64];
-    uint8_t ones[64];
-    snprintf(spoiling, sizeof spoiling, "all ones in %s", kind);
-    if (fault(spoiling) && count * size <= sizeof ones)
-        items = memset(ones, 0xff, sizeof ones);
-    if (fault(kind) && count * size > 0)
-        ((uint8_t *)items)[0] ^= 1;
-    return real_vfl_net_send(net, peer, kind, items, count, size, err);
+    spy_party = vfl_net_party(net);
+    append("sent", peer, kind, items, count, size);
+    if (packings != NULL && spy_party >= VFL_FIRST_HOST && strcmp(kind, "decrypted-sums") == 0)
+        VFL_TRY(keep_lanes(items, err));
+    return real_vfl_net_send(net, peer, kind, spy_spoil(kind, items, count * size), count, size,
+                             err);
 }
 
 vfl_status spy_vfl_private_key_generate(vfl_private_key **out, unsigned bits, vfl_error *err)
 {
     VFL_TRY(real_vfl_private_key_generate(out, bits, err));
-    FILE *file = append_to("moduli");
-    mpz_out_str(file, 10, (*out)->pub.n);
-    fputc('\n', file);
+    FILE *file = need(fopen("primes", "a"));
+    gmp_fprintf(file, "%Zd %Zd\n", (*out)->p, (*out)->q);
     fclose(file);
     return VFL_OK;
 }
 
-/* What a party holds once the labels have entered. */
-vfl_status spy_vfl_objective_anchor(vfl_objective *objective, vfl_error *err)
+/* The lines of a host's file that are its training rows. */
+vfl_status spy_vfl_answer_columns(vfl_host *host, const vfl_request *request, vfl_error *err)
 {
-    const vfl_problem *problem = objective->problem;
-    const vfl_matrix *x = &problem->data->training.x;
-    const size_t cells = x->rows * problem->columns;
-    const double shape[] = {(double)x->rows, (double)problem->columns};
-    char path[32];
-
-    VFL_TRY(real_vfl_objective_anchor(objective, err));
-    double *dense = VFL_NEW(&objective->problem->arena, double, cells);
-    if (dense == NULL)
-        return vfl_no_memory(err);
-    vfl_matrix_expand(x, dense, 0, x->rows);
-    snprintf(path, sizeof path, "view.%zu", problem->party->self);
-    FILE *file = append_to(path);
-    fwrite(shape, sizeof shape, 1, file);
-    for (size_t i = 0; i < x->rows; i++)
-        fwrite(&(double){problem->data->training_rows.rows.index[i]}, sizeof(double), 1, file);
-    fwrite(dense, sizeof *dense, cells, file);
-    fwrite(objective->anchors, sizeof(double), problem->batches * problem->columns, file);
-    fclose(file);
+    VFL_TRY(real_vfl_answer_columns(host, request, err));
+    const vfl_rows rows = host->data->training_rows.rows;
+    keep("lines", rows.index, rows.count, sizeof *rows.index);
     return VFL_OK;
 }
 
-static _Thread_local const vfl_cipher_ops *honest;
-
-/* 1 + m n, with no randomiser. */
-static vfl_status encrypt_bare(vfl_cipher *cipher, vfl_vector *out, const uint64_t *plain,
-                               size_t words, size_t count, vfl_randomiser randomiser,
-                               vfl_error *err)
+/* A data party's training columns, as it serves them. */
+vfl_status spy_vfl_design_open(vfl_design *design, vfl_party *party, vfl_columns own,
+                               const vfl_request *request, vfl_error *err)
 {
-    const size_t width = 2 * cipher->key->words;
-    uint64_t *wire = calloc(count * width + 1, sizeof *wire);
-    mpz_t value;
-
-    (void)randomiser;
-    if (wire == NULL)
-        return vfl_no_memory(err);
-    mpz_init(value);
-    for (size_t i = 0; i < count; i++) {
-        vfl_number_read_signed(value, plain + i * words, words);
-        mpz_mul(value, value, cipher->key->n);
-        mpz_add_ui(value, value, 1);
-        mpz_mod(value, value, cipher->key->n_squared);
-        mpz_export(wire + i * width, NULL, -1, sizeof *wire, 0, 0, value);
+    if (request->design == VFL_TRAINING && own.x != NULL) {
+        const size_t rows = own.x->rows, columns = vfl_matrix_columns(own.x);
+        double *cells = need(calloc(rows * columns + 1, sizeof *cells));
+        vfl_matrix_expand(own.x, cells, 0, rows);
+        keep("columns", cells, columns, rows * sizeof *cells);
+        free(cells);
     }
-    mpz_clear(value);
-    const vfl_status status = honest->from_wire(cipher, out, wire, count, err);
-    free(wire);
-    return status;
+    if (request->options & VFL_WITH_SUMS)
+        packings = NULL;
+    return real_vfl_design_open(design, party, own, request, err);
 }
 
-vfl_status spy_vfl_cipher_open(vfl_cipher **out, const vfl_device *device,
-                               const vfl_public_key *key, const vfl_private_key *secret,
-                               size_t encryptions, vfl_error *err)
+vfl_status spy_vfl_row_packings_agree(vfl_row_packings *out, vfl_layout *layout, vfl_error *err)
 {
-    static _Thread_local vfl_cipher_ops altered;
-    vfl_private_key *another = NULL;
+    packings = out;
+    packer = layout->design->party;
+    return real_vfl_row_packings_agree(out, layout, err);
+}
 
-    if (secret != NULL && fault("wrong key")) {
-        do { /* a larger modulus accepts every ciphertext of the right one */
-            vfl_private_key_free(another);
-            VFL_TRY(real_vfl_private_key_generate(&another, key->bits, err));
-        } while (mpz_cmp(another->pub.n, key->n) < 0);
-        secret = another;
-        key = &another->pub;
-    }
-    VFL_TRY(real_vfl_cipher_open(out, device, key, secret, encryptions, err));
-    honest = (*out)->ops;
-    altered = *honest;
-    if (fault("randomisers") && secret != NULL)
-        altered.encrypt = encrypt_bare;
-    if (fault("sealing") && secret == NULL)
-        altered.encrypt = encrypt_bare;
-    (*out)->ops = &altered;
+/* A host's shares of the sigmoid. */
+vfl_status spy_vfl_answer_link(vfl_session *session, const vfl_request *request, vfl_error *err)
+{
+    VFL_TRY(real_vfl_answer_link(session, request, err));
+    if (spy_party >= VFL_FIRST_HOST && request->shape == VFL_SHAPE_SIGMOID)
+        keep("shares", session->values, session->rows.span.count, sizeof *session->values);
     return VFL_OK;
 }
 
-void spy_vfl_link_mask(uint32_t *angles, const vfl_series *series, const vfl_seed *mask_seed,
-                       size_t party, const vfl_link_rows *rows, const double *scores)
+/* The arbiter's sum of its own angles and the guest's. */
+vfl_status spy_vfl_link_split(vfl_link *link, uint8_t *remainders, const vfl_series *series,
+                              const vfl_seed *host_seeds, const vfl_link_rows *rows,
+                              const uint32_t *summed_angles, vfl_error *err)
 {
-    real_vfl_link_mask(angles, series, mask_seed, party, rows, scores);
-    for (size_t i = 0; i < rows->count && fault("angle masks"); i++)
-        angles[i] = (uint32_t)llround(scores[i] / (series->range + 15) * 0x1p31);
+    keep("angles", summed_angles, rows->count, sizeof *summed_angles);
+    return real_vfl_link_split(link, remainders, series, host_seeds, rows, summed_angles, err);
 }
 
-void spy_randombytes_buf(void *const buffer, const size_t size)
+/* The rest is what is opened to the guest. */
+vfl_status spy_vfl_ask_sums(double *out, vfl_session *session, vfl_error *err)
 {
-    const size_t mask_bytes = 1024 / 8 + 16; /* what a decryption mask draws, with the tests' key */
-
-    real_randombytes_buf(buffer, size);
-    if (fault("decryption masks") && size == mask_bytes && honest != NULL)
-        memset(buffer, 0, size);
+    VFL_TRY(real_vfl_ask_sums(out, session, err));
+    keep("sums", out, vfl_design_columns(session->design), sizeof *out);
+    return VFL_OK;
 }
 
-int spy_crypto_stream_xchacha20(unsigned char *stream, unsigned long long length,
-                                const unsigned char *nonce, const unsigned char *key)
+vfl_status spy_vfl_ask_known_sums(double *out, vfl_session *session, vfl_design_slot design,
+                                  uint32_t part, const double *numbers, vfl_error *err)
 {
-    const int result = real_crypto_stream_xchacha20(stream, length, nonce, key);
-
-    if (fault("sum masks"))
-        memset(stream, 0, length);
-    return result;
+    VFL_TRY(real_vfl_ask_known_sums(out, session, design, part, numbers, err));
+    keep("sums", out, vfl_design_columns(session->design), sizeof *out);
+    return VFL_OK;
 }
 
-bool spy_vfl_extension_pads(vfl_extension *extension, vfl_u128 *pads, size_t stride, size_t length,
-                            const vfl_u128 *keys, uint64_t block, bool bit)
+vfl_status spy_vfl_ask_open_curvature(double *out, vfl_session *session,
+                                      const vfl_curvature_task *task, vfl_error *err)
 {
-    const bool ok = real_vfl_extension_pads(extension, pads, stride, length, keys, block, bit);
+    const size_t size = vfl_design_columns(&session->designs[VFL_TRAINING]);
 
-    for (size_t i = 0; i < VFL_BLOCK && fault("pads"); i++)
-        memset(pads + i * stride, 0, length * sizeof *pads);
-    return ok;
+    VFL_TRY(real_vfl_ask_open_curvature(out, session, task, err));
+    keep("matrix", out, size, size * sizeof *out);
+    return VFL_OK;
 }

@@ -1,8 +1,8 @@
-# vfl with some of its functions wrapped, for tests/jobs/test_transcript.py.
-WRAPPED := vfl_net_send vfl_private_key_generate vfl_cipher_open vfl_link_mask randombytes_buf \
-           crypto_stream_xchacha20 vfl_objective_anchor vfl_extension_pads
+# vfl with some of its functions wrapped (spy.h), for tests/jobs/spied.py.
+SPIES   := $(wildcard tests/transcript/*.c)
+WRAPPED := $(shell sed -n 's/^WRAP(\(.*\));$$/\1/p' $(SPIES))
 
-$(BUILD)/tests/spied-vfl: $(call objects,tests/transcript/spy.c fl/main.c) $(FL) $(CORE)
+$(BUILD)/tests/spied-vfl: $(call objects,$(SPIES) fl/main.c) $(FL) $(CORE)
 	@mkdir -p $(@D)
 	@echo "LINK $@"
 	@$(LINK) $(WRAPPED:%=-Wl,--wrap=%)

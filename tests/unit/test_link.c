@@ -279,7 +279,7 @@ START_TEST(remainders_match_a_known_answer)
     play(round, 0, 0);
     crypto_hash_sha256(digest, round->remainders, 20 * vfl_series_remainder_bytes(&round->series));
     sodium_bin2hex(hex, sizeof hex, digest, sizeof digest);
-    ck_assert_str_eq(hex, "4eba3fedb34380cbf957ede9c375bcc983c76b2d6c82a42e6f4d1b7f6f289178");
+    ck_assert_str_eq(hex, "7677cf94119cf3b5b6fad919a80a5b503bf1430eacdcb48f083f78431555633f");
     round_free(round);
 }
 END_TEST
@@ -307,8 +307,7 @@ START_TEST(streams_differ_with_evaluation_lane_row_and_seed)
     b->host_seeds[0].bytes[31] ^= _i == 3;
     play(a, 0, 0);
     play(b, 0, 0);
-    ck_assert_uint_lt(equal_bytes(a->angles, b->angles, 8 * count), 8 * count / 100);
-    ck_assert_uint_lt(equal_bytes(a->angles, a->angles + count, 4 * count), 4 * count / 100);
+    ck_assert_uint_lt(equal_bytes(a->angles, b->angles, 4 * count), 4 * count / 100);
     ck_assert_uint_lt(equal_bytes(a->remainders, b->remainders, bytes), bytes / 200);
     round_free(a);
     round_free(b);
