@@ -11,6 +11,7 @@ sanitized=$BUILD-asan
 scratch=$(mktemp -d)
 trap 'jobs -pr | xargs -r kill; rm -rf "$scratch"' EXIT
 touch "$scratch/tally"
+export XDG_STATE_HOME=$scratch/state # no test may write to the ledger of whoever runs it
 
 # Each of these runs one task, and sets `counts` to how many passed, failed and were skipped.
 

@@ -12,21 +12,78 @@
 #define LEAST_QUANTILE_ROWS 8
 #define OUTER_KNOT 0.005
 
-/* Join each interval that has some rows, but under `least`, to the one before it. */
-static void merge_small(vfl_rule *rule, double least, bool keep_empty)
+static void erase(double *items, size_t at, size_t count)
+{
+    memmove(items + at, items + at + 1, (count - at - 1) * sizeof *items);
+}
+
+/* Join interval `bin` and the next. `people` lies beside rule->rows. */
+static void join(vfl_rule *rule, double *people, size_t bin)
+{
+    rule->rows[bin] += rule->rows[bin + 1];
+    people[bin] += people[bin + 1];
+    erase(rule->rows, bin + 1, rule->bin_count);
+    erase(people, bin + 1, rule->bin_count--);
+    erase(rule->cuts.items, bin, rule->cuts.count--);
+}
+
+/* Join each interval that has some rows, but a size under `least`, to the one before it. `sizes` is
+ * rule->rows or `people`. */
+static void merge_small(vfl_rule *rule, double *people, const double *sizes, size_t least,
+                        bool keep_empty)
 {
     for (size_t bin = 0; bin < vfl_rule_intervals(rule) && rule->cuts.count > 0;) {
-        if (rule->rows[bin] >= least || (keep_empty && rule->rows[bin] == 0)) {
+        if (!vfl_is_too_few(sizes[bin], least) || (keep_empty && rule->rows[bin] == 0)) {
             bin++;
             continue;
         }
         bin -= bin > 0;
-        rule->rows[bin] += rule->rows[bin + 1];
-        memmove(rule->rows + bin + 1, rule->rows + bin + 2,
-                (--rule->bin_count - bin - 1) * sizeof(double));
-        memmove(rule->cuts.items + bin, rule->cuts.items + bin + 1,
-                (--rule->cuts.count - bin) * sizeof(double));
+        join(rule, people, bin);
     }
+}
+
+/* A fold's cuts differ a little from those of all the rows, so the nearest one goes. */
+static void lose_cut(vfl_rule *rule, double *people, double value)
+{
+    size_t nearest = 0;
+
+    for (size_t k = 1; k < rule->cuts.count; k++)
+        if (fabs(rule->cuts.items[k] - value) < fabs(rule->cuts.items[nearest] - value))
+            nearest = k;
+    if (rule->cuts.count > 0)
+        join(rule, people, nearest);
+}
+
+/* Raise rule->least until no special or missing bin of too few people stands alone. If the
+ * intervals together are too few, the smallest of the other bins joins them. */
+static void pool_specials(vfl_rule *rule, const double *people, size_t least_people)
+{
+    double in_intervals = 0, smallest = INFINITY;
+
+    for (size_t bin = vfl_rule_intervals(rule); bin < rule->bin_count; bin++)
+        if (vfl_is_too_few(people[bin], least_people))
+            rule->least = vfl_max(rule->least, (size_t)rule->rows[bin] + 1);
+    for (size_t bin = 0; bin < rule->bin_count; bin++) {
+        if (bin < vfl_rule_intervals(rule) || vfl_rule_home(rule, bin) != bin)
+            in_intervals += people[bin];
+        else
+            smallest = fmin(smallest, rule->rows[bin]);
+    }
+    if (in_intervals > 0 && vfl_is_too_few(in_intervals, least_people) && isfinite(smallest))
+        rule->least = (size_t)smallest + 1;
+}
+
+/* Gives whether anything was pooled. */
+static bool apply_limits(vfl_rule *rule, double *people, const vfl_cutting *how, bool keep_empty)
+{
+    const size_t cuts = rule->cuts.count;
+
+    merge_small(rule, people, people, how->least_people, keep_empty);
+    for (size_t i = 0; i < how->limit.lost_cuts.count; i++)
+        lose_cut(rule, people, how->limit.lost_cuts.items[i]);
+    rule->least = vfl_max(rule->least, how->limit.least_rows);
+    pool_specials(rule, people, how->least_people);
+    return rule->cuts.count < cuts || rule->least > 1;
 }
 
 static void describe_sizes(vfl_rule *rule, vfl_sample sample)
@@ -43,25 +100,29 @@ static void describe_sizes(vfl_rule *rule, vfl_sample sample)
     rule->log_spread = sqrt(fmax(squares / seen - rule->log_mean * rule->log_mean, 0));
 }
 
-bool vfl_rule_cut(vfl_rule *rule, vfl_arena *arena, const double *numbers, vfl_rows rows,
-                  const double *weights, const vfl_column_setting *asked, bool every_row)
+bool vfl_rule_cut(vfl_rule *rule, bool *limited, vfl_arena *arena, const double *numbers,
+                  vfl_rows rows, const vfl_cutting *how)
 {
+    const vfl_column_setting *asked = how->asked;
+    const double *weights = how->weights;
     /* A sample of weighted rows could miss the few that hold most of the weight. */
     const size_t taken = weights != NULL
                              ? rows.count
                              : vfl_min(rows.count, asked != NULL ? QUANTILE_ROWS : PROFILE_ROWS);
-    const size_t counted = every_row ? rows.count : taken;
+    const size_t counted = how->every_row ? rows.count : taken;
     const bool given = asked != NULL && asked->numbers.count > 0;
     const size_t bins = given ? asked->numbers.count : asked != NULL ? asked->count : PROFILE_BINS;
     vfl_sample sample = {.items = malloc(taken * sizeof *sample.items)};
     double median = 0;
+    double *people = NULL;
 
 #pragma omp critical(vfl_rule_cut)
     {
         rule->cuts.items = VFL_NEW(arena, double, 3 * bins);
         rule->rows = VFL_NEW(arena, double, 3 * bins + rule->specials.count + 2);
+        people = VFL_NEW(arena, double, 3 * bins + rule->specials.count + 2);
     }
-    if (sample.items == NULL || rule->cuts.items == NULL || rule->rows == NULL) {
+    if (sample.items == NULL || rule->cuts.items == NULL || rule->rows == NULL || people == NULL) {
         free(sample.items);
         return false;
     }
@@ -85,10 +146,16 @@ bool vfl_rule_cut(vfl_rule *rule, vfl_arena *arena, const double *numbers, vfl_r
     free(sample.items);
 
     rule->bin_count = vfl_rule_intervals(rule) + rule->specials.count + 1;
-    for (size_t i = 0; i < counted; i++)
-        rule->rows[vfl_rule_bin(rule,
-                                numbers[rows.index[every_row ? i : i * rows.count / counted]])]++;
-    merge_small(rule, (double)vfl_max(rule->least, given ? 0 : LEAST_QUANTILE_ROWS), given);
+    rule->least = 1;
+    for (size_t i = 0; i < counted; i++) {
+        const size_t at = how->every_row ? i : i * rows.count / counted;
+        const size_t bin = vfl_rule_bin(rule, numbers[rows.index[at]]);
+        rule->rows[bin]++;
+        people[bin] += vfl_weight_at(how->person_shares, at);
+    }
+    if (!given)
+        merge_small(rule, people, rule->rows, LEAST_QUANTILE_ROWS, false);
+    *limited = asked != NULL && apply_limits(rule, people, how, given);
     while (rule->base < rule->cuts.count && rule->cuts.items[rule->base] <= median)
         rule->base++;
     return true;

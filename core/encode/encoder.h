@@ -41,6 +41,22 @@ typedef enum {
     VFL_PLAIN, /* a standardised number, or standardised levels */
 } vfl_coding;
 
+/* What keeps one column from picking out a row. {0} limits nothing. */
+typedef struct {
+    double most_leverage;  /* unless 0, the largest share of a number's variance that a row holds */
+    size_t least_rows;     /* rarer levels, special bins and missing bins are pooled */
+    vfl_numbers lost_cuts; /* the cut nearest to each of these is taken away */
+    bool left_out;
+} vfl_column_limit;
+
+/* What privacy adds to a job's own settings. {0} limits nothing. */
+typedef struct {
+    vfl_column_limit *columns; /* beside the table's columns, or NULL */
+    /* Levels and bins of fewer people are pooled. A number that is the same for all but fewer
+     * people is left out. */
+    size_t least_people;
+} vfl_encoder_limits;
+
 typedef struct {
     vfl_missing_rule missing;
     size_t imputation_rank; /* 0 leaves it to the encoder */
@@ -49,9 +65,10 @@ typedef struct {
     vfl_by_column base_levels, bins, special_values, monotone;
     vfl_coding binning;
     double min_iv;
-    /* Unless 0, the largest share of a column's variance that one row may hold. Numbers are
-     * clipped, and levels and bins pooled, to keep within it. */
-    double most_leverage;
+    vfl_encoder_limits limits;
+    /* NULL, or a person's number for each of the rows, in which each person's follow one another.
+     */
+    const uint32_t *people;
     /* NULL, or a weight for each of the rows that are fitted on. Quantiles, winsorising and the
      * commonest level follow them; what is too rare to stand alone is still counted in rows. */
     const double *weights;

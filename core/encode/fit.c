@@ -6,7 +6,6 @@
 #include <string.h>
 
 #define CHUNK 1024
-#define TAMED "clipped" /* marks a draft until it is reported */
 
 typedef struct {
     vfl_encoder *encoder;
@@ -16,7 +15,9 @@ typedef struct {
     vfl_notes *notes;
     vfl_rule *drafts; /* one for each of the table's columns; a constant keeps a scale of 0 */
     vfl_listing lone; /* columns with levels that only one row has */
-    vfl_listing tamed;
+    bool *limited;    /* beside the drafts: whether the limits changed it */
+    vfl_listing clipped, pooled, left_out; /* those columns, by what became of them */
+    double *person_shares;                 /* as in vfl_cutting */
     vfl_arena scratch;
 } fitting;
 
@@ -79,7 +80,8 @@ static bool winsorise(vfl_rule *rule, const double *numbers, vfl_rows rows,
     return true;
 }
 
-static bool limit_leverage(vfl_rule *rule, const double *numbers, vfl_rows rows, double most)
+static bool limit_leverage(vfl_rule *rule, bool *clipped, const double *numbers, vfl_rows rows,
+                           double most)
 {
     const double width = rule->upper - rule->lower;
     double *values = malloc(rows.count * sizeof *values);
@@ -91,15 +93,38 @@ static bool limit_leverage(vfl_rule *rule, const double *numbers, vfl_rows rows,
         if (!isnan(numbers[rows.index[i]]))
             values[count++] = vfl_rule_clip(rule, numbers[rows.index[i]]);
     vfl_clip_to_leverage(&rule->lower, &rule->upper, values, count, most);
-    if (rule->upper - rule->lower < width)
-        rule->dropped = TAMED;
+    *clipped = rule->upper - rule->lower < width;
     free(values);
     return true;
 }
 
-static size_t least_rows(const vfl_encoder_options *options)
+static vfl_column_limit limit_of(const fitting *fit, const vfl_column *column)
 {
-    return options->most_leverage > 0 ? (size_t)ceil(1 / options->most_leverage) : 1;
+    const vfl_column_limit *limits = fit->options->limits.columns;
+
+    return limits != NULL ? limits[column - fit->table->columns] : (vfl_column_limit){0};
+}
+
+/* Whether a number is the same for all but a few people, like a rare yes/no flag. The usual value
+ * comes from Boyer and Moore's majority vote. */
+static bool is_rare_flag(const fitting *fit, const vfl_rule *rule, const double *numbers)
+{
+    double usual = NAN, lead = 0, others = 0;
+
+    for (size_t i = 0; i < fit->rows.count; i++) {
+        const double value = vfl_rule_clip(rule, numbers[fit->rows.index[i]]);
+        if (isnan(value))
+            continue;
+        if (lead == 0)
+            usual = value;
+        lead += value == usual ? 1 : -1;
+    }
+    for (size_t i = 0; i < fit->rows.count; i++) {
+        const double value = vfl_rule_clip(rule, numbers[fit->rows.index[i]]);
+        if (!isnan(value) && value != usual)
+            others += vfl_weight_at(fit->person_shares, i);
+    }
+    return others > 0 && vfl_is_too_few(others, fit->options->limits.least_people);
 }
 
 static vfl_sign trend_of(const fitting *fit, const char *column)
@@ -132,16 +157,22 @@ static bool fit_number(fitting *fit, vfl_rule *rule, const vfl_column *column)
     const vfl_encoder_options *options = fit->options;
     const vfl_column_setting *bins = vfl_bins_for(options, fit->table, column->name);
     const bool binned = bins != NULL;
-    /* In a job with no bins, the cuts serve only to measure drift, which is counted in rows. */
-    const double *weights = fit->encoder->binned ? options->weights : NULL;
+    const vfl_cutting how = {
+        .asked = bins,
+        .every_row = fit->encoder->binned,
+        /* In a job with no bins, the cuts serve only to measure drift, which is counted in rows. */
+        .weights = fit->encoder->binned ? options->weights : NULL,
+        .person_shares = fit->person_shares,
+        .least_people = options->limits.least_people,
+        .limit = limit_of(fit, column),
+    };
+    bool *limited = &fit->limited[column - fit->table->columns];
     const vfl_rows rows = fit->rows;
     moments all = {0};
 
-    rule->least = least_rows(options);
     rule->trend = trend_of(fit, column->name);
     if ((binned && !copy_specials(fit, rule, column->name)) ||
-        !vfl_rule_cut(rule, &fit->encoder->arena, numbers, rows, weights, bins,
-                      fit->encoder->binned))
+        !vfl_rule_cut(rule, limited, &fit->encoder->arena, numbers, rows, &how))
         return false;
     if (binned) {
         size_t used = 0;
@@ -154,8 +185,13 @@ static bool fit_number(fitting *fit, vfl_rule *rule, const vfl_column *column)
     }
     if (options->winsorise > 0 && !winsorise(rule, numbers, rows, options))
         return false;
-    if (options->most_leverage > 0 && !limit_leverage(rule, numbers, rows, options->most_leverage))
+    if (how.limit.most_leverage > 0 &&
+        !limit_leverage(rule, limited, numbers, rows, how.limit.most_leverage))
         return false;
+    if (how.least_people > 0 && is_rare_flag(fit, rule, numbers)) {
+        *limited = true;
+        return true;
+    }
     for (size_t first = 0; first < rows.count; first += CHUNK) {
         const size_t size = vfl_min(CHUNK, rows.count - first);
         double values[CHUNK];
@@ -195,17 +231,19 @@ static vfl_status fit_sparse(fitting *fit, vfl_error *err)
     const vfl_entry *entries = table->entries.data;
     const double rows = (double)fit->rows.count;
     moments *stored = VFL_NEW(&fit->scratch, moments, table->indices.count);
-
-    double *largest = VFL_NEW(&fit->scratch, double, table->indices.count);
+    double *people = VFL_NEW(&fit->scratch, double, table->indices.count);
 
     VFL_TRY(vfl_arena_check(&fit->scratch, err));
     if (fit->encoder->binned)
         return vfl_fail(err, VFL_EINPUT, "%s: \"bins\" do not apply to a sparse file", table->path);
-    for (const uint32_t *row = fit->rows.index; row < fit->rows.index + fit->rows.count; row++)
-        for (size_t e = start[*row]; e < start[*row + 1]; e++) {
+    for (size_t i = 0; i < fit->rows.count; i++) {
+        const uint32_t row = fit->rows.index[i];
+        for (size_t e = start[row]; e < start[row + 1]; e++) {
             add_values(&stored[entries[e].index], &entries[e].value, 1);
-            largest[entries[e].index] = fmax(largest[entries[e].index], fabs(entries[e].value));
+            if (entries[e].value != 0)
+                people[entries[e].index] += vfl_weight_at(fit->person_shares, i);
         }
+    }
 
     for (size_t c = 0; c < table->column_count; c++) {
         if (table->columns[c].kind != VFL_COLUMN_SPARSE)
@@ -216,11 +254,10 @@ static vfl_status fit_sparse(fitting *fit, vfl_error *err)
         fit->drafts[c].mean = all.mean;
         fit->drafts[c].scale = deviation(all, rows);
         fit->drafts[c].trend = trend_of(fit, table->columns[c].name);
-        const double furthest = largest[table->columns[c].index] - fabs(all.mean);
-        if (fit->options->most_leverage > 0 &&
-            furthest * furthest > fit->options->most_leverage * all.squares) {
+        if (fit->drafts[c].scale > 0 &&
+            vfl_is_too_few(people[table->columns[c].index], fit->options->limits.least_people)) {
             fit->drafts[c].scale = 0;
-            fit->drafts[c].dropped = TAMED;
+            fit->limited[c] = true;
         }
     }
     return VFL_OK;
@@ -229,7 +266,7 @@ static vfl_status fit_sparse(fitting *fit, vfl_error *err)
 typedef struct {
     const char *text;
     size_t rows;
-    double weight;
+    double weight, people;
 } level;
 
 static int compare_levels(const void *a, const void *b)
@@ -237,20 +274,31 @@ static int compare_levels(const void *a, const void *b)
     return strcmp(((const level *)a)->text, ((const level *)b)->text);
 }
 
-/* Keep the levels that the rows use, in sorted order and with the pool last. Gives their number. */
-static size_t choose_levels(vfl_rule *rule, level *levels, size_t count, size_t least)
+static bool is_rare(level one, size_t least_rows, size_t least_people)
 {
+    return one.rows < least_rows || vfl_is_too_few(one.people, least_people);
+}
+
+/* Keep the levels that the rows use, in sorted order and with the pool last. Gives their number. */
+static size_t choose_levels(vfl_rule *rule, level *levels, size_t count, size_t least_rows,
+                            size_t least_people)
+{
+    const bool pools = least_rows > 0 || least_people > 0;
     level pool = {.text = VFL_OTHER};
     size_t kept = 0;
 
     for (size_t l = 0; l < count; l++) {
-        if (least > 0 && (levels[l].rows < least || strcmp(levels[l].text, VFL_OTHER) == 0))
+        if (is_rare(levels[l], least_rows, least_people) ||
+            (pools && strcmp(levels[l].text, VFL_OTHER) == 0)) {
             pool.rows += levels[l].rows;
-        else if (levels[l].rows > 0)
+            pool.people += levels[l].people;
+        } else if (levels[l].rows > 0) {
             levels[kept++] = levels[l];
+        }
     }
     qsort(levels, kept, sizeof *levels, compare_levels);
-    if (pool.rows > 0 && pool.rows < least && kept > 0) { /* it would single its rows out too */
+    /* A small pool would single its rows out too. */
+    if (pool.rows > 0 && is_rare(pool, least_rows, least_people) && kept > 0) {
         size_t rarest = 0;
 
         for (size_t l = 1; l < kept; l++)
@@ -262,6 +310,25 @@ static size_t choose_levels(vfl_rule *rule, level *levels, size_t count, size_t 
     if (rule->pooled)
         levels[kept++] = pool;
     return kept;
+}
+
+/* The same under the limits, noting whether they pool more than the job's min_level_rows does.
+ * `levels` has room for a copy of them after its end. */
+static size_t choose_limited_levels(fitting *fit, vfl_rule *rule, const vfl_column *column,
+                                    level *levels)
+{
+    const size_t all = column->levels.count, asked = fit->options->min_level_rows;
+    const size_t least_rows = vfl_max(asked, limit_of(fit, column).least_rows);
+    const size_t least_people = fit->options->limits.least_people;
+    level *copy = memcpy(levels + all, levels, all * sizeof *levels);
+    const size_t unlimited = choose_levels(rule, levels, all, asked, 0);
+
+    if (least_rows == asked && least_people == 0)
+        return unlimited;
+    const size_t count = choose_levels(rule, copy, all, least_rows, least_people);
+    memcpy(levels, copy, count * sizeof *levels);
+    fit->limited[column - fit->table->columns] = count < unlimited;
+    return count;
 }
 
 static int compare_folded(const void *a, const void *b)
@@ -314,7 +381,7 @@ static vfl_status fit_text(fitting *fit, vfl_rule *rule, const vfl_column *colum
 {
     vfl_arena *arena = &fit->encoder->arena;
     const uint32_t *codes = vfl_column_codes(column);
-    level *levels = VFL_NEW(&fit->scratch, level, column->levels.count);
+    level *levels = VFL_NEW(&fit->scratch, level, 2 * column->levels.count);
 
     if (levels == NULL)
         return vfl_no_memory(err);
@@ -324,16 +391,12 @@ static vfl_status fit_text(fitting *fit, vfl_rule *rule, const vfl_column *colum
         level *own = &levels[codes[fit->rows.index[i]]];
         own->rows++;
         own->weight += vfl_weight_at(fit->options->weights, i);
+        own->people += vfl_weight_at(fit->person_shares, i);
     }
     rule->missing = levels[0].rows;
 
-    const size_t least = fit->options->most_leverage > 0
-                             ? vfl_max(least_rows(fit->options), fit->options->min_level_rows)
-                             : fit->options->min_level_rows;
-    const size_t count = choose_levels(rule, levels, column->levels.count, least);
+    const size_t count = choose_limited_levels(fit, rule, column, levels);
     VFL_TRY(choose_base(fit, column->name, levels, count - rule->pooled, err));
-    if (rule->pooled && least > fit->options->min_level_rows)
-        rule->dropped = TAMED;
     if (count > VFL_MAX_LEVELS)
         return vfl_fail(err, VFL_EINPUT,
                         "%s: column \"%s\" has %zu levels, over the limit of %d. "
@@ -359,6 +422,18 @@ static vfl_status fit_text(fitting *fit, vfl_rule *rule, const vfl_column *colum
     return vfl_arena_check(arena, err);
 }
 
+static void list_limited(fitting *fit, const vfl_rule *rule, const vfl_column *column)
+{
+    vfl_listing *listing = &fit->pooled;
+
+    if (rule->scale == 0)
+        listing = &fit->left_out;
+    else if (column->kind == VFL_COLUMN_NUMBER && rule->coding == VFL_PLAIN)
+        listing = &fit->clipped;
+    vfl_listing_add(listing, column->name, 0);
+    fit->encoder->limited = true;
+}
+
 /* Move the drafts of one kind to the encoder's rules, or to its constants. */
 static vfl_status keep_rules(fitting *fit, vfl_column_kind kind, bool binned, vfl_error *err)
 {
@@ -377,11 +452,14 @@ static vfl_status keep_rules(fitting *fit, vfl_column_kind kind, bool binned, vf
                             "%s: column \"%s\" has numbers too large to square. If "
                             "one stands for a missing cell, list it in \"missing_values\"",
                             fit->table->path, vfl_excerpt_of(column->name).text);
-        if (rule->dropped != NULL)
-            vfl_listing_add(&fit->tamed, column->name, 0);
+        if (limit_of(fit, column).left_out) {
+            rule->scale = 0;
+            fit->limited[c] = true;
+        }
+        if (fit->limited[c])
+            list_limited(fit, rule, column);
         if (rule->coding == VFL_WOE) /* until a survey has counted the events */
             rule->woe = VFL_NEW(&encoder->arena, double, rule->bin_count);
-        rule->dropped = NULL;
         rule->kind = kind;
         rule->name = vfl_arena_printf(&encoder->arena, "%s", column->name);
         if (rule->scale > 0)
@@ -422,6 +500,15 @@ static vfl_status fit_low_rank(fitting *fit, const vfl_device *device, vfl_error
     return status;
 }
 
+static void warn_of_limit(const fitting *fit, const char *what, const vfl_listing *columns)
+{
+    if (columns->count > 0)
+        vfl_warn(fit->notes,
+                 "%s: the model will differ from a plain fit of the joined files. So that no sum "
+                 "singles out a few people, %s: %s",
+                 fit->table->path, what, columns->text);
+}
+
 static void report(const fitting *fit)
 {
     const vfl_encoder *encoder = fit->encoder;
@@ -434,16 +521,32 @@ static void report(const fitting *fit)
                  fit->table->path, constants.text);
     if (encoder->sparse && fit->options->winsorise > 0)
         vfl_warn(fit->notes, "%s: \"winsorise\" does not apply to a sparse file", fit->table->path);
-    if (fit->tamed.count > 0)
-        vfl_note(fit->notes,
-                 "%s: so that no sum singles out a row, the most extreme cells are clipped and the "
-                 "rarest levels pooled in: %s",
-                 fit->table->path, fit->tamed.text);
+    warn_of_limit(fit, "the most extreme cells are clipped in", &fit->clipped);
+    warn_of_limit(fit, "levels or bins are pooled in", &fit->pooled);
+    warn_of_limit(fit, "these columns are left out", &fit->left_out);
     if (fit->lone.count > 0)
         vfl_note(fit->notes,
                  "%s: some levels have only one row, and may be mistyped; \"min_level_rows\" pools "
                  "them: %s",
                  fit->table->path, fit->lone.text);
+}
+
+/* A person's rows share a count of 1, so their sum over any rows is at most the people in those. */
+static vfl_status share_out_people(fitting *fit, vfl_error *err)
+{
+    const uint32_t *people = fit->options->people;
+
+    if (people == NULL || fit->options->limits.least_people == 0)
+        return VFL_OK;
+    fit->person_shares = VFL_NEW(&fit->scratch, double, fit->rows.count);
+    VFL_TRY(vfl_arena_check(&fit->scratch, err));
+    for (size_t first = 0, end = 0; first < fit->rows.count; first = end) {
+        while (end < fit->rows.count && people[end] == people[first])
+            end++;
+        for (size_t i = first; i < end; i++)
+            fit->person_shares[i] = 1 / (double)(end - first);
+    }
+    return VFL_OK;
 }
 
 static vfl_status fit_all(fitting *fit, const vfl_device *device, vfl_error *err)
@@ -467,8 +570,10 @@ static vfl_status fit_all(fitting *fit, const vfl_device *device, vfl_error *err
     encoder->rules = VFL_NEW(&encoder->arena, vfl_rule, columns);
     encoder->constants.items = VFL_NEW(&encoder->arena, const char *, columns);
     fit->drafts = VFL_NEW(&fit->scratch, vfl_rule, columns);
-    if (encoder->arena.failed || fit->drafts == NULL)
+    fit->limited = VFL_NEW(&fit->scratch, bool, columns);
+    if (encoder->arena.failed || fit->scratch.failed)
         return vfl_no_memory(err);
+    VFL_TRY(share_out_people(fit, err));
     for (size_t c = 0; c < columns; c++)
         fit->drafts[c] =
             (vfl_rule){.lower = -INFINITY, .upper = INFINITY, .coding = VFL_PLAIN, .log_mean = NAN};

@@ -52,6 +52,7 @@ struct vfl_encoder {
     vfl_low_rank low_rank; /* over (number - fill) / spread; the rank is 0 if there is none */
     vfl_names constants, bases;
     bool binned;   /* the job gave bins, so every column's are surveyed */
+    bool limited;  /* as vfl_encoder_is_limited says; it is not saved */
     bool verbatim; /* levels were not normalised, as in format 1 */
     char decimal;  /* as in vfl_schema */
     vfl_names missing_values, not_missing;
@@ -80,10 +81,26 @@ VFL_MUST_USE vfl_status vfl_settings_check(const vfl_encoder_options *options,
                                            const vfl_table *table, vfl_rows rows, vfl_notes *notes,
                                            vfl_error *err);
 
-/* Learn a number's bins. `weights` lie beside the rows, or are NULL. `asked` is NULL for a plain
- * number. False when memory runs out. */
-bool vfl_rule_cut(vfl_rule *rule, vfl_arena *arena, const double *numbers, vfl_rows rows,
-                  const double *weights, const vfl_column_setting *asked, bool every_row);
+/* How a number is to be cut. */
+typedef struct {
+    const vfl_column_setting *asked; /* NULL for a plain number */
+    bool every_row;                  /* is counted, and not just a sample */
+    const double *weights;           /* beside the rows, or NULL */
+    const double *person_shares;     /* likewise: 1 / the number of that person's rows */
+    size_t least_people;
+    vfl_column_limit limit;
+} vfl_cutting;
+
+/* Learn a number's bins. *limited is set if `least_people` or the limit pools any. False when
+ * memory runs out. */
+bool vfl_rule_cut(vfl_rule *rule, bool *limited, vfl_arena *arena, const double *numbers,
+                  vfl_rows rows, const vfl_cutting *how);
+
+/* `people` is a sum of persons' shares, which is at most their number, and has rounding errors. */
+static inline bool vfl_is_too_few(double people, size_t least_people)
+{
+    return people < (double)least_people - 1e-6;
+}
 
 static inline double vfl_weight_at(const double *weights, size_t i)
 {

@@ -8,26 +8,17 @@
 
 #include <omp.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define MAX_LEVERAGE 0.4999
 #define MAX_GRAM_COLUMNS 1000
 #define ENTROPY_ROWS 2048
-#define AMPLE_BITS 12.0
 #define CONTINUOUS_BITS 5.0
 #define NORMAL_WIDTH 4.13 /* in deviations: an even spread this wide has a normal one's entropy */
 #define FINE_BITS 20
 #define BLOCK_VALUES ((size_t)1 << 16)
 #define LEAST_BLOCK_ROWS 256
 #define MOST_PART_VALUES ((size_t)1 << 25) /* in all the threads' Gram matrices */
-
-double vfl_effective_rows(const double *weights, vfl_span rows)
-{
-    if (weights == NULL)
-        return (double)rows.count;
-    const double sum = vfl_norm_1(weights + rows.first, rows.count);
-    return sum > 0 ? sum * sum / vfl_dot(weights + rows.first, weights + rows.first, rows.count)
-                   : 0;
-}
 
 typedef struct {
     const vfl_matrix *x;
@@ -67,8 +58,35 @@ static void sum_squares(const survey *s, double *parts)
         vfl_add_scaled(parts, 1, parts + thread * s->size * s->size, s->size * s->size);
 }
 
-/* With X'X = L L', a row's leverage is |L^-1 x|^2. */
-static size_t count_high(const survey *s, const double *factor, const bool *collinear)
+/* The rows' Gram matrix, factored as L L'. */
+typedef struct {
+    double *factor;
+    bool *collinear;
+    double *means; /* of the columns, with each row counted by the square of its weight */
+} factored;
+
+/* A row's leverage is x' G^-1 x. With the columns centred, that is a sum of one term for each
+ * column, and the column at fault has the largest. `room` holds twice the columns. */
+static size_t column_at_fault(const survey *s, const factored *gram, size_t row, double *room)
+{
+    const size_t columns = s->size - 1;
+    double *x = room, *solved = room + s->size;
+    size_t worst = 0;
+
+    vfl_matrix_expand(s->x, x, s->rows.first + row, 1);
+    x[columns] = 1;
+    memcpy(solved, x, s->size * sizeof *x);
+    vfl_cholesky_solve(gram->factor, s->size, gram->collinear, solved);
+    for (size_t j = 0; j < columns; j++) {
+        x[j] = (x[j] - gram->means[j]) * solved[j];
+        if (x[j] > x[worst])
+            worst = j;
+    }
+    return worst;
+}
+
+/* A row's leverage is |L^-1 x|^2. `at_fault` may be NULL. */
+static size_t count_high(const survey *s, const factored *gram, bool *at_fault)
 {
     size_t found = 0;
 
@@ -76,20 +94,31 @@ static size_t count_high(const survey *s, const double *factor, const bool *coll
     for (size_t start = 0; start < s->rows.count; start += s->step) {
         const size_t count = vfl_min(s->step, s->rows.count - start);
         double *block = expand(s, start, count);
+        double room[2 * (MAX_GRAM_COLUMNS + 1)];
         cblas_dtrsm(CblasColMajor, CblasRight, CblasUpper, CblasNoTrans, CblasNonUnit, (int)count,
-                    (int)s->size, 1, factor, (int)s->size, block, (int)count);
+                    (int)s->size, 1, gram->factor, (int)s->size, block, (int)count);
         for (size_t j = 0; j < s->size; j++)
             for (size_t i = 0; i < count; i++)
                 block[i] = (j > 0 ? block[i] : 0) +
-                           (collinear[j] ? 0 : block[j * count + i] * block[j * count + i]);
-        for (size_t i = 0; i < count; i++)
-            found += block[i] > MAX_LEVERAGE;
+                           (gram->collinear[j] ? 0 : block[j * count + i] * block[j * count + i]);
+        for (size_t i = 0; i < count; i++) {
+            if (!(block[i] > MAX_LEVERAGE))
+                continue;
+            found++;
+            if (at_fault != NULL && s->size > 1) {
+                const size_t column = column_at_fault(s, gram, start + i, room);
+#pragma omp atomic write
+                at_fault[column] = true;
+            }
+        }
     }
     return found;
 }
 
-/* The columns, as they are stored, in which one row has half of the sum of squares. */
-static size_t count_by_column(const vfl_matrix *x, vfl_span rows, const double *weights)
+/* The columns, as they are stored, in which one row has half of the sum of squares. `at_fault` may
+ * be NULL. */
+static size_t count_by_column(bool *at_fault, const vfl_matrix *x, vfl_span rows,
+                              const double *weights)
 {
     size_t found = 0;
 
@@ -107,13 +136,17 @@ static size_t count_by_column(const vfl_matrix *x, vfl_span rows, const double *
             sum += value * value;
             largest = fmax(largest, value * value);
         }
-        found += largest > MAX_LEVERAGE * sum;
+        if (largest > MAX_LEVERAGE * sum) {
+            found++;
+            if (at_fault != NULL)
+                at_fault[j] = true;
+        }
     }
     return found;
 }
 
-vfl_status vfl_rows_singled_out(size_t *count, const vfl_matrix *x, vfl_span rows,
-                                const double *weights, vfl_error *err)
+static vfl_status find_high(size_t *count, bool *at_fault, const vfl_matrix *x, vfl_span rows,
+                            const double *weights, vfl_error *err)
 {
     const size_t size = vfl_matrix_columns(x) + 1,
                  step = vfl_max(LEAST_BLOCK_ROWS, BLOCK_VALUES / size);
@@ -123,22 +156,41 @@ vfl_status vfl_rows_singled_out(size_t *count, const vfl_matrix *x, vfl_span row
     vfl_arena arena = {0};
 
     if (size > MAX_GRAM_COLUMNS + 1) {
-        *count = count_by_column(x, rows, weights);
+        *count = count_by_column(at_fault, x, rows, weights);
         return VFL_OK;
     }
     const survey s = {
         x, rows, weights, size, step, threads, VFL_NEW(&arena, double, (threads * size * step))};
-    double *factor = VFL_NEW(&arena, double, (threads * size * size));
-    bool *collinear = VFL_NEW(&arena, bool, size);
+    const factored gram = {
+        .factor = VFL_NEW(&arena, double, (threads * size * size)),
+        .collinear = VFL_NEW(&arena, bool, size),
+        .means = VFL_NEW(&arena, double, size),
+    };
     const vfl_status status = vfl_arena_check(&arena, err);
 
     if (status == VFL_OK) {
-        sum_squares(&s, factor);
-        vfl_cholesky(factor, size, collinear);
-        *count = count_high(&s, factor, collinear);
+        const double *by_intercept = gram.factor + (size - 1) * size;
+        sum_squares(&s, gram.factor);
+        vfl_scale(gram.means, 1 / by_intercept[size - 1], by_intercept, size);
+        vfl_cholesky(gram.factor, size, gram.collinear);
+        *count = count_high(&s, &gram, at_fault);
     }
     vfl_arena_free(&arena);
     return status;
+}
+
+vfl_status vfl_rows_singled_out(size_t *count, const vfl_matrix *x, vfl_span rows,
+                                const double *weights, vfl_error *err)
+{
+    return find_high(count, NULL, x, rows, weights, err);
+}
+
+/* Where many columns pick out the same row, the first test finds them all at once. */
+vfl_status vfl_columns_at_fault(size_t *count, bool *at_fault, const vfl_matrix *x, vfl_span rows,
+                                const double *weights, vfl_error *err)
+{
+    *count = count_by_column(at_fault, x, rows, weights);
+    return *count > 0 ? VFL_OK : find_high(count, at_fault, x, rows, weights, err);
 }
 
 /* It sorts the values. */
@@ -179,9 +231,9 @@ vfl_status vfl_row_bits(double *out, const vfl_matrix *x, vfl_error *err)
     *out = 0;
     if (status == VFL_OK)
         vfl_matrix_expand(&some, room, 0, some.rows);
-    for (size_t j = 0; j < vfl_matrix_columns(x) && *out < AMPLE_BITS && status == VFL_OK; j++)
+    for (size_t j = 0; j < vfl_matrix_columns(x) && *out < VFL_AMPLE_BITS && status == VFL_OK; j++)
         *out += entropy(room + j * some.rows, some.rows);
-    *out = fmin(*out, AMPLE_BITS);
+    *out = fmin(*out, VFL_AMPLE_BITS);
     vfl_matrix_free(&some);
     vfl_arena_free(&arena);
     return status;

@@ -9,6 +9,8 @@
 
 /* The uncertainty that the rows must hold for each sum that is shown. */
 #define VFL_BITS_A_COLUMN 32.0
+/* No row is credited with more uncertainty than this. */
+#define VFL_AMPLE_BITS 12.0
 
 /* Count the rows that x's columns, with an intercept, all but pick out among `rows`: those with a
  * leverage of a half or more. A weight multiplies its row, as it does in a sum; NULL weights are
@@ -16,10 +18,12 @@
 VFL_MUST_USE vfl_status vfl_rows_singled_out(size_t *count, const vfl_matrix *x, vfl_span rows,
                                              const double *weights, vfl_error *err);
 
-/* The number of equal rows that would hide as much as these weighted ones. */
-double vfl_effective_rows(const double *weights, vfl_span rows);
+/* The same, and set the flag in `at_fault` of the column that does most to pick out each such row.
+ * Other flags are left as they are. While single columns pick out rows, it finds only those. */
+VFL_MUST_USE vfl_status vfl_columns_at_fault(size_t *count, bool *at_fault, const vfl_matrix *x,
+                                             vfl_span rows, const double *weights, vfl_error *err);
 
-/* Roughly the bits that it takes to tell x's rows apart, up to a dozen. */
+/* Roughly the bits that it takes to tell x's rows apart, up to VFL_AMPLE_BITS. */
 VFL_MUST_USE vfl_status vfl_row_bits(double *out, const vfl_matrix *x, vfl_error *err);
 
 /* A power of two to round a host's scores to. Columns of few values can be read off a precise sum,

@@ -1,13 +1,15 @@
-/* vfl check: each party's steps before training, on all the rows of its own file, and a look at
- * its keys, with no peer. */
+/* vfl check: who would learn what, each party's steps before training, on all the rows of its own
+ * file, and a look at its keys, with no peer. */
 #include "core/privacy/exposure.h"
 #include "core/table/columns.h"
 #include "core/table/dictionary.h"
 #include "fl/cli/check_keys.h"
 #include "fl/cli/commands.h"
 #include "fl/cli/describe.h"
+#include "fl/cli/describe_plan.h"
 #include "fl/data/join.h"
 #include "fl/privacy/guards.h"
+#include "fl/privacy/needs.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -29,8 +31,6 @@ static vfl_status all_rows(vfl_rows *out, vfl_dataset *data, vfl_error *err)
 typedef struct {
     vfl_arena arena;
     vfl_ids ids;
-    vfl_exposure exposure;
-    bool refused; /* by a guard, at any party so far */
 } checked;
 
 static vfl_status compare_ids(const vfl_dataset *host, const checked *before, vfl_dictionary *known,
@@ -65,48 +65,43 @@ static vfl_status compare_ids(const vfl_dataset *host, const checked *before, vf
     return VFL_OK;
 }
 
-/* Which rows match is not known yet, so the guards are tried on all of them. Gives whether training
- * would be refused. */
-static bool tell_verdict(vfl_status verdict, const vfl_dataset *data, vfl_error *err)
+/* The guest cannot know a host's columns, so it leaves out the tests that need them. */
+static vfl_status prepare_guest(vfl_dataset *guest, vfl_error *err)
 {
-    if (verdict == VFL_OK)
-        return false;
-    if (data->job->privacy.warn) {
-        vfl_warn(data->notes, "a privacy guard would trip: %s", err->message);
-        return false;
-    }
-    vfl_explain(err, "a privacy guard would trip, and training would be refused: %s", err->message);
-    vfl_exit_status(verdict, data->notes->speaker, err);
-    return true;
+    const vfl_job *job = guest->job;
+
+    if (job->one_machine || job->privacy.warn)
+        return vfl_dataset_prepare(guest, VFL_CPU, err);
+    VFL_TRY(vfl_guard_host(guest, VFL_CPU, job->parties[VFL_FIRST_HOST].name, 0, err));
+    if (vfl_guards_labels(vfl_job_stance(job, VFL_GUEST)))
+        printf("  privacy: if all rows match, a host may be given up to %.0f coefficients\n",
+               vfl_most_shared_parameters(guest));
+    return VFL_OK;
 }
 
-static void tell_guards(const vfl_dataset *data, vfl_exposure own, checked *before)
+static vfl_status prepare_host(vfl_dataset *host, vfl_error *err)
 {
-    const vfl_job *job = data->job;
-    const bool guest = data->party == VFL_GUEST, both = !guest && before->exposure.people > 0;
-    const double rows = (double)data->training_rows.rows.count /
-                        (double)vfl_max(job->validation.folds,
-                                        vfl_batch_count(job, data->training_rows.rows.count));
-    const vfl_exposure unknown = {.people = rows, .label_bits = INFINITY};
-    vfl_error err;
+    const vfl_job *job = host->job;
+    const bool pool = vfl_guards_labels(vfl_job_stance(job, VFL_GUEST));
+    vfl_declaration own;
 
-    if (guest)
-        printf("  privacy: if all rows match, a host may have up to %.0f features\n",
-               floor(own.label_bits / VFL_BITS_A_COLUMN));
-    else
-        printf("  privacy: if all rows match, the guest may have up to %.0f features, and its "
-               "labels need %.0f bits\n",
-               floor(rows * own.row_bits / VFL_BITS_A_COLUMN), VFL_BITS_A_COLUMN * own.sums);
-    if (guest)
-        before->refused |=
-            tell_verdict(vfl_guard_host(job, own, (vfl_exposure){0}, &err), data, &err);
-    else
-        before->refused |= tell_verdict(vfl_guard_labels(job, both ? before->exposure : unknown,
-                                                         own, data->notes->speaker, &err),
-                                        data, &err);
-    if (both && before->exposure.singled_out == 0)
-        before->refused |=
-            tell_verdict(vfl_guard_host(job, before->exposure, own, &err), data, &err);
+    VFL_TRY(vfl_host_prepare(&own, host, VFL_CPU, pool, err));
+    const size_t rows = host->training_rows.rows.count;
+    const size_t parts = vfl_max(job->validation.folds, vfl_batch_count(job, rows));
+    if (!job->one_machine && !job->privacy.warn && own.row_bits > 0)
+        printf("  privacy: if all rows match, the guest may have up to %.0f features\n",
+               floor((double)rows / (double)parts * own.row_bits / VFL_BITS_A_COLUMN));
+    return VFL_OK;
+}
+
+/* Which rows match is not known yet, so the guards are tried on all of them. */
+static vfl_status prepare(vfl_dataset *data, vfl_error *err)
+{
+    if (data->job->party_count == VFL_FIRST_HOST) { /* a job for vfl fit */
+        VFL_TRY(vfl_dataset_learn(data, VFL_CPU, err));
+        return vfl_dataset_encode(data, false, err);
+    }
+    return data->party == VFL_GUEST ? prepare_guest(data, err) : prepare_host(data, err);
 }
 
 static vfl_status join_alone(vfl_rows *rows, vfl_places *places, vfl_dataset *data, vfl_error *err)
@@ -123,7 +118,6 @@ static vfl_status run_steps(vfl_dataset *data, checked *before, vfl_dictionary *
                federated = data->job->party_count > VFL_FIRST_HOST;
     vfl_rows rows;
     vfl_places places;
-    vfl_exposure exposure;
     uint32_t *number = NULL;
 
     VFL_TRY(vfl_dataset_read(data, err));
@@ -134,16 +128,8 @@ static vfl_status run_steps(vfl_dataset *data, checked *before, vfl_dictionary *
     if (!guest && before->ids.count > 0)
         VFL_TRY(compare_ids(data, before, known, &data->arena, err));
     VFL_TRY(vfl_dataset_split(data, rows, places, err));
-    if (federated) { /* or else the job is one for vfl fit */
-        VFL_TRY(vfl_dataset_guard(&exposure, data, VFL_CPU, !data->job->privacy.warn, err));
-        before->exposure = guest ? exposure : before->exposure;
-    }
-    VFL_TRY(vfl_dataset_learn(data, VFL_CPU, err));
+    VFL_TRY(prepare(data, err));
     printf("  features: %zu\n", vfl_encoder_features(data->encoder, NULL));
-    if (federated)
-        tell_guards(data, exposure, before);
-    else
-        VFL_TRY(vfl_dataset_encode(data, false, err));
     if (data->job->parties[data->party].validation == NULL)
         return VFL_OK;
 
@@ -185,6 +171,34 @@ static int worse(int a, int b)
     return a > b ? a : b;
 }
 
+static int check_plan(const vfl_job *job)
+{
+    vfl_notes notes = {.speaker = "vfl"};
+    vfl_error err;
+
+    if (job->party_count == VFL_FIRST_HOST)
+        return 0;
+    vfl_describe_plan(job);
+    if (vfl_check_needs_alone(job, &err) != VFL_OK) {
+        if (!job->one_machine)
+            vfl_explain(&err, "%s. If it has, say so in this copy too", err.message);
+        return vfl_exit_status(VFL_EINPUT, "vfl", &err);
+    }
+    if (job->one_machine)
+        vfl_note_differences(job, &notes);
+    vfl_notes_free(&notes);
+    return 0;
+}
+
+/* A copy of the job that lacks a party's file is one company's, even without --party. */
+static bool runs_on_one_machine(const vfl_job *job)
+{
+    for (size_t party = VFL_GUEST; party < job->party_count; party++)
+        if (job->parties[party].data == NULL)
+            return false;
+    return !job->one_party;
+}
+
 /* A failure does not keep the rest from being checked. */
 static int check_parties(const vfl_job *job)
 {
@@ -208,7 +222,7 @@ static int check_parties(const vfl_job *job)
                                                  job->parties[party].name, &err));
     }
     vfl_arena_free(&before.arena);
-    return before.refused ? 2 : worst;
+    return worse(worst, check_plan(job));
 }
 
 int vfl_command_check(vfl_names arguments)
@@ -218,6 +232,8 @@ int vfl_command_check(vfl_names arguments)
 
     setvbuf(stdout, NULL, _IOLBF, 0); /* to stay in step with the notes on standard error */
     const vfl_status status = vfl_job_from_arguments(&job, arguments, &err);
+    if (status == VFL_OK)
+        vfl_job_place(job, runs_on_one_machine(job));
     const int code = status == VFL_OK ? check_parties(job) : vfl_exit_status(status, "vfl", &err);
     vfl_job_free(job);
     return code;

@@ -150,7 +150,7 @@ void vfl_dataset_borrow(vfl_dataset *out, const vfl_dataset *whole)
     out->borrowed = true;
     out->joined = whole->joined;
     out->labels = whole->labels;
-    out->most_leverage = whole->most_leverage;
+    out->limits = whole->limits;
 }
 
 vfl_status vfl_dataset_fold(vfl_dataset *out, vfl_dataset *whole, size_t fold, vfl_error *err)
@@ -193,7 +193,8 @@ static vfl_status fit_encoder(vfl_dataset *data, const double *weights, const vf
 {
     vfl_encoder_options options = own(data)->encoding;
 
-    options.most_leverage = data->most_leverage;
+    options.limits = data->limits;
+    options.people = data->training_rows.group;
     options.weights = weights;
     vfl_encoder_free(data->encoder);
     return vfl_encoder_fit(&data->encoder, data->table, data->training_rows.rows, &options, device,

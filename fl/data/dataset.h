@@ -30,7 +30,7 @@ typedef struct {
     size_t used_rows;                        /* of those, the trained on and the held out */
     vfl_placed training_rows, held_out_rows; /* the second may be of the validation file */
     vfl_ids held_out_ids;                    /* the guest's, once the table is dropped */
-    double most_leverage;                    /* for the encoder */
+    vfl_encoder_limits limits;               /* that privacy sets for the encoder */
     vfl_dictionary trained;                  /* the guest's rows, if it has a validation file */
     vfl_encoder *encoder;
     vfl_labels labels; /* a host's has only the family */

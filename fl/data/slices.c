@@ -28,7 +28,7 @@ vfl_status vfl_check_held_out_weights(const vfl_dataset *guest, vfl_error *err)
 {
     const vfl_crowd crowd = crowd_of(guest, (vfl_rows){guest->validation.target.rows, NULL});
 
-    if (crowd.people == 0 || !has_hosts(guest) || vfl_crowd_is_enough(crowd))
+    if (crowd.people == 0 || !vfl_job_hides_scores(guest->job) || vfl_crowd_is_enough(crowd))
         return VFL_OK;
     return vfl_fail(
         err, VFL_EINPUT,

@@ -346,6 +346,14 @@ void vfl_job_place(vfl_job *job, bool one_machine)
     }
 }
 
+bool vfl_job_hides_scores(const vfl_job *job)
+{
+    for (size_t i = VFL_FIRST_HOST; i < job->party_count; i++)
+        if (!job->one_machine || !job->parties[i].allow_scoring)
+            return true;
+    return false;
+}
+
 static bool is_default(const vfl_key *key, const char *shown)
 {
     return strcmp(shown, key->fallback != NULL       ? key->fallback
@@ -443,6 +451,8 @@ vfl_stance vfl_job_stance(const vfl_job *job, size_t party)
         .one_machine = job->one_machine,
         .binned = own->encoding.bins.count > 0,
         .monotone = own->encoding.monotone.count > 0,
+        .woe = own->encoding.binning == VFL_WOE,
+        .min_iv = own->encoding.min_iv > 0,
         .validation_file = own->validation != NULL,
         .id_parts = (uint8_t)vfl_min(own->table.id.count, UINT8_MAX),
         .weighted = own->table.weight != NULL,
@@ -459,9 +469,9 @@ vfl_stance vfl_job_stance(const vfl_job *job, size_t party)
 
 bool vfl_stance_is_valid(vfl_stance s)
 {
-    const unsigned flags = s.warns | s.one_machine | s.binned | s.monotone | s.validation_file |
-                           s.weighted | s.noisy | s.guest_only | s.logged | s.disclose_reasons |
-                           s.disclose_columns | s.share_model;
+    const unsigned flags = s.warns | s.one_machine | s.binned | s.monotone | s.woe | s.min_iv |
+                           s.validation_file | s.weighted | s.noisy | s.guest_only | s.logged |
+                           s.disclose_reasons | s.disclose_columns | s.share_model;
 
     return flags <= 1 && s.reasons <= VFL_MAX_REASONS && s.disclose <= VFL_DISCLOSE_MODEL;
 }

@@ -159,12 +159,16 @@ void vfl_job_free(vfl_job *job); /* accepts NULL */
  * run without --party for one on one machine. Whoever knows better calls this again. */
 void vfl_job_place(vfl_job *job, bool one_machine);
 
+/* Whether a figure over a few people would tell the guest scores that it may not have. On one
+ * machine that is so only if a host turns allow_scoring off. */
+bool vfl_job_hides_scores(const vfl_job *job);
+
 /* What a party tells the others of its own settings, which their copies of the job may lack. Each
  * but the counts and `disclose` is 0 or 1. */
 typedef struct {
     uint8_t warns; /* its policy */
     uint8_t one_machine;
-    uint8_t binned, monotone, validation_file, id_parts;
+    uint8_t binned, monotone, woe, min_iv, validation_file, id_parts;
     uint8_t weighted, noisy, reasons, guest_only;       /* the guest's */
     uint8_t logged, disclose_reasons, disclose_columns; /* a host's */
     uint8_t share_model;                                /* the guest's */

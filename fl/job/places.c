@@ -239,7 +239,7 @@ static vfl_status check_people(vfl_placed held_out, const vfl_job *job, vfl_erro
 {
     const size_t people = vfl_placed_people(held_out, (vfl_span){0, held_out.rows.count});
 
-    if (people == 0 || people >= VFL_LEAST_PEOPLE || job->party_count == VFL_FIRST_HOST)
+    if (people == 0 || people >= VFL_LEAST_PEOPLE || !vfl_job_hides_scores(job))
         return VFL_OK;
     return vfl_fail(err, VFL_EINPUT,
                     "the validation rows are of %zu %s, and a figure over fewer than %d would give "

@@ -58,8 +58,8 @@ VFL_MUST_USE vfl_status vfl_places_divide(vfl_placed *training, vfl_placed *held
                                           vfl_arena *arena, const vfl_job *job, vfl_rows joined,
                                           vfl_places places, vfl_error *err);
 
-/* The same, but VFL_EINPUT if a side or a fold that the job asks for is empty, or if the job has
- * hosts and holds out fewer than VFL_LEAST_PEOPLE. */
+/* The same, but VFL_EINPUT if a side or a fold that the job asks for is empty, or if the job hides
+ * the hosts' scores and holds out fewer than VFL_LEAST_PEOPLE. */
 VFL_MUST_USE vfl_status vfl_places_split(vfl_placed *training, vfl_placed *held_out,
                                          vfl_arena *arena, const vfl_job *job, vfl_rows joined,
                                          vfl_places places, vfl_error *err);

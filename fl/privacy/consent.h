@@ -1,4 +1,5 @@
-/* Before any sum is taken, each party tests the guards that protect it (fl/privacy/guards.h). */
+/* The two points at which a party may refuse to train: when it knows the others' settings, and when
+ * it knows the common rows. */
 #ifndef VFL_PRIVACY_CONSENT_H
 #define VFL_PRIVACY_CONSENT_H
 
@@ -12,8 +13,15 @@ static inline bool vfl_is_trusting(const vfl_party *party)
     return party->job->one_machine && party->stances[VFL_GUEST].share_model != 0;
 }
 
-/* Every shard of every data party gets its encoder, and the leader encodes its rows. A party whose
- * guard trips refuses, unless its policy is to warn. */
+/* Every party's leader calls this once it has the stances, before it reads any file. It sends
+ * nothing. All refuse alike if the job needs a consent that was not given (needs.h). */
+VFL_MUST_USE vfl_status vfl_consent_to_settings(vfl_party *party, vfl_error *err);
+
+/* Every data party's leader calls this once its rows are split. It learns the encoder, and encodes
+ * the rows. Between companies the guards apply (guards.h).
+ *
+ * Each host sends the guest a vfl_declaration, as "exposure". The guest answers with a constant
+ * "consent", or with a refusal that gives no cause. */
 VFL_MUST_USE vfl_status vfl_consent_to_train(vfl_dataset *data, vfl_party *party, vfl_error *err);
 
 #endif

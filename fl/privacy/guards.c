@@ -1,80 +1,144 @@
 #include "fl/privacy/guards.h"
 
 #include "core/encode/bins.h"
-#include "core/encode/survey.h"
+#include "core/encode/limits.h"
 #include "core/privacy/exposure.h"
-#include "core/solver/vector.h"
-#include "fl/data/trial.h"
+#include "fl/privacy/ledger.h"
 
-#define FIRST_LEVERAGE 0.25
-#define TAMINGS 4
+#include <math.h>
 
-size_t vfl_batch_count(const vfl_job *job, size_t rows)
+/* One row of the host may join several of the guest's, and one person may have several rows. */
+static vfl_status count_people(size_t *out, vfl_dataset *host, vfl_error *err)
 {
-    return job->train.solver == VFL_SOLVER_MINIBATCH ? vfl_max(1, rows / job->train.batch_size) : 1;
-}
+    const vfl_placed training = host->training_rows, held_out = host->held_out_rows;
+    bool *joined = VFL_NEW(&host->arena, bool, vfl_table_ids(host->table).count);
+    size_t rows = 0;
 
-static size_t part_count(const vfl_dataset *data)
-{
-    if (vfl_may_train_twice(data->job) && vfl_dataset_can_try(data))
-        return vfl_fold_count(data->job);
-    return vfl_max(data->job->validation.folds,
-                   vfl_batch_count(data->job, data->training_rows.rows.count));
-}
-
-/* The sums over a fold, or over the rows that a trial leaves, are the difference of two that are
- * shown. */
-static vfl_span part_of(const vfl_dataset *data, size_t part)
-{
-    return data->job->train.solver != VFL_SOLVER_MINIBATCH
-               ? vfl_placed_fold(data->training_rows, part, part_count(data))
-               : vfl_span_part((vfl_span){0, data->training_rows.rows.count}, part,
-                               part_count(data));
-}
-
-static vfl_status count_singled_out(size_t *total, const vfl_dataset *data, const vfl_matrix *x,
-                                    vfl_matrix *people, vfl_error *err)
-{
-    const vfl_placed placed = data->training_rows;
-
-    if (placed.group != NULL && !vfl_matrix_average(people, x, placed.group))
-        return vfl_no_memory(err);
-    *total = 0;
-    for (size_t part = 0; part < part_count(data); part++) {
-        const vfl_span rows = part_of(data, part);
-        size_t by_row = 0, by_person = 0;
-        VFL_TRY(vfl_rows_singled_out(&by_row, x, rows, data->training.target.weight, err));
-        if (placed.group != NULL) {
-            const size_t count = vfl_placed_people(placed, rows),
-                         end = vfl_placed_people(placed, (vfl_span){0, rows.first + rows.count});
-            VFL_TRY(vfl_rows_singled_out(&by_person, people, (vfl_span){end - count, count}, NULL,
-                                         err));
-        }
-        *total += vfl_max(by_row, by_person);
+    VFL_TRY(vfl_arena_check(&host->arena, err));
+    for (size_t i = 0; i < host->joined.count; i++) {
+        rows += !joined[host->joined.index[i]];
+        joined[host->joined.index[i]] = true;
     }
+    *out = vfl_min(rows, vfl_placed_people(training, (vfl_span){0, training.rows.count}) +
+                             vfl_placed_people(held_out, (vfl_span){0, held_out.rows.count}));
     return VFL_OK;
 }
 
-/* Bins are surveyed one by one, whatever features they become. */
-static vfl_status test_columns(vfl_exposure *out, vfl_dataset *data, vfl_error *err)
+static vfl_status guard_join(vfl_dataset *host, vfl_error *err)
 {
-    const bool binned = vfl_encoder_is_binned(data->encoder);
-    vfl_matrix basis = {0}, people = {0};
-    size_t count = 0, sums = 0;
-    vfl_status status = binned ? vfl_survey_matrix(&basis, data->encoder, VFL_SURVEY_BASIS,
-                                                   data->table, data->training_rows.rows, 0, err)
-                               : VFL_OK;
+    const size_t least = host->job->parties[host->party].min_rows;
+    size_t people = 0;
 
-    if (status == VFL_OK)
-        status = count_singled_out(&count, data, binned ? &basis : &data->training.x, &people, err);
-    for (size_t k = 0; k < basis.sparse_columns && status == VFL_OK; k++)
-        sums += basis.start[k + 1] > basis.start[k];
-    out->singled_out = (double)count;
-    out->sums = (double)(binned ? sums - vfl_min(sums, vfl_encoder_columns(data->encoder))
-                                : vfl_dataset_columns(data));
-    vfl_matrix_free(&basis);
-    vfl_matrix_free(&people);
-    return status;
+    VFL_TRY(count_people(&people, host, err));
+    if (people >= least)
+        return VFL_OK;
+    return vfl_refuse(err, "the join has fewer people than its hosts[].min_rows",
+                      "the join has %zu %s, and hosts.%zu.min_rows is %zu", people,
+                      people == 1 ? "person" : "people", host->party - VFL_FIRST_HOST, least);
+}
+
+/* A column's weights of evidence are one number for each bin. */
+static double count_parameters(const vfl_encoder *encoder)
+{
+    size_t count = 0;
+
+    for (size_t c = 0; c < vfl_encoder_columns(encoder); c++) {
+        const vfl_column_summary column = vfl_column_about(encoder, c);
+        count += column.coding == VFL_WOE ? column.bins - 1 : column.features;
+    }
+    return (double)count;
+}
+
+/* Down to three binary digits. The exact entropy of a flag would tell how many rows have it. */
+static double coarsen(double value)
+{
+    int exponent = 0;
+    const double fraction = frexp(value, &exponent);
+
+    return ldexp(floor(8 * fraction) / 8, exponent);
+}
+
+vfl_status vfl_host_prepare(vfl_declaration *out, vfl_dataset *host, const vfl_device *device,
+                            bool pool, vfl_error *err)
+{
+    double row_bits = 0;
+
+    VFL_TRY(guard_join(host, err));
+    if (pool)
+        host->limits.least_people = VFL_LEAST_PEOPLE;
+    VFL_TRY(vfl_dataset_prepare(host, device, err));
+    VFL_TRY(vfl_row_bits(&row_bits, &host->training.x, err));
+    /* Weights of evidence are still 0, and each bin will have its own. */
+    for (size_t c = 0; c < vfl_encoder_columns(host->encoder); c++)
+        if (vfl_column_about(host->encoder, c).coding == VFL_WOE)
+            row_bits += vfl_column_entropy(host->encoder, c);
+    *out = (vfl_declaration){
+        .parameters = count_parameters(host->encoder),
+        .row_bits = coarsen(fmin(row_bits, VFL_AMPLE_BITS)),
+        .pooled = vfl_encoder_is_limited(host->encoder),
+    };
+    return VFL_OK;
+}
+
+/* What the smallest set of rows that is summed over is called, and how to make it larger. */
+typedef struct {
+    const char *name, *remedy;
+} part_words;
+
+static part_words words_for_part(const vfl_job *job)
+{
+    if (job->validation.folds > 0)
+        return (part_words){"a fold", "fewer validation.folds"};
+    if (job->train.solver == VFL_SOLVER_MINIBATCH)
+        return (part_words){"a batch", "a larger train.batch_size"};
+    if (job->validation.after != NULL && job->validation.fraction == 0)
+        return (part_words){"the training set (or half of it, if its people recur in later rows)",
+                            "more rows"};
+    return (part_words){"the training set", "more rows"};
+}
+
+static vfl_status judge_exposure(vfl_exposure exposure, const vfl_dataset *guest,
+                                 double people_a_column, vfl_error *err)
+{
+    const part_words part = words_for_part(guest->job);
+    const size_t columns = vfl_dataset_columns(guest);
+
+    if (exposure.by_weight)
+        return vfl_fail(err, VFL_EINPUT,
+                        "one row has so much of the weight in %s that the sums single it out. Use "
+                        "%s, or more even weights",
+                        part.name, part.remedy);
+    if (!vfl_crowd_is_enough((vfl_crowd){.effective = exposure.people}))
+        return vfl_fail(err, VFL_EINPUT,
+                        "%s counts as %.0f people, and no figure may cover fewer than %d. Use %s",
+                        part.name, floor(exposure.people), VFL_LEAST_PEOPLE, part.remedy);
+    if (exposure.people < people_a_column * (double)columns)
+        return vfl_fail(err, VFL_EINPUT,
+                        "it would get %zu sums of them, but the %.0f people in %s are enough for "
+                        "%.0f. Use %s, or fewer columns at the guest",
+                        columns, floor(exposure.people), part.name,
+                        floor(exposure.people / people_a_column), part.remedy);
+    if (exposure.singled_out > 0)
+        return vfl_fail(err, VFL_EINPUT,
+                        "its columns and weights single out rows or people in %s, which pooling "
+                        "and clipping did not cure. Use %s, fewer columns or more even weights",
+                        part.name, part.remedy);
+    return VFL_OK;
+}
+
+vfl_status vfl_guard_host(vfl_dataset *guest, const vfl_device *device, const char *name,
+                          double row_bits, vfl_error *err)
+{
+    const double people_a_column = row_bits > 0 ? VFL_BITS_A_COLUMN / row_bits : 0;
+    vfl_exposure exposure;
+
+    VFL_TRY(vfl_clip_and_pool(&exposure, guest, device, people_a_column, err));
+    if (judge_exposure(exposure, guest, people_a_column, err) == VFL_OK)
+        return VFL_OK;
+    return vfl_fail(err, VFL_EINPUT,
+                    "the guest could work out the scores of \"%s\": %s. For public data, that host "
+                    "may set privacy.policy to \"warn\"",
+                    name, err->message);
 }
 
 static double binary_entropy(double share)
@@ -82,150 +146,84 @@ static double binary_entropy(double share)
     return share > 0 && share < 1 ? -share * log2(share) - (1 - share) * log2(1 - share) : 0;
 }
 
-/* An amount counts for a bit, unless it is mostly 0. */
-double vfl_label_entropy(const vfl_dataset *guest, vfl_span rows)
+/* The uncertainty in one label, in the class that has least. An amount counts for a bit, unless it
+ * is mostly 0. */
+static double label_entropy(const vfl_dataset *guest)
 {
+    const size_t rows = guest->training.target.rows;
+    const vfl_labels *labels = &guest->labels;
+    const bool amounts = labels->classes.count == 0 || labels->proportions;
     double least = 1;
 
-    for (size_t k = 0; k < vfl_labels_outcomes(&guest->labels); k++) {
+    for (size_t k = 0; k < vfl_labels_outcomes(labels); k++) {
         double share = 0;
-        for (size_t i = rows.first; i < rows.first + rows.count; i++)
-            share += vfl_labels_response(&guest->labels, k, guest->training.target.y[i]) != 0;
-        share /= (double)rows.count;
-        least =
-            fmin(least, binary_entropy(guest->labels.classes.count > 0 && !guest->labels.proportions
-                                           ? share
-                                           : fmin(share, 0.5)));
+        for (size_t i = 0; i < rows; i++)
+            share += vfl_labels_response(labels, k, guest->training.target.y[i]) != 0;
+        share /= (double)rows;
+        least = fmin(least, binary_entropy(amounts ? fmin(share, 0.5) : share));
     }
     return least;
 }
 
-static void test_labels(vfl_exposure *out, const vfl_dataset *guest)
+double vfl_most_shared_parameters(const vfl_dataset *guest)
 {
-    out->people = out->label_bits = INFINITY;
-    for (size_t part = 0; part < part_count(guest); part++) {
-        const vfl_span rows = part_of(guest, part);
-        const double people = vfl_effective_rows(guest->training.target.weight, rows) *
-                              (double)vfl_placed_people(guest->training_rows, rows) /
-                              (double)rows.count;
-        out->people = fmin(out->people, people);
-        out->label_bits = fmin(out->label_bits, people * vfl_label_entropy(guest, rows));
-    }
+    const vfl_rows rows = {guest->training.target.rows, NULL};
+    const vfl_crowd crowd =
+        vfl_crowd_of(guest->training.target.weight, guest->training_rows.group, rows);
+
+    return floor(crowd.effective * label_entropy(guest) / VFL_BITS_A_COLUMN);
 }
 
-static vfl_status try_encoder(vfl_exposure *out, vfl_dataset *data, const vfl_device *device,
-                              vfl_error *err)
-{
-    VFL_TRY(vfl_dataset_learn(data, device, err));
-    VFL_TRY(vfl_dataset_check_width(data, err));
-    VFL_TRY(vfl_dataset_encode(data, false, err));
-    return test_columns(out, data, err);
-}
+typedef struct {
+    const vfl_dataset *guest;
+    const vfl_declaration *hosts;
+} sharing;
 
-vfl_status vfl_dataset_guard(vfl_exposure *out, vfl_dataset *data, const vfl_device *device,
-                             bool tame, vfl_error *err)
+static vfl_status judge_sharing(const sharing *shared, size_t host, double distance, vfl_error *err)
 {
-    vfl_notes *notes = data->notes, last = {0};
-    vfl_status status = VFL_OK;
+    const vfl_dataset *guest = shared->guest;
+    const char *name = guest->job->parties[host].name;
+    const double parameters = shared->hosts[host].parameters;
+    const double most = vfl_most_shared_parameters(guest);
+    const double entropy = label_entropy(guest);
+    const double needed = VFL_BITS_A_COLUMN * parameters / entropy;
 
-    *out = (vfl_exposure){0};
-    data->notes = &last;
-    for (size_t round = 0; status == VFL_OK; round++) {
-        status = try_encoder(out, data, device, err);
-        if (status != VFL_OK || out->singled_out == 0 || !tame || round == TAMINGS)
-            break;
-        data->most_leverage =
-            round == 0 ? FIRST_LEVERAGE / (double)part_count(data) : data->most_leverage / 4;
-        if (data->most_leverage * (double)data->training_rows.rows.count < 16)
-            break; /* nothing would be left of the columns */
-        vfl_encoder_free(data->encoder);
-        data->encoder = NULL;
-        vfl_notes_free(&last);
-    }
-    for (const vfl_note_entry *note = last.first; note != NULL; note = note->next)
-        (note->warning ? vfl_warn : vfl_note)(notes, "%s", note->text);
-    vfl_notes_free(&last);
-    data->notes = notes;
-    VFL_TRY(status);
-    VFL_TRY(vfl_dataset_check_extremes(data, err));
-    if (data->party != VFL_GUEST)
-        return vfl_row_bits(&out->row_bits, &data->training.x, err);
-    test_labels(out, data);
+    if (parameters > most)
+        return vfl_fail(err, VFL_EINPUT,
+                        "\"%s\" could work out labels from its part of the model: it would get "
+                        "%.0f coefficients, but the labels hold enough for %.0f. Set "
+                        "guest.share_model to false, or use more rows, fewer columns at that host "
+                        "or privacy.label_epsilon",
+                        name, parameters, most);
+    if (distance < needed)
+        return vfl_fail(err, VFL_EINPUT,
+                        "\"%s\" could work out labels from the difference of two models: an "
+                        "earlier run gave it a model of these rows but for about %.0f. Set "
+                        "guest.share_model to false, or use the same rows, rows that differ in at "
+                        "least %.0f, or privacy.label_epsilon",
+                        name, distance, ceil(needed));
     return VFL_OK;
 }
 
-static const char *part_name(const vfl_job *job)
+static vfl_status test_sharing(void *context, size_t host, double distance, vfl_error *err)
 {
-    return job->validation.folds > 0                   ? "a fold"
-           : job->train.solver == VFL_SOLVER_MINIBATCH ? "a batch"
-           : job->validation.after != NULL && job->validation.fraction == 0
-               ? "the training set (or half of it, if its people recur in later rows)"
-               : "the training set";
-}
+    const sharing *shared = context;
 
-static const char *more_rows(const vfl_job *job)
-{
-    return job->validation.folds > 0                   ? "fewer validation.folds"
-           : job->train.solver == VFL_SOLVER_MINIBATCH ? "a larger train.batch_size"
-                                                       : "more rows";
-}
-
-vfl_status vfl_guard_labels(const vfl_job *job, vfl_exposure guest, vfl_exposure host,
-                            const char *name, vfl_error *err)
-{
-    if (job->privacy.epsilon > 0)
+    if (judge_sharing(shared, host, distance, err) == VFL_OK)
         return VFL_OK;
-    if (guest.label_bits < VFL_BITS_A_COLUMN * host.sums)
-        return vfl_refuse(err,
-                          "the hosts have too many columns for so few rows and events, and could "
-                          "work out the labels",
-                          "%s could work out labels: it would get %.0f sums of them, but the "
-                          "labels in %s hold only %.0f bits, enough for %.0f. Use %s, fewer "
-                          "columns at %s, or privacy.label_epsilon",
-                          name, host.sums, part_name(job), guest.label_bits,
-                          floor(guest.label_bits / VFL_BITS_A_COLUMN), more_rows(job), name);
-    if (host.singled_out > 0)
-        return vfl_refuse(err, "a host's columns single out rows, whose labels it could read",
-                          "%s could read labels: its columns together single out %.0f rows or "
-                          "people in %s, which pooling and clipping did not cure. Use %s or "
-                          "privacy.label_epsilon, or have it use bins or fewer columns",
-                          name, host.singled_out, part_name(job), more_rows(job));
-    return VFL_OK;
-}
-
-vfl_status vfl_guard_host(const vfl_job *job, vfl_exposure guest, vfl_exposure host, vfl_error *err)
-{
-    if (guest.people * host.row_bits < VFL_BITS_A_COLUMN * guest.sums && host.row_bits > 0)
-        return vfl_refuse(
-            err,
-            "the guest has too many columns for so few rows, and could work out a host's scores",
-            "the guest could work out our scores: it would get %.0f sums of them, but our rows in "
-            "%s hold only %.0f bits, enough for %.0f. Use %s, or fewer columns at the guest",
-            guest.sums, part_name(job), guest.people * host.row_bits,
-            floor(guest.people * host.row_bits / VFL_BITS_A_COLUMN), more_rows(job));
-    if (guest.people < VFL_LEAST_PEOPLE)
-        return vfl_refuse(err,
-                          "there are so few people that the guest could work out a host's scores",
-                          "the guest could work out our scores: %s counts as %.0f people, and no "
-                          "figure may cover fewer than %d. Use %s",
-                          part_name(job), guest.people, VFL_LEAST_PEOPLE, more_rows(job));
-    if (guest.singled_out > 0)
-        return vfl_refuse(
-            err, "the guest's columns or weights single out rows, whose scores it could read",
-            "the guest could read our scores: its columns or weights single out %.0f rows or "
-            "people in %s, which pooling and clipping did not cure. Use %s, or have it use bins, "
-            "fewer columns or more even weights",
-            guest.singled_out, part_name(job), more_rows(job));
-    return VFL_OK;
-}
-
-vfl_status vfl_guard_apply(vfl_status verdict, const vfl_job *job, vfl_notes *notes, vfl_error *err)
-{
-    if (verdict != VFL_EINPUT)
-        return verdict;
-    if (!job->privacy.warn)
-        return vfl_fail(err, verdict, "%s. For public data, set privacy.policy to \"warn\"",
+    if (!shared->guest->job->privacy.warn)
+        return vfl_fail(err, VFL_EINPUT, "%s. For public data, set privacy.policy to \"warn\"",
                         err->message);
-    vfl_warn(notes, "%s", err->message);
+    vfl_warn(shared->guest->notes, "%s", err->message);
     return VFL_OK;
+}
+
+vfl_status vfl_guard_shared_model(const vfl_dataset *guest, const vfl_declaration *hosts,
+                                  vfl_error *err)
+{
+    sharing shared = {.guest = guest, .hosts = hosts};
+    vfl_cohort cohort;
+
+    vfl_cohort_of(&cohort, guest);
+    return vfl_ledger_share(guest->job, &cohort, test_sharing, &shared, err);
 }

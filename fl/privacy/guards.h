@@ -1,37 +1,40 @@
-/* What a party can test alone of the sums that training would show: those over all its training
- * rows, over each fold and over each batch. docs/security.md explains the guards. */
+/* The tests that decide whether a job may run between companies. Nothing here speaks to another
+ * party. Each refusal is VFL_EINPUT, with a remedy. docs/security.md explains the guards. */
 #ifndef VFL_PRIVACY_GUARDS_H
 #define VFL_PRIVACY_GUARDS_H
 
-#include "fl/data/dataset.h"
+#include "fl/privacy/clip_and_pool.h"
 
-/* Batches differ in size by a row at most, and none is shorter than train.batch_size. */
-size_t vfl_batch_count(const vfl_job *job, size_t rows);
-
+/* What a host tells the guest of its encoded rows, so that the guest can run the tests. */
 typedef struct {
-    double singled_out; /* rows or people, by our columns */
-    double sums;        /* that we would get of each part */
-    double row_bits;    /* a host's: what it takes to tell its rows apart */
-    double people;      /* the guest's: effective ones, in the smallest part */
-    double label_bits;  /* the guest's: their labels' uncertainty, in the poorest part and class */
-} vfl_exposure;
+    double parameters; /* the numbers that a shared model would give it */
+    double row_bits;   /* about what it takes to tell its rows apart; 0 if they are all alike */
+    double pooled;     /* 1 if it pooled anything for the guest's sake, and otherwise 0 */
+} vfl_declaration;
 
-/* Learn, encode and test. With `tame`, learn again with ever more clipping and pooling,
- * for as long as that is needed and may help. */
-VFL_MUST_USE vfl_status vfl_dataset_guard(vfl_exposure *out, vfl_dataset *data,
-                                          const vfl_device *device, bool tame, vfl_error *err);
+/* Whether a guest with this stance wants its labels guarded from the model that it shares. */
+static inline bool vfl_guards_labels(vfl_stance guest)
+{
+    return guest.share_model && !guest.noisy && !guest.warns && !guest.one_machine;
+}
 
-/* The uncertainty in one label, in the class that has least. */
-double vfl_label_entropy(const vfl_dataset *guest, vfl_span rows);
+/* A host refuses a join of fewer people than its min_rows. Otherwise it learns and encodes, having
+ * pooled its rare levels and bins if `pool` is set. */
+VFL_MUST_USE vfl_status vfl_host_prepare(vfl_declaration *out, vfl_dataset *host,
+                                         const vfl_device *device, bool pool, vfl_error *err);
 
-/* The guards between the guest and one host. Each gives VFL_EINPUT and a remedy if it trips. */
-VFL_MUST_USE vfl_status vfl_guard_labels(const vfl_job *job, vfl_exposure guest, vfl_exposure host,
-                                         const char *name, vfl_error *err);
-VFL_MUST_USE vfl_status vfl_guard_host(const vfl_job *job, vfl_exposure guest, vfl_exposure host,
-                                       vfl_error *err);
+/* The guest learns and encodes, clipping and pooling as it must, and refuses if its sums could
+ * still give away rows of the host called `name`. `row_bits` is as that host declares it. */
+VFL_MUST_USE vfl_status vfl_guard_host(vfl_dataset *guest, const vfl_device *device,
+                                       const char *name, double row_bits, vfl_error *err);
 
-/* Under the policy "warn", a guard's refusal becomes a warning. */
-VFL_MUST_USE vfl_status vfl_guard_apply(vfl_status verdict, const vfl_job *job, vfl_notes *notes,
-                                        vfl_error *err);
+/* The most parameters that a host may be given of a model of the guest's encoded rows. */
+double vfl_most_shared_parameters(const vfl_dataset *guest);
+
+/* The guest refuses to share an exact model from which a host could work out labels, alone or by
+ * its difference from an earlier one. Under the policy "warn" it only warns. Unless it refuses, the
+ * model goes in the ledger. `hosts` are by party number. */
+VFL_MUST_USE vfl_status vfl_guard_shared_model(const vfl_dataset *guest,
+                                               const vfl_declaration *hosts, vfl_error *err);
 
 #endif

@@ -7,6 +7,7 @@
 #include "fl/mpc/layout.h"
 #include "fl/mpc/shards.h"
 #include "fl/output/report/publish.h"
+#include "fl/privacy/consent.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -91,6 +92,7 @@ vfl_status vfl_attempt_begin(vfl_attempt *attempt, vfl_error *err)
     vfl_party *party = &attempt->party;
     const vfl_job *job = party->job;
 
+    VFL_TRY(vfl_consent_to_settings(party, err));
     VFL_TRY(vfl_check_validation_file(job, party->self, party->stances[VFL_GUEST].validation_file,
                                       err));
     VFL_TRY(start_early(attempt, err));

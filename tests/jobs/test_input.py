@@ -200,12 +200,11 @@ class Check(InputTest):
     def test_it_shows_what_was_read_and_writes_nothing(self):
         guest, _ = sample(40)
         rows = [f"{i};{i if i else ''};{'ab'[i % 2]};2024-01-31;{int(i == 7)}\n" for i in range(40)]
-        done = self.vfl("check", self.job(guest, "id;n;t;day;flag\n" + "".join(rows)), status=2)
+        done = self.vfl("check", self.job(guest, "id;n;t;day;flag\n" + "".join(rows)))
         self.assertIn('40 rows; header on line 1; separator ";"', done.stdout)
         self.assertRegex(done.stdout, r"n +number +1 +1 to 39, mean 20\n")
         self.assertRegex(done.stdout, r"t +text +0 +2 levels: a, b\n")
         self.assertRegex(done.stdout, r"day +date +0 +left out\n")
-        self.assertIn("hold only 40 bits", done.stderr)
         self.assertFalse(self.out.exists())
 
     def test_a_party_checks_alone(self):

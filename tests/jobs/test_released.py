@@ -20,8 +20,6 @@ class ReleasedTest(TableTest):
         return self.vfl(command, f"{name}.json", *options, status=status).stderr
 
     def train(self, name, *options, status=0):
-        # The guard would refuse all the rows beside a run that held 60 of them out.
-        shutil.rmtree(self.folder / "errors", ignore_errors=True)
         return self.run_on("train", name, *options, status=status)
 
     def predict(self, name):
@@ -90,12 +88,6 @@ class Checkpoints(ReleasedTest):
 
 
 class Ledgers(ReleasedTest):
-    def test_a_remembered_cohort_still_guards_its_labels(self):
-        lines = (self.folder / "guest.csv").read_text().splitlines(keepends=True)
-        self.write("fewer.csv", "".join(lines[:-1]))
-        said = self.train("hosts", "--set=guest.data=fewer.csv", status=2)
-        self.assertIn("an earlier run trained on these rows", said)
-
     def test_spent_epsilon_still_counts(self):
         self.train("noisy", "--set=privacy.label_epsilon=1")
         self.assertEqual(self.summary["label_privacy"]["epsilon_spent"], 3)

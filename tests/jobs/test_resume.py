@@ -3,6 +3,7 @@
 VFL_TEST_KILLS sets how many kills; each role takes its turn."""
 
 import contextlib
+import json
 import os
 import random
 import re
@@ -104,7 +105,8 @@ class Resume(TrainingTest):
     def test_a_resumed_job_keeps_its_noise(self):
         settings = ("privacy.label_epsilon=2", "model.l2=0.01")
         self.interrupt(1, *settings)
-        draws = [run["noise"] for run in self.read("guest", "cohorts.json")["cohorts"]]
+        (ledger,) = self.state.glob("ledger/*.json")
+        draws = json.loads(ledger.read_text())["runs"]
         self.assertIn("resuming after pass", self.train(*settings, "--resume"))
         self.assertEqual(self.summary["label_privacy"]["runs"], len(draws))
         self.train(*settings, "--resume")

@@ -119,7 +119,8 @@ class FewPeople(UpliftTest):
             (190, {"who": np.arange(600) // 10}, {"group": "who"}),
             (200, {"w": np.where(np.arange(600) == 450, 1e6, 1)}, {"weight": "w"}),
         ):
-            for said in self.each_way(self.validate_on(rows, columns, **keys), status=2):
+            setting = self.validate_on(rows, columns, **keys)
+            for said in self.each_way(setting, "hosts.0.allow_scoring=false", status=2):
                 self.assertIn("fewer than 20", said)
         for _ in self.each_way(self.validate_on(20, {})):
             self.assertEqual(len(self.summary["validation_metrics"]["bins"]), 1)

@@ -85,6 +85,72 @@ START_TEST(set_overrides_keys_of_every_type)
     ck_assert(job->model.l2 == VFL_L2_DEFAULT && job->party_count == 2);
 }
 
+START_TEST(consents_are_open_on_one_machine_and_closed_between_companies)
+{
+    OK(READ(SMALLEST, NULL));
+    const vfl_job_party *host = &job->parties[VFL_FIRST_HOST];
+    ck_assert(job->one_machine && job->share_model && host->disclose == VFL_DISCLOSE_MODEL);
+    ck_assert(host->min_rows == 0 && host->max_passes == SIZE_MAX && !vfl_job_hides_scores(job));
+
+    vfl_job_place(job, false);
+    ck_assert(!job->one_machine && !job->share_model && host->disclose == VFL_DISCLOSE_NOTHING);
+    ck_assert(host->min_rows == 100 && host->max_passes == 500 && vfl_job_hides_scores(job));
+
+    OK(READ(SMALLEST, "--party=guest"));
+    ck_assert(!job->one_machine && !job->share_model);
+    OK(READ(SMALLEST, "--party=guest", "--set=privacy.label_epsilon=1"));
+    ck_assert(job->share_model);
+}
+
+START_TEST(a_given_consent_holds_wherever_the_job_runs)
+{
+    OK(READ(SMALLEST, "--set=guest.share_model=false", "--set=privacy.label_epsilon=1",
+            "--set=hosts.0.disclose=sums", "--set=hosts.0.min_rows=0",
+            "--set=hosts.0.max_passes=7"));
+    vfl_job_place(job, _i != 0);
+    const vfl_job_party *host = &job->parties[VFL_FIRST_HOST];
+    ck_assert(!job->share_model && host->disclose == VFL_DISCLOSE_SUMS);
+    ck_assert(host->min_rows == 0 && host->max_passes == 7);
+    ck_assert(job->train.max_passes == 500 && !job->train.passes_given);
+
+    OK(READ(SMALLEST, "--set=hosts.0.disclose=nothing", "--set=hosts.0.disclose=null"));
+    ck_assert(job->parties[VFL_FIRST_HOST].disclose == VFL_DISCLOSE_MODEL);
+}
+
+START_TEST(consents_are_told_in_a_stance_and_are_not_agreed)
+{
+    OK(READ(SMALLEST, NULL));
+    const size_t agreed_count = job->agreed.count;
+
+    OK(READ(SMALLEST, "--party=host", "--set=guest.share_model=true", "--set=state=s",
+            "--set=hosts.0.disclose=sums", "--set=hosts.0.min_rows=5",
+            "--set=hosts.0.max_passes=7"));
+    ck_assert_uint_eq(job->agreed.count, agreed_count);
+    ck_assert(vfl_job_stance(job, VFL_GUEST).share_model == 1);
+    const vfl_stance host = vfl_job_stance(job, VFL_FIRST_HOST);
+    ck_assert(host.disclose == VFL_DISCLOSE_SUMS && !host.share_model && !host.one_machine);
+    ck_assert(vfl_stance_is_valid(host));
+    ck_assert(!vfl_stance_is_valid((vfl_stance){.disclose = VFL_DISCLOSE_MODEL + 1}));
+    ck_assert(!vfl_stance_is_valid((vfl_stance){.share_model = 2}));
+    ck_assert(!vfl_stance_is_valid((vfl_stance){.one_machine = 2}));
+}
+
+START_TEST(the_state_folder_follows_the_job_and_then_the_environment)
+{
+    setenv("HOME", "/home/h", 1);
+    setenv("XDG_STATE_HOME", "/var/s", 1);
+    OK(READ("{'output': 'o', 'state': 'mine'}", NULL));
+    ck_assert_str_eq(job->state, "/tmp/mine");
+    OK(READ(SMALLEST, NULL));
+    ck_assert_str_eq(job->state, "/var/s/vfl");
+    setenv("XDG_STATE_HOME", "relative", 1);
+    OK(READ(SMALLEST, NULL));
+    ck_assert_str_eq(job->state, "/home/h/.local/state/vfl");
+    unsetenv("HOME");
+    OK(READ(SMALLEST, NULL));
+    ck_assert_ptr_null(job->state);
+}
+
 START_TEST(only_shared_settings_are_agreed)
 {
     OK(READ(SMALLEST, "--set", "validation={\"folds\": 3, \"l2\": [1, 0.30000000000000004]}",
@@ -305,6 +371,10 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, defaults_are_the_documented_ones);
     tcase_add_test(tests, set_overrides_keys_of_every_type);
+    tcase_add_test(tests, consents_are_open_on_one_machine_and_closed_between_companies);
+    tcase_add_loop_test(tests, a_given_consent_holds_wherever_the_job_runs, 0, 2);
+    tcase_add_test(tests, consents_are_told_in_a_stance_and_are_not_agreed);
+    tcase_add_test(tests, the_state_folder_follows_the_job_and_then_the_environment);
     tcase_add_test(tests, only_shared_settings_are_agreed);
     tcase_add_loop_test(tests, a_bad_file_names_the_key, 0, VFL_COUNT(bad_files));
     tcase_add_loop_test(tests, a_bad_setting_names_the_key, 0, VFL_COUNT(bad_settings));

@@ -123,10 +123,30 @@ START_TEST(two_ordinary_columns_can_single_out_a_row)
     ck_assert_uint_eq(count, 0);
     OK(vfl_rows_singled_out(&count, &x, (vfl_span){0, 100}, weights, &test_err));
     ck_assert_uint_eq(count, 1);
-    ck_assert_double_lt(vfl_effective_rows(weights, (vfl_span){0, 100}), 4);
     cells[107] += 0.01;
     OK(vfl_rows_singled_out(&count, &x, (vfl_span){0, 100}, NULL, &test_err));
     ck_assert_uint_eq(count, 1);
+}
+END_TEST
+
+START_TEST(the_column_that_singles_out_a_row_is_found)
+{
+    static double cells[4][100];
+    const vfl_matrix x = {100, 4, .dense = cells[0]};
+    bool at_fault[4] = {false};
+    size_t count = 0;
+
+    for (size_t i = 0; i < 100; i++) {
+        cells[0][i] = test_normal();
+        cells[1][i] = cells[2][i] = test_normal();
+        cells[3][i] = test_normal();
+    }
+    cells[2][7] += 0.01;
+    OK(vfl_columns_at_fault(&count, at_fault, &x, (vfl_span){0, 100}, NULL, &test_err));
+    ck_assert(count == 1 && !at_fault[0] && at_fault[1] != at_fault[2] && !at_fault[3]);
+    cells[3][9] = 100;
+    OK(vfl_columns_at_fault(&count, at_fault, &x, (vfl_span){0, 100}, NULL, &test_err));
+    ck_assert(!at_fault[0] && at_fault[3]);
 }
 END_TEST
 
@@ -147,5 +167,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, large_draws_are_normal_and_follow_their_seed);
     tcase_add_loop_test(tests, the_oblivious_function_gives_rfc_9497_s_vectors, 0, 2);
     tcase_add_test(tests, two_ordinary_columns_can_single_out_a_row);
+    tcase_add_test(tests, the_column_that_singles_out_a_row_is_found);
     tcase_add_test(tests, student_s_distribution_matches_its_tables);
 }
