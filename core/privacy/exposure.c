@@ -13,9 +13,6 @@
 #define MAX_LEVERAGE 0.4999
 #define MAX_GRAM_COLUMNS 1000
 #define ENTROPY_ROWS 2048
-#define CONTINUOUS_BITS 5.0
-#define NORMAL_WIDTH 4.13 /* in deviations: an even spread this wide has a normal one's entropy */
-#define FINE_BITS 20
 #define BLOCK_VALUES ((size_t)1 << 16)
 #define LEAST_BLOCK_ROWS 256
 #define MOST_PART_VALUES ((size_t)1 << 25) /* in all the threads' Gram matrices */
@@ -234,41 +231,6 @@ vfl_status vfl_row_bits(double *out, const vfl_matrix *x, vfl_error *err)
     for (size_t j = 0; j < vfl_matrix_columns(x) && *out < VFL_AMPLE_BITS && status == VFL_OK; j++)
         *out += entropy(room + j * some.rows, some.rows);
     *out = fmin(*out, VFL_AMPLE_BITS);
-    vfl_matrix_free(&some);
-    vfl_arena_free(&arena);
-    return status;
-}
-
-static double rounding_of(vfl_explained rows, double *room)
-{
-    const size_t count = rows.x->rows, columns = vfl_encoder_columns(rows.encoder);
-    double *total = room, *continuous = room + count, *scores = room + 2 * count,
-           *copy = scores + columns * count, bits = 0;
-
-    vfl_column_scores(scores, copy, rows, 0, count);
-    for (size_t c = 0; c < columns; c++) {
-        vfl_scale(copy, 1, scores + c * count, count);
-        const double own = entropy(copy, count);
-        vfl_add_scaled(total, 1, scores + c * count, count);
-        vfl_add_scaled(continuous, own > CONTINUOUS_BITS, scores + c * count, count);
-        bits += own > CONTINUOUS_BITS ? 0 : own;
-    }
-    const double spread = vfl_norm(total, count) / sqrt((double)count),
-                 blur = vfl_norm(continuous, count) / sqrt((double)count);
-    const double coarse = spread * fmin(NORMAL_WIDTH * exp2(-bits / 2), 0.5),
-                 fine = ldexp(spread, -FINE_BITS);
-    return spread > 0 ? exp2(ceil(log2(blur > coarse / 8 ? fine : fmax(coarse, fine)))) : 0;
-}
-
-vfl_status vfl_safe_rounding(double *out, vfl_explained rows, vfl_error *err)
-{
-    vfl_arena arena = {0};
-    vfl_matrix some = {0};
-    double *room = NULL;
-    const vfl_status status = take_some(&some, &room, &arena, rows.x, err);
-
-    if (status == VFL_OK)
-        *out = rounding_of((vfl_explained){rows.encoder, &some, rows.w}, room);
     vfl_matrix_free(&some);
     vfl_arena_free(&arena);
     return status;

@@ -26,8 +26,4 @@ VFL_MUST_USE vfl_status vfl_columns_at_fault(size_t *count, bool *at_fault, cons
 /* Roughly the bits that it takes to tell x's rows apart, up to VFL_AMPLE_BITS. */
 VFL_MUST_USE vfl_status vfl_row_bits(double *out, const vfl_matrix *x, vfl_error *err);
 
-/* A power of two to round a host's scores to. Columns of few values can be read off a precise sum,
- * so it leaves the score half of their bits, unless continuous columns blur them already. */
-VFL_MUST_USE vfl_status vfl_safe_rounding(double *out, vfl_explained rows, vfl_error *err);
-
 #endif

@@ -3,6 +3,7 @@
 #include "core/dense/dense.h"
 #include "core/encode/bins.h"
 #include "core/model/evidence.h"
+#include "core/privacy/blur.h"
 #include "core/solver/vector.h"
 
 #include <sodium.h>
@@ -113,6 +114,7 @@ void vfl_host_withdraw_columns(vfl_host *host)
         vfl_matrix_free(&host->served[slot]);
     }
     host->session->scored = host->session->linked = false;
+    vfl_matrix_free(&host->sample);
     vfl_arena_free(&host->arena);
     host->data = NULL;
     host->gram = NULL;
@@ -226,6 +228,7 @@ vfl_status vfl_answer_columns(vfl_host *host, const vfl_request *request, vfl_er
     told.columns = vfl_dataset_columns(data);
     memcpy(told.digest, host->checkpoint->secret, sizeof told.digest);
     vfl_digest_matrix(told.digest, &data->training.x);
+    VFL_TRY(vfl_blur_sample(&host->sample, &data->training.x, err));
     if (!host->closed)
         vfl_matrix_quantise(&data->training.x);
     if (with_gram || host->closed)

@@ -27,6 +27,7 @@ typedef struct {
     const double *gram;             /* Z'Z / rows; NULL for mini-batches */
     vfl_basis basis;                /* its map is NULL if there is none */
     vfl_matrix served[VFL_DESIGNS]; /* where that is not the dataset's own matrix */
+    vfl_matrix sample;              /* of Z, by which the blur of its scores is chosen */
     vfl_arena arena;
 
     double passes;   /* the sums that it has opened, in passes over the rows */

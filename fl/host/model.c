@@ -1,8 +1,12 @@
 #include "fl/host/model.h"
 
+#include "core/base/json.h"
+#include "core/privacy/blur.h"
 #include "core/solver/vector.h"
 #include "fl/data/apply_weights.h"
+#include "fl/privacy/consent.h"
 
+#include <sodium.h>
 #include <string.h>
 
 static const char *const troubles[VFL_TROUBLES] = {
@@ -103,6 +107,36 @@ static vfl_status hear_disclosure(vfl_names *names, vfl_arena *arena, vfl_party 
     return VFL_OK;
 }
 
+/* The host's encoder makes a model of the coefficients that the guest has of it. */
+static vfl_status hear_encoder(vfl_host_part *part, const vfl_model *own, vfl_arena *arena,
+                               vfl_party *party, size_t host, vfl_error *err)
+{
+    size_t length = 0;
+    cJSON *json = NULL;
+    vfl_error cause;
+
+    VFL_TRY(vfl_net_peek(party->net, host, "preprocessing", &length, VFL_JSON_MOST_BYTES, 1, err));
+    char *text = VFL_NEW(arena, char, length + 1);
+    vfl_model *model = VFL_NEW(arena, vfl_model, 1);
+    VFL_TRY(vfl_arena_check(arena, err));
+    VFL_TRY(vfl_net_receive(party->net, host, "preprocessing", text, length, 1, err));
+    *model = (vfl_model){.labels = own->labels, .w = part->coefficients.items, .freedom = INFINITY};
+    part->disclosed = model;
+    const bool sound =
+        vfl_json_parse(&json, text, length, part->name, &cause) == VFL_OK &&
+        vfl_encoder_from_json(&model->encoder, json, &cause) == VFL_OK &&
+        vfl_labels_outcomes(&own->labels) * vfl_model_columns(model) == part->coefficients.count;
+    cJSON_Delete(json);
+    return sound ? VFL_OK : vfl_out_of_range(party, host, "preprocessing", err);
+}
+
+void vfl_free_disclosed_encoders(vfl_model *model)
+{
+    for (size_t h = 0; h < model->hosts; h++)
+        if (model->host_parts[h].disclosed != NULL)
+            vfl_model_free_encoders(model->host_parts[h].disclosed);
+}
+
 vfl_status vfl_ask_model(vfl_model *model, vfl_run_record *record, vfl_arena *arena,
                          vfl_session *session, const vfl_fitted_columns *fitted, vfl_error *err)
 {
@@ -117,7 +151,9 @@ vfl_status vfl_ask_model(vfl_model *model, vfl_run_record *record, vfl_arena *ar
     VFL_TRY(vfl_request_send(party, &request, err));
     for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++) {
         const size_t size = design->blocks[host].columns;
-        vfl_numbers *kept = &model->host_coefficients[host - VFL_FIRST_HOST];
+        vfl_host_part *part = &model->host_parts[host - VFL_FIRST_HOST];
+        vfl_numbers *kept = &part->coefficients;
+        part->name = party->job->parties[host].name;
         *kept = (vfl_numbers){outcomes * size, VFL_NEW(arena, double, (outcomes * size))};
         VFL_TRY(vfl_arena_check(arena, err));
         for (size_t k = 0; k < outcomes; k++)
@@ -126,6 +162,8 @@ vfl_status vfl_ask_model(vfl_model *model, vfl_run_record *record, vfl_arena *ar
                    size * sizeof(double));
         if (model->shared)
             VFL_TRY(share_with(session, host, model, fitted, err));
+        if (party->stances[host].disclose == VFL_DISCLOSE_MODEL)
+            VFL_TRY(hear_encoder(part, model, arena, party, host, err));
         if (party->stances[host].disclose_columns)
             VFL_TRY(hear_disclosure(&record->disclosed[host - VFL_FIRST_HOST], arena, party, host,
                                     err));
@@ -233,7 +271,41 @@ static vfl_status keep_basis(vfl_host *host, vfl_error *err)
     model->settled = true; /* whether the fit converged is the guest's to know */
     model->standard_errors = NULL;
     model->basis = host->closed ? host->basis.map : NULL;
-    return VFL_OK;
+    model->blur.widths = VFL_NEW(&host->arena, double, vfl_model_columns(model));
+    randombytes_buf(model->blur.key, sizeof model->blur.key);
+    return vfl_arena_check(&host->arena, err);
+}
+
+/* A host's own score_rounding stands in for all of it, and one that only warns has none. */
+static vfl_status choose_blur(vfl_host *host, vfl_error *err)
+{
+    const vfl_party *party = host->session->party;
+    const double given = party->job->parties[party->self].score_rounding;
+    vfl_model *model = &host->model;
+
+    model->rounding = fmax(given, 0);
+    if (given >= 0 || party->job->privacy.warn)
+        return VFL_OK;
+    if (model->shared)
+        return vfl_safe_rounding(&model->rounding,
+                                 (vfl_explained){model->encoder, &host->sample, model->w},
+                                 vfl_is_trusting(party), err);
+    model->blur.step = VFL_BLUR_STEP;
+    return vfl_blur_widths(model->blur.widths, model->encoder, &host->sample, err);
+}
+
+static vfl_status send_encoder(const vfl_host *host, vfl_error *err)
+{
+    cJSON *json = vfl_encoder_to_json(host->model.encoder);
+    char *text = cJSON_PrintUnformatted(json);
+    const vfl_status status = text != NULL
+                                  ? vfl_net_send(host->session->party->net, VFL_GUEST,
+                                                 "preprocessing", text, strlen(text), 1, err)
+                                  : vfl_no_memory(err);
+
+    cJSON_free(text);
+    cJSON_Delete(json);
+    return status;
 }
 
 vfl_status vfl_answer_model(vfl_host *host, const vfl_request *request, vfl_error *err)
@@ -248,6 +320,9 @@ vfl_status vfl_answer_model(vfl_host *host, const vfl_request *request, vfl_erro
         VFL_TRY(take_shared_model(host, request, err));
     else
         VFL_TRY(keep_basis(host, err));
+    VFL_TRY(choose_blur(host, err));
+    if (party->stances[party->self].disclose == VFL_DISCLOSE_MODEL)
+        VFL_TRY(send_encoder(host, err));
     if (!party->stances[party->self].disclose_columns)
         return VFL_OK;
     vfl_names names = vfl_dataset_disclosure(host->data, &host->model);

@@ -1,5 +1,5 @@
 /* The end of a fit. Without guest.share_model a host gets nothing but the number of outcomes, and
- * its model is its encoder and its basis. With it, a host gets its own coefficients. */
+ * its model is its encoder, its basis and its blur. With it, a host gets its own coefficients. */
 #ifndef VFL_HOST_MODEL_H
 #define VFL_HOST_MODEL_H
 
@@ -39,10 +39,11 @@ typedef struct {
 } vfl_fitted_columns;
 
 /* `model` is the guest's. It gains the coefficients that it must keep of the hosts, and the record
- * the columns that they disclose, in `arena`. */
+ * the columns that they disclose, in `arena`. Free the disclosed encoders even after a failure. */
 VFL_MUST_USE vfl_status vfl_ask_model(vfl_model *model, vfl_run_record *record, vfl_arena *arena,
                                       vfl_session *session, const vfl_fitted_columns *fitted,
                                       vfl_error *err);
+void vfl_free_disclosed_encoders(vfl_model *model);
 VFL_MUST_USE vfl_status vfl_answer_model(vfl_host *host, const vfl_request *request,
                                          vfl_error *err);
 

@@ -76,8 +76,11 @@ static vfl_status ask_host(double *out, vfl_session *session, vfl_arena *arena, 
     const vfl_design *design = &session->designs[VFL_TRAINING];
     const size_t all = vfl_host_columns_before(design, session->party->job->party_count);
     const bool ours = saved != NULL && !saved->shared;
-    const vfl_numbers held =
-        ours ? saved->host_coefficients[host - VFL_FIRST_HOST] : (vfl_numbers){0};
+    vfl_numbers held = {0};
+
+    if (ours)
+        VFL_TRY(vfl_model_host_coefficients(&held, saved, session->party->job->parties[host].name,
+                                            err));
     uint64_t told[] = {ours, held.count / outcomes};
     vfl_packed_product product = {.host = host,
                                   .columns = ours ? told[1] : outcomes,

@@ -6,8 +6,27 @@
 #include "core/encode/target.h"
 #include "core/link/link.h"
 
-#define VFL_MODEL_FORMAT 2
+#define VFL_MODEL_FORMAT 3
 #define VFL_RUN_ID_BYTES 33 /* 32 hexadecimal digits and a NUL */
+
+#define VFL_BLUR_KEY_BYTES 32
+#define VFL_BLUR_STEP (1.0 / 32)
+
+/* The noise in the scores of a host that has no coefficients (fl/predict/shares.h). */
+typedef struct {
+    uint8_t key[VFL_BLUR_KEY_BYTES]; /* secret */
+    double step;    /* the width of the noise in a score; for gaussian, in deviations of it */
+    double *widths; /* and of that in each feature */
+} vfl_blur;
+
+/* What the guest has of one host's part of the model. */
+typedef struct {
+    const char *name;
+    /* Unless the model is shared: the coefficients of the columns that the host serves, for one
+     * outcome after another. Those are its standardised columns, times its basis if it has one. */
+    vfl_numbers coefficients;
+    struct vfl_model *disclosed; /* under "disclose": "model". It is written, but not read */
+} vfl_host_part;
 
 typedef struct vfl_model {
     const char *party;
@@ -31,12 +50,12 @@ typedef struct vfl_model {
     /* NULL, or standard errors laid out as w. The intercept's is that of the pooled intercept on
      * the raw scale. NaN marks one that does not exist. */
     double *standard_errors;
-    /* Whether the hosts have their own coefficients. If not, a host's `w` is zeros, and the guest
-     * has the coefficients of the columns that each host serves, for one outcome after another.
-     * Those are the host's standardised columns, times its `basis` if it has one. */
+    /* Whether the hosts have their own coefficients. If not, a host's `w` is zeros, and its
+     * `rounding` is the width of more noise. */
     bool shared;
-    vfl_numbers host_coefficients[VFL_MAX_HOSTS];
-    const double *basis;   /* square, row after row */
+    vfl_host_part host_parts[VFL_MAX_HOSTS]; /* the guest's */
+    const double *basis;                     /* a closed host's: square, row after row */
+    vfl_blur blur;
     double dispersion;     /* with them, or NaN */
     double freedom, reach; /* of the t distribution of a z, and its 95% point */
 } vfl_model;
@@ -47,8 +66,17 @@ void vfl_run_id(char out[VFL_RUN_ID_BYTES]);
 /* Say what the standard errors rest on. `clusters` is 0 unless they are robust. */
 void vfl_model_set_dispersion(vfl_model *model, double dispersion, double freedom, double clusters);
 
+static inline bool vfl_model_has_coefficients(const vfl_model *model)
+{
+    return model->guest || model->shared;
+}
+
 /* The length of one outcome's part of w. */
 size_t vfl_model_columns(const vfl_model *model);
+
+/* The coefficients that the guest keeps for the host of this name. VFL_EINPUT if it has none. */
+VFL_MUST_USE vfl_status vfl_model_host_coefficients(vfl_numbers *out, const vfl_model *model,
+                                                    const char *name, vfl_error *err);
 
 /* A coefficient on the raw scale of the file. Without a standard error, all from `error` on are
  * NaN. The p-value is two-sided and the interval covers 95%. */

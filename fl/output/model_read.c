@@ -1,10 +1,11 @@
 /* Reading model.json. Nothing in the file is trusted, and it must agree with itself: coefficients
  * that were edited by hand would otherwise be ignored in silence. */
 #include "core/base/json.h"
+#include "core/solver/vector.h"
 #include "fl/output/model.h"
 
-#include <limits.h>
 #include <math.h>
+#include <sodium.h>
 #include <string.h>
 
 #define MAX_FILE_BYTES ((size_t)1 << 28)
@@ -50,9 +51,12 @@ static vfl_status read_origin(const reader *in, vfl_model *out, const cJSON *jso
     if (format > VFL_MODEL_FORMAT)
         return vfl_fail(in->err, VFL_EINPUT, "%s has format %g, from a newer vfl than " VFL_VERSION,
                         in->path, format);
-    VFL_TRY(expect(in, format == 1 || format == 2, "format", "1 or 2"));
-    VFL_TRY(expect(in, format == 1 || cJSON_IsBool(member(json, "converged")), "converged",
-                   "true or false"));
+    VFL_TRY(expect(in, format == 1 || format == 2 || format == 3, "format", "1, 2 or 3"));
+    VFL_TRY(
+        expect(in, format < 3 || cJSON_IsBool(member(json, "shared")), "shared", "true or false"));
+    out->shared = format < 3 || cJSON_IsTrue(member(json, "shared"));
+    if (format > 1 && vfl_model_has_coefficients(out))
+        VFL_TRY(expect(in, cJSON_IsBool(member(json, "converged")), "converged", "true or false"));
 
     VFL_TRY(expect(in, party != NULL, "party", "a name"));
     if (strcmp(party, out->party) != 0)
@@ -64,7 +68,7 @@ static vfl_status read_origin(const reader *in, vfl_model *out, const cJSON *jso
     memcpy(out->run, run, VFL_RUN_ID_BYTES);
 
     VFL_TRY(read_amount(in, &hosts, json, "hosts"));
-    VFL_TRY(expect(in, hosts == floor(hosts) && hosts <= INT_MAX, "hosts", "a count"));
+    VFL_TRY(expect(in, hosts == floor(hosts) && hosts <= VFL_MAX_HOSTS, "hosts", "a count"));
     out->hosts = (size_t)hosts;
     return VFL_OK;
 }
@@ -151,19 +155,86 @@ static vfl_status check_raw_scale(const reader *in, const vfl_model *model, cons
     return agree(in, member(json, offset_key), offset_key, offset, terms);
 }
 
-static vfl_status read_outcome(const reader *in, vfl_model *out, const cJSON *json, size_t outcome)
+static vfl_status read_list(const reader *in, double *out, const cJSON *list, const char *key,
+                            size_t count)
 {
-    const cJSON *list = member(json, "standardised");
-    const size_t columns = vfl_model_columns(out);
-    double *w = out->w + outcome * columns;
-
-    VFL_TRY(expect(in, cJSON_IsArray(list) && size_of(list) == columns, "standardised",
+    VFL_TRY(expect(in, cJSON_IsArray(list) && size_of(list) == count, key,
                    "a list with a number for each column"));
     for (const cJSON *item = list->child; item != NULL; item = item->next) {
-        VFL_TRY(expect(in, cJSON_IsNumber(item), "standardised", "a list of numbers"));
-        *w++ = item->valuedouble;
+        VFL_TRY(expect(in, cJSON_IsNumber(item), key, "a list of numbers"));
+        *out++ = item->valuedouble;
     }
+    return VFL_OK;
+}
+
+static vfl_status read_outcome(const reader *in, vfl_model *out, const cJSON *json, size_t outcome)
+{
+    const size_t columns = vfl_model_columns(out);
+
+    VFL_TRY(read_list(in, out->w + outcome * columns, member(json, "standardised"), "standardised",
+                      columns));
     return check_raw_scale(in, out, json, outcome);
+}
+
+static vfl_status read_base64(const reader *in, void *out, const cJSON *json, const char *key,
+                              size_t bytes)
+{
+    const char *text = cJSON_GetStringValue(member(json, key));
+    size_t found = 0;
+    const bool read =
+        text != NULL && sodium_base642bin(out, bytes, text, strlen(text), NULL, &found, NULL,
+                                          sodium_base64_VARIANT_ORIGINAL) == 0;
+
+    return expect(in, read && found == bytes, key, "base64 of the right length");
+}
+
+static vfl_status read_basis(const reader *in, vfl_model *out, const cJSON *json)
+{
+    const size_t entries = vfl_model_columns(out) * vfl_model_columns(out);
+
+    VFL_TRY(expect(in, entries <= MAX_FILE_BYTES / sizeof(double), "basis", "absent"));
+    double *basis = VFL_NEW(in->arena, double, entries);
+    VFL_TRY(vfl_arena_check(in->arena, in->err));
+    VFL_TRY(read_base64(in, basis, json, "basis", entries * sizeof *basis));
+    out->basis = basis;
+    return expect(in, isfinite(vfl_norm_max(basis, entries)), "basis", "finite");
+}
+
+/* The model of a host that has no coefficients. Whether the fit converged is the guest's to know.
+ */
+static vfl_status read_secrets(const reader *in, vfl_model *out, const cJSON *json)
+{
+    const cJSON *blur = member(json, "blur");
+    const size_t columns = vfl_model_columns(out);
+
+    out->settled = true;
+    out->w = VFL_NEW(in->arena, double, columns);
+    out->blur.widths = VFL_NEW(in->arena, double, columns);
+    VFL_TRY(vfl_arena_check(in->arena, in->err));
+    VFL_TRY(read_base64(in, out->blur.key, blur, "key", sizeof out->blur.key));
+    VFL_TRY(read_amount(in, &out->blur.step, blur, "step"));
+    VFL_TRY(read_list(in, out->blur.widths, member(blur, "widths"), "widths", columns));
+    return member(json, "basis") != NULL ? read_basis(in, out, json) : VFL_OK;
+}
+
+static vfl_status read_host_parts(const reader *in, vfl_model *out, const cJSON *json)
+{
+    const char *key = "host_coefficients";
+    const cJSON *by_name = member(json, key);
+    vfl_host_part *part = out->host_parts;
+
+    VFL_TRY(expect(in, cJSON_IsObject(by_name) && size_of(by_name) == out->hosts, key,
+                   "a list for each host"));
+    for (const cJSON *list = by_name->child; list != NULL; list = list->next, part++) {
+        const size_t count = size_of(list);
+        part->name = vfl_arena_printf(in->arena, "%s", list->string);
+        part->coefficients = (vfl_numbers){count, VFL_NEW(in->arena, double, count)};
+        VFL_TRY(vfl_arena_check(in->arena, in->err));
+        VFL_TRY(expect(in, count % vfl_labels_outcomes(&out->labels) == 0, key,
+                       "as many for each class"));
+        VFL_TRY(read_list(in, part->coefficients.items, list, key, count));
+    }
+    return VFL_OK;
 }
 
 static vfl_status read_optional(const reader *in, double *out, const cJSON *json, const char *key,
@@ -187,7 +258,6 @@ static vfl_status read_circumstances(const reader *in, vfl_model *out, const cJS
     out->event_rate = out->dispersion = NAN;
     out->freedom = INFINITY;
     VFL_TRY(read_optional(in, &out->event_rate, json, "event_rate", 1));
-    VFL_TRY(read_optional(in, &out->rounding, json, "score_rounding", 1e300));
     if (family == VFL_TWEEDIE || family == VFL_NEGATIVE_BINOMIAL)
         VFL_TRY(read_amount(in, &out->labels.parameter, json,
                             family == VFL_TWEEDIE ? "power" : "theta"));
@@ -198,13 +268,18 @@ static vfl_status read_model(const reader *in, vfl_model *out, const cJSON *json
 {
     VFL_TRY(read_origin(in, out, json));
     VFL_TRY(read_family(in, &out->labels.family, json));
+    VFL_TRY(read_optional(in, &out->rounding, json, "score_rounding", 1e300));
+    VFL_TRY(read_encoder(in, out, json));
+    if (!vfl_model_has_coefficients(out))
+        return read_secrets(in, out, json);
     VFL_TRY(read_classes(in, out, json));
     VFL_TRY(expect(in, cJSON_IsBool(member(json, "exposure")), "exposure", "true or false"));
     out->exposure = cJSON_IsTrue(member(json, "exposure"));
     VFL_TRY(read_circumstances(in, out, json));
     VFL_TRY(read_amount(in, &out->l2, json, "l2"));
     VFL_TRY(read_amount(in, &out->l1, json, "l1"));
-    VFL_TRY(read_encoder(in, out, json));
+    if (!out->shared)
+        VFL_TRY(read_host_parts(in, out, json));
 
     const size_t outcomes = vfl_labels_outcomes(&out->labels);
     out->w = VFL_NEW(in->arena, double, vfl_model_columns(out) * outcomes);
@@ -249,8 +324,7 @@ vfl_status vfl_model_read(vfl_model *out, vfl_arena *arena, const char *folder, 
     cJSON *json;
 
     *out = (vfl_model){.party = vfl_arena_printf(arena, "%s", party),
-                       .guest = strcmp(party, "guest") == 0,
-                       .shared = true};
+                       .guest = strcmp(party, "guest") == 0};
     VFL_TRY(vfl_arena_check(arena, err));
     VFL_TRY(vfl_json_read(&json, in.path, MAX_FILE_BYTES, err));
 

@@ -278,6 +278,7 @@ vfl_status vfl_train_as_guest(vfl_attempt *attempt, bool *unconverged, vfl_error
     const vfl_status status = vfl_drive(&self.source, err);
 
     *unconverged = !self.fitted.model.converged && !self.fitted.model.settled;
+    vfl_free_disclosed_encoders(&self.fitted.model);
     close_stage(&self);
     vfl_dataset_free(&self.trial);
     vfl_notes_free(&self.unspoken);

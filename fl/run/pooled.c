@@ -362,16 +362,15 @@ static vfl_status make_model(vfl_model *out, pooled *self, size_t m, vfl_error *
     return VFL_OK;
 }
 
-static vfl_status stage_member(vfl_staged *out, pooled *self, size_t m, vfl_model *alone,
+static vfl_status stage_member(vfl_staged *out, pooled *self, size_t m, vfl_model *models,
                                vfl_error *err)
 {
     const vfl_job *job = self->source.job;
     vfl_dataset *member = &self->whole.pool.members[m];
-    vfl_model model;
+    const vfl_model model = models[m];
 
-    VFL_TRY(make_model(&model, self, m, err));
-    if (model.guest)
-        model.alone = alone;
+    if (!model.guest && job->parties[member->party].disclose == VFL_DISCLOSE_MODEL)
+        models->host_parts[m - 1] = (vfl_host_part){.name = model.party, .disclosed = &models[m]};
     if (job->parties[member->party].disclose_columns)
         self->source.record.disclosed[m - 1] = vfl_dataset_disclosure(member, &model);
     VFL_TRY(vfl_arena_check(&member->arena, err));
@@ -393,9 +392,13 @@ static vfl_status write_outputs(vfl_source *source, vfl_model *alone, vfl_error 
     vfl_run_record *record = &source->record;
     const size_t members = self->whole.pool.count, rows = self->whole.pool.training.x.rows;
     vfl_staged *staged = VFL_NEW(&source->arena, vfl_staged, members);
+    vfl_model *models = VFL_NEW(&source->arena, vfl_model, members);
     vfl_status status = VFL_OK;
 
     VFL_TRY(vfl_arena_check(&source->arena, err));
+    for (size_t m = 0; m < members; m++)
+        VFL_TRY(make_model(&models[m], self, m, err));
+    models->alone = alone;
     vfl_end_phase(source, "fit");
     record->full_passes = (double)(record->passes * rows) / (double)record->rows;
     record->device = vfl_device_name(&self->device);
@@ -403,7 +406,7 @@ static vfl_status write_outputs(vfl_source *source, vfl_model *alone, vfl_error 
     record->hardware = self->device.hardware;
     record->total_seconds = vfl_now() - source->started;
     for (size_t m = members; m-- > 0 && status == VFL_OK;) /* the guest quotes the hosts */
-        status = stage_member(&staged[m], self, m, alone, err);
+        status = stage_member(&staged[m], self, m, models, err);
     for (size_t m = members; m-- > 0;) /* the guest's verdict comes last */
         status = vfl_output_publish(&staged[m], status, err);
     return status;

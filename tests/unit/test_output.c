@@ -70,6 +70,7 @@ static void set_up(void)
                     .text = "{}",
                     .output = mkdtemp(vfl_arena_printf(&arena, "%s/vfl-XXXXXX", P_tmpdir))};
     model = (vfl_model){.party = "guest",
+                        .shared = true,
                         .guest = true,
                         .run = "0123456789abcdef0123456789abcdef",
                         .hosts = 2,
@@ -168,6 +169,47 @@ START_TEST(a_model_comes_back_bit_for_bit)
 }
 END_TEST
 
+START_TEST(a_guest_keeps_the_coefficients_that_it_does_not_share)
+{
+    vfl_model back;
+    vfl_numbers kept;
+
+    model.shared = false;
+    model.host_parts[0] = (vfl_host_part){.name = "bank", .coefficients = {4, model.w + 3}};
+    model.host_parts[1] = (vfl_host_part){.name = "shop", .coefficients = {2, model.w + 7}};
+    OK(save());
+    OK(load(&back));
+    ck_assert(!back.shared);
+    OK(vfl_model_host_coefficients(&kept, &back, "shop", &test_err));
+    ck_assert_uint_eq(kept.count, 2);
+    ck_assert_mem_eq(kept.items, model.w + 7, 2 * sizeof(double));
+    FAILS(vfl_model_host_coefficients(&kept, &back, "club", &test_err), VFL_EINPUT, "club");
+    vfl_encoder_free(back.encoder);
+}
+END_TEST
+
+/* An open host, and a closed one. */
+START_TEST(a_host_without_coefficients_keeps_its_secrets)
+{
+    vfl_model back;
+
+    model.party = "bank";
+    model.guest = model.shared = false;
+    model.labels.classes.count = 0;
+    model.basis = _i == 0 ? NULL : model.w + 3;
+    model.blur = (vfl_blur){.key = {1, 2, [31] = 255}, .step = 0.25, .widths = model.w + 7};
+    OK(save());
+    OK(load(&back));
+    ck_assert_ptr_null(strstr(read_text("bank/model.json"), "coefficients"));
+    ck_assert(!back.shared && back.blur.step == 0.25 && (back.basis == NULL) == (_i == 0));
+    ck_assert_mem_eq(back.blur.key, model.blur.key, sizeof back.blur.key);
+    ck_assert_mem_eq(back.blur.widths, model.blur.widths, 2 * sizeof(double));
+    if (back.basis != NULL)
+        ck_assert_mem_eq(back.basis, model.basis, 4 * sizeof(double));
+    vfl_encoder_free(back.encoder);
+}
+END_TEST
+
 START_TEST(raw_coefficients_give_the_standardised_score)
 {
     const double income = 1000300, ratio = 4e-6;
@@ -196,7 +238,7 @@ END_TEST
 static const struct {
     const char *key, *value, *message;
 } damage[] = {
-    {"format", "3", "newer vfl"},
+    {"format", "4", "newer vfl"},
     {"format", "0.5", "\"format\""},
     {"party", "\"bank\"", "the model of \"bank\""},
     {"run", "\"0123\"", "\"run\""},
@@ -374,6 +416,8 @@ void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_loop_test(tests, a_model_comes_back_bit_for_bit, 0, 4);
+    tcase_add_test(tests, a_guest_keeps_the_coefficients_that_it_does_not_share);
+    tcase_add_loop_test(tests, a_host_without_coefficients_keeps_its_secrets, 0, 2);
     tcase_add_test(tests, raw_coefficients_give_the_standardised_score);
     tcase_add_loop_test(tests, damage_is_named, 0, VFL_COUNT(damage));
     tcase_add_test(tests, a_damaged_model_is_read_or_refused);

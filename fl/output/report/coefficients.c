@@ -146,6 +146,13 @@ void vfl_report_coefficients(FILE *page, vfl_arena *arena, const vfl_results *re
     const vfl_model *model = results->model;
     const size_t count = vfl_model_estimates(model), shown = rows_within(model, MAIN_ROWS);
 
+    if (!vfl_model_has_coefficients(model)) {
+        fputs("<h2>Coefficients</h2>\n<p class='muted'>The guest holds them, in a form that scores "
+              "only together with our model.json. It gives us ours if it sets "
+              "guest.share_model.</p>\n",
+              page);
+        return;
+    }
     introduce(page, model);
     name_bases(page, vfl_encoder_bases(model->encoder));
     if (shown < count)
@@ -165,7 +172,7 @@ void vfl_report_other_coefficients(FILE *page, vfl_arena *arena, const vfl_resul
     const vfl_model *model = results->model;
     const size_t first = rows_within(model, MAIN_ROWS), end = rows_within(model, PAGE_ROWS);
 
-    if (first == end)
+    if (first == end || !vfl_model_has_coefficients(model))
         return;
     fputs("<h2 id='others'>The other coefficients</h2>\n", page);
     if (end < vfl_model_estimates(model))

@@ -83,7 +83,7 @@ static vfl_status write_tables(vfl_files *files, vfl_arena *arena, const vfl_res
         VFL_TRY(vfl_files_add(files, &csv, "bins.csv", err));
         vfl_write_bins(csv, arena, model->encoder);
     }
-    if (results->job->scorecard.wanted) {
+    if (results->job->scorecard.wanted && vfl_model_has_coefficients(model)) {
         VFL_TRY(vfl_files_add(files, &csv, "scorecard.csv", err));
         vfl_write_scorecard(csv, arena, results->job, model);
     }

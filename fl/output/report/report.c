@@ -18,10 +18,12 @@ static void write_head(FILE *page, const vfl_results *results)
     vfl_html_style(page);
     vfl_html_between(page, "</head>\n<body>\n<div class='muted'><b>vfl</b> report for ",
                      model->party, " · ");
-    fprintf(page, "%s regression%s%s · l2 = %g, l1 = %g</div>\n",
-            vfl_family_of(model->labels.family)->title,
+    fprintf(page, "%s regression%s%s", vfl_family_of(model->labels.family)->title,
             vfl_labels_outcomes(&model->labels) > 1 ? ", one-vs-rest" : "",
-            taylor ? ", with the Taylor approximation" : "", model->l2, model->l1);
+            taylor ? ", with the Taylor approximation" : "");
+    if (vfl_model_has_coefficients(model))
+        fprintf(page, " · l2 = %g, l1 = %g", model->l2, model->l1);
+    fputs("</div>\n", page);
 }
 
 static void write_time(FILE *page, const vfl_run_record *record, bool guest)

@@ -4,14 +4,15 @@
 #include <math.h>
 #include <string.h>
 
-static void write_badges(FILE *page, const vfl_run_record *record, bool settled)
+static void write_badges(FILE *page, const vfl_run_record *record, const vfl_model *model)
 {
     size_t warnings = 0;
 
     fprintf(page, "<span class='badge %s after %zu pass%s</span>",
-            record->converged ? "good'>Converged"
-            : settled         ? "good'>Finished its mini-batches"
-                              : "bad'>Not converged: stopped",
+            !vfl_model_has_coefficients(model) ? "good'>Finished"
+            : record->converged                ? "good'>Converged"
+            : model->settled                   ? "good'>Finished its mini-batches"
+                                               : "bad'>Not converged: stopped",
             record->passes, record->passes == 1 ? "" : "es");
     for (const vfl_note_entry *note = record->notes->first; note != NULL; note = note->next)
         warnings += note->warning;
@@ -144,7 +145,7 @@ void vfl_report_verdict(FILE *page, const vfl_results *results)
     const vfl_figure *figure =
         known_figure(vfl_results_judged(results)->model, model->labels.family);
 
-    write_badges(page, results->record, model->settled);
+    write_badges(page, results->record, model);
     if (figure != NULL)
         write_headline(page, results, figure);
     else
@@ -155,7 +156,7 @@ void vfl_report_verdict(FILE *page, const vfl_results *results)
         fputs("<p class='muted'>The guest has the labels, so only its report says how well the "
               "model predicts.</p>\n",
               page);
-    if (!results->record->converged)
+    if (!results->record->converged && vfl_model_has_coefficients(model))
         fputs("<p><b>The coefficients may be far from the optimum.</b></p>\n", page);
     if (model->guest && model->hosts > 0 && results->record->coverage.rows > 0)
         write_coverage(page, results);
