@@ -75,8 +75,6 @@ static vfl_status hear_open_columns(vfl_host_columns *out, vfl_arena *arena, vfl
     VFL_TRY(vfl_net_receive(party->net, host, "column-kinds", kinds, size, 1, err));
     VFL_TRY(vfl_net_receive(party->net, host, "gram", out->centring, size + entries, sizeof(double),
                             err));
-    if (!isfinite(vfl_norm_max(out->centring, size + entries)))
-        return vfl_out_of_range(party, host, "gram", err);
     out->gram = with_gram ? out->centring + size : NULL;
     for (size_t j = 0; j < size; j++) {
         if (kinds[j] >= 2 * WHOLE_COLUMN)

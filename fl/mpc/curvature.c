@@ -164,7 +164,7 @@ static vfl_status find_curvature(double *out, curvature *c, double unit, vfl_err
     VFL_TRY(vfl_arena_check(&c->arena, err));
     VFL_TRY(vfl_open_matrix(matrix, party, VFL_ARBITER, shares, err));
     VFL_TRY(
-        vfl_hand_over(party, VFL_GUEST, VFL_ARBITER, "metric-scale", &unit, 1, sizeof unit, err));
+        vfl_hand_over(party, VFL_GUEST, VFL_ARBITER, "hessian-scale", &unit, 1, sizeof unit, err));
     if (arbiter) {
         vfl_scale(matrix, unit, matrix, c->size * c->size);
         VFL_TRY(vfl_metric_set(&c->session->metric, summary + 1, matrix, c->size, err));
@@ -208,8 +208,6 @@ vfl_status vfl_ask_metric(double *least, double *null, vfl_session *session,
     vfl_status status = vfl_request_send(session->party, &request, err);
     if (status == VFL_OK)
         status = run_curvature(summary, session, &request, task, unit, err);
-    if (status == VFL_OK && !isfinite(vfl_norm_max(summary, 1 + size)))
-        status = vfl_out_of_range(session->party, VFL_ARBITER, "null-direction", err);
     *least = summary[0];
     memcpy(null, summary + 1, size * sizeof *null);
     free(summary);
@@ -230,10 +228,7 @@ vfl_status vfl_ask_newton_step(double *out, vfl_session *session, const double *
     VFL_TRY(vfl_request_send(party, &(vfl_request){.kind = VFL_ASK_NEWTON_STEP}, err));
     VFL_TRY(
         vfl_net_send(party->net, VFL_ARBITER, "hidden-gradient", gradient, size, sizeof *out, err));
-    VFL_TRY(vfl_net_receive(party->net, VFL_ARBITER, "newton-step", out, size, sizeof *out, err));
-    if (!isfinite(vfl_norm_max(out, size)))
-        return vfl_out_of_range(party, VFL_ARBITER, "newton-step", err);
-    return VFL_OK;
+    return vfl_net_receive(party->net, VFL_ARBITER, "newton-step", out, size, sizeof *out, err);
 }
 
 vfl_status vfl_answer_newton_step(vfl_session *session, const vfl_request *request, vfl_error *err)

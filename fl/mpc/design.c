@@ -220,10 +220,10 @@ static vfl_status trade_blocks(vfl_design *design, vfl_error *err)
     const size_t parties = party->job->party_count;
     vfl_block told[VFL_MAX_PARTIES] = {0};
 
-    VFL_TRY(vfl_report(party, VFL_GUEST, "column-counts", design->blocks, sizeof *told, err));
+    VFL_TRY(vfl_report(party, VFL_GUEST, "row-lengths", design->blocks, sizeof *told, err));
     for (size_t p = VFL_GUEST; p < parties; p++) {
         if (!is_plausible(&design->blocks[p]))
-            return vfl_out_of_range(party, p, "column-counts", err);
+            return vfl_out_of_range(party, p, "row-lengths", err);
         told[p] = design->blocks[p];
         told[p].longest = told[p].body = 0;
     }

@@ -178,7 +178,7 @@ static vfl_status total_loss(double *out, vfl_session *session, const vfl_reques
     session->loss += sum << (VFL_SUM_BITS - VFL_SHARE_BITS);
     if (!(request->options & VFL_OPENED))
         return VFL_OK;
-    VFL_TRY(vfl_sum_integers(session->party, VFL_GUEST, "masked-losses", &session->loss, 1, err));
+    VFL_TRY(vfl_sum_integers(session->party, VFL_GUEST, "loss-shares", &session->loss, 1, err));
     if (out != NULL)
         *out = ldexp((double)(vfl_i128)session->loss, -VFL_SUM_BITS);
     session->loss = 0;

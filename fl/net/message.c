@@ -32,9 +32,9 @@ void vfl_net_set_progress(vfl_net *net, uint64_t progress)
     net->progress = progress;
 }
 
-uint64_t vfl_net_bytes_to(const vfl_net *net, size_t party)
+const vfl_traffic *vfl_net_traffic(const vfl_net *net)
 {
-    return net->bytes_to[party];
+    return &net->traffic;
 }
 
 uint64_t vfl_net_bytes_sent(const vfl_net *net)
@@ -50,6 +50,12 @@ static size_t rank_of(const vfl_net *net, size_t peer)
 
     assert(rank < vfl_rank_end(job) && vfl_ranks_talk(job, rank, net->mailbox.rank));
     return rank;
+}
+
+static void tally(vfl_message_count *by_kind, const vfl_message_kind *kind, size_t bytes)
+{
+    by_kind[kind - vfl_message_kinds].messages++;
+    by_kind[kind - vfl_message_kinds].bytes += bytes;
 }
 
 /* The length of chunk `i` of some bytes. */
@@ -80,8 +86,6 @@ static vfl_status send_bytes(vfl_net *net, size_t rank, const uint8_t *bytes, si
         return vfl_no_memory(err);
     }
     net->bytes_sent += length + count * sizeof(vfl_chunk_head);
-    net->bytes_to[vfl_rank_party(net->mailbox.job, rank)] +=
-        length + count * sizeof(vfl_chunk_head);
     return vfl_mailbox_put(&net->mailbox, rank, chunks, count, window, err);
 }
 
@@ -89,8 +93,12 @@ vfl_status vfl_net_send(vfl_net *net, size_t peer, const char *kind, const void 
                         size_t count, size_t size, vfl_error *err)
 {
     const size_t rank = rank_of(net, peer), bytes = count * size;
+    const size_t to = vfl_rank_party(net->mailbox.job, rank);
     const vfl_frame frame = vfl_frame_of(kind, count, size);
+    const vfl_message_kind *row = NULL;
 
+    VFL_TRY(vfl_message_kind_find(&row, net->mailbox.job, kind, vfl_net_party(net), to, err));
+    tally(net->traffic.sent[to], row, bytes);
     VFL_TRY(vfl_audit_log(&net->audit, "sent", vfl_rank_named(net->mailbox.job, rank).text, &frame,
                           err));
     VFL_TRY(send_bytes(net, rank, (const uint8_t *)&frame, sizeof frame, VFL_NET_WINDOW, bytes == 0,
@@ -154,11 +162,19 @@ vfl_status vfl_net_peek(vfl_net *net, size_t peer, const char *kind, size_t *cou
 vfl_status vfl_net_receive(vfl_net *net, size_t peer, const char *kind, void *items, size_t count,
                            size_t size, vfl_error *err)
 {
-    const size_t rank = rank_of(net, peer);
+    const vfl_job *job = net->mailbox.job;
+    const size_t rank = rank_of(net, peer), from = vfl_rank_party(job, rank);
+    const vfl_rank_name sender = vfl_rank_named(job, rank);
+    const vfl_message_kind *row = NULL;
 
+    VFL_TRY(vfl_message_kind_find(&row, job, kind, from, vfl_net_party(net), err));
     VFL_TRY(expect(net, rank, kind, count, count, size, err));
-    VFL_TRY(vfl_audit_log(&net->audit, "received", vfl_rank_named(net->mailbox.job, rank).text,
-                          &net->peeked[rank], err));
+    tally(net->traffic.received[from], row, count * size);
+    VFL_TRY(vfl_audit_log(&net->audit, "received", sender.text, &net->peeked[rank], err));
     net->peeked[rank].kind[0] = '\0';
-    return receive_bytes(net, rank, items, count * size, err);
+    VFL_TRY(receive_bytes(net, rank, items, count * size, err));
+    if (row->check != NULL && !row->check(job, items, count, size))
+        return vfl_fail(err, VFL_EPROTO, "%s sent a \"%s\" message with a value out of range",
+                        sender.text, kind);
+    return VFL_OK;
 }

@@ -11,7 +11,8 @@ struct vfl_net {
     unsigned local_rank;
     vfl_audit audit;
     uint64_t progress;
-    uint64_t bytes_sent, bytes_to[VFL_FIRST_HOST + VFL_MAX_HOSTS];
+    uint64_t bytes_sent;
+    vfl_traffic traffic;
     vfl_frame *peeked; /* by rank: the frame of a message not yet taken, or one with no kind */
 };
 

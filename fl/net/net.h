@@ -1,14 +1,14 @@
 /* Messages between the ranks of a job, whatever carries them.
  *
  * A peer is a party's number (job.h), which reaches that party's rank with the same shard as ours,
- * or a vfl_net_sibling. Messages between two ranks arrive in order. Each has a kind, a short name
- * such as "masked-scores", and holds `count` items of `size` bytes; the receiver states what it
+ * or a vfl_net_sibling. Messages between two ranks arrive in order. Each has a kind from the table
+ * in kinds.c, and holds `count` items of `size` bytes; the receiver states what it
  * expects, and anything else is VFL_EPROTO. Once any rank has failed, so does every call that would
  * wait. One thread calls these functions. Waiting sleeps. */
 #ifndef VFL_NET_NET_H
 #define VFL_NET_NET_H
 
-#include "fl/job/job.h"
+#include "fl/net/kinds.h"
 
 typedef struct vfl_net vfl_net;
 
@@ -41,6 +41,8 @@ void vfl_net_set_progress(vfl_net *net, uint64_t progress);
 
 /* Bytes that this rank has sent, with its frames and the heads of its chunks. */
 uint64_t vfl_net_bytes_sent(const vfl_net *net);
-uint64_t vfl_net_bytes_to(const vfl_net *net, size_t party);
+
+/* Its messages so far, by party and kind. It lasts as long as `net`. */
+const vfl_traffic *vfl_net_traffic(const vfl_net *net);
 
 #endif

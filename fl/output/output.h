@@ -5,6 +5,7 @@
 #include "core/link/link.h"
 #include "core/metrics/metrics.h"
 #include "fl/job/places.h"
+#include "fl/net/kinds.h"
 #include "fl/output/model.h"
 #include "fl/output/record.h"
 
@@ -82,7 +83,7 @@ typedef struct vfl_run_record {
     /* With noise, the baselines above have the same noise as the model. These are the scores of the
      * guest's own model with none, on the rows that are judged. */
     const double *noiseless_baseline;
-    uint64_t bytes_to[VFL_FIRST_HOST + VFL_MAX_HOSTS]; /* from this party */
+    const vfl_traffic *traffic; /* this party's, in a federated run */
     vfl_origin *origin;
     size_t candidate_count;
     const vfl_candidate *candidates;

@@ -152,8 +152,7 @@ vfl_status vfl_attempt_end(vfl_attempt *attempt, const vfl_model *model, vfl_run
     vfl_staged staged = {0};
     uint64_t bytes_sent = 0;
 
-    for (size_t to = 0; to < party->job->party_count; to++)
-        record->bytes_to[to] = to != party->self ? vfl_net_bytes_to(party->net, to) : 0;
+    record->traffic = vfl_net_traffic(party->net);
     VFL_TRY(vfl_meet(party, &record->bytes_sent, err));
     record->total_seconds = vfl_now() - started;
     vfl_status status =

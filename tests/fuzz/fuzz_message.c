@@ -60,10 +60,10 @@ static vfl_status receive_messages(vfl_error *err)
             VFL_OK);
     vfl_net *net = &ranks.members[2].net;
     deliver_chunks(&net->mailbox);
-    while (
-        (status = vfl_net_peek(net, VFL_FIRST_HOST, "scores", &count, sizeof items / 8, 8, err)) ==
-            VFL_OK &&
-        (status = vfl_net_receive(net, VFL_FIRST_HOST, "scores", items, count, 8, err)) == VFL_OK)
+    while ((status = vfl_net_peek(net, VFL_FIRST_HOST, "settings", &count, sizeof items / 8, 8,
+                                  err)) == VFL_OK &&
+           (status = vfl_net_receive(net, VFL_FIRST_HOST, "settings", items, count, 8, err)) ==
+               VFL_OK)
         continue;
     vfl_rank_threads_free(&ranks);
     return status;

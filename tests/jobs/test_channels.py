@@ -32,8 +32,8 @@ class Channels(SceneTest):
         sent = [row[2:] for row in logs["host"] if row[:2] == ["sent", "guest"]]
         received = [row[2:] for row in logs["guest"] if row[:2] == ["received", "host"]]
         self.assertEqual(sent, received)
-        self.assertEqual([row[0] for row in sent], ["hello", "settings", "numbers", "goodbye"])
-        self.assertEqual(sent[2], ["numbers", "3", "8"])
+        self.assertEqual([row[0] for row in sent], ["hello", "settings", "ready", "goodbye"])
+        self.assertEqual(sent[2], ["ready", "3", "8"])
 
         # To each of two peers: three messages, each with a frame and the heads of two pieces.
         payload = sum(int(count) * int(size) for _, count, size in sent)

@@ -50,10 +50,10 @@ class Faults(SceneTest):
 
     def test_ranks_that_are_out_of_step(self):
         for scene, words in [
-            ("wrong-kind", 'host sent "others" where "numbers" was due'),
+            ("wrong-kind", 'host sent "stance" where "ready" was due'),
             ("wrong-count", "4 items of 8 bytes, where 3 of 8 bytes were due"),
-            ("unsent", 'host sent "goodbye" where "numbers" was due'),
-            ("unread", 'host sent "numbers" where "goodbye" was due'),
+            ("unsent", 'host sent "goodbye" where "ready" was due'),
+            ("unread", 'host sent "ready" where "goodbye" was due'),
         ]:
             with self.subTest(scene):
                 self.assertIn(words, self.play(scene, status=1))

@@ -44,15 +44,15 @@ static vfl_status trade(stage *on, size_t peer, size_t us, size_t them, vfl_erro
     for (size_t i = 0; i < VFL_NET_WINDOW; i++) {
         const uint8_t *sent = pattern(on, lengths[i], us, them);
         VFL_TRY(vfl_arena_check(&on->arena, err));
-        VFL_TRY(vfl_net_send(on->net, peer, "pattern", sent, lengths[i], 1, err));
+        VFL_TRY(vfl_net_send(on->net, peer, "settings", sent, lengths[i], 1, err));
         vfl_arena_free(&on->arena);
     }
     for (size_t i = 0, count = 0; i < VFL_NET_WINDOW; i++) {
         const uint8_t *wanted = pattern(on, lengths[i], them, us);
         uint8_t *got = VFL_NEW(&on->arena, uint8_t, lengths[i]);
         VFL_TRY(vfl_arena_check(&on->arena, err));
-        VFL_TRY(vfl_net_peek(on->net, peer, "pattern", &count, lengths[i], 1, err));
-        VFL_TRY(vfl_net_receive(on->net, peer, "pattern", got, count, 1, err));
+        VFL_TRY(vfl_net_peek(on->net, peer, "settings", &count, lengths[i], 1, err));
+        VFL_TRY(vfl_net_receive(on->net, peer, "settings", got, count, 1, err));
         if (count != lengths[i] || memcmp(got, wanted, count) != 0)
             return vfl_fail(err, VFL_EPROTO, "%zu bytes arrived changed", lengths[i]);
         vfl_arena_free(&on->arena);
@@ -75,13 +75,13 @@ static vfl_status exchange(stage *on, vfl_error *err)
     return VFL_OK;
 }
 
-/* The actor sends everyone `count` numbers of this kind; they expect "numbers", and three. */
+/* The actor sends everyone `count` numbers of this kind; they expect "ready", and three. */
 static vfl_status announce(stage *on, const char *kind, size_t count, vfl_error *err)
 {
     double numbers[4] = {0};
 
     if (on->party != on->actor)
-        return vfl_net_receive(on->net, on->actor, "numbers", numbers, 3, sizeof *numbers, err);
+        return vfl_net_receive(on->net, on->actor, "ready", numbers, 3, sizeof *numbers, err);
     for (size_t party = 0; party < on->job->party_count && kind != NULL; party++)
         if (party != on->party)
             VFL_TRY(vfl_net_send(on->net, party, kind, numbers, count, sizeof *numbers, err));
@@ -90,19 +90,19 @@ static vfl_status announce(stage *on, const char *kind, size_t count, vfl_error 
 
 static vfl_status greet(stage *on, vfl_error *err)
 {
-    VFL_TRY(announce(on, "numbers", 3, err));
+    VFL_TRY(announce(on, "ready", 3, err));
     vfl_note(on->notes, "greeted after sending %zu bytes", (size_t)vfl_net_bytes_sent(on->net));
     return VFL_OK;
 }
 
 static vfl_status wrong_kind(stage *on, vfl_error *err)
 {
-    return announce(on, "others", 3, err);
+    return announce(on, "stance", 3, err);
 }
 
 static vfl_status wrong_count(stage *on, vfl_error *err)
 {
-    return announce(on, "numbers", 4, err);
+    return announce(on, "ready", 4, err);
 }
 
 static vfl_status unsent(stage *on, vfl_error *err)
@@ -174,10 +174,10 @@ static vfl_status chatter(stage *on, vfl_error *err)
                           *wanted = pattern(on, length + round, party, on->party);
             uint8_t *got = VFL_NEW(&on->arena, uint8_t, length + round), theirs = 0;
             VFL_TRY(vfl_arena_check(&on->arena, err));
-            VFL_TRY(vfl_net_send(on->net, party, "pattern", sent, length + round, 1, err));
-            VFL_TRY(vfl_net_send(on->net, party, "enough", &enough, 1, 1, err));
-            VFL_TRY(vfl_net_receive(on->net, party, "pattern", got, length + round, 1, err));
-            VFL_TRY(vfl_net_receive(on->net, party, "enough", &theirs, 1, 1, err));
+            VFL_TRY(vfl_net_send(on->net, party, "settings", sent, length + round, 1, err));
+            VFL_TRY(vfl_net_send(on->net, party, "ready", &enough, 1, 1, err));
+            VFL_TRY(vfl_net_receive(on->net, party, "settings", got, length + round, 1, err));
+            VFL_TRY(vfl_net_receive(on->net, party, "ready", &theirs, 1, 1, err));
             if (memcmp(got, wanted, length + round) != 0)
                 return vfl_fail(err, VFL_EPROTO, "round %zu arrived changed", round);
             enough = party == VFL_GUEST ? theirs : enough;

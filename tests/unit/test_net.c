@@ -168,13 +168,13 @@ static vfl_status pass_number(const vfl_job *job, vfl_net *net, vfl_notes *notes
     (void)job;
     (void)notes;
     if (party == VFL_GUEST)
-        return vfl_net_receive(net, VFL_FIRST_HOST, "number", context != NULL ? context : &spare, 1,
+        return vfl_net_receive(net, VFL_FIRST_HOST, "ready", context != NULL ? context : &spare, 1,
                                sizeof party, err);
     if (party == VFL_FIRST_HOST && context == NULL)
         return vfl_fail(err, VFL_EINPUT, "line %d is bad", 7);
     return party == VFL_ARBITER
                ? VFL_OK
-               : vfl_net_send(net, VFL_GUEST, "number", &party, 1, sizeof party, err);
+               : vfl_net_send(net, VFL_GUEST, "ready", &party, 1, sizeof party, err);
 }
 
 START_TEST(a_process_can_run_one_job_after_another_even_a_failed_one)

@@ -209,8 +209,8 @@ static vfl_status square_chunk(const exchange *x, vfl_cluster_gradients gradient
         if (vfl_has_data(party))
             vfl_party_stream(party, part, values * sizeof *part, &party->mask_seed, p);
         else
-            VFL_TRY(vfl_net_receive(party->net, p, "masked-gradients", part, values, sizeof *part,
-                                    err));
+            VFL_TRY(
+                vfl_net_receive(party->net, p, "masked-clusters", part, values, sizeof *part, err));
         for (size_t at = 0; at < values; at++)
             x->s[at] += part[at];
     }
@@ -221,7 +221,7 @@ static vfl_status square_chunk(const exchange *x, vfl_cluster_gradients gradient
         x->left[at] = -(2 * share) - (party->self == VFL_GUEST ? x->s[at] : 0);
     }
     add_products(x, 0, vfl_has_data(party) ? x->left : x->s, x->size, x->s);
-    return vfl_has_data(party) ? send(x, "masked-gradients", x->u, x->size, err) : VFL_OK;
+    return vfl_has_data(party) ? send(x, "masked-clusters", x->u, x->size, err) : VFL_OK;
 }
 
 vfl_status vfl_arbiter_square(vfl_shared_matrix *out, vfl_party *party,

@@ -22,8 +22,8 @@ static vfl_status invert(vfl_inverse *out, vfl_variance_task *task, vfl_arena *a
     if (task->meat.entries != NULL && inverts)
         VFL_TRY(vfl_inverse_sandwich(out, arena, matrix, err));
     task->rank = out->rank;
-    return vfl_hand_over(party, VFL_ARBITER, VFL_GUEST, "rank", &task->rank, 1, sizeof task->rank,
-                         err);
+    return vfl_hand_over(party, VFL_ARBITER, VFL_GUEST, "hessian-rank", &task->rank, 1,
+                         sizeof task->rank, err);
 }
 
 static vfl_status find_variances(vfl_variance_task *task, vfl_arena *arena, vfl_error *err)

@@ -42,7 +42,7 @@ static vfl_status sum_chunk(const squaring *s, uint64_t *sums, uint64_t *plain, 
                           column_of(s, j)[at / s->size], j % s->capacity * LANE_BITS);
         VFL_TRY(vfl_crypt_encrypt(s->crypt, wire, plain, s->words, count, err));
     }
-    VFL_TRY(vfl_hand_over(s->party, VFL_GUEST, VFL_FIRST_HOST, "encrypted-gradients", wire, count,
+    VFL_TRY(vfl_hand_over(s->party, VFL_GUEST, VFL_FIRST_HOST, "encrypted-clusters", wire, count,
                           2 * s->words * sizeof *wire, err));
     if (s->party->self == VFL_GUEST)
         return VFL_OK;

@@ -1,74 +1,51 @@
-/* The page for a party's reviewer: what left, to whom, and what follows from it, under this job's
- * settings. It follows docs/security.md. */
+/* The page for a party's reviewer. It lists the messages that this run sent and received, with
+ * their rows of the table of messages, so it cannot say other than what happened. */
 #include "fl/output/report/sections.h"
 
-static void write_what_left(FILE *page, const vfl_results *results, size_t to)
-{
-    const vfl_job *job = results->job;
-    const bool guest = results->model->guest,
-               features = results->record->layout == VFL_LAYOUT_FEATURES;
+#include <string.h>
 
-    if (to == VFL_ARBITER) {
-        fputs("Masked scores and columns. Gradients in a secret basis. Our part of a shuffled list "
-              "of summed scores",
-              page);
-        fputs(guest ? ", with the labels and no ids." : ".", page);
-        return;
-    }
-    fputs(!guest && to != VFL_GUEST ? ""
-          : job->same_order         ? "One hash of all our ids. "
-                                    : "Our ids, blinded. ",
-          page);
-    fputs(features ? "Our columns, encrypted under our own key, and encrypted sums. "
-                   : "Shares of the residuals, encrypted under the arbiter’s key. ",
-          page);
-    if (job->two_party)
-        fputs(guest ? "Oblivious transfers, and the solver’s steps. "
-                    : "Oblivious transfers, and gradients in a secret basis. ",
-              page);
-    fputs("Row and column counts.", page);
+static void write_tally(FILE *page, vfl_message_count tally)
+{
+    if (tally.messages == 0)
+        fputs("<td></td>", page);
+    else
+        fprintf(page, "<td>%s in %s</td>", vfl_show_bytes((double)tally.bytes).text,
+                vfl_show((double)tally.messages).text);
 }
 
-static void write_inference(FILE *page, const vfl_results *results, size_t to)
+static void write_kinds(FILE *page, const vfl_traffic *traffic, size_t peer, vfl_message_form form)
 {
-    const vfl_job *job = results->job;
-    const vfl_job_party *own = &job->parties[VFL_GUEST];
-
-    if (to == VFL_ARBITER) {
-        fputs("How well the model fits, the label’s distribution, and how strongly the parties’ "
-              "columns correlate. It can tie nothing to an id or to a named column.",
-              page);
-    } else if (results->model->guest) {
-        fputs("Which of its ids all parties hold. The product of its columns with the labels",
-              page);
-        fputs(results->record->noisy
-                  ? ", with noise, which keeps each label differentially private."
-                  : ", so it can fit a model of its own.",
-              page);
-        fputs(own->table.group != NULL || own->table.id.count > 1 ? " Which rows are one person’s."
-                                                                  : "",
-              page);
-        fputs(job->validation.fraction > 0 || job->validation.folds > 0
-                  ? " Which rows are held out, or in which fold."
-                  : "",
-              page);
-        fputs(job->validation.after != NULL ? " The month of each held-out row." : "", page);
-        fputs(own->table.weight != NULL
-                  ? " Which rows have no weight, and its columns’ weighted moments."
-                  : "",
-              page);
-    } else if (to == VFL_GUEST) {
-        fputs("Which of its ids we hold. Its own gradients, which are sums over our scores. The "
-              "metrics, and a bound on our scores.",
-              page);
-        fputs(job->two_party
-                  ? " How its columns correlate with ours, in a basis that it does not know."
-                  : "",
-              page);
-        fputs(" Training opens no row’s score; scoring does, to the precision below.", page);
-    } else {
-        fputs("Its own gradients, which are sums over everyone’s scores.", page);
+    for (size_t k = 0; k < vfl_message_kind_count; k++) {
+        const vfl_message_kind *kind = &vfl_message_kinds[k];
+        const vfl_message_count sent = traffic->sent[peer][k],
+                                received = traffic->received[peer][k];
+        if (kind->form != form || sent.messages + received.messages == 0)
+            continue;
+        fprintf(page, "<tr><th>%s</th><td>%s</td>", kind->name, vfl_message_form_name(form));
+        write_tally(page, sent);
+        write_tally(page, received);
+        vfl_html_between(page, "<td>", kind->discloses, "</td></tr>\n");
     }
+}
+
+/* What can be read comes first. */
+static void write_peer(FILE *page, const vfl_results *results, size_t peer)
+{
+    vfl_html_between(page, "<h3>Messages with ", results->job->parties[peer].name, "</h3>\n");
+    fputs("<div class='table'><table class='prose'><thead><tr><th>Kind</th><th>Form</th>"
+          "<th>We sent</th><th>We received</th><th>What it discloses</th></tr></thead><tbody>\n",
+          page);
+    for (int form = VFL_FORM_PLAIN; form <= VFL_FORM_OBLIVIOUS; form++)
+        write_kinds(page, results->record->traffic, peer, (vfl_message_form)form);
+    fputs("</tbody></table></div>\n", page);
+}
+
+static bool has_traded(const vfl_traffic *traffic, size_t peer)
+{
+    for (size_t k = 0; k < vfl_message_kind_count; k++)
+        if (traffic->sent[peer][k].messages > 0)
+            return true;
+    return false;
 }
 
 static void write_terms(FILE *page, const vfl_results *results)
@@ -109,22 +86,13 @@ void vfl_report_disclosure(FILE *page, const vfl_results *results)
         return;
     }
     fprintf(page,
-            "<p class='muted'>This assumes that every party follows the protocol%s. record.json "
-            "names the job and our file.</p>\n<div class='table'><table "
-            "class='prose'><thead><tr><th>To</th><th>Bytes</th><th>What left</th><th>What it can "
-            "infer</th></tr></thead><tbody>\n",
+            "<p class='muted'>These are our bytes and messages, up to the writing of this report. "
+            "What they disclose assumes that every party follows the protocol%s. record.json names "
+            "the job and our file.</p>\n",
             job->two_party ? "" : ", and that the arbiter colludes with nobody");
-    for (size_t to = job->two_party ? VFL_GUEST : VFL_ARBITER; to < job->party_count; to++) {
-        if (results->record->bytes_to[to] == 0)
-            continue;
-        vfl_html_between(page, "<tr><th>", job->parties[to].name, "</th>");
-        fprintf(page, "<td>%s</td><td>",
-                vfl_show_bytes((double)results->record->bytes_to[to]).text);
-        write_what_left(page, results, to);
-        fputs("</td><td>", page);
-        write_inference(page, results, to);
-        fputs("</td></tr>\n", page);
-    }
-    fputs("</tbody></table></div>\n", page);
     write_terms(page, results);
+    for (size_t peer = 0; peer < job->party_count; peer++)
+        if (strcmp(job->parties[peer].name, results->model->party) != 0 &&
+            has_traded(results->record->traffic, peer))
+            write_peer(page, results, peer);
 }

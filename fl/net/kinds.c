@@ -1,0 +1,262 @@
+#include "fl/net/kinds.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Roles. SHARD is another rank of the same party. */
+enum {
+    ARBITER = 1,
+    GUEST = 2,
+    HOST = 4,
+    SHARD = 8,
+    DATA = GUEST | HOST,
+    ALL = ARBITER | GUEST | HOST,
+};
+
+#define POINT_BYTES 32
+
+static bool are_points(const vfl_job *job, const void *items, size_t count, size_t size)
+{
+    (void)job, (void)items, (void)count;
+    return size == POINT_BYTES;
+}
+
+static bool are_ciphertexts(const vfl_job *job, const void *items, size_t count, size_t size)
+{
+    (void)items, (void)count;
+    return size == 2 * job->key_bits / 8;
+}
+
+static bool are_finite(const vfl_job *job, const void *items, size_t count, size_t size)
+{
+    const double *numbers = items;
+    bool finite = size == sizeof *numbers;
+
+    (void)job;
+    for (size_t i = 0; i < count && finite; i++)
+        finite = isfinite(numbers[i]);
+    return finite;
+}
+
+const vfl_message_kind vfl_message_kinds[] = {
+    /* Starting and ending a run. */
+    {"hello", ALL | SHARD, ALL | SHARD, VFL_FORM_PLAIN, NULL,
+     "The release of vfl, and the version of its protocol."},
+    {"settings", ALL | SHARD, ALL | SHARD, VFL_FORM_PLAIN, NULL,
+     "The settings on which the parties must agree."},
+    {"stance", ALL, ALL, VFL_FORM_PLAIN, NULL,
+     "The sender's policy and consents, and which options it uses."},
+    {"run-id", GUEST, ARBITER | HOST, VFL_FORM_PLAIN, NULL, "The name of the run."},
+    {"row-counts", GUEST, ARBITER | HOST, VFL_FORM_PLAIN, NULL,
+     "How many rows and columns the guest's file has."},
+    {"checkpoints", DATA, ALL, VFL_FORM_PLAIN, NULL,
+     "Which run can be resumed, and after how many passes."},
+    {"ready", ALL, ALL, VFL_FORM_PLAIN, NULL,
+     "That the sender has got this far, and how many bytes it has sent."},
+    {"goodbye", ALL | SHARD, ALL | SHARD, VFL_FORM_PLAIN, NULL, "That the sender has finished."},
+    {"mask-seed", GUEST, HOST, VFL_FORM_RANDOM, NULL,
+     "The seed of the masks that hide numbers from the arbiter."},
+    {"share-seed", ARBITER, HOST, VFL_FORM_RANDOM, NULL, "The seed of that host's shares."},
+    {"public-key", ALL, DATA, VFL_FORM_RANDOM, NULL, "A Paillier key that was made for this run."},
+    {"shard-task", SHARD, SHARD, VFL_FORM_PLAIN, NULL,
+     "A party's own work, which stays within it."},
+    {"shard-data", SHARD, SHARD, VFL_FORM_PLAIN, NULL,
+     "A party's own numbers, which stay within it."},
+
+    /* Matching. */
+    {"blinded-ids", DATA, DATA, VFL_FORM_BLINDED, are_points,
+     "How many ids the sender has, or looks up."},
+    {"reblinded-ids", HOST, GUEST, VFL_FORM_BLINDED, NULL,
+     "Which of the guest's ids the host holds."},
+    {"common-ids", GUEST, HOST, VFL_FORM_PLAIN, NULL, "Which of the host's ids every party holds."},
+    {"id-salt", GUEST, HOST, VFL_FORM_RANDOM, NULL, "The salt for a hash of the common ids."},
+    {"id-digest", DATA, DATA, VFL_FORM_PLAIN, NULL,
+     "One hash of all the common ids, in their order."},
+
+    /* What the guest asks for, and what a host says of its columns. */
+    {"request", GUEST, ARBITER | HOST, VFL_FORM_PLAIN, NULL,
+     "The next step of the fit, with its sizes, and a link's range and precision."},
+    {"rows", GUEST, HOST, VFL_FORM_PLAIN, NULL,
+     "Which common rows a fit may use, and which are one person's."},
+    {"exposure", HOST, GUEST, VFL_FORM_PLAIN, NULL,
+     "The counts that the guest's guards need, and whether the host pooled any levels."},
+    {"consent", GUEST, HOST, VFL_FORM_PLAIN, NULL, "That the guest's guards let the job run."},
+    {"column-outline", HOST, GUEST, VFL_FORM_PLAIN, NULL,
+     "The number of columns, the basis's gain to a power of two, and a keyed hash of the rows."},
+    {"column-kinds", HOST, GUEST, VFL_FORM_PLAIN, NULL,
+     "For each numbered column, its monotone sign, and whether it is one of several bins or "
+     "levels."},
+    {"gram", HOST, GUEST, VFL_FORM_PLAIN, are_finite,
+     "How the host's numbered columns correlate, and under share_model their means."},
+    {"row-lanes", HOST, GUEST, VFL_FORM_PLAIN, NULL,
+     "The size of each numbered column, and the mean of a sparse one."},
+    {"row-lengths", HOST, GUEST, VFL_FORM_PLAIN, NULL,
+     "The number of columns, and coarse bounds on the lengths of the rows."},
+    {"column-counts", GUEST, ARBITER | HOST, VFL_FORM_PLAIN, NULL,
+     "How many columns each party has."},
+    {"row-width", GUEST, HOST, VFL_FORM_PLAIN, NULL,
+     "How many ciphertexts each party's row takes."},
+    {"freedom", HOST, GUEST, VFL_FORM_PLAIN, are_finite,
+     "The host's effective number of coefficients at each penalty."},
+    {"sample-verdict", HOST, GUEST, VFL_FORM_PLAIN, NULL,
+     "Whether the host's columns vary in a sample as they do in all the rows."},
+    {"start-size", GUEST, HOST, VFL_FORM_PLAIN, NULL,
+     "How many coefficients an earlier model has for this host."},
+    {"start-shares", HOST, GUEST, VFL_FORM_MASKED, NULL,
+     "The guest learns the earlier model in the host's new basis."},
+
+    /* Scores. */
+    {"masked-rows", HOST, GUEST, VFL_FORM_MASKED, NULL,
+     "Nothing: the host's rows are under a mask that the guest lacks."},
+    {"masked-coefficients", GUEST, ARBITER, VFL_FORM_MASKED, NULL,
+     "Nothing: the coefficients are under a fresh mask."},
+    {"masked-scores", ARBITER | HOST, ARBITER | GUEST, VFL_FORM_MASKED, NULL,
+     "Nothing in training; in scoring, the guest learns the hosts' summed score."},
+    {"encrypted-coefficients", GUEST, HOST, VFL_FORM_ENCRYPTED, are_ciphertexts,
+     "Nothing: the coefficients are under the guest's key."},
+    {"encrypted-scores", HOST, GUEST, VFL_FORM_ENCRYPTED, are_ciphertexts,
+     "Nothing: the guest decrypts the scores under a fresh mask."},
+    {"blinded-hashes", ALL, ALL, VFL_FORM_BLINDED, are_points,
+     "The guest learns whether every score lies within a range."},
+
+    /* The link. */
+    {"series", GUEST, HOST, VFL_FORM_PLAIN, NULL,
+     "The Fourier series for the range and precision of the request."},
+    {"masked-angles", GUEST, ARBITER, VFL_FORM_MASKED, NULL,
+     "Nothing: the guest's share of each score is under a fresh mask."},
+    {"masked-factors", DATA, ARBITER, VFL_FORM_MASKED, NULL,
+     "Nothing: the numbers to multiply are under fresh masks."},
+    {"remainders", ARBITER, GUEST, VFL_FORM_MASKED, NULL,
+     "Nothing: they are results less the hosts' random shares."},
+    {"base-offer", ALL, ALL, VFL_FORM_RANDOM, NULL,
+     "The first step in setting up oblivious transfers."},
+    {"base-reply", ALL, ALL, VFL_FORM_RANDOM, NULL,
+     "The second step in setting up oblivious transfers."},
+    {"base-trees", ALL, ALL, VFL_FORM_RANDOM, NULL,
+     "The last step in setting up oblivious transfers."},
+    {"transfer-request", ALL, ALL, VFL_FORM_OBLIVIOUS, NULL,
+     "Nothing: it hides what the sender chooses."},
+    {"transfer-answer", ALL, ALL, VFL_FORM_OBLIVIOUS, NULL,
+     "Nothing: the receiver can open only a random share."},
+
+    /* Sums. */
+    {"encrypted-rows", DATA, DATA, VFL_FORM_ENCRYPTED, are_ciphertexts,
+     "Nothing: the rows are under the sender's key."},
+    {"encrypted-shares", HOST, GUEST, VFL_FORM_ENCRYPTED, are_ciphertexts,
+     "Nothing: the host's shares are under the arbiter's key."},
+    {"encrypted-residuals", GUEST, HOST, VFL_FORM_ENCRYPTED, are_ciphertexts,
+     "Nothing: the residuals are under the arbiter's key."},
+    {"encrypted-sums", HOST, DATA, VFL_FORM_ENCRYPTED, are_ciphertexts,
+     "Nothing: the sums are under a key that the receiver lacks."},
+    {"encrypted-gradient", HOST, GUEST, VFL_FORM_ENCRYPTED, are_ciphertexts,
+     "The guest learns the sums over its own columns."},
+    {"masked-sums", DATA, ALL, VFL_FORM_ENCRYPTED, are_ciphertexts,
+     "Nothing: the receiver decrypts the sums under a fresh mask."},
+    {"decrypted-sums", ALL, DATA, VFL_FORM_MASKED, NULL,
+     "The receiver takes off its mask, and learns the sums that it asked for."},
+    {"penalty-shares", HOST, GUEST, VFL_FORM_MASKED, NULL,
+     "Nothing: another host keeps a share of the same numbers."},
+    {"loss-shares", ARBITER | HOST, ARBITER | GUEST, VFL_FORM_MASKED, NULL,
+     "The guest learns the loss, summed over the rows."},
+
+    /* Curvature and standard errors. */
+    {"masked-columns", DATA, ARBITER, VFL_FORM_MASKED, NULL,
+     "Nothing: the columns are under fresh masks."},
+    {"masked-variances", DATA, ARBITER, VFL_FORM_MASKED, NULL,
+     "Nothing: the shares of the rows' variances are under fresh masks."},
+    {"masked-products", DATA, ARBITER, VFL_FORM_MASKED, NULL,
+     "Nothing: the terms that cancel other masks are masked themselves."},
+    {"masked-clusters", DATA, ARBITER, VFL_FORM_MASKED, NULL,
+     "Nothing: the shares of each person's gradient are under fresh masks."},
+    {"hessian-shares", ALL, ARBITER | GUEST, VFL_FORM_MASKED, NULL,
+     "The guest learns the Hessian if every host discloses sums; otherwise the arbiter does, in "
+     "secret bases."},
+    {"hessian-scale", GUEST, ARBITER, VFL_FORM_PLAIN, are_finite,
+     "The number by which the guest scales the Hessian."},
+    {"hessian-rank", ARBITER, GUEST, VFL_FORM_PLAIN, NULL, "The rank of the Hessian."},
+    {"null-direction", ARBITER, GUEST, VFL_FORM_PLAIN, are_finite,
+     "The Hessian's least curvature, and a direction in which it has none."},
+    {"hidden-gradient", GUEST, ARBITER, VFL_FORM_PLAIN, NULL,
+     "The gradient, in the parties' secret bases."},
+    {"newton-step", ARBITER, GUEST, VFL_FORM_PLAIN, are_finite,
+     "Newton's step, in the parties' secret bases."},
+    {"hidden-centring", DATA, ARBITER, VFL_FORM_PLAIN, NULL,
+     "The means of the sender's columns, in its secret basis."},
+    {"intercept-variance", ARBITER, GUEST, VFL_FORM_PLAIN, NULL, "The variance of the intercept."},
+    {"singular", ARBITER | GUEST, DATA, VFL_FORM_PLAIN, NULL,
+     "Whether the Hessian is singular, for a party that gets standard errors."},
+    {"encrypted-clusters", GUEST, HOST, VFL_FORM_ENCRYPTED, are_ciphertexts,
+     "Nothing: the shares of each person's gradient are under the guest's key."},
+    {"masked-hessian", DATA, DATA, VFL_FORM_ENCRYPTED, are_ciphertexts,
+     "Nothing: the receiver decrypts a share of the Hessian."},
+    {"encrypted-hessian", GUEST, HOST, VFL_FORM_ENCRYPTED, are_ciphertexts,
+     "Nothing: the guest's share of the Hessian is under its own key."},
+    {"rotated-hessian", HOST, GUEST, VFL_FORM_ENCRYPTED, are_ciphertexts,
+     "The guest learns the Hessian's eigenvalues, and the intercept's variance."},
+    {"encrypted-inverse", ARBITER | GUEST, DATA, VFL_FORM_ENCRYPTED, are_ciphertexts,
+     "Nothing: the inverse of the Hessian is under the sender's key."},
+    {"encrypted-variances", HOST, GUEST, VFL_FORM_ENCRYPTED, are_ciphertexts,
+     "The guest learns the variances of its own coefficients."},
+
+    /* The model. */
+    {"shared-model", GUEST, HOST, VFL_FORM_PLAIN, NULL,
+     "The host's own coefficients and standard errors, the penalties, and warnings about its "
+     "columns."},
+    {"classes", GUEST, HOST, VFL_FORM_PLAIN, NULL,
+     "The names of the classes, with a shared model."},
+    {"column-names", HOST, GUEST, VFL_FORM_PLAIN, NULL,
+     "The names of the columns that the host has chosen to disclose."},
+
+    /* Scoring. */
+    {"query", GUEST, HOST, VFL_FORM_PLAIN, NULL, "How many ids are looked up."},
+    {"ids", GUEST, HOST, VFL_FORM_PLAIN, NULL,
+     "The ids that are looked up, if the host requires logged look-ups."},
+    {"answer", HOST, GUEST, VFL_FORM_PLAIN, NULL,
+     "Whether the host will answer, and the state of its table."},
+    {"records", HOST, GUEST, VFL_FORM_PLAIN, NULL, "The host's answers to logged look-ups."},
+    {"sealed-scores", HOST, GUEST, VFL_FORM_ENCRYPTED, NULL,
+     "The guest can open the entries of the ids that it has looked up, and no others."},
+    {"reasons", HOST, GUEST, VFL_FORM_PLAIN, NULL,
+     "The reasons that the host has chosen to disclose, or else its best score."},
+    {"drift", HOST, GUEST, VFL_FORM_PLAIN, NULL, "The host's summed stability index."},
+};
+const size_t vfl_message_kind_count = VFL_COUNT(vfl_message_kinds);
+
+_Static_assert(VFL_COUNT(vfl_message_kinds) <= VFL_MAX_MESSAGE_KINDS, "raise that limit");
+
+static unsigned role_of(size_t party, size_t peer)
+{
+    if (party == peer)
+        return SHARD;
+    if (party == VFL_ARBITER)
+        return ARBITER;
+    return party == VFL_GUEST ? GUEST : HOST;
+}
+
+vfl_status vfl_message_kind_find(const vfl_message_kind **out, const vfl_job *job, const char *name,
+                                 size_t from, size_t to, vfl_error *err)
+{
+    const vfl_message_kind *kind = vfl_message_kinds, *end = kind + vfl_message_kind_count;
+
+    while (kind < end && strcmp(kind->name, name) != 0)
+        kind++;
+    if (kind == end)
+        return vfl_fail(err, VFL_EPROTO,
+                        "\"%s\" is no kind of message: it needs a row in fl/net/kinds.c", name);
+    if (!(kind->senders & role_of(from, to)) || !(kind->receivers & role_of(to, from)))
+        return vfl_fail(err, VFL_EPROTO,
+                        "\"%s\" may not go from %s to %s, by its row in fl/net/kinds.c", name,
+                        job->parties[from].name, job->parties[to].name);
+    *out = kind;
+    return VFL_OK;
+}
+
+const char *vfl_message_form_name(vfl_message_form form)
+{
+    static const char *const names[] = {
+        [VFL_FORM_PLAIN] = "plain",         [VFL_FORM_RANDOM] = "random",
+        [VFL_FORM_BLINDED] = "blinded",     [VFL_FORM_MASKED] = "masked",
+        [VFL_FORM_ENCRYPTED] = "encrypted", [VFL_FORM_OBLIVIOUS] = "oblivious"};
+
+    return names[form];
+}

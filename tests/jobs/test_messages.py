@@ -1,0 +1,77 @@
+"""The table of messages, held against the sources, the manual, and the logs and reports of runs."""
+
+import collections
+import csv
+import html
+import re
+import unittest
+
+from harness import ROOT
+from pooled import TrainingTest, synthetic
+
+TABLE = ROOT / "fl" / "net" / "kinds.c"
+ROLES = {"ALL": {"arbiter", "guest", "host"}, "DATA": {"guest", "host"}}
+Kind = collections.namedtuple("Kind", "senders receivers form sentence")
+CLOSED = ("guest.share_model=false", "hosts.0.disclose=nothing")
+
+
+def roles(text):
+    return set().union(*(ROLES.get(word, {word.lower()}) for word in re.findall(r"\w+", text)))
+
+
+def read_table():
+    row = r'\{"([a-z-]+)",([^,]+),([^,]+),\s*VFL_FORM_(\w+),\s*\w+,((?:\s*"[^"]*")+)\}'
+    return [
+        (name, Kind(roles(senders), roles(to), form.lower(), "".join(text.split('"')[1::2])))
+        for name, senders, to, form, text in re.findall(row, TABLE.read_text())
+    ]
+
+
+KINDS = dict(read_table())
+
+
+class Table(unittest.TestCase):
+    def test_each_kind_has_one_row_and_one_sentence(self):
+        self.assertEqual(len(KINDS), TABLE.read_text().count('    {"'))
+        for name, kind in KINDS.items():
+            self.assertRegex(kind.sentence, r"^[A-Z][^.]+\.$", name)
+
+    def test_no_row_is_unused(self):
+        sources = "".join(p.read_text() for p in (ROOT / "fl").rglob("*.c") if p != TABLE)
+        self.assertEqual([name for name in KINDS if f'"{name}"' not in sources], [])
+
+
+class Page(TrainingTest):
+    def logged(self, party):
+        """The number of messages of each kind, by peer and direction."""
+        with open(self.out / party / "audit.csv", newline="") as file:
+            lines = csv.DictReader(file)
+            return collections.Counter((at["peer"], at["kind"], at["direction"]) for at in lines)
+
+    def shown(self, party):
+        """The same from the reviewer's page, whose words must be the table's."""
+        counts = {}
+        page = (self.out / party / "report.html").read_text()
+        for peer, table in re.findall(r"<h3>Messages with (\w+)</h3>(.*?)</table>", page, re.S):
+            for name, *cells in re.findall("<tr><th>([a-z-]+)</th>" + "<td>(.*?)</td>" * 4, table):
+                form, sent, received, sentence = map(html.unescape, cells)
+                self.assertEqual((form, sentence), (KINDS[name].form, KINDS[name].sentence))
+                for direction, cell in (("sent", sent), ("received", received)):
+                    if cell:
+                        counts[peer, name, direction] = int(cell.split()[-1].replace(",", ""))
+        return counts
+
+    def test_the_page_lists_what_the_audit_log_does(self):
+        self.federate(synthetic(rows=60))
+        for protocol in ("arbiter", "two_party"):
+            self.train("audit=true", f"protocol={protocol}", *CLOSED)
+            for party in self.names:
+                # These two are still to come when the report is written.
+                logged, shown = (
+                    {key: n for key, n in counts.items() if key[1] not in ("ready", "goodbye")}
+                    for counts in (self.logged(party), self.shown(party))
+                )
+                self.assertGreater(len(shown), 20)
+                self.assertEqual(shown, logged)
+                self.assertNotIn("shared-model", {kind for _, kind, _ in shown})
+                (self.out / party / "audit.csv").unlink()
