@@ -128,9 +128,14 @@ vfl_status vfl_inverse_ask(const vfl_inverse *inverse, vfl_party *party, vfl_cry
 
     if (asking.count == 0 || (party->self != asking.asker && party->self != vfl_first_party(party)))
         return VFL_OK;
-    uint8_t singular = inverse->rank < inverse->size;
-    VFL_TRY(vfl_hand_over(party, vfl_first_party(party), asking.asker, "singular", &singular, 1, 1,
-                          err));
+    /* Whether the Hessian is singular depends on the labels, so a host that asks on the guest's
+     * behalf is not told. It always asks about the null space too. */
+    uint8_t singular = 1;
+    if (asking.learner == asking.asker) {
+        singular = inverse->rank < inverse->size;
+        VFL_TRY(vfl_hand_over(party, vfl_first_party(party), asking.asker, "singular", &singular, 1,
+                              1, err));
+    }
     double *null_parts = VFL_NEW(&arena, double, asking.count);
     VFL_TRY(vfl_arena_check(&arena, err));
     vfl_status status =

@@ -73,5 +73,15 @@ class Page(TrainingTest):
                 )
                 self.assertGreater(len(shown), 20)
                 self.assertEqual(shown, logged)
-                self.assertNotIn("shared-model", {kind for _, kind, _ in shown})
                 (self.out / party / "audit.csv").unlink()
+
+    def test_a_blind_host_can_read_nothing_but_sizes_rows_and_requests(self):
+        readable = {"hello", "settings", "stance", "run-id", "row-counts", "checkpoints", "ready"}
+        readable |= {"goodbye", "id-digest", "rows", "consent", "column-counts", "row-width"}
+        readable |= {"request", "series"}
+        self.federate(synthetic(rows=60))
+        for protocol in ("arbiter", "two_party"):
+            self.train("audit=true", f"protocol={protocol}", "model.standard_errors=true", *CLOSED)
+        received = {kind for _, kind, way in self.logged("host1") if way == "received"}
+        self.assertIn("encrypted-inverse", received)
+        self.assertLessEqual({kind for kind in received if KINDS[kind].form == "plain"}, readable)

@@ -4,6 +4,7 @@
 #include "fl/net/tls.h"
 #include "tests/support/harness.h"
 
+#include <math.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -193,6 +194,44 @@ START_TEST(a_process_can_run_one_job_after_another_even_a_failed_one)
     vfl_job_free(job);
 }
 
+static const struct {
+    const char *kind;
+    double value;
+    const char *refusal;
+} refused[] = {
+    {"gossip", 1, "it needs a row in fl/net/kinds.c"},
+    {"shared-model", 1, "may not go from host to guest"},
+    {"shard-data", 1, "may not go from host to guest"},
+    {"freedom", NAN, "host sent a \"freedom\" message with a value out of range"},
+    {"encrypted-scores", 1, "host sent a \"encrypted-scores\" message with a value out of range"},
+};
+
+static vfl_status pass_refused(const vfl_job *job, vfl_net *net, vfl_notes *notes, void *context,
+                               vfl_error *err)
+{
+    const int which = *(const int *)context;
+    double value = refused[which].value;
+
+    (void)job;
+    (void)notes;
+    if (vfl_net_party(net) == VFL_GUEST)
+        return vfl_net_receive(net, VFL_FIRST_HOST, refused[which].kind, &value, 1, sizeof value,
+                               err);
+    if (vfl_net_party(net) == VFL_FIRST_HOST)
+        return vfl_net_send(net, VFL_GUEST, refused[which].kind, &value, 1, sizeof value, err);
+    return VFL_OK;
+}
+
+START_TEST(a_message_must_agree_with_the_table_of_kinds)
+{
+    vfl_job *job = job_of(JOB);
+
+    FAILS(vfl_launch_threads(job, &(vfl_command){"test", pass_refused, &_i, .quiet = true},
+                             &test_err),
+          VFL_EPROTO, refused[_i].refusal);
+    vfl_job_free(job);
+}
+
 /* The host says hello again, as another release would. */
 static vfl_status say_hello_as(const vfl_job *job, vfl_net *net, vfl_notes *notes, void *context,
                                vfl_error *err)
@@ -236,5 +275,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, another_key_is_named_at_both_ends, 0, 2);
     tcase_add_test(tests, settings_are_compared_key_by_key);
     tcase_add_test(tests, a_process_can_run_one_job_after_another_even_a_failed_one);
+    tcase_add_loop_test(tests, a_message_must_agree_with_the_table_of_kinds, 0, VFL_COUNT(refused));
     tcase_add_test(tests, releases_work_together_while_they_share_a_protocol);
 }
