@@ -204,6 +204,8 @@ const vfl_message_kind vfl_message_kinds[] = {
      "columns."},
     {"classes", GUEST, HOST, VFL_FORM_PLAIN, NULL,
      "The names of the classes, with a shared model."},
+    {"preprocessing", HOST, GUEST, VFL_FORM_PLAIN, NULL,
+     "The names, cuts, levels and scales of the columns of a host that discloses its model."},
     {"column-names", HOST, GUEST, VFL_FORM_PLAIN, NULL,
      "The names of the columns that the host has chosen to disclose."},
 
