@@ -6,9 +6,9 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define LEAST_VARIANCE 1e-7 /* of the unweighted one: less is lost in the features' last place */
-#define LARGEST_VALUE 4000.0
 
 /* A rule's columns: its bins, then how far along them a row is, and then its standardised value,
  * the square of that, and whether it is missing. */
@@ -39,7 +39,6 @@ typedef struct {
     vfl_survey survey;
     const vfl_table *table;
     vfl_rows rows;
-    double most_leverage;
     vfl_matrix *s;
     vfl_matrix x; /* the features, if their values are wanted */
     size_t *first, *next;
@@ -53,9 +52,7 @@ static void put(const laying *job, size_t column, size_t row, double value)
     const size_t at = job->next[column]++;
     if (job->s->row != NULL) {
         job->s->row[at] = (uint32_t)row;
-        job->s->value[at] =
-            fmax(fmin(value, job->survey == VFL_SURVEY_BASIS ? LARGEST_VALUE : INFINITY),
-                 job->survey == VFL_SURVEY_BASIS ? -LARGEST_VALUE : -INFINITY);
+        job->s->value[at] = value;
     }
 }
 
@@ -92,9 +89,7 @@ static void walk(const laying *job, size_t r)
             put(job, first + s.bins + home, i, vfl_rule_along(rule, bin, value) - 0.5);
         if (s.values > 0)
             put_powers(job, values, s, i, x->dense[r * x->rows + i]);
-        /* A few missing cells would single out their rows, and count for little. */
-        if (s.values > 1 && job->encoder->low_rank.rank == 0 &&
-            (job->most_leverage == 0 || (double)rule->missing * job->most_leverage >= 1))
+        if (s.values > 1 && job->encoder->low_rank.rank == 0)
             put(job, values + 2, i, isnan(value));
     }
 }
@@ -105,21 +100,6 @@ static void walk_all(const laying *job)
     dynamic) if (vfl_worth_threads(job->rows.count, job->encoder->rule_count))
     for (size_t r = 0; r < job->encoder->rule_count; r++)
         walk(job, r);
-}
-
-static void cap_squares(const laying *job, double *room)
-{
-    for (size_t r = 0; r < job->encoder->rule_count; r++) {
-        if (shape_of(job->encoder, &job->encoder->rules[r], job->survey).values < 2)
-            continue;
-        const size_t *start = job->s->start + job->first[r] + 1, count = start[1] - start[0];
-        double *squares = job->s->value + start[0], lower = 0, upper = INFINITY;
-        for (size_t i = 0; i < job->rows.count; i++)
-            room[i] = i < count ? squares[i] : 0;
-        vfl_clip_to_leverage(&lower, &upper, room, job->rows.count, job->most_leverage);
-        for (size_t i = 0; i < count; i++)
-            squares[i] = fmin(squares[i], upper);
-    }
 }
 
 static vfl_status lay_out(laying *job, vfl_arena *arena, vfl_error *err)
@@ -145,7 +125,6 @@ static vfl_status lay_out(laying *job, vfl_arena *arena, vfl_error *err)
             : VFL_OK;
     vfl_notes_free(&unspoken);
     VFL_TRY(status);
-    double *room = VFL_NEW(arena, double, job->rows.count);
     job->next = VFL_NEW(arena, size_t, s->sparse_columns + 1);
     s->start = calloc(s->sparse_columns + 1, sizeof *s->start);
     s->centre = calloc(s->sparse_columns + 1, sizeof *s->centre);
@@ -161,16 +140,14 @@ static vfl_status lay_out(laying *job, vfl_arena *arena, vfl_error *err)
     if (s->row == NULL || s->value == NULL)
         return vfl_no_memory(err);
     walk_all(job);
-    if (job->most_leverage > 0)
-        cap_squares(job, room);
     return VFL_OK;
 }
 
 vfl_status vfl_survey_matrix(vfl_matrix *out, const vfl_encoder *encoder, vfl_survey survey,
-                             const vfl_table *table, vfl_rows rows, double most_leverage,
+                             const vfl_table *table, vfl_rows rows,
                              vfl_error *err)
 {
-    laying job = {encoder, survey, table, rows, most_leverage, .s = out};
+    laying job = {.encoder = encoder, .survey = survey, .table = table, .rows = rows, .s = out};
     vfl_arena arena = {0};
 
     *out = (vfl_matrix){.rows = rows.count};
@@ -206,18 +183,18 @@ typedef struct {
 /* Pool adjacent violators until the weights of evidence keep to the trend: as the score rises,
  * they fall. It compares those and not the events' rates, since the half a row that stands in for
  * no events can put a small bin out of order. An empty interval joins a neighbour. */
-static bool follow_trend(vfl_rule *rule)
+static bool follow_trend(double *woe, vfl_bin_counts counts, size_t intervals, vfl_sign trend)
 {
-    const double direction = rule->trend == VFL_SIGN_UP ? -1 : 1;
-    const double weight = vfl_norm_1(rule->weights, rule->bin_count),
-                 events = vfl_norm_1(rule->events, rule->bin_count);
-    pool *pools = calloc(vfl_rule_intervals(rule), sizeof *pools);
+    const double direction = trend == VFL_SIGN_UP ? -1 : 1;
+    const double weight = vfl_norm_1(counts.weights, counts.bins),
+                 events = vfl_norm_1(counts.events, counts.bins);
+    pool *pools = calloc(intervals, sizeof *pools);
     size_t count = 0;
 
     if (pools == NULL)
         return false;
-    for (size_t bin = 0; bin < vfl_rule_intervals(rule); bin++) {
-        pool next = {bin, rule->weights[bin], rule->events[bin], rule->woe[bin]};
+    for (size_t bin = 0; bin < intervals; bin++) {
+        pool next = {bin, counts.weights[bin], counts.events[bin], woe[bin]};
         for (; count > 0; count--) {
             const pool last = pools[count - 1];
             if (last.weight > 0 && next.weight > 0 && direction * (next.woe - last.woe) > 0)
@@ -227,33 +204,42 @@ static bool follow_trend(vfl_rule *rule)
         }
         pools[count++] = next;
     }
-    for (size_t bin = vfl_rule_intervals(rule); bin-- > 0;) {
+    for (size_t bin = intervals; bin-- > 0;) {
         count -= bin < pools[count - 1].first;
-        rule->woe[bin] = pools[count - 1].woe;
+        woe[bin] = pools[count - 1].woe;
     }
     free(pools);
     return true;
 }
 
-vfl_status vfl_survey_take_bins(vfl_encoder *encoder, vfl_survey survey, const double *weights,
-                                const double *events, double min_iv, vfl_error *err)
+bool vfl_weigh_evidence(double *woe, vfl_bin_counts counts, size_t intervals, vfl_sign trend)
+{
+    for (size_t bin = 0; bin < counts.bins; bin++) {
+        counts.weights[bin] = fmax(counts.weights[bin], 0);
+        counts.events[bin] = fmin(fmax(counts.events[bin], 0), counts.weights[bin]);
+    }
+    const double weight = vfl_norm_1(counts.weights, counts.bins),
+                 events = vfl_norm_1(counts.events, counts.bins);
+    for (size_t bin = 0; bin < counts.bins; bin++)
+        woe[bin] = vfl_bin_evidence(counts.weights[bin], counts.events[bin], weight, events).woe;
+    return trend == VFL_SIGN_FREE || follow_trend(woe, counts, intervals, trend);
+}
+
+vfl_status vfl_survey_take_bins(vfl_encoder *encoder, vfl_bin_counts counts, double min_iv,
+                                vfl_error *err)
 {
     for (size_t r = 0, at = 0; r < encoder->rule_count && encoder->binned; r++) {
         vfl_rule *rule = &encoder->rules[r];
-        rule->weights = VFL_NEW(&encoder->arena, double, rule->bin_count);
-        rule->events = VFL_NEW(&encoder->arena, double, rule->bin_count);
+        const size_t bins = rule->bin_count;
+        rule->weights = VFL_NEW(&encoder->arena, double, bins);
+        rule->events = VFL_NEW(&encoder->arena, double, bins);
+        rule->woe = VFL_NEW(&encoder->arena, double, bins);
         VFL_TRY(vfl_arena_check(&encoder->arena, err));
-        for (size_t bin = 0; bin < rule->bin_count; bin++) {
-            rule->weights[bin] = fmax(weights[at + bin], 0);
-            rule->events[bin] = fmin(fmax(events[at + bin], 0), rule->weights[bin]);
-        }
-        at += width_of(shape_of(encoder, rule, survey));
-        const double weight = vfl_norm_1(rule->weights, rule->bin_count),
-                     all = vfl_norm_1(rule->events, rule->bin_count);
-        for (size_t bin = 0; bin < rule->bin_count && rule->coding == VFL_WOE; bin++)
-            rule->woe[bin] =
-                vfl_bin_evidence(rule->weights[bin], rule->events[bin], weight, all).woe;
-        if (rule->coding == VFL_WOE && rule->trend != VFL_SIGN_FREE && !follow_trend(rule))
+        memcpy(rule->weights, counts.weights + at, bins * sizeof(double));
+        memcpy(rule->events, counts.events + at, bins * sizeof(double));
+        at += bins;
+        if (!vfl_weigh_evidence(rule->woe, (vfl_bin_counts){bins, rule->weights, rule->events},
+                                vfl_rule_intervals(rule), rule->trend))
             return vfl_no_memory(err);
         const double iv = vfl_column_about(encoder, r).iv;
         if (iv < min_iv)
@@ -263,46 +249,133 @@ vfl_status vfl_survey_take_bins(vfl_encoder *encoder, vfl_survey survey, const d
     return vfl_encoder_finish(encoder, err);
 }
 
-void vfl_survey_reconcile(const vfl_encoder *encoder, double *sums, double total)
+vfl_column_outline vfl_survey_outline(const vfl_encoder *encoder, size_t column)
 {
-    for (const vfl_rule *rule = encoder->rules; rule < encoder->rules + encoder->rule_count;
-         rule++) {
-        const shape s = shape_of(encoder, rule, VFL_SURVEY_BASIS);
-        double excess = -total, used = 0;
-        for (size_t bin = 0; bin < s.bins; bin++) {
-            const bool has_rows = rule->rows[bin] > 0 && vfl_rule_home(rule, bin) == bin;
-            sums[bin] = has_rows ? sums[bin] : 0;
-            excess += sums[bin];
-            used += has_rows;
+    const vfl_rule *rule = &encoder->rules[column];
+
+    return (vfl_column_outline){
+        .features = (uint32_t)vfl_rule_features(rule),
+        .bins = (uint32_t)shape_of(encoder, rule, VFL_SURVEY_BINS).bins,
+        .intervals = (uint32_t)vfl_rule_intervals(rule),
+        .basis = (uint32_t)width_of(shape_of(encoder, rule, VFL_SURVEY_BASIS)),
+        .trend = rule->trend,
+        .binned = rule->coding != VFL_PLAIN};
+}
+
+vfl_status vfl_survey_use_steps(vfl_encoder *encoder, vfl_error *err)
+{
+    for (size_t r = 0; r < encoder->rule_count; r++)
+        if (encoder->rules[r].coding == VFL_WOE)
+            encoder->rules[r].coding = VFL_STEPS;
+    return vfl_encoder_finish(encoder, err);
+}
+
+void vfl_survey_steps(vfl_bin_step *out, const vfl_encoder *encoder)
+{
+    for (size_t r = 0; r < encoder->rule_count; r++) {
+        const vfl_rule *rule = &encoder->rules[r];
+        vfl_bin_step *steps = out + rule->first_feature;
+        const uint32_t base = (uint32_t)rule->base;
+        for (uint32_t bin = 0; bin < rule->bin_count && rule->coding == VFL_STEPS; bin++) {
+            if (vfl_rule_home(rule, bin) == base)
+                continue;
+            if (bin < base)
+                steps[bin] = (vfl_bin_step){bin, bin + 1};
+            else if (bin < vfl_rule_intervals(rule))
+                steps[bin - 1] = (vfl_bin_step){bin, bin - 1};
+            else
+                steps[vfl_rule_run(rule, bin, 0).first] = (vfl_bin_step){bin, base};
         }
-        for (size_t bin = 0; bin < s.bins; bin++)
-            sums[bin] -= rule->rows[bin] > 0 && vfl_rule_home(rule, bin) == bin ? excess / used : 0;
-        sums += width_of(s);
     }
 }
 
-void vfl_survey_to_features(const vfl_encoder *encoder, double *out, const double *sums,
-                            double total)
+size_t vfl_survey_standardised(const vfl_encoder *encoder)
 {
-    for (const vfl_rule *rule = encoder->rules; rule < encoder->rules + encoder->rule_count;
-         rule++) {
-        const shape s = shape_of(encoder, rule, VFL_SURVEY_BASIS);
-        const vfl_feature *features = encoder->features + rule->first_feature;
-        double *own = out + rule->first_feature;
-        for (size_t k = 0; k < vfl_rule_features(rule); k++)
-            own[k] = -total * features[k].mean / features[k].scale;
-        if (s.values > 0)
-            *own = sums[s.bins] + (rule->kind == VFL_COLUMN_SPARSE ? *own : 0);
-        for (size_t bin = 0; bin < s.bins && s.values == 0; bin++) {
-            const vfl_run middle = vfl_rule_run(rule, bin, 0.5), top = vfl_rule_run(rule, bin, 1.5);
-            for (size_t k = 0; k < middle.count; k++)
-                own[middle.first + k] +=
-                    (vfl_run_value(middle, k) * sums[bin] +
-                     (bin < s.alongs
-                          ? (vfl_run_value(top, k) - vfl_run_value(middle, k)) * sums[s.bins + bin]
-                          : 0)) /
-                    features[middle.first + k].scale;
-        }
-        sums += width_of(s);
+    return encoder->binned ? encoder->number_count : encoder->feature_count;
+}
+
+/* The value of a rule's feature k, before it is centred and scaled. */
+static double raw_feature(const vfl_rule *rule, size_t k, size_t bin, double along)
+{
+    const vfl_run run = vfl_rule_run(rule, bin, along);
+
+    return k >= run.first && k < run.first + run.count ? vfl_run_value(run, k - run.first) : 0;
+}
+
+static bool has_rows(const vfl_rule *rule, size_t bin)
+{
+    return rule->rows[bin] > 0 && vfl_rule_home(rule, bin) == bin;
+}
+
+/* Add an entry to the last column, or while the matrix has no arrays only count it. */
+static void append(vfl_matrix *m, size_t *stored, size_t row, double value)
+{
+    if (m->row != NULL) {
+        m->row[*stored] = (uint32_t)row;
+        m->value[*stored] = value;
     }
+    ++*stored;
+}
+
+/* The column of M for a rule's feature k. The rule's sums start at row `first`. */
+static void append_feature(vfl_matrix *m, size_t *stored, const vfl_encoder *encoder,
+                           const vfl_rule *rule, size_t k, size_t first)
+{
+    const shape s = shape_of(encoder, rule, VFL_SURVEY_BASIS);
+    const vfl_feature *feature = &encoder->features[rule->first_feature + k];
+    double sum = 0, used = 0;
+
+    if (s.values > 0) {
+        if (rule->kind == VFL_COLUMN_SPARSE)
+            append(m, stored, 0, -feature->mean / feature->scale);
+        append(m, stored, first + s.bins, 1);
+        return;
+    }
+    for (size_t bin = 0; bin < s.bins; bin++) {
+        sum += has_rows(rule, bin) ? raw_feature(rule, k, bin, 0.5) : 0;
+        used += has_rows(rule, bin);
+    }
+    append(m, stored, 0, (sum / used - feature->mean) / feature->scale);
+    for (size_t bin = 0; bin < s.bins; bin++)
+        if (has_rows(rule, bin))
+            append(m, stored, first + bin,
+                   (raw_feature(rule, k, bin, 0.5) - sum / used) / feature->scale);
+    for (size_t bin = 0; bin < s.alongs; bin++) {
+        const double rise = raw_feature(rule, k, bin, 1) - raw_feature(rule, k, bin, 0);
+        if (rise != 0)
+            append(m, stored, first + s.bins + bin, rise / feature->scale);
+    }
+}
+
+static void append_features(vfl_matrix *m, const vfl_encoder *encoder, size_t first)
+{
+    size_t stored = 0;
+
+    for (size_t r = 0; r < encoder->rule_count; r++) {
+        const vfl_rule *rule = &encoder->rules[r];
+        for (size_t k = 0; k < vfl_rule_features(rule); k++) {
+            append_feature(m, &stored, encoder, rule, k, first);
+            m->start[rule->first_feature + k + 1] = stored;
+        }
+        first += width_of(shape_of(encoder, rule, VFL_SURVEY_BASIS));
+    }
+}
+
+vfl_status vfl_survey_to_features(vfl_matrix *out, const vfl_encoder *encoder, size_t first,
+                                  size_t rows, vfl_error *err)
+{
+    const size_t columns = encoder->feature_count;
+
+    *out = (vfl_matrix){.rows = rows, .sparse_columns = columns};
+    out->start = calloc(columns + 1, sizeof *out->start);
+    out->centre = calloc(columns + 1, sizeof *out->centre);
+    if (out->start == NULL || out->centre == NULL)
+        return vfl_no_memory(err);
+    append_features(out, encoder, first);
+    out->row = calloc(out->start[columns] + 1, sizeof *out->row);
+    out->value = calloc(out->start[columns] + 1, sizeof *out->value);
+    if (out->row == NULL || out->value == NULL)
+        return vfl_no_memory(err);
+    append_features(out, encoder, first);
+    return VFL_OK;
 }

@@ -5,36 +5,65 @@
 #include "core/solver/vector.h"
 #include "core/table/cell.h"
 
+#include <stdlib.h>
+
 #define COPY 0.995
 
-vfl_status vfl_survey_vectors(double **out, vfl_arena *arena, const vfl_dataset *guest,
-                              vfl_error *err)
+/* S' times each of `count` vectors, one after the other, in the dataset's arena. */
+static vfl_status survey_plainly(vfl_numbers *out, vfl_dataset *data, vfl_survey survey,
+                                 const double *vectors, size_t count, vfl_error *err)
 {
-    const vfl_target *target = &guest->training.target;
-    const double mean = vfl_target_weight(target) / (double)target->rows;
+    vfl_matrix s;
+    vfl_status status =
+        vfl_survey_matrix(&s, data->encoder, survey, data->table, data->training_rows.rows, err);
 
-    *out = VFL_NEW(arena, double, 2 * target->rows);
-    VFL_TRY(vfl_arena_check(arena, err));
+    out->count = count * s.sparse_columns;
+    out->items = VFL_NEW(&data->arena, double, out->count);
+    if (status == VFL_OK)
+        status = vfl_arena_check(&data->arena, err);
+    for (size_t k = 0; k < count && status == VFL_OK; k++)
+        vfl_sparse_correlate(&s, out->items + k * s.sparse_columns, vectors + k * s.rows, 0);
+    vfl_matrix_free(&s);
+    return status;
+}
+
+vfl_status vfl_dataset_weigh(vfl_dataset *data, const double *weights, vfl_error *err)
+{
+    const double total = vfl_norm_1(weights, data->training_rows.rows.count);
+    vfl_numbers means;
+
+    if (data->party != VFL_GUEST)
+        VFL_TRY(vfl_dataset_learn_weighted(data, weights, err));
+    VFL_TRY(survey_plainly(&means, data, VFL_SURVEY_MOMENTS, weights, 1, err));
+    vfl_scale(means.items, 1 / total, means.items, means.count);
+    return vfl_survey_take_moments(data->encoder, means.items, err);
+}
+
+vfl_status vfl_dataset_count_bins(vfl_bin_counts *out, vfl_dataset *data, const vfl_target *target,
+                                  vfl_error *err)
+{
+    double *vectors = calloc(2 * target->rows, sizeof *vectors);
+    vfl_numbers sums;
+
+    if (vectors == NULL)
+        return vfl_no_memory(err);
     for (size_t i = 0; i < target->rows; i++) {
-        (*out)[i] = target->weight != NULL ? target->weight[i] / mean : 1;
-        (*out)[target->rows + i] = (*out)[i] * target->y[i];
+        vectors[i] = target->weight != NULL ? target->weight[i] : 1;
+        vectors[target->rows + i] = vectors[i] * target->y[i];
     }
+    const vfl_status status = survey_plainly(&sums, data, VFL_SURVEY_BINS, vectors, 2, err);
+    free(vectors);
+    VFL_TRY(status);
+    *out = (vfl_bin_counts){sums.count / 2, sums.items, sums.items + sums.count / 2};
     return VFL_OK;
 }
 
-vfl_status vfl_dataset_take_survey(vfl_dataset *data, vfl_survey survey, double *sums,
-                                   size_t columns, double mean_weight, vfl_error *err)
+vfl_status vfl_dataset_take_bins(vfl_dataset *data, vfl_bin_counts counts, vfl_error *err)
 {
+    const double min_iv = data->job->parties[data->party].encoding.min_iv;
     vfl_listing dropped = {0};
 
-    vfl_scale(sums,
-              survey == VFL_SURVEY_MOMENTS ? 1 / (double)data->training_rows.rows.count
-                                           : mean_weight,
-              sums, 2 * columns);
-    if (survey == VFL_SURVEY_MOMENTS)
-        return vfl_survey_take_moments(data->encoder, sums, err);
-    VFL_TRY(vfl_survey_take_bins(data->encoder, survey, sums, sums + columns,
-                                 data->job->parties[data->party].encoding.min_iv, err));
+    VFL_TRY(vfl_survey_take_bins(data->encoder, counts, min_iv, err));
     for (size_t c = 0; c < vfl_encoder_columns(data->encoder); c++)
         if (vfl_column_about(data->encoder, c).dropped != NULL)
             vfl_listing_add(&dropped, vfl_column_about(data->encoder, c).name, 0);
@@ -43,39 +72,20 @@ vfl_status vfl_dataset_take_survey(vfl_dataset *data, vfl_survey survey, double 
     return VFL_OK;
 }
 
-static vfl_status survey_plainly(vfl_dataset *data, vfl_survey survey, const double *vectors,
-                                 double mean_weight, vfl_error *err)
-{
-    vfl_matrix s;
-    vfl_status status =
-        vfl_survey_matrix(&s, data->encoder, survey, data->table, data->training_rows.rows, 0, err);
-    double *sums = VFL_NEW(&data->arena, double, 2 * s.sparse_columns);
-
-    status = status == VFL_OK ? vfl_arena_check(&data->arena, err) : status;
-    for (size_t k = 0; k < 2 && status == VFL_OK; k++)
-        vfl_sparse_correlate(&s, sums + k * s.sparse_columns, vectors + k * s.rows, 0);
-    if (status == VFL_OK)
-        status = vfl_dataset_take_survey(data, survey, sums, s.sparse_columns, mean_weight, err);
-    vfl_matrix_free(&s);
-    return status;
-}
-
 vfl_status vfl_datasets_weigh(vfl_dataset *members, size_t count, vfl_error *err)
 {
     vfl_target *target = &members->training.target;
-    double *vectors = NULL;
+    vfl_bin_counts counts;
 
     VFL_TRY(vfl_target_read(target, &members->arena, members->table, members->training_rows.rows,
                             &members->labels, true, err));
-    VFL_TRY(vfl_survey_vectors(&vectors, &members->arena, members, err));
-    const double mean_weight = vfl_target_weight(target) / (double)target->rows;
     for (vfl_dataset *data = members; data < members + count; data++) {
-        if (target->weight != NULL && data != members)
-            VFL_TRY(vfl_dataset_learn_weighted(data, target->weight, err));
         if (target->weight != NULL)
-            VFL_TRY(survey_plainly(data, VFL_SURVEY_MOMENTS, vectors, mean_weight, err));
-        if (vfl_encoder_is_binned(data->encoder) && vfl_has_events(&members->labels))
-            VFL_TRY(survey_plainly(data, VFL_SURVEY_BINS, vectors, mean_weight, err));
+            VFL_TRY(vfl_dataset_weigh(data, target->weight, err));
+        if (vfl_encoder_is_binned(data->encoder) && vfl_has_events(&members->labels)) {
+            VFL_TRY(vfl_dataset_count_bins(&counts, data, target, err));
+            VFL_TRY(vfl_dataset_take_bins(data, counts, err));
+        }
         VFL_TRY(vfl_dataset_encode(data, false, err));
     }
     return VFL_OK;

@@ -6,22 +6,25 @@
 #include "core/encode/survey.h"
 #include "fl/data/dataset.h"
 
-/* What the guest's vectors are multiplied by: the weights over their mean, and then for bins those
- * times the labels. They live in `arena`. */
-VFL_MUST_USE vfl_status vfl_survey_vectors(double **out, vfl_arena *arena, const vfl_dataset *guest,
-                                           vfl_error *err);
-
 /* Whether the job's labels give bins their events. */
 static inline bool vfl_has_events(const vfl_labels *labels)
 {
     return labels->family == VFL_BINOMIAL && labels->classes.count <= 2;
 }
 
-/* Take S' times each of those two, one after the other. It says what it drops. */
-VFL_MUST_USE vfl_status vfl_dataset_take_survey(vfl_dataset *data, vfl_survey survey, double *sums,
-                                                size_t columns, double mean_weight, vfl_error *err);
+/* Learn weighted means and scales, from a weight for each training row. A host first learns its
+ * quantiles again with them, as the guest's encoder has already. */
+VFL_MUST_USE vfl_status vfl_dataset_weigh(vfl_dataset *data, const double *weights, vfl_error *err);
 
-/* Both surveys in plaintext, on datasets that are learnt but not yet encoded. The first is the
+/* Count the training rows' bins in plaintext, in the dataset's arena. */
+VFL_MUST_USE vfl_status vfl_dataset_count_bins(vfl_bin_counts *out, vfl_dataset *data,
+                                               const vfl_target *target, vfl_error *err);
+
+/* Give the encoder its bins' counts, and say which columns that drops. */
+VFL_MUST_USE vfl_status vfl_dataset_take_bins(vfl_dataset *data, vfl_bin_counts counts,
+                                              vfl_error *err);
+
+/* All of that in plaintext, on datasets that are learnt but not yet encoded. The first is the
  * guest's. It encodes them. */
 VFL_MUST_USE vfl_status vfl_datasets_weigh(vfl_dataset *members, size_t count, vfl_error *err);
 

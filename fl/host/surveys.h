@@ -1,8 +1,64 @@
-/* Sums over the guest's weights and labels that a host's encoding needs (core/encode/survey.h). */
+/* Sums over the guest's weights and labels that a host's encoding needs (core/encode/survey.h). The
+ * host offers a matrix as the design VFL_SURVEYED, and the guest gets that matrix's sums.
+ *
+ * Only a trusting guest (fl/privacy/consent.h) gives a host weights or counts. Any other applies
+ * them by itself (fl/learn/ties.h). A closed host offers no sums by column, and gets none. */
 #ifndef VFL_HOST_SURVEYS_H
 #define VFL_HOST_SURVEYS_H
 
-#include "fl/host/host.h"
+#include "core/encode/survey.h"
+#include "fl/host/columns.h"
+
+/* What a party declares of its basis, under label privacy. */
+typedef struct {
+    uint64_t width;
+    double square; /* of the most that one person's labels can move its sums, rounded up */
+    uint8_t digest[VFL_DIGEST_BYTES];
+} vfl_sensitivity;
+
+/* A data party's encoding, as the guest knows it. It has columns only if the party has bins, and is
+ * the guest or an open host. */
+typedef struct {
+    vfl_sensitivity sensitivity;
+    size_t columns, features;
+    vfl_column_outline *outlines;
+    vfl_bin_counts counts; /* of all the columns; its arrays are NULL if there are no events */
+
+    /* What a host leaves to a guest that does not trust it. */
+    vfl_bin_step *steps; /* by feature, if it serves steps in the place of weights of evidence */
+    double min_iv;
+} vfl_party_survey;
+
+/* A data party's own, with no counts, in `arena`. Its digest is keyed by `secret`. */
+VFL_MUST_USE vfl_status vfl_survey_own(vfl_party_survey *out, vfl_arena *arena,
+                                       const vfl_party *party, const vfl_dataset *data,
+                                       const uint8_t *secret, vfl_error *err);
+
+/* Hear every host's, into out[host]. `options` may have VFL_PART. `weights` is the training rows',
+ * or NULL, and goes to the open hosts if the guest trusts them. The hosts then offer their bins. */
+VFL_MUST_USE vfl_status vfl_ask_outlines(vfl_party_survey *out, vfl_arena *arena, vfl_party *party,
+                                         uint32_t options, vfl_numbers weights, vfl_error *err);
+
+/* A trusting guest gives each host its bins' counts. */
+VFL_MUST_USE vfl_status vfl_give_counts(vfl_party *party, uint32_t options,
+                                        const vfl_party_survey *surveys, vfl_error *err);
+
+/* Once they serve their columns, the open hosts offer the squares of the standardised ones. */
+VFL_MUST_USE vfl_status vfl_ask_squares(vfl_party *party, vfl_error *err);
+
+/* Or every host offers the matrix that takes noise on its basis's sums to noise on its served
+ * columns' sums. It has `rows` rows: the total's, and from first[host] that host's own. */
+VFL_MUST_USE vfl_status vfl_ask_noise_maps(vfl_party *party, size_t rows, const size_t *first,
+                                           vfl_error *err);
+
+/* The guest opens what the hosts have offered, with no columns of its own. `none` must outlive the
+ * design, and has only its number of rows. */
+VFL_MUST_USE vfl_status vfl_open_survey(vfl_session *session, const vfl_matrix *none, bool bounded,
+                                        vfl_error *err);
+
+/* The sums of a design's columns times the guest's numbers, over all its batches, in `arena`. */
+VFL_MUST_USE vfl_status vfl_sum_design(double **out, vfl_arena *arena, vfl_session *session,
+                                       vfl_design_slot slot, const double *numbers, vfl_error *err);
 
 VFL_MUST_USE vfl_status vfl_answer_survey(vfl_host *host, const vfl_request *request,
                                           vfl_error *err);

@@ -81,8 +81,10 @@ static vfl_status drop(vfl_problem *problem, size_t owner, vfl_inflated worst, v
         return vfl_arena_check(&problem->data->arena, err);
     }
     block->signs[worst.column] = VFL_SIGN_ZERO;
-    if (block->map == NULL)
-        problem->dropped[block->served_first + worst.column] = worst.vif;
+    size_t served = worst.column;
+    while (block->map != NULL && block->map[served].coefficient < worst.column)
+        served++;
+    problem->dropped[block->served_first + served] = worst.vif;
     if (!vfl_problem_job(problem)->share_model)
         vfl_note(problem->data->notes,
                  "column %zu of %s is dropped: its VIF among all parties' columns, %.3g, is over "

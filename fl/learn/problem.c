@@ -2,7 +2,9 @@
 
 #include "core/cost/cost.h"
 #include "core/solver/vector.h"
+#include "fl/learn/label_noise.h"
 #include "fl/learn/models.h"
+#include "fl/learn/ties.h"
 #include "fl/privacy/guards.h"
 
 #include <string.h>
@@ -194,7 +196,9 @@ vfl_status vfl_problem_open(vfl_problem *problem, vfl_error *err)
         VFL_TRY(add_host_block(problem, host, err));
     problem->dropped = VFL_NEW(&problem->arena, double, problem->served);
     VFL_TRY(vfl_arena_check(&problem->arena, err));
-    return open_designs(problem, err);
+    VFL_TRY(open_designs(problem, err));
+    VFL_TRY(vfl_tie_columns(problem, err));
+    return job->privacy.epsilon > 0 ? vfl_find_noisy_sums(problem, err) : VFL_OK;
 }
 
 void vfl_problem_close(vfl_problem *problem)
@@ -208,15 +212,19 @@ void vfl_problem_close(vfl_problem *problem)
     *problem = (vfl_problem){0};
 }
 
+static vfl_tie tie_of(const vfl_party_block *block, size_t column)
+{
+    return block->map != NULL ? block->map[column] : (vfl_tie){column, 1};
+}
+
 void vfl_to_served(const vfl_problem *problem, double *out, const double *w)
 {
     for (size_t party = VFL_GUEST; party < vfl_problem_job(problem)->party_count; party++) {
         const vfl_party_block *block = &problem->blocks[party];
-        for (size_t j = 0; j < block->served; j++)
-            out[block->served_first + j] =
-                block->map != NULL
-                    ? vfl_dot(block->map + j * block->size, w + block->first, block->size)
-                    : w[block->first + j];
+        for (size_t j = 0; j < block->served; j++) {
+            const vfl_tie tie = tie_of(block, j);
+            out[block->served_first + j] = tie.factor * w[block->first + tie.coefficient];
+        }
     }
 }
 
@@ -225,24 +233,23 @@ void vfl_from_served_sums(const vfl_problem *problem, double *out, const double 
     memset(out, 0, problem->size * sizeof *out);
     for (size_t party = VFL_GUEST; party < vfl_problem_job(problem)->party_count; party++) {
         const vfl_party_block *block = &problem->blocks[party];
-        if (block->map == NULL)
-            memcpy(out + block->first, sums + block->served_first, block->size * sizeof *out);
-        for (size_t j = 0; j < block->served && block->map != NULL; j++)
-            vfl_add_scaled(out + block->first, sums[block->served_first + j],
-                           block->map + j * block->size, block->size);
+        for (size_t j = 0; j < block->served; j++) {
+            const vfl_tie tie = tie_of(block, j);
+            out[block->first + tie.coefficient] += tie.factor * sums[block->served_first + j];
+        }
     }
 }
 
-/* A map's columns have no row in common, so each is fitted apart. */
+/* The columns of one coefficient follow one another, and each coefficient is fitted apart. */
 void vfl_from_served(const vfl_problem *problem, double *out, const double *served)
 {
     vfl_from_served_sums(problem, out, served);
     for (size_t party = VFL_GUEST; party < vfl_problem_job(problem)->party_count; party++) {
         const vfl_party_block *block = &problem->blocks[party];
-        for (size_t k = 0; k < block->size && block->map != NULL; k++) {
+        for (size_t k = 0, j = 0; k < block->size && block->map != NULL; k++) {
             double square = 0;
-            for (size_t j = 0; j < block->served; j++)
-                square += pow(block->map[j * block->size + k], 2);
+            for (; j < block->served && block->map[j].coefficient == k; j++)
+                square += block->map[j].factor * block->map[j].factor;
             out[block->first + k] /= square > 0 ? square : 1;
         }
     }

@@ -11,6 +11,7 @@
 #include "core/dense/dense.h"
 #include "fl/data/cover.h"
 #include "fl/host/columns.h"
+#include "fl/host/surveys.h"
 #include "fl/output/output.h"
 
 typedef struct {
@@ -23,19 +24,23 @@ typedef struct {
     const double *y, *weight, *offset; /* the last two may be NULL */
 } vfl_response;
 
+/* A served column's coefficient is `factor` times one of its party's. */
+typedef struct {
+    size_t coefficient; /* counted within the party */
+    double factor;
+} vfl_tie;
+
 /* One data party's coefficients. */
 typedef struct {
     size_t first, size;          /* in the vector of them all */
     size_t served_first, served; /* among the columns of the design */
     bool closed;                 /* they are in the host's secret basis */
     double gain;                 /* as in vfl_host_columns */
-    /* NULL if each coefficient is a served column's. Otherwise it has a row for each served column,
-     * and gives that column's coefficient from ours; no row has more than one entry that is not 0.
-     * This lets the guest scale an open host's columns, or join its bins, by what only the guest
-     * knows. */
-    const double *map;
+    /* NULL if each coefficient is a served column's, or else a tie for each served column. This
+     * lets the guest scale an open host's columns, or join its bins, by what only the guest knows. */
+    const vfl_tie *map;
     vfl_sign *signs;
-    const bool *whole;      /* an open host's; as in vfl_host_columns, but by coefficient */
+    bool *whole;      /* an open host's; as in vfl_host_columns, but by coefficient */
     const double *gram;     /* X'X / rows, by coefficient; NULL if closed, or not needed */
     const double *centring; /* by served column; NULL if closed */
 } vfl_party_block;
@@ -43,6 +48,10 @@ typedef struct {
 /* What label privacy leaves of the labels. */
 typedef struct {
     double deviation; /* of the noise */
+    /* For each outcome, the noise on the sum of its labels, and then on the sums over each party's basis (core/encode/survey.h). */
+    double *draws;
+    size_t width;                  /* of one outcome's draws */
+    size_t first[VFL_MAX_PARTIES]; /* where each party's start: the hosts' come before the guest's */
     double *sums;     /* X'y with the noise, by coefficient, outcome after outcome; NULL if exact */
 } vfl_noisy_labels;
 
@@ -67,6 +76,8 @@ typedef struct {
     vfl_dense *dense;  /* on those */
     size_t rows, batches;
 
+    vfl_party_survey surveys[VFL_MAX_PARTIES];
+    vfl_host_bins host_bins; /* those whose counts only the guest has */
     vfl_party_block blocks[VFL_MAX_PARTIES];
     size_t size, served;              /* all the coefficients, and all the served columns */
     uint8_t digest[VFL_DIGEST_BYTES]; /* of everyone's data */

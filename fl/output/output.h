@@ -8,6 +8,7 @@
 #include "fl/net/kinds.h"
 #include "fl/output/model.h"
 #include "fl/output/record.h"
+#include "fl/output/scorecard.h"
 
 /* The guest's view of some scored rows. Scores are on the link's scale, with any exposure in them,
  * and outcome k's start at k * target.rows. */
@@ -78,6 +79,7 @@ typedef struct vfl_run_record {
     bool revisits;
     const struct vfl_run_record *trial; /* may be NULL even so */
     vfl_names disclosed[VFL_MAX_HOSTS]; /* a host's columns, each after its sign and a space */
+    vfl_host_bins host_bins;
     vfl_budget budget;
     bool noisy;
     /* With noise, the baselines above have the same noise as the model. These are the scores of the

@@ -1,6 +1,5 @@
 #include "fl/output/scorecard.h"
 
-#include "core/encode/bins.h"
 #include "fl/output/csv.h"
 
 #include <math.h>
@@ -31,6 +30,26 @@ static void start_line(FILE *csv, const char *column, const char *bin)
     vfl_csv_cell(csv, "", bin != NULL ? bin : "");
 }
 
+static void end_bin_line(FILE *csv, vfl_bin_summary bin)
+{
+    /* Sums that were taken under encryption are off in their last places. */
+    vfl_csv_number(csv, rint(bin.rows * 1e4) / 1e4);
+    vfl_csv_number(csv, rint(bin.events * 1e4) / 1e4);
+    vfl_csv_number(csv, bin.evidence.woe);
+    vfl_csv_number(csv, bin.evidence.iv);
+    fputc('\n', csv);
+}
+
+void vfl_write_host_bins(FILE *csv, const vfl_job *job, vfl_host_bins bins)
+{
+    fputs("host,column,bin,rows,events,woe,iv\n", csv);
+    for (const vfl_host_bin *bin = bins.items; bin < bins.items + bins.count; bin++) {
+        vfl_csv_cell(csv, "", job->parties[bin->host].name);
+        fprintf(csv, ",%zu,%zu", bin->column, bin->bin);
+        end_bin_line(csv, bin->counts);
+    }
+}
+
 void vfl_write_bins(FILE *csv, vfl_arena *arena, const vfl_encoder *encoder)
 {
     fputs("column,bin,rows,events,woe,iv\n", csv);
@@ -41,12 +60,7 @@ void vfl_write_bins(FILE *csv, vfl_arena *arena, const vfl_encoder *encoder)
             if (bin.label == NULL)
                 continue;
             start_line(csv, column.name, bin.label);
-            /* Sums that were taken under encryption are off in their last places. */
-            vfl_csv_number(csv, rint(bin.rows * 1e4) / 1e4);
-            vfl_csv_number(csv, rint(bin.events * 1e4) / 1e4);
-            vfl_csv_number(csv, bin.evidence.woe);
-            vfl_csv_number(csv, bin.evidence.iv);
-            fputc('\n', csv);
+            end_bin_line(csv, bin);
         }
     }
 }

@@ -2,6 +2,7 @@
 #ifndef VFL_OUTPUT_SCORECARD_H
 #define VFL_OUTPUT_SCORECARD_H
 
+#include "core/encode/bins.h"
 #include "fl/job/job.h"
 #include "fl/output/model.h"
 
@@ -13,6 +14,19 @@ double vfl_recalibration(const vfl_job *job, const vfl_model *model);
 /* The points of a whole score, and those that a part of one adds. */
 double vfl_points(const vfl_job *job, double score);
 double vfl_part_points(const vfl_job *job, double part);
+
+/* A host's bin, as a guest knows it that has the counts but no names. Columns and bins count from 1. */
+typedef struct {
+    size_t host, column, bin;
+    vfl_bin_summary counts; /* with no label */
+} vfl_host_bin;
+
+typedef struct {
+    size_t count;
+    vfl_host_bin *items;
+} vfl_host_bins;
+
+void vfl_write_host_bins(FILE *csv, const vfl_job *job, vfl_host_bins bins);
 
 /* The caller checks `arena`. */
 void vfl_write_bins(FILE *csv, vfl_arena *arena, const vfl_encoder *encoder);

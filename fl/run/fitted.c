@@ -121,6 +121,7 @@ vfl_status vfl_fitted_record(vfl_run_record *record, const vfl_fitted *fitted, v
     record->converged = fitted->model.converged;
     record->noisy = problem->noisy.sums != NULL;
     record->budget = problem->budget;
+    record->host_bins = problem->host_bins;
     for (size_t k = 0; k < problem->outcomes; k++)
         histories[k] =
             (vfl_numbers){.count = fit->states[k].passes, .items = fit->states[k].history};

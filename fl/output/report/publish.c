@@ -83,6 +83,10 @@ static vfl_status write_tables(vfl_files *files, vfl_arena *arena, const vfl_res
         VFL_TRY(vfl_files_add(files, &csv, "bins.csv", err));
         vfl_write_bins(csv, arena, model->encoder);
     }
+    if (results->record->host_bins.count > 0) {
+        VFL_TRY(vfl_files_add(files, &csv, "host_bins.csv", err));
+        vfl_write_host_bins(csv, results->job, results->record->host_bins);
+    }
     if (results->job->scorecard.wanted && vfl_model_has_coefficients(model)) {
         VFL_TRY(vfl_files_add(files, &csv, "scorecard.csv", err));
         vfl_write_scorecard(csv, arena, results->job, model);
@@ -138,7 +142,7 @@ vfl_status vfl_output_stage(vfl_staged *out, const vfl_job *job, const vfl_model
 /* What described the earlier model goes, and its predictions are kept under another name. */
 static void clear_stale(const vfl_files *files)
 {
-    static const char *const tables[] = {"bins.csv", "scorecard.csv", "held_out.csv", "drift.csv"};
+    static const char *const tables[] = {"bins.csv", "host_bins.csv", "scorecard.csv", "held_out.csv", "drift.csv"};
     static const char *const kept[] = {"predictions.csv", "unmatched.csv",
                                        "prediction_summary.json", "prediction_record.json"};
     char path[PATH_MAX], stale[PATH_MAX];
