@@ -144,8 +144,7 @@ static vfl_status lay_out(laying *job, vfl_arena *arena, vfl_error *err)
 }
 
 vfl_status vfl_survey_matrix(vfl_matrix *out, const vfl_encoder *encoder, vfl_survey survey,
-                             const vfl_table *table, vfl_rows rows,
-                             vfl_error *err)
+                             const vfl_table *table, vfl_rows rows, vfl_error *err)
 {
     laying job = {.encoder = encoder, .survey = survey, .table = table, .rows = rows, .s = out};
     vfl_arena arena = {0};
@@ -253,13 +252,13 @@ vfl_column_outline vfl_survey_outline(const vfl_encoder *encoder, size_t column)
 {
     const vfl_rule *rule = &encoder->rules[column];
 
-    return (vfl_column_outline){
-        .features = (uint32_t)vfl_rule_features(rule),
-        .bins = (uint32_t)shape_of(encoder, rule, VFL_SURVEY_BINS).bins,
-        .intervals = (uint32_t)vfl_rule_intervals(rule),
-        .basis = (uint32_t)width_of(shape_of(encoder, rule, VFL_SURVEY_BASIS)),
-        .trend = rule->trend,
-        .binned = rule->coding != VFL_PLAIN};
+    return (vfl_column_outline){.features = (uint32_t)vfl_rule_features(rule),
+                                .bins = (uint32_t)shape_of(encoder, rule, VFL_SURVEY_BINS).bins,
+                                .intervals = (uint32_t)vfl_rule_intervals(rule),
+                                .basis =
+                                    (uint32_t)width_of(shape_of(encoder, rule, VFL_SURVEY_BASIS)),
+                                .trend = rule->trend,
+                                .binned = rule->coding != VFL_PLAIN};
 }
 
 vfl_status vfl_survey_use_steps(vfl_encoder *encoder, vfl_error *err)

@@ -105,7 +105,8 @@ static bool total_outlines(vfl_party_survey *survey, size_t steps, bool noisy)
         if (column.features == 0 || column.intervals == 0 || column.intervals > column.bins ||
             column.bins > column.basis || column.trend > VFL_SIGN_DOWN)
             return false;
-        for (size_t j = survey->features; j < vfl_min(survey->features + column.features, steps); j++)
+        for (size_t j = survey->features; j < vfl_min(survey->features + column.features, steps);
+             j++)
             if (survey->steps[j].bin >= column.bins || survey->steps[j].neighbour >= column.bins)
                 return false;
         survey->features += column.features;
@@ -124,7 +125,8 @@ static vfl_status hear_outline(vfl_party_survey *out, vfl_arena *arena, vfl_part
 
     VFL_TRY(vfl_net_receive(party->net, host, "survey-outline", &told, 1, sizeof told, err));
     const double square = told.sensitivity.square;
-    if (vfl_max(told.columns, vfl_max(told.steps, told.sensitivity.width)) > VFL_MAX_DESIGN_COLUMNS ||
+    if (vfl_max(told.columns, vfl_max(told.steps, told.sensitivity.width)) >
+            VFL_MAX_DESIGN_COLUMNS ||
         !(told.min_iv >= 0) || (noisy && !(square >= LEAST_SQUARE && square <= MOST_SQUARE)))
         return vfl_out_of_range(party, host, "survey-outline", err);
     *out = (vfl_party_survey){.sensitivity = told.sensitivity,

@@ -97,7 +97,8 @@ vfl_status vfl_draw_label_noise(vfl_problem *problem, vfl_error *err)
     return vfl_ledger_spend(&problem->budget, job, mark, err);
 }
 
-/* Noise goes to a column's bins that have rows, and is then spread so that they add up to `total`. */
+/* Noise goes to a column's bins that have rows, and is then spread so that they add up to `total`.
+ */
 static void add_to_column(vfl_bin_counts counts, const double *noise, double total)
 {
     double excess = -total, used = 0;

@@ -3,8 +3,8 @@
  *
  * Every party's features are linear in its *basis* S, which has a 0/1 column for each bin: X = S M
  * (core/encode/survey.h). A row of S is much shorter than one of X, so the noise e is sized for
- * S'y, and the fit uses X'y + M'e = M'(S'y + e). A host's M'e is taken under encryption, so that the
- * host does not learn e, and the guest does not learn M or a closed host's sums by bin. */
+ * S'y, and the fit uses X'y + M'e = M'(S'y + e). A host's M'e is taken under encryption, so that
+ * the host does not learn e, and the guest does not learn M or a closed host's sums by bin. */
 #ifndef VFL_LEARN_LABEL_NOISE_H
 #define VFL_LEARN_LABEL_NOISE_H
 

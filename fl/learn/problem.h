@@ -37,10 +37,11 @@ typedef struct {
     bool closed;                 /* they are in the host's secret basis */
     double gain;                 /* as in vfl_host_columns */
     /* NULL if each coefficient is a served column's, or else a tie for each served column. This
-     * lets the guest scale an open host's columns, or join its bins, by what only the guest knows. */
+     * lets the guest scale an open host's columns, or join its bins, by what only the guest knows.
+     */
     const vfl_tie *map;
     vfl_sign *signs;
-    bool *whole;      /* an open host's; as in vfl_host_columns, but by coefficient */
+    bool *whole;            /* an open host's; as in vfl_host_columns, but by coefficient */
     const double *gram;     /* X'X / rows, by coefficient; NULL if closed, or not needed */
     const double *centring; /* by served column; NULL if closed */
 } vfl_party_block;
@@ -48,11 +49,13 @@ typedef struct {
 /* What label privacy leaves of the labels. */
 typedef struct {
     double deviation; /* of the noise */
-    /* For each outcome, the noise on the sum of its labels, and then on the sums over each party's basis (core/encode/survey.h). */
+    /* For each outcome, the noise on the sum of its labels, and then on the sums over each party's
+     * basis (core/encode/survey.h). */
     double *draws;
-    size_t width;                  /* of one outcome's draws */
-    size_t first[VFL_MAX_PARTIES]; /* where each party's start: the hosts' come before the guest's */
-    double *sums;     /* X'y with the noise, by coefficient, outcome after outcome; NULL if exact */
+    size_t width; /* of one outcome's draws */
+    size_t
+        first[VFL_MAX_PARTIES]; /* where each party's start: the hosts' come before the guest's */
+    double *sums; /* X'y with the noise, by coefficient, outcome after outcome; NULL if exact */
 } vfl_noisy_labels;
 
 /* Some rows, which a design of the session holds. */

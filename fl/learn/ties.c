@@ -22,9 +22,10 @@ static void scale_columns(vfl_problem *problem, size_t host, vfl_tie *map, const
         constant++;
     }
     if (constant > 0)
-        vfl_note(problem->data->notes,
-                 "%zu of %s's columns are constant on the training rows, and get a coefficient of 0",
-                 constant, vfl_problem_job(problem)->parties[host].name);
+        vfl_note(
+            problem->data->notes,
+            "%zu of %s's columns are constant on the training rows, and get a coefficient of 0",
+            constant, vfl_problem_job(problem)->parties[host].name);
 }
 
 static vfl_status scale_by_weights(vfl_problem *problem, vfl_tie *maps, vfl_arena *scratch,

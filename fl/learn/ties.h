@@ -10,7 +10,8 @@
 
 #include "fl/learn/problem.h"
 
-/* Once the designs are open, set the open hosts' blocks, and the problem's `size` and `host_bins`. */
+/* Once the designs are open, set the open hosts' blocks, and the problem's `size` and `host_bins`.
+ */
 VFL_MUST_USE vfl_status vfl_tie_columns(vfl_problem *problem, vfl_error *err);
 
 #endif

@@ -132,7 +132,8 @@ double *vfl_whitening_matrix(const vfl_whitening *whitening, vfl_arena *arena)
         for (size_t j = 0; j < block->served; j++) {
             double *row = matrix + (block->served_first + j) * problem->size + block->first;
             if (block->map != NULL)
-                vfl_scale(row, block->map[j].factor, basis->map + block->map[j].coefficient * block->size, block->size);
+                vfl_scale(row, block->map[j].factor,
+                          basis->map + block->map[j].coefficient * block->size, block->size);
             else
                 memcpy(row, basis->map + j * block->size, block->size * sizeof *row);
         }

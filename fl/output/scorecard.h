@@ -15,7 +15,8 @@ double vfl_recalibration(const vfl_job *job, const vfl_model *model);
 double vfl_points(const vfl_job *job, double score);
 double vfl_part_points(const vfl_job *job, double part);
 
-/* A host's bin, as a guest knows it that has the counts but no names. Columns and bins count from 1. */
+/* A host's bin, as a guest knows it that has the counts but no names. Columns and bins count
+ * from 1. */
 typedef struct {
     size_t host, column, bin;
     vfl_bin_summary counts; /* with no label */

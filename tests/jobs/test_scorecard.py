@@ -246,20 +246,18 @@ class Weights(TableTest):
         guest = {"y": logistic(self.draw, a - b), "a": a, "kind": kind}
         repeated = np.repeat(np.arange(400), weights)
         for keys in ({"bins": 4}, {"bins": 4, "binning": "lines"}, {"winsorise": 0.1}):
-            for at_host, commands in ((keys, ["fit"]), ({}, ["train"])):
-                longer = {name: cells[repeated] for name, cells in guest.items()}
-                model = {"l2": 0.001}
-                self.use(longer, {"b": b[repeated]}, guest=keys, host=at_host, model=model)
-                self.run_job("fit")
-                expected = self.pooled()
-                weighted = keys | {"weight": "w"}
-                self.use(
-                    guest | {"w": weights}, {"b": b}, guest=weighted, host=at_host, model=model
-                )
-                for command in commands:
-                    self.assertNotIn("quantiles", self.run_job(command))
-                    self.assert_near(self.pooled(), expected, 1e-3)
-        self.assertRegex(self.run_job("train", "hosts.0.bins=4"), "host: .*count each row once")
+            longer = {name: cells[repeated] for name, cells in guest.items()}
+            model = {"l2": 0.001}
+            self.use(longer, {"b": b[repeated]}, guest=keys, host=keys, model=model)
+            self.run_job("fit")
+            expected = self.pooled()
+            weighted = keys | {"weight": "w"}
+            self.use(guest | {"w": weights}, {"b": b}, guest=weighted, host=keys, model=model)
+            for command in ("fit", "train"):
+                self.assertNotIn("quantiles", self.run_job(command))
+                self.assert_near(self.pooled(), expected)
+        for secret in ("guest.share_model=false", "hosts.0.disclose=nothing"):
+            self.assertRegex(self.run_job("train", secret), "host: .*count each row once")
 
     def test_rates_give_the_model_of_counts_once_the_penalty_is_converted(self):
         x, z = self.draw.normal(size=(2, 500))

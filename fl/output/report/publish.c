@@ -142,7 +142,8 @@ vfl_status vfl_output_stage(vfl_staged *out, const vfl_job *job, const vfl_model
 /* What described the earlier model goes, and its predictions are kept under another name. */
 static void clear_stale(const vfl_files *files)
 {
-    static const char *const tables[] = {"bins.csv", "host_bins.csv", "scorecard.csv", "held_out.csv", "drift.csv"};
+    static const char *const tables[] = {"bins.csv", "host_bins.csv", "scorecard.csv",
+                                         "held_out.csv", "drift.csv"};
     static const char *const kept[] = {"predictions.csv", "unmatched.csv",
                                        "prediction_summary.json", "prediction_record.json"};
     char path[PATH_MAX], stale[PATH_MAX];
