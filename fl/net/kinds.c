@@ -105,6 +105,19 @@ const vfl_message_kind vfl_message_kinds[] = {
     {"start-shares", HOST, GUEST, VFL_FORM_MASKED, NULL,
      "The guest learns the earlier model in the host's new basis."},
 
+    /* Weights, bins and label noise. */
+    {"survey-outline", HOST, GUEST, VFL_FORM_PLAIN, NULL,
+     "The host's min_iv; under label_epsilon, how far one person can move how many of its sums, "
+     "and a keyed hash of its rows."},
+    {"bin-outline", HOST, GUEST, VFL_FORM_PLAIN, NULL,
+     "Which numbered bins make up each column of a host that discloses sums, and its trend."},
+    {"noise-rows", GUEST, HOST, VFL_FORM_PLAIN, NULL,
+     "Where the host's part of the label noise starts, but none of the noise."},
+    {"weights", GUEST, HOST, VFL_FORM_PLAIN, are_finite,
+     "The rows' weights, only when one person runs every party."},
+    {"bin-counts", GUEST, HOST, VFL_FORM_PLAIN, are_finite,
+     "The events in the host's bins, only when one person runs every party."},
+
     /* Scores. */
     {"masked-rows", HOST, GUEST, VFL_FORM_MASKED, NULL,
      "Nothing: the host's rows are under a mask that the guest lacks."},
