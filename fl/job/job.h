@@ -47,9 +47,9 @@ typedef struct {
     bool disclose_reasons, disclose_columns;
     double score_rounding; /* negative leaves it to the model */
     size_t max_scores;     /* a day; 0 leaves it to the policy */
+    size_t min_rows;       /* the fewest people in a join that it accepts */
+    size_t max_passes;     /* the most sums that it opens in a run */
     vfl_disclosure disclose;
-    size_t min_rows;   /* the fewest people in a join that it accepts */
-    size_t max_passes; /* the most sums that it opens in a run */
 
     /* Which keys the job gives, of those whose defaults depend on vfl_job.one_machine. */
     struct {

@@ -427,8 +427,10 @@ int vfl_command_fit(vfl_names arguments)
     vfl_status status = vfl_job_from_arguments(&job, arguments, &err);
 
     self.source.job = job;
-    if (status == VFL_OK)
+    if (status == VFL_OK) {
+        vfl_job_place(job, true); /* even with --party */
         status = vfl_drive(&self.source, &err);
+    }
     close_stage(&self.fold);
     close_stage(&self.trial);
     close_stage(&self.whole);

@@ -220,6 +220,48 @@ class HostsGuards(ConsentTest):
         self.assertNotIn(DIFFERS, self.apart(host=[WARN])["guest"])
         self.assertLessEqual({"tag=one", "flag"}, self.names("guest"))
 
+    def test_the_guest_cannot_read_scores_from_levels_of_one_row(self):
+        def scores_read():
+            """At the optimum, a level's coefficient is its one row's residual."""
+            model, read = self.pooled(), 0
+            for i in range(20):
+                w = model.get(f"tag=r{i}", 0)
+                mean = self.y[i] - 0.01 * w * (1 - 1 / 600)
+                if w != 0:
+                    own = w + model["a"] * self.a[i] + model["intercept"]
+                    theirs = np.log(mean / (1 - mean)) - own
+                    read += abs(theirs / model["b"] - self.b[i]) < 0.05
+            return read
+
+        tags = [f"r{i}" if i < 20 else "common" for i in range(600)]
+        self.simple(guest={"tag": tags}, model={"l2": 0.01})
+        self.job["guest"] |= {"base_levels": {"tag": "common"}, "share_model": True}
+        self.apart(host=[WARN])
+        self.assertGreater(scores_read(), 15)
+        self.apart()
+        self.assertEqual(scores_read(), 0)
+
+    def test_a_host_caps_the_passes(self):
+        self.simple()
+        said = self.apart(status=2, guest=["hosts.0.max_passes=100"], host=["hosts.0.max_passes=2"])
+        self.assertIn("max_passes", said["guest"])
+
+    def test_the_guards_hold_with_shards_weights_dates_and_folds(self):
+        days = np.repeat(["2025-01-15", "2025-02-15"], [450, 150])
+        tail = np.r_[500, self.draw.normal(size=599)]
+        towns = ["small"] * 9 + ["city", "port", "isle"] * 197
+        self.simple(
+            guest={"tail": tail, "w": np.arange(1, 601) % 4, "day": days},
+            host={"town": towns},
+            validation={"after": "2025-01", "folds": 2},
+            model={"l2": 0.1},
+            protocol="arbiter",
+            shards=2,
+        )
+        self.apart("guest.weight=w", "guest.date=day", SHARE)
+        self.assertEqual(self.bounds("guest").keys(), {"tail"})
+        self.assertIn("town=(other)", self.names("host"))
+
     def test_two_columns_that_differ_in_one_row_lose_one_cut(self):
         first = self.draw.normal(size=600)
         second = first.copy()
@@ -272,12 +314,13 @@ class HostsGuards(ConsentTest):
         self.assertFalse(self.state.exists())
 
     def test_a_ten_bin_scorecard_needs_no_key(self):
-        self.simple(validation={"fraction": 0.3}, protocol="arbiter")
+        self.simple(validation={"fraction": 0.3}, train={"max_passes": 1})
         self.job["guest"] = {"label": "Class", "event": "bad"}
         for name, party in ("guest", self.job["guest"]), ("host", self.job["hosts"][0]):
             party |= {"data": str(DATASETS / f"lending_club_{name}.csv.gz"), "bins": 10}
-        self.apart()
-        self.assertGreater(self.summary["validation_metrics"]["auc"], 0.7)
+        said = self.apart(status=3)  # the guards come before the first pass
+        self.assertIn("pass 1,", said["guest"])
+        self.assertNotIn(DIFFERS, said["guest"] + said["host"])
 
 
 class SharedModel(ConsentTest):

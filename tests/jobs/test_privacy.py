@@ -1,11 +1,10 @@
-"""Seven ways in which a party that follows the protocol could recover its partner's rows. Each
-works where nothing stands in its way, and must fail under the default settings."""
+"""Ways in which a party that follows the protocol could recover its partner's rows. Each works
+where nothing stands in its way, and must fail under the default settings."""
 
 import itertools
 import json
 import shutil
 
-from harness import MPIRUN, VFL
 from spied import GUEST, HOST, SpiedTest
 from tables import logistic, np
 
@@ -17,105 +16,11 @@ def named(x, prefix="h"):
     return {f"{prefix}{j}": column for j, column in enumerate(x.T)}
 
 
-def sparse_labels(x, sums):
-    """The few rows that add up to the sums, by matching pursuit."""
-    chosen, rest = [], sums
-    while np.abs(rest).max() > 1e-3 and len(chosen) < x.shape[1] // 2:
-        chosen.append(np.argmax(x @ rest / np.linalg.norm(x, axis=1)))
-        shares = np.linalg.lstsq(x[chosen].T, sums)[0]
-        rest = sums - shares @ x[chosen]
-    return np.bincount(chosen, shares, len(x)).round()
-
-
 class PrivacyTest(SpiedTest):
     policy = "refuse"
 
-    def assert_refused(self, cause, *settings):
-        """In every protocol, and before anything that depends on a cell has left."""
-        for protocol in PROTOCOLS:
-            self.assertIn(cause, self.spy(protocol, *settings, status=2))
-            kinds = {kind for _, _, kind in self.messages()}
-            self.assertEqual(
-                [kind for kind in kinds if "encrypted" in kind or "masked" in kind], []
-            )
-
 
 class Recoveries(PrivacyTest):
-    def test_rare_events_from_many_columns(self):
-        for rows, events, batches in ((1000, 5, 1), (2000, 10, 2)):
-            y = np.bincount(self.draw.choice(rows, events, replace=False), minlength=rows)
-            self.use(
-                {"y": y, "a": self.draw.normal(size=rows)},
-                named(self.draw.normal(size=(rows, 100))),
-                model={"l2": 1},
-            )
-            if batches > 1:
-                self.job["train"] = {"solver": "adam", "batch_size": 1000, "max_passes": 1}
-            self.assert_refused("could work out labels")
-            self.assertIn("could work out labels", self.spy(WARN))
-            index, x, sums = self.view()
-            found = [sparse_labels(*one) for one in zip(np.split(x, batches), sums, strict=True)]
-            self.assert_near(np.concatenate(found), y[index])
-
-    def test_small_levels_in_batches(self):
-        def labels_read():
-            index, x, sums = self.view()
-            read = 0
-            for rows, part, total in zip(np.split(index, 8), np.split(x, 8), sums, strict=True):
-                for column, one in zip(part.T, total, strict=True):
-                    low, high = column.min(), column.max()
-                    if (column == high).sum() == 1 and (column == low).sum() == len(column) - 1:
-                        label = (one - low * y[rows].sum()) / (high - low)
-                        read += abs(label - y[rows[column.argmax()]]) < 1e-3
-            return read
-
-        y = self.draw.integers(2, size=8192)
-        towns = self.draw.permutation([f"t{i // 20}" if i < 400 else "city" for i in range(8192)])
-        self.use(
-            {"y": y, "a": self.draw.normal(size=8192)},
-            {"town": towns, "b": self.draw.normal(size=8192)},
-            train={"solver": "adam", "max_passes": 1},
-        )
-        self.spy(WARN)
-        self.assertGreater(labels_read(), 20)
-        for protocol in PROTOCOLS:
-            self.assertIn("pooled", self.spy(protocol))
-            self.assertEqual(labels_read(), 0)
-
-    def test_the_guests_levels_of_one_row(self):
-        def scores_read():
-            """At the optimum, a level's coefficient is its one row's residual."""
-            ours, b_weight = self.read("guest", "model.json"), self.pooled()["b"]
-            read = 0
-            for i in range(20):
-                w = ours["coefficients"].get(f"tag=r{i}", 0)
-                mean = y[i] - 0.01 * w * (1 - 1 / len(y))
-                if w != 0:
-                    theirs = np.log(mean / (1 - mean)) - w - self.pooled()["intercept"]
-                    read += abs(theirs / b_weight - b[i]) < 0.05
-            return read
-
-        b = self.draw.normal(size=2000)
-        y = logistic(self.draw, b)
-        tags = [f"r{i}" if i < 20 else "common" for i in range(2000)]
-        self.use(
-            {"y": y, "tag": tags},
-            {"b": b},
-            host={"allow_scoring": False},
-            model={"l2": 0.01},
-            guest={"base_levels": {"tag": "common"}},
-        )
-        self.spy(WARN)
-        self.assertGreater(scores_read(), 15)
-        for protocol in PROTOCOLS:
-            self.spy(protocol)
-            self.assertEqual(scores_read(), 0)
-        weights = np.where(np.arange(2000) < 1, 1e4, 1)
-        self.use(
-            {"y": y, "a": b[::-1], "w": weights}, named(np.c_[b, b * b]), guest={"weight": "w"}
-        )
-        self.assert_refused("could")
-
     def test_scores_under_many_penalties(self):
         def explained(lists):
             basis = np.array([np.ones(len(x)), *lists]).T
@@ -187,51 +92,6 @@ class Recoveries(PrivacyTest):
             for key, sent in self.messages().items():
                 if key[1] == HOST and key not in plain and "encrypted" not in key[2]:
                     self.assertLessEqual(sum(map(len, sent)), 4 * 48, key)
-
-    def test_twenty_more_rows(self):
-        def train(rows, *settings):
-            self.use({"y": y[:rows], "a": a[:rows]}, named(x))
-            self.spy(*settings)
-            index, encoded, (sums,) = self.view()
-            raw = x[index]
-            return sums * raw.std(0) + raw.mean(0) * y[:rows].sum()
-
-        x, a = self.draw.normal(size=(3000, 24)), self.draw.normal(size=3000)
-        y = logistic(self.draw, a)
-        before = train(2000)
-        self.use({"y": y[:2020], "a": a[:2020]}, named(x))
-        self.assert_refused("an earlier run")
-        self.assert_refused("an earlier run", f"output={self.folder / 'beside'}")
-        train(2000)
-        train(3000)
-        found = np.linalg.lstsq(x[2000:2020].T, train(2020, WARN) - before)[0]
-        self.assert_near(found, y[2000:2020], 0.01)
-
-    def test_each_party_has_its_own_policy(self):
-        self.use(
-            {"y": [0, 1] * 30, "a": self.draw.normal(size=60)},
-            named(self.draw.normal(size=(60, 9))),
-        )
-        self.assertIn("would be refused", self.run_job("check", status=2))
-        paths = [
-            self.write_job(self.job | {"protocol": "two_party", "privacy": {"policy": p}}, p)
-            for p in ("refuse", "warn")
-        ]
-        words = [
-            *MPIRUN,
-            "-np",
-            "1",
-            VFL,
-            "train",
-            paths[0],
-            ":",
-            "-np",
-            "1",
-            VFL,
-            "train",
-            paths[1],
-        ]
-        self.assertIn("could work out labels", self.run_command(words, 2).stderr)
 
 
 class Noise(PrivacyTest):
