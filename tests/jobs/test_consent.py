@@ -318,9 +318,9 @@ class HostsGuards(ConsentTest):
         self.job["guest"] = {"label": "Class", "event": "bad"}
         for name, party in ("guest", self.job["guest"]), ("host", self.job["hosts"][0]):
             party |= {"data": str(DATASETS / f"lending_club_{name}.csv.gz"), "bins": 10}
-        said = self.apart(status=3)  # the guards come before the first pass
-        self.assertIn("pass 1,", said["guest"])
-        self.assertNotIn(DIFFERS, said["guest"] + said["host"])
+        parties = self.start()  # the guards come before the first pass
+        self.assertNotIn(DIFFERS, parties["guest"].ends(3) + parties["host"].ends())
+        self.assertEqual(self.summary["passes"], 1)
 
 
 class SharedModel(ConsentTest):
