@@ -34,21 +34,36 @@ vfl_status vfl_dataset_read(vfl_dataset *data, vfl_error *err)
     return read_file(data, own(data)->data, err);
 }
 
-static uint32_t look_up(vfl_dataset *guest, size_t row, bool adding)
-{
+typedef struct {
     char text[20];
+} fingerprint;
 
-    snprintf(text, sizeof text, "%" PRIx64,
+/* A digest of a row, by which a validation file's rows are known to have been trained on. */
+static fingerprint fingerprint_of(const vfl_dataset *guest, size_t row)
+{
+    fingerprint out;
+
+    snprintf(out.text, sizeof out.text, "%" PRIx64,
              vfl_encoder_fingerprint(guest->encoder, guest->table, row));
-    return adding ? vfl_dictionary_add(&guest->trained, text)
-                  : vfl_dictionary_find(&guest->trained, text);
+    return out;
+}
+
+static vfl_status remember_trained(vfl_dataset *guest, vfl_error *err)
+{
+    const vfl_rows rows = guest->training_rows.rows;
+
+    for (size_t i = 0; i < rows.count; i++) {
+        const fingerprint row = fingerprint_of(guest, rows.index[i]);
+        if (vfl_dictionary_add(&guest->trained, row.text) == VFL_NO_CODE)
+            return vfl_no_memory(err);
+    }
+    return VFL_OK;
 }
 
 vfl_status vfl_dataset_read_validation(vfl_dataset *data, vfl_error *err)
 {
-    for (size_t i = 0; i < data->training_rows.rows.count && data->party == VFL_GUEST; i++)
-        if (look_up(data, data->training_rows.rows.index[i], true) == VFL_NO_CODE)
-            return vfl_no_memory(err);
+    if (data->party == VFL_GUEST)
+        VFL_TRY(remember_trained(data, err));
     vfl_dataset_drop_table(data);
     return read_file(data, own(data)->validation != NULL ? own(data)->validation : own(data)->data,
                      err);
@@ -74,8 +89,11 @@ static vfl_status find_trained(bool **out, vfl_dataset *guest, vfl_rows joined, 
 
     *out = VFL_NEW(&guest->arena, bool, joined.count);
     VFL_TRY(vfl_arena_check(&guest->arena, err));
-    for (size_t i = 0; i < joined.count; i++)
-        count += (*out)[i] = look_up(guest, joined.index[i], false) != VFL_NO_CODE;
+    for (size_t i = 0; i < joined.count; i++) {
+        const fingerprint row = fingerprint_of(guest, joined.index[i]);
+        (*out)[i] = vfl_dictionary_find(&guest->trained, row.text) != VFL_NO_CODE;
+        count += (*out)[i];
+    }
     if (count == joined.count)
         return vfl_fail(err, VFL_EINPUT,
                         "every row of %s was trained on, so none can judge the model",
@@ -94,10 +112,10 @@ vfl_status vfl_dataset_place(vfl_places *out, vfl_dataset *guest, vfl_rows joine
     if (guest->table->later)
         VFL_TRY(find_trained(&trained, guest, joined, err));
     VFL_TRY(vfl_places_find(out, &guest->arena, job, guest->table, joined, trained, err));
-    return !out->grouped && !guest->table->later &&
-                   (job->validation.fraction > 0 || job->validation.folds > 0)
-               ? refuse_repeats(guest, err)
-               : VFL_OK;
+    const bool splits_at_random = job->validation.fraction > 0 || job->validation.folds > 0;
+    if (splits_at_random && !out->grouped && !guest->table->later)
+        return refuse_repeats(guest, err);
+    return VFL_OK;
 }
 
 vfl_status vfl_check_two_classes(const vfl_job *job, const vfl_labels *labels, vfl_error *err)
@@ -120,7 +138,7 @@ static vfl_status learn_labels(vfl_dataset *data, vfl_error *err)
 {
     const vfl_rows training = data->training_rows.rows, held = data->held_out_rows.rows;
 
-    data->labels = (vfl_labels){data->job->model.family,
+    data->labels = (vfl_labels){.family = data->job->model.family,
                                 .parameter = vfl_job_distribution(data->job).parameter,
                                 .proportions = own(data)->proportions};
     if (data->party != VFL_GUEST)
@@ -167,7 +185,9 @@ vfl_status vfl_dataset_fold(vfl_dataset *out, vfl_dataset *whole, size_t fold, v
         rest[count + i] = all.group != NULL ? all.group[from] : 0;
     }
     vfl_dataset_borrow(out, whole);
-    out->training_rows = (vfl_placed){{count, rest}, all.group != NULL ? rest + count : NULL, NULL};
+    out->training_rows = (vfl_placed){.rows = {.count = count, .index = rest}};
+    if (all.group != NULL)
+        out->training_rows.group = rest + count;
     out->held_out_rows.rows = (vfl_rows){held.count, all.rows.index + held.first};
     return VFL_OK;
 }
@@ -271,11 +291,10 @@ vfl_status vfl_dataset_check_width(const vfl_dataset *data, vfl_error *err)
 
 vfl_status vfl_dataset_check_extremes(const vfl_dataset *data, vfl_error *err)
 {
+    if (data->borrowed)
+        return VFL_OK;
     const vfl_status status =
-        data->borrowed
-            ? VFL_OK
-            : vfl_encoder_check_extremes(data->encoder, data->table, data->training_rows.rows, err);
-
+        vfl_encoder_check_extremes(data->encoder, data->table, data->training_rows.rows, err);
     if (status == VFL_OK || (data->job->model.l2 == 0 && data->job->model.l1 == 0))
         return status;
     vfl_warn(data->notes, "%s", err->message);
@@ -299,19 +318,25 @@ static vfl_status check_events(const vfl_dataset *guest, vfl_error *err)
 {
     const vfl_target *target = &guest->training.target;
     const bool binary = guest->labels.classes.count == 2;
+    const char *fault = NULL;
     double least = INFINITY, most = -INFINITY;
 
+    if (guest->borrowed)
+        return VFL_OK;
     for (size_t i = 0; i < target->rows; i++) {
         least = fmin(least, target->y[i]);
         most = fmax(most, target->y[i]);
     }
-    if (guest->borrowed || (!binary && !vfl_family_of(guest->labels.family)->log_link) ||
-        (most > 0 && !(binary && least == 1)))
+    if (binary && most <= 0)
+        fault = "no training row that has any weight is an event";
+    else if (binary && least == 1)
+        fault = "every training row that has any weight is an event";
+    else if (vfl_family_of(guest->labels.family)->log_link && most <= 0)
+        fault = "the label is 0 in every training row that has any weight";
+    if (fault == NULL)
         return VFL_OK;
     return vfl_fail(err, VFL_EINPUT, "%s: %s, so there is nothing to fit", guest->table->path,
-                    !binary    ? "the label is 0 in every training row that has any weight"
-                    : most > 0 ? "every training row that has any weight is an event"
-                               : "no training row that has any weight is an event");
+                    fault);
 }
 
 static vfl_status encode_all(vfl_dataset *data, vfl_notes *notes, vfl_error *err)
@@ -319,9 +344,9 @@ static vfl_status encode_all(vfl_dataset *data, vfl_notes *notes, vfl_error *err
     VFL_TRY(encode(&data->training, data, data->training_rows.rows, true, notes, err));
     if (data->party == VFL_GUEST)
         VFL_TRY(check_events(data, err));
-    return data->held_out_rows.rows.count > 0
-               ? encode(&data->validation, data, data->held_out_rows.rows, true, notes, err)
-               : VFL_OK;
+    if (data->held_out_rows.rows.count == 0)
+        return VFL_OK;
+    return encode(&data->validation, data, data->held_out_rows.rows, true, notes, err);
 }
 
 vfl_status vfl_dataset_encode(vfl_dataset *data, bool quietly, vfl_error *err)
@@ -333,19 +358,24 @@ vfl_status vfl_dataset_encode(vfl_dataset *data, bool quietly, vfl_error *err)
     return status;
 }
 
-/* The arena shows a failure. */
+/* Copy them out of the table. If allocation fails, there are none, and arena.failed is set. */
 static void keep_held_out_ids(vfl_dataset *data)
 {
     const vfl_ids ids = vfl_table_ids(data->table);
     const vfl_rows rows = data->held_out_rows.rows;
     size_t *start = VFL_NEW(&data->arena, size_t, rows.count + 1);
 
-    for (size_t i = 0; i < rows.count && start != NULL; i++)
+    data->held_out_ids = (vfl_ids){0};
+    if (start == NULL)
+        return;
+    for (size_t i = 0; i < rows.count; i++)
         start[i + 1] = start[i] + strlen(vfl_id_at(ids, rows.index[i])) + 1;
-    char *text = start != NULL ? VFL_NEW(&data->arena, char, start[rows.count]) : NULL;
-    for (size_t i = 0; i < rows.count && text != NULL; i++)
+    char *text = VFL_NEW(&data->arena, char, start[rows.count]);
+    if (text == NULL)
+        return;
+    for (size_t i = 0; i < rows.count; i++)
         memcpy(text + start[i], vfl_id_at(ids, rows.index[i]), start[i + 1] - start[i]);
-    data->held_out_ids = (vfl_ids){text != NULL ? rows.count : 0, text, start};
+    data->held_out_ids = (vfl_ids){.count = rows.count, .text = text, .start = start};
 }
 
 void vfl_dataset_drop_table(vfl_dataset *data)
@@ -429,8 +459,11 @@ vfl_sign *vfl_dataset_signs(vfl_dataset *data)
     const size_t columns = data->encoder != NULL ? vfl_dataset_columns(data) : 0;
     vfl_sign *signs = VFL_NEW(&data->arena, vfl_sign, columns);
 
-    for (size_t j = data->party == VFL_GUEST; j < columns && signs != NULL; j++)
-        signs[j] = vfl_dataset_feature(data, j)->sign;
+    for (size_t j = 0; j < columns && signs != NULL; j++) {
+        const vfl_feature *feature = vfl_dataset_feature(data, j);
+        if (feature != NULL)
+            signs[j] = feature->sign;
+    }
     return signs;
 }
 
@@ -477,6 +510,16 @@ void vfl_dataset_warn_of_missing_errors(const vfl_dataset *data, const bool *mar
                                 "another party's, or separate the labels");
 }
 
+/* The share of events that the model was fitted to; NaN if the party knows of none. */
+static double event_rate(const vfl_dataset *data)
+{
+    if (data->job->model.balanced)
+        return 0.5;
+    if (data->party == VFL_GUEST && data->labels.classes.count == 2)
+        return vfl_target_mean(&data->training.target);
+    return NAN;
+}
+
 vfl_status vfl_dataset_model(vfl_model *out, vfl_dataset *data, const char *run, double l2,
                              double l1, vfl_error *err)
 {
@@ -488,10 +531,7 @@ vfl_status vfl_dataset_model(vfl_model *out, vfl_dataset *data, const char *run,
                        .labels = data->labels,
                        .exposure = own(data)->table.exposure != NULL,
                        .offset = own(data)->table.offset != NULL,
-                       .event_rate = data->job->model.balanced ? 0.5
-                                     : data->party == VFL_GUEST && data->labels.classes.count == 2
-                                         ? vfl_target_mean(&data->training.target)
-                                         : NAN,
+                       .event_rate = event_rate(data),
                        .shared = true,
                        .dispersion = NAN,
                        .freedom = INFINITY,

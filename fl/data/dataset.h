@@ -25,13 +25,13 @@ typedef struct {
     vfl_notes *notes;
     vfl_arena arena;
     vfl_table *table; /* the file that was read last, until it is dropped */
-    bool borrowed;
-    vfl_rows joined;                         /* of the data file */
-    size_t used_rows;                        /* of those, the trained on and the held out */
+    bool borrowed;    /* the table and the labels are another dataset's, as in a fold */
+    vfl_rows joined;  /* of the data file */
+    size_t used_rows; /* of those, the trained on and the held out */
     vfl_placed training_rows, held_out_rows; /* the second may be of the validation file */
     vfl_ids held_out_ids;                    /* the guest's, once the table is dropped */
     vfl_encoder_limits limits;               /* that privacy sets for the encoder */
-    vfl_dictionary trained;                  /* the guest's rows, if it has a validation file */
+    vfl_dictionary trained; /* digests of the guest's rows, if it has a validation file */
     vfl_encoder *encoder;
     vfl_labels labels; /* a host's has only the family */
     vfl_encoded training, validation;
@@ -113,7 +113,8 @@ const vfl_feature *vfl_dataset_feature(const vfl_dataset *data, size_t column);
 /* What each column's coefficient may be, in the dataset's arena. NULL when memory runs out. */
 vfl_sign *vfl_dataset_signs(vfl_dataset *data);
 
-/* The party's part of the raw intercept is this times its coefficients. It lives likewise. */
+/* Centring the columns moves the intercept. The party's part of the intercept on the raw scale is
+ * the product of this vector and its coefficients. It too lives in the arena, or is NULL. */
 double *vfl_dataset_centring(vfl_dataset *data);
 
 /* Warn "`what`: "a", "b" and 3 more" of the features that `marked` picks out, if there are any. */

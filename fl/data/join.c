@@ -4,7 +4,8 @@
 
 #include <string.h>
 
-/* For each of the guest's ids, a host's row for it, or VFL_NO_CODE. */
+/* For each of the guest's ids, a host's row for it, or VFL_NO_CODE. Unless `parts` is 0, only that
+ * many parts of the guest's id are compared. */
 static vfl_status match(uint32_t *rows, vfl_dictionary *known, vfl_arena *scratch, vfl_ids guest,
                         vfl_ids host, size_t parts, vfl_error *err)
 {
@@ -42,15 +43,16 @@ static vfl_status intersect(uint32_t *index, size_t *common, vfl_arena *scratch,
     }
     *common = 0;
     for (uint32_t i = 0; i < count; i++) {
-        size_t f = 1;
-        while (f < files && rows[f * count + i] != VFL_NO_CODE)
-            f++;
-        index[*common] = i;
-        *common += f == files;
+        bool everywhere = true;
+        for (size_t f = 1; f < files; f++)
+            everywhere &= rows[f * count + i] != VFL_NO_CODE;
+        if (everywhere)
+            index[(*common)++] = i;
     }
     VFL_TRY(vfl_ids_sort(index, *common, ids[0], err));
-    for (size_t at = count; at < files * count; at++)
-        index[at] = at % count < *common ? rows[at - at % count + index[at % count]] : 0;
+    for (size_t f = 1; f < files; f++)
+        for (size_t i = 0; i < *common; i++)
+            index[f * count + i] = rows[f * count + index[i]];
     return VFL_OK;
 }
 

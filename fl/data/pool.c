@@ -5,6 +5,7 @@
 #include "fl/data/slices.h"
 #include "fl/data/trial.h"
 
+/* Read every member's data file, or its validation file, and give each one's common rows. */
 static vfl_status join(vfl_rows *rows, vfl_places *places, vfl_pool *pool, bool validation,
                        vfl_error *err)
 {
@@ -47,6 +48,7 @@ static vfl_status put_side_by_side(vfl_pool *pool, bool validation, vfl_error *e
     return joined ? VFL_OK : vfl_no_memory(err);
 }
 
+/* Fill in pool->place. */
 static vfl_status place_columns(vfl_pool *pool, vfl_error *err)
 {
     size_t dense = 0, sparse = 0;
@@ -134,10 +136,15 @@ vfl_sign *vfl_pool_signs(vfl_pool *pool, size_t absent)
     vfl_sign *signs =
         VFL_NEW(&pool->members->arena, vfl_sign, vfl_matrix_columns(&pool->training.x));
 
-    for (size_t m = 0; m < pool->count && signs != NULL; m++)
-        for (size_t j = m == 0; j < vfl_dataset_columns(&pool->members[m]); j++)
-            signs[pool->place[m][j]] =
-                m == absent ? VFL_SIGN_ZERO : vfl_dataset_feature(&pool->members[m], j)->sign;
+    if (signs == NULL)
+        return NULL;
+    for (size_t m = 0; m < pool->count; m++) {
+        for (size_t j = 0; j < vfl_dataset_columns(&pool->members[m]); j++) {
+            const vfl_feature *feature = vfl_dataset_feature(&pool->members[m], j);
+            if (feature != NULL)
+                signs[pool->place[m][j]] = m == absent ? VFL_SIGN_ZERO : feature->sign;
+        }
+    }
     return signs;
 }
 

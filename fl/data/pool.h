@@ -30,7 +30,8 @@ VFL_MUST_USE vfl_status vfl_pool_encode(vfl_pool *pool, const vfl_device *device
 /* Then add any validation files, drop the tables, and put the matrices side by side. */
 VFL_MUST_USE vfl_status vfl_pool_combine(vfl_pool *pool, vfl_error *err);
 
-/* What the pooled coefficients may be, if member `absent` has none. NULL when memory runs out. */
+/* The sign that each pooled coefficient may have, in the guest's arena. Those of member `absent`
+ * are held at 0; SIZE_MAX leaves nobody out. NULL when memory runs out. */
 vfl_sign *vfl_pool_signs(vfl_pool *pool, size_t absent);
 void vfl_pool_free(vfl_pool *pool);
 

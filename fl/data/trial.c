@@ -6,9 +6,11 @@ bool vfl_dataset_revisits(const vfl_dataset *data)
     const vfl_placed trained = data->training_rows, later = data->held_out_rows;
     size_t known = 0;
 
-    if (later.group == NULL || later.rows.count == 0 || later.place == NULL ||
-        later.place->month == 0 || data->job->validation.fraction > 0 ||
-        data->job->party_count == VFL_FIRST_HOST)
+    if (data->job->party_count == VFL_FIRST_HOST || data->job->validation.fraction > 0)
+        return false;
+    if (later.rows.count == 0 || later.group == NULL)
+        return false;
+    if (later.place == NULL || later.place->month == 0) /* the rows are not held out by date */
         return false;
     for (size_t i = 0, at = 0; i < later.rows.count; i++) {
         while (at + 1 < trained.rows.count && trained.group[at] < later.group[i])
@@ -30,6 +32,7 @@ static size_t rows_learnt(const vfl_dataset *data)
         .first;
 }
 
+/* The later rows of the people whom the trial does not learn from. */
 static vfl_placed strangers(const vfl_dataset *data)
 {
     const vfl_placed later = data->held_out_rows;
@@ -37,7 +40,8 @@ static vfl_placed strangers(const vfl_dataset *data)
         vfl_placed_fold(later, folds_learnt(data->job), vfl_fold_count(data->job)).first;
 
     return (vfl_placed){
-        {later.rows.count - first, later.rows.index + first}, later.group + first, NULL};
+        .rows = {.count = later.rows.count - first, .index = later.rows.index + first},
+        .group = later.group + first};
 }
 
 bool vfl_dataset_can_try(const vfl_dataset *data)
@@ -62,7 +66,8 @@ vfl_status vfl_dataset_trial(vfl_dataset *out, vfl_dataset *whole, vfl_error *er
     out->job = job;
     vfl_dataset_borrow(out, whole);
     out->training_rows =
-        (vfl_placed){{learnt, whole->training_rows.rows.index}, whole->training_rows.group, NULL};
+        (vfl_placed){.rows = {.count = learnt, .index = whole->training_rows.rows.index},
+                     .group = whole->training_rows.group};
     out->held_out_rows = strangers(whole);
     return VFL_OK;
 }

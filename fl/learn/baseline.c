@@ -10,6 +10,7 @@
 
 #define PASSES 100
 
+/* The guest's labelled rows that did not join. It also fills in self->coverage. */
 static vfl_status find_unmatched(vfl_rows *out, vfl_baseline *self, vfl_error *err)
 {
     const vfl_dataset *guest = self->guest;
@@ -26,7 +27,8 @@ static vfl_status find_unmatched(vfl_rows *out, vfl_baseline *self, vfl_error *e
             index[out->count++] = row;
     VFL_TRY(vfl_target_read(&matched, &self->arena, guest->table, guest->joined, &guest->labels,
                             false, err));
-    self->coverage = (vfl_coverage){rows, guest->joined.count, vfl_target_mean(&matched), NAN};
+    self->coverage = (vfl_coverage){
+        .rows = rows, .matched = guest->joined.count, .matched_mean = vfl_target_mean(&matched)};
     VFL_TRY(vfl_target_read(&others, &self->arena, guest->table, *out, &guest->labels, false, err));
     self->coverage.unmatched_mean = vfl_target_mean(&others);
     out->count = 0;
@@ -36,8 +38,10 @@ static vfl_status find_unmatched(vfl_rows *out, vfl_baseline *self, vfl_error *e
     return VFL_OK;
 }
 
-static vfl_status follow(vfl_placed *out, vfl_arena *arena, vfl_placed first, vfl_placed second,
-                         vfl_error *err)
+/* One list of rows after another. The first's people get even numbers and the second's odd ones, so
+ * that they stay apart. */
+static vfl_status concatenate(vfl_placed *out, vfl_arena *arena, vfl_placed first,
+                              vfl_placed second, vfl_error *err)
 {
     const size_t count = first.rows.count + second.rows.count;
     uint32_t *index = VFL_NEW(arena, uint32_t, 2 * count);
@@ -50,7 +54,9 @@ static vfl_status follow(vfl_placed *out, vfl_arena *arena, vfl_placed first, vf
         index[i] = from->rows.index[at];
         index[count + i] = from->group != NULL ? 2 * from->group[at] + (from == &second) : 0;
     }
-    *out = (vfl_placed){{count, index}, first.group != NULL ? index + count : NULL, NULL};
+    *out = (vfl_placed){.rows = {.count = count, .index = index}};
+    if (first.group != NULL)
+        out->group = index + count;
     return VFL_OK;
 }
 
@@ -67,8 +73,8 @@ static vfl_status encode_book(vfl_baseline *self, vfl_error *err)
         return VFL_OK;
     VFL_TRY(vfl_places_find(&places, &self->arena, guest->job, guest->table, unmatched, NULL, err));
     VFL_TRY(vfl_places_divide(&training, &held, &self->arena, guest->job, unmatched, places, err));
-    VFL_TRY(follow(&book->training_rows, &self->arena, guest->training_rows, training, err));
-    VFL_TRY(follow(&book->held_out_rows, &self->arena, guest->held_out_rows, held, err));
+    VFL_TRY(concatenate(&book->training_rows, &self->arena, guest->training_rows, training, err));
+    VFL_TRY(concatenate(&book->held_out_rows, &self->arena, guest->held_out_rows, held, err));
     VFL_TRY(vfl_dataset_learn(book, VFL_CPU, err));
     return vfl_datasets_weigh(book, 1, err);
 }
@@ -78,9 +84,12 @@ vfl_status vfl_baseline_prepare(vfl_baseline *baseline, vfl_dataset *guest, vfl_
     vfl_dataset *book = &baseline->book;
 
     baseline->guest = guest;
-    *book = (vfl_dataset){guest->job,          VFL_GUEST,
-                          &baseline->unspoken, .table = guest->table,
-                          .borrowed = true,    .labels = guest->labels};
+    *book = (vfl_dataset){.job = guest->job,
+                          .party = VFL_GUEST,
+                          .notes = &baseline->unspoken,
+                          .table = guest->table,
+                          .borrowed = true,
+                          .labels = guest->labels};
     const vfl_status status = encode_book(baseline, err);
     if (status != VFL_EINPUT)
         return status;
@@ -91,28 +100,28 @@ vfl_status vfl_baseline_prepare(vfl_baseline *baseline, vfl_dataset *guest, vfl_
     return VFL_OK;
 }
 
-static vfl_status fit_one(vfl_lone_fit *out, vfl_baseline *self, const vfl_dataset *data,
-                          vfl_glm_cache *cache, vfl_error *err)
+static vfl_status fit_outcomes(vfl_lone_fit *out, vfl_baseline *self, const vfl_dataset *data,
+                               vfl_glm_cache *cache, vfl_error *err)
 {
     const vfl_encoded *training = &data->training, *validation = &data->validation;
-    const vfl_glm_problem problem = {.x = &training->x,
-                                     .max_passes = PASSES,
-                                     .cache = cache,
-                                     .signs = self->signs[data == &self->book]};
+    const vfl_glm_problem problem = {
+        .x = &training->x, .max_passes = PASSES, .cache = cache, .signs = out->signs};
     const size_t outcomes = vfl_labels_outcomes(&data->labels),
                  columns = vfl_matrix_columns(&training->x);
     vfl_numbers spectrum = {0};
 
-    *out = (vfl_lone_fit){self->l2, true, .w = VFL_NEW(&self->arena, double, (outcomes * columns))};
+    out->l2 = self->l2;
+    out->converged = true;
+    out->w = VFL_NEW(&self->arena, double, (outcomes * columns));
     VFL_TRY(vfl_arena_check(&self->arena, err));
     if (out->l2 == VFL_L2_AUTO && vfl_evidence_matters(vfl_evidence_of(data, columns)))
         VFL_TRY(vfl_add_spectrum(&spectrum, &self->arena, data, err));
     if (out->l2 == VFL_L2_AUTO)
         VFL_TRY(vfl_choose_l2(&out->l2, data, self->l1, problem, spectrum, VFL_CPU, err));
     for (size_t k = 0; k < outcomes; k++) {
+        const vfl_lane lane = {.outcome = k, .l2 = out->l2, .l1 = self->l1};
         vfl_glm_result fit;
-        VFL_TRY(vfl_lane_fit(&fit, &self->arena, data, (vfl_lane){k, 0, out->l2, self->l1}, problem,
-                             VFL_CPU, err));
+        VFL_TRY(vfl_lane_fit(&fit, &self->arena, data, lane, problem, VFL_CPU, err));
         memcpy(out->w + k * columns, fit.w, columns * sizeof *out->w);
         out->converged &= fit.converged;
     }
@@ -123,18 +132,23 @@ static vfl_status fit_one(vfl_lone_fit *out, vfl_baseline *self, const vfl_datas
                               (vfl_span){0, training->x.rows}, out->w, outcomes, err);
 }
 
+static vfl_status fit_one(vfl_lone_fit *out, vfl_baseline *self, const vfl_dataset *data)
+{
+    vfl_glm_cache cache = {0};
+    const vfl_status status = fit_outcomes(out, self, data, &cache, &self->error);
+
+    vfl_glm_cache_free(&cache);
+    return status;
+}
+
 static void *fit_both(void *baseline)
 {
     vfl_baseline *self = baseline;
 
     omp_set_num_threads(self->threads);
-    for (size_t whole = 0; whole <= (self->book.encoder != NULL) && self->status == VFL_OK;
-         whole++) {
-        vfl_glm_cache cache = {0};
-        self->status = fit_one(whole ? &self->whole : &self->joined, self,
-                               whole ? &self->book : self->guest, &cache, &self->error);
-        vfl_glm_cache_free(&cache);
-    }
+    self->status = fit_one(&self->joined, self, self->guest);
+    if (self->status == VFL_OK && self->book.encoder != NULL)
+        self->status = fit_one(&self->whole, self, &self->book);
     return NULL;
 }
 
@@ -143,10 +157,11 @@ vfl_status vfl_baseline_start(vfl_baseline *baseline, double l2, double l1, vfl_
     baseline->l2 = l2;
     baseline->l1 = l1;
     baseline->threads = omp_get_max_threads();
-    baseline->signs[0] = vfl_dataset_signs(baseline->guest);
-    baseline->signs[1] = vfl_dataset_signs(&baseline->book);
-    baseline->running = baseline->signs[0] != NULL && baseline->signs[1] != NULL &&
-                        pthread_create(&baseline->thread, NULL, fit_both, baseline) == 0;
+    baseline->joined.signs = vfl_dataset_signs(baseline->guest);
+    baseline->whole.signs = vfl_dataset_signs(&baseline->book);
+    if (baseline->joined.signs == NULL || baseline->whole.signs == NULL)
+        return vfl_no_memory(err);
+    baseline->running = pthread_create(&baseline->thread, NULL, fit_both, baseline) == 0;
     return baseline->running ? VFL_OK : vfl_no_memory(err);
 }
 
@@ -157,15 +172,18 @@ static void wait_for(vfl_baseline *baseline)
     baseline->running = false;
 }
 
-/* The book is judged on its held-out rows, if it has any. */
+/* The model of all the guest's rows is judged on the held-out ones, if there are any. */
 static void record_book(vfl_run_record *record, const vfl_baseline *self)
 {
-    const bool held = self->book.validation.x.rows > 0;
-
-    record->book = (vfl_scored){held ? self->book.validation.target : self->book.training.target,
-                                .baseline = held ? self->whole.validation : self->whole.training};
-    record->book.group = held ? self->book.held_out_rows.group : self->book.training_rows.group;
-    record->book_is_held_out = held;
+    record->book_is_held_out = self->book.validation.x.rows > 0;
+    if (record->book_is_held_out)
+        record->book = (vfl_scored){.target = self->book.validation.target,
+                                    .baseline = self->whole.validation,
+                                    .group = self->book.held_out_rows.group};
+    else
+        record->book = (vfl_scored){.target = self->book.training.target,
+                                    .baseline = self->whole.training,
+                                    .group = self->book.training_rows.group};
 }
 
 vfl_status vfl_baseline_finish(vfl_baseline *baseline, vfl_run_record *record, const char *run,

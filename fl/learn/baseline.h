@@ -9,10 +9,12 @@
 
 #include <pthread.h>
 
+/* One model on the guest's own columns. */
 typedef struct {
+    const vfl_sign *signs;
     double l2;
     bool converged;
-    double *w;
+    double *w;                     /* outcome after outcome */
     double *training, *validation; /* the scores */
 } vfl_lone_fit;
 
@@ -20,13 +22,12 @@ typedef struct {
  * labels and encoded rows must not change. */
 typedef struct {
     vfl_dataset *guest;
-    vfl_dataset
-        book; /* all its rows, the joined ones first; it has no encoder if there are no others */
+    /* All the guest's rows, the joined ones first. It has no encoder if there are no others. */
+    vfl_dataset book;
     vfl_coverage coverage;
     double l2, l1;
     int threads;
-    vfl_lone_fit joined, whole;
-    vfl_sign *signs[2];
+    vfl_lone_fit joined, whole; /* of those two datasets */
     vfl_model model;
     vfl_notes unspoken;
     vfl_arena arena;

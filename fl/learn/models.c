@@ -64,17 +64,20 @@ vfl_evidence_terms vfl_evidence_of(const vfl_dataset *guest, size_t columns)
 {
     const vfl_labels *labels = &guest->labels;
     const vfl_placed placed = guest->training_rows;
+    const vfl_span all = {.count = placed.rows.count};
     const double mean = labels->classes.count > 2 ? 1 / (double)labels->classes.count
                                                   : vfl_target_mean(&guest->training.target);
-    const double curvature = vfl_family_row(labels->family, labels->parameter, true,
-                                            vfl_family_of(labels->family)->link(mean), mean, 1)
-                                 .curvature;
+    const double score = vfl_family_of(labels->family)->link(mean);
+    const double curvature =
+        vfl_family_row(labels->family, labels->parameter, true, score, mean, 1).curvature;
+    vfl_evidence_terms terms = {
+        .rows = 1 / vfl_default_l2(guest), .curvature = 1, .columns = (double)columns};
 
-    /* The hosts are told the curvature, so it is coarse. */
-    return (vfl_evidence_terms){
-        placed.group != NULL ? (double)vfl_placed_people(placed, (vfl_span){0, placed.rows.count})
-                             : 1 / vfl_default_l2(guest),
-        curvature > 0 ? exp2(round(log2(curvature))) : 1, (double)columns};
+    if (placed.group != NULL)
+        terms.rows = (double)vfl_placed_people(placed, all);
+    if (curvature > 0) /* the nearest power of two is close enough */
+        terms.curvature = exp2(round(log2(curvature)));
+    return terms;
 }
 
 double vfl_rough_dispersion(const vfl_labels *labels, double objective)
@@ -94,8 +97,9 @@ static vfl_status find_spectrum(vfl_numbers *out, vfl_arena *arena, const vfl_da
 
     VFL_TRY(vfl_arena_check(arena, err));
     if (size > VFL_MAX_PARTY_COLUMNS || size == 0) { /* as if they were unrelated */
-        for (*out = (vfl_numbers){0, gram}; out->count < size;)
-            out->items[out->count++] = 1;
+        *out = (vfl_numbers){.count = size, .items = gram};
+        for (size_t j = 0; j < size; j++)
+            out->items[j] = 1;
         return VFL_OK;
     }
     VFL_TRY(vfl_dense_open(&dense, VFL_CPU, x, err));
@@ -114,8 +118,10 @@ vfl_status vfl_add_spectrum(vfl_numbers *all, vfl_arena *arena, const vfl_datase
     VFL_TRY(find_spectrum(&own, arena, data, err));
     double *items = VFL_NEW(arena, double, all->count + own.count);
     VFL_TRY(vfl_arena_check(arena, err));
-    for (size_t k = 0; k < all->count + own.count; k++)
-        items[k] = k < all->count ? all->items[k] : own.items[k - all->count];
+    for (size_t k = 0; k < all->count; k++)
+        items[k] = all->items[k];
+    for (size_t k = 0; k < own.count; k++)
+        items[all->count + k] = own.items[k];
     *all = (vfl_numbers){all->count + own.count, items};
     return VFL_OK;
 }
@@ -134,14 +140,14 @@ vfl_status vfl_choose_l2(double *l2, const vfl_dataset *guest, double l1, vfl_gl
     for (size_t round = 0; round < VFL_EVIDENCE_ROUNDS && again && status == VFL_OK; round++) {
         vfl_arena arena = {0};
         double squares = 0, objective = 0;
-        for (size_t k = 0; k < outcomes && status == VFL_OK; k++) {
+        for (size_t k = 0; k < outcomes; k++) {
+            const vfl_lane lane = {.outcome = k, .l2 = *l2, .l1 = l1};
             vfl_glm_result fit;
-            status =
-                vfl_lane_fit(&fit, &arena, guest, (vfl_lane){k, 0, *l2, l1}, problem, device, err);
-            squares += status == VFL_OK
-                           ? vfl_dot(fit.w + 1, fit.w + 1, columns - 1) / (double)outcomes
-                           : 0;
-            objective = status == VFL_OK ? fit.loss[fit.passes - 1] : 0;
+            status = vfl_lane_fit(&fit, &arena, guest, lane, problem, device, err);
+            if (status != VFL_OK)
+                break;
+            squares += vfl_dot(fit.w + 1, fit.w + 1, columns - 1) / (double)outcomes;
+            objective = fit.loss[fit.passes - 1];
         }
         again = vfl_evidence_next(l2, terms, vfl_evidence_freedom(spectrum, terms.curvature, *l2),
                                   squares / vfl_rough_dispersion(&guest->labels, objective));
@@ -195,8 +201,11 @@ vfl_status vfl_choose_penalties(size_t *chosen, vfl_run_record *record, vfl_data
     *chosen = vfl_plan_choose(means, errors, plan, lane_losses);
     for (size_t c = 0; c < count; c++) {
         const vfl_lane lane = vfl_plan_lane(plan, vfl_plan_index(plan, 0, c, 0));
-        candidates[c] = (vfl_candidate){lane.l2 < 0 ? NAN : lane.l2, lane.l1, means[c], errors[c],
-                                        c == *chosen};
+        candidates[c] = (vfl_candidate){.l2 = lane.l2 < 0 ? NAN : lane.l2,
+                                        .l1 = lane.l1,
+                                        .loss = means[c],
+                                        .loss_error = errors[c],
+                                        .chosen = c == *chosen};
     }
     record->candidate_count = count;
     record->candidates = candidates;

@@ -10,13 +10,14 @@
 #include "fl/data/dataset.h"
 #include "fl/output/output.h"
 
-/* The lanes that a job trains. The plan points into the job. */
+/* The models that a job trains: one for each outcome, pair of penalties and fold. The plan points
+ * into the job. */
 vfl_plan vfl_plan_of_job(const vfl_job *job, size_t rows, size_t outcomes);
 
 /* The guest's part of the terms on which model.l2 "auto" is chosen. */
 vfl_evidence_terms vfl_evidence_of(const vfl_dataset *guest, size_t columns);
 
-/* Whether the data chooses it. `binned` says whether any party has bins. */
+/* Whether the data chooses model.l2. `binned` says whether any party has bins. */
 static inline bool vfl_l2_is_chosen(const vfl_job *job, bool binned)
 {
     return job->validation.l2.count == 0 &&

@@ -60,23 +60,34 @@ static vfl_status compare_digests(const vfl_job *job, const digest *ours, const 
     return vfl_fail(err, VFL_EINPUT, "our ids differ from those of %s: %s", name, advice);
 }
 
+static vfl_status trade_digests(vfl_party *party, size_t other, const digest *ours, vfl_error *err)
+{
+    digest theirs;
+
+    VFL_TRY(vfl_net_send(party->net, other, "id-digest", ours, 1, sizeof *ours, err));
+    VFL_TRY(vfl_net_receive(party->net, other, "id-digest", &theirs, 1, sizeof theirs, err));
+    return compare_digests(party->job, ours, &theirs, other, err);
+}
+
 /* Check that the guest and each host list the same ids in the same order. */
 static vfl_status confirm(vfl_party *party, vfl_ids ids, vfl_rows rows, vfl_error *err)
 {
-    const bool guest = party->self == VFL_GUEST;
-    const size_t first = guest ? VFL_FIRST_HOST : VFL_GUEST,
-                 end = guest ? party->job->party_count : VFL_GUEST + 1;
-    digest ours, theirs;
+    size_t hashed_parts = 0;
+    digest ours;
 
     randombytes_buf(ours.salt, sizeof ours.salt);
     VFL_TRY(
         vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "id-salt", ours.salt, 1, sizeof ours.salt, err));
-    for (size_t other = first; other < end; other++) {
-        if (other == first || party->stances[other].id_parts != party->stances[other - 1].id_parts)
-            VFL_TRY(hash_ids(&ours, ids, rows, party->stances[other].id_parts, err));
-        VFL_TRY(vfl_net_send(party->net, other, "id-digest", &ours, 1, sizeof ours, err));
-        VFL_TRY(vfl_net_receive(party->net, other, "id-digest", &theirs, 1, sizeof theirs, err));
-        VFL_TRY(compare_digests(party->job, &ours, &theirs, other, err));
+    if (party->self != VFL_GUEST) {
+        VFL_TRY(hash_ids(&ours, ids, rows, party->stances[VFL_GUEST].id_parts, err));
+        return trade_digests(party, VFL_GUEST, &ours, err);
+    }
+    for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++) {
+        const size_t parts = party->stances[host].id_parts;
+        if (parts != hashed_parts)
+            VFL_TRY(hash_ids(&ours, ids, rows, parts, err));
+        hashed_parts = parts;
+        VFL_TRY(trade_digests(party, host, &ours, err));
     }
     return VFL_OK;
 }
@@ -85,14 +96,15 @@ vfl_status vfl_align(vfl_rows *out, vfl_arena *arena, vfl_party *party, vfl_ids 
                      bool may_be_none, vfl_error *err)
 {
     const vfl_job *job = party->job;
-    uint32_t *rows = job->same_order ? VFL_NEW(arena, uint32_t, ids.count) : NULL;
+    uint32_t *rows = NULL;
     size_t count = ids.count, distinct = 0;
 
-    VFL_TRY(vfl_arena_check(arena, err));
     for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++)
         VFL_TRY(vfl_check_id_parts(party->stances[VFL_GUEST].id_parts,
                                    party->stances[host].id_parts, job->parties[host].name, err));
     if (job->same_order) {
+        rows = VFL_NEW(arena, uint32_t, count);
+        VFL_TRY(vfl_arena_check(arena, err));
         for (size_t i = 0; i < count; i++)
             rows[i] = (uint32_t)i;
     } else {

@@ -5,7 +5,7 @@
 #include "core/table/table.h"
 #include "fl/mpc/party.h"
 
-/* Every data party calls this together, from its first shard; the arbiter takes no part.
+/* Every data party calls this together; the arbiter takes no part.
  * `out` lists our rows for the common ids, in an order that the parties share: sorted by id under
  * "psi", so that it tells nothing of any file's order, and the files' own under "same_order".
  * A host's row is repeated for each of the guest's that it joins.

@@ -82,75 +82,127 @@ static void pair_up(const void *context, vfl_i128 *out, size_t set)
             *out++ = vfl_to_fixed(query[j] * query[k] * (j == k ? 1 : 2) / square, QUERY_BITS);
 }
 
-/* The learner gets each unit query's form in the inverter's matrix. */
-static vfl_status ask(const double *matrix, size_t stride, vfl_party *party, vfl_arena *arena,
-                      vfl_crypt *crypt, vfl_span block, vfl_queries asking, double *out,
-                      vfl_error *err)
-{
-    const size_t entries = block.count * (block.count + 1) / 2, words = vfl_cipher_words(party),
-                 inverter = vfl_first_party(party);
-    vfl_i128 *fixed = VFL_NEW(arena, vfl_i128, entries);
-    uint64_t *bases = VFL_NEW(arena, uint64_t, (entries * words));
-    uint64_t *forms = VFL_NEW(arena, uint64_t, (asking.count * words)),
-             *plain = VFL_NEW(arena, uint64_t, (asking.count * words));
+/* One call of vfl_inverse_ask. A query q's *form* in a matrix M is q'Mq, for q of unit length. */
+typedef struct {
+    vfl_party *party;
+    vfl_crypt *crypt;
+    vfl_span block;
+    vfl_queries asking;
+    size_t entries; /* in the block's upper triangle */
+    vfl_i128 *fixed;
+    uint64_t *triangle, *forms; /* ciphertexts: one for each entry; one for each query */
+    uint64_t *plain;            /* one for each query */
+    vfl_arena arena;
+} exchange;
 
-    VFL_TRY(vfl_arena_check(arena, err));
-    for (size_t j = 0, at = 0; j < block.count && party->self == inverter; j++)
-        for (size_t k = j; k < block.count; k++)
-            fixed[at++] =
-                vfl_to_fixed(matrix[(block.first + j) * stride + block.first + k], MATRIX_BITS);
-    if (party->self == inverter)
-        VFL_TRY(vfl_crypt_encrypt(crypt, bases, (const uint64_t *)fixed, 2, entries, err));
-    VFL_TRY(vfl_hand_over(party, inverter, asking.asker, "encrypted-inverse", bases, entries,
-                          words * sizeof *bases, err));
-    if (party->self == asking.asker)
-        VFL_TRY(vfl_crypt_combine(crypt, forms, bases, entries, 1, asking.count, pair_up,
-                                  &(questions){asking.queries, block.count}, err));
-    if (asking.learner == asking.asker) {
-        VFL_TRY(vfl_crypt_reveal(crypt, asking.asker, plain, forms, asking.count, err));
-    } else {
-        if (party->self == asking.asker)
-            VFL_TRY(vfl_crypt_seal(crypt, forms, plain, asking.count, err));
-        VFL_TRY(vfl_hand_over(party, asking.asker, inverter, "encrypted-variances", forms,
-                              asking.count, words * sizeof *forms, err));
-        if (party->self == inverter)
-            VFL_TRY(vfl_crypt_decrypt(crypt, plain, forms, asking.count, err));
+static void read_forms(double *out, const exchange *e)
+{
+    const size_t words = vfl_cipher_words(e->party) / 2;
+
+    for (size_t j = 0; j < e->asking.count; j++)
+        out[j] = vfl_crypt_number(e->crypt, e->plain + j * words, MATRIX_BITS + QUERY_BITS);
+}
+
+static vfl_status find_forms_as_inverter(double *out, exchange *e, const double *matrix,
+                                         size_t stride, vfl_error *err)
+{
+    const size_t asker = e->asking.asker, count = e->asking.count;
+    const size_t bytes = vfl_cipher_words(e->party) * sizeof(uint64_t);
+    const double *corner = matrix + e->block.first * stride + e->block.first;
+
+    for (size_t j = 0, at = 0; j < e->block.count; j++)
+        for (size_t k = j; k < e->block.count; k++)
+            e->fixed[at++] = vfl_to_fixed(corner[j * stride + k], MATRIX_BITS);
+    VFL_TRY(
+        vfl_crypt_encrypt(e->crypt, e->triangle, (const uint64_t *)e->fixed, 2, e->entries, err));
+    VFL_TRY(vfl_net_send(e->party->net, asker, "encrypted-inverse", e->triangle, e->entries, bytes,
+                         err));
+    if (e->asking.learner == asker)
+        return vfl_crypt_reveal(e->crypt, asker, NULL, NULL, count, err);
+    VFL_TRY(
+        vfl_net_receive(e->party->net, asker, "encrypted-variances", e->forms, count, bytes, err));
+    VFL_TRY(vfl_crypt_decrypt(e->crypt, e->plain, e->forms, count, err));
+    read_forms(out, e);
+    return VFL_OK;
+}
+
+static vfl_status find_forms_as_asker(double *out, exchange *e, vfl_error *err)
+{
+    const size_t inverter = vfl_first_party(e->party), count = e->asking.count;
+    const size_t bytes = vfl_cipher_words(e->party) * sizeof(uint64_t);
+    const questions all = {.queries = e->asking.queries, .size = e->block.count};
+
+    VFL_TRY(vfl_net_receive(e->party->net, inverter, "encrypted-inverse", e->triangle, e->entries,
+                            bytes, err));
+    VFL_TRY(vfl_crypt_combine(e->crypt, e->forms, e->triangle, e->entries, 1, count, pair_up, &all,
+                              err));
+    if (e->asking.learner == inverter) {
+        VFL_TRY(vfl_crypt_seal(e->crypt, e->forms, e->plain, count, err)); /* which are zeros */
+        return vfl_net_send(e->party->net, inverter, "encrypted-variances", e->forms, count, bytes,
+                            err);
     }
-    for (size_t j = 0; j < asking.count && party->self == asking.learner; j++)
-        out[j] = vfl_crypt_number(crypt, plain + j * words / 2, MATRIX_BITS + QUERY_BITS);
+    VFL_TRY(vfl_crypt_reveal(e->crypt, e->asking.asker, e->plain, e->forms, count, err));
+    read_forms(out, e);
+    return VFL_OK;
+}
+
+/* The learner gets each query's form in the inverter's matrix. */
+static vfl_status find_forms(double *out, exchange *e, const double *matrix, size_t stride,
+                             vfl_error *err)
+{
+    if (e->party->self == e->asking.asker)
+        return find_forms_as_asker(out, e, err);
+    return find_forms_as_inverter(out, e, matrix, stride, err);
+}
+
+static vfl_status find_variances(double *out, exchange *e, const vfl_inverse *inverse,
+                                 vfl_error *err)
+{
+    const vfl_queries asking = e->asking;
+    const size_t words = vfl_cipher_words(e->party);
+    double *null_parts = VFL_NEW(&e->arena, double, asking.count);
+    uint8_t singular = 1;
+
+    e->fixed = VFL_NEW(&e->arena, vfl_i128, e->entries);
+    e->triangle = VFL_NEW(&e->arena, uint64_t, (e->entries * words));
+    e->forms = VFL_NEW(&e->arena, uint64_t, (asking.count * words));
+    e->plain = VFL_NEW(&e->arena, uint64_t, (asking.count * words));
+    VFL_TRY(vfl_arena_check(&e->arena, err));
+    /* Whether the Hessian is singular depends on the labels, so a host that asks on the guest's
+     * behalf is not told. It always asks about the null space too. */
+    if (asking.learner == asking.asker) {
+        singular = inverse->rank < inverse->size;
+        VFL_TRY(vfl_hand_over(e->party, vfl_first_party(e->party), asking.asker, "singular",
+                              &singular, 1, 1, err));
+    }
+    VFL_TRY(find_forms(out, e, inverse->inverse, inverse->size, err));
+    if (singular)
+        VFL_TRY(find_forms(null_parts, e, inverse->null, inverse->size, err));
+    if (e->party->self != asking.learner)
+        return VFL_OK;
+    for (size_t j = 0; j < asking.count; j++) {
+        double square = 1; /* a query whose variance the inverter learns is of unit length */
+        if (asking.learner == asking.asker) {
+            const double *query = asking.queries + j * e->block.count;
+            square = vfl_dot(query, query, e->block.count);
+        }
+        out[j] *= null_parts[j] > NULL_PART ? NAN : square / inverse->rows;
+    }
     return VFL_OK;
 }
 
 vfl_status vfl_inverse_ask(const vfl_inverse *inverse, vfl_party *party, vfl_crypt *crypt,
                            vfl_span block, vfl_queries asking, double *out, vfl_error *err)
 {
-    vfl_arena arena = {0};
+    exchange e = {.party = party,
+                  .crypt = crypt,
+                  .block = block,
+                  .asking = asking,
+                  .entries = block.count * (block.count + 1) / 2};
 
     if (asking.count == 0 || (party->self != asking.asker && party->self != vfl_first_party(party)))
         return VFL_OK;
-    /* Whether the Hessian is singular depends on the labels, so a host that asks on the guest's
-     * behalf is not told. It always asks about the null space too. */
-    uint8_t singular = 1;
-    if (asking.learner == asking.asker) {
-        singular = inverse->rank < inverse->size;
-        VFL_TRY(vfl_hand_over(party, vfl_first_party(party), asking.asker, "singular", &singular, 1,
-                              1, err));
-    }
-    double *null_parts = VFL_NEW(&arena, double, asking.count);
-    VFL_TRY(vfl_arena_check(&arena, err));
-    vfl_status status =
-        ask(inverse->inverse, inverse->size, party, &arena, crypt, block, asking, out, err);
-    if (status == VFL_OK && singular)
-        status =
-            ask(inverse->null, inverse->size, party, &arena, crypt, block, asking, null_parts, err);
-    for (size_t j = 0; j < asking.count && party->self == asking.learner; j++) {
-        /* The inverter's own queries are of unit length. */
-        const double *query =
-            asking.learner == asking.asker ? asking.queries + j * block.count : NULL;
-        out[j] *= null_parts[j] > NULL_PART
-                      ? NAN
-                      : (query != NULL ? vfl_dot(query, query, block.count) : 1) / inverse->rows;
-    }
-    vfl_arena_free(&arena);
+    const vfl_status status = find_variances(out, &e, inverse, err);
+    vfl_arena_free(&e.arena);
     return status;
 }

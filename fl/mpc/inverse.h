@@ -11,8 +11,9 @@ typedef struct {
     size_t size;
     uint64_t rank;
     double rows;
-    double *inverse,
-        *null; /* the inverter's: of the mean Hessian, and the projection on its null space */
+    /* Only the inverter has these. Each is size x size. */
+    double *inverse; /* of the mean Hessian */
+    double *null;    /* the projection on its null space */
 } vfl_inverse;
 
 /* At the inverter. It spoils `hessian`, which is a sum over the rows. */
@@ -28,7 +29,7 @@ VFL_MUST_USE vfl_status vfl_inverse_sandwich(vfl_inverse *inverse, vfl_arena *ar
 double vfl_inverse_variance(const vfl_inverse *inverse, const double *query);
 
 typedef struct {
-    size_t asker;   /* who has the queries */
+    size_t asker;   /* who has the queries; never the inverter */
     size_t learner; /* the asker, or the inverter */
     size_t count;
     const double *queries; /* each as long as the block */

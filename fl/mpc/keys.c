@@ -9,11 +9,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define FEW 64 /* ciphertexts, for which the CPU is quicker than a GPU's latency */
-#define MANY 32768
-#define MOST_SCALARS ((size_t)1 << 23)
-#define MASK_SPARE_BITS 128 /* reducing this much more than n leaves a bias of 2^-128 */
+#define FEW 64     /* ciphertexts, for which the CPU is quicker than a GPU's latency */
+#define MANY 32768 /* ciphertexts: the most that one call of a cipher takes */
+#define MOST_SCALARS ((size_t)1 << 23) /* that vfl_crypt_combine holds at once */
+#define MASK_SPARE_BITS 128            /* reducing this much more than n leaves a bias of 2^-128 */
 
+/* A cipher, and two vectors for its operands, each with room for `capacity` ciphertexts. */
 typedef struct {
     vfl_cipher *cipher;
     vfl_vector *a, *b;
@@ -24,10 +25,11 @@ struct vfl_crypt {
     vfl_party *party;
     size_t owner, encryptions;
     vfl_public_key *key;
-    const vfl_private_key *secret;
+    const vfl_private_key *secret; /* NULL unless we are the owner */
     engine on_device, on_cpu;
 };
 
+/* Our own key, which a thread makes in the background, and every key that we have been given. */
 struct vfl_keys {
     unsigned bits;
     pthread_t maker;
@@ -88,6 +90,8 @@ void vfl_keys_free(vfl_party *party)
     free(keys);
 }
 
+/* The owner gives its public key to the data parties. They check that an arbiter has given them all
+ * the same one. */
 static vfl_status publish(vfl_crypt *crypt, vfl_error *err)
 {
     vfl_party *party = crypt->party;
@@ -156,7 +160,8 @@ const vfl_public_key *vfl_crypt_key(const vfl_crypt *crypt)
     return crypt->key;
 }
 
-/* An engine with room for `count` ciphertexts, or for MANY. */
+/* An engine with room for `count` ciphertexts, or for MANY. A party with a GPU gets the CPU's for a
+ * few, unless it asks for the one `on_device`. */
 static vfl_status start_engine(engine **out, vfl_crypt *crypt, size_t count, bool on_device,
                                vfl_error *err)
 {

@@ -6,6 +6,7 @@
 #include "core/cipher/cipher.h"
 #include "fl/mpc/party.h"
 
+/* One party's key, and our cipher under it. */
 typedef struct vfl_crypt vfl_crypt;
 
 /* Begin to make our key in the background, since it will be needed. */

@@ -12,6 +12,37 @@
 #define MOST_NAME_BYTES ((size_t)1 << 24)
 #define STREAM_PIECE ((size_t)1 << 18) /* bytes that one thread draws */
 
+static vfl_status trade_stances(vfl_party *party, vfl_error *err)
+{
+    const size_t self = party->self, end = party->job->party_count;
+
+    party->stances[self] = vfl_job_stance(party->job, self);
+    for (size_t to = vfl_first_party(party); to < end; to++)
+        VFL_TRY(vfl_hand_over(party, self, to, "stance", &party->stances[self], 1,
+                              sizeof(vfl_stance), err));
+    for (size_t from = vfl_first_party(party); from < end; from++)
+        VFL_TRY(vfl_hand_over(party, from, self, "stance", &party->stances[from], 1,
+                              sizeof(vfl_stance), err));
+    for (size_t from = VFL_GUEST; from < end; from++)
+        if (!vfl_stance_is_valid(party->stances[from]))
+            return vfl_out_of_range(party, from, "stance", err);
+    return VFL_OK;
+}
+
+/* The arbiter shares a seed with each host, and the guest shares one with all the hosts. */
+static vfl_status deal_seeds(vfl_party *party, vfl_error *err)
+{
+    if (party->self == VFL_ARBITER)
+        randombytes_buf(party->host_seeds, sizeof party->host_seeds);
+    if (party->self == VFL_GUEST)
+        randombytes_buf(&party->mask_seed, sizeof party->mask_seed);
+    for (size_t host = 0; host < vfl_party_hosts(party); host++)
+        VFL_TRY(vfl_hand_over(party, VFL_ARBITER, VFL_FIRST_HOST + host, "share-seed",
+                              &party->host_seeds[host], 1, sizeof(vfl_seed), err));
+    return vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "mask-seed", &party->mask_seed, 1,
+                         sizeof(vfl_seed), err);
+}
+
 vfl_status vfl_party_open(vfl_party *out, const vfl_job *job, vfl_net *net, vfl_notes *notes,
                           vfl_error *err)
 {
@@ -28,28 +59,8 @@ vfl_status vfl_party_open(vfl_party *out, const vfl_job *job, vfl_net *net, vfl_
     vfl_blas_start();
     if (!out->leader)
         return VFL_OK;
-    out->stances[self] = vfl_job_stance(job, self);
-    for (size_t to = vfl_first_party(out); to < job->party_count; to++)
-        VFL_TRY(vfl_hand_over(out, self, to, "stance", &out->stances[self], 1, sizeof(vfl_stance),
-                              err));
-    for (size_t from = vfl_first_party(out); from < job->party_count; from++)
-        VFL_TRY(vfl_hand_over(out, from, self, "stance", &out->stances[from], 1, sizeof(vfl_stance),
-                              err));
-    for (size_t from = VFL_GUEST; from < job->party_count; from++)
-        if (!vfl_stance_is_valid(out->stances[from]))
-            return vfl_out_of_range(out, from, "stance", err);
-    if (job->two_party)
-        return VFL_OK;
-
-    if (self == VFL_ARBITER)
-        randombytes_buf(out->host_seeds, sizeof out->host_seeds);
-    if (self == VFL_GUEST)
-        randombytes_buf(&out->mask_seed, sizeof out->mask_seed);
-    for (size_t host = 0; host < vfl_party_hosts(out); host++)
-        VFL_TRY(vfl_hand_over(out, VFL_ARBITER, VFL_FIRST_HOST + host, "share-seed",
-                              &out->host_seeds[host], 1, sizeof(vfl_seed), err));
-    return vfl_broadcast(out, VFL_GUEST, VFL_GUEST, "mask-seed", &out->mask_seed, 1,
-                         sizeof(vfl_seed), err);
+    VFL_TRY(trade_stances(out, err));
+    return job->two_party ? VFL_OK : deal_seeds(out, err);
 }
 
 void vfl_party_close(vfl_party *party)
@@ -101,30 +112,49 @@ vfl_status vfl_report(vfl_party *party, size_t to, const char *kind, void *table
     return VFL_OK;
 }
 
-vfl_status vfl_pass_names(vfl_party *party, size_t from, size_t to, const char *kind,
-                          vfl_names *names, vfl_arena *arena, vfl_error *err)
+/* The names travel end to end, each with its NUL. */
+static vfl_status send_names(vfl_party *party, size_t to, const char *kind, vfl_names names,
+                             vfl_arena *arena, vfl_error *err)
 {
     size_t length = 0;
 
-    for (size_t i = 0; party->self == from && i < names->count; i++)
-        length += strlen(names->items[i]) + 1;
-    if (party->self == to)
-        VFL_TRY(vfl_net_peek(party->net, from, kind, &length, MOST_NAME_BYTES, 1, err));
+    for (size_t i = 0; i < names.count; i++)
+        length += strlen(names.items[i]) + 1;
     char *text = VFL_NEW(arena, char, length + 1), *end = text;
     VFL_TRY(vfl_arena_check(arena, err));
-    for (size_t i = 0; party->self == from && i < names->count; i++)
-        end = stpcpy(end, names->items[i]) + 1;
-    VFL_TRY(vfl_hand_over(party, from, to, kind, text, length, 1, err));
-    if (party->self != to)
-        return VFL_OK;
+    for (size_t i = 0; i < names.count; i++)
+        end = stpcpy(end, names.items[i]) + 1;
+    return vfl_net_send(party->net, to, kind, text, length, 1, err);
+}
+
+static vfl_status receive_names(vfl_names *out, vfl_party *party, size_t from, const char *kind,
+                                vfl_arena *arena, vfl_error *err)
+{
+    size_t length = 0;
+
+    VFL_TRY(vfl_net_peek(party->net, from, kind, &length, MOST_NAME_BYTES, 1, err));
+    char *text = VFL_NEW(arena, char, length + 1); /* so it ends with a NUL, whatever arrives */
+    VFL_TRY(vfl_arena_check(arena, err));
+    VFL_TRY(vfl_net_receive(party->net, from, kind, text, length, 1, err));
     if (u8_check((const uint8_t *)text, length) != NULL)
         return vfl_out_of_range(party, from, kind, err);
-    for (names->count = 0; end < text + length; end += strlen(end) + 1)
-        names->count++;
-    names->items = VFL_NEW(arena, const char *, names->count);
+    out->count = 0;
+    for (const char *name = text; name < text + length; name += strlen(name) + 1)
+        out->count++;
+    out->items = VFL_NEW(arena, const char *, out->count);
     VFL_TRY(vfl_arena_check(arena, err));
-    for (size_t i = 0; i < names->count; i++, text += strlen(text) + 1)
-        names->items[i] = text;
+    for (size_t i = 0; i < out->count; i++, text += strlen(text) + 1)
+        out->items[i] = text;
+    return VFL_OK;
+}
+
+vfl_status vfl_pass_names(vfl_party *party, size_t from, size_t to, const char *kind,
+                          vfl_names *names, vfl_arena *arena, vfl_error *err)
+{
+    if (party->self == from)
+        return send_names(party, to, kind, *names, arena, err);
+    if (party->self == to)
+        return receive_names(names, party, from, kind, arena, err);
     return VFL_OK;
 }
 

@@ -24,13 +24,15 @@ typedef struct {
 
     vfl_seed mask_seed;                 /* the data parties', unknown to the arbiter */
     vfl_seed host_seeds[VFL_MAX_HOSTS]; /* the arbiter has all of these, and a host its own */
-    uint64_t uses;                      /* of the seeds: counted alike, so that no stream repeats */
+    /* How often the seeds have been used. All parties count alike, so that no stream repeats. */
+    uint64_t uses;
 
-    /* What the exchanges of those names keep between calls. */
+    /* What keys.c, arbiter/sigmoid.c and transfers.c keep between calls. */
     struct vfl_keys *keys;
     struct vfl_fourier *fourier;
     struct vfl_transfers *transfers;
-    vfl_notes unspoken; /* other shards would only repeat their leader */
+
+    vfl_notes unspoken; /* a shard's notes, which would only repeat its leader's */
 } vfl_party;
 
 /* Trade stances, and deal the seeds. Close the party even if this fails. */

@@ -61,6 +61,8 @@ static vfl_status blind_ours(psi *self, vfl_curve_point **points, vfl_ids ids, v
     return self->curve->blind_ids(self->blinder, *points, (vfl_rows){ids.count, self->order}, err);
 }
 
+/* Whether the host's id is only the first parts of the guest's, so that one of its rows may join
+ * several of the guest's. */
 static bool joins_many(const psi *self, size_t host)
 {
     return self->stances[host].id_parts < self->stances[VFL_GUEST].id_parts;
@@ -239,8 +241,8 @@ vfl_status vfl_psi(uint32_t **rows, size_t *count, vfl_arena *arena, vfl_party *
                 .curve = vfl_curve_on(&party->device)};
 
     crypto_core_ristretto255_scalar_random(self.scalar.bytes);
-    const vfl_status status =
-        (party->self == VFL_GUEST ? run_guest : run_host)(&self, rows, count, arena, err);
+    const vfl_status status = party->self == VFL_GUEST ? run_guest(&self, rows, count, arena, err)
+                                                       : run_host(&self, rows, count, arena, err);
     self.curve->close(self.blinder);
     sodium_memzero(&self.scalar, sizeof self.scalar);
     vfl_arena_free(&self.arena);

@@ -5,78 +5,128 @@
 
 #include <string.h>
 
-#define PIECE ((size_t)1 << 16) /* values in a message */
+#define MOST_VALUES ((size_t)1 << 16) /* in a message */
 #define FRACTION_BITS 64
 
-static void add(vfl_u128 *values, const vfl_u128 *more, size_t count, bool subtract)
+/* The values that one round of messages sums. */
+typedef struct {
+    vfl_party *party;
+    size_t to;
+    const char *kind;
+    vfl_u128 *values, *scratch;
+    size_t count;
+} sum_round;
+
+static bool is_masked(const sum_round *r)
 {
-    for (size_t i = 0; i < count; i++)
-        values[i] += subtract ? -more[i] : more[i];
+    return r->to == VFL_ARBITER || vfl_party_hosts(r->party) > 1;
 }
 
-static vfl_status sum_piece(vfl_party *party, size_t to, const char *kind, vfl_u128 *values,
-                            vfl_u128 *scratch, size_t count, vfl_error *err)
+static void draw_mask(const sum_round *r, size_t host)
 {
-    const size_t parties = party->job->party_count, self = party->self;
-    const bool masked = to == VFL_ARBITER || vfl_party_hosts(party) > 1;
-    const size_t adder = masked ? VFL_ARBITER : VFL_GUEST;
+    vfl_party_stream(r->party, r->scratch, r->count * sizeof *r->scratch, &r->party->mask_seed,
+                     host);
+}
 
-    party->uses++;
-    for (size_t host = VFL_FIRST_HOST; host < parties && masked; host++) {
-        if (self != host && self != VFL_GUEST)
-            continue;
-        vfl_party_stream(party, scratch, count * sizeof *scratch, &party->mask_seed, host);
-        add(values, scratch, count, self == VFL_GUEST);
-    }
-    if (self == VFL_ARBITER)
-        memset(values, 0, count * sizeof *values);
-    for (size_t from = to + 1; from < parties; from++) {
-        VFL_TRY(vfl_hand_over(party, from, adder, kind, self == adder ? scratch : values, count,
-                              sizeof *values, err));
-        if (self == adder)
-            add(values, scratch, count, false);
-    }
-    VFL_TRY(vfl_hand_over(party, adder, to, kind, self == to ? scratch : values, count,
-                          sizeof *values, err));
-    if (self == to && to != adder)
-        add(values, scratch, count, false);
+static vfl_status send_values(const sum_round *r, size_t to, vfl_error *err)
+{
+    return vfl_net_send(r->party->net, to, r->kind, r->values, r->count, sizeof *r->values, err);
+}
+
+static vfl_status add_values_of(const sum_round *r, size_t from, vfl_error *err)
+{
+    VFL_TRY(vfl_net_receive(r->party->net, from, r->kind, r->scratch, r->count, sizeof *r->scratch,
+                            err));
+    for (size_t i = 0; i < r->count; i++)
+        r->values[i] += r->scratch[i];
     return VFL_OK;
 }
 
-/* One of `integers` and `numbers` is NULL, or both at an arbiter. */
-static vfl_status sum(vfl_party *party, size_t to, const char *kind, vfl_u128 *integers,
-                      double *numbers, size_t count, vfl_error *err)
+static vfl_status sum_as_host(const sum_round *r, vfl_error *err)
 {
-    vfl_arena arena = {0};
-    vfl_u128 *scratch = VFL_NEW(&arena, vfl_u128, vfl_min(count, PIECE));
-    vfl_u128 *fixed = VFL_NEW(&arena, vfl_u128, vfl_min(count, PIECE));
-    vfl_status status = vfl_arena_check(&arena, err);
+    if (!is_masked(r))
+        return send_values(r, VFL_GUEST, err);
+    draw_mask(r, r->party->self);
+    for (size_t i = 0; i < r->count; i++)
+        r->values[i] += r->scratch[i];
+    return send_values(r, VFL_ARBITER, err);
+}
 
-    for (size_t at = 0; at < count && status == VFL_OK; at += PIECE) {
-        const size_t piece = vfl_min(PIECE, count - at);
-        for (size_t i = 0; i < piece && numbers != NULL && vfl_has_data(party); i++)
-            fixed[i] = (vfl_u128)vfl_to_fixed(numbers[at + i], FRACTION_BITS);
-        status = sum_piece(party, to, kind, integers != NULL ? integers + at : fixed, scratch,
-                           piece, err);
-        for (size_t i = 0; i < piece && numbers != NULL && party->self == to; i++)
-            numbers[at + i] = (double)(vfl_i128)fixed[i] * ldexp(1, -FRACTION_BITS);
+static vfl_status sum_as_guest(const sum_round *r, vfl_error *err)
+{
+    if (!is_masked(r))
+        return add_values_of(r, VFL_FIRST_HOST, err);
+    for (size_t host = VFL_FIRST_HOST; host < r->party->job->party_count; host++) {
+        draw_mask(r, host);
+        for (size_t i = 0; i < r->count; i++)
+            r->values[i] -= r->scratch[i];
     }
-    vfl_arena_free(&arena);
-    return status;
+    if (r->to == VFL_ARBITER)
+        return send_values(r, VFL_ARBITER, err);
+    return add_values_of(r, VFL_ARBITER, err);
+}
+
+static vfl_status sum_as_arbiter(const sum_round *r, vfl_error *err)
+{
+    if (!is_masked(r))
+        return VFL_OK;
+    memset(r->values, 0, r->count * sizeof *r->values);
+    if (r->to == VFL_ARBITER)
+        VFL_TRY(add_values_of(r, VFL_GUEST, err));
+    for (size_t host = VFL_FIRST_HOST; host < r->party->job->party_count; host++)
+        VFL_TRY(add_values_of(r, host, err));
+    if (r->to == VFL_GUEST)
+        return send_values(r, VFL_GUEST, err);
+    return VFL_OK;
+}
+
+static vfl_status sum_once(const sum_round *r, vfl_error *err)
+{
+    r->party->uses++;
+    if (r->party->self == VFL_GUEST)
+        return sum_as_guest(r, err);
+    if (r->party->self == VFL_ARBITER)
+        return sum_as_arbiter(r, err);
+    return sum_as_host(r, err);
 }
 
 vfl_status vfl_sum_integers(vfl_party *party, size_t to, const char *kind, vfl_u128 *values,
                             size_t count, vfl_error *err)
 {
-    return sum(party, to, kind, values, NULL, count, err);
+    vfl_arena arena = {0};
+    sum_round r = {.party = party,
+                   .to = to,
+                   .kind = kind,
+                   .scratch = VFL_NEW(&arena, vfl_u128, vfl_min(count, MOST_VALUES))};
+    vfl_status status = vfl_arena_check(&arena, err);
+
+    for (size_t at = 0; at < count && status == VFL_OK; at += MOST_VALUES) {
+        r.values = values + at;
+        r.count = vfl_min(MOST_VALUES, count - at);
+        status = sum_once(&r, err);
+    }
+    vfl_arena_free(&arena);
+    return status;
 }
 
 vfl_status vfl_sum_numbers(vfl_party *party, size_t to, const char *kind, double *values,
                            size_t count, vfl_error *err)
 {
+    vfl_arena arena = {0};
+
     if (vfl_has_data(party) && !(vfl_norm_max(values, count) < 0x1p56))
         return vfl_fail(err, VFL_EINPUT,
                         "a row scores over 7e16: a cell is far outside the range of the training "
                         "data, or the fit has diverged");
-    return sum(party, to, kind, NULL, values, count, err);
+    vfl_u128 *fixed = VFL_NEW(&arena, vfl_u128, count);
+    VFL_TRY(vfl_arena_check(&arena, err));
+    if (vfl_has_data(party))
+        for (size_t i = 0; i < count; i++)
+            fixed[i] = (vfl_u128)vfl_to_fixed(values[i], FRACTION_BITS);
+    const vfl_status status = vfl_sum_integers(party, to, kind, fixed, count, err);
+    if (party->self == to)
+        for (size_t i = 0; i < count; i++)
+            values[i] = ldexp((double)(vfl_i128)fixed[i], -FRACTION_BITS);
+    vfl_arena_free(&arena);
+    return status;
 }

@@ -1,6 +1,8 @@
-/* Adding the data parties' numbers so that one party learns the totals alone. Each adds a mask from
- * the seed that they share. For the arbiter the masks cancel. For the guest, the arbiter adds up
- * the hosts' and the guest unmasks the sum; a lone host needs neither. Only leaders take part. */
+/* Adding the data parties' numbers so that one party learns the totals, and nothing else.
+ *
+ * Each host adds a mask from a seed that the data parties share, and the guest subtracts all those
+ * masks. The arbiter adds up what it is sent. If the totals are for the guest, the arbiter sends it
+ * the hosts' masked sum. A lone host needs no mask, since the totals give its numbers away. */
 #ifndef VFL_MPC_SUM_H
 #define VFL_MPC_SUM_H
 

@@ -1,5 +1,6 @@
 #include "fl/net/hello.h"
 
+#include <math.h>
 #include <string.h>
 
 #define FIRST_REMINDER 1.0 /* seconds; later ones are ever rarer */
@@ -21,6 +22,16 @@ static const char *value_in(const char *settings, size_t length, const char *lin
     return "not set";
 }
 
+/* The first of these lines whose key has different values in the two settings, or NULL. */
+static const char *first_difference(const char *lines, size_t length, const char *others,
+                                    size_t other_length)
+{
+    for (const char *line = lines; line < lines + length; line += strlen(line) + 1)
+        if (strcmp(value_in(lines, length, line), value_in(others, other_length, line)) != 0)
+            return line;
+    return NULL;
+}
+
 vfl_status vfl_settings_compare(const char *ours, size_t our_length, const char *theirs,
                                 size_t their_length, const char *sender, vfl_error *err)
 {
@@ -28,25 +39,22 @@ vfl_status vfl_settings_compare(const char *ours, size_t our_length, const char 
         if (!vfl_is_printable(theirs + at, their_length - at) || strchr(theirs + at, '=') == NULL)
             return vfl_fail(err, VFL_EPROTO, "%s sent a malformed list of settings", sender);
 
-    for (size_t side = 0; side < 2; side++) {
-        const char *list = side == 0 ? ours : theirs,
-                   *end = list + (side == 0 ? our_length : their_length);
-        for (const char *line = list; line < end; line += strlen(line) + 1) {
-            const char *here = value_in(ours, our_length, line),
-                       *there = value_in(theirs, their_length, line);
-            const int key = (int)strcspn(line, "=");
-            if (strcmp(here, there) == 0)
-                continue;
-            vfl_explain(err, "the parties' jobs differ: %.*s is %s here, but %s at %s", key, line,
-                        here, there, sender);
-            /* Every party has been sent these settings. */
-            snprintf(err->reason, sizeof err->reason,
-                     "the parties' jobs differ: %.*s is %s there, but %s at %s", key, line, here,
-                     there, sender);
-            return VFL_EINPUT;
-        }
-    }
-    return VFL_OK;
+    const char *line = first_difference(ours, our_length, theirs, their_length);
+    if (line == NULL)
+        line = first_difference(theirs, their_length, ours, our_length);
+    if (line == NULL)
+        return VFL_OK;
+
+    const char *here = value_in(ours, our_length, line);
+    const char *there = value_in(theirs, their_length, line);
+    const int key = (int)strcspn(line, "=");
+    vfl_explain(err, "the parties' jobs differ: %.*s is %s here, but %s at %s", key, line, here,
+                there, sender);
+    /* The reason goes to the other parties. They have all been sent these settings. */
+    snprintf(err->reason, sizeof err->reason,
+             "the parties' jobs differ: %.*s is %s there, but %s at %s", key, line, here, there,
+             sender);
+    return VFL_EINPUT;
 }
 
 typedef struct {
@@ -127,11 +135,12 @@ static size_t next_speaker(const meeting *meet, double deadline)
     return found;
 }
 
+/* Trade hellos with the other shards of our own party, or else with the other parties. */
 static vfl_status meet_ranks(meeting *meet, bool siblings, vfl_error *err)
 {
     vfl_mailbox *mailbox = &meet->net->mailbox;
     const vfl_job *job = mailbox->job;
-    const hello ours = {VFL_PROTOCOL_VERSION, VFL_VERSION};
+    const hello ours = {.protocol = VFL_PROTOCOL_VERSION, .release = VFL_VERSION};
     const double start = vfl_now();
     /* A sibling may itself be waiting for another party. */
     const double patience = job->wait + (siblings ? job->timeout : 0);
@@ -149,7 +158,7 @@ static vfl_status meet_ranks(meeting *meet, bool siblings, vfl_error *err)
         VFL_TRY(vfl_net_send(meet->net, peer, "settings", meet->ours, meet->length, 1, err));
     }
     while (list_awaited(names, sizeof names, meet)) {
-        const size_t rank = next_speaker(meet, start + (reminder < patience ? reminder : patience));
+        const size_t rank = next_speaker(meet, start + fmin(reminder, patience));
         if (rank != SIZE_MAX) {
             VFL_TRY(hear(meet, rank, err));
             meet->awaited[rank] = false;
@@ -187,21 +196,30 @@ vfl_status vfl_say_hello(vfl_net *net, const char *command, vfl_error *err)
     return status;
 }
 
+static bool is_partner(const vfl_mailbox *mailbox, size_t rank, bool siblings)
+{
+    const vfl_job *job = mailbox->job;
+
+    return vfl_ranks_talk(job, mailbox->rank, rank) &&
+           siblings == (vfl_rank_party(job, rank) == vfl_rank_party(job, mailbox->rank));
+}
+
+static vfl_status trade_goodbyes(vfl_net *net, bool siblings, vfl_error *err)
+{
+    const size_t end = vfl_rank_end(net->mailbox.job);
+
+    for (size_t rank = 0; rank < end; rank++)
+        if (is_partner(&net->mailbox, rank, siblings))
+            VFL_TRY(vfl_net_send(net, vfl_net_peer_at(net, rank), "goodbye", NULL, 0, 0, err));
+    for (size_t rank = 0; rank < end; rank++)
+        if (is_partner(&net->mailbox, rank, siblings))
+            VFL_TRY(vfl_net_receive(net, vfl_net_peer_at(net, rank), "goodbye", NULL, 0, 0, err));
+    return VFL_OK;
+}
+
+/* Siblings come last, so that the first shard stays while it has chunks to forward. */
 vfl_status vfl_say_goodbye(vfl_net *net, vfl_error *err)
 {
-    const vfl_job *job = net->mailbox.job;
-    const size_t us = net->mailbox.rank;
-
-    /* Siblings come last, so that the first shard stays while it has chunks to forward. */
-    for (size_t step = 0; step < 4; step++) {
-        for (size_t rank = 0; rank < vfl_rank_end(job); rank++) {
-            const size_t peer = vfl_net_peer_at(net, rank);
-            if (!vfl_ranks_talk(job, us, rank) ||
-                (vfl_rank_party(job, rank) == vfl_rank_party(job, us)) != (step >= 2))
-                continue;
-            VFL_TRY(step % 2 == 0 ? vfl_net_send(net, peer, "goodbye", NULL, 0, 0, err)
-                                  : vfl_net_receive(net, peer, "goodbye", NULL, 0, 0, err));
-        }
-    }
-    return VFL_OK;
+    VFL_TRY(trade_goodbyes(net, false, err));
+    return trade_goodbyes(net, true, err);
 }

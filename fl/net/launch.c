@@ -96,6 +96,16 @@ static vfl_status check_launch(const vfl_job *job, const vfl_mpi_world *world, v
     return VFL_OK;
 }
 
+static const char *describe_channels(const vfl_job *job)
+{
+    if (!vfl_job_authenticates(job))
+        return "encrypted but unauthenticated, because the job pins no identities (see vfl "
+               "identity)";
+    if (job->parties[VFL_GUEST].identity != NULL)
+        return "encrypted, and authenticated by the pinned identities";
+    return "encrypted, and authenticated by certificates";
+}
+
 /* Link this process's first rank to the other processes. */
 static vfl_status open_links(attempt *a, size_t first, vfl_error *err)
 {
@@ -104,12 +114,7 @@ static vfl_status open_links(attempt *a, size_t first, vfl_error *err)
     vfl_mailbox *mailbox = &member->net.mailbox;
     vfl_error other;
 
-    a->ranks.channels =
-        !vfl_job_authenticates(job)
-            ? "encrypted but unauthenticated, because the job pins no identities (see vfl identity)"
-        : job->parties[VFL_GUEST].identity != NULL
-            ? "encrypted, and authenticated by the pinned identities"
-            : "encrypted, and authenticated by certificates";
+    a->ranks.channels = describe_channels(job);
     a->ranks.one_terminal = a->world != NULL && a->world->one_machine && !job->one_party;
     vfl_status status =
         vfl_credentials_read(&a->credentials, job, mailbox->rank, &member->notes, err);
@@ -146,9 +151,10 @@ static vfl_status open_attempt(attempt *a, const vfl_command *command, vfl_error
         vfl_job_place(a->job, false);
     if (a->world == NULL && !job->one_party)
         return open_threads(&a->ranks, job, command, err);
-    VFL_TRY(vfl_rank_threads_open(&a->ranks, job, command,
-                                  first + (a->world != NULL ? a->world->rank : 0),
-                                  a->world != NULL ? 1 : job->shards, err));
+    if (a->world != NULL)
+        VFL_TRY(vfl_rank_threads_open(&a->ranks, job, command, first + a->world->rank, 1, err));
+    else
+        VFL_TRY(vfl_rank_threads_open(&a->ranks, job, command, first, job->shards, err));
     const vfl_status status = open_links(a, first, err);
     if (status != VFL_OK)
         vfl_mailbox_end(&a->ranks.members[0].net.mailbox, status, err);
@@ -220,10 +226,12 @@ static _Noreturn void fail(attempt *a, vfl_status status, const char *speaker, c
         _exit(exit_status);
     /* The first process to exit takes the others along. They may have logs of their own to write,
      * and a party's first shard must tell the other parties. */
-    sleep(one_terminal ? 0 : sharded && a->world->rank > 0 ? 5 : 1);
+    if (!one_terminal)
+        sleep(sharded && a->world->rank > 0 ? 5 : 1);
     vfl_mpi_abort(exit_status);
 }
 
+/* Run a service: meet the other parties again whenever one is lost, until a signal comes. */
 static _Noreturn void serve(attempt *a, const vfl_command *command)
 {
     const char *speaker = "vfl";

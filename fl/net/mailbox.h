@@ -41,12 +41,15 @@ typedef struct {
     char reason[sizeof((vfl_error *)0)->reason];
 } vfl_ending;
 
+/* What a rank keeps for one peer. */
 typedef struct {
     vfl_peer_link *link; /* to the peer, or to the rank that forwards to it */
     vfl_chunk_queue outbox, inbox;
-    size_t held_back;         /* messages in the outbox */
-    size_t owed, held, taken; /* credit: used at the peer; used here; to be given back */
-    bool left;
+    size_t held_back; /* messages in the outbox */
+    size_t owed;      /* credit that our chunks take up at the peer */
+    size_t held;      /* credit that the peer's chunks take up here */
+    size_t taken;     /* the part of `held` that has been read, and can be given back */
+    bool left;        /* the peer has sent its last chunk */
 } vfl_peer_queues;
 
 struct vfl_mailbox {

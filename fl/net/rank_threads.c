@@ -36,8 +36,8 @@ static vfl_status take_part(vfl_rank_thread *member, vfl_error *err)
 {
     const vfl_rank_threads *ranks = member->ranks;
     vfl_net *net = &member->net;
-    vfl_notes notes = {.speaker =
-                           member->notes.speaker}; /* the links' own are not for the report */
+    /* The command has notes of its own, because the links' are not for the report. */
+    vfl_notes notes = {.speaker = member->notes.speaker};
 
     if (ranks->job->audit)
         VFL_TRY(vfl_audit_open(&net->audit, ranks->job, net->mailbox.rank, err));

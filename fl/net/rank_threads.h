@@ -9,6 +9,7 @@
 
 typedef struct vfl_rank_threads vfl_rank_threads;
 
+/* One of them: a *member*. */
 typedef struct {
     vfl_rank_threads *ranks;
     vfl_rank_name name;
@@ -24,9 +25,8 @@ typedef struct {
 struct vfl_rank_threads {
     const vfl_job *job;
     const vfl_command *command;
-    const char
-        *channels; /* what protects the messages, for the parties' notes; NULL for nothing to say */
-    bool one_terminal; /* so only the guest prints that */
+    const char *channels; /* what protects the messages, for a note; NULL for no note */
+    bool one_terminal;    /* the ranks share one, so only the guest prints that note */
     pthread_mutex_t lock;
     size_t count;
     vfl_rank_thread *members;

@@ -11,13 +11,15 @@
 
 #define FORMAT 1
 
+/* Only a regular file is read: a pipe could not be read again. On failure, `out` is left empty. */
 static void hash_file(char *out, size_t room, const char *path)
 {
     struct stat about;
     uint8_t block[1 << 16];
-    const int file = path != NULL && stat(path, &about) == 0 && S_ISREG(about.st_mode)
-                         ? open(path, O_RDONLY | O_CLOEXEC)
-                         : -1;
+
+    if (path == NULL || stat(path, &about) != 0 || !S_ISREG(about.st_mode))
+        return;
+    const int file = open(path, O_RDONLY | O_CLOEXEC);
     EVP_MD_CTX *digest = EVP_MD_CTX_new();
     bool ok = file >= 0 && digest != NULL && EVP_DigestInit(digest, EVP_sha256());
     ssize_t length = 0;

@@ -51,9 +51,10 @@ void vfl_progress_pass(vfl_progress *progress, size_t pass, double loss, double 
     progress->last = now;
 
     const double to_go = ceil(passes_left * vfl_progress_median(progress));
-    if (passes_left > 0)
-        snprintf(left, sizeof left, ", about %.0f %s left", to_go < 120 ? to_go : round(to_go / 60),
-                 to_go < 120 ? "s" : "min");
+    if (passes_left > 0 && to_go < 120)
+        snprintf(left, sizeof left, ", about %.0f s left", to_go);
+    else if (passes_left > 0)
+        snprintf(left, sizeof left, ", about %.0f min left", round(to_go / 60));
     fprintf(stderr, "%sguest: pass %zu, loss %.7g, %.2f s%s%s",
             progress->terminal ? "\r\033[K" : "", pass, loss, seconds, left,
             progress->terminal && passes_left > 0 ? "" : "\n");

@@ -10,8 +10,8 @@
 
 typedef struct {
     bool terminal;
-    size_t passes; /* timed so far */
-    double last;
+    size_t passes;                    /* timed so far */
+    double last;                      /* when the last pass ended */
     double seconds[VFL_TIMED_PASSES]; /* of the latest ones */
 } vfl_progress;
 
