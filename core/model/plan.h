@@ -10,11 +10,6 @@ typedef struct {
     size_t first, count;
 } vfl_span;
 
-static inline bool vfl_span_holds(vfl_span span, size_t row)
-{
-    return row >= span.first && row - span.first < span.count;
-}
-
 /* Part number `part` of `parts` nearly equal ones. */
 static inline vfl_span vfl_span_part(vfl_span whole, size_t part, size_t parts)
 {

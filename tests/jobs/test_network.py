@@ -44,7 +44,10 @@ class OverTcp(JobTest):
         job = self.write_job(
             {
                 "arbiter": arbiter,
-                "guest": {"data": "guest.csv", "label": "loan_outcome"} | key | pins[0],
+                "guest": {"data": "guest.csv", "label": "loan_outcome"}
+                | key
+                | pins[0]
+                | {"share_model": True},
                 "hosts": [{"data": "host.csv"} | key | pins[1]],
                 "crypto": {"key_bits": 1024},
                 "privacy": {"policy": "warn"},

@@ -250,6 +250,7 @@ class Training(PartyTest):
         for name in ["guest", "host"]:
             entry(job, name)["data"] = str(DATASETS / os.path.basename(entry(job, name)["data"]))
         entry(job, "host").update(name="host", allow_scoring=True)
+        entry(job, "guest").update(share_model=True)
         self.use(job | {"output": str(self.out), "crypto": {"key_bits": 1024}})
         self.vfl("train", self.write_job(self.job), f"--set=output={self.folder / 'together'}")
 
