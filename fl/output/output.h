@@ -68,7 +68,7 @@ typedef struct vfl_run_record {
      */
     size_t portion_count;
     const vfl_portion *portions;
-    const vfl_metrics **portion_metrics;
+    const vfl_metrics *portion_metrics;
     const vfl_metrics
         *without[VFL_MAX_HOSTS]; /* of the model with one host fewer, if there are several */
     vfl_coverage coverage;

@@ -304,7 +304,7 @@ static vfl_status evaluate_record(vfl_results *results, vfl_arena *arena, vfl_er
         if (!record->portions[p].withheld)
             VFL_TRY(evaluate_some(
                 &results->portions[p], arena, labels, &record->validation, record->portions[p].rows,
-                record->portion_metrics != NULL ? record->portion_metrics[p] : NULL, err));
+                record->portion_metrics != NULL ? &record->portion_metrics[p] : NULL, err));
     results->book = results->uplift = vfl_gain_of(results, *vfl_results_judged(results));
     VFL_TRY(find_interval(results, arena, err));
     VFL_TRY(find_noise_cost(results, arena, err));
