@@ -26,6 +26,7 @@ enum {
     L1,
     CONVERGED,
     SETTLED,
+    UNBOUNDED,
     DISPERSION,
     FREEDOM,
     CLUSTERS,
@@ -55,6 +56,12 @@ void vfl_warn_of_host_troubles(vfl_notes *notes, const char *host, const double 
                      troubles[trouble], host);
 }
 
+void vfl_warn_of_no_optimum(vfl_notes *notes)
+{
+    vfl_warn(notes, "no optimum exists, because some columns separate the labels (each party names "
+                    "its own); set model.l2 above 0, or exclude them");
+}
+
 /* One host's part of each of `count` rows. */
 static vfl_status send_rows(vfl_session *session, size_t host, const double *rows, size_t count,
                             size_t stride, vfl_error *err)
@@ -77,6 +84,7 @@ static vfl_status share_with(vfl_session *session, size_t host, vfl_model *model
                                              [L1] = model->l1,
                                              [CONVERGED] = model->converged,
                                              [SETTLED] = model->settled,
+                                             [UNBOUNDED] = fitted->unbounded,
                                              [DISPERSION] = model->dispersion,
                                              [FREEDOM] = model->freedom,
                                              [CLUSTERS] = fitted->clusters};
@@ -256,6 +264,8 @@ static vfl_status take_shared_model(vfl_host *host, const vfl_request *request, 
     model->settled = terms[SETTLED] != 0;
     VFL_TRY(receive_rows(model->w, host, request->models, true, err));
     VFL_TRY(take_remarks(host, err));
+    if (terms[UNBOUNDED] != 0)
+        vfl_warn_of_no_optimum(party->notes);
     if (model->standard_errors == NULL)
         return VFL_OK;
     vfl_model_set_dispersion(model, terms[DISPERSION], terms[FREEDOM], terms[CLUSTERS]);

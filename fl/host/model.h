@@ -24,6 +24,8 @@ VFL_MUST_USE vfl_status vfl_warn_of_troubles(vfl_dataset *data, const double *ve
 void vfl_warn_of_host_troubles(vfl_notes *notes, const char *host, const double *vectors,
                                size_t columns, size_t stride);
 
+void vfl_warn_of_no_optimum(vfl_notes *notes);
+
 /* What the guest has of all the parties' served columns. Each array is made of rows of `stride`. */
 typedef struct {
     size_t stride;
@@ -33,6 +35,7 @@ typedef struct {
     const double
         *factors;    /* by outcome: what turns a closed Hessian's variances into the model's */
     double clusters; /* that the standard errors rest on, or 0 */
+    bool unbounded;  /* no optimum exists */
     const double *troubles; /* by trouble */
     const double *dropped; /* the variance inflation of each column that was dropped for it; or 0 */
     const double *covariances; /* with the label, standardised, where a host may know them; or 0 */

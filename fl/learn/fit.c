@@ -187,9 +187,7 @@ static void warn_of_ending(const vfl_fit *fit)
             stopped = &fit->states[k];
     }
     if (unbounded)
-        vfl_warn(notes,
-                 "no optimum exists, because some columns separate the labels (each party names "
-                 "its own); set model.l2 above 0, or exclude them");
+        vfl_warn_of_no_optimum(notes);
     if (stopped != NULL && !(job->train.solver == VFL_SOLVER_MINIBATCH && job->train.passes_given))
         vfl_warn(notes, "not converged after %zu pass%s: %s", (size_t)stopped->passes,
                  stopped->passes == 1 ? "" : "es", remedy_for(stopped, job));

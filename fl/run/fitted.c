@@ -59,6 +59,8 @@ static vfl_status warn_of_troubles(vfl_fitted *out, vfl_fit *fit, vfl_error *err
     for (size_t k = 0; k < VFL_TROUBLES; k++)
         vfl_to_served(problem, troubles + k * problem->served, fit->troubles + k * problem->size);
     out->columns.troubles = troubles;
+    for (size_t k = 0; k < problem->outcomes; k++)
+        out->columns.unbounded |= fit->states[k].state == VFL_LBFGS_UNBOUNDED;
     for (size_t host = VFL_FIRST_HOST; host < party->job->party_count && !party->job->share_model;
          host++)
         vfl_warn_of_host_troubles(party->notes, party->job->parties[host].name,

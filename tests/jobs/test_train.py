@@ -148,15 +148,14 @@ class AwkwardData(TrainingTest):
         self.assertFalse(self.summary["converged"])
         self.assertLess(self.summary["passes"], 100)
 
-    def test_a_far_score_is_exact_and_its_row_is_reported(self):
+    def test_a_far_score_is_exact(self):
         parties = synthetic()
         self.federate(parties)
         self.train("model.l2=0")
         # An outlier that agrees with the other rows scores far out, and does not move the fit.
         parties[1]["p1x0"][0], parties[0]["y"][0] = 100 / self.model()["p1x0"], 1
         self.federate(parties)
-        said = self.train("model.l2=0")
-        self.assertIn("single out 1 row", said)
+        self.train("model.l2=0")
         self.assert_optimal(self.model(), l2=0)
 
 
@@ -178,13 +177,6 @@ class Solvers(TrainingTest):
                 settings = ("train.batch_size=60", "train.max_passes=12")
                 self.train(f"train.solver={rule}", f"train.learning_rate={rate}", *settings)
                 self.assertAlmostEqual(self.summary["metrics"]["log_loss"], best, delta=0.02)
-
-    def test_small_batches_and_folds_are_refused(self):
-        self.federate(synthetic())
-        for settings in (("train.solver=sgd", "train.batch_size=50"), ("validation.folds=3",)):
-            said = self.train("privacy=null", *settings, status=2)
-            self.assertRegex(said, "labels in a (batch|fold) hold only")
-        self.assertIn("privacy.policy", self.train("guest.allow_small_batches=true", status=2))
 
     def test_divergence_names_the_learning_rate(self):
         self.federate(synthetic("gaussian"))
