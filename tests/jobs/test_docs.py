@@ -89,7 +89,7 @@ class Commands(JobTest):
 
     def test_the_tutorial(self):
         printed = self.follow("docs/tutorial.md", first=f"PORT={free_port()}\n")
-        trained, pooled = map(float, re.findall(r'"arrears":\t([\d.]+)', printed))
+        trained, pooled = map(float, re.findall(r'"utilisation":\t([\d.]+)', printed))
         self.assertAlmostEqual(trained, pooled, delta=1e-4)
         self.assertNotRegex(printed, "warning: (?!a key of 1024)")
 
