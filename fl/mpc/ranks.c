@@ -7,9 +7,10 @@ vfl_status vfl_ask_ranks(vfl_metrics *out, vfl_arena *arena, vfl_session *sessio
 
     for (size_t view = 0; view < task->views.count; view++)
         out[view] = vfl_metrics_unknown(&(vfl_target){0});
-    if (session->party->job->two_party)
-        return VFL_OK;
-    const vfl_status status = vfl_arbiter_ask_ranks(out, arena, &scratch, session, task, err);
+    const vfl_status status =
+        session->party->job->two_party
+            ? vfl_two_party_ask_ranks(out, arena, &scratch, session, task, err)
+            : vfl_arbiter_ask_ranks(out, arena, &scratch, session, task, err);
     vfl_arena_free(&scratch);
     return status;
 }
@@ -17,10 +18,9 @@ vfl_status vfl_ask_ranks(vfl_metrics *out, vfl_arena *arena, vfl_session *sessio
 vfl_status vfl_answer_ranks(vfl_session *session, const vfl_request *request, vfl_error *err)
 {
     vfl_arena scratch = {0};
-
-    if (session->party->job->two_party)
-        return vfl_bad_request(session->party, err);
-    const vfl_status status = vfl_arbiter_answer_ranks(&scratch, session, request, err);
+    const vfl_status status = session->party->job->two_party
+                                  ? vfl_two_party_answer_ranks(&scratch, session, request, err)
+                                  : vfl_arbiter_answer_ranks(&scratch, session, request, err);
     vfl_arena_free(&scratch);
     return status;
 }

@@ -44,5 +44,10 @@ VFL_MUST_USE vfl_status vfl_arbiter_ask_ranks(vfl_metrics *out, vfl_arena *arena
                                               const vfl_ranking *task, vfl_error *err);
 VFL_MUST_USE vfl_status vfl_arbiter_answer_ranks(vfl_arena *scratch, vfl_session *session,
                                                  const vfl_request *request, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_two_party_ask_ranks(vfl_metrics *out, vfl_arena *arena,
+                                                vfl_arena *scratch, vfl_session *session,
+                                                const vfl_ranking *task, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_two_party_answer_ranks(vfl_arena *scratch, vfl_session *session,
+                                                   const vfl_request *request, vfl_error *err);
 
 #endif

@@ -9,6 +9,7 @@
 #include "fl/mpc/ranks.h"
 #include "core/metrics/influence.h"
 #include "core/paillier/lanes.h"
+#include "core/transfer/shuffle.h"
 #include "fl/mpc/scheme.h"
 #include "fl/mpc/scores.h"
 
@@ -40,16 +41,6 @@ typedef struct {
     uint64_t *words, *masks;
 } exchange;
 
-/* Fill in the places from `first` to `end`, with the rows of those numbers. */
-static void shuffle(uint32_t *order, const uint64_t *draws, size_t first, size_t end)
-{
-    for (size_t i = first; i < end; i++) {
-        const size_t other = first + (size_t)((vfl_u128)draws[i] * (i - first + 1) >> 64);
-        order[i] = order[other];
-        order[other] = (uint32_t)i;
-    }
-}
-
 static vfl_status start(exchange *out, vfl_arena *arena, vfl_session *session,
                         const vfl_request *request, size_t unmatched, vfl_error *err)
 {
@@ -71,8 +62,8 @@ static vfl_status start(exchange *out, vfl_arena *arena, vfl_session *session,
         return VFL_OK;
     vfl_party_stream(party, out->words, rows * sizeof *out->words, &party->mask_seed, 0);
     randombytes_buf(out->words + rows, unmatched * sizeof *out->words);
-    shuffle(out->order, out->words, 0, rows);
-    shuffle(out->order, out->words, rows, listed);
+    vfl_order_from_draws(out->order, out->words, 0, rows);
+    vfl_order_from_draws(out->order, out->words, rows, listed);
     return VFL_OK;
 }
 

@@ -1,0 +1,444 @@
+/* Metrics between two parties. For each outcome, the guest gets a shuffled list that has a coarse
+ * score and a tag for each row.
+ *
+ * 1. The guest scales the host's coefficients, so that a cell is a sixteenth of the scores' spread.
+ *    No request shows that unit. It clamps its own most extreme scores, so that none of them marks
+ *    a row.
+ * 2. A look-up turns each shared score into shares of its *level*: a step of a quarter of the
+ *    spread, within four spreads of the middle. Rows that are not used all get one level.
+ * 3. A tag (core/privacy/tags.h) stands for a row's class, month and weight, and is of at least
+ *    VFL_LEAST_PEOPLE people. Tags and levels are shuffled in an order that the host draws.
+ *
+ * So the guest learns how each crowd's coarse scores are spread, and not whose any of them is. It
+ * may guess from its own scores, but those point to a row only as far as the host's part is small
+ * beside a level, and then the level says little of that part. The host receives only transfers.
+ * It learns whether a few of its scores are so far out that they must be clamped.
+ *
+ * Levels and tags cost a little AUC, so the guest rounds its own model's scores in the very same
+ * way, and a host that adds nothing changes nothing. For the gain's interval, a second look-up
+ * shares each row's influence, and only the sum of the people's squares is opened. */
+#include "fl/mpc/ranks.h"
+#include "core/metrics/influence.h"
+#include "core/privacy/crowd.h"
+#include "core/privacy/tags.h"
+#include "core/solver/vector.h"
+#include "fl/mpc/range.h"
+#include "fl/mpc/scores.h"
+#include "fl/mpc/two_party/levels.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define LEVELS (1 << VFL_LEVEL_BITS)
+#define CELLS_A_SPREAD 16
+#define MOST_OWN 0x1p20 /* cells */
+#define RANGE_STEP 4
+#define SAMPLE_ROWS 65535
+#define HELD_OUT_SAMPLE_ROWS 262143
+/* More people than this are dealt to as many blocks, which moves the interval's width by 1%. */
+#define MOST_BLOCKS 4096
+#define INFLUENCE_UNIT 0x1p-31 /* times the number of outcomes; squares that sum to under 4 fit */
+
+/* The rows of a request are evenly spaced among the design's. It has VFL_GROUPED if the rows'
+ * influences are wanted. Those become the session's `values`, or with VFL_ADD are added to them,
+ * and with VFL_OPENED their squares are opened. */
+static size_t sampled_row(const vfl_session *session, const vfl_request *request, size_t i)
+{
+    return i * session->designs[request->design].rows / request->count;
+}
+
+/* Each sampled row's person, numbered from 0. It is NULL when memory runs out. */
+static uint32_t *number_people(vfl_arena *arena, const vfl_session *session,
+                               const vfl_request *request)
+{
+    const uint32_t *group = session->designs[request->design].own.group;
+    uint32_t *people = VFL_NEW(arena, uint32_t, request->count);
+
+    for (size_t i = 1; i < request->count && people != NULL; i++) {
+        const bool same = group != NULL && group[sampled_row(session, request, i)] ==
+                                               group[sampled_row(session, request, i - 1)];
+        people[i] = people[i - 1] + !same;
+    }
+    return people;
+}
+
+/* Both parties' first steps. The guest has set the fields of `rows` that are its own. */
+static vfl_status open_levels(uint32_t **list, vfl_leveling *rows, vfl_arena *arena,
+                              vfl_session *session, const vfl_request *request, vfl_error *err)
+{
+    rows->party = session->party;
+    rows->scores.count = request->count;
+    rows->scores.shares = session->scratch[0];
+    rows->scores.range = request->range;
+    for (size_t i = 0; i < request->count; i++)
+        rows->scores.shares[i] = session->scores[sampled_row(session, request, i)];
+    if (!(request->options & VFL_ADD))
+        memset(session->values, 0, request->count * sizeof *session->values);
+    session->linked = false;
+    VFL_TRY(vfl_share_levels(rows, arena, err));
+    return vfl_open_levels(list, rows, arena, err);
+}
+
+/* And their last. */
+static vfl_status open_squares(uint64_t *out, vfl_arena *arena, vfl_session *session,
+                               const vfl_request *request, vfl_error *err)
+{
+    const uint32_t *people = number_people(arena, session, request);
+    vfl_i128 *blocks = VFL_NEW(arena, vfl_i128, MOST_BLOCKS);
+
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t i = 0; i < request->count; i++)
+        blocks[people[i] % MOST_BLOCKS] += (uint64_t)session->values[i];
+    const size_t count = vfl_min(people[request->count - 1] + 1, MOST_BLOCKS);
+    return vfl_open_squares(out, session->party, blocks, count, arena, err);
+}
+
+vfl_status vfl_two_party_answer_ranks(vfl_arena *scratch, vfl_session *session,
+                                      const vfl_request *request, vfl_error *err)
+{
+    const vfl_design *design = &session->designs[request->design];
+    vfl_leveling rows = {0};
+    uint32_t *list = NULL;
+    uint64_t squares = 0;
+
+    if (!session->scored || session->design != design || session->rows.part != VFL_ALL_ROWS ||
+        request->count > design->rows ||
+        request->count < vfl_max(1, vfl_min(design->rows, SAMPLE_ROWS)))
+        return vfl_bad_request(session->party, err);
+    VFL_TRY(open_levels(&list, &rows, scratch, session, request, err));
+    if (request->options & VFL_GROUPED)
+        VFL_TRY(vfl_look_up_levels(session->values, &rows, NULL, NULL, scratch, err));
+    if (request->options & VFL_OPENED)
+        VFL_TRY(open_squares(&squares, scratch, session, request, err));
+    return VFL_OK;
+}
+
+/* The rest is the guest's, for one outcome at a time. */
+typedef struct {
+    vfl_session *session;
+    const vfl_ranking *task;
+    vfl_arena *arena;
+    vfl_request request;
+    size_t outcome;
+    vfl_labels labels; /* of that outcome alone */
+    vfl_tagging tagging;
+    vfl_leveling rows;
+    /* The sampled rows, as their tags have them, and then the unmatched ones as they are. */
+    vfl_score_list list;
+    bool withheld; /* a view of some outcome has got no figures */
+} ranking;
+
+/* How scores become cells. */
+typedef struct {
+    double lowest, highest; /* the guest's scores are clamped to these */
+    double median, spread;
+    double centre, cell;
+} scale;
+
+static vfl_status tag_sample(ranking *r, vfl_error *err)
+{
+    const vfl_score_list *all = &r->task->list;
+    const size_t count = r->request.count, shown = r->session->designs[r->task->design].rows;
+    const size_t listed = count + all->target.rows - shown;
+    vfl_score_list *list = &r->list;
+
+    *list = (vfl_score_list){.target = {.rows = listed,
+                                        .y = VFL_NEW(r->arena, double, listed),
+                                        .weight = VFL_NEW(r->arena, double, listed)},
+                             .scores = VFL_NEW(r->arena, double, listed),
+                             .view = VFL_NEW(r->arena, uint8_t, listed)};
+    const vfl_tag_request request = {
+        .target = {.rows = count, .y = list->target.y, .weight = list->target.weight},
+        .view = list->view,
+        .person = number_people(r->arena, r->session, &r->request),
+        .classes = r->labels.family == VFL_BINOMIAL && !r->labels.proportions,
+        .least_people = r->task->guarded ? VFL_LEAST_PEOPLE : 1};
+    VFL_TRY(vfl_arena_check(r->arena, err));
+    for (size_t i = 0; i < listed; i++) {
+        const size_t row = i < count ? sampled_row(r->session, &r->request, i) : i - count + shown;
+        const double y = all->target.y[row];
+        list->target.y[i] = isnan(y) ? y : vfl_labels_response(r->task->labels, r->outcome, y);
+        list->target.weight[i] = all->target.weight != NULL ? all->target.weight[row] : 1;
+        if (i < count)
+            list->target.weight[i] *= (double)shown / (double)count;
+        else
+            list->scores[i] = all->scores[r->outcome * all->target.rows + row];
+        list->view[i] = all->view[row];
+    }
+    return vfl_tag_rows(&r->tagging, r->arena, &request, err);
+}
+
+/* One of the task's lists of scores, at a sampled row. */
+static double score_at(const ranking *r, const double *scores, size_t i)
+{
+    return scores[r->outcome * r->task->list.target.rows + sampled_row(r->session, &r->request, i)];
+}
+
+/* Where the used rows' scores lie. It spoils the list's. */
+static scale survey_scores(const ranking *r, const double *scores)
+{
+    double *sorted = r->list.scores;
+    size_t count = 0;
+
+    for (size_t i = 0; i < r->request.count; i++)
+        if (!isnan(r->task->list.target.y[sampled_row(r->session, &r->request, i)]))
+            sorted[count++] = score_at(r, scores, i);
+    if (count == 0)
+        return (scale){0};
+    qsort(sorted, count, sizeof *sorted, vfl_compare_numbers);
+    const size_t crowd = vfl_min(VFL_LEAST_PEOPLE, count / 8);
+    const double lowest = sorted[crowd], highest = sorted[count - 1 - crowd];
+    /* The quartiles of a normal distribution are 1.35 deviations apart. They may also be equal. */
+    const double quartiles = sorted[count * 3 / 4] - sorted[count / 4];
+    return (scale){.lowest = r->task->guarded ? lowest : -INFINITY,
+                   .highest = r->task->guarded ? highest : INFINITY,
+                   .median = sorted[count / 2],
+                   .spread = fmax(quartiles / 1.35, fmin(highest - lowest, 8) / 6)};
+}
+
+/* A score of 0, which divides the predicted classes, lies between two levels. */
+static void set_cell(scale *s, const ranking *r, double spread)
+{
+    s->cell = fmax(spread, 1e-6) / CELLS_A_SPREAD;
+    s->centre = s->cell * r->rows.width * rint(s->median / s->cell / r->rows.width);
+}
+
+static double in_cells(const scale *s, double score)
+{
+    const double cells = (fmin(fmax(score, s->lowest), s->highest) - s->centre) / s->cell;
+
+    return fmin(fmax(cells, -MOST_OWN), MOST_OWN);
+}
+
+static void set_entry(const ranking *r, size_t i, uint32_t tag, size_t level, const scale *s)
+{
+    const double cells = ((double)level + 0.5) * r->rows.width - VFL_LEVEL_REACH;
+
+    r->list.target.y[i] = r->tagging.tags[tag].y;
+    r->list.target.weight[i] = r->tagging.tags[tag].weight;
+    r->list.view[i] = r->tagging.tags[tag].view;
+    r->list.scores[i] = s->centre + s->cell * cells;
+}
+
+/* Share the host's scores in cells, and bound them. A test covers every row, so for a sample it is
+ * cheaper to clamp. */
+static vfl_status share_cells(ranking *r, const scale *s, vfl_error *err)
+{
+    const vfl_design *design = &r->session->designs[r->task->design];
+    const size_t columns = design->blocks[VFL_FIRST_HOST].columns;
+    double *v = VFL_NEW(r->arena, double, columns);
+    uint32_t range = VFL_UNCLAMPED_RANGE;
+    bool holds = false;
+
+    VFL_TRY(vfl_arena_check(r->arena, err));
+    vfl_scale(v, r->task->unit / s->cell, r->task->v + r->outcome * columns, columns);
+    VFL_TRY(vfl_ask_scores(r->session, r->task->design, VFL_ALL_ROWS, v, err));
+    while (range < vfl_loose_range(design, v) && range * RANGE_STEP <= VFL_MAX_SCORE_RANGE) {
+        if (r->request.count == design->rows)
+            VFL_TRY(vfl_ask_range(&holds, r->session, range, 0, err));
+        if (holds)
+            break;
+        range *= RANGE_STEP;
+    }
+    r->request.range = range;
+    return VFL_OK;
+}
+
+/* Make the list that of the joint model. `totals` gains the weight of the other rows, and then of
+ * the events, at each level. */
+static vfl_status list_joint(ranking *r, scale *s, double totals[2 * LEVELS], vfl_error *err)
+{
+    vfl_party *party = r->session->party;
+    double *own = VFL_NEW(r->arena, double, r->request.count);
+    uint32_t *opened = NULL;
+
+    VFL_TRY(vfl_arena_check(r->arena, err));
+    r->rows = (vfl_leveling){
+        .scores.own = own, .width = r->task->guarded ? 4 : 2, .tags = r->tagging.of_row};
+    *s = survey_scores(r, r->task->list.scores);
+    set_cell(s, r, hypot(s->spread, r->task->unit * r->task->host_spreads[r->outcome]));
+    for (size_t i = 0; i < r->request.count; i++)
+        own[i] = in_cells(s, score_at(r, r->task->list.scores, i));
+    VFL_TRY(share_cells(r, s, err));
+    VFL_TRY(vfl_request_send(party, &r->request, err));
+    VFL_TRY(open_levels(&opened, &r->rows, r->arena, r->session, &r->request, err));
+
+    for (size_t i = 0; i < r->request.count; i++) {
+        const uint32_t tag = opened[i] % (1 << VFL_TAG_BITS), level = opened[i] >> VFL_TAG_BITS;
+        if (tag >= r->tagging.count || level >= LEVELS)
+            return vfl_out_of_range(party, VFL_FIRST_HOST, "shuffled-levels", err);
+        set_entry(r, i, tag, level, s);
+        if (tag == 0)
+            continue;
+        totals[level] += r->list.target.weight[i] * (1 - r->list.target.y[i]);
+        totals[LEVELS + level] += r->list.target.weight[i] * r->list.target.y[i];
+    }
+    return VFL_OK;
+}
+
+/* Make it that of a baseline, in the rows' own order. One of about the joint model's spread gets
+ * the very same levels. A narrower one gets those that it would have with no host. */
+static void list_baseline(const ranking *r, const double *scores, const scale *joint)
+{
+    const double joint_spread = joint->cell * CELLS_A_SPREAD;
+    scale s = survey_scores(r, scores);
+
+    set_cell(&s, r, s.spread > 0.7 * joint_spread ? joint_spread : s.spread);
+    for (size_t i = 0; i < r->request.count; i++) {
+        const size_t level = vfl_level_of(&r->rows, i, in_cells(&s, score_at(r, scores, i)));
+        set_entry(r, i, r->tagging.of_row[i], level, &s);
+    }
+}
+
+typedef struct {
+    const vfl_target *target;
+    double joint[2 * LEVELS]; /* the influence of a unit of weight, laid out as the totals */
+    double *baseline;         /* by row */
+    double unit;
+} influences;
+
+static void fill_gains(const void *context, int64_t *gains, size_t row)
+{
+    const influences *of = context;
+    const double y = of->target->y[row], weight = of->target->weight[row];
+
+    for (size_t level = 0; level < LEVELS; level++) {
+        const double joint = weight * ((1 - y) * of->joint[level] + y * of->joint[LEVELS + level]);
+        gains[level] = isnan(y) ? 0 : llrint((joint - of->baseline[row]) / of->unit);
+    }
+}
+
+static double influence_unit(const vfl_ranking *task)
+{
+    return INFLUENCE_UNIT * (double)vfl_labels_outcomes(task->labels);
+}
+
+/* Share each row's influence on the gain in AUC. The list is the baseline's. */
+static vfl_status share_gains(const ranking *r, double totals[2 * LEVELS], vfl_error *err)
+{
+    double y[2 * LEVELS], levels[2 * LEVELS];
+    const vfl_target by_level = {.rows = VFL_COUNT(y), .y = y, .weight = totals};
+    vfl_target sample = r->list.target;
+    influences of = {.target = &sample,
+                     .baseline = VFL_NEW(r->arena, double, r->request.count),
+                     .unit = influence_unit(r->task)};
+
+    VFL_TRY(vfl_arena_check(r->arena, err));
+    sample.rows = r->request.count;
+    for (size_t at = 0; at < VFL_COUNT(y); at++) {
+        y[at] = at >= LEVELS;
+        levels[at] = (double)(at % LEVELS);
+    }
+    VFL_TRY(vfl_add_auc_influences(of.joint, 1, &r->labels, &by_level, levels, err));
+    for (size_t at = 0; at < VFL_COUNT(y); at++)
+        of.joint[at] /= totals[at] > 0 ? totals[at] : 1;
+    VFL_TRY(vfl_add_auc_influences(of.baseline, 1, &r->labels, &sample, r->list.scores, err));
+    return vfl_look_up_levels(r->session->values, &r->rows, fill_gains, &of, r->arena, err);
+}
+
+/* `joint` and `rough` get each view's metrics for this outcome, with their arrays in `arena`. */
+static vfl_status rank_outcome(vfl_metrics *joint, vfl_metrics *rough, vfl_arena *arena, ranking *r,
+                               vfl_error *err)
+{
+    const vfl_ranking *task = r->task;
+    vfl_views views = task->views;
+    double totals[2 * LEVELS] = {0};
+    scale s;
+
+    VFL_TRY(tag_sample(r, err));
+    for (size_t view = 0; view < views.count; view++)
+        if (r->tagging.lost[view] && !isnan(views.band_share[view])) {
+            views.band_share[view] = NAN;
+            r->withheld = true;
+        }
+    VFL_TRY(list_joint(r, &s, totals, err));
+    VFL_TRY(vfl_measure_views(joint, arena, &r->labels, &r->list, &views, err));
+
+    const vfl_views book = {.count = VFL_VIEW_BOOK + 1,
+                            .band_share = {NAN, views.band_share[VFL_VIEW_BOOK]}};
+    vfl_metrics of_book[VFL_VIEW_BOOK + 1];
+    if (task->book_baseline != NULL)
+        list_baseline(r, task->book_baseline, &s);
+    VFL_TRY(vfl_measure_views(of_book, arena, &r->labels, &r->list, &book, err));
+    views.band_share[VFL_VIEW_BOOK] = NAN;
+    list_baseline(r, task->baseline, &s);
+    VFL_TRY(vfl_measure_views(rough, arena, &r->labels, &r->list, &views, err));
+    rough[VFL_VIEW_BOOK] = of_book[VFL_VIEW_BOOK];
+    return task->paired ? share_gains(r, totals, err) : VFL_OK;
+}
+
+/* One view's metrics, from each outcome's, which lie `stride` apart. */
+static vfl_status join_outcomes(vfl_metrics *out, vfl_arena *arena, const vfl_metrics *each,
+                                size_t outcomes, size_t stride, vfl_error *err)
+{
+    if (outcomes == 1) {
+        *out = *each;
+        return VFL_OK;
+    }
+    vfl_outcome_metrics *by_class = VFL_NEW(arena, vfl_outcome_metrics, outcomes);
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t k = 0; k < outcomes; k++)
+        by_class[k] = each[k * stride].overall;
+    *out = vfl_metrics_unknown(&(vfl_target){0});
+    vfl_metrics_set_classes(out, by_class, outcomes);
+    return VFL_OK;
+}
+
+vfl_status vfl_two_party_ask_ranks(vfl_metrics *out, vfl_arena *arena, vfl_arena *scratch,
+                                   vfl_session *session, const vfl_ranking *task, vfl_error *err)
+{
+    const size_t outcomes = vfl_labels_outcomes(task->labels), views = task->views.count;
+    const vfl_family_kind family = task->labels->family;
+    vfl_metrics *joint = VFL_NEW(scratch, vfl_metrics, (outcomes * views));
+    vfl_metrics *rough = VFL_NEW(scratch, vfl_metrics, (outcomes * views));
+    vfl_metrics *baselines = VFL_NEW(arena, vfl_metrics, views);
+    ranking r = {.session = session,
+                 .task = task,
+                 .request = {.kind = VFL_ASK_RANKS,
+                             .options = task->paired ? VFL_GROUPED : 0,
+                             .design = task->design,
+                             .count = vfl_min(session->designs[task->design].rows,
+                                              task->held_out ? HELD_OUT_SAMPLE_ROWS : SAMPLE_ROWS)},
+                 .labels = *task->labels};
+    size_t ranked = 0; /* the outcomes that have an AUC, whose mean is the figure */
+
+    VFL_TRY(vfl_arena_check(scratch, err));
+    VFL_TRY(vfl_arena_check(arena, err));
+    if (family != VFL_BINOMIAL && family != VFL_POISSON && family != VFL_NEGATIVE_BINOMIAL)
+        return VFL_OK;
+    r.labels.classes.count = vfl_min(r.labels.classes.count, 2);
+    for (size_t k = 0; k < outcomes; k++) {
+        vfl_arena of_outcome = {0};
+        r.arena = &of_outcome;
+        r.outcome = k;
+        if (task->paired && k > 0)
+            r.request.options |= VFL_ADD;
+        if (task->paired && k + 1 == outcomes)
+            r.request.options |= VFL_OPENED;
+        const vfl_status status =
+            rank_outcome(joint + k * views, rough + k * views, arena, &r, err);
+        vfl_arena_free(&of_outcome);
+        VFL_TRY(status);
+        if (!isnan(joint[k * views].overall.auc))
+            ranked++;
+    }
+    if (r.withheld)
+        vfl_note(session->party->notes,
+                 "some %s rows get no AUC or bands: without an arbiter, each class needs %d people "
+                 "in them, and in each month",
+                 task->held_out ? "held-out" : "training", VFL_LEAST_PEOPLE);
+
+    for (size_t view = 0; view < views; view++) {
+        VFL_TRY(join_outcomes(&out[view], arena, joint + view, outcomes, views, err));
+        VFL_TRY(join_outcomes(&baselines[view], arena, rough + view, outcomes, views, err));
+        if (!isnan(out[view].overall.gini))
+            out[view].rough_baseline = &baselines[view];
+    }
+    if (!task->paired)
+        return VFL_OK;
+    uint64_t squares = 0;
+    VFL_TRY(open_squares(&squares, scratch, session, &r.request, err));
+    if (ranked > 0)
+        out->gain_squares = (double)squares * pow(influence_unit(task) / (double)ranked, 2);
+    return VFL_OK;
+}
