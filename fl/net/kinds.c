@@ -211,6 +211,29 @@ const vfl_message_kind vfl_message_kinds[] = {
     {"encrypted-variances", HOST, GUEST, VFL_FORM_ENCRYPTED, are_ciphertexts,
      "The guest learns the variances of its own coefficients."},
 
+    /* Metrics. */
+    {"list-outline", GUEST, ARBITER, VFL_FORM_PLAIN, NULL,
+     "The numbers of classes, months and unmatched rows, the label's scale, and each band's least "
+     "share."},
+    {"shuffled-scores", DATA, ARBITER, VFL_FORM_MASKED, NULL,
+     "The arbiter learns the summed scores, without ids and in an order that it does not know."},
+    {"shuffled-labels", GUEST, ARBITER, VFL_FORM_PLAIN, NULL,
+     "The labels in that order, with amounts blurred to three bits."},
+    {"shuffled-weights", GUEST, ARBITER, VFL_FORM_PLAIN, NULL, "The weights in that order."},
+    {"shuffled-months", GUEST, ARBITER, VFL_FORM_PLAIN, NULL,
+     "A number for each held-out row's month, in that order."},
+    {"shuffled-baseline", GUEST, ARBITER, VFL_FORM_PLAIN, NULL,
+     "Each held-out row's influence on the AUC of the guest's own model, in that order."},
+    {"shuffled-people", GUEST, ARBITER, VFL_FORM_PLAIN, NULL,
+     "Which held-out rows of the shuffled list are one person's."},
+    {"metrics", ARBITER, GUEST, VFL_FORM_PLAIN, NULL,
+     "The metrics, whose bands are each of at least 20 people."},
+    {"shuffled-levels", HOST, GUEST, VFL_FORM_MASKED, NULL,
+     "The guest learns the coarse scores of each crowd of at least 20 people, but not whose they "
+     "are."},
+    {"gain-squares", HOST, GUEST, VFL_FORM_MASKED, NULL,
+     "The guest learns the variance of the uplift."},
+
     /* The model. */
     {"shared-model", GUEST, HOST, VFL_FORM_PLAIN, NULL,
      "The host's own coefficients and standard errors, the penalties, and warnings about its "
