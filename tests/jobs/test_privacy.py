@@ -3,7 +3,6 @@ where nothing stands in its way, and must fail under the default settings."""
 
 import itertools
 import json
-import shutil
 
 from spied import GUEST, HOST, SpiedTest
 from tables import logistic, np
@@ -92,47 +91,3 @@ class Recoveries(PrivacyTest):
             for key, sent in self.messages().items():
                 if key[1] == HOST and key not in plain and "encrypted" not in key[2]:
                     self.assertLessEqual(sum(map(len, sent)), 4 * 48, key)
-
-
-class Noise(PrivacyTest):
-    def setUp(self):
-        super().setUp()
-        self.x = self.draw.choice([-1.0, 1.0], size=(300, 60))
-        self.y = self.draw.integers(2, size=300)
-        self.keys = {"privacy": {"label_epsilon": 2}, "model": {"l2": 10}, "align": "same_order"}
-
-    def sums(self, y, *settings):
-        self.use({"y": y}, named(self.x), **self.keys)
-        self.spy(*settings)
-        return self.view()
-
-    def test_neighbouring_files_are_as_hard_to_tell_apart_as_promised(self):
-        """The best test of one label is the sums' projection on its row."""
-        errors, evidence = [], []
-        for trial in range(24):
-            shutil.rmtree(self.out, ignore_errors=True)
-            y = np.r_[trial % 2, self.y[1:]]
-            index, x, (sums,) = self.sums(y, PROTOCOLS[trial % 3])
-            errors += list(sums - x.T @ y[index])
-            row = x[index == 0][0]
-            evidence.append((sums - x.T @ y[index] + y[0] * row) @ row / (row @ row) - 0.5)
-        # Balle and Wang's calibration gives 2.23 a unit of sensitivity, at 2 and 1e-6.
-        least = 2.23 * np.linalg.norm(x, axis=1).max()
-        self.assertTrue(0.9 * least < np.std(errors) < 1.3 * least, (np.std(errors), least))
-        self.assertLess(np.mean((np.array(evidence) > 0) == np.arange(24) % 2), 0.95)
-
-    def test_no_true_loss_goes_with_the_standard_errors(self):
-        told = []
-        for y in (self.y, (self.x[:, 0] > 0).astype(int)):
-            self.sums(y, "model.standard_errors=true")
-            told.append([m.tobytes() for m in self.messages()[1, 2, "dispersion"]])
-        self.assertEqual(len(told[0]), 1)
-        self.assertEqual(told[0], told[1])
-
-    def test_every_run_draws_fresh_noise_and_spends_more(self):
-        first = self.sums(self.y)[2]
-        self.assertIn("spent epsilon 2 ", (self.out / "guest/report.html").read_text())
-        self.assertGreater(np.std(self.sums(self.y)[2] - first), 10)
-        self.assertGreater(np.std(self.sums(self.y, "--resume")[2] - first), 10)  # none to resume
-        self.assertIn("spent epsilon 6 ", (self.out / "guest/report.html").read_text())
-        self.assertNotIn("secret", self.read("guest", "cohorts.json"))

@@ -3,6 +3,7 @@
 import re
 
 from tables import TableTest, logistic, np
+from test_consent import ConsentTest
 
 ROWS = 1500
 CUTS = [25, 40, 60, 200]
@@ -236,6 +237,104 @@ class Scorecards(TableTest):
         self.assertEqual(named, {"use", "debt", ""})
         self.assertIn("no hosts", self.run_job("train", status=2))
         self.assertIn("only the guest", self.run_job("predict", "--party=arbiter", status=2))
+
+
+class BetweenCompanies(ConsentTest):
+    """The guest applies by itself what a host may not know."""
+
+    def setUp(self):
+        super().setUp()
+        self.age, self.spent, noise, plain = self.draw.normal(size=(4, 700))
+        job = self.draw.choice(["clerk", "cook", "pilot"], 700)
+        self.y = logistic(self.draw, self.age + self.spent + plain + (job == "cook") - 1)
+        self.age[:60], self.age[60:100] = np.nan, -999
+        self.guest = {"y": self.y, "use": self.spent}
+        self.host = {"age": self.age, "noise": noise, "plain": plain, "job": job}
+        self.keys = {"disclose": "sums", "score_rounding": 0, "special_values": {"age": [-999]}}
+        self.keys["bins"] = {"age": [-1, -0.5, 0, 0.2, 0.4, 1], "noise": 3}
+
+    def outcome(self):
+        """The guest's coefficients, and the host's points."""
+        card = self.rows("host", "scorecard.csv")
+        points = {(row["column"], row["bin"]): float(row["points"]) for row in card}
+        model = self.read("guest", "model.json")
+        # With this pdo, a point is a unit of the score.
+        return model["coefficients"] | {key: p for key, p in points.items() if p != 0}
+
+    def test_evidence_trends_and_dropped_columns_give_the_pooled_model(self):
+        woe = {"binning": "woe", "min_iv": 0.02}
+        for keys, model, protocol in (
+            (woe | {"monotone": {"age": "up"}}, {"l2": 0.001}, "arbiter"),
+            (woe, {"max_vif": 5, "standard_errors": True}, "arbiter"),
+            (woe, {"l2": 0.001, "l1": 0.01}, "two_party"),
+            ({"binning": "lines", "min_iv": 0.02}, {"l2": 0.001}, "arbiter"),
+        ):
+            with self.subTest(keys=keys, model=model):
+                card = {"scorecard": {"pdo": np.log(2)}, "model": model, "protocol": protocol}
+                self.use(self.guest, self.host, host=self.keys | keys, **card)
+                self.run_job("fit")
+                expected, counts = self.outcome(), self.rows("host", "bins.csv")
+                errors = self.read("guest", "model.json").get("standard_errors")
+                said = self.apart("guest.share_model=true", "privacy.policy=warn")
+                self.assert_near(self.outcome(), expected)
+                if errors:
+                    found = self.read("guest", "model.json")["standard_errors"]
+                    self.assert_near(found["use"], errors["use"])
+                self.assertRegex(said["guest"], "column 3 of host is dropped: .* under min_iv")
+                self.assertNotIn("min_iv", said["host"])
+                self.assertEqual({row["events"] for row in self.rows("host", "bins.csv")}, {""})
+                for key in ("rows", "events", "woe", "iv"):
+                    wanted = [float(row[key]) for row in counts if float(row["rows"]) > 0]
+                    self.assert_near(self.column(key, "host_bins.csv"), wanted)
+
+    def test_an_open_host_s_columns_are_scaled_by_the_secret_weights(self):
+        plain = self.host["plain"]
+        weights = np.where(np.abs(plain) > 1, 6, 1) * (self.spent < 1.5)
+        host = {"plain": plain, "job": self.host["job"], "unused": (weights == 0) * plain}
+        self.use(self.guest | {"w": weights}, host, guest={"weight": "w"}, model={"l2": 0.05})
+        self.run_job("fit")
+        expected = self.pooled()
+        for protocol in ("arbiter", "two_party"):
+            self.job["protocol"] = protocol
+            self.apart("guest.share_model=true", "privacy.policy=warn", "hosts.0.disclose=sums")
+            self.assert_near(self.pooled(), expected)
+            columns = self.read("host", "model.json")["preprocessing"]["columns"]
+            self.assert_near(columns[0]["mean"], plain.mean(), 1e-9)
+
+    def test_a_sparse_host_is_scaled_too_in_folds_and_beside_a_closed_one(self):
+        plain, weights = self.host["plain"], 1 + 5 * (self.host["plain"] > 1)
+        lines = (f"{i} 1:{max(x, 0)} 2:{i % 3 // 2}\n" for i, x in enumerate(plain))
+        keys = {"model": {"l2": 0.05}, "guest": {"weight": "w"}}
+        # Signs have the same deviation under any weights that leave their mean at 0.
+        signs = np.zeros(700)
+        for weight in (1, 6):
+            alike = np.flatnonzero(weights == weight)
+            signs[alike] = np.resize([1, -1], len(alike))
+        self.use(self.guest | {"w": weights}, {"plain": plain}, {"sign": signs}, **keys)
+        self.job["hosts"][0] = {"data": self.write("s.txt", "".join(lines)), "disclose": "sums"}
+        self.run_job("fit")
+        expected = self.pooled()
+        self.apart("guest.share_model=true", "privacy.policy=warn", "validation.folds=2")
+        self.assert_near(self.pooled(), expected)
+
+    def test_what_a_host_writes_is_the_same_for_any_labels_and_weights(self):
+        written = []
+        for y, weights in ((self.y, 1 + self.y), (1 - self.y, self.draw.integers(3, size=700))):
+            host = self.keys | {"binning": "woe", "min_iv": 0.02, "monotone": {"age": "up"}}
+            keys = {"guest": {"weight": "w", "share_model": False}, "model": {"l2": 0.01}}
+            self.use(self.guest | {"y": y, "w": weights}, self.host, host=host, **keys)
+            self.run_job("train")
+            encoder = self.read("host", "model.json")["preprocessing"]
+            written.append((encoder, self.rows("host", "bins.csv")))
+            self.assert_near(self.column("events", "host_bins.csv").sum(), 4 * weights @ y)
+        self.assertEqual(*written)
+
+    def test_a_closed_host_s_bins_are_not_counted(self):
+        self.use(self.guest, self.host, guest={"bins": 3}, host=self.keys | {"disclose": "nothing"})
+        self.run_job("train", "guest.share_model=false")
+        self.assertEqual(self.column("events", "bins.csv").sum(), self.y.sum())
+        self.assertEqual({row["events"] for row in self.rows("host", "bins.csv")}, {""})
+        self.assertFalse((self.out / "guest/host_bins.csv").exists())
 
 
 class Weights(TableTest):
