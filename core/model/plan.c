@@ -22,15 +22,15 @@ vfl_status vfl_rows_shuffle(vfl_rows *rows, vfl_arena *arena, uint64_t seed, vfl
     return VFL_OK;
 }
 
-vfl_lane vfl_plan_lane(const vfl_plan *plan, size_t index)
+vfl_planned_model vfl_plan_model(const vfl_plan *plan, size_t index)
 {
     const size_t model = index / (plan->folds + 1);
     const size_t candidate = model % vfl_plan_candidates(plan);
 
-    return (vfl_lane){.outcome = model / vfl_plan_candidates(plan),
-                      .candidate = candidate,
-                      .l2 = plan->l2[candidate / plan->l1_count],
-                      .l1 = plan->l1[candidate % plan->l1_count]};
+    return (vfl_planned_model){.outcome = model / vfl_plan_candidates(plan),
+                               .candidate = candidate,
+                               .l2 = plan->l2[candidate / plan->l1_count],
+                               .l1 = plan->l1[candidate % plan->l1_count]};
 }
 
 void vfl_plan_weights(double *weights, const vfl_target *target, const vfl_labels *labels,
@@ -65,7 +65,7 @@ double vfl_plan_loss(const vfl_target *target, const vfl_labels *labels, size_t 
 }
 
 size_t vfl_plan_choose(double *means, double *errors, const vfl_plan *plan,
-                       const double *lane_losses)
+                       const double *fold_losses)
 {
     size_t best = 0;
 
@@ -76,7 +76,7 @@ size_t vfl_plan_choose(double *means, double *errors, const vfl_plan *plan,
         for (size_t fold = 0; fold < plan->folds; fold++) {
             double loss = 0;
             for (size_t outcome = 0; outcome < plan->outcomes; outcome++)
-                loss += lane_losses[vfl_plan_index(plan, outcome, candidate, fold)];
+                loss += fold_losses[vfl_plan_index(plan, outcome, candidate, fold)];
             loss /= (double)plan->outcomes;
 
             const double before = loss - mean;

@@ -26,7 +26,7 @@ VFL_MUST_USE vfl_status vfl_rows_shuffle(vfl_rows *rows, vfl_arena *arena, uint6
 typedef struct {
     size_t outcome, candidate;
     double l2, l1;
-} vfl_lane;
+} vfl_planned_model;
 
 /* Candidates are all pairs from the two lists of penalties, which are not empty. */
 typedef struct {
@@ -40,9 +40,9 @@ static inline size_t vfl_plan_candidates(const vfl_plan *plan)
     return plan->l2_count * plan->l1_count;
 }
 
-/* Each outcome and candidate has a lane for each fold, and then, as fold number plan->folds, one
+/* Each outcome and candidate has a model for each fold, and then, as fold number plan->folds, one
  * for all the rows. */
-static inline size_t vfl_plan_lanes(const vfl_plan *plan)
+static inline size_t vfl_plan_model_count(const vfl_plan *plan)
 {
     return plan->outcomes * vfl_plan_candidates(plan) * (plan->folds + 1);
 }
@@ -53,7 +53,7 @@ static inline size_t vfl_plan_index(const vfl_plan *plan, size_t outcome, size_t
     return (outcome * vfl_plan_candidates(plan) + candidate) * (plan->folds + 1) + fold;
 }
 
-vfl_lane vfl_plan_lane(const vfl_plan *plan, size_t index);
+vfl_planned_model vfl_plan_model(const vfl_plan *plan, size_t index);
 
 /* A weight for each row in the fit of one outcome: the file's, or 1. If `balanced`, they are scaled
  * so that the event and the rest weigh the same, and the total is unchanged. */
@@ -65,9 +65,9 @@ void vfl_plan_weights(double *weights, const vfl_target *target, const vfl_label
 double vfl_plan_loss(const vfl_target *target, const vfl_labels *labels, size_t outcome,
                      const double *weights, vfl_span rows, const double *scores);
 
-/* From each lane's held-out loss, give each candidate's mean over outcomes and folds and that
+/* From each model's held-out loss, give each candidate's mean over outcomes and folds and that
  * mean's standard error over the folds. Returns the candidate with the lowest mean. */
 size_t vfl_plan_choose(double *means, double *errors, const vfl_plan *plan,
-                       const double *lane_losses);
+                       const double *fold_losses);
 
 #endif

@@ -119,9 +119,9 @@ static vfl_status fit_outcomes(vfl_lone_fit *out, vfl_baseline *self, const vfl_
     if (out->l2 == VFL_L2_AUTO)
         VFL_TRY(vfl_choose_l2(&out->l2, data, self->l1, problem, spectrum, VFL_CPU, err));
     for (size_t k = 0; k < outcomes; k++) {
-        const vfl_lane lane = {.outcome = k, .l2 = out->l2, .l1 = self->l1};
+        const vfl_planned_model planned = {.outcome = k, .l2 = out->l2, .l1 = self->l1};
         vfl_glm_result fit;
-        VFL_TRY(vfl_lane_fit(&fit, &self->arena, data, lane, problem, VFL_CPU, err));
+        VFL_TRY(vfl_fit_in_plaintext(&fit, &self->arena, data, planned, problem, VFL_CPU, err));
         memcpy(out->w + k * columns, fit.w, columns * sizeof *out->w);
         out->converged &= fit.converged;
     }

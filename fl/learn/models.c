@@ -22,9 +22,9 @@ vfl_plan vfl_plan_of_job(const vfl_job *job, size_t rows, size_t outcomes)
                       .l1 = l1.count > 0 ? l1.items : &job->model.l1};
 }
 
-vfl_status vfl_lane_fit(vfl_glm_result *out, vfl_arena *arena, const vfl_dataset *guest,
-                        vfl_lane lane, vfl_glm_problem problem, const vfl_device *device,
-                        vfl_error *err)
+vfl_status vfl_fit_in_plaintext(vfl_glm_result *out, vfl_arena *arena, const vfl_dataset *guest,
+                                vfl_planned_model planned, vfl_glm_problem problem,
+                                const vfl_device *device, vfl_error *err)
 {
     const vfl_target *target = &guest->training.target;
     const bool balanced = guest->job->model.balanced;
@@ -37,16 +37,16 @@ vfl_status vfl_lane_fit(vfl_glm_result *out, vfl_arena *arena, const vfl_dataset
     problem.offset = target->offset;
     problem.family = guest->labels.family;
     problem.parameter = guest->labels.parameter;
-    problem.l2 = lane.l2;
-    problem.l1 = lane.l1;
+    problem.l2 = planned.l2;
+    problem.l1 = planned.l1;
     if (vfl_labels_outcomes(&guest->labels) > 1) {
         for (size_t i = 0; i < target->rows; i++)
-            y[i] = vfl_labels_response(&guest->labels, lane.outcome, target->y[i]);
+            y[i] = vfl_labels_response(&guest->labels, planned.outcome, target->y[i]);
         problem.y = y;
     }
     if (balanced) {
         double *weights = y + target->rows;
-        vfl_plan_weights(weights, target, &guest->labels, lane.outcome, balanced);
+        vfl_plan_weights(weights, target, &guest->labels, planned.outcome, balanced);
         problem.weight = weights;
     }
     const vfl_status status = vfl_glm_fit(out, arena, device, &problem, err);
@@ -141,9 +141,9 @@ vfl_status vfl_choose_l2(double *l2, const vfl_dataset *guest, double l1, vfl_gl
         vfl_arena arena = {0};
         double squares = 0, objective = 0;
         for (size_t k = 0; k < outcomes; k++) {
-            const vfl_lane lane = {.outcome = k, .l2 = *l2, .l1 = l1};
+            const vfl_planned_model planned = {.outcome = k, .l2 = *l2, .l1 = l1};
             vfl_glm_result fit;
-            status = vfl_lane_fit(&fit, &arena, guest, lane, problem, device, err);
+            status = vfl_fit_in_plaintext(&fit, &arena, guest, planned, problem, device, err);
             if (status != VFL_OK)
                 break;
             squares += vfl_dot(fit.w + 1, fit.w + 1, columns - 1) / (double)outcomes;
@@ -190,7 +190,7 @@ vfl_status vfl_held_out_loss(double *out, const vfl_dataset *guest, size_t outco
 }
 
 vfl_status vfl_choose_penalties(size_t *chosen, vfl_run_record *record, vfl_dataset *guest,
-                                const vfl_plan *plan, const double *lane_losses, vfl_error *err)
+                                const vfl_plan *plan, const double *fold_losses, vfl_error *err)
 {
     const size_t count = vfl_plan_candidates(plan);
     double *means = VFL_NEW(&guest->arena, double, count);
@@ -198,11 +198,11 @@ vfl_status vfl_choose_penalties(size_t *chosen, vfl_run_record *record, vfl_data
     vfl_candidate *candidates = VFL_NEW(&guest->arena, vfl_candidate, count);
 
     VFL_TRY(vfl_arena_check(&guest->arena, err));
-    *chosen = vfl_plan_choose(means, errors, plan, lane_losses);
+    *chosen = vfl_plan_choose(means, errors, plan, fold_losses);
     for (size_t c = 0; c < count; c++) {
-        const vfl_lane lane = vfl_plan_lane(plan, vfl_plan_index(plan, 0, c, 0));
-        candidates[c] = (vfl_candidate){.l2 = lane.l2 < 0 ? NAN : lane.l2,
-                                        .l1 = lane.l1,
+        const vfl_planned_model planned = vfl_plan_model(plan, vfl_plan_index(plan, 0, c, 0));
+        candidates[c] = (vfl_candidate){.l2 = planned.l2 < 0 ? NAN : planned.l2,
+                                        .l1 = planned.l1,
                                         .loss = means[c],
                                         .loss_error = errors[c],
                                         .chosen = c == *chosen};

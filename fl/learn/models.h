@@ -39,11 +39,11 @@ VFL_MUST_USE vfl_status vfl_choose_l2(double *l2, const vfl_dataset *guest, doub
                                       vfl_glm_problem problem, vfl_numbers spectrum,
                                       const vfl_device *device, vfl_error *err);
 
-/* Fit a lane in plaintext. `problem` brings the matrix and the limits; the rest is filled in. */
-VFL_MUST_USE vfl_status vfl_lane_fit(vfl_glm_result *out, vfl_arena *arena,
-                                     const vfl_dataset *guest, vfl_lane lane,
-                                     vfl_glm_problem problem, const vfl_device *device,
-                                     vfl_error *err);
+/* Fit a model in plaintext. `problem` brings the matrix and the limits; the rest is filled in. */
+VFL_MUST_USE vfl_status vfl_fit_in_plaintext(vfl_glm_result *out, vfl_arena *arena,
+                                             const vfl_dataset *guest, vfl_planned_model planned,
+                                             vfl_glm_problem problem, const vfl_device *device,
+                                             vfl_error *err);
 
 /* The scores of `rows` under `count` rows of coefficients, one model after another, in `arena`.
  * They include the offsets, if the target has any. */
@@ -55,10 +55,10 @@ VFL_MUST_USE vfl_status vfl_encoded_scores(double **out, vfl_arena *arena,
 VFL_MUST_USE vfl_status vfl_held_out_loss(double *out, const vfl_dataset *guest, size_t outcome,
                                           const double *scores, vfl_error *err);
 
-/* Choose the candidate with the lowest held-out loss, from a loss for each of the plan's lanes, and
- * put the comparison in the record. It lives in the dataset's arena. */
+/* Choose the candidate with the lowest held-out loss, from a loss for each of the plan's models,
+ * and put the comparison in the record. It lives in the dataset's arena. */
 VFL_MUST_USE vfl_status vfl_choose_penalties(size_t *chosen, vfl_run_record *record,
                                              vfl_dataset *guest, const vfl_plan *plan,
-                                             const double *lane_losses, vfl_error *err);
+                                             const double *fold_losses, vfl_error *err);
 
 #endif

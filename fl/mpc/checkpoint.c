@@ -246,7 +246,7 @@ bool vfl_checkpoint_read_released(const vfl_checkpoint *checkpoint, double *w, s
 
     if (checkpoint->format == 2) {
         const size_t losses =
-            plan.folds > 0 ? vfl_plan_lanes(&plan) / outcomes * VFL_MAX_CLASSES : 0;
+            plan.folds > 0 ? vfl_plan_model_count(&plan) / outcomes * VFL_MAX_CLASSES : 0;
         vfl_unread_take(&unread, &fold, sizeof fold);
         vfl_unread_take(&unread, NULL, (2 + losses) * sizeof(double));
         vfl_unread_take(&unread, &passes, sizeof passes);
@@ -255,7 +255,7 @@ bool vfl_checkpoint_read_released(const vfl_checkpoint *checkpoint, double *w, s
     } else {
         vfl_unread_take(&unread, NULL, 32); /* the seed of the bases */
     }
-    const size_t lanes = vfl_plan_lanes(&plan);
+    const size_t lanes = vfl_plan_model_count(&plan);
     vfl_unread_take(&unread, NULL, lanes);
     for (size_t lane = 0, k = 0; lane < lanes; lane++) {
         const bool wanted = k < outcomes && lane == vfl_plan_index(&plan, k, candidate, plan.folds);

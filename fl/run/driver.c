@@ -43,9 +43,10 @@ static vfl_plan plan_of(const vfl_source *source)
 
 static vfl_penalty penalty_of(const vfl_plan *plan, size_t candidate)
 {
-    const vfl_lane lane = vfl_plan_lane(plan, vfl_plan_index(plan, 0, candidate, plan->folds));
+    const vfl_planned_model planned =
+        vfl_plan_model(plan, vfl_plan_index(plan, 0, candidate, plan->folds));
 
-    return (vfl_penalty){lane.l2, lane.l1};
+    return (vfl_penalty){planned.l2, planned.l1};
 }
 
 /* Each fold learns everything anew without its own rows. */
@@ -131,7 +132,7 @@ vfl_status vfl_drive(vfl_source *source, vfl_error *err)
     reviewed trial = {.record = &trials_record}, whole = {.record = &source->record};
 
     source->started = source->lap = vfl_now();
-    source->fold_loss_count = vfl_plan_lanes(&most);
+    source->fold_loss_count = vfl_plan_model_count(&most);
     source->fold_losses = VFL_NEW(&source->arena, double, source->fold_loss_count);
     VFL_TRY(vfl_arena_check(&source->arena, err));
     const vfl_status status = drive(source, &trial, &whole, err);

@@ -134,8 +134,9 @@ static vfl_status fit_outcomes(vfl_glm_result *out, pooled *self, vfl_glm_proble
     const vfl_penalty penalty = self->open->penalty;
 
     for (size_t k = 0; k < outcomes_of(self); k++) {
-        const vfl_lane lane = {.outcome = k, .l2 = penalty.l2, .l1 = penalty.l1};
-        VFL_TRY(vfl_lane_fit(&out[k], &guest->arena, guest, lane, problem, &self->device, err));
+        const vfl_planned_model planned = {.outcome = k, .l2 = penalty.l2, .l1 = penalty.l1};
+        VFL_TRY(vfl_fit_in_plaintext(&out[k], &guest->arena, guest, planned, problem, &self->device,
+                                     err));
     }
     return VFL_OK;
 }

@@ -28,7 +28,7 @@ typedef struct {
 
     /* How far cross-validation has got. A source that resumes sets them when it loads. */
     size_t fits_done;    /* counted by fold, and within a fold by candidate */
-    double *fold_losses; /* for the lanes of core/model/plan.h */
+    double *fold_losses; /* for the models of core/model/plan.h */
     size_t fold_loss_count;
 
     size_t candidate; /* the chosen one, once the folds are done */
