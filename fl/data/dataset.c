@@ -421,15 +421,6 @@ vfl_status vfl_dataset_encode_new(vfl_dataset *data, vfl_rows joined, vfl_drift 
     return encode_later(data, joined, false, drift, err);
 }
 
-vfl_status vfl_encoded_select(vfl_encoded *out, vfl_arena *arena, const vfl_encoded *all,
-                              vfl_rows rows, vfl_error *err)
-{
-    out->target = vfl_target_select(arena, &all->target, rows);
-    return vfl_matrix_select(&out->x, &all->x, rows.index, rows.count) && !arena->failed
-               ? VFL_OK
-               : vfl_no_memory(err);
-}
-
 void vfl_dataset_free(vfl_dataset *data)
 {
     vfl_dataset_drop_table(data);

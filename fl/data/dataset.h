@@ -100,10 +100,6 @@ VFL_MUST_USE vfl_status vfl_dataset_encode_held_out(vfl_dataset *data, vfl_error
 VFL_MUST_USE vfl_status vfl_dataset_encode_new(vfl_dataset *data, vfl_rows joined, vfl_drift *drift,
                                                vfl_error *err);
 
-/* Some of the rows, by their increasing positions. The caller frees out->x even after a failure. */
-VFL_MUST_USE vfl_status vfl_encoded_select(vfl_encoded *out, vfl_arena *arena,
-                                           const vfl_encoded *all, vfl_rows rows, vfl_error *err);
-
 void vfl_dataset_free(vfl_dataset *data);
 
 /* The matrix's columns, and the feature in one of them: NULL for the intercept. */

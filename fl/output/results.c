@@ -41,7 +41,9 @@ double vfl_figure_value(const vfl_figure *figure, const vfl_metrics *metrics)
 
 const vfl_figure *vfl_main_figure(vfl_family_kind family)
 {
-    return &vfl_figures[family == VFL_BINOMIAL ? AUC : family == VFL_GAUSSIAN ? R2 : DEVIANCE];
+    if (family == VFL_BINOMIAL)
+        return &vfl_figures[AUC];
+    return &vfl_figures[family == VFL_GAUSSIAN ? R2 : DEVIANCE];
 }
 
 /* Under a log link, bands are of the weight times the exposure. */
@@ -99,13 +101,17 @@ static vfl_status evaluate(vfl_evaluation *out, vfl_arena *arena, const vfl_labe
     return VFL_OK;
 }
 
+/* Some rows' scores, out of `count` for each outcome. NULL if `all` is, or memory runs out. */
 static const double *scores_of(vfl_arena *arena, const double *all, size_t count, vfl_rows rows,
                                size_t outcomes)
 {
     double *some = all != NULL ? VFL_NEW(arena, double, (outcomes * rows.count)) : NULL;
 
-    for (size_t at = 0; at < outcomes * rows.count && some != NULL; at++)
-        some[at] = all[at / rows.count * count + rows.index[at % rows.count]];
+    if (some == NULL)
+        return NULL;
+    for (size_t k = 0; k < outcomes; k++)
+        for (size_t i = 0; i < rows.count; i++)
+            some[k * rows.count + i] = all[k * count + rows.index[i]];
     return some;
 }
 
@@ -136,8 +142,9 @@ static vfl_status evaluate_some(vfl_evaluation *out, vfl_arena *arena, const vfl
 
 static vfl_gain gain_between(const vfl_figure *figure, double with, double alone)
 {
-    return (vfl_gain){with, alone, figure->higher_is_better ? with - alone : alone - with, NAN,
-                      NAN};
+    const double gain = figure->higher_is_better ? with - alone : alone - with;
+
+    return (vfl_gain){.with = with, .alone = alone, .gain = gain, .low = NAN, .high = NAN};
 }
 
 vfl_gain vfl_gain_of(const vfl_results *results, vfl_evaluation evaluation)
@@ -148,7 +155,8 @@ vfl_gain vfl_gain_of(const vfl_results *results, vfl_evaluation evaluation)
                         vfl_figure_value(figure, evaluation.baseline));
 }
 
-/* DeLong's, by person. Training opens no scores, and finds the squares itself. */
+/* Half the width of the gain's interval: DeLong's, by person. Training opens no scores, and finds
+ * the squares itself. */
 static vfl_status find_auc_reach(double *out, const vfl_results *results, vfl_arena *arena,
                                  vfl_error *err)
 {
@@ -246,9 +254,11 @@ double *vfl_book_scores(vfl_arena *arena, const vfl_run_record *record, const do
     const size_t all = record->book.target.rows;
     double *scores = VFL_NEW(arena, double, (outcomes * all));
 
-    for (size_t at = 0; at < outcomes * all && scores != NULL; at++)
-        scores[at] =
-            at % all < rows ? joined[at / all * rows + at % all] : record->book.baseline[at];
+    if (scores == NULL)
+        return NULL;
+    memcpy(scores, record->book.baseline, outcomes * all * sizeof *scores);
+    for (size_t k = 0; k < outcomes; k++)
+        memcpy(scores + k * all, joined + k * rows, rows * sizeof *scores);
     return scores;
 }
 
@@ -278,16 +288,14 @@ static vfl_status evaluate_book(vfl_results *results, vfl_arena *arena, vfl_erro
     if (labels->family == VFL_BINOMIAL || whole.baseline == NULL)
         return VFL_OK;
     const vfl_outcome_metrics *alone = &whole.baseline->overall;
-    const double deviance =
-        vfl_figure_value(
-            &vfl_figures[DEVIANCE],
-            (record->book_is_held_out ? results->validation : results->training).model) +
-        (unmatched.baseline != NULL ? unmatched.baseline->overall.deviance : 0);
-    results->book = gain_between(vfl_main_figure(labels->family),
-                                 labels->family == VFL_GAUSSIAN
-                                     ? 1 - (1 - alone->r2) * deviance / alone->deviance
-                                     : deviance,
-                                 results->book.alone);
+    const vfl_evaluation judged =
+        record->book_is_held_out ? results->validation : results->training;
+    double with = vfl_figure_value(&vfl_figures[DEVIANCE], judged.model);
+    if (unmatched.baseline != NULL)
+        with += unmatched.baseline->overall.deviance;
+    if (labels->family == VFL_GAUSSIAN) /* its figure is R2 */
+        with = 1 - (1 - alone->r2) * with / alone->deviance;
+    results->book = gain_between(vfl_main_figure(labels->family), with, results->book.alone);
     return VFL_OK;
 }
 

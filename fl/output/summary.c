@@ -7,6 +7,8 @@
 
 #define SUMMARY_FORMAT 1
 
+/* If memory runs out, each put_ function clears *ok, and later calls do no harm. */
+
 static void put_text(bool *ok, cJSON *parent, const char *key, const char *text)
 {
     vfl_json_put(ok, parent, key, text != NULL ? cJSON_CreateString(text) : cJSON_CreateNull());
@@ -125,14 +127,14 @@ static void put_worth(bool *ok, cJSON *parent, const vfl_results *results)
         const char *name = job->parties[VFL_FIRST_HOST + host].name;
         const vfl_names columns = record->disclosed[host];
         if (record->without[host] != NULL) {
-            hosts = hosts != NULL ? hosts
-                                  : vfl_json_put(ok, parent, "host_uplift", cJSON_CreateObject());
+            if (hosts == NULL)
+                hosts = vfl_json_put(ok, parent, "host_uplift", cJSON_CreateObject());
             put_gain(ok, hosts, name, results, results->hosts[host]);
         }
         if (columns.count == 0)
             continue;
-        disclosed = disclosed != NULL ? disclosed
-                                      : vfl_json_put(ok, parent, "disclosed", cJSON_CreateObject());
+        if (disclosed == NULL)
+            disclosed = vfl_json_put(ok, parent, "disclosed", cJSON_CreateObject());
         cJSON *signs = vfl_json_put(ok, disclosed, name, cJSON_CreateObject());
         for (size_t c = 0; c < columns.count; c++)
             put_text(ok, signs, columns.items[c] + 2, (char[]){columns.items[c][0], '\0'});
@@ -147,8 +149,8 @@ static void put_months(bool *ok, cJSON *parent, const vfl_results *results)
     for (size_t p = 0; p < record->portion_count; p++) {
         if (record->portions[p].month == 0 || record->portions[p].withheld)
             continue;
-        months =
-            months != NULL ? months : vfl_json_put(ok, parent, "by_month", cJSON_CreateObject());
+        if (months == NULL)
+            months = vfl_json_put(ok, parent, "by_month", cJSON_CreateObject());
         cJSON *json = vfl_json_put(ok, months, vfl_month_named(record->portions[p].month).text,
                                    cJSON_CreateObject());
         put_metrics(ok, json, "metrics", results->portions[p].model, &results->model->labels);
