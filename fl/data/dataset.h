@@ -67,8 +67,8 @@ VFL_MUST_USE vfl_status vfl_dataset_learn(vfl_dataset *data, const vfl_device *d
                                           vfl_error *err);
 
 /* The guest's encoder has learnt from the weights. Where one user holds all the files, a host's
- * learns again with them, if that could change it. In training they are secret, and a host whose
- * quantiles would have used them is told so. */
+ * learns again with them, if that could change it. Between companies they are secret, and a host
+ * whose quantiles would have used them is told so. */
 VFL_MUST_USE vfl_status vfl_dataset_learn_weighted(vfl_dataset *host, const double *weights,
                                                    vfl_error *err);
 void vfl_dataset_warn_of_unweighted(const vfl_dataset *host);
