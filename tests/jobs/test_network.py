@@ -48,7 +48,7 @@ class OverTcp(JobTest):
                 | key
                 | pins[0]
                 | {"share_model": True},
-                "hosts": [{"data": "host.csv"} | key | pins[1]],
+                "hosts": [{"data": "host.csv", "min_rows": ROWS} | key | pins[1]],
                 "crypto": {"key_bits": 1024},
                 "privacy": {"policy": "warn"},
                 "device": "cpu",
