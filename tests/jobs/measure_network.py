@@ -19,6 +19,7 @@ class Networks(PartyTest):
         job = json.loads(JOB.read_text()) | {"output": str(self.out)}
         for party in job["guest"], *job["hosts"]:
             party["data"] = str(JOB.parent / party["data"])
+        job["guest"]["share_model"] = True  # so that the hosts have coefficients to compare
         self.use(job)
         self.vfl("fit", self.write_job(job))
         self.pooled = self.coefficients()
