@@ -28,9 +28,9 @@ static size_t item_of(const vfl_shuffle *shuffle, size_t number)
     return number + (number & -stride_of(shuffle, shuffle->layer));
 }
 
-static uint32_t load(const uint8_t *bytes)
+static vfl_u128 load(const uint8_t *bytes)
 {
-    uint32_t value = 0;
+    vfl_u128 value = 0;
 
     memcpy(&value, bytes, sizeof value);
     return value;
@@ -48,11 +48,11 @@ static void hold(const vfl_steps *steps, size_t number, uint8_t *message, const 
                  const uint8_t *pads1)
 {
     const vfl_shuffle *shuffle = (const vfl_shuffle *)steps;
-    uint32_t *first = shuffle->shares + item_of(shuffle, number);
-    uint32_t *second = first + stride_of(shuffle, shuffle->layer);
-    const uint32_t correction = *second - *first + load(pads0) - load(pads1);
+    vfl_u128 *first = shuffle->shares + item_of(shuffle, number);
+    vfl_u128 *second = first + stride_of(shuffle, shuffle->layer);
+    const vfl_u128 correction = *second - *first + load(pads0) - load(pads1);
 
-    memcpy(message, &correction, sizeof correction);
+    memcpy(message, &correction, *steps->bytes);
     *first -= load(pads0);
     *second += load(pads0);
 }
@@ -61,28 +61,25 @@ static void take(const vfl_steps *steps, size_t number, vfl_u128 bits, const uin
                  const uint8_t *pads)
 {
     const vfl_shuffle *shuffle = (const vfl_shuffle *)steps;
-    uint32_t *first = shuffle->shares + item_of(shuffle, number);
-    uint32_t *second = first + stride_of(shuffle, shuffle->layer);
-    const uint32_t passed = load(pads) + (-(uint32_t)bits & (load(message) + *second - *first));
+    vfl_u128 *first = shuffle->shares + item_of(shuffle, number);
+    vfl_u128 *second = first + stride_of(shuffle, shuffle->layer);
+    const vfl_u128 passed = load(pads) + (-bits & (load(message) + *second - *first));
 
     *first += passed;
     *second -= passed;
 }
 
-vfl_shuffle vfl_shuffle_of(uint32_t *shares, size_t count)
+vfl_shuffle vfl_shuffle_of(vfl_u128 *shares, size_t count, size_t bytes)
 {
     size_t depth = 0;
 
     while ((size_t)1 << depth < count)
         depth++;
-    return (vfl_shuffle){.steps = {.count = 1,
-                                   .bytes = {sizeof *shares},
-                                   .choose = choose,
-                                   .hold = hold,
-                                   .take = take},
-                         .count = count,
-                         .layers = depth > 0 ? 2 * depth - 1 : 0,
-                         .shares = shares};
+    return (vfl_shuffle){
+        .steps = {.count = 1, .bytes = {bytes}, .choose = choose, .hold = hold, .take = take},
+        .count = count,
+        .layers = depth > 0 ? 2 * depth - 1 : 0,
+        .shares = shares};
 }
 
 size_t vfl_shuffle_enter(vfl_shuffle *shuffle, size_t layer)

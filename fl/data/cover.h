@@ -18,6 +18,12 @@ typedef struct {
 VFL_MUST_USE vfl_status vfl_cover_of(vfl_cover *out, vfl_arena *arena, const vfl_table *table,
                                      vfl_placed used, const vfl_placed *everyone, vfl_error *err);
 
+/* Where a used row lies among the shown ones. */
+static inline size_t vfl_cover_place(const vfl_cover *cover, size_t row)
+{
+    return cover->position != NULL ? cover->position[row] : row;
+}
+
 /* A number for each shown row: the used rows' own, and `filler` for the rest. It is `numbers`
  * itself if the lists are the same, and otherwise in `arena`, which the caller checks. */
 const double *vfl_cover_spread(const vfl_cover *cover, vfl_arena *arena, const double *numbers,

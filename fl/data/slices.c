@@ -73,8 +73,8 @@ static uint32_t month_after(vfl_placed placed, uint32_t month)
     return next;
 }
 
-vfl_status vfl_portions_list(vfl_portion **out, size_t *count, vfl_dataset *data, size_t blocks,
-                             vfl_error *err)
+static vfl_status list_portions(vfl_portion **out, size_t *count, vfl_dataset *data, size_t blocks,
+                                vfl_error *err)
 {
     const vfl_placed placed = data->held_out_rows;
     uint32_t *index = VFL_NEW(&data->arena, uint32_t, 2 * placed.rows.count);
@@ -97,10 +97,9 @@ vfl_status vfl_portions_list(vfl_portion **out, size_t *count, vfl_dataset *data
     return VFL_OK;
 }
 
-/* Training divides a portion's rows among the shards, so each needs one. */
 static bool is_enough(const vfl_dataset *guest, vfl_rows rows)
 {
-    return rows.count >= guest->job->shards && vfl_crowd_is_enough(crowd_of(guest, rows));
+    return vfl_crowd_is_enough(crowd_of(guest, rows));
 }
 
 static size_t count_blocks(const vfl_dataset *guest, uint32_t *scratch)
@@ -160,7 +159,7 @@ vfl_status vfl_portions_choose(vfl_portion **out, size_t *count, vfl_dataset *gu
 
     VFL_TRY(vfl_arena_check(&guest->arena, err));
     const size_t blocks = count_blocks(guest, scratch);
-    VFL_TRY(vfl_portions_list(out, count, guest, blocks, err));
+    VFL_TRY(list_portions(out, count, guest, blocks, err));
     if (has_hosts(guest))
         withhold_months(*out + blocks, *count - blocks, guest, scratch);
     for (const vfl_portion *month = *out + blocks; month < *out + *count; month++)

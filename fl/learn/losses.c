@@ -3,8 +3,6 @@
 #include "core/solver/vector.h"
 #include "fl/mpc/sums.h"
 
-#include <string.h>
-
 /* A close fit's squared residuals would be lost in a share's last place. */
 #define RESIDUAL_GAIN 16.0
 
@@ -50,19 +48,34 @@ static double summed_constant(const vfl_problem *problem, const vfl_form *form,
     return (double)response.rows * vfl_constant_loss(problem, form, &response);
 }
 
-/* Mark a slice among the shown rows, and give the response in which no other row has any weight. */
-static vfl_response keep_slice(bool *counted, double *weights, const vfl_response *response,
-                               const vfl_cover *cover, vfl_rows slice)
+/* The mean losses of a division's slices, once the rows' own are shared. */
+static vfl_status divide_losses(double *out, vfl_row_work *work, vfl_arena *arena,
+                                const vfl_form *form, const vfl_cover *cover, vfl_division division,
+                                double unit, vfl_error *err)
 {
-    memset(counted, 0, response->rows * sizeof *counted);
-    memset(weights, 0, response->rows * sizeof *weights);
-    for (size_t i = 0; i < slice.count; i++) {
-        const size_t row =
-            cover->position != NULL ? cover->position[slice.index[i]] : slice.index[i];
-        counted[row] = true;
-        weights[row] = response->weight != NULL ? response->weight[row] : 1;
+    const vfl_response *all = work->response;
+    uint8_t *numbers = VFL_NEW(arena, uint8_t, all->rows); /* 0 for the rows in no slice */
+    double *y = VFL_NEW(arena, double, all->rows), *weights = VFL_NEW(arena, double, all->rows);
+    double sums[VFL_MAX_SLICES], constants[VFL_MAX_SLICES], slice_weights[VFL_MAX_SLICES];
+
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t k = 0; k < division.count; k++) {
+        const vfl_rows slice = division.slices[k];
+        for (size_t i = 0; i < slice.count; i++) {
+            const size_t row = vfl_cover_place(cover, slice.index[i]);
+            numbers[row] = (uint8_t)(k + 1);
+            y[i] = all->y[row];
+            weights[i] = all->weight != NULL ? all->weight[row] : 1;
+        }
+        constants[k] =
+            summed_constant(work->problem, form, (vfl_response){slice.count, y, weights, NULL});
+        slice_weights[k] = vfl_norm_1(weights, slice.count);
     }
-    return (vfl_response){response->rows, response->y, weights, response->offset};
+    VFL_TRY(vfl_ask_slice_losses(sums, work->problem->session, numbers, err));
+    for (size_t k = 0; k < division.count; k++)
+        out[k] =
+            vfl_true_loss(work->problem, (unit * sums[k + 1] + constants[k]) / slice_weights[k]);
+    return VFL_OK;
 }
 
 static vfl_status find_losses(double *out, vfl_row_work *work, vfl_arena *arena,
@@ -70,26 +83,24 @@ static vfl_status find_losses(double *out, vfl_row_work *work, vfl_arena *arena,
 {
     const vfl_problem *problem = work->problem;
     const vfl_form form = vfl_form_of(vfl_job_distribution(vfl_problem_job(problem)));
-    const size_t rows = request->rows->cover.shown.rows.count;
-    bool *counted = VFL_NEW(arena, bool, (request->slice_count > 0 ? rows : 0));
-    double *weights = VFL_NEW(arena, double, (request->slice_count > 0 ? rows : 0));
     vfl_response response;
-    double unit = 1;
+    double unit = 1, sum = NAN;
 
     VFL_TRY(response_on(&response, arena, problem, &form, request, err));
     VFL_TRY(vfl_score_set(work, &response, request->rows, request->w, err));
     VFL_TRY(share_losses(&unit, work, &form, err));
-    for (size_t k = 0; k <= request->slice_count; k++) {
-        vfl_response part = response;
-        double sum = NAN;
-        if (k > 0)
-            part = keep_slice(counted, weights, &response, &request->rows->cover,
-                              request->slices[k - 1]);
+    if (!work->too_large)
+        VFL_TRY(vfl_ask_loss(&sum, problem->session, VFL_ADD, err));
+    *out++ = vfl_true_loss(problem, (unit * sum + summed_constant(problem, &form, response)) /
+                                        (double)response.rows);
+    for (size_t d = 0; d < request->division_count; d++) {
+        const vfl_division division = request->divisions[d];
+        for (size_t k = 0; k < division.count; k++)
+            out[k] = NAN;
         if (!work->too_large)
-            VFL_TRY(vfl_ask_loss(&sum, problem->session, VFL_ADD, k > 0 ? counted : NULL, err));
-        const double weight = k > 0 ? vfl_norm_1(weights, rows) : (double)rows;
-        out[k] =
-            vfl_true_loss(problem, (unit * sum + summed_constant(problem, &form, part)) / weight);
+            VFL_TRY(
+                divide_losses(out, work, arena, &form, &request->rows->cover, division, unit, err));
+        out += division.count;
     }
     return VFL_OK;
 }
@@ -135,7 +146,7 @@ static vfl_status find_squares(double *out, vfl_row_work *work, vfl_arena *arena
         options |= VFL_ADD;
     }
     if (!work->too_large)
-        VFL_TRY(vfl_ask_loss(&shared, problem->session, VFL_ADD, NULL, err));
+        VFL_TRY(vfl_ask_loss(&shared, problem->session, VFL_ADD, err));
     *out = work->too_large ? NAN : fmax(known + shared, 0) / (double)plain.rows * unit;
     return VFL_OK;
 }

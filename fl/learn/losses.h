@@ -3,20 +3,26 @@
 #define VFL_LEARN_LOSSES_H
 
 #include "fl/learn/terms.h"
+#include "fl/mpc/slice_losses.h"
+
+/* Slices of the used rows that do not overlap, each by its increasing positions. No other party
+ * learns which those are, or how many. */
+typedef struct {
+    size_t count; /* under VFL_MAX_SLICES */
+    const vfl_rows *slices;
+} vfl_division;
 
 typedef struct {
     const vfl_row_set *rows;
     size_t outcome;
     const double *w; /* on the working scale */
     bool as_fitted;  /* with the fit's class weights; or else with the file's weights alone */
-    /* Some slices of the used rows, each by its increasing positions. No host learns which those
-     * are. */
-    size_t slice_count;
-    const vfl_rows *slices;
+    size_t division_count;
+    const vfl_division *divisions;
 } vfl_loss_request;
 
 /* The family's exact mean loss on the true scale, without the penalty: first over all the used
- * rows, and then over each slice. They are NaN if a score is too large. */
+ * rows, and then over each slice of each division. They are NaN if a score is too large. */
 VFL_MUST_USE vfl_status vfl_mean_losses(double *out, vfl_row_work *work,
                                         const vfl_loss_request *request, vfl_error *err);
 

@@ -280,7 +280,7 @@ vfl_status vfl_evaluate(double *gradient, vfl_objective *objective, uint32_t par
         VFL_TRY(vfl_ask_penalty(session, vfl_hosts_coefficients(work), rows * objective->penalty.l2,
                                 shares_loss ? VFL_AS_LOSS : 0, err));
     if (shares_loss)
-        VFL_TRY(vfl_ask_loss(NULL, session, VFL_ADD, NULL, err));
+        VFL_TRY(vfl_ask_loss(NULL, session, VFL_ADD, err));
     VFL_TRY(vfl_ask_sums(objective->served_sums, session, err));
     complete(gradient, objective,
              part == VFL_THE_SAMPLE ? &objective->sample : &objective->batches[part], rows, w);
@@ -293,7 +293,7 @@ vfl_status vfl_open_loss(double *out, vfl_objective *objective, size_t rows, vfl
     double shared = 0;
 
     if (!is_line(problem))
-        VFL_TRY(vfl_ask_loss(&shared, problem->session, 0, NULL, err));
+        VFL_TRY(vfl_ask_loss(&shared, problem->session, 0, err));
     *out = (shared + objective->known_loss) / (double)rows;
     objective->known_loss = 0;
     return VFL_OK;
@@ -308,7 +308,7 @@ vfl_status vfl_find_squares(double *out, vfl_row_work *work, const double *w, vf
         VFL_TRY(vfl_score_part(work, problem->responses, VFL_NO_ROWS, w, err));
         VFL_TRY(
             vfl_ask_penalty(problem->session, vfl_hosts_coefficients(work), 2, VFL_AS_LOSS, err));
-        VFL_TRY(vfl_ask_loss(&closed, problem->session, 0, NULL, err));
+        VFL_TRY(vfl_ask_loss(&closed, problem->session, 0, err));
     }
     *out = closed + open_squares(problem, w);
     return VFL_OK;

@@ -6,6 +6,7 @@
 #include "fl/mpc/ranks.h"
 #include "fl/mpc/sample.h"
 #include "fl/mpc/scores.h"
+#include "fl/mpc/slice_losses.h"
 #include "fl/mpc/sums.h"
 
 #include <stdlib.h>
@@ -39,12 +40,19 @@ static vfl_status answer_design(vfl_session *session, const vfl_request *request
 typedef vfl_status (*answer)(vfl_session *session, const vfl_request *request, vfl_error *err);
 
 static const answer answers[VFL_REQUEST_KINDS] = {
-    [VFL_ASK_DESIGN] = answer_design,           [VFL_ASK_SAMPLE] = vfl_answer_sample,
-    [VFL_ASK_SCORES] = vfl_answer_scores,       [VFL_ASK_RANGE] = vfl_answer_range,
-    [VFL_ASK_LINK] = vfl_answer_link,           [VFL_ASK_PENALTY] = vfl_answer_penalty,
-    [VFL_ASK_SUMS] = vfl_answer_sums,           [VFL_ASK_LOSS] = vfl_answer_loss,
-    [VFL_ASK_CURVATURE] = vfl_answer_curvature, [VFL_ASK_NEWTON_STEP] = vfl_answer_newton_step,
-    [VFL_ASK_VARIANCES] = vfl_answer_variances, [VFL_ASK_RANKS] = vfl_answer_ranks,
+    [VFL_ASK_DESIGN] = answer_design,
+    [VFL_ASK_SAMPLE] = vfl_answer_sample,
+    [VFL_ASK_SCORES] = vfl_answer_scores,
+    [VFL_ASK_RANGE] = vfl_answer_range,
+    [VFL_ASK_LINK] = vfl_answer_link,
+    [VFL_ASK_PENALTY] = vfl_answer_penalty,
+    [VFL_ASK_SUMS] = vfl_answer_sums,
+    [VFL_ASK_LOSS] = vfl_answer_loss,
+    [VFL_ASK_CURVATURE] = vfl_answer_curvature,
+    [VFL_ASK_NEWTON_STEP] = vfl_answer_newton_step,
+    [VFL_ASK_VARIANCES] = vfl_answer_variances,
+    [VFL_ASK_RANKS] = vfl_answer_ranks,
+    [VFL_ASK_SLICE_LOSSES] = vfl_answer_slice_losses,
 };
 
 vfl_status vfl_session_answer(vfl_session *session, const vfl_request *request, vfl_error *err)

@@ -11,8 +11,6 @@
 #define PENALTY_ROW_BITS (VFL_SHARE_BITS + 36) /* bounds B'B v */
 #define WEIGHT_BITS 44                         /* whole ones, of the penalty's factors */
 #define PENALTY_BITS (VFL_SUM_BITS + 30)       /* bounds the results */
-#define LOSS_BITS (VFL_SHARE_BITS + 48)        /* bounds a row's loss */
-#define COUNTED_ROWS ((size_t)1 << 17)
 #define PARALLEL 50000
 
 /* A host's shares of another host's gradient go to the guest. The owner's own still hide it. */
@@ -139,41 +137,18 @@ vfl_status vfl_answer_sums(vfl_session *session, const vfl_request *request, vfl
                            : vfl_bad_request(session->party, err);
 }
 
-/* Each row's loss times 0 or 1, modulo 2^128. */
-static vfl_status keep_counted(vfl_session *session, vfl_i128 *kept, const bool *counted,
-                               vfl_error *err)
-{
-    vfl_i128 *factors = session->scratch[1];
-    const vfl_scaling by = {
-        .owner = VFL_GUEST, .factors = factors, .factor_bits = 2, .result_bits = LOSS_BITS + 6};
-    const size_t rows = session->rows.span.count;
-
-    memcpy(kept, session->losses, rows * sizeof *kept);
-    for (size_t first = 0; first < rows; first += COUNTED_ROWS) {
-        const size_t count = vfl_min(COUNTED_ROWS, rows - first);
-        for (size_t i = 0; i < count && counted != NULL; i++)
-            factors[i] = counted[first + i];
-        VFL_TRY(
-            vfl_scheme_of(session->party)->scale(session->party, kept + first, count, &by, err));
-    }
-    return VFL_OK;
-}
-
 static vfl_status total_loss(double *out, vfl_session *session, const vfl_request *request,
-                             const bool *counted, vfl_error *err)
+                             vfl_error *err)
 {
-    const vfl_i128 *losses = request->options & VFL_MASKED ? session->scratch[0] : session->losses;
     const size_t rows = request->options & VFL_ADD ? session->rows.span.count : 0;
     vfl_u128 sum = 0;
 
-    if (request->options & (VFL_ADD | VFL_MASKED) && !session->linked)
+    if (request->options & VFL_ADD && !session->linked)
         return vfl_bad_request(session->party, err);
-    if (request->options & VFL_MASKED)
-        VFL_TRY(keep_counted(session, session->scratch[0], counted, err));
     if (vfl_has_data(session->party)) {
 #pragma omp parallel for reduction(+ : sum) if (rows > PARALLEL)
         for (size_t i = 0; i < rows; i++)
-            sum += (vfl_u128)losses[i];
+            sum += (vfl_u128)session->losses[i];
     }
     session->loss += sum << (VFL_SUM_BITS - VFL_SHARE_BITS);
     if (!(request->options & VFL_OPENED))
@@ -185,18 +160,16 @@ static vfl_status total_loss(double *out, vfl_session *session, const vfl_reques
     return VFL_OK;
 }
 
-vfl_status vfl_ask_loss(double *out, vfl_session *session, uint32_t options, const bool *counted,
-                        vfl_error *err)
+vfl_status vfl_ask_loss(double *out, vfl_session *session, uint32_t options, vfl_error *err)
 {
     const vfl_request request = {.kind = VFL_ASK_LOSS,
-                                 .options = options | (counted != NULL ? VFL_MASKED : 0) |
-                                            (out != NULL ? VFL_OPENED : 0)};
+                                 .options = options | (out != NULL ? VFL_OPENED : 0)};
 
     VFL_TRY(vfl_request_send(session->party, &request, err));
-    return total_loss(out, session, &request, counted, err);
+    return total_loss(out, session, &request, err);
 }
 
 vfl_status vfl_answer_loss(vfl_session *session, const vfl_request *request, vfl_error *err)
 {
-    return total_loss(NULL, session, request, NULL, err);
+    return total_loss(NULL, session, request, err);
 }

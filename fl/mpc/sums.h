@@ -25,11 +25,10 @@ VFL_MUST_USE vfl_status vfl_ask_known_sums(double *out, vfl_session *session,
 VFL_MUST_USE vfl_status vfl_answer_sums(vfl_session *session, const vfl_request *request,
                                         vfl_error *err);
 
-/* With VFL_ADD, add the session's `losses` to its loss: those of every row, or if `counted` is not
- * NULL those that it marks, which only the guest knows. Unless `out` is NULL, open the loss, which
+/* With VFL_ADD, add the session's `losses` to its loss. Unless `out` is NULL, open the loss, which
  * then starts again from 0. */
 VFL_MUST_USE vfl_status vfl_ask_loss(double *out, vfl_session *session, uint32_t options,
-                                     const bool *counted, vfl_error *err);
+                                     vfl_error *err);
 VFL_MUST_USE vfl_status vfl_answer_loss(vfl_session *session, const vfl_request *request,
                                         vfl_error *err);
 

@@ -1,5 +1,7 @@
 #include "fl/mpc/transfers.h"
 
+#include "core/transfer/shuffle.h"
+
 #include <stdlib.h>
 
 #define CHUNK_BYTES ((size_t)16 << 20) /* of an answer */
@@ -138,5 +140,22 @@ vfl_status vfl_transfers_run(vfl_party *party, size_t holder, const vfl_steps *s
                    (uint8_t *)(state->room + (1 + AHEAD) * request)};
     const vfl_status status = holds ? hold(&r, err) : choose(&r, err);
     state->blocks += vfl_steps_blocks(steps, rows);
+    return status;
+}
+
+vfl_status vfl_transfers_shuffle(vfl_party *party, vfl_u128 *shares, size_t count, size_t bytes,
+                                 uint32_t *places, vfl_error *err)
+{
+    const size_t holder = places != NULL ? vfl_other_end(party, party->self) : party->self;
+    vfl_shuffle shuffle = vfl_shuffle_of(shares, count, bytes);
+    vfl_arena arena = {0};
+    vfl_status status =
+        places != NULL ? vfl_shuffle_route_var(&shuffle, &arena, places, err) : VFL_OK;
+
+    for (size_t layer = 0; layer < shuffle.layers && status == VFL_OK; layer++) {
+        const size_t switches = vfl_shuffle_enter(&shuffle, layer);
+        status = vfl_transfers_run(party, holder, &shuffle.steps, switches, err);
+    }
+    vfl_arena_free(&arena);
     return status;
 }

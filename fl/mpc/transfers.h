@@ -9,6 +9,12 @@
  * which are never stored, and later ones count on from the last block that was used. */
 VFL_MUST_USE vfl_status vfl_transfers_run(vfl_party *party, size_t holder, const vfl_steps *steps,
                                           size_t rows, vfl_error *err);
+
+/* An oblivious shuffle of their shares, modulo 2^(8 bytes) (core/transfer/shuffle.h). One of them
+ * gives the place to which each item goes, which is spoiled, and the other gives NULL. */
+VFL_MUST_USE vfl_status vfl_transfers_shuffle(vfl_party *party, vfl_u128 *shares, size_t count,
+                                              size_t bytes, uint32_t *places, vfl_error *err);
+
 void vfl_transfers_free(vfl_party *party);
 
 #endif

@@ -170,7 +170,9 @@ const vfl_message_kind vfl_message_kinds[] = {
     {"penalty-shares", HOST, GUEST, VFL_FORM_MASKED, NULL,
      "Nothing: another host keeps a share of the same numbers."},
     {"loss-shares", ARBITER | HOST, ARBITER | GUEST, VFL_FORM_MASKED, NULL,
-     "The guest learns the loss, summed over the rows."},
+     "The guest learns the loss, summed over the rows, or over each month or block of people."},
+    {"row-losses", DATA, ARBITER, VFL_FORM_MASKED, NULL,
+     "Nothing: the shares of the rows' losses are under fresh masks."},
 
     /* Curvature and standard errors. */
     {"masked-columns", DATA, ARBITER, VFL_FORM_MASKED, NULL,

@@ -9,6 +9,7 @@
 #include <string.h>
 
 _Static_assert(VFL_FIRST_SLICE + VFL_MAX_MONTHS <= VFL_MAX_VIEWS, "each month is a view");
+_Static_assert(VFL_MAX_MONTHS < VFL_MAX_SLICES, "and a slice");
 
 /* One evaluation. Its views are the joined rows, the book, and then each of the portions. */
 typedef struct {
@@ -42,7 +43,7 @@ static size_t place_of(const vfl_cover *cover, size_t row)
 {
     if (row >= cover->used)
         return row - cover->used + cover->shown.rows.count;
-    return cover->position != NULL ? cover->position[row] : row;
+    return vfl_cover_place(cover, row);
 }
 
 static size_t listed_rows(const evaluation *e)
@@ -201,13 +202,22 @@ static vfl_status measure_amounts(const evaluation *e, vfl_error *err)
     vfl_row_work *work = &e->how.fit->work;
     vfl_rows *slices = VFL_NEW(e->scratch, vfl_rows, e->portion_count);
     double *losses = VFL_NEW(e->scratch, double, 1 + e->portion_count);
-    vfl_loss_request request = {.rows = e->rows, .w = e->how.states->w, .slices = slices};
+    vfl_division divisions[2] = {{.slices = slices}}; /* the blocks, and the months */
+    vfl_loss_request request = {.rows = e->rows, .w = e->how.states->w, .divisions = divisions};
+    size_t count = 0;
     double squared_error = NAN;
 
     VFL_TRY(vfl_arena_check(e->scratch, err));
-    for (size_t p = 0; p < e->portion_count; p++)
-        if (!e->portions[p].withheld)
-            slices[request.slice_count++] = e->portions[p].rows;
+    for (size_t p = 0; p < e->portion_count; p++) {
+        if (e->portions[p].withheld)
+            continue;
+        slices[count++] = e->portions[p].rows;
+        divisions[e->portions[p].month != 0].count++;
+    }
+    divisions[1].slices = slices + divisions[0].count;
+    /* The hosts see how many divisions there are, so that follows from the job's settings. */
+    if (e->portions != NULL)
+        request.division_count = vfl_problem_job(e->problem)->validation.after != NULL ? 2 : 1;
     if (e->how.losses != NULL)
         losses[0] = e->how.losses[0];
     else

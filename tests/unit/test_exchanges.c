@@ -7,6 +7,7 @@
 #include "fl/mpc/range.h"
 #include "fl/mpc/sample.h"
 #include "fl/mpc/scores.h"
+#include "fl/mpc/slice_losses.h"
 #include "fl/mpc/sums.h"
 #include "tests/support/federation.h"
 #include "tests/support/harness.h"
@@ -630,12 +631,13 @@ START_TEST(an_overflow_gives_no_sums)
 }
 END_TEST
 
-START_TEST(losses_are_summed_masked_and_penalised)
+START_TEST(losses_are_summed_sliced_and_penalised)
 {
     federation *f = start(plan_of(_i, closed, closed), 2, 0);
     const link_case link = {.shape = VFL_SHAPE_SIGMOID, .factor = 5, .options = VFL_WITH_INTEGRALS};
     double expected = 0, loss = 0;
-    bool counted[ROWS];
+    double by_slice[VFL_MAX_SLICES] = {0}, opened[VFL_MAX_SLICES];
+    uint8_t slices[ROWS];
 
     for (uint32_t batch = 0; batch < 2; batch++) {
         const double *v = ask_link(f, batch, link);
@@ -644,27 +646,27 @@ START_TEST(losses_are_summed_masked_and_penalised)
             expected += shared_link(f, i, true);
         expected += 7 * vfl_dot(v, gradient, all_columns(f) - columns_of(f, VFL_GUEST)) / 2;
         OK(vfl_ask_penalty(f->guest, v, 7, VFL_AS_LOSS, &test_err));
-        OK(vfl_ask_loss(NULL, f->guest, VFL_ADD, NULL, &test_err));
+        OK(vfl_ask_loss(NULL, f->guest, VFL_ADD, &test_err));
     }
     settle(f);
-    OK(vfl_ask_loss(&loss, f->guest, 0, NULL, &test_err));
+    OK(vfl_ask_loss(&loss, f->guest, 0, &test_err));
     assert_bytes(f, "loss", 16);
     assert_near(loss, expected, 1e-5);
 
-    expected = 0;
     for (size_t i = 0; i < session_rows(f); i++) {
-        counted[i] = test_random() % 2;
-        expected += counted[i] * shared_link(f, i, true);
+        slices[i] = (uint8_t)(test_random() % 8 * 18 + 1);
+        by_slice[slices[i]] += shared_link(f, i, true);
     }
-    OK(vfl_ask_loss(&loss, f->guest, VFL_ADD, counted, &test_err));
-    assert_budget(f, "masked loss", 15, 4);
-    assert_near(loss, expected, 1e-7);
+    OK(vfl_ask_slice_losses(opened, f->guest, slices, &test_err));
+    settle(f);
+    for (size_t slice = 0; slice < VFL_MAX_SLICES; slice++)
+        assert_near(opened[slice], by_slice[slice], 1e-7);
 
     const double *v = ask_scores(f, VFL_NO_ROWS, 100);
     const double *gradient = penalty_gradient(f, v) + columns_of(f, VFL_GUEST);
     expected = vfl_dot(v, gradient, all_columns(f) - columns_of(f, VFL_GUEST));
     OK(vfl_ask_penalty(f->guest, v, 2, VFL_AS_LOSS, &test_err));
-    OK(vfl_ask_loss(&loss, f->guest, 0, NULL, &test_err));
+    OK(vfl_ask_loss(&loss, f->guest, 0, &test_err));
     assert_near(loss, expected, 1e-6 * expected);
     finish(f);
 }
@@ -979,6 +981,9 @@ static const struct {
     {SCORED, {.kind = VFL_ASK_LINK, .factor_bits = VFL_MAX_FACTOR_BITS + 1}},
     {SCORED, {.kind = VFL_ASK_SUMS}},
     {SCORED, {.kind = VFL_ASK_LOSS, .options = VFL_ADD}},
+    {SCORED, {.kind = VFL_ASK_SLICE_LOSSES}},
+    {SCORED, {.kind = VFL_ASK_RANKS}},
+    {SCORED, {.kind = VFL_ASK_RANKS, .design = VFL_SURVEYED, .models = 1, .count = ROWS}},
     {LINKED, {.kind = VFL_ASK_LOSS, .options = 2 * VFL_LAST_OPTION}},
     {LINKED, {.kind = VFL_ASK_CURVATURE, .options = VFL_WEIGHTED, .part = 1}},
     {LINKED, {.kind = VFL_ASK_VARIANCES, .options = VFL_WEIGHTED}},
@@ -1088,7 +1093,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, links_add_to_what_is_there, 0, 2);
     tcase_add_loop_test(tests, sums_on_every_layout, 0, VFL_COUNT(layouts));
     tcase_add_loop_test(tests, an_overflow_gives_no_sums, 0, 2);
-    tcase_add_loop_test(tests, losses_are_summed_masked_and_penalised, 0, 2);
+    tcase_add_loop_test(tests, losses_are_summed_sliced_and_penalised, 0, 2);
     tcase_add_loop_test(tests, open_hosts_give_the_matrix, 0, 2);
     tcase_add_loop_test(tests, the_arbiter_gives_newtons_step, 0, 2);
     tcase_add_loop_test(tests, open_hosts_give_the_hessian_and_the_meat, 0, 4);

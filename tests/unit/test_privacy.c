@@ -1,8 +1,10 @@
 /* The noise, its calibration, the oblivious function, and the measures behind the guards. */
 #include "core/base/student.h"
 #include "core/curve/oprf.h"
+#include "core/privacy/crowd.h"
 #include "core/privacy/exposure.h"
 #include "core/privacy/noise.h"
+#include "core/privacy/tags.h"
 #include "tests/support/harness.h"
 
 #include <math.h>
@@ -160,8 +162,64 @@ START_TEST(student_s_distribution_matches_its_tables)
 }
 END_TEST
 
+/* Rows of 300 people, in months of falling size, with weights over four powers of ten. */
+START_TEST(a_tag_is_of_twenty_people_and_keeps_the_totals)
+{
+    enum {
+        COUNT = 600
+    };
+    const bool classes = _i % 2 == 0;
+    double y[COUNT], weights[COUNT], expected[2] = {0}, tagged[2] = {0};
+    uint8_t views[COUNT];
+    uint32_t people[COUNT];
+    vfl_arena arena = {0};
+    vfl_tagging found;
+
+    for (uint32_t i = 0; i < COUNT; i++) {
+        y[i] = classes ? test_random() % 4 == 0 : (double)(test_random() % 30 / 7);
+        weights[i] = pow(10, (double)(test_random() % 400) / 100);
+        views[i] = (uint8_t)(VFL_FIRST_SLICE + (i >= 400) + (i >= 560) + (i >= 590));
+        people[i] = i / 2;
+    }
+    y[7] = NAN;
+    const vfl_tag_request request = {
+        {COUNT, y, weights, NULL}, views, people, classes, VFL_LEAST_PEOPLE};
+    OK(vfl_tag_rows(&found, &arena, &request, &test_err));
+    ck_assert_uint_eq(found.of_row[7], 0);
+    ck_assert_uint_gt(found.count, 10);
+    ck_assert(!found.lost[VFL_VIEW_JOINED] && !found.lost[VFL_FIRST_SLICE] &&
+              found.lost[VFL_FIRST_SLICE + 3]);
+    for (uint32_t number = 1; number < found.count; number++) {
+        const vfl_tag tag = found.tags[number];
+        size_t members = 0, last = SIZE_MAX;
+        for (size_t i = 0; i < COUNT; i++) {
+            if (found.of_row[i] != number)
+                continue;
+            members += people[i] != last;
+            last = people[i];
+            ck_assert(!classes || tag.y == y[i]);
+            ck_assert(tag.view == views[i] || (found.lost[views[i]] && found.lost[tag.view]));
+            expected[0] += weights[i];
+            expected[1] += weights[i] * y[i];
+            tagged[0] += tag.weight;
+            tagged[1] += tag.weight * tag.y;
+        }
+        ck_assert_uint_ge(members, VFL_LEAST_PEOPLE);
+    }
+    ck_assert_double_eq_tol(tagged[0], expected[0], 1e-6);
+    ck_assert_double_eq_tol(tagged[1], expected[1], 1e-6);
+
+    /* 38 events, but of 19 people. */
+    for (size_t i = 0; i < COUNT; i++)
+        y[i] = i < 38;
+    OK(vfl_tag_rows(&found, &arena, &request, &test_err));
+    ck_assert(found.lost[VFL_VIEW_JOINED] == classes && (found.count == 1) == classes);
+    vfl_arena_free(&arena);
+}
+
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, a_tag_is_of_twenty_people_and_keeps_the_totals, 0, 10);
     tcase_add_test(tests, the_calibration_is_the_analytic_one);
     tcase_add_loop_test(tests, small_draws_have_the_discrete_gaussian_s_chances, 1, 4);
     tcase_add_test(tests, large_draws_are_normal_and_follow_their_seed);

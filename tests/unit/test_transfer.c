@@ -3,6 +3,7 @@
 #include "core/transfer/halving.h"
 #include "core/transfer/lookup.h"
 #include "core/transfer/multiply.h"
+#include "core/transfer/shuffle.h"
 #include "tests/support/harness.h"
 
 #include <openssl/evp.h>
@@ -40,18 +41,23 @@ static void close_pair(pair *two)
     vfl_arena_free(&two->arena);
 }
 
-static void run(pair *two, const vfl_steps *holder, const vfl_steps *chooser)
+static void run_rows(pair *two, const vfl_steps *holder, const vfl_steps *chooser, size_t count)
 {
-    const vfl_steps_rows rows = {0, ROWS, two->block};
-    const size_t values = vfl_steps_blocks(holder, ROWS) * VFL_BLOCK;
+    const vfl_steps_rows rows = {0, count, two->block};
+    const size_t values = vfl_steps_blocks(holder, count) * VFL_BLOCK;
     vfl_u128 *keys = VFL_NEW(&two->arena, vfl_u128, values);
 
     two->request = VFL_NEW(&two->arena, vfl_u128, values);
-    two->answer = VFL_NEW(&two->arena, uint8_t, (ROWS * vfl_steps_bytes(holder) + 16));
+    two->answer = VFL_NEW(&two->arena, uint8_t, (count * vfl_steps_bytes(holder) + 16));
     two->block += values / VFL_BLOCK;
     ck_assert(vfl_steps_ask(chooser, two->chooser, two->request, keys, rows));
     ck_assert(vfl_steps_answer(holder, two->holder, two->answer, two->request, rows));
     ck_assert(vfl_steps_end(chooser, two->chooser, two->answer, keys, rows));
+}
+
+static void run(pair *two, const vfl_steps *holder, const vfl_steps *chooser)
+{
+    run_rows(two, holder, chooser, ROWS);
 }
 
 static double draw(unsigned *seed, double low, double high)
@@ -370,8 +376,44 @@ START_TEST(a_look_up_shares_the_chosen_entry_times_an_exponential)
     close_pair(&two);
 }
 
+START_TEST(a_shuffle_of_any_length_puts_each_item_in_its_place)
+{
+    pair two = open_pair();
+    unsigned seed = 1;
+
+    for (size_t count = 1; count <= ROWS; count += count < 70 ? 1 : 465) {
+        vfl_u128 shares[2][ROWS] = {{0}};
+        uint32_t places[ROWS], spoiled[ROWS], held[ROWS];
+        uint64_t draws[ROWS];
+        vfl_shuffle holder = vfl_shuffle_of(shares[0], count, sizeof *held);
+        vfl_shuffle chooser = vfl_shuffle_of(shares[1], count, sizeof *held);
+        for (size_t i = 0; i < count; i++) {
+            draws[i] = (uint64_t)draw(&seed, 0, 0x1.fp63);
+            shares[0][i] = i;
+            shares[1][i] = 2 * i;
+        }
+        vfl_order_from_draws(places, draws, 0, count);
+        memcpy(spoiled, places, count * sizeof *places);
+        OK(vfl_shuffle_route_var(&chooser, &two.arena, spoiled, &test_err));
+        for (size_t layer = 0; layer < holder.layers; layer++) {
+            vfl_shuffle_enter(&holder, layer);
+            run_rows(&two, &holder.steps, &chooser.steps, vfl_shuffle_enter(&chooser, layer));
+        }
+        for (size_t i = 0; i < count; i++) {
+            ck_assert_uint_eq((uint32_t)(shares[0][places[i]] + shares[1][places[i]]), 3 * i);
+            held[i] = (uint32_t)shares[1][i];
+        }
+        if (count == ROWS) {
+            assert_uniform(held, count, sizeof *held);
+            assert_uniform(two.answer, count / 2, sizeof *held);
+        }
+    }
+    close_pair(&two);
+}
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_shuffle_of_any_length_puts_each_item_in_its_place);
     tcase_add_test(tests, the_chooser_has_just_one_pad_and_no_pad_comes_twice);
     tcase_add_test(tests, a_base_message_must_be_points);
     tcase_add_test(tests, a_point_with_its_top_bit_set_is_refused);

@@ -79,45 +79,34 @@ vfl_status vfl_share_levels(vfl_leveling *rows, vfl_arena *arena, vfl_error *err
     return vfl_transfers_run(rows->party, VFL_GUEST, &lookup.steps, rows->scores.count, err);
 }
 
-static vfl_status choose_order(vfl_shuffle *shuffle, vfl_arena *arena, vfl_error *err)
-{
-    uint32_t *places = VFL_NEW(arena, uint32_t, shuffle->count);
-    uint64_t *draws = VFL_NEW(arena, uint64_t, shuffle->count);
-
-    VFL_TRY(vfl_arena_check(arena, err));
-    randombytes_buf(draws, shuffle->count * sizeof *draws);
-    vfl_order_from_draws(places, draws, 0, shuffle->count);
-    return vfl_shuffle_route_var(shuffle, arena, places, err);
-}
-
 vfl_status vfl_open_levels(uint32_t **out, const vfl_leveling *rows, vfl_arena *arena,
                            vfl_error *err)
 {
     vfl_party *party = rows->party;
     const size_t count = rows->scores.count;
-    uint32_t *shares = VFL_NEW(arena, uint32_t, count);
+    vfl_u128 *shares = VFL_NEW(arena, vfl_u128, count);
+    uint64_t *draws = VFL_NEW(arena, uint64_t, count);
     uint32_t *list = *out = VFL_NEW(arena, uint32_t, count);
-    vfl_shuffle shuffle = vfl_shuffle_of(shares, count);
 
     VFL_TRY(vfl_arena_check(arena, err));
     for (size_t i = 0; i < count; i++)
         shares[i] = (uint32_t)rows->levels[i] << VFL_TAG_BITS;
-    if (party->self == VFL_GUEST)
+    if (party->self != VFL_GUEST) {
+        randombytes_buf(draws, count * sizeof *draws);
+        vfl_order_from_draws(list, draws, 0, count);
+        VFL_TRY(vfl_transfers_shuffle(party, shares, count, sizeof *list, list, err));
         for (size_t i = 0; i < count; i++)
-            shares[i] += rows->tags[i];
-    else
-        VFL_TRY(choose_order(&shuffle, arena, err));
-    for (size_t layer = 0; layer < shuffle.layers; layer++) {
-        const size_t switches = vfl_shuffle_enter(&shuffle, layer);
-        VFL_TRY(vfl_transfers_run(party, VFL_GUEST, &shuffle.steps, switches, err));
-    }
-    if (party->self != VFL_GUEST)
-        return vfl_net_send(party->net, VFL_GUEST, "shuffled-levels", shares, count, sizeof *shares,
+            list[i] = (uint32_t)shares[i];
+        return vfl_net_send(party->net, VFL_GUEST, "shuffled-levels", list, count, sizeof *list,
                             err);
+    }
+    for (size_t i = 0; i < count; i++)
+        shares[i] += rows->tags[i];
+    VFL_TRY(vfl_transfers_shuffle(party, shares, count, sizeof *list, NULL, err));
     VFL_TRY(vfl_net_receive(party->net, VFL_FIRST_HOST, "shuffled-levels", list, count,
                             sizeof *list, err));
     for (size_t i = 0; i < count; i++)
-        list[i] += shares[i];
+        list[i] += (uint32_t)shares[i];
     return VFL_OK;
 }
 
