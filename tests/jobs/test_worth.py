@@ -168,6 +168,94 @@ class Monthly(TableTest):
         )
 
 
+class BetweenCompanies(TableTest):
+    """The host sees all the joined rows, and none of their dates or weights."""
+
+    ROWS, JOINED = 1000, 900
+
+    def setUp(self):
+        super().setUp()
+        self.a, self.b = self.draw.normal(size=(2, self.ROWS))
+        self.month = self.draw.choice([1, 2, 3, 4], self.ROWS, p=[0.35, 0.3, 0.25, 0.1])
+        self.weight = self.draw.choice([0, 1, 2.5], self.ROWS, p=[0.05, 0.55, 0.4])
+
+    def each_way(self, columns, *settings, **keys):
+        guest = {"a": self.a, "w": self.weight, "day": [f"2025-0{m}-15" for m in self.month]}
+        keys |= {"weight": "w", "date": "day"}
+        host = {"b": self.b[: self.JOINED]}
+        self.use(guest | columns, host, guest=keys, validation={"after": "2025-01"})
+        self.run_job("fit", *settings)
+        self.exact = self.summary
+        closed = ("guest.share_model=false", "hosts.0.disclose=nothing", "audit=true")
+        for protocol in ("arbiter", "two_party"):
+            with self.subTest(protocol=protocol):
+                self.said = self.run_job("train", f"protocol={protocol}", *closed, *settings)
+                yield protocol
+            (self.out / "host/audit.csv").unlink()
+
+    def assert_as_exact(self, tolerance, *paths):
+        for path in paths:
+            found, exact = self.summary, self.exact
+            for key in path.split("."):
+                found, exact = found[key], exact[key]
+            with self.subTest(path):
+                self.assert_near(found, exact, tolerance)
+
+    def test_one_list_of_all_the_rows_gives_the_months_the_book_and_the_interval(self):
+        y = logistic(self.draw, self.a + self.b)
+        y[self.month == 4] &= self.draw.random((self.month == 4).sum()) < 0.2
+        for protocol in self.each_way({"y": y}):
+            self.assert_as_exact(0, "validation_metrics.rows", "by_month.2025-04.metrics.rows")
+            self.assert_as_exact(1e-4, "metrics.log_loss", "validation_metrics.log_loss")
+            self.assert_as_exact(
+                3e-4 if protocol == "arbiter" else 0.012,
+                *("metrics.auc", "validation_metrics.auc", "by_month.2025-02.metrics.auc"),
+                *("uplift.gain", "uplift.low", "book_uplift.with", "book_uplift.gain"),
+            )
+            lists = [
+                int(line["bytes"]) // self.JOINED
+                for line in self.rows("host", "audit.csv")
+                if line["kind"].startswith("shuffled-")
+            ]
+            self.assertEqual(lists, [8, 8] if protocol == "arbiter" else [4, 4])
+            # April has people enough, but too few events for the guest to see their scores.
+            april = self.summary["by_month"]["2025-04"]["metrics"]["auc"]
+            self.assertEqual(april is None, protocol == "two_party")
+            self.assertEqual("each class needs 20 people" in self.said, april is None)
+
+    def test_a_host_of_noise_adds_nothing(self):
+        for _ in self.each_way({"y": logistic(self.draw, 2 * self.a)}):
+            self.assert_as_exact(0.004, "uplift.gain", "uplift.low", "book_uplift.gain")
+            self.assertLess(self.summary["uplift"]["low"], 0)
+
+    def test_held_out_scores_far_beyond_the_rest_keep_their_side(self):
+        y = logistic(self.draw, self.a + self.b)
+        far = np.flatnonzero((self.month > 1) & (y == 1))[:40]
+        self.b[far] = np.geomspace(10, 200, len(far))
+        for _ in self.each_way({"y": y}, "model.l2=0"):
+            self.assert_as_exact(0.015, "validation_metrics.auc")
+
+    def test_counts_are_ranked_as_rates_and_summed_by_month_and_block(self):
+        days = self.draw.uniform(0.2, 3, self.ROWS)
+        columns = {"y": self.draw.poisson(days * np.exp((self.a + self.b) / 2)), "days": days}
+        for protocol in self.each_way(columns, "model.family=poisson", exposure="days"):
+            self.assert_as_exact(
+                1e-3,
+                *("validation_metrics.rmse", "uplift.gain", "uplift.low", "book_uplift.with"),
+                *(f"by_month.2025-0{month}.metrics.deviance" for month in (2, 3, 4)),
+            )
+            near = 0.01 if protocol == "arbiter" else 0.04
+            self.assert_as_exact(near, "metrics.gini", "validation_metrics.gini")
+
+    def test_two_parties_open_no_scores_of_a_class_of_few_people(self):
+        y = logistic(self.draw, self.a + self.b)
+        y[np.flatnonzero((self.month > 1) & (y == 1))[15:]] = 0
+        for protocol in self.each_way({"y": y}):
+            self.assert_as_exact(1e-3, "validation_metrics.log_loss")
+            for figure in (self.summary["validation_metrics"]["auc"], self.summary["uplift"]["gain"]):
+                self.assertEqual(figure is None, protocol == "two_party")
+
+
 class Book(TableTest):
     def setUp(self):
         super().setUp()

@@ -636,7 +636,7 @@ START_TEST(losses_are_summed_sliced_and_penalised)
     federation *f = start(plan_of(_i, closed, closed), 2, 0);
     const link_case link = {.shape = VFL_SHAPE_SIGMOID, .factor = 5, .options = VFL_WITH_INTEGRALS};
     double expected = 0, loss = 0;
-    double by_slice[VFL_MAX_SLICES] = {0}, opened[VFL_MAX_SLICES];
+    double by_slice[VFL_MAX_SLICES] = {0}, sums[VFL_MAX_SLICES];
     uint8_t slices[ROWS];
 
     for (uint32_t batch = 0; batch < 2; batch++) {
@@ -657,10 +657,10 @@ START_TEST(losses_are_summed_sliced_and_penalised)
         slices[i] = (uint8_t)(test_random() % 8 * 18 + 1);
         by_slice[slices[i]] += shared_link(f, i, true);
     }
-    OK(vfl_ask_slice_losses(opened, f->guest, slices, &test_err));
+    OK(vfl_ask_slice_losses(sums, f->guest, slices, &test_err));
     settle(f);
     for (size_t slice = 0; slice < VFL_MAX_SLICES; slice++)
-        assert_near(opened[slice], by_slice[slice], 1e-7);
+        assert_near(sums[slice], by_slice[slice], 1e-7);
 
     const double *v = ask_scores(f, VFL_NO_ROWS, 100);
     const double *gradient = penalty_gradient(f, v) + columns_of(f, VFL_GUEST);

@@ -61,9 +61,8 @@ static vfl_lookup_choice choose_cell(const void *context, size_t row)
     return (vfl_lookup_choice){.index = cell_of(context, row)};
 }
 
-vfl_status vfl_share_levels(vfl_leveling *rows, vfl_arena *arena, vfl_error *err)
+vfl_status vfl_share_levels(vfl_leveling *rows, vfl_error *err)
 {
-    rows->levels = VFL_NEW(arena, vfl_i128, rows->scores.count);
     vfl_lookup lookup = {.index_bits = CIRCLE_BITS,
                          .values = 1,
                          .bytes = 1,
@@ -72,7 +71,6 @@ vfl_status vfl_share_levels(vfl_leveling *rows, vfl_arena *arena, vfl_error *err
                          .choose = choose_cell,
                          .context = rows};
 
-    VFL_TRY(vfl_arena_check(arena, err));
     while (rows->scores.range > VFL_UNCLAMPED_RANGE)
         VFL_TRY(vfl_clamp_scores(rows->party, &rows->scores, VFL_LEVEL_REACH + 1, NULL, err));
     vfl_lookup_plan(&lookup);

@@ -11,7 +11,7 @@
 #define VFL_LEVEL_BITS 6
 #define VFL_UNCLAMPED_RANGE 120 /* of the host's scores; beyond it, they cost a clamp or two */
 
-/* Some rows under way. Start it with the first four fields. */
+/* Some rows under way. */
 typedef struct {
     vfl_party *party;
     vfl_shared_scores scores; /* its shares are spoiled */
@@ -20,10 +20,10 @@ typedef struct {
     unsigned width;
     const uint32_t *tags;
 
-    vfl_i128 *levels; /* shares, modulo 2^8 */
+    vfl_i128 *levels; /* room for their shares, which are modulo 2^8 */
 } vfl_leveling;
 
-VFL_MUST_USE vfl_status vfl_share_levels(vfl_leveling *rows, vfl_arena *arena, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_share_levels(vfl_leveling *rows, vfl_error *err);
 
 /* After that, the guest's: the level that this score would have got in that row's place. A score is
  * first rounded to a cell, whose edges depend on the row's shares. */

@@ -8,11 +8,14 @@
  *    spread, within four spreads of the middle. Rows that are not used all get one level.
  * 3. A tag (core/privacy/tags.h) stands for a row's class, month and weight, and is of at least
  *    VFL_LEAST_PEOPLE people. Tags and levels are shuffled in an order that the host draws.
+ * 4. The guest has only an estimate of the spread, which a few far scores can inflate. If the list
+ *    shows that the levels were much too wide, it starts again with narrower ones.
  *
  * So the guest learns how each crowd's coarse scores are spread, and not whose any of them is. It
  * may guess from its own scores, but those point to a row only as far as the host's part is small
  * beside a level, and then the level says little of that part. The host receives only transfers.
- * It learns whether a few of its scores are so far out that they must be clamped.
+ * It learns whether a few of its scores are so far out that they must be clamped, and whether the
+ * guest starts again.
  *
  * Levels and tags cost a little AUC, so the guest rounds its own model's scores in the very same
  * way, and a host that adds nothing changes nothing. For the gain's interval, a second look-up
@@ -33,15 +36,17 @@
 #define CELLS_A_SPREAD 16
 #define MOST_OWN 0x1p20 /* cells */
 #define RANGE_STEP 4
+#define MOST_TRIES 3
 #define SAMPLE_ROWS 65535
 #define HELD_OUT_SAMPLE_ROWS 262143
 /* More people than this are dealt to as many blocks, which moves the interval's width by 1%. */
 #define MOST_BLOCKS 4096
 #define INFLUENCE_UNIT 0x1p-31 /* times the number of outcomes; squares that sum to under 4 fit */
 
-/* The rows of a request are evenly spaced among the design's. It has VFL_GROUPED if the rows'
- * influences are wanted. Those become the session's `values`, or with VFL_ADD are added to them,
- * and with VFL_OPENED their squares are opened. */
+/* The rows of a request are evenly spaced among the design's. One with no options opens their list,
+ * and leaves their levels as the session's `losses`. One with VFL_GROUPED shares their influences.
+ * Those become the session's `values`, or with VFL_ADD are added to them, and with VFL_OPENED their
+ * squares are opened. */
 static size_t sampled_row(const vfl_session *session, const vfl_request *request, size_t i)
 {
     return i * session->designs[request->design].rows / request->count;
@@ -62,24 +67,25 @@ static uint32_t *number_people(vfl_arena *arena, const vfl_session *session,
     return people;
 }
 
-/* Both parties' first steps. The guest has set the fields of `rows` that are its own. */
+/* The guest adds the fields that are its own. */
+static vfl_leveling leveling_of(vfl_session *session, const vfl_request *request)
+{
+    return (vfl_leveling){
+        .party = session->party,
+        .scores = {.count = request->count, .shares = session->scratch[0], .range = request->range},
+        .levels = session->losses};
+}
+
 static vfl_status open_levels(uint32_t **list, vfl_leveling *rows, vfl_arena *arena,
                               vfl_session *session, const vfl_request *request, vfl_error *err)
 {
-    rows->party = session->party;
-    rows->scores.count = request->count;
-    rows->scores.shares = session->scratch[0];
-    rows->scores.range = request->range;
     for (size_t i = 0; i < request->count; i++)
         rows->scores.shares[i] = session->scores[sampled_row(session, request, i)];
-    if (!(request->options & VFL_ADD))
-        memset(session->values, 0, request->count * sizeof *session->values);
     session->linked = false;
-    VFL_TRY(vfl_share_levels(rows, arena, err));
+    VFL_TRY(vfl_share_levels(rows, err));
     return vfl_open_levels(list, rows, arena, err);
 }
 
-/* And their last. */
 static vfl_status open_squares(uint64_t *out, vfl_arena *arena, vfl_session *session,
                                const vfl_request *request, vfl_error *err)
 {
@@ -93,11 +99,26 @@ static vfl_status open_squares(uint64_t *out, vfl_arena *arena, vfl_session *ses
     return vfl_open_squares(out, session->party, blocks, count, arena, err);
 }
 
+/* Only the guest has `fill` and its context. */
+static vfl_status share_influences(uint64_t *squares, vfl_arena *arena, vfl_session *session,
+                                   const vfl_request *request, vfl_by_level fill,
+                                   const void *context, vfl_error *err)
+{
+    const vfl_leveling rows = leveling_of(session, request);
+
+    if (!(request->options & VFL_ADD))
+        memset(session->values, 0, request->count * sizeof *session->values);
+    VFL_TRY(vfl_look_up_levels(session->values, &rows, fill, context, arena, err));
+    if (request->options & VFL_OPENED)
+        return open_squares(squares, arena, session, request, err);
+    return VFL_OK;
+}
+
 vfl_status vfl_two_party_answer_ranks(vfl_arena *scratch, vfl_session *session,
                                       const vfl_request *request, vfl_error *err)
 {
     const vfl_design *design = &session->designs[request->design];
-    vfl_leveling rows = {0};
+    vfl_leveling rows = leveling_of(session, request);
     uint32_t *list = NULL;
     uint64_t squares = 0;
 
@@ -105,12 +126,9 @@ vfl_status vfl_two_party_answer_ranks(vfl_arena *scratch, vfl_session *session,
         request->count > design->rows ||
         request->count < vfl_max(1, vfl_min(design->rows, SAMPLE_ROWS)))
         return vfl_bad_request(session->party, err);
-    VFL_TRY(open_levels(&list, &rows, scratch, session, request, err));
     if (request->options & VFL_GROUPED)
-        VFL_TRY(vfl_look_up_levels(session->values, &rows, NULL, NULL, scratch, err));
-    if (request->options & VFL_OPENED)
-        VFL_TRY(open_squares(&squares, scratch, session, request, err));
-    return VFL_OK;
+        return share_influences(&squares, scratch, session, request, NULL, NULL, err);
+    return open_levels(&list, &rows, scratch, session, request, err);
 }
 
 /* The rest is the guest's, for one outcome at a time. */
@@ -125,7 +143,11 @@ typedef struct {
     vfl_leveling rows;
     /* The sampled rows, as their tags have them, and then the unmatched ones as they are. */
     vfl_score_list list;
-    bool withheld; /* a view of some outcome has got no figures */
+    /* The weight of the other rows at each level of the joint model, and then of the events. */
+    double totals[2 * LEVELS];
+    double *sorted;   /* room for a number a row */
+    uint64_t squares; /* of the influences, after the last outcome */
+    bool withheld;    /* a view of some outcome has got no figures */
 } ranking;
 
 /* How scores become cells. */
@@ -147,6 +169,7 @@ static vfl_status tag_sample(ranking *r, vfl_error *err)
                                         .weight = VFL_NEW(r->arena, double, listed)},
                              .scores = VFL_NEW(r->arena, double, listed),
                              .view = VFL_NEW(r->arena, uint8_t, listed)};
+    r->sorted = VFL_NEW(r->arena, double, count);
     const vfl_tag_request request = {
         .target = {.rows = count, .y = list->target.y, .weight = list->target.weight},
         .view = list->view,
@@ -174,15 +197,15 @@ static double score_at(const ranking *r, const double *scores, size_t i)
     return scores[r->outcome * r->task->list.target.rows + sampled_row(r->session, &r->request, i)];
 }
 
-/* Where the used rows' scores lie. It spoils the list's. */
-static scale survey_scores(const ranking *r, const double *scores)
+/* Where the scores of the sampled rows with a tag lie, once they are in the list. */
+static scale survey_list(const ranking *r)
 {
-    double *sorted = r->list.scores;
+    double *sorted = r->sorted;
     size_t count = 0;
 
     for (size_t i = 0; i < r->request.count; i++)
-        if (!isnan(r->task->list.target.y[sampled_row(r->session, &r->request, i)]))
-            sorted[count++] = score_at(r, scores, i);
+        if (!isnan(r->list.target.y[i]))
+            sorted[count++] = r->list.scores[i];
     if (count == 0)
         return (scale){0};
     qsort(sorted, count, sizeof *sorted, vfl_compare_numbers);
@@ -196,11 +219,26 @@ static scale survey_scores(const ranking *r, const double *scores)
                    .spread = fmax(quartiles / 1.35, fmin(highest - lowest, 8) / 6)};
 }
 
+/* The same for one of the task's lists of scores. */
+static scale survey_scores(const ranking *r, const double *scores)
+{
+    for (size_t i = 0; i < r->request.count; i++) {
+        r->list.target.y[i] = r->tagging.tags[r->tagging.of_row[i]].y;
+        r->list.scores[i] = score_at(r, scores, i);
+    }
+    return survey_list(r);
+}
+
+static unsigned level_width(const ranking *r)
+{
+    return r->task->guarded ? 4 : 2;
+}
+
 /* A score of 0, which divides the predicted classes, lies between two levels. */
 static void set_cell(scale *s, const ranking *r, double spread)
 {
     s->cell = fmax(spread, 1e-6) / CELLS_A_SPREAD;
-    s->centre = s->cell * r->rows.width * rint(s->median / s->cell / r->rows.width);
+    s->centre = s->cell * level_width(r) * rint(s->median / s->cell / level_width(r));
 }
 
 static double in_cells(const scale *s, double score)
@@ -212,7 +250,7 @@ static double in_cells(const scale *s, double score)
 
 static void set_entry(const ranking *r, size_t i, uint32_t tag, size_t level, const scale *s)
 {
-    const double cells = ((double)level + 0.5) * r->rows.width - VFL_LEVEL_REACH;
+    const double cells = ((double)level + 0.5) * level_width(r) - VFL_LEVEL_REACH;
 
     r->list.target.y[i] = r->tagging.tags[tag].y;
     r->list.target.weight[i] = r->tagging.tags[tag].weight;
@@ -244,25 +282,24 @@ static vfl_status share_cells(ranking *r, const scale *s, vfl_error *err)
     return VFL_OK;
 }
 
-/* Make the list that of the joint model. `totals` gains the weight of the other rows, and then of
- * the events, at each level. */
-static vfl_status list_joint(ranking *r, scale *s, double totals[2 * LEVELS], vfl_error *err)
+static vfl_status open_list(ranking *r, const scale *s, vfl_error *err)
 {
     vfl_party *party = r->session->party;
     double *own = VFL_NEW(r->arena, double, r->request.count);
     uint32_t *opened = NULL;
 
     VFL_TRY(vfl_arena_check(r->arena, err));
-    r->rows = (vfl_leveling){
-        .scores.own = own, .width = r->task->guarded ? 4 : 2, .tags = r->tagging.of_row};
-    *s = survey_scores(r, r->task->list.scores);
-    set_cell(s, r, hypot(s->spread, r->task->unit * r->task->host_spreads[r->outcome]));
     for (size_t i = 0; i < r->request.count; i++)
         own[i] = in_cells(s, score_at(r, r->task->list.scores, i));
     VFL_TRY(share_cells(r, s, err));
+    r->rows = leveling_of(r->session, &r->request);
+    r->rows.scores.own = own;
+    r->rows.width = level_width(r);
+    r->rows.tags = r->tagging.of_row;
     VFL_TRY(vfl_request_send(party, &r->request, err));
     VFL_TRY(open_levels(&opened, &r->rows, r->arena, r->session, &r->request, err));
 
+    memset(r->totals, 0, sizeof r->totals);
     for (size_t i = 0; i < r->request.count; i++) {
         const uint32_t tag = opened[i] % (1 << VFL_TAG_BITS), level = opened[i] >> VFL_TAG_BITS;
         if (tag >= r->tagging.count || level >= LEVELS)
@@ -270,8 +307,26 @@ static vfl_status list_joint(ranking *r, scale *s, double totals[2 * LEVELS], vf
         set_entry(r, i, tag, level, s);
         if (tag == 0)
             continue;
-        totals[level] += r->list.target.weight[i] * (1 - r->list.target.y[i]);
-        totals[LEVELS + level] += r->list.target.weight[i] * r->list.target.y[i];
+        r->totals[level] += r->list.target.weight[i] * (1 - r->list.target.y[i]);
+        r->totals[LEVELS + level] += r->list.target.weight[i] * r->list.target.y[i];
+    }
+    return VFL_OK;
+}
+
+/* Make the list that of the joint model. */
+static vfl_status list_joint(ranking *r, scale *s, vfl_error *err)
+{
+    *s = survey_scores(r, r->task->list.scores);
+    double spread = hypot(s->spread, r->task->unit * r->task->host_spreads[r->outcome]);
+
+    for (size_t tries = 0; tries < MOST_TRIES; tries++) {
+        set_cell(s, r, spread);
+        VFL_TRY(open_list(r, s, err));
+        const scale seen = survey_list(r);
+        if (seen.spread >= spread / 2 || r->tagging.count == 1)
+            break;
+        spread = fmax(seen.spread, spread / 8);
+        s->median = seen.median;
     }
     return VFL_OK;
 }
@@ -314,10 +369,11 @@ static double influence_unit(const vfl_ranking *task)
 }
 
 /* Share each row's influence on the gain in AUC. The list is the baseline's. */
-static vfl_status share_gains(const ranking *r, double totals[2 * LEVELS], vfl_error *err)
+static vfl_status share_gains(ranking *r, vfl_error *err)
 {
+    vfl_request request = r->request;
     double y[2 * LEVELS], levels[2 * LEVELS];
-    const vfl_target by_level = {.rows = VFL_COUNT(y), .y = y, .weight = totals};
+    const vfl_target by_level = {.rows = VFL_COUNT(y), .y = y, .weight = r->totals};
     vfl_target sample = r->list.target;
     influences of = {.target = &sample,
                      .baseline = VFL_NEW(r->arena, double, r->request.count),
@@ -331,9 +387,16 @@ static vfl_status share_gains(const ranking *r, double totals[2 * LEVELS], vfl_e
     }
     VFL_TRY(vfl_add_auc_influences(of.joint, 1, &r->labels, &by_level, levels, err));
     for (size_t at = 0; at < VFL_COUNT(y); at++)
-        of.joint[at] /= totals[at] > 0 ? totals[at] : 1;
+        of.joint[at] /= r->totals[at] > 0 ? r->totals[at] : 1;
     VFL_TRY(vfl_add_auc_influences(of.baseline, 1, &r->labels, &sample, r->list.scores, err));
-    return vfl_look_up_levels(r->session->values, &r->rows, fill_gains, &of, r->arena, err);
+
+    request.options = VFL_GROUPED;
+    if (r->outcome > 0)
+        request.options |= VFL_ADD;
+    if (r->outcome + 1 == vfl_labels_outcomes(r->task->labels))
+        request.options |= VFL_OPENED;
+    VFL_TRY(vfl_request_send(r->session->party, &request, err));
+    return share_influences(&r->squares, r->arena, r->session, &request, fill_gains, &of, err);
 }
 
 /* `joint` and `rough` get each view's metrics for this outcome, with their arrays in `arena`. */
@@ -342,7 +405,6 @@ static vfl_status rank_outcome(vfl_metrics *joint, vfl_metrics *rough, vfl_arena
 {
     const vfl_ranking *task = r->task;
     vfl_views views = task->views;
-    double totals[2 * LEVELS] = {0};
     scale s;
 
     VFL_TRY(tag_sample(r, err));
@@ -351,7 +413,7 @@ static vfl_status rank_outcome(vfl_metrics *joint, vfl_metrics *rough, vfl_arena
             views.band_share[view] = NAN;
             r->withheld = true;
         }
-    VFL_TRY(list_joint(r, &s, totals, err));
+    VFL_TRY(list_joint(r, &s, err));
     VFL_TRY(vfl_measure_views(joint, arena, &r->labels, &r->list, &views, err));
 
     const vfl_views book = {.count = VFL_VIEW_BOOK + 1,
@@ -364,7 +426,7 @@ static vfl_status rank_outcome(vfl_metrics *joint, vfl_metrics *rough, vfl_arena
     list_baseline(r, task->baseline, &s);
     VFL_TRY(vfl_measure_views(rough, arena, &r->labels, &r->list, &views, err));
     rough[VFL_VIEW_BOOK] = of_book[VFL_VIEW_BOOK];
-    return task->paired ? share_gains(r, totals, err) : VFL_OK;
+    return task->paired ? share_gains(r, err) : VFL_OK;
 }
 
 /* One view's metrics, from each outcome's, which lie `stride` apart. */
@@ -395,7 +457,6 @@ vfl_status vfl_two_party_ask_ranks(vfl_metrics *out, vfl_arena *arena, vfl_arena
     ranking r = {.session = session,
                  .task = task,
                  .request = {.kind = VFL_ASK_RANKS,
-                             .options = task->paired ? VFL_GROUPED : 0,
                              .design = task->design,
                              .count = vfl_min(session->designs[task->design].rows,
                                               task->held_out ? HELD_OUT_SAMPLE_ROWS : SAMPLE_ROWS)},
@@ -411,10 +472,6 @@ vfl_status vfl_two_party_ask_ranks(vfl_metrics *out, vfl_arena *arena, vfl_arena
         vfl_arena of_outcome = {0};
         r.arena = &of_outcome;
         r.outcome = k;
-        if (task->paired && k > 0)
-            r.request.options |= VFL_ADD;
-        if (task->paired && k + 1 == outcomes)
-            r.request.options |= VFL_OPENED;
         const vfl_status status =
             rank_outcome(joint + k * views, rough + k * views, arena, &r, err);
         vfl_arena_free(&of_outcome);
@@ -434,11 +491,7 @@ vfl_status vfl_two_party_ask_ranks(vfl_metrics *out, vfl_arena *arena, vfl_arena
         if (!isnan(out[view].overall.gini))
             out[view].rough_baseline = &baselines[view];
     }
-    if (!task->paired)
-        return VFL_OK;
-    uint64_t squares = 0;
-    VFL_TRY(open_squares(&squares, scratch, session, &r.request, err));
-    if (ranked > 0)
-        out->gain_squares = (double)squares * pow(influence_unit(task) / (double)ranked, 2);
+    if (task->paired && ranked > 0)
+        out->gain_squares = (double)r.squares * pow(influence_unit(task) / (double)ranked, 2);
     return VFL_OK;
 }
