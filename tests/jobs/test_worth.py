@@ -213,11 +213,11 @@ class BetweenCompanies(TableTest):
                 *("uplift.gain", "uplift.low", "book_uplift.with", "book_uplift.gain"),
             )
             lists = [
-                int(line["bytes"]) // self.JOINED
+                (int(line["count"]), int(line["size"]))
                 for line in self.rows("host", "audit.csv")
                 if line["kind"].startswith("shuffled-")
             ]
-            self.assertEqual(lists, [8, 8] if protocol == "arbiter" else [4, 4])
+            self.assertEqual(lists, 2 * [(self.JOINED, 8 if protocol == "arbiter" else 4)])
             # April has people enough, but too few events for the guest to see their scores.
             april = self.summary["by_month"]["2025-04"]["metrics"]["auc"]
             self.assertEqual(april is None, protocol == "two_party")
@@ -252,7 +252,10 @@ class BetweenCompanies(TableTest):
         y[np.flatnonzero((self.month > 1) & (y == 1))[15:]] = 0
         for protocol in self.each_way({"y": y}):
             self.assert_as_exact(1e-3, "validation_metrics.log_loss")
-            for figure in (self.summary["validation_metrics"]["auc"], self.summary["uplift"]["gain"]):
+            for figure in (
+                self.summary["validation_metrics"]["auc"],
+                self.summary["uplift"]["gain"],
+            ):
                 self.assertEqual(figure is None, protocol == "two_party")
 
 
