@@ -130,6 +130,52 @@ vfl_status vfl_ids_check_zeros(vfl_ids own, vfl_rows matched, const vfl_table_op
                       padded, found, others);
 }
 
+/* Of an id's first part. */
+static size_t width_of(const char *id)
+{
+    return vfl_id_prefix(id, 1);
+}
+
+size_t vfl_ids_padded_width(vfl_ids ids)
+{
+    size_t width = 0, count = 0;
+
+    for (size_t row = 0; row < ids.count; row++) {
+        const char *id = vfl_id_at(ids, row);
+        if (!is_padded(id))
+            continue;
+        if (count++ > 0 && width_of(id) != width)
+            return 0;
+        width = width_of(id);
+    }
+    return count >= 20 ? width : 0;
+}
+
+vfl_status vfl_ids_check_lost_zeros(vfl_ids own, vfl_rows matched, size_t padded_width,
+                                    const vfl_table_options *options, vfl_error *err)
+{
+    size_t shorter = 0;
+
+    if (options->id_zeros != VFL_ZEROS_CHECK)
+        return VFL_OK;
+    for (size_t i = 0; i < matched.count; i++)
+        if (width_of(vfl_id_at(own, matched.index[i])) < padded_width)
+            return VFL_OK;
+    for (size_t row = 0; row < own.count; row++) {
+        const char *id = vfl_id_at(own, row);
+        shorter += width_of(id) < padded_width && strspn(id, "0123456789") == width_of(id);
+    }
+    const double surprise = -log1p(-(double)matched.count / (double)(own.count - shorter + 1));
+    if ((double)shorter * surprise < 9)
+        return VFL_OK;
+    return vfl_refuse(
+        err, "its file has probably lost the leading zeros of its ids; see \"id_zeros\"",
+        "none of our %zu ids of under %zu digits matched, and a host pads its ids to that length. "
+        "Our file has probably lost its leading zeros. Export it again, or set \"id_zeros\" to "
+        "\"ignore\" at every party; or to \"keep\" if the ids are right",
+        shorter, padded_width);
+}
+
 vfl_status vfl_ids_shorten(vfl_ids *out, uint32_t **number, vfl_arena *arena, vfl_ids ids,
                            size_t parts, vfl_error *err)
 {

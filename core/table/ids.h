@@ -58,4 +58,11 @@ VFL_MUST_USE vfl_status vfl_ids_find_repeat(size_t *earlier, size_t *later, vfl_
 VFL_MUST_USE vfl_status vfl_ids_check_zeros(vfl_ids own, vfl_rows matched,
                                             const vfl_table_options *options, vfl_error *err);
 
+/* The same test by the party that lost its zeros, where the other cannot see what matched. The
+ * other tells it the length of its ids that start with 0, if 20 or more have one length, or else 0.
+ */
+size_t vfl_ids_padded_width(vfl_ids ids);
+VFL_MUST_USE vfl_status vfl_ids_check_lost_zeros(vfl_ids own, vfl_rows matched, size_t padded_width,
+                                                 const vfl_table_options *options, vfl_error *err);
+
 #endif

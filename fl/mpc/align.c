@@ -92,8 +92,7 @@ static vfl_status confirm(vfl_party *party, vfl_ids ids, vfl_rows rows, vfl_erro
     return VFL_OK;
 }
 
-vfl_status vfl_align(vfl_rows *out, vfl_arena *arena, vfl_party *party, vfl_ids ids,
-                     bool may_be_none, vfl_error *err)
+vfl_status vfl_align(vfl_rows *out, vfl_arena *arena, vfl_party *party, vfl_ids ids, vfl_error *err)
 {
     const vfl_job *job = party->job;
     uint32_t *rows = NULL;
@@ -108,12 +107,12 @@ vfl_status vfl_align(vfl_rows *out, vfl_arena *arena, vfl_party *party, vfl_ids 
         for (size_t i = 0; i < count; i++)
             rows[i] = (uint32_t)i;
     } else {
-        VFL_TRY(vfl_psi(&rows, &count, arena, party, ids, may_be_none, err));
+        VFL_TRY(vfl_psi(&rows, &count, arena, party, ids, err));
         VFL_TRY(vfl_ids_sort(rows, count, ids, err));
     }
     *out = (vfl_rows){count, rows};
     VFL_TRY(confirm(party, ids, *out, err));
-    if (count == 0 && !may_be_none)
+    if (count == 0)
         return vfl_fail(err, VFL_EINPUT, "no common ids: the files have no rows");
     VFL_TRY(vfl_ids_check_zeros(ids, *out, &job->parties[party->self].table, err));
     for (size_t i = 0; i < count; i++)

@@ -9,8 +9,8 @@
  * `out` lists our rows for the common ids, in an order that the parties share: sorted by id under
  * "psi", so that it tells nothing of any file's order, and the files' own under "same_order".
  * A host's row is repeated for each of the guest's that it joins.
- * It lives in `arena`. Having no common id is VFL_EINPUT, unless it `may_be_none`. */
+ * It lives in `arena`. Having no common id is VFL_EINPUT. */
 VFL_MUST_USE vfl_status vfl_align(vfl_rows *out, vfl_arena *arena, vfl_party *party, vfl_ids ids,
-                                  bool may_be_none, vfl_error *err);
+                                  vfl_error *err);
 
 #endif

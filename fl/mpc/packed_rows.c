@@ -116,15 +116,21 @@ static vfl_status multiply(vfl_i128 *shares, vfl_party *party, exchange *e, vfl_
     const size_t bases = e->product->columns * e->lanes, replies = vfl_ceil_div(e->rows, e->lanes);
     const size_t chunk =
         vfl_min(MAX_CHUNK, vfl_max(MIN_CHUNK, vfl_ceil_div(replies, CHUNKS_WANTED)));
+    vfl_packed_bases once = {.arena = arena};
+    vfl_packed_bases *kept = e->product->kept != NULL ? e->product->kept : &once;
+    const bool fresh = kept->bases == NULL;
 
-    e->bases = VFL_NEW(arena, uint64_t, (2 * bases * e->words));
+    if (fresh)
+        kept->bases = VFL_NEW(kept->arena, uint64_t, (2 * bases * e->words));
+    VFL_TRY(vfl_arena_check(kept->arena, err));
+    e->bases = kept->bases;
     e->wire = VFL_NEW(arena, uint64_t, (2 * chunk * e->words));
     e->plain = VFL_NEW(arena, uint64_t, (vfl_max(bases, chunk) * e->words));
     VFL_TRY(vfl_arena_check(arena, err));
     VFL_TRY(vfl_key_of(&e->crypt, party, VFL_GUEST, 0, err));
-    if (guest)
+    if (fresh && guest)
         VFL_TRY(send_coefficients(party, e, err));
-    else
+    else if (fresh)
         VFL_TRY(vfl_net_receive(party->net, VFL_GUEST, "encrypted-coefficients", e->bases, bases,
                                 2 * e->words * sizeof *e->bases, err));
     for (; e->first < replies; e->first += chunk) {
@@ -145,7 +151,8 @@ vfl_status vfl_packed_rows_multiply(vfl_i128 *shares, vfl_party *party,
     memset(shares, 0, e.rows * sizeof *shares);
     if (e.rows == 0 || product->columns == 0)
         return VFL_OK;
-    e.lanes = lane_count(party, e.rows, product->columns);
+    e.lanes =
+        lane_count(party, product->kept != NULL ? product->kept->rows : e.rows, product->columns);
     const vfl_status status = multiply(shares, party, &e, &arena, err);
     vfl_arena_free(&arena);
     return status;

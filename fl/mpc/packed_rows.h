@@ -19,10 +19,18 @@ typedef struct {
     vfl_span span;
 } vfl_packed_piece;
 
+/* The encrypted coefficients, for several products with one v. Start it with the first two. */
+typedef struct {
+    vfl_arena *arena;
+    size_t rows; /* about as many as the products will have in all */
+    uint64_t *bases;
+} vfl_packed_bases;
+
 typedef struct {
     size_t host, columns;
     vfl_packed_piece pieces[VFL_PACKED_PIECES];
-    const double *v; /* the guest's; it is rounded to 2^-28 */
+    const double *v;        /* the guest's; it is rounded to 2^-28 */
+    vfl_packed_bases *kept; /* NULL sends them anew */
 } vfl_packed_product;
 
 /* The guest and that host call it together, once vfl_key_of has given them the guest's key. Each

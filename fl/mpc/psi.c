@@ -19,7 +19,6 @@ typedef struct {
     vfl_net *net;
     const vfl_stance *stances;
     vfl_ids ids;
-    bool may_be_none;
     vfl_scalar scalar;
     const vfl_curve_ops *curve;
     void *blinder;
@@ -186,7 +185,7 @@ static vfl_status run_guest(psi *self, uint32_t **out, size_t *count, vfl_arena 
             if (match_of(&hosts[host], rows[i]) != NO_MATCH)
                 rows[kept++] = rows[i];
         *count = kept;
-        if (kept == 0 && !self->may_be_none)
+        if (kept == 0)
             return no_common_ids(
                 self, held == 0 ? self->job->parties[host].name : "all the hosts at once", err);
     }
@@ -231,13 +230,12 @@ static vfl_status run_host(psi *self, uint32_t **rows, size_t *count, vfl_arena 
 }
 
 vfl_status vfl_psi(uint32_t **rows, size_t *count, vfl_arena *arena, vfl_party *party, vfl_ids ids,
-                   bool may_be_none, vfl_error *err)
+                   vfl_error *err)
 {
     psi self = {.job = party->job,
                 .net = party->net,
                 .stances = party->stances,
                 .ids = ids,
-                .may_be_none = may_be_none,
                 .curve = vfl_curve_on(&party->device)};
 
     crypto_core_ristretto255_scalar_random(self.scalar.bytes);

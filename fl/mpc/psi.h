@@ -12,6 +12,6 @@
 
 /* Our rows for the common ids, in `arena` and in no particular order. */
 VFL_MUST_USE vfl_status vfl_psi(uint32_t **rows, size_t *count, vfl_arena *arena, vfl_party *party,
-                                vfl_ids ids, bool may_be_none, vfl_error *err);
+                                vfl_ids ids, vfl_error *err);
 
 #endif

@@ -56,7 +56,9 @@ const vfl_message_kind vfl_message_kinds[] = {
     {"goodbye", ALL | SHARD, ALL | SHARD, VFL_FORM_PLAIN, NULL, "That the sender has finished."},
     {"mask-seed", GUEST, HOST, VFL_FORM_RANDOM, NULL,
      "The seed of the masks that hide numbers from the arbiter."},
-    {"share-seed", ARBITER, HOST, VFL_FORM_RANDOM, NULL, "The seed of that host's shares."},
+    {"share-seed", ARBITER, HOST, VFL_FORM_RANDOM, NULL,
+     "The seed of that host's shares, or of the masks with which hosts hide their scores in a "
+     "sum."},
     {"public-key", ALL, DATA, VFL_FORM_RANDOM, NULL, "A Paillier key that was made for this run."},
     {"shard-task", SHARD, SHARD, VFL_FORM_PLAIN, NULL,
      "A party's own work, which stays within it."},
@@ -123,8 +125,8 @@ const vfl_message_kind vfl_message_kinds[] = {
      "Nothing: the host's rows are under a mask that the guest lacks."},
     {"masked-coefficients", GUEST, ARBITER, VFL_FORM_MASKED, NULL,
      "Nothing: the coefficients are under a fresh mask."},
-    {"masked-scores", ARBITER | HOST, ARBITER | GUEST, VFL_FORM_MASKED, NULL,
-     "Nothing in training; in scoring, the guest learns the hosts' summed score."},
+    {"masked-scores", HOST, ARBITER, VFL_FORM_MASKED, NULL,
+     "Nothing: the host's part of each score is under a fresh mask."},
     {"encrypted-coefficients", GUEST, HOST, VFL_FORM_ENCRYPTED, are_ciphertexts,
      "Nothing: the coefficients are under the guest's key."},
     {"encrypted-scores", HOST, GUEST, VFL_FORM_ENCRYPTED, are_ciphertexts,
@@ -248,17 +250,20 @@ const vfl_message_kind vfl_message_kinds[] = {
      "The names of the columns that the host has chosen to disclose."},
 
     /* Scoring. */
+    {"outcomes", GUEST, HOST, VFL_FORM_PLAIN, NULL, "How many scores the model gives for a row."},
+    {"blur", HOST, GUEST, VFL_FORM_PLAIN, are_finite,
+     "The host's number of columns, and its score_rounding."},
     {"query", GUEST, HOST, VFL_FORM_PLAIN, NULL, "How many ids are looked up."},
     {"ids", GUEST, HOST, VFL_FORM_PLAIN, NULL,
-     "The ids that are looked up, if the host requires logged look-ups."},
+     "The ids that are looked up, if the host requires logged look-ups, or on one machine."},
     {"answer", HOST, GUEST, VFL_FORM_PLAIN, NULL,
-     "Whether the host will answer, and the state of its table."},
+     "Whether the host will answer, its number of rows, their summed drift, and the width of any "
+     "zero-padded ids."},
     {"records", HOST, GUEST, VFL_FORM_PLAIN, NULL, "The host's answers to logged look-ups."},
     {"sealed-scores", HOST, GUEST, VFL_FORM_ENCRYPTED, NULL,
      "The guest can open the entries of the ids that it has looked up, and no others."},
     {"reasons", HOST, GUEST, VFL_FORM_PLAIN, NULL,
-     "The reasons that the host has chosen to disclose, or else its best score."},
-    {"drift", HOST, GUEST, VFL_FORM_PLAIN, NULL, "The host's summed stability index."},
+     "The best score of a host that has its model and discloses no reasons."},
 };
 const size_t vfl_message_kind_count = VFL_COUNT(vfl_message_kinds);
 

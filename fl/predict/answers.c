@@ -14,13 +14,13 @@
 
 typedef struct {
     vfl_service *service;
-    const vfl_scorer *scorer;
+    const vfl_predictor *predictor;
     vfl_score_request request;
     vfl_table *tables[2]; /* for the model, and for the guest's own */
     vfl_drift drifts[2];
     vfl_predicted scored[2];
     vfl_names *remarks[2]; /* for each row */
-    bool *matched;
+    vfl_host_scores hosts;
     vfl_notes notes;
     unsigned refusal; /* the status of VFL_EINPUT, so far */
 } scoring;
@@ -37,14 +37,14 @@ unsigned vfl_answer_error(cJSON **out, unsigned status, const char *message)
 static vfl_status watch_drift(vfl_service *service, const vfl_table *table, vfl_rows rows,
                               vfl_error *err)
 {
-    const vfl_scorer *scorer = &service->desk.scorer;
+    const vfl_predictor *predictor = &service->queue.predictor;
 
-    service->all.encoder = service->recent.encoder = scorer->model.encoder;
+    service->all.encoder = service->recent.encoder = predictor->model.encoder;
     VFL_TRY(vfl_drift_add(&service->all, table, rows, err));
     VFL_TRY(vfl_drift_add(&service->recent, table, rows, err));
     if (service->recent.rows >= RECENT_ROWS) {
         service->stopped = vfl_drift_check(&service->recent, "the latest requests",
-                                           scorer->job->parties[VFL_GUEST].table.allow_unknown,
+                                           predictor->job->parties[VFL_GUEST].table.allow_unknown,
                                            &service->why) != VFL_OK;
         vfl_drift_free(&service->recent);
     }
@@ -55,23 +55,23 @@ static vfl_status watch_drift(vfl_service *service, const vfl_table *table, vfl_
 
 static vfl_status score_with(scoring *s, size_t which, vfl_rows rows, vfl_error *err)
 {
-    s->drifts[which].encoder = (which == 0 ? &s->scorer->model : s->scorer->model.alone)->encoder;
-    VFL_TRY(vfl_request_table(&s->tables[which], &s->request, s->scorer, s->drifts[which].encoder,
-                              &s->notes, err));
+    s->drifts[which].encoder =
+        (which == 0 ? &s->predictor->model : s->predictor->model.alone)->encoder;
+    VFL_TRY(vfl_request_table(&s->tables[which], &s->request, s->predictor,
+                              s->drifts[which].encoder, &s->notes, err));
     VFL_TRY(vfl_encoder_remarks(&s->remarks[which], &s->request.arena, s->drifts[which].encoder,
                                 s->tables[which], err));
-    return vfl_scorer_score(&s->scored[which], &s->request.arena, s->scorer, s->tables[which], rows,
-                            &s->drifts[which], &s->notes, err);
+    return vfl_predictor_score(&s->scored[which], &s->request.arena, s->predictor, s->tables[which],
+                               rows, &s->drifts[which], &s->notes, err);
 }
 
 static vfl_status score(scoring *s, const cJSON *json, vfl_error *err)
 {
-    VFL_TRY(vfl_request_read(&s->request, json, s->scorer, err));
+    VFL_TRY(vfl_request_read(&s->request, json, s->predictor, err));
     const size_t count = s->request.ids.count;
     uint32_t *index = VFL_NEW(&s->request.arena, uint32_t, count);
     bool all = true;
-    s->matched = VFL_NEW(&s->request.arena, bool, count);
-    VFL_TRY(vfl_arena_check(&s->request.arena, err));
+    VFL_TRY(vfl_host_scores_new(&s->hosts, &s->request.arena, s->predictor, count, err));
     for (uint32_t i = 0; i < count; i++)
         index[i] = i;
     const vfl_rows rows = {count, index};
@@ -83,19 +83,19 @@ static vfl_status score(scoring *s, const cJSON *json, vfl_error *err)
     pthread_mutex_unlock(&s->service->lock);
     VFL_TRY(status);
     s->refusal = MHD_HTTP_TOO_MANY_REQUESTS;
-    VFL_TRY(vfl_desk_look_up(&s->service->desk, &s->request.arena, s->request.ids, s->scored,
-                             s->matched, err));
+    VFL_TRY(vfl_look_up(&s->service->queue, s->hosts, s->request.ids, err));
+    vfl_predictor_add_hosts(s->predictor, s->scored, s->hosts);
     s->refusal = MHD_HTTP_UNPROCESSABLE_CONTENT;
     for (size_t i = 0; i < count; i++)
-        all &= s->matched[i];
-    return !all && s->scorer->job->parties[VFL_GUEST].guest_only ? score_with(s, 1, rows, err)
-                                                                 : VFL_OK;
+        all &= s->hosts.matched[i];
+    return !all && s->predictor->job->parties[VFL_GUEST].guest_only ? score_with(s, 1, rows, err)
+                                                                    : VFL_OK;
 }
 
-static void put_scores(bool *ok, cJSON *json, const vfl_scorer *scorer, const vfl_predicted *scored,
-                       size_t i)
+static void put_scores(bool *ok, cJSON *json, const vfl_predictor *predictor,
+                       const vfl_predicted *scored, size_t i)
 {
-    const vfl_labels *labels = &scorer->model.labels;
+    const vfl_labels *labels = &predictor->model.labels;
     const size_t outcomes = vfl_labels_outcomes(labels);
     const double prediction = vfl_prediction_at(labels, scored, i);
 
@@ -108,14 +108,14 @@ static void put_scores(bool *ok, cJSON *json, const vfl_scorer *scorer, const vf
         vfl_json_put_number(
             ok, classes, labels->classes.items[k],
             vfl_family_of(labels->family)->mean(scored->scores[k * scored->rows.count + i]));
-    if (scorer->job->scorecard.wanted)
-        vfl_json_put_number(ok, json, "points", vfl_points(scorer->job, scored->scores[i]));
-    for (size_t k = 0; k < scorer->wanted; k++) {
-        const uint32_t column = scored->reasons[i * scorer->wanted + k].column;
+    if (predictor->job->scorecard.wanted)
+        vfl_json_put_number(ok, json, "points", vfl_points(predictor->job, scored->scores[i]));
+    for (size_t k = 0; k < predictor->wanted; k++) {
+        const uint32_t column = scored->reasons[i * predictor->wanted + k].column;
         char key[32];
         snprintf(key, sizeof key, "reason_%zu", k + 1);
         vfl_json_put(ok, json, key,
-                     column != VFL_NO_REASON ? cJSON_CreateString(scorer->reasons.items[column])
+                     column != VFL_NO_REASON ? cJSON_CreateString(predictor->reasons.items[column])
                                              : cJSON_CreateNull());
     }
 }
@@ -123,17 +123,17 @@ static void put_scores(bool *ok, cJSON *json, const vfl_scorer *scorer, const vf
 static void put_row(bool *ok, cJSON *row, const scoring *s, size_t i)
 {
     const vfl_score_request *request = &s->request;
-    const size_t which = !s->matched[i];
-    const bool scored = s->matched[i] || s->scorer->job->parties[VFL_GUEST].guest_only;
+    const size_t which = !s->hosts.matched[i];
+    const bool scored = s->hosts.matched[i] || s->predictor->job->parties[VFL_GUEST].guest_only;
 
     for (size_t k = 0; k < request->id_columns; k++)
         vfl_json_put(ok, row, request->id_columns > 1 ? request->columns.items[k] : "id",
                      cJSON_Duplicate(vfl_request_cell(request, i, k), false));
     if (scored)
-        put_scores(ok, row, s->scorer, &s->scored[which], i);
+        put_scores(ok, row, s->predictor, &s->scored[which], i);
     else
         vfl_json_put(ok, row, "prediction", cJSON_CreateNull());
-    vfl_json_put(ok, row, "matched", cJSON_CreateBool(s->matched[i]));
+    vfl_json_put(ok, row, "matched", cJSON_CreateBool(s->hosts.matched[i]));
     const vfl_names remarks = scored ? s->remarks[which][i] : (vfl_names){0};
     if (remarks.count > 0)
         vfl_json_put(ok, row, "warnings",
@@ -148,7 +148,7 @@ static cJSON *reply(const scoring *s)
 
     for (size_t i = 0; i < s->request.ids.count; i++)
         put_row(&ok, vfl_json_put(&ok, rows, NULL, cJSON_CreateObject()), s, i);
-    vfl_json_put(&ok, json, "run", cJSON_CreateString(s->scorer->model.run));
+    vfl_json_put(&ok, json, "run", cJSON_CreateString(s->predictor->model.run));
     for (const vfl_note_entry *note = s->notes.first; note != NULL; note = note->next)
         if (note->warning)
             vfl_json_put(&ok,
@@ -164,18 +164,18 @@ static cJSON *reply(const scoring *s)
 
 unsigned vfl_answer_score(cJSON **out, vfl_service *service, const char *body, size_t length)
 {
-    scoring s = {service, &service->desk.scorer, {.file = -1}, .refusal = MHD_HTTP_BAD_REQUEST};
+    scoring s = {service, &service->queue.predictor, {.file = -1}, .refusal = MHD_HTTP_BAD_REQUEST};
     cJSON *json = NULL;
     vfl_error err;
 
-    if (!vfl_desk_enter(&service->desk))
+    if (!vfl_lookup_queue_enter(&service->queue))
         return vfl_answer_error(out, MHD_HTTP_SERVICE_UNAVAILABLE, AWAY);
     vfl_status status = vfl_request_parse(&json, body, length, &err);
     if (status == VFL_OK)
         status = score(&s, json, &err);
     if (status == VFL_OK)
         *out = reply(&s);
-    vfl_desk_leave(&service->desk);
+    vfl_lookup_queue_leave(&service->queue);
     for (size_t which = 0; which < 2; which++) {
         vfl_table_free(s.tables[which]);
         vfl_drift_free(&s.drifts[which]);
@@ -194,18 +194,18 @@ unsigned vfl_answer_score(cJSON **out, vfl_service *service, const char *body, s
 
 unsigned vfl_answer_health(cJSON **out, vfl_service *service)
 {
-    if (!vfl_desk_enter(&service->desk))
+    if (!vfl_lookup_queue_enter(&service->queue))
         return vfl_answer_error(out, MHD_HTTP_SERVICE_UNAVAILABLE, AWAY);
-    vfl_desk_leave(&service->desk);
+    vfl_lookup_queue_leave(&service->queue);
     *out = cJSON_CreateObject();
-    cJSON_AddStringToObject(*out, "run", service->desk.scorer.model.run);
+    cJSON_AddStringToObject(*out, "run", service->queue.predictor.model.run);
     return MHD_HTTP_OK;
 }
 
 unsigned vfl_answer_drift(cJSON **out, vfl_service *service)
 {
-    const vfl_job *job = service->desk.scorer.job;
-    const vfl_encoder *encoder = service->desk.scorer.model.encoder;
+    const vfl_job *job = service->queue.predictor.job;
+    const vfl_encoder *encoder = service->queue.predictor.model.encoder;
     bool ok = true;
 
     *out = cJSON_CreateObject();
@@ -219,9 +219,9 @@ unsigned vfl_answer_drift(cJSON **out, vfl_service *service)
                             vfl_drift_index(&service->all, c));
     vfl_json_put_number(&ok, sums, "guest", vfl_drift_total(&service->all));
     pthread_mutex_unlock(&service->lock);
-    pthread_mutex_lock(&service->desk.lock);
+    pthread_mutex_lock(&service->queue.lock);
     for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++)
-        vfl_json_put_number(&ok, sums, job->parties[host].name, service->desk.drift[host]);
-    pthread_mutex_unlock(&service->desk.lock);
+        vfl_json_put_number(&ok, sums, job->parties[host].name, service->queue.drift[host]);
+    pthread_mutex_unlock(&service->queue.lock);
     return ok ? MHD_HTTP_OK : MHD_HTTP_INTERNAL_SERVER_ERROR;
 }

@@ -3,11 +3,11 @@
 #ifndef VFL_PREDICT_ANSWERS_H
 #define VFL_PREDICT_ANSWERS_H
 
-#include "fl/predict/lookup_client.h"
+#include "fl/predict/lookup_queue.h"
 
-/* Start it as {0}, with the desk started. */
+/* Start it as {0}, with the queue started. */
 typedef struct {
-    vfl_desk desk;
+    vfl_lookup_queue queue;
     pthread_mutex_t lock; /* over the rest */
     vfl_drift all, recent;
     bool stopped; /* by what the recent rows showed */

@@ -1,369 +1,333 @@
 #include "fl/predict/lookup_client.h"
 
-#include "fl/data/join.h"
-
 #include <math.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define IDLE_SECONDS 0.25 /* between rounds with nothing to ask */
-#define AWAY_SECONDS 2.0
+#define FEW_IDS 8 /* are not worth sharing among threads */
 
-/* One request's look-ups at one host. */
+/* One round's look-ups at one host. */
 typedef struct {
-    const char **ids; /* cut down to the host's parts */
+    size_t host;
+    vfl_names ids; /* cut down to the host's parts */
     vfl_scalar *blinds;
     vfl_curve_point *points; /* blinded, and then evaluated */
-    uint8_t *records;        /* a logged host's: each after a flag */
-    vfl_shelf *shelf;        /* that the points were evaluated for */
-} asking;
+    /* What came of them, for each id. */
+    uint8_t *found, *records;
+    vfl_u128 *shares; /* the guest's own: ids x outcomes */
+} lookup_request;
 
-typedef struct vfl_errand {
-    struct vfl_errand *next;
-    size_t count;
-    size_t place; /* in the round that has it, from 1 */
-    bool done;
-    size_t capped; /* a host's number, or 0 */
-    asking at[VFL_MAX_PARTIES];
-} errand;
-
-static size_t record_bytes(const vfl_desk *desk, size_t host)
+static vfl_status shorten_ids(vfl_names *out, vfl_arena *arena, vfl_names ids, size_t parts,
+                              vfl_error *err)
 {
-    return vfl_record_bytes(&desk->scorer.model,
-                            desk->stances[host].disclose_reasons ? VFL_SERVED_REASONS : 0);
-}
-
-static bool wait_until(vfl_desk *desk, double deadline)
-{
-    const struct timespec when = {(time_t)deadline, (long)(1e9 * (deadline - floor(deadline)))};
-
-    return pthread_cond_clockwait(&desk->changed, &desk->lock, CLOCK_MONOTONIC, &when) == 0;
-}
-
-static bool has_no_hosts(const vfl_desk *desk)
-{
-    return desk->scorer.job->party_count == VFL_FIRST_HOST;
-}
-
-vfl_status vfl_desk_start(vfl_desk *out, const vfl_job *job, vfl_error *err)
-{
-    pthread_mutex_init(&out->lock, NULL);
-    pthread_cond_init(&out->changed, NULL);
-    VFL_TRY(vfl_scorer_open(&out->scorer, job, VFL_GUEST, err));
-    out->scorer.wanted = job->parties[VFL_GUEST].reasons;
-    if (vfl_encoder_is_sparse(out->scorer.model.encoder))
-        return vfl_fail(err, VFL_EINPUT,
-                        "a guest that trained on a sparse file cannot serve: use vfl predict");
-    out->connected = has_no_hosts(out);
-    return has_no_hosts(out) ? vfl_scorer_go_alone(&out->scorer, err) : VFL_OK;
-}
-
-typedef struct {
-    vfl_desk *desk;
-    vfl_party *party;
-    vfl_arena arena;
-    size_t count;
-    asking at[VFL_MAX_PARTIES];
-    size_t capped;
-    vfl_shelf *incoming[VFL_MAX_PARTIES];
-    size_t received[VFL_MAX_PARTIES];
-    double drift[VFL_MAX_PARTIES];
-} round_trip;
-
-/* Under the lock. A request may give up at any time, so the round has copies. */
-static vfl_status take_errands(round_trip *r, vfl_error *err)
-{
-    r->count = r->capped = 0;
-    for (errand *e = r->desk->waiting; e != NULL; e = e->next) {
-        e->place = !e->done && r->count + e->count <= VFL_MOST_LOOKUPS ? r->count + 1 : 0;
-        r->count += e->place > 0 ? e->count : 0;
-    }
-    for (size_t host = VFL_FIRST_HOST; host < r->party->job->party_count; host++) {
-        asking *all = &r->at[host];
-        *all = (asking){VFL_NEW(&r->arena, const char *, r->count), NULL,
-                        VFL_NEW(&r->arena, vfl_curve_point, r->count),
-                        VFL_NEW(&r->arena, uint8_t, (r->count * (1 + record_bytes(r->desk, host)))),
-                        NULL};
-        VFL_TRY(vfl_arena_check(&r->arena, err));
-        for (const errand *e = r->desk->waiting; e != NULL; e = e->next)
-            for (size_t i = 0; i < e->count && e->place > 0; i++) {
-                all->points[e->place - 1 + i] = e->at[host].points[i];
-                all->ids[e->place - 1 + i] =
-                    r->desk->stances[host].logged
-                        ? vfl_arena_printf(&r->arena, "%s", e->at[host].ids[i])
-                        : NULL;
-            }
-    }
-    return vfl_arena_check(&r->arena, err);
-}
-
-static vfl_status ask(round_trip *r, size_t host, vfl_error *err)
-{
-    const vfl_shelf *held = r->desk->shelves[host], *incoming = r->incoming[host];
-    const vfl_query query = {r->count, held != NULL ? held->generation : 0,
-                             incoming != NULL ? incoming->generation : 0, r->received[host]};
-
-    VFL_TRY(vfl_net_send(r->party->net, host, "query", &query, 1, sizeof query, err));
-    if (r->count == 0)
-        return VFL_OK;
-    return r->desk->stances[host].logged
-               ? vfl_pass_names(r->party, VFL_GUEST, host, "ids",
-                                &(vfl_names){r->count, r->at[host].ids}, &r->arena, err)
-               : vfl_net_send(r->party->net, host, "blinded-ids", r->at[host].points, r->count,
-                              sizeof(vfl_curve_point), err);
-}
-
-static size_t shelf_bytes(const vfl_shelf *shelf)
-{
-    return shelf->count * (VFL_TAG_BYTES + shelf->record_bytes);
-}
-
-static vfl_status hear(round_trip *r, size_t host, vfl_error *err)
-{
-    vfl_net *net = r->party->net;
-    const size_t bytes = record_bytes(r->desk, host);
-    vfl_answer answer;
-
-    VFL_TRY(vfl_net_receive(net, host, "answer", &answer, 1, sizeof answer, err));
-    r->capped = answer.capped ? host : r->capped;
-    r->drift[host] = answer.drift;
-    if (r->count > 0 && !answer.capped)
-        VFL_TRY(r->desk->stances[host].logged
-                    ? vfl_net_receive(net, host, "records", r->at[host].records, r->count,
-                                      1 + bytes, err)
-                    : vfl_net_receive(net, host, "reblinded-ids", r->at[host].points, r->count,
-                                      sizeof(vfl_curve_point), err));
-    if (answer.piece == 0)
-        return VFL_OK;
-    if (r->incoming[host] == NULL && answer.count <= UINT32_MAX) {
-        if ((r->incoming[host] = malloc(sizeof(vfl_shelf))) == NULL)
-            return vfl_no_memory(err);
-        *r->incoming[host] =
-            (vfl_shelf){answer.next, answer.count, bytes,
-                        calloc(answer.count + 1, VFL_TAG_BYTES + bytes), .users = 1};
-        if (r->incoming[host]->entries == NULL)
-            return vfl_no_memory(err);
-    }
-    if (r->incoming[host] == NULL || r->incoming[host]->generation != answer.next ||
-        answer.piece > shelf_bytes(r->incoming[host]) - r->received[host])
-        return vfl_out_of_range(r->party, host, "answer", err);
-    r->received[host] += answer.piece;
-    return vfl_net_receive(net, host, "sealed-scores",
-                           r->incoming[host]->entries + r->received[host] - answer.piece,
-                           answer.piece, 1, err);
-}
-
-/* Under the lock. Gives whether a shelf is still on its way. */
-static bool hand_back(round_trip *r)
-{
-    vfl_desk *desk = r->desk;
-    bool whole = true, loading = false;
-
-    for (size_t host = VFL_FIRST_HOST; host < r->party->job->party_count; host++) {
-        const size_t size = 1 + record_bytes(desk, host);
-        for (errand *e = desk->waiting; e != NULL; e = e->next) {
-            if (e->place == 0)
-                continue;
-            memcpy(e->at[host].points, r->at[host].points + e->place - 1,
-                   e->count * sizeof(vfl_curve_point));
-            memcpy(e->at[host].records, r->at[host].records + (e->place - 1) * size,
-                   e->count * size);
-            if ((e->at[host].shelf = desk->shelves[host]) != NULL)
-                desk->shelves[host]->users++;
-            e->capped = r->capped;
-            e->done = true;
-        }
-        if (r->incoming[host] != NULL && r->received[host] == shelf_bytes(r->incoming[host])) {
-            vfl_shelf_release(desk->shelves[host]);
-            desk->shelves[host] = r->incoming[host];
-            r->incoming[host] = NULL;
-            r->received[host] = 0;
-        }
-        loading |= r->incoming[host] != NULL;
-        whole &= desk->stances[host].logged || desk->shelves[host] != NULL;
-        desk->drift[host] = r->drift[host];
-    }
-    if (whole && !desk->connected)
-        vfl_note(r->party->notes, "ready to score");
-    desk->connected = whole;
-    desk->answered = vfl_now();
-    pthread_cond_broadcast(&desk->changed);
-    return loading;
-}
-
-static bool any_waiting(const vfl_desk *desk)
-{
-    const errand *e = desk->waiting;
-
-    while (e != NULL && e->done)
-        e = e->next;
-    return e != NULL;
-}
-
-/* It holds the lock but while it speaks. */
-static vfl_status run_rounds(round_trip *r, vfl_error *err)
-{
-    vfl_desk *desk = r->desk;
-    const size_t parties = r->party->job->party_count;
-
-    for (bool loading = true;; loading = hand_back(r)) {
-        while (!loading && !any_waiting(desk) && wait_until(desk, desk->answered + IDLE_SECONDS))
-            continue;
-        vfl_arena_free(&r->arena);
-        vfl_status status = take_errands(r, err);
-        pthread_mutex_unlock(&desk->lock);
-        for (size_t host = VFL_FIRST_HOST; host < parties && status == VFL_OK; host++)
-            status = ask(r, host, err);
-        for (size_t host = VFL_FIRST_HOST; host < parties && status == VFL_OK; host++)
-            status = hear(r, host, err);
-        pthread_mutex_lock(&desk->lock);
-        VFL_TRY(status);
-    }
-}
-
-vfl_status vfl_desk_run(vfl_desk *desk, vfl_party *party, vfl_error *err)
-{
-    round_trip r = {.desk = desk, .party = party};
-
-    for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++)
-        VFL_TRY(vfl_check_id_parts(party->stances[VFL_GUEST].id_parts,
-                                   party->stances[host].id_parts, party->job->parties[host].name,
-                                   err));
-    VFL_TRY(vfl_scorer_meet(&desk->scorer, party, err));
-    pthread_mutex_lock(&desk->lock);
-    memcpy(desk->stances, party->stances, sizeof desk->stances);
-    const vfl_status status = run_rounds(&r, err);
-    desk->connected = false;
-    pthread_cond_broadcast(&desk->changed);
-    while (desk->visitors > 0)
-        pthread_cond_wait(&desk->changed, &desk->lock);
-    for (size_t host = 0; host < VFL_MAX_PARTIES; host++) {
-        vfl_shelf_release(r.incoming[host]);
-        vfl_shelf_release(desk->shelves[host]);
-        desk->shelves[host] = NULL;
-    }
-    pthread_mutex_unlock(&desk->lock);
-    vfl_arena_free(&r.arena);
-    return status;
-}
-
-bool vfl_desk_enter(vfl_desk *desk)
-{
-    pthread_mutex_lock(&desk->lock);
-    const bool open =
-        desk->connected && (has_no_hosts(desk) || vfl_now() < desk->answered + AWAY_SECONDS);
-    desk->visitors += open;
-    pthread_mutex_unlock(&desk->lock);
-    return open;
-}
-
-void vfl_desk_leave(vfl_desk *desk)
-{
-    pthread_mutex_lock(&desk->lock);
-    if (--desk->visitors == 0 && !desk->connected)
-        pthread_cond_broadcast(&desk->changed);
-    pthread_mutex_unlock(&desk->lock);
-}
-
-static vfl_status prepare(asking *out, const vfl_desk *desk, vfl_arena *arena, vfl_names ids,
-                          size_t host, vfl_error *err)
-{
-    *out = (asking){VFL_NEW(arena, const char *, ids.count), VFL_NEW(arena, vfl_scalar, ids.count),
-                    VFL_NEW(arena, vfl_curve_point, ids.count),
-                    VFL_NEW(arena, uint8_t, (ids.count * (1 + record_bytes(desk, host)))), NULL};
+    *out = (vfl_names){ids.count, VFL_NEW(arena, const char *, ids.count)};
     for (size_t i = 0; i < ids.count && !arena->failed; i++) {
-        const size_t length = vfl_id_prefix(ids.items[i], desk->stances[host].id_parts);
-        out->ids[i] = vfl_arena_printf(arena, "%.*s", (int)length, ids.items[i]);
-        crypto_core_ristretto255_scalar_random(out->blinds[i].bytes);
-        if (!desk->stances[host].logged &&
-            !vfl_oprf_blind(&out->points[i], &out->blinds[i], ids.items[i], length))
-            return vfl_fail(err, VFL_ENUMERIC, "an id hashes to the identity");
+        const size_t length = vfl_id_prefix(ids.items[i], parts);
+        out->items[i] = ids.items[i];
+        if (ids.items[i][length] != '\0')
+            out->items[i] = vfl_arena_printf(arena, "%.*s", (int)length, ids.items[i]);
     }
     return vfl_arena_check(arena, err);
 }
 
-static void queue_up(vfl_desk *desk, errand *e)
+static vfl_status send_blinded_ids(vfl_party *party, const lookup_request *r, vfl_error *err)
 {
-    errand **link = &desk->waiting;
-    const double start = vfl_now();
+    bool sound = true;
 
-    pthread_mutex_lock(&desk->lock);
-    while (*link != NULL)
-        link = &(*link)->next;
-    *link = e;
-    pthread_cond_broadcast(&desk->changed);
-    while (!e->done && desk->connected && vfl_now() < fmax(start, desk->answered) + AWAY_SECONDS)
-        wait_until(desk, fmax(start, desk->answered) + AWAY_SECONDS);
-    for (link = &desk->waiting; *link != e;)
-        link = &(*link)->next;
-    *link = e->next;
-    pthread_mutex_unlock(&desk->lock);
-}
-
-/* Leaves the row's record after its flag, as a logged host would have sent it. */
-static vfl_status open_record(const vfl_desk *desk, const asking *at, size_t host, size_t i,
-                              vfl_error *err)
-{
-    uint8_t output[VFL_OPRF_BYTES], *record = at->records + i * (1 + record_bytes(desk, host));
-
-    if (desk->stances[host].logged)
-        return VFL_OK;
-    if (!vfl_oprf_finalize(output, &at->blinds[i], at->ids[i], strlen(at->ids[i]), &at->points[i]))
-        return vfl_fail(err, VFL_EPROTO, "a host's answer is not a point of the group");
-    *record = vfl_shelf_open(record + 1, at->shelf, output);
-    return VFL_OK;
-}
-
-static vfl_status add_row(const vfl_desk *desk, const errand *e, size_t i, vfl_predicted *own,
-                          bool *matched, vfl_error *err)
-{
-    const vfl_scorer *scorer = &desk->scorer;
-    const size_t outcomes = vfl_labels_outcomes(&scorer->model.labels);
-    double sums[VFL_MAX_CLASSES] = {0}, scores[VFL_MAX_CLASSES], silent_cost = 0;
-    vfl_reason reasons[VFL_SERVED_REASONS];
-
-    *matched = true;
-    for (size_t host = VFL_FIRST_HOST; host < scorer->job->party_count && *matched; host++) {
-        const size_t bytes = record_bytes(desk, host);
-        const uint8_t *record = e->at[host].records + i * (1 + bytes);
-        VFL_TRY(open_record(desk, &e->at[host], host, i, err));
-        *matched = *record++ != 0;
-        memcpy(scores, record, outcomes * sizeof *scores);
-        memcpy(reasons, record + outcomes * sizeof *scores, bytes - outcomes * sizeof *scores);
-        for (size_t k = 0; k < outcomes; k++)
-            sums[k] += scores[k];
-        silent_cost += vfl_scorer_silent_cost(scorer, host, scores[0]);
-        if (*matched && desk->stances[host].disclose_reasons &&
-            !vfl_scorer_add_reasons(scorer, own->reasons + i * scorer->wanted, host, reasons))
-            return vfl_fail(err, VFL_EPROTO, "a host's reason names no column");
+#pragma omp parallel for reduction(&& : sound) if (r->ids.count > FEW_IDS)
+    for (size_t i = 0; i < r->ids.count; i++) {
+        const char *id = r->ids.items[i];
+        crypto_core_ristretto255_scalar_random(r->blinds[i].bytes);
+        sound = vfl_oprf_blind(&r->points[i], &r->blinds[i], id, strlen(id)) && sound;
     }
-    for (size_t k = 0; k < outcomes; k++)
-        vfl_scorer_add_hosts(scorer, own, k * e->count + i, sums[k], silent_cost);
+    if (!sound)
+        return vfl_fail(err, VFL_ENUMERIC, "an id hashes to the identity");
+    return vfl_net_send(party->net, r->host, "blinded-ids", r->points, r->ids.count,
+                        sizeof *r->points, err);
+}
+
+static vfl_status ask(lookup_request *out, vfl_arena *arena, const vfl_lookup_session *session,
+                      size_t host, vfl_names ids, size_t room, vfl_error *err)
+{
+    vfl_party *party = session->party;
+    const vfl_query query = {.count = ids.count, .room = room};
+
+    *out = (lookup_request){
+        .host = host,
+        .blinds = VFL_NEW(arena, vfl_scalar, ids.count),
+        .points = VFL_NEW(arena, vfl_curve_point, ids.count),
+        .found = VFL_NEW(arena, uint8_t, ids.count),
+        .records = VFL_NEW(arena, uint8_t, (ids.count * vfl_record_bytes(session, host))),
+        .shares = VFL_NEW(arena, vfl_u128, (ids.count * session->sharing.outcomes))};
+    VFL_TRY(shorten_ids(&out->ids, arena, ids, party->stances[host].id_parts, err));
+    VFL_TRY(vfl_net_send(party->net, host, "query", &query, 1, sizeof query, err));
+    if (ids.count == 0)
+        return VFL_OK;
+    if (vfl_lookup_shows_ids(session, host))
+        return vfl_pass_names(party, VFL_GUEST, host, "ids", &out->ids, arena, err);
+    return send_blinded_ids(party, out, err);
+}
+
+static vfl_status take_shares(vfl_u128 *out, vfl_lookup_session *session, size_t host, size_t count,
+                              const vfl_answer *answer, vfl_error *err)
+{
+    const vfl_rows_to_share asked = {.host = host, .table_rows = answer->rows, .rows = {count}};
+
+    if (session->predictor->model.shared)
+        return VFL_OK;
+    return vfl_share_scores(out, &session->sharing, asked, err);
+}
+
+/* Only the ids that were found have records, which are then moved to their ids' places. */
+static vfl_status hear_records(const lookup_request *r, vfl_lookup_session *session,
+                               const vfl_answer *answer, vfl_error *err)
+{
+    vfl_net *net = session->party->net;
+    const size_t bytes = vfl_record_bytes(session, r->host), outcomes = session->sharing.outcomes;
+    size_t count = 0;
+
+    VFL_TRY(vfl_net_receive(net, r->host, "records", r->found, r->ids.count, 1, err));
+    for (size_t i = 0; i < r->ids.count; i++)
+        count += r->found[i] != 0;
+    VFL_TRY(take_shares(r->shares, session, r->host, count, answer, err));
+    VFL_TRY(vfl_net_receive(net, r->host, "records", r->records, count, bytes, err));
+    for (size_t i = r->ids.count; i-- > 0;) {
+        if (!r->found[i])
+            continue;
+        count--;
+        memmove(r->records + i * bytes, r->records + count * bytes, bytes);
+        memmove(r->shares + i * outcomes, r->shares + count * outcomes,
+                outcomes * sizeof *r->shares);
+    }
     return VFL_OK;
 }
 
-vfl_status vfl_desk_look_up(vfl_desk *desk, vfl_arena *arena, vfl_names ids, vfl_predicted *own,
-                            bool *matched, vfl_error *err)
+/* False if the host's answer is no point of the group. */
+static bool open_record(const lookup_request *r, const vfl_lookup_session *session,
+                        const vfl_sealed_table *table, size_t i)
 {
-    const vfl_job *job = desk->scorer.job;
-    errand e = {.count = ids.count, .done = has_no_hosts(desk)};
+    const size_t bytes = vfl_record_bytes(session, r->host), stride = VFL_TAG_BYTES + bytes;
+    const size_t outcomes = session->sharing.outcomes;
+    const char *id = r->ids.items[i];
+    uint8_t output[VFL_OPRF_BYTES];
 
-    for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++)
-        VFL_TRY(prepare(&e.at[host], desk, arena, ids, host, err));
-    if (!e.done)
-        queue_up(desk, &e);
-    vfl_status status =
-        !e.done ? vfl_fail(err, VFL_EPROTO, "a host is away")
-        : e.capped > 0
-            ? vfl_fail(err, VFL_EINPUT, "%s has answered as many look-ups as it allows in a day",
-                       job->parties[e.capped].name)
-            : VFL_OK;
-    for (size_t i = 0; i < ids.count && status == VFL_OK; i++)
-        status = add_row(desk, &e, i, own, &matched[i], err);
-    pthread_mutex_lock(&desk->lock);
-    for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++)
-        vfl_shelf_release(e.at[host].shelf);
-    pthread_mutex_unlock(&desk->lock);
+    if (!vfl_oprf_finalize(output, &r->blinds[i], id, strlen(id), &r->points[i]))
+        return false;
+    const uint8_t *entry = bsearch(output, table->entries, table->rows, stride, vfl_compare_tags);
+    r->found[i] = entry != NULL;
+    if (entry == NULL)
+        return true;
+    memcpy(r->records + i * bytes, entry + VFL_TAG_BYTES, bytes);
+    vfl_record_seal(r->records + i * bytes, bytes, output, table->nonce);
+    if (table->shares != NULL)
+        memcpy(r->shares + i * outcomes,
+               table->shares + (size_t)(entry - table->entries) / stride * outcomes,
+               outcomes * sizeof *r->shares);
+    return true;
+}
+
+static vfl_status open_records(const lookup_request *r, const vfl_lookup_client *client,
+                               vfl_error *err)
+{
+    vfl_party *party = client->session.party;
+    bool sound = true;
+
+    VFL_TRY(vfl_net_receive(party->net, r->host, "reblinded-ids", r->points, r->ids.count,
+                            sizeof *r->points, err));
+#pragma omp parallel for reduction(&& : sound) if (r->ids.count > FEW_IDS)
+    for (size_t i = 0; i < r->ids.count; i++)
+        sound = open_record(r, &client->session, &client->held[r->host], i) && sound;
+    return sound ? VFL_OK : vfl_out_of_range(party, r->host, "reblinded-ids", err);
+}
+
+static void free_table(vfl_sealed_table *table)
+{
+    free(table->entries);
+    free(table->shares);
+    *table = (vfl_sealed_table){0};
+}
+
+static vfl_status take_piece(vfl_lookup_client *client, size_t host, const vfl_answer *answer,
+                             vfl_error *err)
+{
+    vfl_lookup_session *session = &client->session;
+    vfl_sealed_table *table = &client->incoming[host];
+    const size_t stride = VFL_TAG_BYTES + vfl_record_bytes(session, host);
+    const size_t outcomes = session->sharing.outcomes;
+    const bool shared = session->predictor->model.shared;
+
+    if (table->entries == NULL) {
+        *table = (vfl_sealed_table){.rows = answer->rows,
+                                    .nonce = answer->nonce,
+                                    .entries = calloc(answer->rows + 1, stride)};
+        if (!shared)
+            table->shares = calloc(answer->rows + 1, outcomes * sizeof *table->shares);
+        if (table->entries == NULL || (!shared && table->shares == NULL))
+            return vfl_no_memory(err);
+    }
+    if (table->nonce != answer->nonce || answer->piece > table->rows - table->received)
+        return vfl_out_of_range(session->party, host, "answer", err);
+    if (!shared)
+        VFL_TRY(take_shares(table->shares + table->received * outcomes, session, host,
+                            answer->piece, answer, err));
+    VFL_TRY(vfl_net_receive(session->party->net, host, "sealed-scores",
+                            table->entries + table->received * stride, answer->piece, stride, err));
+    table->received += answer->piece;
+    if (table->received == table->rows) {
+        free_table(&client->held[host]);
+        client->held[host] = *table;
+        *table = (vfl_sealed_table){0};
+    }
+    return VFL_OK;
+}
+
+static vfl_status hear(const lookup_request *r, vfl_lookup_client *client, vfl_error *err)
+{
+    vfl_lookup_session *session = &client->session;
+    const bool shows_ids = vfl_lookup_shows_ids(session, r->host);
+    vfl_answer answer;
+
+    VFL_TRY(
+        vfl_net_receive(session->party->net, r->host, "answer", &answer, 1, sizeof answer, err));
+    if (answer.rows > UINT32_MAX || (answer.rows == 0 && !shows_ids) ||
+        (answer.capped && session->batch))
+        return vfl_out_of_range(session->party, r->host, "answer", err);
+    client->drift[r->host] = answer.drift;
+    client->padded_width = vfl_max(client->padded_width, answer.padded_width);
+    if (answer.capped)
+        client->capped = r->host;
+    else if (r->ids.count > 0 && shows_ids)
+        VFL_TRY(hear_records(r, session, &answer, err));
+    else if (r->ids.count > 0)
+        VFL_TRY(open_records(r, client, err));
+    if (answer.piece > 0)
+        VFL_TRY(take_piece(client, r->host, &answer, err));
+    client->ready &= shows_ids || client->held[r->host].entries != NULL;
+    client->loading |= client->incoming[r->host].entries != NULL;
+    return VFL_OK;
+}
+
+/* Add up the hosts' records for one id, and the guest's shares. */
+static vfl_status add_records(vfl_host_scores out, const vfl_lookup_session *session,
+                              const lookup_request *requests, size_t i, vfl_error *err)
+{
+    const vfl_predictor *predictor = session->predictor;
+    const size_t parties = predictor->job->party_count, outcomes = session->sharing.outcomes;
+    vfl_u128 sums[VFL_MAX_CLASSES + 1], numbers[VFL_MAX_CLASSES + 1];
+    vfl_reason *reasons = out.reasons + i * predictor->wanted, theirs[VFL_MAX_REASONS];
+    double scores[VFL_MAX_CLASSES + 1];
+
+    out.matched[i] = true;
+    for (size_t host = VFL_FIRST_HOST; host < parties; host++)
+        out.matched[i] &= requests[host].found[i] != 0;
+    if (!out.matched[i])
+        return VFL_OK;
+    memset(sums, 0, (outcomes + 1) * sizeof *sums);
+    for (size_t k = 0; k < predictor->wanted; k++)
+        reasons[k] = (vfl_reason){VFL_NO_REASON, 0};
+    for (const lookup_request *r = requests + VFL_FIRST_HOST; r < requests + parties; r++) {
+        const uint8_t *record = r->records + i * vfl_record_bytes(session, r->host);
+        const size_t count = vfl_record_reasons(session, r->host);
+        memcpy(numbers, record, session->numbers * sizeof *numbers);
+        memcpy(theirs, record + session->numbers * sizeof *numbers, count * sizeof *theirs);
+        for (size_t k = 0; k < session->numbers; k++)
+            sums[k] += numbers[k];
+        for (size_t k = 0; k < outcomes; k++)
+            sums[k] += r->shares[i * outcomes + k];
+        if (count > 0 && !vfl_predictor_add_reasons(predictor, reasons, r->host, theirs))
+            return vfl_out_of_range(session->party, r->host, "records", err);
+    }
+    for (size_t k = 0; k <= outcomes; k++)
+        scores[k] = session->sharing.unit * ldexp((double)(vfl_i128)sums[k], -VFL_RECORD_BITS);
+    memcpy(out.scores + i * outcomes, scores, outcomes * sizeof *scores);
+    vfl_predictor_add_silent_hosts(predictor, reasons, scores[0], scores[outcomes]);
+    return VFL_OK;
+}
+
+static vfl_status play_round(vfl_lookup_client *client, vfl_arena *arena, vfl_host_scores out,
+                             vfl_names ids, size_t room, vfl_error *err)
+{
+    const size_t parties = client->session.party->job->party_count;
+    lookup_request requests[VFL_MAX_PARTIES];
+
+    client->ready = true;
+    client->loading = false;
+    client->capped = 0;
+    for (size_t host = VFL_FIRST_HOST; host < parties; host++)
+        VFL_TRY(ask(&requests[host], arena, &client->session, host, ids, room, err));
+    for (size_t host = VFL_FIRST_HOST; host < parties; host++)
+        VFL_TRY(hear(&requests[host], client, err));
+    for (size_t i = 0; i < ids.count; i++)
+        VFL_TRY(add_records(out, &client->session, requests, i, err));
+    return VFL_OK;
+}
+
+vfl_status vfl_lookup_round(vfl_lookup_client *client, vfl_host_scores out, vfl_names ids,
+                            size_t room, vfl_error *err)
+{
+    vfl_arena arena = {0};
+    const vfl_status status = play_round(client, &arena, out, ids, room, err);
+
+    vfl_arena_free(&arena);
     return status;
+}
+
+static vfl_names ids_from(const char *room[VFL_MOST_LOOKUPS], vfl_ids ids, size_t first)
+{
+    const vfl_names some = {vfl_min(VFL_MOST_LOOKUPS, ids.count - first), room};
+
+    for (size_t i = 0; i < some.count; i++)
+        room[i] = vfl_id_at(ids, first + i);
+    return some;
+}
+
+/* A host learns the size of the batch. One that may see the ids gets them, to work on no others. */
+static vfl_status announce_batch(const vfl_lookup_session *session, size_t host, vfl_ids ids,
+                                 vfl_error *err)
+{
+    vfl_party *party = session->party;
+    const uint64_t count = ids.count;
+    const char *room[VFL_MOST_LOOKUPS];
+    vfl_status status = vfl_net_send(party->net, host, "query", &count, 1, sizeof count, err);
+
+    if (!vfl_lookup_shows_ids(session, host))
+        return status;
+    for (size_t first = 0; first < count && status == VFL_OK; first += VFL_MOST_LOOKUPS) {
+        vfl_arena arena = {0};
+        vfl_names some;
+        status = shorten_ids(&some, &arena, ids_from(room, ids, first),
+                             party->stances[host].id_parts, err);
+        if (status == VFL_OK)
+            status = vfl_pass_names(party, VFL_GUEST, host, "ids", &some, &arena, err);
+        vfl_arena_free(&arena);
+    }
+    return status;
+}
+
+vfl_status vfl_lookup_batch(vfl_lookup_client *client, vfl_host_scores out, vfl_ids ids,
+                            vfl_error *err)
+{
+    const vfl_predictor *predictor = client->session.predictor;
+    vfl_party *party = client->session.party;
+    const char *room[VFL_MOST_LOOKUPS];
+    vfl_query end = {0};
+
+    for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++)
+        VFL_TRY(announce_batch(&client->session, host, ids, err));
+    while (!client->ready)
+        VFL_TRY(vfl_lookup_round(client, out, (vfl_names){0}, VFL_MOST_PIECE_ROWS, err));
+    for (size_t first = 0; first < ids.count; first += VFL_MOST_LOOKUPS)
+        VFL_TRY(vfl_lookup_round(client, vfl_host_scores_from(predictor, out, first),
+                                 ids_from(room, ids, first), VFL_MOST_PIECE_ROWS, err));
+    return vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "query", &end, 1, sizeof end, err);
+}
+
+void vfl_lookup_client_close(vfl_lookup_client *client)
+{
+    for (size_t host = VFL_FIRST_HOST; host < VFL_MAX_PARTIES; host++) {
+        free_table(&client->held[host]);
+        free_table(&client->incoming[host]);
+    }
+    vfl_lookup_close(&client->session);
 }

@@ -1,41 +1,38 @@
-/* The serving guest's side of the look-ups. Requests on any thread wait here, and the one thread
- * that speaks to the hosts takes all that wait in one round. */
+/* The guest's end of the look-ups (lookup.h), for one thread. */
 #ifndef VFL_PREDICT_LOOKUP_CLIENT_H
 #define VFL_PREDICT_LOOKUP_CLIENT_H
 
-#include "fl/predict/score_table.h"
+#include "fl/predict/lookup.h"
 
-#include <pthread.h>
-
-#define VFL_MOST_REQUEST_ROWS 1000
-
+/* The guest's copy of a host's table, as far as it has come. */
 typedef struct {
-    pthread_mutex_t
-        lock; /* over all of it, but that the scorer may be read between entering and leaving */
-    pthread_cond_t changed;
-    vfl_scorer scorer;
-    vfl_stance stances[VFL_MAX_PARTIES];
-    bool connected;
-    double answered; /* when the hosts last did */
-    size_t visitors;
-    struct vfl_errand *waiting;
-    vfl_shelf *shelves[VFL_MAX_PARTIES];
+    size_t rows, received;
+    uint64_t nonce;
+    uint8_t *entries; /* each a tag and a sealed record, in the order of the tags */
+    vfl_u128 *shares; /* the guest's own, rows x outcomes, unless the model is shared */
+} vfl_sealed_table;
+
+/* Start it as {0}, open its session, and close it even after a failure. */
+typedef struct {
+    vfl_lookup_session session;
+    vfl_sealed_table held[VFL_MAX_PARTIES], incoming[VFL_MAX_PARTIES];
+    /* As of the last round. */
+    bool ready;          /* it has a table from every host that sends one */
+    bool loading;        /* a table is on its way */
+    size_t capped;       /* a host that refused the look-ups, which then have no results; or 0 */
+    size_t padded_width; /* the widest of the hosts' */
     double drift[VFL_MAX_PARTIES];
-} vfl_desk;
+} vfl_lookup_client;
 
-/* It lasts until the process ends. With no hosts it is ready at once, and is not run. */
-VFL_MUST_USE vfl_status vfl_desk_start(vfl_desk *out, const vfl_job *job, vfl_error *err);
+/* One round: look up at most VFL_MOST_LOOKUPS ids, and take up to `room` more rows of each table.
+ * There may be no ids until the client is ready. */
+VFL_MUST_USE vfl_status vfl_lookup_round(vfl_lookup_client *client, vfl_host_scores out,
+                                         vfl_names ids, size_t room, vfl_error *err);
 
-/* Speak to the hosts until that fails. */
-VFL_MUST_USE vfl_status vfl_desk_run(vfl_desk *desk, vfl_party *party, vfl_error *err);
+/* All the rounds of `vfl predict`. */
+VFL_MUST_USE vfl_status vfl_lookup_batch(vfl_lookup_client *client, vfl_host_scores out,
+                                         vfl_ids ids, vfl_error *err);
 
-/* False, and there is no leaving, if a host is away. */
-bool vfl_desk_enter(vfl_desk *desk);
-void vfl_desk_leave(vfl_desk *desk);
-
-/* Add the hosts' parts to the guest's, for each of the ids, and say which of them all the hosts
- * hold. VFL_EPROTO if a host is away, and VFL_EINPUT if one has reached its cap. */
-VFL_MUST_USE vfl_status vfl_desk_look_up(vfl_desk *desk, vfl_arena *arena, vfl_names ids,
-                                         vfl_predicted *own, bool *matched, vfl_error *err);
+void vfl_lookup_client_close(vfl_lookup_client *client);
 
 #endif

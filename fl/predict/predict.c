@@ -1,22 +1,18 @@
-/* `vfl predict`: each data party scores its own file with its saved model, and the guest gets the
- * hosts' scores as one sum. There is no Paillier work, so only the leaders take part. */
+/* `vfl predict`: the guest looks up all the ids of its file in one batch (lookup.h), and adds its
+ * own part of their scores. Only the parties' leaders take part. */
 #include "fl/predict/predict.h"
-#include "core/cost/cost.h"
-#include "core/curve/blind.h"
+
 #include "fl/mpc/align.h"
-#include "fl/mpc/sum.h"
 #include "fl/output/files.h"
-#include "fl/predict/predictor.h"
-#include "fl/predict/quota.h"
-
-#include <math.h>
-
-#define CUDA_SECONDS 0.7 /* to start it, with some to spare */
+#include "fl/predict/lookup_client.h"
+#include "fl/predict/lookup_server.h"
 
 typedef struct {
     vfl_party *party; /* NULL for a guest with no hosts */
+    vfl_notes *notes;
     vfl_arena arena;
-    vfl_scorer scorer;
+    vfl_predictor predictor;
+    vfl_lookup_client client;
     vfl_table *table, *lone_table;
     vfl_drift drift, lone_drift;
     vfl_origin origin;
@@ -24,216 +20,154 @@ typedef struct {
     vfl_predictions all;
 } run;
 
-static vfl_status read_table(vfl_table **out, const run *self, const vfl_encoder *encoder,
-                             vfl_notes *notes, vfl_error *err)
+static vfl_status read_rows(run *self, vfl_error *err)
 {
-    const vfl_scorer *scorer = &self->scorer;
-    const vfl_job_party *own = &scorer->job->parties[scorer->self];
+    const vfl_job *job = self->predictor.job;
+    const vfl_job_party *own = &job->parties[VFL_GUEST];
+    const char *folder = job->predictions != NULL ? job->predictions : job->output;
 
-    VFL_TRY(vfl_job_need_data(scorer->job, scorer->self, err));
-    return vfl_encoder_read_table(encoder, out, own->data, &own->table, notes, err);
-}
-
-static vfl_status read_rows(run *self, vfl_notes *notes, vfl_error *err)
-{
-    const vfl_job *job = self->scorer.job;
-    const vfl_job_party *own = &job->parties[self->scorer.self];
-
-    if (self->scorer.self == VFL_GUEST) {
-        VFL_TRY(vfl_folder_claim(&self->lock,
-                                 job->predictions != NULL ? job->predictions : job->output,
-                                 own->name, err));
-        vfl_origin_start(&self->origin, own->data, NULL);
-    }
-    self->drift.encoder = self->scorer.model.encoder;
-    vfl_drift_warn_of_unused(self->drift.encoder, own->table.allow_unknown, notes);
-    VFL_TRY(read_table(&self->table, self, self->drift.encoder, notes, err));
+    VFL_TRY(vfl_job_need_data(job, VFL_GUEST, err));
+    VFL_TRY(vfl_folder_claim(&self->lock, folder, own->name, err));
+    vfl_origin_start(&self->origin, own->data, NULL);
+    self->drift.encoder = self->predictor.model.encoder;
+    VFL_TRY(vfl_encoder_read_table(self->drift.encoder, &self->table, own->data, &own->table,
+                                   self->notes, err));
     self->all.ids = vfl_table_ids(self->table);
     return VFL_OK;
 }
 
-static vfl_status score_matched(run *self, vfl_error *err)
+/* The rows for which `matched` is as `wanted`. */
+static vfl_status choose_rows(vfl_rows *out, run *self, const bool *matched, bool wanted,
+                              vfl_error *err)
 {
-    vfl_party *party = self->party;
-    const vfl_job *job = party->job;
-    vfl_rows rows;
-
-    VFL_TRY(read_rows(self, party->notes, err));
-    if (!job->same_order)
-        VFL_TRY(vfl_device_choose(&party->device,
-                                  job->device == VFL_DEVICE_GPU ? VFL_DEVICE_AUTO : job->device,
-                                  vfl_blind_seconds(2 * self->all.ids.count) > CUDA_SECONDS,
-                                  vfl_net_local_rank(party->net), party->notes, err));
-    VFL_TRY(vfl_align(&rows, &self->arena, party, self->all.ids,
-                      party->stances[VFL_GUEST].guest_only, err));
-    VFL_TRY(vfl_scorer_score(&self->all.matched, &self->arena, &self->scorer, self->table, rows,
-                             &self->drift, party->notes, err));
-    return party->self != VFL_GUEST
-               ? vfl_quota_spend(job, party->self, self->all.ids.count, (double)rows.count, err)
-               : VFL_OK;
-}
-
-/* The guest's own model may have columns that were constant among the matched rows. */
-static vfl_status score_unmatched(run *self, vfl_notes *unspoken, vfl_error *err)
-{
-    const vfl_rows matched = self->all.matched.rows;
     uint32_t *index = VFL_NEW(&self->arena, uint32_t, self->all.ids.count);
-    size_t count = 0;
 
     VFL_TRY(vfl_arena_check(&self->arena, err));
-    for (size_t i = 0; i < matched.count; i++)
-        index[matched.index[i]] = 1;
+    *out = (vfl_rows){0, index};
     for (uint32_t row = 0; row < self->all.ids.count; row++)
-        if (index[row] == 0)
-            index[count++] = row;
-    if (count == 0)
-        return VFL_OK;
-    self->lone_drift.encoder = self->scorer.model.alone->encoder;
-    VFL_TRY(read_table(&self->lone_table, self, self->lone_drift.encoder, unspoken, err));
-    if (vfl_table_ids(self->lone_table).count != self->all.ids.count)
-        return vfl_fail(err, VFL_EINPUT, "the guest's file changed while it was read");
-    return vfl_scorer_score(&self->all.alone, &self->arena, &self->scorer, self->lone_table,
-                            (vfl_rows){count, index}, &self->lone_drift, self->party->notes, err);
-}
-
-static vfl_status add_hosts(run *self, vfl_error *err)
-{
-    vfl_party *party = self->party;
-    vfl_predicted *own = &self->all.matched;
-    const bool guest = party->self == VFL_GUEST;
-    const size_t wanted = party->stances[VFL_GUEST].reasons;
-    const size_t count = vfl_labels_outcomes(&self->scorer.model.labels) * own->rows.count;
-    double *sums = guest ? VFL_NEW(&self->arena, double, count) : own->scores;
-    vfl_reason *theirs =
-        guest ? VFL_NEW(&self->arena, vfl_reason, (wanted * own->rows.count)) : own->reasons;
-    /* Of the scores, and then of the silent hosts' costs. */
-    uint64_t counts[2] = {count, vfl_scorer_is_mixed(&self->scorer) ? count : 0};
-    double *costs = VFL_NEW(&self->arena, double, counts[1]);
-
-    VFL_TRY(vfl_arena_check(&self->arena, err));
-    for (size_t at = 0; at < counts[1] && !guest; at++)
-        costs[at] = vfl_scorer_silent_cost(&self->scorer, party->self, own->scores[at]);
-    VFL_TRY(vfl_hand_over(party, VFL_GUEST, vfl_first_party(party), "row-counts", counts, 2,
-                          sizeof *counts, err));
-    VFL_TRY(vfl_sum_numbers(party, VFL_GUEST, "masked-scores", sums, counts[0], err));
-    VFL_TRY(vfl_sum_numbers(party, VFL_GUEST, "masked-scores", costs, counts[1], err));
-    for (size_t host = VFL_FIRST_HOST; host < party->job->party_count && wanted > 0; host++) {
-        if (!party->stances[host].disclose_reasons)
-            continue;
-        VFL_TRY(vfl_hand_over(party, host, VFL_GUEST, "reasons", theirs, wanted * own->rows.count,
-                              sizeof *theirs, err));
-        for (size_t at = 0; at < wanted * own->rows.count && guest; at += wanted)
-            if (!vfl_scorer_add_reasons(&self->scorer, own->reasons + at, host, theirs + at))
-                return vfl_out_of_range(party, host, "reasons", err);
-    }
-    for (size_t at = 0; at < count && guest; at++)
-        vfl_scorer_add_hosts(&self->scorer, own, at, sums[at], at < counts[1] ? costs[at] : 0);
+        if (matched[row] == wanted)
+            index[out->count++] = row;
     return VFL_OK;
 }
 
-static double shown_drift(const run *self)
+static vfl_status look_up(vfl_host_scores out, run *self, vfl_error *err)
 {
-    return rint(1e3 * vfl_drift_total(&self->drift)) / 1e3;
+    vfl_rows all;
+
+    if (self->party->job->same_order)
+        VFL_TRY(vfl_align(&all, &self->arena, self->party, self->all.ids, err));
+    return vfl_lookup_batch(&self->client, out, self->all.ids, err);
 }
 
-/* `drift` has each data party's, by its number. */
-static vfl_status write_outputs(run *self, const double *drift, vfl_notes *notes, vfl_error *err)
+static vfl_status score_matched(run *self, vfl_host_scores hosts, vfl_error *err)
 {
-    const vfl_scorer *scorer = &self->scorer;
+    const vfl_job_party *own = &self->predictor.job->parties[VFL_GUEST];
+    const vfl_ids ids = self->all.ids;
+    vfl_rows rows;
+
+    VFL_TRY(choose_rows(&rows, self, hosts.matched, true, err));
+    if (rows.count == 0 && ids.count > 0 && !own->guest_only)
+        return vfl_refuse(
+            err, "there are no common ids. Ids are compared as text",
+            "no common ids between the guest and the hosts. Ids are compared as text, so 007 and "
+            "7.0 are not 7, and case matters; the guest's first id is \"%.80s\"",
+            vfl_id_at(ids, 0));
+    VFL_TRY(vfl_ids_check_zeros(ids, rows, &own->table, err));
+    VFL_TRY(vfl_ids_check_lost_zeros(ids, rows, self->client.padded_width, &own->table, err));
+    VFL_TRY(vfl_predictor_score(&self->all.matched, &self->arena, &self->predictor, self->table,
+                                rows, &self->drift, self->notes, err));
+    vfl_predictor_add_hosts(&self->predictor, &self->all.matched, hosts);
+    return VFL_OK;
+}
+
+/* The guest's own model may have columns that were constant among the matched rows. */
+static vfl_status score_unmatched(run *self, const bool *matched, vfl_error *err)
+{
+    const vfl_job_party *own = &self->predictor.job->parties[VFL_GUEST];
+    vfl_rows rows;
+
+    VFL_TRY(choose_rows(&rows, self, matched, false, err));
+    if (rows.count == 0)
+        return VFL_OK;
+    self->lone_drift.encoder = self->predictor.model.alone->encoder;
+    VFL_TRY(vfl_encoder_read_table(self->lone_drift.encoder, &self->lone_table, own->data,
+                                   &own->table, &self->party->unspoken, err));
+    if (vfl_table_ids(self->lone_table).count != self->all.ids.count)
+        return vfl_fail(err, VFL_EINPUT, "the guest's file changed while it was read");
+    return vfl_predictor_score(&self->all.alone, &self->arena, &self->predictor, self->lone_table,
+                               rows, &self->lone_drift, self->notes, err);
+}
+
+static vfl_status write_outputs(run *self, vfl_error *err)
+{
+    const vfl_predictor *predictor = &self->predictor;
     vfl_predictions all = self->all;
 
-    VFL_TRY(vfl_output_drift(scorer->job, scorer->model.party, &self->drift, notes, err));
-    all.job = scorer->job;
-    all.model = &scorer->model;
-    all.reasons = scorer->reasons;
-    all.drift = drift;
-    all.origin = &self->origin;
-    return scorer->self == VFL_GUEST ? vfl_output_predictions(&all, notes, err) : VFL_OK;
-}
-
-static vfl_status predict(run *self, vfl_error *err)
-{
-    vfl_party *party = self->party;
-    const vfl_job *job = party->job;
-    const bool guest = party->self == VFL_GUEST;
-    double drift[VFL_MAX_PARTIES] = {0};
-
-    VFL_TRY(vfl_scorer_open(&self->scorer, job, party->self, err));
-    VFL_TRY(vfl_scorer_meet(&self->scorer, party, err));
-    self->scorer.wanted = guest || party->stances[party->self].disclose_reasons
-                              ? party->stances[VFL_GUEST].reasons
-                              : 0;
-    VFL_TRY(score_matched(self, err));
-    if (guest && job->parties[VFL_GUEST].guest_only)
-        VFL_TRY(score_unmatched(self, &party->unspoken, err));
-    VFL_TRY(add_hosts(self, err));
-    /* Over a few rows, the sum would tell which bins they are in. */
-    drift[party->self] = guest || self->drift.rows >= VFL_DRIFT_ROWS ? shown_drift(self) : NAN;
-    VFL_TRY(vfl_report(party, VFL_GUEST, "drift", drift, sizeof *drift, err));
-    return write_outputs(self, drift, party->notes, err);
-}
-
-static vfl_status predict_alone(run *self, const vfl_job *job, vfl_notes *notes, vfl_error *err)
-{
-    double drift[VFL_MAX_PARTIES] = {0};
-
-    VFL_TRY(vfl_scorer_open(&self->scorer, job, VFL_GUEST, err));
-    VFL_TRY(vfl_scorer_go_alone(&self->scorer, err));
-    VFL_TRY(read_rows(self, notes, err));
-    uint32_t *index = VFL_NEW(&self->arena, uint32_t, self->all.ids.count);
-    VFL_TRY(vfl_arena_check(&self->arena, err));
-    for (uint32_t row = 0; row < self->all.ids.count; row++)
-        index[row] = row;
-    VFL_TRY(vfl_scorer_score(&self->all.matched, &self->arena, &self->scorer, self->table,
-                             (vfl_rows){self->all.ids.count, index}, &self->drift, notes, err));
-    drift[VFL_GUEST] = shown_drift(self);
-    return write_outputs(self, drift, notes, err);
-}
-
-static vfl_status relay(vfl_party *party, vfl_error *err)
-{
-    uint64_t counts[2] = {0};
-
     VFL_TRY(
-        vfl_hand_over(party, VFL_GUEST, VFL_ARBITER, "row-counts", counts, 2, sizeof *counts, err));
-    VFL_TRY(vfl_sum_numbers(party, VFL_GUEST, "masked-scores", NULL, counts[0], err));
-    return vfl_sum_numbers(party, VFL_GUEST, "masked-scores", NULL, counts[1], err);
+        vfl_output_drift(predictor->job, predictor->model.party, &self->drift, self->notes, err));
+    self->client.drift[VFL_GUEST] = vfl_shown_drift(&self->drift);
+    all.job = predictor->job;
+    all.model = &predictor->model;
+    all.reasons = predictor->reasons;
+    all.drift = self->client.drift;
+    all.origin = &self->origin;
+    return vfl_output_predictions(&all, self->notes, err);
 }
 
-static void free_run(run *self)
+static vfl_status predict(run *self, const vfl_job *job, vfl_error *err)
 {
-    vfl_origin_finish(&self->origin);
-    vfl_drift_free(&self->drift);
-    vfl_drift_free(&self->lone_drift);
-    vfl_table_free(self->table);
-    vfl_table_free(self->lone_table);
-    vfl_scorer_free(&self->scorer);
-    vfl_arena_free(&self->arena);
-    vfl_folder_release(&self->lock);
+    vfl_host_scores hosts;
+
+    VFL_TRY(vfl_predictor_open(&self->predictor, job, VFL_GUEST, self->notes, err));
+    if (self->party != NULL)
+        VFL_TRY(vfl_lookup_open(&self->client.session, &self->predictor, self->party, true, err));
+    else
+        VFL_TRY(vfl_predictor_go_alone(&self->predictor, err));
+    VFL_TRY(read_rows(self, err));
+    VFL_TRY(vfl_host_scores_new(&hosts, &self->arena, &self->predictor, self->all.ids.count, err));
+    if (self->party != NULL)
+        VFL_TRY(look_up(hosts, self, err));
+    VFL_TRY(score_matched(self, hosts, err));
+    if (job->parties[VFL_GUEST].guest_only)
+        VFL_TRY(score_unmatched(self, hosts.matched, err));
+    return write_outputs(self, err);
+}
+
+static vfl_status play_guest(const vfl_job *job, vfl_party *party, vfl_notes *notes, vfl_error *err)
+{
+    run self = {.party = party, .notes = notes};
+    const vfl_status status = predict(&self, job, err);
+
+    vfl_origin_finish(&self.origin);
+    vfl_drift_free(&self.drift);
+    vfl_drift_free(&self.lone_drift);
+    vfl_table_free(self.table);
+    vfl_table_free(self.lone_table);
+    vfl_lookup_client_close(&self.client);
+    vfl_predictor_free(&self.predictor);
+    vfl_arena_free(&self.arena);
+    vfl_folder_release(&self.lock);
+    return status;
 }
 
 static vfl_status play_alone(vfl_job *job, vfl_error *err)
 {
-    run self = {0};
     vfl_notes notes = {.speaker = job->parties[VFL_GUEST].name};
-    const vfl_status status = predict_alone(&self, job, &notes, err);
+    const vfl_status status = play_guest(job, NULL, &notes, err);
 
-    free_run(&self);
     vfl_notes_free(&notes);
     return status;
 }
 
 static vfl_status play_role(vfl_party *party, vfl_error *err)
 {
-    run self = {.party = party};
-
     if (!party->leader)
         return VFL_OK;
     if (party->self == VFL_ARBITER)
-        return relay(party, err);
-    const vfl_status status = predict(&self, err);
-    free_run(&self);
-    return status;
+        return vfl_lookup_deal_seed(party, err);
+    if (party->self == VFL_GUEST)
+        return play_guest(party->job, party, party->notes, err);
+    return vfl_answer_batch(party, err);
 }
 
 static vfl_status play(const vfl_job *job, vfl_net *net, vfl_notes *notes, void *context,
@@ -251,5 +185,6 @@ static vfl_status play(const vfl_job *job, vfl_net *net, vfl_notes *notes, void 
 
 int vfl_command_predict(vfl_names arguments)
 {
-    return vfl_scorer_launch(&(vfl_command){.name = "predict", .run = play}, play_alone, arguments);
+    return vfl_predictor_launch(&(vfl_command){.name = "predict", .run = play}, play_alone,
+                                arguments);
 }

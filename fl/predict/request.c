@@ -82,10 +82,11 @@ static vfl_status add_column(vfl_score_request *request, key_index *index, const
 /* Every row needs the columns of the guest's own model too, if that may score any, so that a row's
  * answer does not depend on the others. */
 static vfl_status list_columns(vfl_score_request *request, key_index *index,
-                               const vfl_scorer *scorer, vfl_error *err)
+                               const vfl_predictor *predictor, vfl_error *err)
 {
-    const vfl_job_party *guest = &scorer->job->parties[VFL_GUEST];
-    const vfl_model *models[] = {&scorer->model, guest->guest_only ? scorer->model.alone : NULL};
+    const vfl_job_party *guest = &predictor->job->parties[VFL_GUEST];
+    const vfl_model *models[] = {&predictor->model,
+                                 guest->guest_only ? predictor->model.alone : NULL};
     size_t most = guest->table.id.count + 2;
 
     for (size_t m = 0; m < VFL_COUNT(models) && models[m] != NULL; m++)
@@ -236,15 +237,15 @@ static vfl_status write_file(vfl_score_request *request, vfl_error *err)
 }
 
 static vfl_status read_rows(vfl_score_request *out, key_index *index, const cJSON *rows,
-                            const vfl_scorer *scorer, vfl_error *err)
+                            const vfl_predictor *predictor, vfl_error *err)
 {
-    const vfl_table_options *options = &scorer->job->parties[VFL_GUEST].table;
+    const vfl_table_options *options = &predictor->job->parties[VFL_GUEST].table;
     const size_t count = cJSON_IsArray(rows) ? (size_t)cJSON_GetArraySize(rows) : 0;
 
     if (count == 0 || count > VFL_MOST_REQUEST_ROWS)
         return vfl_fail(err, VFL_EINPUT, "the request must be {\"rows\": [...]}, with 1 to %d rows",
                         VFL_MOST_REQUEST_ROWS);
-    VFL_TRY(list_columns(out, index, scorer, err));
+    VFL_TRY(list_columns(out, index, predictor, err));
     if (count * out->columns.count > MOST_CELLS)
         return vfl_fail(err, VFL_EINPUT, "the rows would have more than %d cells", MOST_CELLS);
     out->ids.items = VFL_NEW(&out->arena, const char *, count);
@@ -261,16 +262,16 @@ static vfl_status read_rows(vfl_score_request *out, key_index *index, const cJSO
     return write_file(out, err);
 }
 
-vfl_status vfl_request_read(vfl_score_request *out, const cJSON *json, const vfl_scorer *scorer,
-                            vfl_error *err)
+vfl_status vfl_request_read(vfl_score_request *out, const cJSON *json,
+                            const vfl_predictor *predictor, vfl_error *err)
 {
-    const char *given = scorer->job->parties[VFL_GUEST].table.decimal;
-    const char learnt = vfl_encoder_decimal(scorer->model.encoder);
+    const char *given = predictor->job->parties[VFL_GUEST].table.decimal;
+    const char learnt = vfl_encoder_decimal(predictor->model.encoder);
     key_index index = {0};
 
     out->decimal = (char)(given != NULL ? *given : learnt != 0 ? learnt : '.');
     const vfl_status status =
-        read_rows(out, &index, cJSON_GetObjectItemCaseSensitive(json, "rows"), scorer, err);
+        read_rows(out, &index, cJSON_GetObjectItemCaseSensitive(json, "rows"), predictor, err);
     vfl_dictionary_free(&index.exact);
     vfl_dictionary_free(&index.folded);
     return status;
@@ -290,11 +291,11 @@ static vfl_status check_whole(const vfl_score_request *request, vfl_error *err)
 }
 
 vfl_status vfl_request_table(vfl_table **out, const vfl_score_request *request,
-                             const vfl_scorer *scorer, const vfl_encoder *encoder, vfl_notes *notes,
-                             vfl_error *err)
+                             const vfl_predictor *predictor, const vfl_encoder *encoder,
+                             vfl_notes *notes, vfl_error *err)
 {
     static const char *id[] = {ROW_NUMBER};
-    const vfl_table_options *job = &scorer->job->parties[VFL_GUEST].table;
+    const vfl_table_options *job = &predictor->job->parties[VFL_GUEST].table;
     const vfl_table_options options = {.id = {1, id},
                                        .exposure = job->exposure,
                                        .offset = job->offset,

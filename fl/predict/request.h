@@ -2,7 +2,7 @@
 #ifndef VFL_PREDICT_REQUEST_H
 #define VFL_PREDICT_REQUEST_H
 
-#include "fl/predict/lookup_client.h"
+#include "fl/predict/lookup_queue.h"
 
 typedef struct {
     vfl_arena arena;
@@ -22,13 +22,14 @@ VFL_MUST_USE vfl_status vfl_request_parse(cJSON **out, const char *body, size_t 
 
 /* Start `out` as {.file = -1}. VFL_EINPUT names what is wrong. `json` must outlive it. */
 VFL_MUST_USE vfl_status vfl_request_read(vfl_score_request *out, const cJSON *json,
-                                         const vfl_scorer *scorer, vfl_error *err);
+                                         const vfl_predictor *predictor, vfl_error *err);
 
 /* The rows as a table for this encoder, which the caller frees. VFL_EINPUT if a row lacks
  * a column, or has a cell that cannot be read. */
 VFL_MUST_USE vfl_status vfl_request_table(vfl_table **out, const vfl_score_request *request,
-                                          const vfl_scorer *scorer, const vfl_encoder *encoder,
-                                          vfl_notes *notes, vfl_error *err);
+                                          const vfl_predictor *predictor,
+                                          const vfl_encoder *encoder, vfl_notes *notes,
+                                          vfl_error *err);
 void vfl_request_free(vfl_score_request *request);
 
 static inline const cJSON *vfl_request_cell(const vfl_score_request *request, size_t row,

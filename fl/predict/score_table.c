@@ -1,121 +1,169 @@
 #include "fl/predict/score_table.h"
 
-#include <math.h>
+#include "core/paillier/lanes.h"
+#include "core/solver/vector.h"
+
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* An output is used once, for one record: its first bytes are the tag, and its last the key. */
-static void seal(uint8_t *record, size_t bytes, const uint8_t *output)
+#define MOST_SCORE 0x1p56
+#define MOST_FEATURE 0x1p24 /* beyond it, one row's score could spill into the next one's lane */
+
+static vfl_status tag_rows(vfl_score_table *table, vfl_arena *scratch, vfl_error *err)
 {
-    static const uint8_t nonce[crypto_stream_chacha20_NONCEBYTES] = {0};
+    const size_t count = table->ids.count;
+    vfl_curve_point *points = VFL_NEW(scratch, vfl_curve_point, count);
 
-    crypto_stream_chacha20_xor(record, record, bytes, nonce,
-                               output + VFL_OPRF_BYTES - crypto_stream_chacha20_KEYBYTES);
-}
-
-static int compare_tags(const void *a, const void *b)
-{
-    return memcmp(a, b, VFL_TAG_BYTES);
-}
-
-static vfl_status seal_all(vfl_shelf *shelf, vfl_arena *arena, vfl_ids ids, vfl_error *err)
-{
-    const size_t size = VFL_TAG_BYTES + shelf->record_bytes;
-    vfl_curve_point *points = VFL_NEW(arena, vfl_curve_point, ids.count);
-
-    VFL_TRY(vfl_arena_check(arena, err));
-    crypto_core_ristretto255_scalar_random(shelf->key.bytes);
+    table->tagged = VFL_NEW(&table->arena, vfl_tagged_row, count);
+    if (points == NULL || table->tagged == NULL)
+        return vfl_no_memory(err);
+    crypto_core_ristretto255_scalar_random(table->key.bytes);
 #pragma omp parallel for
-    for (size_t i = 0; i < ids.count; i++)
-        vfl_oprf_point(&points[i], vfl_id_at(ids, i), strlen(vfl_id_at(ids, i)));
-    if (!vfl_blind_points(points, ids.count, &shelf->key))
+    for (size_t i = 0; i < count; i++) {
+        const char *id = vfl_dictionary_text(&table->ids, i);
+        vfl_oprf_point(&points[i], id, strlen(id));
+    }
+    if (!vfl_blind_points(points, count, &table->key))
         return vfl_fail(err, VFL_ENUMERIC, "an id hashes to the identity");
 #pragma omp parallel for
-    for (size_t i = 0; i < ids.count; i++) {
-        uint8_t output[VFL_OPRF_BYTES];
-        vfl_oprf_output(output, vfl_id_at(ids, i), strlen(vfl_id_at(ids, i)), &points[i]);
-        memcpy(shelf->entries + i * size, output, VFL_TAG_BYTES);
-        seal(shelf->entries + i * size + VFL_TAG_BYTES, shelf->record_bytes, output);
+    for (size_t i = 0; i < count; i++) {
+        const char *id = vfl_dictionary_text(&table->ids, i);
+        vfl_oprf_output(table->tagged[i].output, id, strlen(id), &points[i]);
+        table->tagged[i].row = (uint32_t)i;
     }
-    qsort(shelf->entries, ids.count, size, compare_tags);
+    qsort(table->tagged, count, sizeof *table->tagged, vfl_compare_tags);
     return VFL_OK;
 }
 
-static vfl_status fill(vfl_shelf *shelf, vfl_arena *arena, const vfl_scorer *scorer,
-                       vfl_table *table, vfl_drift *drift, vfl_notes *notes, vfl_error *err)
+static vfl_status choose_rows(vfl_rows *out, vfl_score_table *table, vfl_ids ids,
+                              const vfl_dictionary *only, vfl_error *err)
 {
-    const vfl_ids ids = vfl_table_ids(table);
-    const bool logged = scorer->job->parties[scorer->self].logged;
-    const size_t outcomes = vfl_labels_outcomes(&scorer->model.labels),
-                 skip = logged ? 0 : VFL_TAG_BYTES;
-    uint32_t *index = VFL_NEW(arena, uint32_t, ids.count);
-    vfl_predicted scored;
+    uint32_t *index = VFL_NEW(&table->arena, uint32_t, ids.count);
 
-    shelf->count = ids.count;
-    shelf->record_bytes = vfl_record_bytes(&scorer->model, scorer->wanted);
-    shelf->entries = calloc(ids.count + 1, skip + shelf->record_bytes);
-    if (index == NULL || shelf->entries == NULL)
-        return vfl_no_memory(err);
-    for (uint32_t i = 0; i < ids.count; i++)
-        index[i] = i;
-    VFL_TRY(vfl_scorer_score(&scored, arena, scorer, table, (vfl_rows){ids.count, index}, drift,
-                             notes, err));
-    VFL_TRY(vfl_output_drift(scorer->job, scorer->model.party, drift, notes, err));
-    shelf->drift = ids.count >= VFL_DRIFT_ROWS ? rint(1e3 * vfl_drift_total(drift)) / 1e3 : NAN;
-    for (size_t i = 0; i < ids.count; i++) {
-        uint8_t *record = shelf->entries + i * (skip + shelf->record_bytes) + skip;
-        for (size_t k = 0; k < outcomes; k++)
-            record = mempcpy(record, &scored.scores[k * ids.count + i], sizeof(double));
-        memcpy(record, scored.reasons + i * scorer->wanted, scorer->wanted * sizeof(vfl_reason));
-        if (logged && vfl_dictionary_add(&shelf->ids, vfl_id_at(ids, i)) == VFL_NO_CODE)
+    VFL_TRY(vfl_arena_check(&table->arena, err));
+    *out = (vfl_rows){0, index};
+    for (uint32_t row = 0; row < ids.count; row++) {
+        if (only != NULL && vfl_dictionary_find(only, vfl_id_at(ids, row)) == VFL_NO_CODE)
+            continue;
+        if (vfl_dictionary_add(&table->ids, vfl_id_at(ids, row)) == VFL_NO_CODE)
             return vfl_no_memory(err);
+        index[out->count++] = row;
     }
-    return logged ? VFL_OK : seal_all(shelf, arena, ids, err);
+    return VFL_OK;
 }
 
-vfl_status vfl_shelf_make(vfl_shelf **out, const vfl_scorer *scorer, vfl_notes *notes,
-                          vfl_error *err)
+static bool is_in_range(const vfl_score_table *table, const vfl_model *model)
 {
-    const vfl_job_party *own = &scorer->job->parties[scorer->self];
-    vfl_drift drift = {.encoder = scorer->model.encoder};
-    vfl_table *table = NULL;
-    vfl_arena arena = {0};
+    const vfl_matrix *x = &table->features;
+    const size_t stored = x->sparse_columns > 0 ? x->start[x->sparse_columns] : 0;
+
+    if (model->shared)
+        return vfl_norm_max(table->scored.scores,
+                            vfl_labels_outcomes(&model->labels) * table->ids.count) < MOST_SCORE;
+    return vfl_norm_max(x->dense, x->rows * x->dense_columns) < MOST_FEATURE &&
+           vfl_norm_max(x->value, stored) < MOST_FEATURE;
+}
+
+static vfl_status fill(vfl_score_table *table, const vfl_predictor *predictor, vfl_table *file,
+                       const vfl_dictionary *only, vfl_drift *drift, vfl_notes *notes,
+                       vfl_error *err)
+{
+    const vfl_ids ids = vfl_table_ids(file);
+    vfl_rows rows;
+
+    VFL_TRY(choose_rows(&rows, table, ids, only, err));
+    if (only == NULL)
+        table->padded_width = vfl_ids_padded_width(ids);
+    else
+        VFL_TRY(
+            vfl_ids_check_zeros(ids, rows, &predictor->job->parties[predictor->self].table, err));
+    if (predictor->model.shared)
+        VFL_TRY(vfl_predictor_score(&table->scored, &table->arena, predictor, file, rows, drift,
+                                    notes, err));
+    else
+        VFL_TRY(vfl_predictor_encode(&table->features, predictor, file, rows, drift, notes, err));
+    if (!is_in_range(table, &predictor->model))
+        return vfl_fail(err, VFL_EINPUT,
+                        "a row's score is out of range: a cell is far outside the range of the "
+                        "training data, or the fit has diverged");
+    /* Over a few rows, the sum would tell which bins they are in. */
+    table->drift = rows.count >= VFL_DRIFT_ROWS ? vfl_shown_drift(drift) : NAN;
+    return vfl_output_drift(predictor->job, predictor->model.party, drift, notes, err);
+}
+
+vfl_status vfl_score_table_make(vfl_score_table **out, const vfl_predictor *predictor,
+                                vfl_table *file, const vfl_dictionary *only, bool anonymous,
+                                vfl_notes *notes, vfl_error *err)
+{
+    vfl_drift drift = {.encoder = predictor->model.encoder};
+    vfl_arena scratch = {0};
 
     if ((*out = calloc(1, sizeof **out)) == NULL)
         return vfl_no_memory(err);
     (*out)->users = 1;
-    vfl_status status =
-        vfl_encoder_read_table(drift.encoder, &table, own->data, &own->table, notes, err);
-    if (status == VFL_OK)
-        status = fill(*out, &arena, scorer, table, &drift, notes, err);
+    vfl_status status = fill(*out, predictor, file, only, &drift, notes, err);
+    if (status == VFL_OK && anonymous)
+        status = tag_rows(*out, &scratch, err);
     vfl_drift_free(&drift);
-    vfl_table_free(table);
-    vfl_arena_free(&arena);
-    if (status != VFL_OK) {
-        vfl_shelf_release(*out);
-        *out = NULL;
-    }
+    vfl_arena_free(&scratch);
     return status;
 }
 
-void vfl_shelf_release(vfl_shelf *shelf)
+void vfl_score_table_release(vfl_score_table *table)
 {
-    if (shelf == NULL || --shelf->users > 0)
+    if (table == NULL || --table->users > 0)
         return;
-    free(shelf->entries);
-    vfl_dictionary_free(&shelf->ids);
-    sodium_memzero(shelf, sizeof *shelf);
-    free(shelf);
+    vfl_dictionary_free(&table->ids);
+    vfl_matrix_free(&table->features);
+    vfl_arena_free(&table->arena);
+    sodium_memzero(table, sizeof *table);
+    free(table);
 }
 
-bool vfl_shelf_open(uint8_t *record, const vfl_shelf *shelf, const uint8_t output[VFL_OPRF_BYTES])
+static void own_numbers(vfl_u128 *out, const vfl_lookup_session *session,
+                        const vfl_predicted *scored, size_t row)
 {
-    const uint8_t *entry = bsearch(output, shelf->entries, shelf->count,
-                                   VFL_TAG_BYTES + shelf->record_bytes, compare_tags);
+    const vfl_predictor *predictor = session->predictor;
+    const size_t outcomes = session->sharing.outcomes;
+    const double cost = vfl_predictor_silent_cost(predictor, scored->scores[row]);
 
-    if (entry != NULL)
-        seal(memcpy(record, entry + VFL_TAG_BYTES, shelf->record_bytes), shelf->record_bytes,
-             output);
-    return entry != NULL;
+    for (size_t k = 0; k < outcomes; k++)
+        out[k] =
+            (vfl_u128)vfl_to_fixed(scored->scores[k * scored->rows.count + row], VFL_RECORD_BITS);
+    out[outcomes] = (vfl_u128)vfl_to_fixed(cost, VFL_RECORD_BITS);
+}
+
+vfl_status vfl_score_table_records(uint8_t *out, size_t stride, vfl_lookup_session *session,
+                                   const vfl_score_table *table, vfl_rows rows, vfl_error *err)
+{
+    const vfl_predictor *predictor = session->predictor;
+    const size_t outcomes = session->sharing.outcomes;
+    const size_t reasons = vfl_record_reasons(session, predictor->self);
+    const vfl_rows_to_share asked = {.host = predictor->self,
+                                     .table_rows = table->ids.count,
+                                     .rows = rows,
+                                     .features = &table->features,
+                                     .ids = &table->ids};
+    vfl_arena arena = {0};
+    vfl_u128 *shares = VFL_NEW(&arena, vfl_u128, (rows.count * outcomes));
+    vfl_status status = vfl_arena_check(&arena, err);
+
+    if (status == VFL_OK && !predictor->model.shared)
+        status = vfl_share_scores(shares, &session->sharing, asked, err);
+    for (size_t i = 0; i < rows.count && status == VFL_OK; i++) {
+        const size_t row = rows.index[i];
+        vfl_u128 numbers[VFL_MAX_CLASSES + 1] = {0};
+        if (predictor->model.shared)
+            own_numbers(numbers, session, &table->scored, row);
+        else
+            memcpy(numbers, shares + i * outcomes, outcomes * sizeof *numbers);
+        vfl_lookup_mask(session, numbers, vfl_dictionary_text(&table->ids, row));
+        uint8_t *end = mempcpy(out + i * stride, numbers, session->numbers * sizeof *numbers);
+        if (reasons > 0)
+            memcpy(end, table->scored.reasons + row * predictor->wanted,
+                   reasons * sizeof(vfl_reason));
+    }
+    vfl_arena_free(&arena);
+    return status;
 }

@@ -10,23 +10,13 @@
 /* The parties that this process plays. */
 typedef struct {
     vfl_service guest;
-    vfl_serving_host hosts[VFL_MAX_PARTIES];
+    vfl_lookup_server hosts[VFL_MAX_PARTIES];
 } players;
-
-static void warn_of_unused(const vfl_scorer *scorer)
-{
-    const vfl_job_party *own = &scorer->job->parties[scorer->self];
-    vfl_notes notes = {.speaker = own->name};
-
-    vfl_drift_warn_of_unused(scorer->model.encoder, own->table.allow_unknown, &notes);
-    vfl_notes_free(&notes);
-}
 
 static vfl_status start_guest(vfl_service *guest, const vfl_job *job, vfl_error *err)
 {
     pthread_mutex_init(&guest->lock, NULL);
-    VFL_TRY(vfl_desk_start(&guest->desk, job, err));
-    warn_of_unused(&guest->desk.scorer);
+    VFL_TRY(vfl_lookup_queue_start(&guest->queue, job, err));
     return vfl_http_start(guest, job, err);
 }
 
@@ -41,8 +31,7 @@ static vfl_status start(vfl_job *job, void *context, vfl_error *err)
     for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++) {
         if (job->one_party && job->party != host)
             continue;
-        VFL_TRY(vfl_host_start(&all->hosts[host], job, host, err));
-        warn_of_unused(&all->hosts[host].scorer);
+        VFL_TRY(vfl_lookup_server_start(&all->hosts[host], job, host, err));
     }
     return job->one_party && job->party != VFL_GUEST ? VFL_OK : start_guest(&all->guest, job, err);
 }
@@ -72,8 +61,9 @@ static vfl_status play(const vfl_job *job, vfl_net *net, vfl_notes *notes, void 
     vfl_status status = vfl_party_open(&party, job, net, notes, err);
 
     if (status == VFL_OK)
-        status = party.self == VFL_GUEST ? vfl_desk_run(&all->guest.desk, &party, err)
-                                         : vfl_host_answer(&all->hosts[party.self], &party, err);
+        status = party.self == VFL_GUEST
+                     ? vfl_lookup_queue_run(&all->guest.queue, &party, err)
+                     : vfl_lookup_server_run(&all->hosts[party.self], &party, err);
     vfl_party_close(&party);
     return status;
 }
@@ -82,7 +72,7 @@ int vfl_command_serve(vfl_names arguments)
 {
     static players all;
 
-    return vfl_scorer_launch(
+    return vfl_predictor_launch(
         &(vfl_command){.name = "serve", .run = play, .context = &all, .start_service = start},
         serve_alone, arguments);
 }

@@ -14,27 +14,20 @@
 #define FORMAT 1
 #define FOLDER "ledger"
 #define MOST_COHORTS 4000 /* for a host; more would pass the limit on the values in a JSON text */
-#define DIGEST_BYTES 16
 
-typedef struct {
-    char text[(size_t)2 * DIGEST_BYTES + sizeof ".json"];
-} file_name;
-
-/* A host is known by what authenticates it, because many jobs call their host "host". */
-static file_name name_of_file(const vfl_job_party *host)
+vfl_known_as vfl_party_known_as(const vfl_job_party *party)
 {
-    const char *known_as = host->name;
+    const char *known_as = party->name;
     vfl_address address;
     crypto_generichash_state state;
-    uint8_t digest[DIGEST_BYTES];
-    char hex[2 * DIGEST_BYTES + 1];
-    file_name name;
+    uint8_t digest[VFL_KNOWN_AS_BYTES];
+    vfl_known_as name;
 
-    if (host->identity != NULL)
-        known_as = host->identity;
-    else if (host->certificate_name != NULL)
-        known_as = host->certificate_name;
-    else if (host->address != NULL && vfl_address_parse(&address, host->address))
+    if (party->identity != NULL)
+        known_as = party->identity;
+    else if (party->certificate_name != NULL)
+        known_as = party->certificate_name;
+    else if (party->address != NULL && vfl_address_parse(&address, party->address))
         known_as = address.host;
     crypto_generichash_init(&state, NULL, 0, sizeof digest);
     for (const char *letter = known_as; *letter != '\0'; letter++) {
@@ -42,8 +35,19 @@ static file_name name_of_file(const vfl_job_party *host)
         crypto_generichash_update(&state, &lower, 1);
     }
     crypto_generichash_final(&state, digest, sizeof digest);
-    sodium_bin2hex(hex, sizeof hex, digest, sizeof digest);
-    snprintf(name.text, sizeof name.text, "%s.json", hex);
+    sodium_bin2hex(name.text, sizeof name.text, digest, sizeof digest);
+    return name;
+}
+
+typedef struct {
+    char text[sizeof(vfl_known_as) + sizeof ".json"];
+} file_name;
+
+static file_name name_of_file(const vfl_job_party *host)
+{
+    file_name name;
+
+    snprintf(name.text, sizeof name.text, "%s.json", vfl_party_known_as(host).text);
     return name;
 }
 

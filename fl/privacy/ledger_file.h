@@ -10,6 +10,15 @@
 #include "fl/output/files.h"
 #include "fl/privacy/cohort.h"
 
+#define VFL_KNOWN_AS_BYTES 16
+
+typedef struct {
+    char text[2 * VFL_KNOWN_AS_BYTES + 1];
+} vfl_known_as;
+
+/* A digest of what authenticates a party, because many jobs call their host "host". */
+vfl_known_as vfl_party_known_as(const vfl_job_party *party);
+
 typedef struct {
     const char *date;
     const char *noise; /* the mark of its noise in hexadecimal, or "" if the model was exact */

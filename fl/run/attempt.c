@@ -118,8 +118,7 @@ vfl_status vfl_attempt_join(vfl_attempt *attempt, vfl_error *err)
 {
     vfl_dataset *data = &attempt->data;
 
-    return vfl_align(&data->joined, &data->arena, &attempt->party, vfl_table_ids(data->table),
-                     false, err);
+    return vfl_align(&data->joined, &data->arena, &attempt->party, vfl_table_ids(data->table), err);
 }
 
 static vfl_status stage_outputs(vfl_staged *out, vfl_attempt *attempt, const vfl_model *model,

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import time
 
 from parties import PartyTest
 from relay import free_port
@@ -29,6 +30,12 @@ class ServingTest(PartyTest, TableTest):
         guest, host = self.serve_guest(), self.start("host", "serve")
         guest.says("ready to score")
         return guest, host
+
+    def until(self, holds):
+        deadline = time.monotonic() + 30
+        while not holds():
+            self.assertLess(time.monotonic(), deadline)
+            time.sleep(0.02)
 
     def connect(self):
         return http.client.HTTPConnection("127.0.0.1", self.http, timeout=30)

@@ -4,7 +4,6 @@ import http.client
 import json
 import os
 import ssl
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import VFL
@@ -36,7 +35,7 @@ class Answers(ServingTest):
                 party.process.terminate()
                 party.process.wait(20)
         log = self.rows("host", "lookups.csv")
-        self.assertEqual(len(log), 480)
+        self.assertEqual(len(log), 880)
         self.assertEqual(
             [(row["id"], row["found"]) for row in log[359:361]], [("359", "true"), ("360", "false")]
         )
@@ -199,12 +198,6 @@ class Answers(ServingTest):
 
 
 class Hosts(ServingTest):
-    def until(self, holds):
-        deadline = time.monotonic() + 30
-        while not holds():
-            self.assertLess(time.monotonic(), deadline)
-            time.sleep(0.02)
-
     def test_the_guest_outlives_a_host_whose_cap_outlives_it_too(self):
         self.train(host={"max_scores": 10})
         guest, host = self.serve()

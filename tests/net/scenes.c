@@ -196,7 +196,7 @@ static vfl_status list_common_ids(stage *on, vfl_ids ids, vfl_error *err)
 
     for (size_t p = VFL_GUEST; p < on->job->party_count; p++)
         party.stances[p] = vfl_job_stance(on->job, p);
-    VFL_TRY(vfl_align(&rows, &on->arena, &party, ids, false, err));
+    VFL_TRY(vfl_align(&rows, &on->arena, &party, ids, err));
     FILE *list = fopen(on->job->parties[on->party].name, "w");
     if (list == NULL)
         return vfl_fail(err, VFL_EIO, "cannot write the list");
