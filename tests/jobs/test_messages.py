@@ -10,13 +10,13 @@ from harness import ROOT
 from pooled import TrainingTest, synthetic
 
 TABLE = ROOT / "fl" / "net" / "kinds.c"
-ROLES = {"ALL": {"arbiter", "guest", "host"}, "DATA": {"guest", "host"}}
+ROLES = {"all": {"arbiter", "guest", "host"}, "data": {"guest", "host"}}
 Kind = collections.namedtuple("Kind", "senders receivers form sentence")
 CLOSED = ("guest.share_model=false", "hosts.0.disclose=nothing")
 
 
 def roles(text):
-    return set().union(*(ROLES.get(word, {word.lower()}) for word in re.findall(r"\w+", text)))
+    return set().union(*(ROLES.get(word, {word}) for word in re.findall(r"\w+", text.lower())))
 
 
 def read_table():
@@ -40,6 +40,20 @@ class Table(unittest.TestCase):
         sources = "".join(p.read_text() for p in (ROOT / "fl").rglob("*.c") if p != TABLE)
         self.assertEqual([name for name in KINDS if f'"{name}"' not in sources], [])
 
+    def test_the_manual_agrees(self):
+        """A line of the manual has some kinds of one form, and the roles that any of them has."""
+        page = (ROOT / "docs" / "security.md").read_text().split("## Every message")[1]
+        listed = []
+        for line in re.findall(r"^\| (`.*) \|$", page, re.MULTILINE):
+            names, senders, receivers, form, _ = line.split(" | ")
+            names = re.findall("`(.*?)`", names)
+            listed += names
+            self.assertEqual({KINDS[name].form for name in names}, {form}, line)
+            for field, said in (("senders", senders), ("receivers", receivers)):
+                allowed = set().union(*(getattr(KINDS[name], field) for name in names))
+                self.assertEqual(roles(said), allowed - {"shard"} or allowed, line)
+        self.assertCountEqual(listed, KINDS)
+
 
 class Page(TrainingTest):
     def logged(self, party):
@@ -58,7 +72,7 @@ class Page(TrainingTest):
                 self.assertEqual((form, sentence), (KINDS[name].form, KINDS[name].sentence))
                 for direction, cell in (("sent", sent), ("received", received)):
                     if cell:
-                        counts[peer, name, direction] = int(cell.split()[-1].replace(",", ""))
+                        counts[peer, name, direction] = int(cell.split()[0].replace(",", ""))
         return counts
 
     def test_the_page_lists_what_the_audit_log_does(self):

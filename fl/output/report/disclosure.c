@@ -9,8 +9,8 @@ static void write_tally(FILE *page, vfl_message_count tally)
     if (tally.messages == 0)
         fputs("<td></td>", page);
     else
-        fprintf(page, "<td>%s in %s</td>", vfl_show_bytes((double)tally.bytes).text,
-                vfl_show((double)tally.messages).text);
+        fprintf(page, "<td>%s (%s)</td>", vfl_show((double)tally.messages).text,
+                vfl_show_bytes((double)tally.bytes).text);
 }
 
 static void write_kinds(FILE *page, const vfl_traffic *traffic, size_t peer, vfl_message_form form)
@@ -48,30 +48,42 @@ static bool has_traded(const vfl_traffic *traffic, size_t peer)
     return false;
 }
 
-static void write_terms(FILE *page, const vfl_results *results)
+static const char *guards_of(const vfl_job *job)
 {
+    if (job->one_machine)
+        return "Every party ran on one machine, so no privacy guard applied.";
+    if (job->privacy.warn)
+        return "Our privacy policy is <b>warn</b>, which lifts the guards that protect us.";
+    return "Our privacy policy is <b>refuse</b>, and every guard held.";
+}
+
+static void write_guests_terms(FILE *page, const vfl_results *results)
+{
+    const vfl_job *job = results->job;
     const vfl_budget *budget = &results->record->budget;
 
-    fprintf(page, "<p>Our privacy policy is <b>%s</b>%s",
-            results->job->privacy.warn ? "warn" : "refuse",
-            results->job->privacy.warn ? ": any guard that tripped is among the warnings."
-                                       : ", and every guard held.");
-    if (results->model->guest && results->record->noisy)
+    if (results->record->noisy)
         fprintf(page,
-                " This run spends epsilon %g and delta %g of the labels’ privacy, with noise of "
+                "This run spends epsilon %g and delta %g of the labels’ privacy, with noise of "
                 "deviation %s. The %zu remembered run(s) with noise have spent epsilon %g and "
                 "delta %g in all.",
-                results->job->privacy.epsilon, results->job->privacy.delta,
-                vfl_show(budget->deviation).text, budget->runs, budget->epsilon, budget->delta);
-    else if (results->model->guest)
-        fputs(" No budget is spent, because no noise is added: the guards are heuristics, and "
-              "privacy.label_epsilon gives a guarantee.",
+                job->privacy.epsilon, job->privacy.delta, vfl_show(budget->deviation).text,
+                budget->runs, budget->epsilon, budget->delta);
+    else if (results->model->shared)
+        fputs("Each host got its own coefficients, which are sums over the labels with no noise.",
               page);
-    else if (results->model->rounding > 0)
-        fprintf(page, " Our scores are rounded to multiples of %g.", results->model->rounding);
     else
-        fputs(" Our scores are not rounded.", page);
-    fputs("</p>\n", page);
+        fputs("No host got its coefficients, or any other sum over the labels.", page);
+}
+
+static void write_hosts_terms(FILE *page, const vfl_model *model)
+{
+    if (!model->shared)
+        fputs("We did not get our coefficients. Our scores are blurred with noise.", page);
+    else if (model->rounding > 0)
+        fprintf(page, "Our scores are rounded to multiples of %g.", model->rounding);
+    else
+        fputs("Our scores are not rounded.", page);
 }
 
 void vfl_report_disclosure(FILE *page, const vfl_results *results)
@@ -86,11 +98,17 @@ void vfl_report_disclosure(FILE *page, const vfl_results *results)
         return;
     }
     fprintf(page,
-            "<p class='muted'>These are our bytes and messages, up to the writing of this report. "
+            "<p class='muted'>These are our messages and their bytes, up to the writing of this "
+            "report. "
             "What they disclose assumes that every party follows the protocol%s. record.json names "
             "the job and our file.</p>\n",
             job->two_party ? "" : ", and that the arbiter colludes with nobody");
-    write_terms(page, results);
+    fprintf(page, "<p>%s ", guards_of(job));
+    if (results->model->guest)
+        write_guests_terms(page, results);
+    else
+        write_hosts_terms(page, results->model);
+    fputs("</p>\n", page);
     for (size_t peer = 0; peer < job->party_count; peer++)
         if (strcmp(job->parties[peer].name, results->model->party) != 0 &&
             has_traded(results->record->traffic, peer))

@@ -39,7 +39,7 @@ static const char *const rules[] = {
     "td{white-space:nowrap}tr{break-inside:avoid}",
     "thead th{color:#5a6675;font-size:13px;font-weight:600;vertical-align:bottom}",
     "tbody th{font-weight:400;max-width:260px;overflow-wrap:break-word}",
-    "tr>:first-child,.prose td,.prose th{text-align:left}.prose td{white-space:normal}",
+    "tr>:first-child,.prose td,.prose th{text-align:left}.prose td:last-child{white-space:normal}",
     ".prose tbody th{font-weight:600;white-space:nowrap}.prose tbody tr>*{vertical-align:top}",
     ".marked,.marked th{background:#e8f2f9;font-weight:600}",
     ".title::first-letter{text-transform:uppercase}.narrow{width:auto;min-width:50%}",
