@@ -262,7 +262,7 @@ const vfl_message_kind vfl_message_kinds[] = {
     {"records", HOST, GUEST, VFL_FORM_PLAIN, NULL, "The host's answers to logged look-ups."},
     {"sealed-scores", HOST, GUEST, VFL_FORM_ENCRYPTED, NULL,
      "The guest can open the entries of the ids that it has looked up, and no others."},
-    {"reasons", HOST, GUEST, VFL_FORM_PLAIN, NULL,
+    {"best-score", HOST, GUEST, VFL_FORM_PLAIN, are_finite,
      "The best score of a host that has its model and discloses no reasons."},
 };
 const size_t vfl_message_kind_count = VFL_COUNT(vfl_message_kinds);

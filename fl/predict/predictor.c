@@ -134,9 +134,9 @@ static vfl_status tell_best(vfl_predictor *predictor, vfl_party *party, size_t h
             best += vfl_column_best(model->encoder, c, model->w);
         best = rounded_score(model, best);
     }
-    VFL_TRY(vfl_hand_over(party, host, VFL_GUEST, "reasons", &best, 1, sizeof best, err));
+    VFL_TRY(vfl_hand_over(party, host, VFL_GUEST, "best-score", &best, 1, sizeof best, err));
     predictor->best[host] = best;
-    return isfinite(best) ? VFL_OK : vfl_out_of_range(party, host, "reasons", err);
+    return VFL_OK;
 }
 
 /* Without a shared model nobody knows that score. The host's columns are standardised, so the size
