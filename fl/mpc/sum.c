@@ -1,12 +1,8 @@
 #include "fl/mpc/sum.h"
 
-#include "core/paillier/lanes.h"
-#include "core/solver/vector.h"
-
 #include <string.h>
 
 #define MOST_VALUES ((size_t)1 << 16) /* in a message */
-#define FRACTION_BITS 64
 
 /* The values that one round of messages sums. */
 typedef struct {
@@ -105,28 +101,6 @@ vfl_status vfl_sum_integers(vfl_party *party, size_t to, const char *kind, vfl_u
         r.count = vfl_min(MOST_VALUES, count - at);
         status = sum_once(&r, err);
     }
-    vfl_arena_free(&arena);
-    return status;
-}
-
-vfl_status vfl_sum_numbers(vfl_party *party, size_t to, const char *kind, double *values,
-                           size_t count, vfl_error *err)
-{
-    vfl_arena arena = {0};
-
-    if (vfl_has_data(party) && !(vfl_norm_max(values, count) < 0x1p56))
-        return vfl_fail(err, VFL_EINPUT,
-                        "a row scores over 7e16: a cell is far outside the range of the training "
-                        "data, or the fit has diverged");
-    vfl_u128 *fixed = VFL_NEW(&arena, vfl_u128, count);
-    VFL_TRY(vfl_arena_check(&arena, err));
-    if (vfl_has_data(party))
-        for (size_t i = 0; i < count; i++)
-            fixed[i] = (vfl_u128)vfl_to_fixed(values[i], FRACTION_BITS);
-    const vfl_status status = vfl_sum_integers(party, to, kind, fixed, count, err);
-    if (party->self == to)
-        for (size_t i = 0; i < count; i++)
-            values[i] = ldexp((double)(vfl_i128)fixed[i], -FRACTION_BITS);
     vfl_arena_free(&arena);
     return status;
 }

@@ -13,9 +13,4 @@
 VFL_MUST_USE vfl_status vfl_sum_integers(vfl_party *party, size_t to, const char *kind,
                                          vfl_u128 *values, size_t count, vfl_error *err);
 
-/* The same for numbers under 2^56, to 2^-64. Elsewhere they are left as they were, and an arbiter
- * who only relays them may pass NULL. */
-VFL_MUST_USE vfl_status vfl_sum_numbers(vfl_party *party, size_t to, const char *kind,
-                                        double *values, size_t count, vfl_error *err);
-
 #endif
