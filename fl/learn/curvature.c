@@ -11,7 +11,8 @@
 #define HESSIAN_A_PASS 8.0 /* what costs as much as a pass */
 #define GRAM_BUDGET 400.0
 #define TWO_PARTY_GRAM_BUDGET 48.0
-#define SMALL_WORK 2e8 /* rows times the square of the columns */
+#define TWO_PARTY_HESSIAN_BUDGET 150.0 /* in its rows times the square of the columns */
+#define SMALL_WORK 2e8                 /* rows times the square of the columns */
 #define MOST_METRIC_COLUMNS 1000
 #define STEADYING_L2 1e-7
 
@@ -48,8 +49,10 @@ vfl_curvature vfl_curvature_plan(const vfl_whitening *whitening)
 
     plan.gram_pays = (plan.open || arbiter_can_hold(whitening)) && size <= MOST_METRIC_COLUMNS &&
                      (unsteady || (cheap && small) || rows * size <= budget * all);
-    plan.hessian_pays = plan.gram_pays && cheap &&
-                        (problem->form.information.shape != VFL_SHAPE_ONE || problem->weighted);
+    plan.hessian_pays =
+        plan.gram_pays &&
+        (cheap || (rows < all && rows * size * size <= TWO_PARTY_HESSIAN_BUDGET * all)) &&
+        (problem->form.information.shape != VFL_SHAPE_ONE || problem->weighted);
     if (!small)
         plan.hessian_price =
             vfl_max(plan.hessian_price, (size_t)(rows * size / all / HESSIAN_A_PASS));

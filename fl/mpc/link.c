@@ -245,6 +245,17 @@ static uint32_t factor_bits_of(const double *factors, size_t count)
     return bits;
 }
 
+/* An own score may be clipped where no host's can bring the sigmoid back from its flat ends. */
+static uint32_t own_range_of(const vfl_link_task *task, size_t count)
+{
+    double margin = SIGMOID_MARGIN;
+
+    if (task->precision != VFL_FINEST)
+        margin = ceil(1 - log(vfl_precision_error(task->precision)));
+    return (uint32_t)fmin(vfl_coarse_range(vfl_norm_max(task->own, count)),
+                          ceil(task->range * fabs(task->rate)) + margin);
+}
+
 vfl_status vfl_ask_link(vfl_session *session, const vfl_link_task *task, vfl_error *err)
 {
     const size_t count = session->rows.span.count;
@@ -262,8 +273,7 @@ vfl_status vfl_ask_link(vfl_session *session, const vfl_link_task *task, vfl_err
     /* Only the Fourier series must cover the guest's own scores. */
     if ((task->shape == VFL_SHAPE_SIGMOID || task->shape == VFL_SHAPE_SLOPE) &&
         !session->party->job->two_party)
-        request.own_range =
-            vfl_coarse_range(fmin(vfl_norm_max(task->own, count), task->range + SIGMOID_MARGIN));
+        request.own_range = own_range_of(task, count);
     VFL_TRY(vfl_request_send(session->party, &request, err));
     return run_link(session, &request, task, err);
 }

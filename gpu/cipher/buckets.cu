@@ -72,9 +72,8 @@ vfl_status Buckets::sort(const vfl_powers &powers, const vfl_i128 *scalars, size
     VFL_CUDA(cub::DeviceScan::ExclusiveSum(nullptr, scan_bytes, places_.get(), places));
     VFL_TRY(scan_space_.reserve(scan_bytes, err));
 
-    for (size_t set = 0; set < powers.sets; set++)
-        VFL_CUDA(cudaMemcpy(scalars_.get() + set * count, scalars + set * stride,
-                            count * sizeof *scalars, cudaMemcpyHostToDevice));
+    VFL_TRY(upload_runs(scalars_.get(), scalars, stride * sizeof *scalars, count * sizeof *scalars,
+                        powers.sets, err));
     VFL_CUDA(cudaMemsetAsync(places_.get(), 0, places * sizeof(uint32_t)));
     deal_kernel<<<item_blocks(items), ITEM_THREADS>>>(nullptr, places_.get(), powers,
                                                       scalars_.get(), unsigned(count));
