@@ -1,12 +1,5 @@
 #include "core/paillier/lanes.h"
 
-#include <math.h>
-
-vfl_i128 vfl_to_fixed(double value, int fraction_bits)
-{
-    return (vfl_i128)rint(ldexp(value, fraction_bits));
-}
-
 void vfl_plain_add(uint64_t *plain, size_t words, vfl_i128 value, size_t shift)
 {
     const unsigned bits = shift % 64;

@@ -6,8 +6,16 @@
 #include "core/paillier/key.h"
 #include "core/paillier/number.h"
 
+#include <math.h>
+
 /* The nearest integer to value * 2^fraction_bits, which must be under 2^127 in magnitude. */
-vfl_i128 vfl_to_fixed(double value, int fraction_bits);
+static inline vfl_i128 vfl_to_fixed(double value, int fraction_bits)
+{
+    const double whole = rint(value * ldexp(1, fraction_bits));
+
+    /* The processor converts to 64 bits, many times faster than the library does to 128. */
+    return fabs(whole) < 0x1p63 ? (int64_t)whole : (vfl_i128)whole;
+}
 
 /* Add value * 2^shift to a two's-complement plaintext, modulo 2^(64 words). */
 void vfl_plain_add(uint64_t *plain, size_t words, vfl_i128 value, size_t shift);

@@ -92,28 +92,36 @@ vfl_status vfl_extension_offer(vfl_extension **out, vfl_base_offer *offer, vfl_e
     return VFL_OK;
 }
 
+static bool reply_to_offer(vfl_extension *extension, vfl_base_reply *reply, size_t k)
+{
+    const uint8_t chosen = (uint8_t)((extension->delta >> k & 1) - 1);
+    const uint8_t *offer = extension->offer.point;
+    uint8_t scalar[crypto_core_ristretto255_SCALARBYTES], options[2][32];
+
+    crypto_core_ristretto255_scalar_random(scalar);
+    bool ok = crypto_scalarmult_ristretto255_base(options[0], scalar) == 0 &&
+              crypto_core_ristretto255_add(options[1], options[0], offer) == 0;
+    for (size_t i = 0; i < sizeof options[0] && ok; i++)
+        reply->points[k][i] = options[0][i] ^ (chosen & (options[0][i] ^ options[1][i]));
+    ok = ok && derive_seed(&extension->seeds[0][k], extension, reply, k, scalar, offer);
+    sodium_memzero(scalar, sizeof scalar);
+    sodium_memzero(options, sizeof options);
+    return ok;
+}
+
 vfl_status vfl_extension_reply(vfl_extension **out, vfl_base_reply *reply,
                                const vfl_base_offer *offer, vfl_error *err)
 {
     vfl_extension *extension = *out = new_extension(true);
-    uint8_t options[2][32];
-    bool ok = vfl_point_top_bit_clear(offer->point);
+    bool ok = true;
 
     if (extension == NULL)
         return vfl_no_memory(err);
     extension->offer = *offer;
     randombytes_buf(&extension->delta, sizeof extension->delta);
-    for (size_t k = 0; k < VFL_BLOCK && ok; k++) {
-        const uint8_t chosen = (uint8_t)((extension->delta >> k & 1) - 1);
-        crypto_core_ristretto255_scalar_random(extension->scalar);
-        ok = crypto_scalarmult_ristretto255_base(options[0], extension->scalar) == 0 &&
-             crypto_core_ristretto255_add(options[1], options[0], offer->point) == 0;
-        for (size_t i = 0; i < sizeof options[0] && ok; i++)
-            reply->points[k][i] = options[0][i] ^ (chosen & (options[0][i] ^ options[1][i]));
-        ok = ok && derive_seed(&extension->seeds[0][k], extension, reply, k, extension->scalar,
-                               offer->point);
-    }
-    sodium_memzero(options, sizeof options);
+#pragma omp parallel for reduction(&& : ok)
+    for (size_t k = 0; k < VFL_BLOCK; k++)
+        ok = ok && vfl_point_top_bit_clear(offer->point) && reply_to_offer(extension, reply, k);
     return seal_base(extension, reply, ok, err);
 }
 
@@ -136,15 +144,17 @@ static void branch(vfl_u128 *nodes, vfl_u128 sums[2], size_t first, size_t width
 vfl_status vfl_extension_grow(vfl_extension *extension, vfl_base_trees *trees,
                               const vfl_base_reply *reply, vfl_error *err)
 {
-    uint8_t other[32];
     bool ok = true;
 
-    for (size_t k = 0; k < VFL_BLOCK && ok; k++)
-        ok = vfl_point_top_bit_clear(reply->points[k]) &&
+#pragma omp parallel for reduction(&& : ok)
+    for (size_t k = 0; k < VFL_BLOCK; k++) {
+        uint8_t other[32];
+        ok = ok && vfl_point_top_bit_clear(reply->points[k]) &&
              crypto_core_ristretto255_sub(other, reply->points[k], extension->offer.point) == 0 &&
              derive_seed(&extension->seeds[0][k], extension, reply, k, extension->scalar,
                          reply->points[k]) &&
              derive_seed(&extension->seeds[1][k], extension, reply, k, extension->scalar, other);
+    }
     for (size_t k = 0; k < VFL_BLOCK; k++) {
         const size_t tree = k / VFL_TREE_DEPTH, level = k % VFL_TREE_DEPTH;
         vfl_u128 *pads = level == 0 ? extension->leaves[tree] : trees->sums[tree][level - 1];

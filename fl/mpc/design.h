@@ -52,6 +52,9 @@ typedef struct vfl_design {
     size_t tail_rows;
     vfl_matrix extra;
     double range_ratio; /* the guest's: the last range that held, over the coefficients' length */
+    /* The guest's: coefficients that were tested on the sample, or NULL, and the range found. */
+    double *tested;
+    uint32_t tested_range;
 
     struct vfl_masked_columns *masked[VFL_MAX_PARTIES]; /* by host; NULL for packed rows */
     struct vfl_layout *layout;                          /* NULL if there are no sums */

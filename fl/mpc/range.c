@@ -17,6 +17,7 @@
 #define INVERSE_BITS 32   /* fractional, of the cells in a unit of score */
 #define NARROW 6          /* a bound that is this small is not worth testing */
 #define LOOSE 48          /* and one this large is worth testing on every row */
+#define MOST_DRIFT 16     /* by which a sample's range may grow untested */
 #define STEP 1.2          /* from one guess to the next */
 #define STEPS_TO_DOUBLE 4 /* guesses, after which each is twice the last */
 
@@ -172,7 +173,7 @@ static double range_from_tails(const vfl_design *design, const double *v, uint32
     return range;
 }
 
-vfl_status vfl_find_range(uint32_t *out, vfl_session *session, const double *v, vfl_error *err)
+static vfl_status search_range(uint32_t *out, vfl_session *session, const double *v, vfl_error *err)
 {
     vfl_design *design = session->design;
     const bounds known = bounds_of(design, v);
@@ -197,5 +198,31 @@ vfl_status vfl_find_range(uint32_t *out, vfl_session *session, const double *v, 
     }
     design->range_ratio = known.length > 0 ? fmin(guess, known.longest) / known.length : 0;
     *out = range < VFL_MAX_SCORE_RANGE ? vfl_coarse_range(range + 1e-3) : 0;
+    return VFL_OK;
+}
+
+/* On the sample, a wider link costs less than a test. So its range follows from the last one that
+ * was tested, for as long as the coefficients stay near. */
+vfl_status vfl_find_range(uint32_t *out, vfl_session *session, const double *v, vfl_error *err)
+{
+    vfl_design *design = session->design;
+    const size_t size = vfl_design_columns(design) - design->blocks[VFL_GUEST].columns;
+
+    if (session->rows.part != VFL_THE_SAMPLE)
+        return search_range(out, session, v, err);
+    if (design->tested == NULL)
+        design->tested = VFL_NEW(&design->arena, double, (2 * size));
+    VFL_TRY(vfl_arena_check(&design->arena, err));
+    double *change = design->tested + size;
+    for (size_t j = 0; j < size; j++)
+        change[j] = v[j] - design->tested[j];
+    const double drift = vfl_loose_range(design, change);
+    if (design->tested_range > 0 && drift <= MOST_DRIFT) {
+        *out = vfl_coarse_range(design->tested_range + drift);
+        return VFL_OK;
+    }
+    VFL_TRY(search_range(out, session, v, err));
+    memcpy(design->tested, v, size * sizeof *v);
+    design->tested_range = *out;
     return VFL_OK;
 }

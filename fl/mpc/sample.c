@@ -68,6 +68,7 @@ static vfl_status draw(bool *alike, vfl_session *session, const vfl_request *req
         return vfl_bad_request(party, err);
     session->scored = session->linked = false;
     design->sample.rows = request->count;
+    design->tested_range = 0;
     design->sample.index = VFL_NEW(&design->arena, uint32_t, request->count);
     VFL_TRY(vfl_arena_check(&design->arena, err));
     pick(design, request->options & VFL_GROUPED);

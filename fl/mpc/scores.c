@@ -58,15 +58,22 @@ static vfl_status share_one_host(vfl_u128 *part, vfl_session *session, size_t ho
     const size_t count = session->rows.span.count + extra;
     const vfl_masked_columns *masked = session->design->masked[host];
 
-    memset(part, 0, count * sizeof *part);
     if (masked != NULL) {
         VFL_TRY(vfl_masked_columns_multiply(part, masked, &session->rows, extra, v, err));
     } else if (self == VFL_GUEST || self == host) {
         VFL_TRY(multiply_packed((vfl_i128 *)part, session, host, v, err));
         for (size_t i = 0; i < count; i++)
             part[i] <<= EXTRA_BITS;
+    } else if (self == VFL_ARBITER) {
+        memset(part, 0, count * sizeof *part);
     }
     return hand_to_arbiter(part, session, host, count, err);
+}
+
+/* The guest rounds down and the arbiter up, so that the error has no bias. */
+static vfl_i128 rounded(const vfl_session *session, vfl_u128 share)
+{
+    return ((vfl_i128)share >> EXTRA_BITS) + (session->party->self == VFL_ARBITER);
 }
 
 /* The rows' shares add up over the hosts, and each host's further rows go to their own places. */
@@ -75,22 +82,26 @@ static void collect(vfl_session *session, const vfl_u128 *part, size_t host)
     const size_t rows = session->rows.span.count;
     const size_t penalty = session->design->blocks[host].penalty_rows;
     const size_t tail = extra_rows(session, host) - penalty;
-    vfl_u128 *scores = (vfl_u128 *)session->scores;
+    const bool last = host + 1 == session->party->job->party_count;
+    vfl_i128 *scores = session->scores;
+    vfl_i128 *penalties = scores + rows + vfl_penalty_rows_before(session->design, host);
+    vfl_i128 *tails =
+        scores + rows + vfl_session_penalty_rows(session) + (host - VFL_FIRST_HOST) * tail;
 
 #pragma omp parallel for if (rows > PARALLEL)
-    for (size_t i = 0; i < rows; i++)
-        scores[i] = part[i] + (host > VFL_FIRST_HOST ? scores[i] : 0);
-    memcpy(scores + rows + vfl_penalty_rows_before(session->design, host), part + rows,
-           penalty * sizeof *part);
-    memcpy(scores + rows + vfl_session_penalty_rows(session) + (host - VFL_FIRST_HOST) * tail,
-           part + rows + penalty, tail * sizeof *part);
+    for (size_t i = 0; i < rows; i++) {
+        const vfl_u128 sum = part[i] + (host > VFL_FIRST_HOST ? (vfl_u128)scores[i] : 0);
+        scores[i] = last ? rounded(session, sum) : (vfl_i128)sum;
+    }
+    for (size_t j = 0; j < penalty; j++)
+        penalties[j] = rounded(session, part[rows + j]);
+    for (size_t i = 0; i < tail; i++)
+        tails[i] = rounded(session, part[rows + penalty + i]);
 }
 
 static vfl_status share_with_arbiter(vfl_session *session, const double *v, vfl_error *err)
 {
     const vfl_party *party = session->party;
-    const size_t count = session->rows.span.count + vfl_session_penalty_rows(session) +
-                         vfl_session_tail_rows(session);
     vfl_u128 *part = (vfl_u128 *)session->scratch[0];
 
     for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++) {
@@ -99,14 +110,6 @@ static vfl_status share_with_arbiter(vfl_session *session, const double *v, vfl_
         if (vfl_holds_scores(party))
             collect(session, part, host);
     }
-    if (!vfl_holds_scores(party))
-        return VFL_OK;
-
-    /* The guest rounds down and the arbiter up, so that the error has no bias. */
-    const bool up = party->self == VFL_ARBITER;
-#pragma omp parallel for if (count > PARALLEL)
-    for (size_t i = 0; i < count; i++)
-        session->scores[i] = (session->scores[i] >> EXTRA_BITS) + up;
     return VFL_OK;
 }
 

@@ -92,17 +92,18 @@ vfl_status vfl_session_select(vfl_session *session, const vfl_request *request, 
     session->design = &session->designs[request->design];
     if (!vfl_design_subset(&session->rows, session->design, request->part))
         return vfl_bad_request(session->party, err);
-    const size_t needed = session->rows.span.count + 2 * vfl_session_penalty_rows(session) +
-                          vfl_session_tail_rows(session);
-    if (needed < session->room)
+    const size_t penalties = 2 * vfl_session_penalty_rows(session);
+    const size_t needed = session->rows.span.count + penalties + vfl_session_tail_rows(session);
+    if (needed < session->room && penalties <= session->penalty_room)
         return VFL_OK;
 
     vfl_arena_free(registers);
-    vfl_i128 **arrays[] = {&session->scores,    &session->values,     &session->losses,
-                           &session->penalty,   &session->scratch[0], &session->scratch[1],
-                           &session->scratch[2]};
+    vfl_i128 **arrays[] = {&session->scores,     &session->values,     &session->losses,
+                           &session->scratch[0], &session->scratch[1], &session->scratch[2]};
     for (size_t k = 0; k < VFL_COUNT(arrays); k++)
         *arrays[k] = VFL_NEW(registers, vfl_i128, needed + 1);
+    session->penalty = VFL_NEW(registers, vfl_i128, penalties);
+    session->penalty_room = penalties;
     session->room = registers->failed ? 0 : needed + 1;
     return vfl_arena_check(registers, err);
 }

@@ -35,7 +35,7 @@ typedef struct {
     vfl_i128 *penalty;    /* of the penalty's gradient, for each penalty row, with VFL_SUM_BITS */
     vfl_u128 loss;        /* of the loss since it was last opened, with VFL_SUM_BITS */
     vfl_i128 *scratch[3]; /* each as long as `scores` */
-    size_t room;
+    size_t room, penalty_room;
     vfl_arena registers; /* holds those arrays */
 
     vfl_metric metric; /* the arbiter's, for Newton's steps */

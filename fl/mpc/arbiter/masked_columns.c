@@ -3,6 +3,7 @@
 #include "core/paillier/lanes.h"
 
 #include <math.h>
+#include <openssl/evp.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +12,6 @@
 #define MOST_CELLS ((size_t)1 << 28) /* which the guest keeps, at 16 bytes each */
 #define MESSAGE_CELLS ((size_t)1 << 19)
 #define RUN_CELLS 2048 /* that one thread draws at once */
-#define BLOCK_CELLS 4  /* in one of ChaCha's blocks */
 
 /* Rows are numbered through the design's and then the host's further ones, and lie one after
  * another. */
@@ -30,39 +30,58 @@ bool vfl_masked_columns_pay(const vfl_design *design, size_t host)
            columns * design->rows <= MOST_CELLS;
 }
 
-/* Some rows of A, which have no more than RUN_CELLS cells. Gives where they start in `room`. */
-static const vfl_u128 *draw_rows(vfl_u128 room[RUN_CELLS + BLOCK_CELLS],
-                                 const vfl_masked_columns *masked, size_t first, size_t count)
+/* A cell of A is AES of the cell's number. Each thread has its own cipher, which is NULL if memory
+ * ran out. */
+static EVP_CIPHER_CTX *new_generator(const vfl_masked_columns *masked)
 {
-    const uint64_t nonce = 0;
-    const size_t start = first * masked->columns, skipped = start % BLOCK_CELLS;
-    const size_t bytes = (skipped + count * masked->columns) * sizeof *room;
+    EVP_CIPHER_CTX *generator = EVP_CIPHER_CTX_new();
 
-    memset(room, 0, bytes);
-    crypto_stream_chacha20_xor_ic((uint8_t *)room, (const uint8_t *)room, bytes,
-                                  (const uint8_t *)&nonce, start / BLOCK_CELLS, masked->key.bytes);
-    return room + skipped;
+    if (generator == NULL ||
+        EVP_EncryptInit_ex(generator, EVP_aes_128_ecb(), NULL, masked->key.bytes, NULL))
+        return generator;
+    EVP_CIPHER_CTX_free(generator);
+    return NULL;
+}
+
+static bool draw_cells(vfl_u128 out[RUN_CELLS], EVP_CIPHER_CTX *generator, size_t first,
+                       size_t count)
+{
+    int written = 0;
+
+    for (size_t at = 0; at < count; at++)
+        out[at] = first + at;
+    return generator != NULL &&
+           EVP_EncryptUpdate(generator, (uint8_t *)out, &written, (const uint8_t *)out,
+                             (int)(count * sizeof *out)) > 0;
 }
 
 /* X - A for some rows of `x`, whose row 0 is our row `offset`. */
-static void mask_rows(vfl_u128 *out, const vfl_masked_columns *masked, const vfl_matrix *x,
+static bool mask_rows(vfl_u128 *out, const vfl_masked_columns *masked, const vfl_matrix *x,
                       vfl_span span, size_t offset)
 {
     const size_t columns = masked->columns, run = RUN_CELLS / columns;
+    bool ok = true;
 
-#pragma omp parallel for
-    for (size_t done = 0; done < span.count; done += run) {
-        const size_t count = vfl_min(run, span.count - done);
-        vfl_u128 room[RUN_CELLS + BLOCK_CELLS];
-        double cells[RUN_CELLS];
-        const vfl_u128 *mask = draw_rows(room, masked, offset + span.first + done, count);
-        vfl_matrix_expand(x, cells, span.first + done, count);
-        for (size_t i = 0; i < count; i++)
-            for (size_t j = 0; j < columns; j++)
-                out[(done + i) * columns + j] =
-                    (vfl_u128)vfl_to_fixed(cells[j * count + i], VFL_FEATURE_BITS) -
-                    mask[i * columns + j];
+#pragma omp parallel reduction(&& : ok)
+    {
+        EVP_CIPHER_CTX *generator = new_generator(masked);
+#pragma omp for
+        for (size_t done = 0; done < span.count; done += run) {
+            const size_t count = vfl_min(run, span.count - done);
+            vfl_u128 mask[RUN_CELLS];
+            double cells[RUN_CELLS];
+            ok &= draw_cells(mask, generator, (offset + span.first + done) * columns,
+                             count * columns);
+            vfl_matrix_expand(x, cells, span.first + done, count);
+            for (size_t i = 0; i < count; i++)
+                for (size_t j = 0; j < columns; j++)
+                    out[(done + i) * columns + j] =
+                        (vfl_u128)vfl_to_fixed(cells[j * count + i], VFL_FEATURE_BITS) -
+                        mask[i * columns + j];
+        }
+        EVP_CIPHER_CTX_free(generator);
     }
+    return ok;
 }
 
 static vfl_status send_rows(const vfl_masked_columns *masked, vfl_u128 *message,
@@ -72,7 +91,8 @@ static vfl_status send_rows(const vfl_masked_columns *masked, vfl_u128 *message,
 
     for (size_t first = 0; first < x->rows; first += step) {
         const vfl_span span = {first, vfl_min(step, x->rows - first)};
-        mask_rows(message, masked, x, span, offset);
+        if (!mask_rows(message, masked, x, span, offset))
+            return vfl_no_memory(err);
         VFL_TRY(vfl_net_send(masked->design->party->net, VFL_GUEST, "masked-rows", message,
                              span.count * masked->columns, sizeof *message, err));
     }
@@ -136,26 +156,35 @@ vfl_status vfl_masked_columns_open(vfl_masked_columns **out, const vfl_design *d
     return party->self == host ? give_columns(masked, err) : VFL_OK;
 }
 
-/* out += (our matrix) vector, for a run of its rows or for the listed ones. */
-static void add_products(vfl_u128 *out, const vfl_masked_columns *masked, vfl_span span,
-                         const uint32_t *index, const vfl_u128 *vector)
+/* out = (our matrix) vector, for a run of its rows or for the listed ones. */
+static bool multiply_rows(vfl_u128 *out, const vfl_masked_columns *masked, vfl_span span,
+                          const uint32_t *index, const vfl_u128 *vector)
 {
     const size_t columns = masked->columns, run = index != NULL ? 1 : RUN_CELLS / columns;
+    const bool drawn = masked->cells == NULL;
+    bool ok = true;
 
-#pragma omp parallel for if (span.count * columns > 16 * RUN_CELLS)
-    for (size_t done = 0; done < span.count; done += run) {
-        const size_t count = vfl_min(run, span.count - done);
-        const size_t first = index != NULL ? index[done] : span.first + done;
-        vfl_u128 room[RUN_CELLS + BLOCK_CELLS];
-        const vfl_u128 *cells = masked->cells != NULL ? masked->cells + first * columns
-                                                      : draw_rows(room, masked, first, count);
-        for (size_t i = 0; i < count; i++) {
-            vfl_u128 sum = 0;
-            for (size_t j = 0; j < columns; j++)
-                sum += cells[i * columns + j] * vector[j];
-            out[done + i] += sum;
+#pragma omp parallel reduction(&& : ok) if (span.count * columns > 16 * RUN_CELLS)
+    {
+        EVP_CIPHER_CTX *generator = drawn ? new_generator(masked) : NULL;
+#pragma omp for
+        for (size_t done = 0; done < span.count; done += run) {
+            const size_t count = vfl_min(run, span.count - done);
+            const size_t first = (index != NULL ? index[done] : span.first + done) * columns;
+            vfl_u128 room[RUN_CELLS];
+            const vfl_u128 *cells = drawn ? room : masked->cells + first;
+            if (drawn)
+                ok &= draw_cells(room, generator, first, count * columns);
+            for (size_t i = 0; i < count; i++) {
+                vfl_u128 sum = 0;
+                for (size_t j = 0; j < columns; j++)
+                    sum += cells[i * columns + j] * vector[j];
+                out[done + i] = sum;
+            }
         }
+        EVP_CIPHER_CTX_free(generator);
     }
+    return ok;
 }
 
 vfl_status vfl_masked_columns_multiply(vfl_u128 *out, const vfl_masked_columns *masked,
@@ -183,11 +212,11 @@ vfl_status vfl_masked_columns_multiply(vfl_u128 *out, const vfl_masked_columns *
     } else {
         return VFL_OK;
     }
-    add_products(out, masked, rows->span, rows->index, vector);
-    add_products(out + rows->span.count, masked, (vfl_span){masked->design->rows, extra}, NULL,
-                 vector);
+    const vfl_span further = {masked->design->rows, extra};
+    const bool ok = multiply_rows(out, masked, rows->span, rows->index, vector) &&
+                    multiply_rows(out + rows->span.count, masked, further, NULL, vector);
     sodium_memzero(vector, sizeof vector);
-    return VFL_OK;
+    return ok ? VFL_OK : vfl_no_memory(err);
 }
 
 void vfl_masked_columns_free(vfl_masked_columns *masked)

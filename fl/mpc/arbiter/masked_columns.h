@@ -20,7 +20,7 @@ bool vfl_masked_columns_pay(const vfl_design *design, size_t host);
 VFL_MUST_USE vfl_status vfl_masked_columns_open(vfl_masked_columns **out, const vfl_design *design,
                                                 size_t host, vfl_error *err);
 
-/* Add our part, before c, to `out`: for `rows`, and then for the first `extra` of the host's
+/* Write our part, before c, to `out`: for `rows`, and then for the first `extra` of the host's
  * further rows. The host's part is A b. `v` is the guest's. */
 VFL_MUST_USE vfl_status vfl_masked_columns_multiply(vfl_u128 *out, const vfl_masked_columns *masked,
                                                     const vfl_subset *rows, size_t extra,
