@@ -25,7 +25,7 @@ class Recoveries(PrivacyTest):
             basis = np.array([np.ones(len(x)), *lists]).T
             return 1 - np.var(x - basis @ np.linalg.lstsq(basis, x)[0]) / np.var(x)
 
-        x = self.draw.normal(size=(3000, 3)) @ self.draw.normal(size=(3, 3))
+        x = self.draw.normal(size=(600, 3)) @ self.draw.normal(size=(3, 3))
         self.use({"y": logistic(self.draw, x @ [1, -1, 1])}, named(x))
         penalties, lists = [1e-4, 0.01, 0.1, 10], []
         for l2 in penalties:
@@ -34,24 +34,30 @@ class Recoveries(PrivacyTest):
             lists.append(-np.log(1 / self.column("prediction") - 1))
         self.assertGreater(explained(lists), 0.999)
 
-        # No number a row reaches the guest but ciphertexts, shares and transfers.
+        # A number for each row reaches the guest only in ciphertexts, shares and transfers, and in
+        # the shuffled coarse scores of the chosen model, which folds must not add to.
         hidden = {
             "blinded-ids",
             "reblinded-ids",
             "encrypted-rows",
             "encrypted-shares",
+            "masked-rows",
             "remainders",
             "transfer-request",
             "transfer-answer",
         }
+        self.job["hosts"][0]["disclose"] = "nothing"
         for protocol in PROTOCOLS:
+            self.spy(protocol)
+            shuffled = len(self.messages()[HOST, GUEST, "shuffled-levels"])
             self.spy(protocol, f"validation={json.dumps({'folds': 2, 'l2': penalties})}")
             long = {
                 kind
                 for (_, to, kind), sent in self.messages().items()
-                if to == GUEST and max(map(len, sent)) >= 1500
+                if to == GUEST and max(map(len, sent)) >= 250
             }
-            self.assertEqual(long - hidden, set())
+            self.assertLessEqual(long - hidden, {"shuffled-levels"})
+            self.assertEqual(len(self.messages()[HOST, GUEST, "shuffled-levels"]), shuffled)
 
     def test_flags_from_one_score(self):
         def rows_read(*settings):
