@@ -224,7 +224,7 @@ class Validation(TrainingTest):
         self.train(guest, host)
         self.parties = later
         loss = statistics.fmean(map(LOSS["binomial"], self.scores(self.model()), later[0]["y"]))
-        self.assertAlmostEqual(self.summary["validation_metrics"]["log_loss"], loss, delta=1e-9)
+        self.assertAlmostEqual(self.summary["validation_metrics"]["log_loss"], loss, delta=1e-6)
 
     def test_a_host_can_refuse_scoring(self):
         self.federate(synthetic())

@@ -12,10 +12,11 @@
  *    shows that the levels were much too wide, it starts again with narrower ones.
  *
  * So the guest learns how each crowd's coarse scores are spread, and not whose any of them is. It
- * may guess from its own scores, but those point to a row only as far as the host's part is small
- * beside a level, and then the level says little of that part. The host receives only transfers.
- * It learns whether a few of its scores are so far out that they must be clamped, and whether the
- * guest starts again.
+ * can guess by matching them to its own scores. That works where the host's part is small beside a
+ * level, and then says little of that part; it fails where that part is large. In between, a small
+ * crowd gives a hint of it, no finer than a level. The host receives only transfers. It learns
+ * whether a few of its scores are so far out that they must be clamped, and whether the guest
+ * starts again.
  *
  * Levels and tags cost a little AUC, so the guest rounds its own model's scores in the very same
  * way, and a host that adds nothing changes nothing. For the gain's interval, a second look-up
