@@ -1,160 +1,303 @@
-"""Everything that the parties send in a job, held against docs/security.md."""
+"""Each party's whole view of a job between companies. A host's must be distributed alike whatever
+the labels, weights and dates: what it can read is equal, and the rest is uniform."""
 
-import csv
+import base64
+import json
 import re
 
-from harness import ROOT
-from spied import ARBITER, SpiedTest
+from spied import ARBITER, GUEST, HOST, SpiedTest, integers
 from tables import logistic, np
 
-ROLES = {"arbiter": {"arbiter"}, "guest": {"guest"}, "host": {"host"}, "hosts": {"host"}}
-ROLES |= {"data parties": {"guest", "host"}, "all": {"arbiter", "guest", "host"}}
-RESIDUALS, TWO_PARTY = "crypto.layout=residuals", "protocol=two_party"
-ROWS = 400
+FEATURES, RESIDUALS = "crypto.layout=features", "crypto.layout=residuals"
+TWO_PARTY = "protocol=two_party"
+WAYS = (FEATURES, RESIDUALS, TWO_PARTY)
+ROWS = 240
+WIDE = 80  # columns, whose sums take enough ciphertexts for a test of their seals
+
+# Shares that are integers, and so are uniform in all but their highest bits.
+INTEGERS = {"remainders", "penalty-shares"}
+# Ciphertexts that go back to their key's owner.
+RETURNED = {"masked-sums", "masked-hessian", "encrypted-scores", "encrypted-gradient"}
+RETURNED |= {"rotated-hessian", "encrypted-variances"}
+# What the guest and the arbiter are meant to learn something from. A host has no such list.
+OPENED = {
+    GUEST: {"loss-shares", "encrypted-gradient", "rotated-hessian", "encrypted-variances"},
+    ARBITER: {"shuffled-scores"},
+}
 
 
-def documented():
-    """(kind, sender's role, receiver's role) for each row of the table of messages."""
-    text = (ROOT / "docs/security.md").read_text().split("## Every message")[1].split("\n## ")[0]
-    allowed = set()
-    for kinds, senders, receivers in re.findall(r"^\| (`.*?) \| (.*?) \| (.*?) \|", text, re.M):
-        ends = [set().union(*map(ROLES.get, end.split(", "))) for end in (senders, receivers)]
-        allowed |= {
-            (k, s, r) for k in re.findall("`(.*?)`", kinds) for s in ends[0] for r in ends[1]
-        }
-    return allowed
+def is_uniform(pieces):
+    """By a chi-squared test of the bytes, at ten deviations, and by no word coming twice."""
+    data = np.concatenate([piece.ravel() for piece in pieces])
+    mean = max(len(data), 1) / 256
+    words = data[: len(data) // 8 * 8].view(np.uint64)
+    squares = np.sum((np.bincount(data, minlength=256) - mean) ** 2) / mean
+    return squares < 480 and len(np.unique(words)) == len(words)
 
 
-def integers(messages):
-    return [int.from_bytes(item.tobytes(), "little") for items in messages for item in items]
+def random_part(kind, items):
+    """The first and last bytes of a point, or of a number under a modulus, are not uniform."""
+    if kind in INTEGERS:
+        return items[:, :8]
+    return items[:, 1:-1] if items.shape[1] >= 32 else items
+
+
+def decrypted(view, kind):
+    """Some of each message, as the party's own key opens it. A Hessian's shares are integers."""
+    ciphertexts = integers([items[:4] for items in view.received[kind][:8]])
+    length = 16 if kind == "masked-hessian" else 127
+    plaintexts = [view.decrypt(c).to_bytes(128, "little")[:length] for c in ciphertexts]
+    return [np.frombuffer(plaintext, np.uint8) for plaintext in plaintexts]
+
+
+def is_sealed(view, ciphertexts):
+    """A product of the owner's ciphertexts has a Jacobi symbol of 1, and r^n makes that random."""
+    p, q = view.primes
+    ones = [(pow(c, p // 2, p) == 1) == (pow(c, q // 2, q) == 1) for c in ciphertexts[:40]]
+    return len(ones) < 24 or not all(ones)
+
+
+def has_fresh_randomisers(view, kind):
+    """Modulo n a ciphertext is its randomiser alone. None may be 1, or one that was seen before."""
+    sent = [
+        m for k, all_sent in view.sent.items() if view.forms[k] == "encrypted" for m in all_sent
+    ]
+    for n in view.moduli:
+        known = {1} | {c % n for c in integers(sent)}
+        found = [c % n for c in integers(view.received[kind])]
+        if len(set(found) - known) < len(found):
+            return False
+    return True
+
+
+def flaws(view, opened):
+    """What is not as random as it should be, in all that a party has and cannot read."""
+    found = set()
+    for kind, messages in view.received.items():
+        if view.forms[kind] == "plain" or kind == "public-key":
+            continue
+        encrypted = view.forms[kind] == "encrypted"
+        if kind not in opened and not is_uniform([random_part(kind, m) for m in messages]):
+            found.add(kind)
+        if encrypted and not has_fresh_randomisers(view, kind):
+            found.add(f"randomisers of {kind}")
+        if not encrypted or view.primes is None:
+            continue
+        if kind not in opened and not is_uniform(decrypted(view, kind)):
+            found.add(f"plaintexts of {kind}")
+        if kind in RETURNED and not is_sealed(view, integers(messages)):
+            found.add(f"seals of {kind}")
+    # A sigmoid is under 1, so the bytes above a share's point must be its mask's.
+    for kind, part in (("shares", slice(4, 8)), ("angles", slice(4))):
+        if kind in view.own and not is_uniform([items[:, part] for items in view.own[kind]]):
+            found.add(kind)
+    return found
+
+
+def readable(view):
+    """All that a host can read, less what is drawn afresh for every run."""
+    run = view.received["run-id"][0].tobytes().rstrip(b"\0")
+    plain = {
+        kind: [items.tobytes() for items in messages]
+        for kind, messages in view.received.items()
+        if view.forms[kind] == "plain" and kind not in ("run-id", "id-digest", "common-ids")
+    }
+    files = {name: text.replace(run, b"").decode() for name, text in view.files.items()}
+    model = json.loads(files["model.json"])
+    model.get("blur", {}).pop("key", None)
+    if "basis" in model:  # it is B = W R for a fresh rotation R, which B B' leaves out
+        basis = np.frombuffer(base64.b64decode(model["basis"]))
+        basis = basis.reshape(round(len(basis) ** 0.5), -1)
+        model["basis"] = (basis @ basis.T).round(6).tolist()
+    files["model.json"] = model
+    for name in ("record.json", "report.html"):
+        files[name] = re.sub(r"\d{4}-\d\d-\d\dT[\d:]+Z|[\d.]+ m?s\b", "", files[name])
+    files["audit.csv"] = sorted(files["audit.csv"].splitlines())  # greetings come in any order
+    lines = [items.tobytes() for items in view.own["lines"]]
+    return plain | files | {"order": view.order, "lines": lines}
 
 
 class Transcripts(SpiedTest):
-    def federate(self, hosts=1, **keys):
-        a, b, c = self.draw.normal(size=(3, ROWS))
-        y = logistic(self.draw, a + b + c)
-        guest = {
-            "y": y,
-            "a": a,
-            "w": self.draw.integers(1, 4, ROWS),
-            "firm": np.arange(ROWS) // 2,
-            "class": self.draw.integers(3, size=ROWS),
-        }
-        self.use(guest, *[{"b": b}, {"c": c}][:hosts], **keys)
-        self.job["crypto"]["layout"] = "features"
+    def setUp(self):
+        super().setUp()
+        self.a, self.c = self.draw.normal(size=(2, ROWS))
+        self.b = self.draw.normal(size=(3, ROWS))
 
-    def leaks(self):
-        """The names of the protections that the messages show to be missing."""
-        moduli = [int(n) for n in (self.folder / "moduli").read_text().split()]
-        found, seen = set(), set()
-        for (sender, receiver, kind), messages in self.messages().items():
-            if kind == "decrypted-sums":
-                if any(
-                    min(abs(v - n) for n in [0, *moduli]) >> 960 == 0 for v in integers(messages)
-                ):
-                    found.add("decryption masks")
-            elif kind == "masked-angles":
-                far = np.mean([1 << 30 <= angle < 3 << 30 for angle in integers(messages)])
-                found |= set() if 0.35 < far < 0.65 else {"angle masks"}
-            elif kind.startswith("masked") and messages[0].shape[1] == 16 and receiver == ARBITER:
-                if any(min(v, (1 << 128) - v) < 1 << 80 for v in integers(messages)):
-                    found.add("sum masks")
-            elif kind.startswith("transfer"):
-                shares = np.unpackbits(np.concatenate([m.ravel() for m in messages])).mean()
-                found |= set() if abs(shares - 0.5) < 0.01 else {"pads"}
-            elif kind.startswith("encrypted") or kind in ("masked-sums", "rotated-hessian"):
-                # Modulo n a ciphertext is its randomiser alone. None may be 1, or come twice.
-                for key in [(receiver, n, c % n) for c in integers(messages) for n in moduli]:
-                    if key[2] == 1 or (key in seen and sender != ARBITER):
-                        found.add("randomisers")
-                    seen.add(key)
+    def federate(self, second=False, hosts=1, columns=3, **keys):
+        """The second set of labels, weights and dates has little in common with the first."""
+        z = 1.5 * self.b[1] - self.a - 1 if second else self.a + self.b[0] + self.c
+        months = np.where(self.b[2] > 0.3, 6, 1) if second else self.draw.integers(1, 7, ROWS)
+        guest = {
+            "y": logistic(self.draw, z),
+            "a": self.a,
+            "w": self.draw.choice([0, 1, 1, 1.5] if second else [1, 2], ROWS),
+            "day": [f"2024-{month:02}-05" for month in months],
+            "firm": np.arange(ROWS) // 2,
+        }
+        more = np.random.default_rng(2).normal(size=(columns - 3, ROWS))
+        host = {f"b{j}": column for j, column in enumerate([*self.b, *more])}
+        self.use(guest, *[host, {"c": self.c}][:hosts], audit=True, **keys)
+        self.job["guest"]["columns"] = ["a"]
+
+    def views(self):
+        last = HOST + len(self.job["hosts"])
+        return {party: self.view(party) for party in range(ARBITER, last)}
+
+    def flaws(self):
+        found = set()
+        for party, view in self.views().items():
+            found |= {(party, flaw) for flaw in flaws(view, OPENED.get(party, ()))}
         return found
 
-    def audited(self):
-        messages = set()
-        for path in self.out.glob("*/audit.csv"):
-            with path.open() as file:
-                for row in csv.DictReader(file):
-                    ends = (path.parent.name.rstrip("12"), row["peer"].rstrip("12"))
-                    messages.add((row["kind"], *ends[:: 1 if row["direction"] == "sent" else -1]))
-        return messages
-
-    def test_whole_jobs_send_what_is_documented_and_leak_nothing(self):
-        errors, sent = "model.standard_errors=true", set()
-        jobs = [
-            (
-                errors,
-                "align=same_order",
-                "--resume",
-                "guest.weight=w",
-                "hosts.0.disclose_columns=true",
-            ),
-            ("model.l1=0.01", "validation.folds=2", "guest.label=class", "guest.exclude=firm"),
-            (errors, "model.family=poisson", "guest.group=firm", "validation.fraction=0.3"),
-            (errors, "model.family=gaussian", "train.solver=adam", "train.max_passes=2"),
-            ("privacy.label_epsilon=4", "model.max_vif=10"),
-            ("guest.group=firm", "validation.fraction=0.3"),
-            ("hosts.0.bins=3", "guest.reasons=1", "hosts.0.disclose_reasons=true"),
-        ]
-        for hosts, way in ((2, "protocol=arbiter"), (2, RESIDUALS), (1, TWO_PARTY)):
-            self.federate(hosts, audit=True)
-            for job in jobs:
-                self.spy(way, *job)
-                self.assertEqual(self.leaks(), set(), (way, job))
-                sent |= self.audited()
-            self.spy(way, *jobs[-1], command="predict")
-            sent |= self.audited()
-        self.assertEqual(sorted(sent - documented()), [])
-        kinds = [{kind for kind, _, _ in table} for table in (documented(), sent)]
-        self.assertEqual(kinds[0] - kinds[1], {"sample-verdict"})  # of large jobs alone
-
-    def test_the_arbiter_decrypts_nothing_or_one_value_a_column_and_pass(self):
-        self.federate(2)
-        self.spy()
-        self.assertEqual(
-            [key for key in self.messages() if "crypted" in key[2] and ARBITER in key[:2]], []
+    def on_schedule(self, *settings, fault=""):
+        """It gives what the hosts print."""
+        said = self.spy(
+            "train.max_passes=3", *settings, fault=fault, status=None, VFL_SPY_SCHEDULE=""
         )
+        self.assertNotIn("error", said)
+        return sorted(line for line in said.splitlines() if line.startswith("host"))
+
+    def differences(self, *settings, hosts=1, columns=3):
+        """The parts of the hosts' views that the labels, weights and dates change."""
+        seen = []
+        for second in (False, True):
+            self.federate(second, hosts, columns)
+            printed = self.on_schedule(*settings)
+            self.assertEqual(self.flaws(), set())
+            views = self.views()
+            seen.append({"printed": printed})
+            for host in range(HOST, HOST + hosts):
+                seen[-1] |= {f"{host} {key}": part for key, part in readable(views[host]).items()}
+        return {key for key in seen[0] | seen[1] if seen[0].get(key) != seen[1].get(key)}
+
+    def assert_blind(self, *settings, **shape):
+        for way in WAYS:
+            with self.subTest(way):
+                hosts = 1 if way == TWO_PARTY else shape.get("hosts", 1)
+                found = self.differences(way, *settings, **shape | {"hosts": hosts})
+                self.assertEqual(found, set())
+
+    def test_a_hosts_view_is_alike_for_other_labels(self):
+        self.assert_blind("validation.fraction=0.3")
+
+    def test_a_hosts_view_is_alike_for_other_labels_weights_and_dates(self):
+        self.assert_blind(
+            "guest.weight=w", "guest.date=day", "validation.after=2024-04-30", hosts=2
+        )
+
+    def test_a_hosts_view_is_alike_for_other_counts_in_batches(self):
+        self.assert_blind("model.family=poisson", "train.solver=sgd", "train.batch_size=120")
+
+    def test_an_open_hosts_view_is_alike_although_the_guest_bins_it_by_the_labels(self):
+        self.assert_blind("hosts.0.disclose=sums", "hosts.0.bins=3", "hosts.0.binning=woe")
+
+    def test_a_shared_model_shows_as_a_difference(self):
+        found = self.differences("guest.share_model=true")
+        self.assertLessEqual({f"{HOST} shared-model", f"{HOST} model.json"}, found)
+
+    def test_whole_jobs_leave_every_view_random(self):
+        errors = "model.standard_errors=true"
+        jobs = [
+            (errors, "guest.weight=w", "guest.group=firm", "validation.fraction=0.3"),
+            (errors, "model.family=gaussian", "model.l2=auto"),
+            ("model.l1=0.01", "hosts.0.disclose=sums", "align=same_order"),
+        ]
+        for way in WAYS:
+            self.federate(hosts=1 if way == TWO_PARTY else 2)
+            if way != TWO_PARTY:
+                self.job["hosts"][1]["disclose"] = "sums"
+            for job in jobs:
+                with self.subTest(way=way, job=job):
+                    self.spy(way, *job)
+                    self.assertEqual(self.flaws(), set())
+
+    def test_what_the_guest_and_the_arbiter_can_read(self):
+        everyone = {"hello", "settings", "stance", "ready", "goodbye"}
+        guest = {"id-digest", "exposure", "column-outline", "row-lengths"}
+        guest |= {"null-direction", "newton-step", "metrics"}
+        arbiter = {"run-id", "row-counts", "checkpoints", "request", "column-counts"}
+        arbiter |= {"hessian-scale", "hidden-gradient", "list-outline", "shuffled-labels"}
+        self.federate(hosts=2)
+        for way in (FEATURES, RESIDUALS):
+            self.spy(way)
+            for party, allowed in ((GUEST, guest), (ARBITER, arbiter)):
+                view = self.view(party)
+                plain = {kind for kind in view.received if view.forms[kind] == "plain"}
+                self.assertEqual(plain - everyone, allowed)
+                plain.discard("shuffled-labels")
+                sizes = [len(items) for kind in plain for items in view.received[kind]]
+                self.assertLess(max(sizes), 10)  # nothing with a number for each row
+
+    def test_the_arbiter_ranks_shuffled_rows_under_fresh_masks(self):
         self.federate()
-        self.spy(RESIDUALS)
-        decrypted = [sent for key, sent in self.messages().items() if key[2] == "decrypted-sums"]
-        self.assertEqual(sum(len(integers(sent)) for sent in decrypted), 6 * self.summary["passes"])
+        orders = []
+        for _ in range(2):
+            self.spy()
+            received = self.view(ARBITER).received
+            guests, hosts = received["shuffled-scores"]
+            self.assertTrue(is_uniform([guests]) and is_uniform([hosts]))
+            orders.append((guests.view(np.int64) + hosts.view(np.int64)).ravel() / 2**32)
+        self.assert_near(*np.sort(orders), 1e-3)
+        self.assertLess(abs(np.corrcoef(orders)[0, 1]), 0.4)
 
     def test_a_missing_protection_shows(self):
-        self.federate()
-        for fault, shown, *settings in (
-            ("decryption masks", "decryption masks", RESIDUALS),
-            ("angle masks", "angle masks"),
-            ("sum masks", "sum masks"),
-            ("randomisers", "randomisers"),
-            ("randomisers", "randomisers", TWO_PARTY),
-            ("sealing", "randomisers", RESIDUALS),
-            ("pads", "pads", TWO_PARTY),
+        for fault, way, *shown in (
+            ("guest's masks modulo n", FEATURES, (HOST, "plaintexts of masked-sums")),
+            ("guest's masks modulo n", TWO_PARTY, (HOST, "plaintexts of masked-sums")),
+            ("guest's masks modulo n", RESIDUALS, (ARBITER, "plaintexts of masked-sums")),
+            ("host's masks modulo n", TWO_PARTY, (GUEST, "plaintexts of encrypted-scores")),
+            ("guest's r^n", FEATURES, (HOST, "seals of masked-sums")),
+            ("host's r^n", TWO_PARTY, (GUEST, "seals of encrypted-scores")),
+            ("guest's randomisers", RESIDUALS, (HOST, "randomisers of encrypted-residuals")),
+            ("guest's randomisers", TWO_PARTY, (HOST, "randomisers of encrypted-coefficients")),
+            ("host's randomisers", FEATURES, (GUEST, "randomisers of encrypted-rows")),
+            ("masks on coefficients", FEATURES, (ARBITER, "masked-coefficients")),
+            ("masks on rows", FEATURES, (GUEST, "masked-rows"), (ARBITER, "angles")),
+            ("masks from seeds", FEATURES, (ARBITER, "masked-factors")),
+            ("pads", TWO_PARTY, (HOST, "transfer-answer"), (HOST, "shares")),
         ):
-            with self.subTest(fault):
-                self.spy("train.max_passes=3", *settings, fault=fault, status=None)
-                self.assertIn(shown, self.leaks())
+            with self.subTest(fault=fault, way=way):
+                self.federate(columns=WIDE if fault == "guest's r^n" else 3)
+                self.spy(way, "train.max_passes=4", fault=fault, status=None)
+                self.assertLessEqual(set(shown), self.flaws())
+
+    def test_the_sums_of_a_wide_host_are_sealed(self):
+        self.federate(columns=WIDE)
+        self.spy(FEATURES, "train.max_passes=4", status=None)
+        self.assertGreaterEqual(len(integers(self.view().received["masked-sums"])), 24)
+        self.assertEqual(self.flaws(), set())
 
     def test_impossible_counts_from_a_peer_are_refused(self):
         self.federate()
-        for kind in ("exposure", "dispersion", "stance"):
+        for kind in ("stance", "exposure", "request", "column-outline", "column-counts"):
             with self.subTest(kind):
-                said = self.spy("model.standard_errors=true", fault=f"all ones in {kind}", status=1)
+                said = self.spy(fault=f"all ones in {kind}", status=1)
                 self.assertIn(f'"{kind}" message with a value out of range', said)
+
+    def test_a_host_ends_cleanly_on_stray_requests(self):
+        self.federate()
+        for seed in range(24):
+            with self.subTest(seed):
+                bins = ("hosts.0.disclose=sums", "hosts.0.bins=3")[: seed % 3]
+                said = self.spy(*bins, fault=f"stray request {seed}", status=None)
+                self.assertIn("error: ", said)
+                self.assertIn(self.status, (1, 2))
 
     def test_a_wrong_key_or_a_garbled_ciphertext_never_becomes_a_model(self):
         self.federate()
-        for fault, *settings in (
-            ("wrong key",),
-            ("public-key",),
-            ("encrypted-rows",),
+        for fault, way in (
+            ("wrong key", FEATURES),
+            ("public-key", FEATURES),
+            ("encrypted-rows", FEATURES),
+            ("masked-sums", FEATURES),
             ("encrypted-gradient", TWO_PARTY),
+            ("encrypted-coefficients", TWO_PARTY),
             ("wrong key", RESIDUALS),
             ("encrypted-shares", RESIDUALS),
             ("encrypted-residuals", RESIDUALS),
             ("masked-sums", RESIDUALS),
         ):
-            with self.subTest(fault):
-                self.assertRegex(
-                    self.spy(*settings, fault=fault, status=1), "error: .*(garbled|key|ciphertext)"
-                )
+            with self.subTest(fault=fault, way=way):
+                said = self.spy(way, fault=fault, status=1)
+                self.assertRegex(said, "error: .*(garbled|key|ciphertext)")
                 self.assertEqual(list(self.out.glob("*/model.json")), [])

@@ -128,7 +128,8 @@ static void make_data(test_federation *f)
 
     if (plan->person_rows > 0)
         f->group = VFL_NEW(&f->arena, uint32_t, plan->rows);
-    for (size_t i = 0; i < plan->rows && f->group != NULL; i++)
+    OK(vfl_arena_check(&f->arena, &test_err));
+    for (size_t i = 0; i < plan->rows && plan->person_rows > 0; i++)
         f->group[i] = (uint32_t)(i / plan->person_rows);
     make_columns(f, VFL_GUEST, (test_host){.dense = 2, .sparse = 1});
     f->parties = VFL_FIRST_HOST;

@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define MASK_BYTES (1024 / 8 + 16) /* what a mask modulo n draws, with the tests' keys */
 
@@ -51,6 +52,34 @@ const void *spy_spoil(const char *kind, const void *items, size_t bytes)
     if (fault(kind) && bytes > 0)
         ((uint8_t *)items)[0] ^= 1;
     return items;
+}
+
+vfl_status spy_stray(vfl_net *net, size_t peer, const char *kind, vfl_error *err)
+{
+    static _Thread_local uint64_t sent;
+    static const char name[] = "stray request ";
+    const char *chosen = getenv("VFL_SPY_FAULT");
+    uint32_t draws[3][6];
+
+    if (chosen == NULL || strncmp(chosen, name, strlen(name)) != 0 || peer != VFL_FIRST_HOST ||
+        strcmp(kind, "request") != 0)
+        return VFL_OK;
+    const uint64_t seed[randombytes_SEEDBYTES / 8] = {strtoull(chosen + strlen(name), NULL, 10)};
+    if (sent++ != seed[0] % 16)
+        return VFL_OK;
+    randombytes_buf_deterministic(draws, sizeof draws, (const uint8_t *)seed);
+    for (size_t k = 0; k < VFL_COUNT(draws); k++) {
+        const uint32_t *draw = draws[k];
+        const vfl_request request = {
+            .kind = VFL_ASK_ROWS + draw[0] % (VFL_REQUEST_KINDS - VFL_ASK_ROWS),
+            .options = draw[1] & draw[2] & (2 * VFL_LAST_OPTION - 1),
+            .part = draw[3] % 4,
+            .models = draw[4] % 3,
+            .count = draw[5] % 4 * (uint64_t)(draw[5] >> draw[3] % 32) / 4};
+        VFL_TRY(vfl_net_send(net, peer, kind, &request, 1, sizeof request, err));
+    }
+    usleep(100000); /* for the host to act on them */
+    return vfl_fail(err, VFL_EPROTO, "the guest has strayed");
 }
 
 /* 1 + m n, with no randomiser. */

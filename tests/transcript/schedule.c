@@ -38,6 +38,8 @@ vfl_status spy_vfl_ask_link(vfl_session *session, const vfl_link_task *task, vfl
 {
     vfl_link_task asked = *task;
 
+    if (task->own != NULL)
+        spy_keep("scores", task->own, session->rows.span.count, sizeof *task->own);
     if (is_fixed())
         asked.precision = VFL_FINE;
     return real_vfl_ask_link(session, &asked, err);

@@ -7,7 +7,7 @@
 #ifndef VFL_TESTS_SPY_H
 #define VFL_TESTS_SPY_H
 
-#include <stddef.h>
+#include "fl/net/net.h"
 
 /* The linker sends other files' calls of `name` to spy_name, which can reach the original as
  * real_name. transcript.mk finds the names here. */
@@ -16,6 +16,13 @@
 
 /* The party that this thread plays, once it has sent anything; until then SIZE_MAX. */
 extern _Thread_local size_t spy_party;
+
+/* Add to that party's "own" list. */
+void spy_keep(const char *kind, const void *items, size_t count, size_t size);
+
+/* With the fault "stray request N", the guest's request number N % 16 to a host is replaced by
+ * some that follow from N. The guest then fails. */
+VFL_MUST_USE vfl_status spy_stray(vfl_net *net, size_t peer, const char *kind, vfl_error *err);
 
 /* The items to send in the place of these. */
 const void *spy_spoil(const char *kind, const void *items, size_t bytes);

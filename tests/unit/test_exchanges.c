@@ -5,6 +5,7 @@
 #include "fl/mpc/curvature.h"
 #include "fl/mpc/link.h"
 #include "fl/mpc/range.h"
+#include "fl/mpc/ranks.h"
 #include "fl/mpc/sample.h"
 #include "fl/mpc/scores.h"
 #include "fl/mpc/slice_losses.h"
@@ -522,9 +523,10 @@ static double *penalty_gradient(federation *f, const double *v)
 
     for (size_t host = VFL_FIRST_HOST; host < f->parties; host++) {
         const size_t first = columns_before(f, host), size = columns_of(f, host);
-        for (size_t at = 0; at < size * size && is_closed(f, host); at++)
-            gradient[first + at / size] += penalty_entry(f, host, at / size, at % size) *
-                                           v[first - columns_of(f, VFL_GUEST) + at % size];
+        const double *own = v + first - columns_of(f, VFL_GUEST);
+        for (size_t j = 0; j < size && is_closed(f, host); j++)
+            for (size_t k = 0; k < size; k++)
+                gradient[first + j] += penalty_entry(f, host, j, k) * own[k];
     }
     return gradient;
 }
@@ -902,6 +904,70 @@ START_TEST(closed_hosts_give_single_variances)
 }
 END_TEST
 
+/* ---- Ranks ---- */
+
+/* Over every pair of an event and another row that are both in the view. */
+static double plain_auc(const vfl_score_list *list, const double *scores, size_t view)
+{
+    double pairs = 0, right = 0;
+
+    for (size_t i = 0; i < list->target.rows; i++) {
+        for (size_t j = 0; j < list->target.rows; j++) {
+            const bool both =
+                view == VFL_VIEW_JOINED || (list->view[i] == view && list->view[j] == view);
+            const bool counts = both && list->target.y[i] == 1 && list->target.y[j] == 0;
+            pairs += counts;
+            right += counts && scores[i] > scores[j];
+        }
+    }
+    return right / pairs;
+}
+
+/* The rows are in two months, and every tenth is not used. Two parties rank coarse scores. */
+START_TEST(ranks_give_the_auc_of_each_view)
+{
+    const size_t rows = 3 * (size_t)ROWS;
+    const vfl_labels labels = {.family = VFL_BINOMIAL, .classes.count = 2};
+    test_plan plan = plan_of(_i, closed, opened);
+    vfl_metrics found[VFL_FIRST_SLICE + 2];
+
+    plan.rows = rows;
+    federation *f = start(plan, 1, 0);
+    const double *v = ask_scores(f, VFL_ALL_ROWS, 0.5);
+    const double spread = vfl_norm(v, all_columns(f) - columns_of(f, VFL_GUEST));
+    double *own = normals(f, rows, 1), *scores = test_numbers(f, rows);
+    const vfl_ranking task = {
+        .labels = &labels,
+        .design = VFL_TRAINING,
+        .list = {.target = {.rows = rows, .y = test_numbers(f, rows)},
+                 .scores = own,
+                 .view = (uint8_t *)test_numbers(f, rows)},
+        .views = {.count = VFL_COUNT(found), .band_share = {0.1, NAN, 0.2, 0.2}},
+        .v = v,
+        .unit = 1,
+        .host_spreads = &spread,
+        .baseline = own,
+        .held_out = true,
+        .paired = true,
+        .guarded = true};
+    for (size_t i = 0; i < rows; i++) {
+        scores[i] = own[i] + score(f, v, i);
+        task.list.target.y[i] = i % 10 == 0 ? NAN : (float)(scores[i] > 1.5 * test_normal());
+        task.list.view[i] = (uint8_t)(VFL_FIRST_SLICE + i % 3 % 2);
+    }
+    settle(f);
+    OK(vfl_ask_ranks(found, &f->arena, f->guest, &task, &test_err));
+    assert_budget(f, "ranks", 60, 740);
+    ck_assert_double_nan(found[VFL_VIEW_BOOK].overall.auc);
+    for (size_t view = 0; view < VFL_COUNT(found); view++)
+        if (view != VFL_VIEW_BOOK)
+            assert_near(found[view].overall.auc, plain_auc(&task.list, scores, view),
+                        _i ? 0.02 : 1e-9);
+    ck_assert(found->gain_squares > 0 && found->gain_squares < 0.01);
+    finish(f);
+}
+END_TEST
+
 /* ---- On a GPU ---- */
 
 START_TEST(a_gpu_does_the_same)
@@ -964,6 +1030,8 @@ static const struct {
     {NOTHING_DONE, {.kind = VFL_ASK_DESIGN, .count = 8}},
     {NOTHING_DONE, {.kind = VFL_ASK_DESIGN, .count = 8, .part = 9}},
     {NOTHING_DONE, {.kind = VFL_ASK_DESIGN, .count = 8, .part = 1, .design = VFL_DESIGNS}},
+    {NOTHING_DONE, {.kind = VFL_ASK_RANKS, .models = 1, .count = 8}},
+    {DESIGNED, {.kind = VFL_ASK_RANKS}},
     {DESIGNED, {.kind = VFL_ASK_SCORES, .part = 2}},
     {DESIGNED, {.kind = VFL_ASK_SCORES, .part = VFL_THE_SAMPLE}},
     {DESIGNED, {.kind = VFL_ASK_SCORES, .design = VFL_VALIDATION}},
@@ -1098,6 +1166,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, the_arbiter_gives_newtons_step, 0, 2);
     tcase_add_loop_test(tests, open_hosts_give_the_hessian_and_the_meat, 0, 4);
     tcase_add_loop_test(tests, closed_hosts_give_single_variances, 0, 4);
+    tcase_add_loop_test(tests, ranks_give_the_auc_of_each_view, 0, 2);
     tcase_add_test(tests, a_gpu_does_the_same);
     tcase_add_loop_test(tests, senseless_requests_are_refused, 0, 3);
     tcase_add_loop_test(tests, random_requests_end_the_job_cleanly, 0, 2);
