@@ -458,7 +458,6 @@ vfl_stance vfl_job_stance(const vfl_job *job, size_t party)
         .weighted = own->table.weight != NULL,
         .noisy = party == VFL_GUEST && job->privacy.epsilon > 0,
         .reasons = (uint8_t)own->reasons,
-        .guest_only = own->guest_only,
         .logged = own->logged,
         .disclose_reasons = own->disclose_reasons,
         .disclose_columns = own->disclose_columns,
@@ -470,7 +469,7 @@ vfl_stance vfl_job_stance(const vfl_job *job, size_t party)
 bool vfl_stance_is_valid(vfl_stance s)
 {
     const unsigned flags = s.warns | s.one_machine | s.binned | s.monotone | s.woe | s.min_iv |
-                           s.validation_file | s.weighted | s.noisy | s.guest_only | s.logged |
+                           s.validation_file | s.weighted | s.noisy | s.logged |
                            s.disclose_reasons | s.disclose_columns | s.share_model;
 
     return flags <= 1 && s.reasons <= VFL_MAX_REASONS && s.disclose <= VFL_DISCLOSE_MODEL;

@@ -210,10 +210,11 @@ static vfl_status hear(const lookup_request *r, vfl_lookup_client *client, vfl_e
 
 /* Add up the hosts' records for one id, and the guest's shares. */
 static vfl_status add_records(vfl_host_scores out, const vfl_lookup_session *session,
-                              const lookup_request *requests, size_t i, vfl_error *err)
+                              const lookup_request *requests, size_t parties, size_t i,
+                              vfl_error *err)
 {
     const vfl_predictor *predictor = session->predictor;
-    const size_t parties = predictor->job->party_count, outcomes = session->sharing.outcomes;
+    const size_t outcomes = session->sharing.outcomes;
     vfl_u128 sums[VFL_MAX_CLASSES + 1], numbers[VFL_MAX_CLASSES + 1];
     vfl_reason *reasons = out.reasons + i * predictor->wanted, theirs[VFL_MAX_REASONS];
     double scores[VFL_MAX_CLASSES + 1];
@@ -248,7 +249,7 @@ static vfl_status add_records(vfl_host_scores out, const vfl_lookup_session *ses
 static vfl_status play_round(vfl_lookup_client *client, vfl_arena *arena, vfl_host_scores out,
                              vfl_names ids, size_t room, vfl_error *err)
 {
-    const size_t parties = client->session.party->job->party_count;
+    const size_t parties = client->session.predictor->job->party_count;
     lookup_request requests[VFL_MAX_PARTIES];
 
     client->ready = true;
@@ -259,7 +260,7 @@ static vfl_status play_round(vfl_lookup_client *client, vfl_arena *arena, vfl_ho
     for (size_t host = VFL_FIRST_HOST; host < parties; host++)
         VFL_TRY(hear(&requests[host], client, err));
     for (size_t i = 0; i < ids.count; i++)
-        VFL_TRY(add_records(out, &client->session, requests, i, err));
+        VFL_TRY(add_records(out, &client->session, requests, parties, i, err));
     return VFL_OK;
 }
 

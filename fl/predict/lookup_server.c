@@ -123,7 +123,7 @@ static void keep_up(connection *c, bool shows_ids)
     if (c->next != NULL && c->sent < c->next->ids.count && !shows_ids)
         return;
     pthread_mutex_lock(&server->lock);
-    if (c->held != c->next) {
+    if (c->next != NULL && c->held != c->next) {
         vfl_score_table_release(c->held);
         c->held = c->next;
         c->held->users++;

@@ -61,17 +61,20 @@ static vfl_status look_up(vfl_host_scores out, run *self, vfl_error *err)
 
 static vfl_status score_matched(run *self, vfl_host_scores hosts, vfl_error *err)
 {
-    const vfl_job_party *own = &self->predictor.job->parties[VFL_GUEST];
+    const vfl_job *job = self->predictor.job;
+    const vfl_job_party *own = &job->parties[VFL_GUEST];
     const vfl_ids ids = self->all.ids;
+    const char *whom =
+        self->predictor.model.hosts == 1 ? job->parties[VFL_FIRST_HOST].name : "all the hosts";
     vfl_rows rows;
 
     VFL_TRY(choose_rows(&rows, self, hosts.matched, true, err));
     if (rows.count == 0 && ids.count > 0 && !own->guest_only)
         return vfl_refuse(
             err, "there are no common ids. Ids are compared as text",
-            "no common ids between the guest and the hosts. Ids are compared as text, so 007 and "
+            "no common ids between the guest and %s. Ids are compared as text, so 007 and "
             "7.0 are not 7, and case matters; the guest's first id is \"%.80s\"",
-            vfl_id_at(ids, 0));
+            whom, vfl_id_at(ids, 0));
     VFL_TRY(vfl_ids_check_zeros(ids, rows, &own->table, err));
     VFL_TRY(vfl_ids_check_lost_zeros(ids, rows, self->client.padded_width, &own->table, err));
     VFL_TRY(vfl_predictor_score(&self->all.matched, &self->arena, &self->predictor, self->table,

@@ -1,4 +1,5 @@
-/* The input is a guest's model.json. One that is accepted must then encode a table safely. */
+/* The input is a guest's or a host's model.json. One that is accepted must then encode a table
+ * safely. */
 #include "fl/output/model.h"
 #include "tests/fuzz/input.h"
 
@@ -21,8 +22,9 @@ static vfl_status use(const vfl_model *model, vfl_table **table, vfl_matrix *x, 
         VFL_TRY(vfl_encoder_read_table(model->encoder, table,
                                        fuzz_file((const uint8_t *)sparse, sizeof sparse - 1),
                                        &options, notes, err));
-    VFL_TRY(vfl_target_read(&target, &notes->arena, *table, rows, &model->labels, false, err));
-    VFL_TRY(vfl_encoder_apply(model->encoder, x, *table, rows, true, notes, err));
+    if (model->guest)
+        VFL_TRY(vfl_target_read(&target, &notes->arena, *table, rows, &model->labels, false, err));
+    VFL_TRY(vfl_encoder_apply(model->encoder, x, *table, rows, model->guest, notes, err));
     assert(vfl_matrix_columns(x) == vfl_model_columns(model));
     for (size_t i = 0; i < vfl_labels_outcomes(&model->labels) * vfl_model_columns(model); i++)
         assert(isfinite(model->w[i]));
@@ -39,9 +41,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     vfl_model model;
 
     fuzz_file(data, size);
-    if (fuzz_accepted(vfl_model_read(&model, &arena, fuzz_folder(), "guest", &err), &err)) {
+    /* A host of the second name has the same file. */
+    if (fuzz_accepted(vfl_model_read(&model, &arena, fuzz_folder(), "guest", &err), &err) ||
+        fuzz_accepted(vfl_model_read(&model, &arena, fuzz_folder(), "guest/.", &err), &err)) {
         fuzz_accepted(use(&model, &table, &x, &notes, &err), &err);
-        vfl_encoder_free(model.encoder);
+        vfl_model_free_encoders(&model);
     }
     vfl_matrix_free(&x);
     vfl_table_free(table);

@@ -155,6 +155,9 @@ class Frames(PartyTest, TableTest):
             run = vfl.train(
                 guest, [host], party=name, protocol="two_party", output=self.out, **QUICK
             )
+            if name == "host":
+                self.assertNotIn("coefficients", run.model())
+                self.assertRaisesRegex(vfl.InputError, "share_model", run.scorecard)
             return run.predict(*([frame] if name == "guest" else [None, [frame]]), quiet=True)
 
         with ThreadPoolExecutor() as pool:

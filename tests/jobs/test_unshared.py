@@ -4,7 +4,8 @@ import shutil
 
 from parties import NAMES
 from serving import ServingTest
-from tables import TableTest, logistic
+from spied import GUEST, HOST, SpiedTest, integers
+from tables import logistic
 
 import numpy as np  # isort: skip (the harness finds it)
 
@@ -24,7 +25,7 @@ def lattice_strength(scores, pattern):
     return np.mean(strengths, axis=0).max()
 
 
-class UnsharedTest(TableTest):
+class UnsharedTest(SpiedTest):
     policy = "refuse"
 
     def make(self, rows=300, **keys):
@@ -130,15 +131,33 @@ class Predictions(UnsharedTest):
         self.run_job("train", *APART, "hosts.1.disclose=nothing")
         self.job["hosts"].reverse()
         self.assertLess(abs(self.scores("guest.reasons=2") - exact).max(), STEP + 1e-4)
-        reasons = {row[f"reason_{k}"] for row in self.rows("guest", "predictions.csv") for k in "12"}
+        reasons = {
+            row[f"reason_{k}"] for row in self.rows("guest", "predictions.csv") for k in "12"
+        }
         self.assertEqual(reasons - {""}, {"a", "(hosts)"})
+
+    def test_the_guest_learns_only_the_sum_of_several_hosts_scores(self):
+        self.make()
+        self.use(self.guest, {"b": self.host["b"]}, {"c": self.host["c"]})
+        self.run_job("fit")
+        self.spy(command="predict")
+        sent = self.messages()
+        first, second = (integers(sent[host, GUEST, "records"][1:]) for host in (HOST, HOST + 1))
+
+        def is_a_score(number):
+            return (number + 2**70) % 2**128 < 2**71
+
+        self.assertEqual(len(first), 300)
+        self.assertFalse(any(map(is_a_score, first + second)))
+        self.assertTrue(all(is_a_score(a + b) for a, b in zip(first, second, strict=True)))
 
     def test_a_host_is_told_who_was_scored_only_if_it_logs_them(self):
         self.make()
         self.run_job("train", *APART)
         lowest = np.argsort(self.host["b"])[:120]
         self.table("guest.csv", {"id": [*lowest, "stranger"], "a": self.guest["a"][:121]})
-        self.scores()
+        self.spy(command="predict")
+        self.assertNotIn("ids", self.view().received)
         self.assertLess(self.column("stability_index", "drift.csv", "host").max(), 0.01)
         self.assertFalse((self.out / "host/lookups.csv").exists())
         self.scores("hosts.0.lookups=logged")
@@ -196,9 +215,13 @@ class Companies(ServingTest):
             self.job["hosts"][0]["lookups"] = lookups
             parties = self.serve()
             found = self.score(*range(400))
-            self.assert_near([row["prediction"] for row in found[:360]], self.column("prediction"), 1e-7)
+            self.assert_near(
+                [row["prediction"] for row in found[:360]], self.column("prediction"), 1e-7
+            )
             self.assertEqual([row["matched"] for row in found], [True] * 360 + [False] * 40)
-            self.assertEqual([row["reason_1"] for row in found[:360]], [row["reason_1"] for row in expected])
+            self.assertEqual(
+                [row["reason_1"] for row in found[:360]], [row["reason_1"] for row in expected]
+            )
             self.assertIn("(host)", {row["reason_1"] for row in expected})
             for party in parties:
                 party.kill()
@@ -213,6 +236,15 @@ class Companies(ServingTest):
         guest.kill()
         self.serve_guest().says("ready to score")
         self.assert_near(self.score(5)[0]["prediction"], before, 1e-7)
+
+    def test_a_shared_model_is_rounded_by_its_flags_whatever_else_it_has(self):
+        self.train_apart(guest={"share_model": True})
+        self.assertLess(self.read("host", "model.json")["score_rounding"], 1e-4)
+        flag = (self.guest["y"] + self.draw.normal(size=400) > 0.5)[:360].astype(int)
+        self.table("host0.csv", self.host | {"flag": flag})
+        self.together("train")
+        model = self.read("host", "model.json")
+        self.assertGreater(model["score_rounding"], model["coefficients"]["flag"] / 5)
 
     def test_the_cap_counts_across_models(self):
         self.train_apart()

@@ -78,7 +78,9 @@ static void write_guests_terms(FILE *page, const vfl_results *results)
 
 static void write_hosts_terms(FILE *page, const vfl_model *model)
 {
-    if (!model->shared)
+    if (!model->shared && model->blur.step + model->rounding == 0)
+        fputs("We did not get our coefficients. Our scores are not blurred.", page);
+    else if (!model->shared)
         fputs("We did not get our coefficients. Our scores are blurred with noise.", page);
     else if (model->rounding > 0)
         fprintf(page, "Our scores are rounded to multiples of %g.", model->rounding);

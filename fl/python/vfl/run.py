@@ -14,7 +14,7 @@ import pandas as pd
 from . import job as jobs
 from .frames import as_table, is_among, read_table
 from .job import Party
-from .program import NOT_CONVERGED, Error
+from .program import NOT_CONVERGED, Error, InputError
 
 
 @functools.cache
@@ -46,6 +46,11 @@ class Run:
         return read_table(self.path("bins.csv", party), ["column", "bin"])
 
     def scorecard(self, party: str | None = None) -> pd.DataFrame:
+        model = self.model(party)
+        if model["party"] != "guest" and not model.get("shared", True):
+            raise InputError(
+                f"{model['party']} has no scorecard, because the guest did not set share_model"
+            )
         return read_table(self.path("scorecard.csv", party), ["column", "bin"])
 
     def report(self, party: str | None = None) -> str:
