@@ -138,7 +138,10 @@ class Predictions(UnsharedTest):
 
     def test_the_guest_learns_only_the_sum_of_several_hosts_scores(self):
         self.make()
-        self.use(self.guest, {"b": self.host["b"]}, {"c": self.host["c"]})
+        self.use(
+            self.guest, {"b": self.host["b"]}, {"c": self.host["c"]}, host={"lookups": "logged"}
+        )
+        self.job["hosts"][1]["lookups"] = "logged"
         self.run_job("fit")
         self.spy(command="predict")
         sent = self.messages()
