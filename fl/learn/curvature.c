@@ -11,8 +11,9 @@
 #define HESSIAN_A_PASS 8.0 /* what costs as much as a pass */
 #define GRAM_BUDGET 400.0
 #define TWO_PARTY_GRAM_BUDGET 48.0
-#define TWO_PARTY_HESSIAN_BUDGET 150.0 /* in its rows times the square of the columns */
-#define SMALL_WORK 2e8                 /* rows times the square of the columns */
+#define TWO_PARTY_HESSIAN_BUDGET 16.0
+#define ROTATION_BUDGET 30.0 /* in the cube of the columns */
+#define SMALL_WORK 2e8       /* rows times the square of the columns */
 #define MOST_METRIC_COLUMNS 1000
 #define STEADYING_L2 1e-7
 
@@ -21,11 +22,12 @@ static size_t measured_rows(const vfl_problem *problem)
     return vfl_sample_rows(problem) > 0 ? vfl_sample_rows(problem) : problem->rows;
 }
 
-/* The arbiter only applies the inverse, which is not enough where there are corners. */
-static bool arbiter_can_hold(const vfl_whitening *whitening)
+/* Of a closed metric we get only the inverse's products, which are not enough where there are
+ * corners. */
+static bool can_stay_closed(const vfl_whitening *whitening)
 {
     const vfl_job *job = vfl_problem_job(whitening->problem);
-    bool can = !job->two_party && !whitening->kinked;
+    bool can = !whitening->kinked;
 
     for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++)
         can &= whitening->problem->blocks[host].closed && !whitening->objective->absent[host];
@@ -47,12 +49,17 @@ vfl_curvature vfl_curvature_plan(const vfl_whitening *whitening)
                           .hessian_price = VFL_LEAST_HESSIAN_PRICE,
                           .open = vfl_design_is_open(&problem->session->designs[VFL_TRAINING])};
 
-    plan.gram_pays = (plan.open || arbiter_can_hold(whitening)) && size <= MOST_METRIC_COLUMNS &&
+    /* Two parties' Hessian is dear, and too rough to show a direction that is quite flat. */
+    const bool affordable =
+        cheap || (!unsteady && rows < all && rows * size <= TWO_PARTY_HESSIAN_BUDGET * all &&
+                  size * size * size <= ROTATION_BUDGET * all);
+
+    plan.gram_pays = (plan.open || (affordable && can_stay_closed(whitening))) &&
+                     size <= MOST_METRIC_COLUMNS &&
                      (unsteady || (cheap && small) || rows * size <= budget * all);
-    plan.hessian_pays =
-        plan.gram_pays &&
-        (cheap || (rows < all && rows * size * size <= TWO_PARTY_HESSIAN_BUDGET * all)) &&
-        (problem->form.information.shape != VFL_SHAPE_ONE || problem->weighted);
+    plan.hessian_pays = plan.gram_pays && affordable &&
+                        (problem->form.information.shape != VFL_SHAPE_ONE || problem->weighted);
+    plan.hessian_only = !cheap && !plan.open;
     if (!small)
         plan.hessian_price =
             vfl_max(plan.hessian_price, (size_t)(rows * size / all / HESSIAN_A_PASS));
@@ -80,9 +87,8 @@ static vfl_status measure_openly(vfl_curvature *curvature, vfl_arena *arena, dou
 }
 
 /* Every party's u is its columns in the solver's coordinates, times the root of the variance. */
-static vfl_status measure_at_arbiter(double *least, const vfl_whitening *whitening,
-                                     vfl_arena *arena, double *null, vfl_curvature_task task,
-                                     double unit, vfl_error *err)
+static vfl_status measure_closed(double *least, const vfl_whitening *whitening, vfl_arena *arena,
+                                 double *null, vfl_curvature_task task, double unit, vfl_error *err)
 {
     const vfl_basis *basis = &whitening->bases[VFL_GUEST];
     const double variance = whitening->objective->variance;
@@ -120,7 +126,7 @@ vfl_status vfl_measure_curvature(vfl_curvature *curvature, vfl_lbfgs *solver, do
     const vfl_status status =
         curvature->open
             ? measure_openly(curvature, &arena, null, &task, unit, err)
-            : measure_at_arbiter(&least, curvature->whitening, &arena, null, task, unit, err);
+            : measure_closed(&least, curvature->whitening, &arena, null, task, unit, err);
     vfl_arena_free(&arena);
     curvature->measured = true;
     if (curvature->open)

@@ -1,6 +1,7 @@
 /* The metric that the quasi-Newton method starts from: the pooled Gram matrix or Hessian, in the
- * solver's coordinates. If every host is open, the guest has it. If every host is closed and there
- * is an arbiter, the arbiter has it. Otherwise there is none, and the fit takes some more passes.
+ * solver's coordinates. If every host is open, the guest has it. If every host is closed, the guest
+ * gets only Newton's steps. With hosts of both kinds there is none, and the fit takes some more
+ * passes.
  */
 #ifndef VFL_LEARN_CURVATURE_H
 #define VFL_LEARN_CURVATURE_H
@@ -11,6 +12,7 @@
 typedef struct {
     const vfl_whitening *whitening;
     bool gram_pays, hessian_pays;
+    bool hessian_only;    /* there is no cheaper way to the Gram matrix */
     size_t hessian_price; /* in passes */
     bool open;
     vfl_metric metric; /* if so */

@@ -108,9 +108,10 @@ static vfl_status measure(descent *d, bool hessian, vfl_error *err)
 static vfl_status update_metric(descent *d, bool first, bool new_rows, vfl_error *err)
 {
     const vfl_curvature *plan = &d->curvature;
+    const bool uneven = !d->state->cold || d->problem->weighted; /* the rows' curvatures differ */
 
     if (first && plan->gram_pays)
-        return measure(d, plan->hessian_pays && (!d->state->cold || d->problem->weighted), err);
+        return measure(d, plan->hessian_only || (plan->hessian_pays && uneven), err);
     VFL_TRY(vfl_precondition(plan, &d->solver, d->whitened, err));
     if (!plan->hessian_pays || d->problem->form.information.shape == VFL_SHAPE_ONE)
         return VFL_OK;

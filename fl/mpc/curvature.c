@@ -151,13 +151,13 @@ static vfl_status find_curvature(double *out, curvature *c, double unit, vfl_err
     vfl_party *party = c->party;
     vfl_shared_matrix shares;
 
-    if (party->job->two_party && !c->opened)
-        return vfl_bad_request(party, err);
     if (party->job->two_party && !c->task.weighted)
-        return vfl_two_party_gram(out, &c->task, err);
+        return c->opened ? vfl_two_party_gram(out, &c->task, err) : vfl_bad_request(party, err);
     VFL_TRY(share_hessian(&shares, c, err));
     if (c->opened)
         return vfl_open_matrix(out, party, VFL_GUEST, shares, err);
+    if (party->job->two_party)
+        return vfl_two_party_invert(&c->session->inverse, out, party, shares, unit, err);
 
     const bool arbiter = party->self == VFL_ARBITER;
     double *matrix = VFL_NEW(&c->arena, double, (arbiter ? c->size * c->size : 0));
@@ -227,6 +227,8 @@ vfl_status vfl_ask_newton_step(double *out, vfl_session *session, const double *
     const size_t size = vfl_design_columns(&session->designs[VFL_TRAINING]);
 
     VFL_TRY(vfl_request_send(party, &(vfl_request){.kind = VFL_ASK_NEWTON_STEP}, err));
+    if (party->job->two_party)
+        return vfl_two_party_newton_step(out, &session->inverse, party, gradient, err);
     VFL_TRY(
         vfl_net_send(party->net, VFL_ARBITER, "hidden-gradient", gradient, size, sizeof *out, err));
     return vfl_net_receive(party->net, VFL_ARBITER, "newton-step", out, size, sizeof *out, err);
@@ -238,6 +240,8 @@ vfl_status vfl_answer_newton_step(vfl_session *session, const vfl_request *reque
     const size_t size = session->metric.size;
 
     (void)request;
+    if (session->inverse.size > 0)
+        return vfl_two_party_newton_step(NULL, &session->inverse, session->party, NULL, err);
     if (size == 0)
         return vfl_bad_request(session->party, err);
     double *gradient = calloc(2 * size, sizeof *gradient);

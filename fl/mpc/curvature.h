@@ -1,8 +1,9 @@
 /* The pooled Gram matrix or Hessian, for the solver's steps and for standard errors.
  *
  * Its block between two parties holds whole rows of each. So the guest gets the matrix only if
- * every host is open. Otherwise it gets only what it needs of the inverse: Newton's steps, from an
- * arbiter who has the matrix in the parties' secret bases, and single variances. */
+ * every host is open. Otherwise it gets only what it needs of the inverse: Newton's steps and
+ * single variances. An arbiter has the matrix in the parties' secret bases; two parties share its
+ * inverse. */
 #ifndef VFL_MPC_CURVATURE_H
 #define VFL_MPC_CURVATURE_H
 
@@ -24,8 +25,8 @@ typedef struct {
 VFL_MUST_USE vfl_status vfl_ask_open_curvature(double *out, vfl_session *session,
                                                const vfl_curvature_task *task, vfl_error *err);
 
-/* The arbiter keeps the matrix times `unit` as its metric. The guest gets that metric's `least` and
- * `null` (core/solver/metric.h). */
+/* The matrix times `unit` becomes the session's metric. The guest gets its `least`, and from an
+ * arbiter its `null` (core/solver/metric.h). Between two parties, it must be weighted. */
 VFL_MUST_USE vfl_status vfl_ask_metric(double *least, double *null, vfl_session *session,
                                        const vfl_curvature_task *task, double unit, vfl_error *err);
 VFL_MUST_USE vfl_status vfl_answer_curvature(vfl_session *session, const vfl_request *request,

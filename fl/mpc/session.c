@@ -67,6 +67,7 @@ void vfl_session_close(vfl_session *session)
     for (size_t slot = 0; slot < VFL_DESIGNS; slot++)
         vfl_design_close(&session->designs[slot]);
     vfl_metric_free(&session->metric);
+    vfl_arena_free(&session->inverse.arena);
     vfl_arena_free(&session->registers);
     free(session->variances);
     *session = (vfl_session){.party = session->party};

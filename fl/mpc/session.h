@@ -12,6 +12,7 @@
 
 #include "core/solver/metric.h"
 #include "fl/mpc/design.h"
+#include "fl/mpc/two_party/two_party.h"
 
 /* A sum of shares times a quantised column has this many fractional bits. So has the loss. */
 #define VFL_SUM_BITS (VFL_SHARE_BITS + VFL_FEATURE_BITS)
@@ -38,7 +39,9 @@ typedef struct {
     size_t room, penalty_room;
     vfl_arena registers; /* holds those arrays */
 
-    vfl_metric metric; /* the arbiter's, for Newton's steps */
+    /* For Newton's steps: the arbiter's metric, or two parties' shares of its inverse. */
+    vfl_metric metric;
+    vfl_shared_inverse inverse;
     /* A host's own variances, model after model, for a fit that shares its model. */
     double *variances;
     size_t variance_count;

@@ -209,7 +209,12 @@ const vfl_message_kind vfl_message_kinds[] = {
     {"encrypted-hessian", GUEST, HOST, VFL_FORM_ENCRYPTED, are_ciphertexts,
      "Nothing: the guest's share of the Hessian is under its own key."},
     {"rotated-hessian", HOST, GUEST, VFL_FORM_ENCRYPTED, are_ciphertexts,
-     "The guest learns the Hessian's eigenvalues, and the intercept's variance."},
+     "The guest learns the Hessian's eigenvalues, and with standard errors the intercept's "
+     "variance."},
+    {"encrypted-slope", GUEST, HOST, VFL_FORM_ENCRYPTED, are_ciphertexts,
+     "Nothing: the gradient is under the guest's key."},
+    {"encrypted-step", HOST, GUEST, VFL_FORM_ENCRYPTED, are_ciphertexts,
+     "The guest learns Newton's step, in the host's secret basis."},
     {"encrypted-inverse", ARBITER | GUEST, DATA, VFL_FORM_ENCRYPTED, are_ciphertexts,
      "Nothing: the inverse of the Hessian is under the sender's key."},
     {"encrypted-variances", HOST, GUEST, VFL_FORM_ENCRYPTED, are_ciphertexts,

@@ -784,10 +784,11 @@ START_TEST(open_hosts_give_the_matrix)
 }
 END_TEST
 
-/* Its index says whether the rows are weighted. */
-START_TEST(the_arbiter_gives_newtons_step)
+/* With an arbiter, the Gram matrix and then the Hessian. Last, the Hessian between two parties. */
+START_TEST(closed_hosts_give_newtons_step)
 {
-    federation *f = start(plan_of(false, closed, opened), 1, 0);
+    const bool two_party = _i == 2;
+    federation *f = start(plan_of(two_party, closed, opened), 1, 0);
     const double unit = 1.0 / ROWS, *gradient = normals(f, MOST, 1);
     double least = 0, null[MOST], step[MOST], expected[MOST];
     matrix hessian;
@@ -795,9 +796,11 @@ START_TEST(the_arbiter_gives_newtons_step)
         closed_task(f, hessian, _i ? ask_slopes(f, VFL_ALL_ROWS) : NULL);
 
     OK(vfl_ask_metric(&least, null, f->guest, &task, unit, &test_err));
-    assert_budget(f, "metric", 100, 0);
+    if (!two_party)
+        assert_budget(f, "metric", 100, 0);
     OK(vfl_ask_newton_step(step, f->guest, gradient, &test_err));
-    assert_bytes(f, "Newton's step", 2 * all_columns(f) * sizeof(double));
+    if (!two_party)
+        assert_bytes(f, "Newton's step", 2 * all_columns(f) * sizeof(double));
     solve(expected, f, hessian, gradient);
     for (size_t j = 0; j < all_columns(f); j++) {
         assert_near(step[j], expected[j] / unit, 1e-4);
@@ -1163,7 +1166,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, an_overflow_gives_no_sums, 0, 2);
     tcase_add_loop_test(tests, losses_are_summed_sliced_and_penalised, 0, 2);
     tcase_add_loop_test(tests, open_hosts_give_the_matrix, 0, 2);
-    tcase_add_loop_test(tests, the_arbiter_gives_newtons_step, 0, 2);
+    tcase_add_loop_test(tests, closed_hosts_give_newtons_step, 0, 3);
     tcase_add_loop_test(tests, open_hosts_give_the_hessian_and_the_meat, 0, 4);
     tcase_add_loop_test(tests, closed_hosts_give_single_variances, 0, 4);
     tcase_add_loop_test(tests, ranks_give_the_auc_of_each_view, 0, 2);

@@ -21,6 +21,24 @@ VFL_MUST_USE vfl_status vfl_two_party_square(vfl_shared_matrix *out, vfl_party *
                                              vfl_cluster_gradients gradients, vfl_error *err);
 VFL_MUST_USE vfl_status vfl_two_party_variances(vfl_variance_task *task, vfl_error *err);
 
+/* The two parties' shares of the inverse of a Hessian. Start it as {0}. */
+typedef struct {
+    size_t size;
+    vfl_i128 *shares;
+    vfl_arena arena;
+} vfl_shared_inverse;
+
+/* Replace it by the inverse of `unit` times a matrix. The guest gives the unit, and learns the
+ * eigenvalues, of which it keeps the least. */
+VFL_MUST_USE vfl_status vfl_two_party_invert(vfl_shared_inverse *out, double *least,
+                                             vfl_party *party, vfl_shared_matrix hessian,
+                                             double unit, vfl_error *err);
+
+/* The guest gets the inverse times its gradient. */
+VFL_MUST_USE vfl_status vfl_two_party_newton_step(double *out, const vfl_shared_inverse *inverse,
+                                                  vfl_party *party, const double *gradient,
+                                                  vfl_error *err);
+
 /* The row and the column of entry number `index` of a lower triangle. */
 static inline void vfl_triangle_place(size_t *row, size_t *column, size_t index)
 {
