@@ -16,9 +16,9 @@ class SampleStart(TableTest):
         self.run_job("fit")
         pooled, loss = self.pooled(), self.summary["loss"][-1]
 
-        for protocol in ("arbiter", "two_party"):
+        for protocol, disclose in (("arbiter", "model"), ("two_party", "nothing")):
             with self.subTest(protocol):
-                self.run_job("train", f"protocol={protocol}")
+                self.run_job("train", f"protocol={protocol}", f"hosts.0.disclose={disclose}")
                 self.assertTrue(self.summary["converged"])
                 # A pass over the sample counts as a quarter of a full one.
                 self.assertLess(self.summary["full_passes"], self.summary["passes"] - 1)
