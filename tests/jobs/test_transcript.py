@@ -252,7 +252,8 @@ class Transcripts(SpiedTest):
             ("guest's randomisers", TWO_PARTY, (HOST, "randomisers of encrypted-coefficients")),
             ("host's randomisers", FEATURES, (GUEST, "randomisers of encrypted-rows")),
             ("masks on coefficients", FEATURES, (ARBITER, "masked-coefficients")),
-            ("masks on rows", FEATURES, (GUEST, "masked-rows"), (ARBITER, "angles")),
+            ("masks on rows", FEATURES, (GUEST, "masked-rows")),
+            ("masks on angles", FEATURES, (ARBITER, "angles")),
             ("masks from seeds", FEATURES, (ARBITER, "masked-factors")),
             ("pads", TWO_PARTY, (HOST, "transfer-answer"), (HOST, "shares")),
         ):

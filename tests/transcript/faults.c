@@ -7,6 +7,7 @@
 #include "core/transfer/transfer.h"
 #include "fl/mpc/arbiter/masked_columns.h"
 
+#include <openssl/evp.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,6 +22,7 @@ WRAP(vfl_masked_columns_multiply);
 WRAP(randombytes_buf);
 WRAP(crypto_stream_xchacha20);
 WRAP(crypto_stream_chacha20_xor_ic);
+WRAP(EVP_EncryptUpdate);
 
 static _Thread_local const vfl_cipher_ops *honest;
 static _Thread_local bool masking_coefficients;
@@ -165,12 +167,22 @@ int spy_crypto_stream_xchacha20(unsigned char *stream, unsigned long long length
     return result;
 }
 
-/* The masks on a host's columns and on the guest's angles, which are drawn in place. */
+/* The A of a host's X - A. */
+int spy_EVP_EncryptUpdate(EVP_CIPHER_CTX *cipher, unsigned char *out, int *written,
+                          const unsigned char *in, int length)
+{
+    const int result = real_EVP_EncryptUpdate(cipher, out, written, in, length);
+
+    if (out == in && fault("masks on rows"))
+        memset(out, 0, (size_t)length);
+    return result;
+}
+
 int spy_crypto_stream_chacha20_xor_ic(unsigned char *out, const unsigned char *in,
                                       unsigned long long length, const unsigned char *nonce,
                                       uint64_t block, const unsigned char *key)
 {
-    if (out == in && fault("masks on rows"))
+    if (out == in && fault("masks on angles"))
         return 0;
     return real_crypto_stream_chacha20_xor_ic(out, in, length, nonce, block, key);
 }

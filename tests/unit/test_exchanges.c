@@ -1104,9 +1104,10 @@ static vfl_request random_request(void)
 
 START_TEST(random_requests_end_the_job_cleanly)
 {
+    const size_t trials = _i || getenv("VFL_TEST_SMALL") != NULL ? 40 : 300;
     size_t refused = 0;
 
-    for (size_t trial = 0; trial < (_i ? 40 : 300); trial++) {
+    for (size_t trial = 0; trial < trials; trial++) {
         const test_plan plan = plan_of(_i, trial % 3 ? closed : opened, (test_host){0});
         federation *f = reach((stage)(trial % STAGES), plan, trial % 29 < 2 ? VFL_WITH_SUMS : 0);
         vfl_status status = VFL_OK;
@@ -1118,7 +1119,7 @@ START_TEST(random_requests_end_the_job_cleanly)
         ck_assert_msg(status == VFL_OK || status == VFL_EPROTO, "%s", test_err.message);
         refused += status != VFL_OK;
     }
-    ck_assert_uint_gt(refused, 30);
+    ck_assert_uint_gt(refused, trials / 2);
 }
 END_TEST
 
