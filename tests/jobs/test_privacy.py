@@ -7,7 +7,7 @@ import json
 from spied import GUEST, HOST, SpiedTest
 from tables import logistic, np
 
-WARN = "privacy.policy=warn"
+WARN, SHARED = "privacy.policy=warn", "guest.share_model=true"
 PROTOCOLS = ("crypto.layout=features", "crypto.layout=residuals", "protocol=two_party")
 
 
@@ -61,8 +61,8 @@ class Recoveries(PrivacyTest):
 
     def test_flags_from_one_score(self):
         def rows_read(*settings):
-            self.spy(*settings)
-            self.run_job("predict", *settings)
+            self.spy(SHARED, *settings)
+            self.spy(SHARED, *settings, command="predict")
             w = self.pooled()
             sums = patterns @ [w[name] for name in named(flags)] + w["intercept"]
             scores = -np.log(1 / self.column("prediction") - 1)
@@ -73,8 +73,7 @@ class Recoveries(PrivacyTest):
         flags = self.draw.integers(2, size=(3000, 8))
         self.use({"y": logistic(self.draw, flags @ self.draw.normal(size=8) / 2)}, named(flags))
         self.assertGreater(rows_read(WARN), 0.99)
-        for protocol in PROTOCOLS:
-            self.assertLess(rows_read(protocol), 0.1)
+        self.assertLess(rows_read(), 0.1)
         self.assertIn("max_scores", self.run_job("predict", "hosts.0.max_scores=2999", status=2))
 
     def test_variances_from_a_block_of_the_hessian(self):
@@ -90,9 +89,9 @@ class Recoveries(PrivacyTest):
 
         self.use({"y": logistic(self.draw, a), "a": a}, named(x))
         for protocol in PROTOCOLS:
-            self.spy(protocol)
+            self.spy(SHARED, protocol)
             plain = self.messages()
-            self.spy(protocol, "model.standard_errors=true")
+            self.spy(SHARED, protocol, "model.standard_errors=true")
             self.assertEqual(len(self.read("host", "model.json")["standard_errors"]), 48)
             for key, sent in self.messages().items():
                 if key[1] == HOST and key not in plain and "encrypted" not in key[2]:

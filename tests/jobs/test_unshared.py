@@ -143,7 +143,7 @@ class Predictions(UnsharedTest):
         )
         self.job["hosts"][1]["lookups"] = "logged"
         self.run_job("fit")
-        self.spy(command="predict")
+        self.spy(command="predict", VFL_SPY_ONE_MACHINE="")
         sent = self.messages()
         first, second = (integers(sent[host, GUEST, "records"][1:]) for host in (HOST, HOST + 1))
 
