@@ -87,11 +87,7 @@ static vfl_status guest_consents(vfl_dataset *data, vfl_party *party, vfl_error 
         VFL_TRY(hear_hosts(hosts, party, err));
     } else {
         VFL_TRY(hear_hosts(hosts, party, err));
-        const vfl_status status = apply_guards(data, party, hosts, err);
-        /* Which test failed would tell the hosts something of the labels, weights or dates. */
-        if (status == VFL_EINPUT)
-            vfl_set_reason(err, "it refuses to train on these rows, and its own message says why");
-        VFL_TRY(status);
+        VFL_TRY(apply_guards(data, party, hosts, err));
     }
     for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++)
         VFL_TRY(vfl_net_send(party->net, host, "consent", &consent, 1, 1, err));

@@ -19,6 +19,7 @@ typedef struct {
     vfl_source source;
     vfl_attempt *attempt;
     vfl_party *party;
+    bool joined;
     /* Whether the hosts see all the joined rows in every stage (fl/data/cover.h), and if so those.
      */
     bool hides_rows;
@@ -67,6 +68,7 @@ static vfl_status load(vfl_source *source, vfl_error *err)
     vfl_end_phase(source, "load");
 
     VFL_TRY(vfl_attempt_join(self->attempt, err));
+    self->joined = true;
     VFL_TRY(vfl_dataset_place(&places, data, data->joined, err));
     VFL_TRY(vfl_dataset_split(data, data->joined, places, err));
     self->hides_rows = !vfl_is_trusting(party) &&
@@ -277,6 +279,10 @@ vfl_status vfl_train_as_guest(vfl_attempt *attempt, bool *unconverged, vfl_error
                       .party = &attempt->party};
     const vfl_status status = vfl_drive(&self.source, err);
 
+    /* Once the rows are joined, the cause of a failure may lie in the labels, weights or dates. */
+    if ((status == VFL_EINPUT || status == VFL_ENUMERIC) && self.joined &&
+        !vfl_is_trusting(self.party))
+        vfl_set_reason(err, "it refuses to train on these rows, and its own message says why");
     *unconverged = !self.fitted.model.converged && !self.fitted.model.settled;
     vfl_free_disclosed_encoders(&self.fitted.model);
     close_stage(&self);

@@ -125,6 +125,17 @@ class Mistakes(Scenes):
         for party in [arbiter, guest]:
             self.assertIn("error: host stopped: line ... is bad", party.ends(2, timeout=10))
 
+    def test_the_others_do_not_hear_what_is_wrong_with_the_labels(self):
+        self.write("host.csv", "id,b\n" + "".join(f"{i},{i * i % 97}\n" for i in range(200)))
+        job = {"guest": {"data": "guest.csv"}, "hosts": [{"data": "host.csv"}]}
+        self.use(job | {"crypto": {"key_bits": 1024}, "device": "cpu"})
+        for labels, cause in (([0] * 200, "one class"), ([2] + [0, 1] * 100, "no other row")):
+            self.write("guest.csv", "id,y\n" + "".join(f"{i},{y}\n" for i, y in enumerate(labels)))
+            arbiter, guest, host = (self.start(name, "train") for name in NAMES)
+            self.assertIn(cause, guest.ends(2))
+            for party in [arbiter, host]:
+                self.assertIn("guest stopped: it refuses to train on these rows", party.ends(2))
+
 
 class Outages(Scenes):
     def test_cut_altered_and_forgotten_connections_are_dialled_again(self):
