@@ -39,7 +39,8 @@ static bool starts_with(const char *text, const char *start)
 /* A setting counts only if it shapes the fit. The job lists no key that is newer than format 1
  * until it is used. `old_defaults` has a bit for each setting whose default has changed since then.
  */
-static void digest_settings(uint8_t *out, const vfl_job *job, unsigned old_defaults)
+static void digest_settings(uint8_t *out, const vfl_job *job, uint64_t format,
+                            unsigned old_defaults)
 {
     static const char *const free_to_change[] = {
         "--resume=", "shards=", "protocol=", "crypto.layout="};
@@ -58,6 +59,12 @@ static void digest_settings(uint8_t *out, const vfl_job *job, unsigned old_defau
                 (old_defaults >> k & 1) && strcmp(line, changed[k][0]) == 0 ? changed[k][1] : line;
         if (counts)
             crypto_generichash_update(&digest, (const uint8_t *)line, strlen(line) + 1);
+    }
+    /* Coefficients that were fitted with less noise, or none, must not be shared as private ones.
+     */
+    if (format == VFL_CHECKPOINT_FORMAT && job->privacy.epsilon > 0) {
+        const double privacy[] = {job->privacy.epsilon, job->privacy.delta};
+        crypto_generichash_update(&digest, (const uint8_t *)privacy, sizeof privacy);
     }
     crypto_generichash_final(&digest, out, VFL_CHECKPOINT_DIGEST_BYTES);
 }
@@ -79,7 +86,7 @@ vfl_status vfl_checkpoint_save(vfl_checkpoint *checkpoint, const uint8_t *data_d
     vfl_file file;
 
     memcpy(head.mark.run, checkpoint->run, sizeof head.mark.run);
-    digest_settings(head.settings, checkpoint->party->job, 0);
+    digest_settings(head.settings, checkpoint->party->job, head.format, 0);
     memcpy(head.data, data_digest, sizeof head.data);
     slot_path(path, checkpoint->party, head.mark.save);
     VFL_TRY(vfl_file_create(&file, err, "%s", path));
@@ -128,7 +135,7 @@ static vfl_status inspect(vfl_checkpoint *checkpoint, contents *out, uint64_t sl
         return VFL_OK;
     }
     for (unsigned old_defaults = 0; old_defaults < (head.format == 1 ? 4 : 1); old_defaults++) {
-        digest_settings(digest, checkpoint->party->job, old_defaults);
+        digest_settings(digest, checkpoint->party->job, head.format, old_defaults);
         if (memcmp(digest, head.settings, sizeof digest) == 0) {
             *out = (contents){head, {bytes + sizeof head, bytes + length - sizeof digest}};
             return VFL_OK;

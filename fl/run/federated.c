@@ -202,8 +202,14 @@ static vfl_status start_fit(federated *self, vfl_error *err)
         return vfl_restore_fit(&self->fit, checkpoint, err);
     if (checkpoint->format != 0 && self->stage == VFL_WHOLE_STAGE)
         return vfl_start_from_released(&self->fit, checkpoint, self->source.candidate, err);
-    return self->party->job->train.warm_start != NULL ? vfl_start_from_model(&self->fit, err)
-                                                      : VFL_OK;
+    if (self->party->job->train.warm_start == NULL)
+        return VFL_OK;
+    if (self->party->job->privacy.epsilon == 0 || vfl_is_trusting(self->party))
+        return vfl_start_from_model(&self->fit, err);
+    vfl_note(self->party->notes,
+             "train.warm_start is not used under privacy.label_epsilon, because the earlier model "
+             "would carry the labels past the noise");
+    return VFL_OK;
 }
 
 static vfl_status fit(vfl_source *source, vfl_penalty penalty, vfl_error *err)

@@ -191,6 +191,17 @@ class Transcripts(SpiedTest):
     def test_an_open_hosts_view_is_alike_although_the_guest_bins_it_by_the_labels(self):
         self.assert_blind("hosts.0.disclose=sums", "hosts.0.bins=3", "hosts.0.binning=woe")
 
+    def test_label_noise_is_not_bypassed_by_an_earlier_fit(self):
+        noisy = "privacy.label_epsilon=1"
+        self.federate()
+        self.spy("output=exact")
+        self.assertIn("warm_start is not used", self.spy(noisy, "train.warm_start=exact"))
+        self.assertNotIn("start-size", self.view().received)
+
+        self.spy("hosts.0.max_passes=3", status=2)
+        self.assertIn("settings have changed", self.spy(noisy, "--resume", status=2))
+        self.assertIn("resuming after pass", self.spy("--resume"))
+
     def test_a_shared_model_shows_as_a_difference(self):
         found = self.differences("guest.share_model=true")
         self.assertLessEqual({f"{HOST} shared-model", f"{HOST} model.json"}, found)
