@@ -2,7 +2,8 @@
  *
  * Which rows are dated later, or have no weight, is the guest's secret. Where its job has dates or
  * weights, the hosts therefore work on all the joined rows, and the guest gives a weight of 0 to
- * those that it does not use. Otherwise the two lists are the same. */
+ * those that it does not use. So it does for a validation file, whose rows it does not use if they
+ * were trained on. Otherwise the two lists are the same. */
 #ifndef VFL_DATA_COVER_H
 #define VFL_DATA_COVER_H
 

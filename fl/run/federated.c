@@ -137,21 +137,23 @@ static vfl_status encode(vfl_source *source, size_t stage, vfl_dataset **guest, 
     return vfl_problem_encode(problem, err);
 }
 
+/* Which of the file's rows were trained on follows from the guest's cells, so it is a secret too.
+ */
 static vfl_status add_validation_file(federated *self, vfl_error *err)
 {
     vfl_dataset *data = self->source.guest;
     vfl_cover *cover = &self->fit.problem.held_out.cover;
     vfl_rows joined;
     vfl_places places;
+    vfl_placed everyone;
 
     VFL_TRY(vfl_ask_validation_file(&joined, self->party, data, err));
     VFL_TRY(vfl_dataset_place(&places, data, joined, err));
     VFL_TRY(
         vfl_places_split(NULL, &data->held_out_rows, &data->arena, data->job, joined, places, err));
-    if (self->hides_rows)
-        VFL_TRY(vfl_places_everyone(&self->everyone, &data->arena, data->job, data->table, joined,
-                                    err));
-    VFL_TRY(cover_rows(cover, self, data, data->held_out_rows, err));
+    VFL_TRY(vfl_places_everyone(&everyone, &data->arena, data->job, data->table, joined, err));
+    VFL_TRY(vfl_cover_of(cover, &data->arena, data->table, data->held_out_rows,
+                         vfl_is_trusting(self->party) ? NULL : &everyone, err));
     VFL_TRY(vfl_tell_validation_rows(self->party, data, joined, cover->shown, err));
     return vfl_dataset_encode_held_out(data, err);
 }

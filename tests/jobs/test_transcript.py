@@ -191,6 +191,17 @@ class Transcripts(SpiedTest):
     def test_an_open_hosts_view_is_alike_although_the_guest_bins_it_by_the_labels(self):
         self.assert_blind("hosts.0.disclose=sums", "hosts.0.bins=3", "hosts.0.binning=woe")
 
+    def test_a_host_is_not_told_which_rows_of_a_validation_file_were_trained_on(self):
+        self.federate()
+        y, told = logistic(self.draw, self.a), []
+        for changed in (np.arange(ROWS) < 100, self.b[0] > 0):
+            later = self.table("later.csv", {"y": y, "a": self.a + changed})
+            for way in (FEATURES, TWO_PARTY):
+                self.spy(way, f"guest.validation={later}")
+                self.assertEqual(self.summary["validation_metrics"]["rows"], changed.sum())
+                told.append(readable(self.view())["rows"])
+        self.assertEqual(told, told[:1] * 4)
+
     def test_label_noise_is_not_bypassed_by_an_earlier_fit(self):
         noisy = "privacy.label_epsilon=1"
         self.federate()
