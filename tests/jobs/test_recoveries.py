@@ -11,6 +11,7 @@ from spied import GUEST, SpiedTest
 from tables import logistic, np
 
 HOLDERS = {17, 80, 151}
+LINK, RANGE = 3, 6  # a kind of request, and the word of it that has the range (fl/mpc/request.h)
 
 
 def named(x, prefix="h"):
@@ -117,6 +118,19 @@ class ByAHost(SpiedTest):
             shutil.rmtree(self.out)
             self.spy(*settings)
             self.assertEqual(is_read(), (False, False))
+
+    @unittest.expectedFailure
+    def test_the_label_of_a_flag_s_only_holder_from_the_first_range(self):
+        """The fit itself turns on that label, and docs/security.md states this limit."""
+        a, b = self.draw.normal(size=(2, 400))
+        y, found = logistic(self.draw, a / 2 - 2.5), []
+        for label in (0, 1):
+            y[0] = label
+            self.use({"y": y, "a": a}, {"flag": [1] + [0] * 399, "b": b})
+            self.spy()
+            requests = [items.view(np.uint32)[0] for items in self.view().received["request"]]
+            found.append(next(words[RANGE] for words in requests if words[0] == LINK))
+        self.assertLess(found[1], 1.5 * found[0])
 
     def test_new_columns_on_the_same_rows(self):
         y, runs, unmasked = self.draw.integers(2, size=120), [], []
