@@ -3,7 +3,6 @@
 #include "core/curve/point.h"
 #include "core/curve/ristretto8.h"
 
-#include <omp.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,18 +25,13 @@ static void portable_hashes(vfl_curve_point *out, const vfl_scalar *scalar, cons
     portable_points(out, scalar); /* nobody can find an id that hashes to the identity */
 }
 
-const vfl_ristretto8 vfl_ristretto8_portable = {portable_hashes, portable_points, 55e-6};
+const vfl_ristretto8 vfl_ristretto8_portable = {portable_hashes, portable_points};
 
 static const vfl_ristretto8 *fastest_engine(void)
 {
     const vfl_ristretto8 *ifma = vfl_ristretto8_ifma(), *avx2 = vfl_ristretto8_avx2();
 
     return ifma != NULL ? ifma : avx2 != NULL ? avx2 : &vfl_ristretto8_portable;
-}
-
-double vfl_blind_seconds(size_t points)
-{
-    return (double)points * fastest_engine()->seconds / omp_get_max_threads();
 }
 
 static void hash_id(uint8_t hash[VFL_POINT_HASH_BYTES], const char *id)

@@ -25,9 +25,6 @@ void vfl_blind_ids(vfl_curve_point *out, const vfl_scalar *scalar, vfl_ids ids, 
 /* Multiply a peer's points in place. False if one is not a point, or is the identity. */
 VFL_MUST_USE bool vfl_blind_points(vfl_curve_point *points, size_t count, const vfl_scalar *scalar);
 
-/* Roughly what either takes for this many points. */
-double vfl_blind_seconds(size_t points);
-
 /* The same on any device, through a blinder that holds a scalar and a party's ids. */
 typedef struct {
     /* The scalar and the ids must outlive the blinder. Failure leaves *out as it was. */

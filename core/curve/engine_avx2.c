@@ -10,7 +10,7 @@
 const vfl_ristretto8 *vfl_ristretto8_avx2(void)
 {
 #ifdef __x86_64__
-    static const vfl_ristretto8 engine = {multiply_hashes, multiply_points, 20e-6};
+    static const vfl_ristretto8 engine = {multiply_hashes, multiply_points};
 
     if (__builtin_cpu_supports("avx2"))
         return &engine;

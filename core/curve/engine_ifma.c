@@ -10,7 +10,7 @@
 const vfl_ristretto8 *vfl_ristretto8_ifma(void)
 {
 #ifdef __x86_64__
-    static const vfl_ristretto8 engine = {multiply_hashes, multiply_points, 7e-6};
+    static const vfl_ristretto8 engine = {multiply_hashes, multiply_points};
 
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512ifma"))
         return &engine;

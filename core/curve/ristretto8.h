@@ -13,8 +13,6 @@ typedef struct {
     void (*multiply_hashes)(vfl_curve_point *out, const vfl_scalar *scalar, const uint8_t *hashes);
     /* False if one is not the canonical encoding of a point, or is the identity. */
     bool (*multiply_points)(vfl_curve_point *points, const vfl_scalar *scalar);
-    /* Roughly what one point takes one thread. */
-    double seconds;
 } vfl_ristretto8;
 
 /* libsodium, a point at a time. */

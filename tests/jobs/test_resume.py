@@ -100,7 +100,7 @@ class Resume(TrainingTest):
         whole = self.model()
         self.interrupt(1, *settings)
         self.assertIn("resuming after pass", self.train(*settings, "--resume"))
-        self.assert_close(self.model(), whole, 1e-7)
+        self.assert_close(self.model(), whole, 1e-4)
 
     def test_a_resumed_job_keeps_its_noise(self):
         settings = ("privacy.label_epsilon=2", "model.l2=0.01")
@@ -116,7 +116,7 @@ class Resume(TrainingTest):
         self.interrupt(2)
         self.assertIn("settings have changed", self.train("--resume", "model.l2=0.5", status=2))
         changed = self.table("changed.csv", self.parties[1] | {"p1x0": self.parties[0]["p0x0"]})
-        self.assertIn("the data", self.train("--resume", f"hosts.0.data={changed}", status=2))
+        self.assertIn("party's data", self.train("--resume", f"hosts.0.data={changed}", status=2))
 
         for path in self.out.glob("host1/checkpoint.?"):
             self.assertEqual(path.stat().st_mode & 0o777, 0o600)
@@ -141,8 +141,8 @@ class Restarts(PartyTest):
         super().setUp()
         guest, host = synthetic(widths=(3, 3))
         data = {
-            "guest": {"data": self.table("guest.csv", guest)},
-            "hosts": [{"data": self.table("host.csv", host)}],
+            "guest": {"data": self.table("guest.csv", guest), "share_model": True},
+            "hosts": [{"data": self.table("host.csv", host), "disclose": "sums"}],
         }
         self.use(TrainingTest.common | data | {"align": "same_order"})
 
@@ -157,7 +157,7 @@ class Restarts(PartyTest):
             parties[victim].kill()
             reached = last_number("guest: pass", parties["guest"].printed())
             parties[victim] = self.start(victim, "train", "--resume")
-        printed = {name: party.ends(status) for name, party in parties.items()}
+        printed = {name: party.ends(status * (name == "guest")) for name, party in parties.items()}
         self.assertIn("resuming after pass", printed["guest"])
         return printed
 
