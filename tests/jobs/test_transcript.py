@@ -18,10 +18,16 @@ WIDE = 80  # columns, whose sums take enough ciphertexts for a test of their sea
 INTEGERS = {"remainders", "penalty-shares"}
 # Ciphertexts that go back to their key's owner.
 RETURNED = {"masked-sums", "masked-hessian", "encrypted-scores", "encrypted-gradient"}
-RETURNED |= {"rotated-hessian", "encrypted-variances"}
+RETURNED |= {"rotated-hessian", "encrypted-variances", "encrypted-step"}
 # What the guest and the arbiter are meant to learn something from. A host has no such list.
 OPENED = {
-    GUEST: {"loss-shares", "encrypted-gradient", "rotated-hessian", "encrypted-variances"},
+    GUEST: {
+        "loss-shares",
+        "encrypted-gradient",
+        "encrypted-step",
+        "rotated-hessian",
+        "encrypted-variances",
+    },
     ARBITER: {"shuffled-scores"},
 }
 
