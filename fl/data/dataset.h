@@ -31,6 +31,10 @@ typedef struct {
     vfl_placed training_rows, held_out_rows; /* the second may be of the validation file */
     vfl_ids held_out_ids;                    /* the guest's, once the table is dropped */
     vfl_encoder_limits limits;               /* that privacy sets for the encoder */
+    /* The guest's: the most exposed host that it guards, or NULL, and the people that this takes.
+     */
+    const char *guarded_host;
+    double people_a_column;
     vfl_dictionary trained; /* digests of the guest's rows, if it has a validation file */
     vfl_encoder *encoder;
     vfl_labels labels; /* a host's has only the family */

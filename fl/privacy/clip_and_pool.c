@@ -93,12 +93,16 @@ static vfl_status encode_as_steps(round_of_tests *round, const vfl_dataset *gues
 }
 
 static vfl_status test_parts(vfl_exposure *out, round_of_tests *round, const vfl_dataset *guest,
-                             vfl_error *err)
+                             size_t parts, vfl_error *err)
 {
     const vfl_placed placed = guest->training_rows;
     const double *weight = guest->training.target.weight;
-    const size_t parts = part_count(guest);
     size_t people_so_far = 0;
+
+    round->at_fault = VFL_NEW(&round->arena, bool, vfl_matrix_columns(round->x));
+    VFL_TRY(vfl_arena_check(&round->arena, err));
+    if (placed.group != NULL && !vfl_matrix_average(&round->by_person, round->x, placed.group))
+        return vfl_no_memory(err);
 
     *out = (vfl_exposure){.people = INFINITY};
     for (size_t part = 0; part < parts; part++) {
@@ -125,17 +129,10 @@ static vfl_status test_parts(vfl_exposure *out, round_of_tests *round, const vfl
 static vfl_status test_and_tighten(bool *again, vfl_exposure *out, round_of_tests *round,
                                    vfl_dataset *guest, vfl_error *err)
 {
-    const uint32_t *group = guest->training_rows.group;
-
     if (guest->job->parties[VFL_GUEST].encoding.binning == VFL_WOE)
         VFL_TRY(encode_as_steps(round, guest, err));
     const size_t features = vfl_matrix_columns(round->x) - 1;
-    round->at_fault = VFL_NEW(&round->arena, bool, features + 1);
-    if (round->at_fault == NULL)
-        return vfl_no_memory(err);
-    if (group != NULL && !vfl_matrix_average(&round->by_person, round->x, group))
-        return vfl_no_memory(err);
-    VFL_TRY(test_parts(out, round, guest, err));
+    VFL_TRY(test_parts(out, round, guest, part_count(guest), err));
 
     const bool *at_fault = round->at_fault + 1;
     *again = memchr(at_fault, true, features) != NULL && !out->by_weight &&
@@ -159,6 +156,17 @@ static vfl_status run_round(bool *again, vfl_exposure *out, vfl_dataset *guest, 
     vfl_matrix_free(&round.by_person);
     vfl_matrix_free(&round.steps_x);
     vfl_encoder_free(round.steps);
+    vfl_arena_free(&round.arena);
+    return status;
+}
+
+vfl_status vfl_test_batches(vfl_exposure *out, const vfl_dataset *guest, vfl_error *err)
+{
+    const size_t batches = vfl_batch_count(guest->job, guest->training_rows.rows.count);
+    round_of_tests round = {.x = &guest->training.x};
+    const vfl_status status = test_parts(out, &round, guest, batches, err);
+
+    vfl_matrix_free(&round.by_person);
     vfl_arena_free(&round.arena);
     return status;
 }

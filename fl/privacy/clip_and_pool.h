@@ -16,6 +16,10 @@ typedef struct {
     bool by_weight;     /* one row has so much weight that no change to the columns would hide it */
 } vfl_exposure;
 
+/* The same over each batch of the training rows as they are encoded. Nothing is made coarser. */
+VFL_MUST_USE vfl_status vfl_test_batches(vfl_exposure *out, const vfl_dataset *guest,
+                                         vfl_error *err);
+
 /* Learn the encoder under the dataset's limits, and encode the rows. */
 VFL_MUST_USE vfl_status vfl_dataset_prepare(vfl_dataset *data, const vfl_device *device,
                                             vfl_error *err);

@@ -7,6 +7,11 @@
 
 #include <math.h>
 
+/* The guest gets a batch's sums again in every pass, and they add up to many rows' worth. */
+#define LEAST_BATCH_PEOPLE 100
+/* With fewer, the label picks out a row as a level of a column would: by a leverage of a half. */
+#define LEAST_EVENTS 3
+
 /* One row of the host may join several of the guest's, and one person may have several rows. */
 static vfl_status count_people(size_t *out, vfl_dataset *host, vfl_error *err)
 {
@@ -87,6 +92,9 @@ typedef struct {
 
 static part_words words_for_part(const vfl_job *job)
 {
+    if (job->train.solver == VFL_SOLVER_MINIBATCH && job->validation.folds > 0)
+        return (part_words){"a batch or a fold",
+                            "a larger train.batch_size, fewer validation.folds"};
     if (job->validation.folds > 0)
         return (part_words){"a fold", "fewer validation.folds"};
     if (job->train.solver == VFL_SOLVER_MINIBATCH)
@@ -97,9 +105,9 @@ static part_words words_for_part(const vfl_job *job)
     return (part_words){"the training set", "more rows"};
 }
 
-static vfl_status judge_exposure(vfl_exposure exposure, const vfl_dataset *guest,
-                                 double people_a_column, vfl_error *err)
+static vfl_status judge_exposure(vfl_exposure exposure, const vfl_dataset *guest, vfl_error *err)
 {
+    const double people_a_column = guest->people_a_column;
     const part_words part = words_for_part(guest->job);
     const size_t columns = vfl_dataset_columns(guest);
 
@@ -126,19 +134,98 @@ static vfl_status judge_exposure(vfl_exposure exposure, const vfl_dataset *guest
     return VFL_OK;
 }
 
-vfl_status vfl_guard_host(vfl_dataset *guest, const vfl_device *device, const char *name,
-                          double row_bits, vfl_error *err)
+/* The people among some training rows whose response is not `usual`, counted up to LEAST_EVENTS. */
+static size_t count_unusual(const vfl_dataset *guest, vfl_span rows, size_t outcome, double usual)
 {
-    const double people_a_column = row_bits > 0 ? VFL_BITS_A_COLUMN / row_bits : 0;
-    vfl_exposure exposure;
+    const vfl_target *target = &guest->training.target;
+    const uint32_t *group = guest->training_rows.group;
+    size_t people = 0, last = 0;
 
-    VFL_TRY(vfl_clip_and_pool(&exposure, guest, device, people_a_column, err));
-    if (judge_exposure(exposure, guest, people_a_column, err) == VFL_OK)
-        return VFL_OK;
+    for (size_t i = rows.first; i < rows.first + rows.count && people < LEAST_EVENTS; i++) {
+        const bool used = target->weight == NULL || target->weight[i] > 0;
+        if (!used || vfl_labels_response(&guest->labels, outcome, target->y[i]) == usual)
+            continue;
+        people += people == 0 || group == NULL || group[i] != group[last];
+        last = i;
+    }
+    return people;
+}
+
+/* The guest gets the sum of the hosts' rows over the events of each batch. Under label privacy no
+ * refusal may depend on a label. */
+static vfl_status judge_events(const vfl_dataset *guest, size_t batches, vfl_error *err)
+{
+    const vfl_span all = {0, guest->training_rows.rows.count};
+    const size_t outcomes = vfl_labels_outcomes(&guest->labels);
+    const bool binomial = guest->labels.family == VFL_BINOMIAL;
+
+    for (size_t at = 0; at < batches * outcomes && guest->job->privacy.epsilon == 0; at++) {
+        const vfl_span rows = vfl_span_part(all, at / outcomes, batches);
+        size_t people = count_unusual(guest, rows, at % outcomes, 0);
+        if (binomial)
+            people = vfl_min(people, count_unusual(guest, rows, at % outcomes, 1));
+        if (people > 0 && people < LEAST_EVENTS)
+            return vfl_fail(err, VFL_EINPUT,
+                            "only %zu %s in %s %s, so the sums single them out. Use %s", people,
+                            people == 1 ? "person" : "people",
+                            batches > 1 ? "a batch" : "the rows of a fit",
+                            binomial ? "would be of one class" : "would have a label other than 0",
+                            batches > 1 ? "a larger train.batch_size"
+                                        : "more rows, or join the rarest classes");
+    }
+    return VFL_OK;
+}
+
+static vfl_status refuse_for_host(const vfl_dataset *guest, vfl_error *err)
+{
     return vfl_fail(err, VFL_EINPUT,
                     "the guest could work out the scores of \"%s\": %s. For public data, that host "
                     "may set privacy.policy to \"warn\"",
-                    name, err->message);
+                    guest->guarded_host, err->message);
+}
+
+vfl_status vfl_guard_host(vfl_dataset *guest, const vfl_device *device, const char *name,
+                          double row_bits, vfl_error *err)
+{
+    vfl_exposure exposure;
+
+    guest->guarded_host = name;
+    guest->people_a_column = row_bits > 0 ? VFL_BITS_A_COLUMN / row_bits : 0;
+    VFL_TRY(vfl_clip_and_pool(&exposure, guest, device, guest->people_a_column, err));
+    if (judge_exposure(exposure, guest, err) != VFL_OK || judge_events(guest, 1, err) != VFL_OK)
+        return refuse_for_host(guest, err);
+    return VFL_OK;
+}
+
+static vfl_status judge_batches(const vfl_dataset *shown, vfl_error *err)
+{
+    vfl_exposure exposure;
+
+    VFL_TRY(vfl_test_batches(&exposure, shown, err));
+    if (exposure.people < LEAST_BATCH_PEOPLE - 1e-9)
+        return vfl_fail(
+            err, VFL_EINPUT,
+            "a batch counts as %.0f people, and needs %d. Use a larger train.batch_size",
+            floor(exposure.people), LEAST_BATCH_PEOPLE);
+    return judge_exposure(exposure, shown, err);
+}
+
+vfl_status vfl_guard_fit(const vfl_dataset *whole, const vfl_encoded *encoded, vfl_placed rows,
+                         vfl_error *err)
+{
+    const size_t batches = vfl_batch_count(whole->job, rows.rows.count);
+    vfl_dataset shown = *whole;
+    vfl_status status = VFL_OK;
+
+    if (whole->guarded_host == NULL)
+        return VFL_OK;
+    shown.training = *encoded;
+    shown.training_rows = rows;
+    if (batches > 1)
+        status = judge_batches(&shown, err);
+    if (status == VFL_OK)
+        status = judge_events(&shown, batches, err);
+    return status == VFL_EINPUT ? refuse_for_host(whole, err) : status;
 }
 
 static double binary_entropy(double share)

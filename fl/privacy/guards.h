@@ -28,6 +28,12 @@ VFL_MUST_USE vfl_status vfl_host_prepare(vfl_declaration *out, vfl_dataset *host
 VFL_MUST_USE vfl_status vfl_guard_host(vfl_dataset *guest, const vfl_device *device,
                                        const char *name, double row_bits, vfl_error *err);
 
+/* The guest tests again before each fit, on the rows that the hosts will sum (fl/data/cover.h). A
+ * fold has fewer events, and a batch may hold rows that the guest does not use. It does nothing
+ * unless `whole` has been through vfl_guard_host. */
+VFL_MUST_USE vfl_status vfl_guard_fit(const vfl_dataset *whole, const vfl_encoded *encoded,
+                                      vfl_placed rows, vfl_error *err);
+
 /* The most parameters that a host may be given of a model of the guest's encoded rows. */
 double vfl_most_shared_parameters(const vfl_dataset *guest);
 

@@ -134,7 +134,8 @@ static vfl_status encode(vfl_source *source, size_t stage, vfl_dataset **guest, 
     problem->asked =
         vfl_columns_wanted(self->party, !whole, stage, problem->training.cover.shown.rows.count);
     VFL_TRY(vfl_take_surveys(problem, err));
-    return vfl_problem_encode(problem, err);
+    VFL_TRY(vfl_problem_encode(problem, err));
+    return vfl_guard_fit(source->guest, &problem->shown, problem->training.cover.shown, err);
 }
 
 /* Which of the file's rows were trained on follows from the guest's cells, so it is a secret too.

@@ -76,6 +76,42 @@ class Recoveries(PrivacyTest):
         self.assertLess(rows_read(), 0.1)
         self.assertIn("max_scores", self.run_job("predict", "hosts.0.max_scores=2999", status=2))
 
+    def rows_among_the_sums(self):
+        """How many of the host's rows point the same way as a sum that the guest was given."""
+        rows = self.view().numbers("columns")[-1].T
+        sums = np.array([s.ravel()[-rows.shape[1] :] for s in self.view(GUEST).numbers("sums")])
+        lengths = np.outer(np.linalg.norm(rows, axis=1), np.linalg.norm(sums, axis=1) + 1e-9)
+        return np.sum((abs(rows @ sums.T) > 0.99999 * lengths).any(1))
+
+    def assert_rows_refused(self, cause, *settings):
+        self.spy(WARN, *settings)
+        self.assertGreater(self.rows_among_the_sums(), 0)
+        self.assertIn(cause, self.spy(*settings, status=2))
+        self.assertEqual(self.view(GUEST).numbers("sums"), [])
+
+    def test_the_row_of_the_only_person_with_a_claim(self):
+        x = self.draw.normal(size=(300, 6))
+        self.use({"y": [2] + [0] * 299}, named(x), model={"family": "poisson", "l2": 1})
+        self.assert_rows_refused("only 1 person")
+
+    def test_the_row_of_the_only_event_in_a_batch(self):
+        x, y = self.draw.normal(size=(1000, 6)), np.arange(1000) < 12
+        self.use({"y": y.astype(int)}, named(x), model={"family": "poisson"})
+        settings = ("train.solver=sgd", "train.max_passes=1")
+        self.assert_rows_refused("in a batch", *settings, "train.batch_size=100")
+        self.spy(*settings, "train.batch_size=500")
+
+    def test_the_only_row_of_a_batch_that_has_a_weight(self):
+        x, weights = self.draw.normal(size=(4000, 6)), np.arange(4000) < 100
+        self.use(
+            {"y": self.draw.normal(size=4000), "w": weights.astype(int)},
+            named(x),
+            guest={"weight": "w"},
+            model={"family": "gaussian"},
+            train={"solver": "sgd", "batch_size": 100, "max_passes": 1},
+        )
+        self.assert_rows_refused("a batch counts as 0 people")
+
     def test_variances_from_a_block_of_the_hessian(self):
         def rows_read(pairs):
             products = np.array([x[:, j] * x[:, k] for j, k in pairs])
