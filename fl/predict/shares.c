@@ -13,6 +13,10 @@
 #define HASHED_BITS 16               /* of a cell, so that its last digit cannot change the noise */
 #define ROWS_A_CIPHERTEXT 16         /* roughly */
 
+/* Noise that is served as a column has only a cell's digits, so a score's last digits would still
+ * tell the patterns of discrete columns apart. This much more covers those. */
+#define DITHER 0x1p-16
+
 /* What a host tells the guest of its model. */
 typedef struct {
     double columns, rounding;
@@ -143,10 +147,12 @@ static void blur_row(vfl_matrix *served, vfl_u128 *shares, double *room,
     }
     for (size_t j = 0; j < size; j++)
         served->dense[j * served->rows + i] = cells[j];
-    if (serves_noise(model))
+    if (serves_noise(model)) {
         served->dense[size * served->rows + i] = noise[size];
-    else
+        width += model->rounding > 0 ? DITHER : 0;
+    } else {
         width += model->rounding;
+    }
     for (size_t k = 0; k < sharing->outcomes; k++)
         shares[i * sharing->outcomes + k] =
             (vfl_u128)vfl_to_fixed(width * noise[size + k], VFL_RECORD_BITS);

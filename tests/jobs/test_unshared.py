@@ -176,6 +176,19 @@ class Predictions(UnsharedTest):
         self.table("host0.csv", {"id": [f"{i:03}" for i in range(300)]} | self.host)
         self.assertIn("lost its leading zeros", self.run_job("predict", status=2))
 
+    def test_flags_cannot_be_read_off_the_last_digits_of_a_gaussian_score(self):
+        """The noise is a column too, so its values lie whole steps of a cell's last place apart."""
+        flags = self.draw.integers(2, size=(2, 300))
+        y = flags[0] + flags[1] / 2 + self.draw.normal(size=300)
+        self.use({"y": y}, {"b": flags[0], "c": flags[1]}, model={"family": "gaussian"})
+        self.run_job("train", *APART)
+        model = self.read("guest", "model.json")
+        unit = np.linalg.norm(model["host_coefficients"]["host"])
+        step = round(1 / unit * 2**28) / 2**28 * unit / 2**24
+        turns = np.exp(2j * np.pi * self.scores("hosts.0.score_rounding=1") / step)
+        for pattern in range(4):
+            self.assertLess(abs(turns[flags[0] + 2 * flags[1] == pattern].mean()), 0.5)
+
     def test_flags_cannot_be_read_off_a_score_beside_an_age(self):
         rows = 600
         flags, age = self.draw.integers(2, size=(3, rows)), self.draw.integers(18, 80, rows)
