@@ -153,7 +153,7 @@ static vfl_status make_basis(vfl_host *host, const vfl_request *request, vfl_err
                                      .size = size,
                                      .scale = rotated ? 0 : 1,
                                      .ridge = rotated ? 1 : request->rate,
-                                     .seed = seed};
+                                     .seed = request->part == VFL_UNSAVED_STAGE ? NULL : seed};
     const vfl_status status = vfl_basis_make(&host->basis, &host->arena, recipe, err);
     sodium_memzero(seed, sizeof seed);
     if (status == VFL_OK)

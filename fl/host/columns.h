@@ -7,6 +7,9 @@
 
 #define VFL_DIGEST_BYTES 32
 
+/* The stage of a fit that no checkpoint holds. Its rotation is new even in a resumed run. */
+#define VFL_UNSAVED_STAGE (UINT32_MAX - 1)
+
 /* None of this may depend on a label, a weight or a date. */
 typedef struct {
     /* VFL_PART; VFL_WITH_GRAM unless the fit needs no Gram matrix; and VFL_ROTATED for a solver

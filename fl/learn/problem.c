@@ -176,6 +176,21 @@ static vfl_status open_designs(vfl_problem *problem, vfl_error *err)
                        err);
 }
 
+/* A resumed fit has the hosts' bases again. So changed data must be refused before any sum is
+ * opened, or the difference from the earlier sums would be a row. */
+static vfl_status check_resumed(const vfl_problem *problem, vfl_error *err)
+{
+    const vfl_party *party = problem->session->party;
+
+    if (problem->saved_digest == NULL ||
+        memcmp(problem->saved_digest, problem->digest, sizeof problem->digest) == 0)
+        return VFL_OK;
+    return vfl_fail(err, VFL_EINPUT,
+                    "cannot resume from the checkpoint in %s/%s: some party's data, or how it is "
+                    "read, has changed since it was saved; leave out --resume to start again",
+                    party->job->output, party->name);
+}
+
 vfl_status vfl_problem_open(vfl_problem *problem, vfl_error *err)
 {
     vfl_party *party = problem->session->party;
@@ -194,6 +209,7 @@ vfl_status vfl_problem_open(vfl_problem *problem, vfl_error *err)
     VFL_TRY(add_own_block(problem, err));
     for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++)
         VFL_TRY(add_host_block(problem, host, err));
+    VFL_TRY(check_resumed(problem, err));
     problem->dropped = VFL_NEW(&problem->arena, double, problem->served);
     VFL_TRY(vfl_arena_check(&problem->arena, err));
     VFL_TRY(open_designs(problem, err));

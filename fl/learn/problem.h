@@ -66,13 +66,14 @@ typedef struct {
     const uint32_t *group;   /* their people */
 } vfl_row_set;
 
-/* Start it with the first five fields, and the covers of the two row sets. */
+/* Start it with the first six fields, and the covers of the two row sets. */
 typedef struct {
     vfl_session *session;
     vfl_dataset *data;
     vfl_columns_request asked; /* of the hosts */
     size_t fits;               /* how many penalties will be tried */
     const uint8_t *noise_secret;
+    const uint8_t *saved_digest; /* of the checkpoint that waits for this fit, or NULL */
 
     vfl_row_set training, held_out;
     vfl_encoded shown; /* the training rows that the hosts see, with no weight on the unused */

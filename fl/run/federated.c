@@ -133,6 +133,10 @@ static vfl_status encode(vfl_source *source, size_t stage, vfl_dataset **guest, 
     VFL_TRY(cover_rows(&problem->held_out.cover, self, *guest, (*guest)->held_out_rows, err));
     problem->asked =
         vfl_columns_wanted(self->party, !whole, stage, problem->training.cover.shown.rows.count);
+    if (stage == VFL_TRIAL_STAGE)
+        problem->asked.stage = VFL_UNSAVED_STAGE;
+    else if (self->attempt->checkpoint.format == VFL_CHECKPOINT_FORMAT)
+        problem->saved_digest = self->attempt->checkpoint.data_digest;
     VFL_TRY(vfl_take_surveys(problem, err));
     VFL_TRY(vfl_problem_encode(problem, err));
     return vfl_guard_fit(source->guest, &problem->shown, problem->training.cover.shown, err);

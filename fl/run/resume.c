@@ -98,12 +98,6 @@ vfl_status vfl_restore_fit(vfl_fit *fit, vfl_checkpoint *checkpoint, vfl_error *
     const vfl_party *party = checkpoint->party;
     size_t passes = 0;
 
-    if (memcmp(checkpoint->data_digest, fit->problem.digest, sizeof fit->problem.digest) != 0)
-        return vfl_fail(
-            err, VFL_EINPUT,
-            "cannot resume from the checkpoint in %s/%s: some party's data, or how it is "
-            "read, has changed since it was saved; leave out --resume to start again",
-            party->job->output, party->name);
     if (!walk_states((transfer){.unread = &checkpoint->state}, &fit->chosen_l2, fit) ||
         checkpoint->state.at != checkpoint->state.end)
         return not_this_jobs(party, err);

@@ -17,7 +17,7 @@ VFL_MUST_USE vfl_status vfl_save_position(vfl_checkpoint *checkpoint, const vfl_
 VFL_MUST_USE vfl_status vfl_restore_position(vfl_source *source, double *rows_evaluated,
                                              vfl_checkpoint *checkpoint, vfl_error *err);
 
-/* Then, once its stage is open again, refuse changed data and put the fit where it was. */
+/* Then, once its stage is open again, put the fit where it was. */
 VFL_MUST_USE vfl_status vfl_restore_fit(vfl_fit *fit, vfl_checkpoint *checkpoint, vfl_error *err);
 
 #endif

@@ -15,6 +15,8 @@ static vfl_status run_host(vfl_attempt *attempt, vfl_host *host, vfl_error *err)
     vfl_run_record record = {.pass_seconds = NAN};
 
     VFL_TRY(vfl_attempt_begin(attempt, err));
+    if (attempt->checkpoint.format == VFL_CHECKPOINT_FORMAT)
+        host->passes = (double)attempt->checkpoint.saves; /* which were in the same bases */
     VFL_TRY(vfl_attempt_join(attempt, err));
     VFL_TRY(vfl_host_serve(host, err));
     record.rows = attempt->data.used_rows;

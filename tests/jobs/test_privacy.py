@@ -112,6 +112,17 @@ class Recoveries(PrivacyTest):
         )
         self.assert_rows_refused("a batch counts as 0 people")
 
+    def test_a_row_by_resuming_with_one_label_changed(self):
+        x = self.draw.normal(size=(300, 6))
+        y = logistic(self.draw, x[:, 0])
+        self.use({"y": y}, named(x), host={"max_passes": 3})
+        for settings, most in (((), 3), (("--resume",), 0)):
+            self.assertIn("max_passes", self.spy(*settings, status=2))
+            self.assertEqual(len(self.view(GUEST).numbers("sums")), most)
+        self.table("guest.csv", {"y": np.r_[1 - y[0], y[1:]]})
+        self.assertIn("has changed", self.spy("--resume", "hosts.0.max_passes=99", status=2))
+        self.assertEqual(self.view(GUEST).numbers("sums"), [])
+
     def test_variances_from_a_block_of_the_hessian(self):
         def rows_read(pairs):
             products = np.array([x[:, j] * x[:, k] for j, k in pairs])
