@@ -1,5 +1,6 @@
 #include "fl/learn/sample.h"
 
+#include "core/privacy/crowd.h"
 #include "core/privacy/exposure.h"
 #include "fl/mpc/layout.h"
 #include "fl/mpc/sample.h"
@@ -8,6 +9,7 @@
 #define FRACTION 32 /* of the rows, at first; at most a quarter */
 #define MOST_COLUMNS 1000
 
+/* The sample may hold few people, since rows that the guest does not use have no weight. */
 static vfl_status singles_out_a_row(bool *out, const vfl_problem *problem, vfl_error *err)
 {
     const vfl_design *design = &problem->session->designs[VFL_TRAINING];
@@ -22,7 +24,9 @@ static vfl_status singles_out_a_row(bool *out, const vfl_problem *problem, vfl_e
     const vfl_status status =
         vfl_rows_singled_out(&count, &design->sample.x, (vfl_span){0, rows}, weights, err);
     vfl_arena_free(&arena);
-    *out = count > 0;
+    const vfl_crowd crowd = vfl_crowd_of(problem->responses->weight, design->own.group,
+                                         (vfl_rows){rows, design->sample.index});
+    *out = count > 0 || !vfl_crowd_is_enough(crowd);
     return status;
 }
 

@@ -112,6 +112,18 @@ class Recoveries(PrivacyTest):
         )
         self.assert_rows_refused("a batch counts as 0 people")
 
+    def test_a_sample_in_which_few_rows_have_a_weight(self):
+        rows = 65536
+        b, weights = self.draw.normal(size=rows), np.arange(rows) % 1600 == 0
+        self.use(
+            {"y": logistic(self.draw, b), "w": weights.astype(int)},
+            {"b": b},
+            guest={"weight": "w"},
+            align="same_order",
+        )
+        self.spy("crypto.layout=features")
+        self.assertEqual({len(own) for own in self.view(GUEST).numbers("scores")}, {rows})
+
     def test_a_row_by_resuming_with_one_label_changed(self):
         x = self.draw.normal(size=(300, 6))
         y = logistic(self.draw, x[:, 0])
