@@ -44,6 +44,13 @@ void vfl_warn(vfl_notes *notes, const char *format, ...)
     va_end(arguments);
 }
 
+void vfl_notes_pass_on(vfl_notes *to, vfl_notes *from)
+{
+    for (const vfl_note_entry *note = from->first; note != NULL; note = note->next)
+        (note->warning ? vfl_warn : vfl_note)(to, "%s", note->text);
+    vfl_notes_free(from);
+}
+
 void vfl_notes_free(vfl_notes *notes)
 {
     vfl_arena_free(&notes->arena);

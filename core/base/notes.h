@@ -20,6 +20,9 @@ typedef struct {
 
 VFL_PRINTF(2, 3) void vfl_note(vfl_notes *notes, const char *format, ...);
 VFL_PRINTF(2, 3) void vfl_warn(vfl_notes *notes, const char *format, ...);
+/* Repeat notes that were held back, and free them. */
+void vfl_notes_pass_on(vfl_notes *to, vfl_notes *from);
+
 void vfl_notes_free(vfl_notes *notes);
 
 #endif

@@ -214,8 +214,6 @@ vfl_status vfl_clip_and_pool(vfl_exposure *out, vfl_dataset *guest, const vfl_de
     guest->notes = &last;
     const vfl_status status = run_rounds(out, guest, device, people_a_column, err);
     guest->notes = notes;
-    for (const vfl_note_entry *note = last.first; note != NULL; note = note->next)
-        (note->warning ? vfl_warn : vfl_note)(notes, "%s", note->text);
-    vfl_notes_free(&last);
+    vfl_notes_pass_on(notes, &last);
     return status;
 }

@@ -37,8 +37,8 @@ static vfl_status hear_hosts(vfl_declaration *hosts, vfl_party *party, vfl_error
             return vfl_out_of_range(party, host, "exposure", err);
         if (hosts[host].pooled != 0)
             vfl_warn(party->notes,
-                     "the model will differ from a plain fit of the joined files, because under "
-                     "guest.share_model \"%s\" pools its levels and bins of under %d people",
+                     "the model will differ from a plain fit of the joined files, because \"%s\" "
+                     "pools its levels and bins of under %d people",
                      party->job->parties[host].name, VFL_LEAST_PEOPLE);
     }
     return VFL_OK;

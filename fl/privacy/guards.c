@@ -11,6 +11,8 @@
 #define LEAST_BATCH_PEOPLE 100
 /* With fewer, the label picks out a row as a level of a column would: by a leverage of a half. */
 #define LEAST_EVENTS 3
+/* With fewer features than this, the passes of a fit are enough to tell their effects apart. */
+#define FEATURES_THAT_HIDE 8
 
 /* One row of the host may join several of the guest's, and one person may have several rows. */
 static vfl_status count_people(size_t *out, vfl_dataset *host, vfl_error *err)
@@ -63,6 +65,28 @@ static double coarsen(double value)
     return ldexp(floor(8 * fraction) / 8, exponent);
 }
 
+/* The guest's own gradients show how the host's scores go with its columns. A rare flag among few
+ * other features then shows as the sum of a few of the guest's rows, which a search can name. */
+static vfl_status prepare_in_hiding(vfl_dataset *host, const vfl_device *device, vfl_error *err)
+{
+    const vfl_job *job = host->job;
+    const bool closed = job->parties[host->party].disclose == VFL_DISCLOSE_NOTHING;
+    vfl_notes *notes = host->notes;
+    vfl_notes held_back = {0};
+
+    host->notes = &held_back;
+    vfl_status status = vfl_dataset_prepare(host, device, err);
+    if (status == VFL_OK && closed && !job->one_machine && !job->privacy.warn &&
+        host->limits.least_people == 0 && vfl_dataset_columns(host) < FEATURES_THAT_HIDE) {
+        vfl_notes_free(&held_back);
+        host->limits.least_people = VFL_LEAST_PEOPLE;
+        status = vfl_dataset_prepare(host, device, err);
+    }
+    host->notes = notes;
+    vfl_notes_pass_on(notes, &held_back);
+    return status;
+}
+
 vfl_status vfl_host_prepare(vfl_declaration *out, vfl_dataset *host, const vfl_device *device,
                             bool pool, vfl_error *err)
 {
@@ -71,7 +95,7 @@ vfl_status vfl_host_prepare(vfl_declaration *out, vfl_dataset *host, const vfl_d
     VFL_TRY(guard_join(host, err));
     if (pool)
         host->limits.least_people = VFL_LEAST_PEOPLE;
-    VFL_TRY(vfl_dataset_prepare(host, device, err));
+    VFL_TRY(prepare_in_hiding(host, device, err));
     VFL_TRY(vfl_row_bits(&row_bits, &host->training.x, err));
     /* Weights of evidence are still 0, and each bin will have its own. */
     for (size_t c = 0; c < vfl_encoder_columns(host->encoder); c++)

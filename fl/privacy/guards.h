@@ -9,7 +9,7 @@
 typedef struct {
     double parameters; /* the numbers that a shared model would give it */
     double row_bits;   /* about what it takes to tell its rows apart; 0 if they are all alike */
-    double pooled;     /* 1 if it pooled anything for the guest's sake, and otherwise 0 */
+    double pooled;     /* 1 if it pooled anything, and otherwise 0 */
 } vfl_declaration;
 
 /* Whether a guest with this stance wants its labels guarded from the model that it shares. */
@@ -19,7 +19,8 @@ static inline bool vfl_guards_labels(vfl_stance guest)
 }
 
 /* A host refuses a join of fewer people than its min_rows. Otherwise it learns and encodes, having
- * pooled its rare levels and bins if `pool` is set. */
+ * pooled its rare levels and bins if `pool` is set, or if its other columns are too few to hide
+ * them. */
 VFL_MUST_USE vfl_status vfl_host_prepare(vfl_declaration *out, vfl_dataset *host,
                                          const vfl_device *device, bool pool, vfl_error *err);
 

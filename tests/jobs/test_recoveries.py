@@ -5,7 +5,6 @@ it succeeds on the information that it needs, which is computed in plaintext or 
 import csv
 import json
 import shutil
-import unittest
 
 from spied import GUEST, SpiedTest
 from tables import logistic, np
@@ -119,18 +118,21 @@ class ByAHost(SpiedTest):
             self.spy(*settings)
             self.assertEqual(is_read(), (False, False))
 
-    @unittest.expectedFailure
     def test_the_label_of_a_flag_s_only_holder_from_the_first_range(self):
-        """The fit itself turns on that label, and docs/security.md states this limit."""
-        a, b = self.draw.normal(size=(2, 400))
-        y, found = logistic(self.draw, a / 2 - 2.5), []
-        for label in (0, 1):
+        """The fit itself turns on that label if the host keeps the flag. docs/security.md states
+        that limit."""
+
+        def first_range(label, *settings):
             y[0] = label
             self.use({"y": y, "a": a}, {"flag": [1] + [0] * 399, "b": b})
-            self.spy()
+            self.spy(*settings)
             requests = [items.view(np.uint32)[0] for items in self.view().received["request"]]
-            found.append(next(words[RANGE] for words in requests if words[0] == LINK))
-        self.assertLess(found[1], 1.5 * found[0])
+            return next(words[RANGE] for words in requests if words[0] == LINK)
+
+        a, b = self.draw.normal(size=(2, 400))
+        y, kept = logistic(self.draw, a / 2 - 2.5), "privacy.policy=warn"
+        self.assertGreater(first_range(1, kept), 1.5 * first_range(0, kept))
+        self.assertLess(first_range(1), 1.5 * first_range(0))
 
     def test_new_columns_on_the_same_rows(self):
         y, runs, unmasked = self.draw.integers(2, size=120), [], []
@@ -357,13 +359,13 @@ class ByTheGuest(SpiedTest):
         self.assertEqual(suspects(z, z.T @ hosts), HOLDERS)
         self.spy("hosts.0.disclose=sums")
         self.assertIn(HOLDERS, attempts())
-        self.spy()
+        self.spy("privacy.policy=warn")  # the host keeps its flag
         self.assertNotIn(HOLDERS, attempts())
 
-    def suspects_from_gradients(self, effect):
+    def suspects_from_gradients(self, effect, *settings):
         """What the host's scores add to the guest's own sums is about the cross block times v."""
         z, _ = self.rare_flag(effect)
-        self.spy()
+        self.spy(*settings)
         view = self.view(GUEST)
         x = view.numbers("columns")[-1][1:]
         passes = zip(view.numbers("scores"), view.numbers("sums")[1:], strict=False)
@@ -372,8 +374,6 @@ class ByTheGuest(SpiedTest):
         return [suspects(z, axes[:, :count]) for count in (1, 2, 3)]
 
     def test_who_holds_a_rare_flag_from_the_gradients(self):
-        self.assertNotIn(HOLDERS, self.suspects_from_gradients(1))
-
-    @unittest.expectedFailure
-    def test_who_holds_a_rare_flag_from_the_gradients_if_no_other_column_matters(self):
+        self.assertIn(HOLDERS, self.suspects_from_gradients(0, "privacy.policy=warn"))
         self.assertNotIn(HOLDERS, self.suspects_from_gradients(0))
+        self.assertNotIn(HOLDERS, self.suspects_from_gradients(1, "privacy.policy=warn"))
