@@ -160,7 +160,7 @@ vfl_status vfl_portions_choose(vfl_portion **out, size_t *count, vfl_dataset *gu
     VFL_TRY(vfl_arena_check(&guest->arena, err));
     const size_t blocks = count_blocks(guest, scratch);
     VFL_TRY(list_portions(out, count, guest, blocks, err));
-    if (has_hosts(guest))
+    if (vfl_job_hides_scores(guest->job))
         withhold_months(*out + blocks, *count - blocks, guest, scratch);
     for (const vfl_portion *month = *out + blocks; month < *out + *count; month++)
         if (month->withheld)

@@ -16,9 +16,9 @@ VFL_MUST_USE vfl_status vfl_check_validation_file(const vfl_job *job, size_t par
 VFL_MUST_USE vfl_status vfl_check_held_out_weights(const vfl_dataset *guest, vfl_error *err);
 
 /* Blocks of people, and then the months in order, in the dataset's arena. The uplift's interval
- * needs the blocks: none for an AUC, and otherwise as many as have enough people each. Months of
- * too few people are withheld. The whole less the other months would give those away, so they are
- * withheld with enough more. */
+ * needs the blocks: none for an AUC, and otherwise as many as have enough people each. Where the
+ * hosts' scores are hidden, months of too few people are withheld. The whole less the other months
+ * would give those away, so they are withheld with enough more. */
 VFL_MUST_USE vfl_status vfl_portions_choose(vfl_portion **out, size_t *count, vfl_dataset *guest,
                                             vfl_error *err);
 

@@ -1,5 +1,6 @@
 """The training tests again on the GPU, and what only a GPU can get wrong."""
 
+import test_closed_host
 import test_train
 import test_train_known
 from card import gpu_memory_taken, need_gpu, need_whole_gpu
@@ -37,6 +38,22 @@ class KnownFits(OnGpu, test_train_known.KnownFits):
     pass
 
 
+class ClosedHost(test_closed_host.ClosedHost):
+    def use(self, *parties, **keys):
+        need_gpu()
+        super().use(*parties, **keys, device="gpu", crypto={})
+
+    def test_label_noise_and_scores_by_shares(self):
+        self.use(self.guest, self.host, model={"l2": 0.01}, host={"score_rounding": 0})
+        self.assertIn("on gpu", self.run_job("train", "privacy.label_epsilon=2"))
+        self.run_job("fit")
+        self.run_job("predict")
+        pooled = self.column("prediction")
+        self.assert_pooled(protocols=["two_party"])
+        self.run_job("predict", "protocol=two_party")
+        self.assert_near(self.column("prediction"), pooled)
+
+
 class Card(OnGpu, TrainingTest):
     def test_each_party_may_use_another_device(self):
         self.federate(synthetic())
@@ -51,7 +68,7 @@ class Card(OnGpu, TrainingTest):
     def test_each_protocol_and_layout_gives_the_cpus_model(self):
         self.federate(synthetic(rows=5000))
         for way in ("protocol=two_party", "crypto.layout=features", "crypto.layout=residuals"):
-            for more in ("model.standard_errors=true", "hosts.0.bins=5", "privacy.label_epsilon=2"):
+            for more in ("model.standard_errors=true", "hosts.0.bins=5", "hosts.0.disclose=nothing"):
                 with self.subTest(way=way, more=more):
                     self.train(way, more, "align=psi", "device=cpu")
                     expected = self.model()

@@ -136,6 +136,8 @@ class FewPeople(UpliftTest):
     def test_a_small_month_cannot_be_had_by_subtraction(self):
         days = np.repeat([f"2025-0{month}-15" for month in (1, 2, 3, 4)], [400, 120, 79, 1])
         self.use(self.guest | {"day": days}, {"b": self.b}, guest={"date": "day"})
-        for said in self.each_way("validation.after=2025-01"):
+        for _ in self.each_way("validation.after=2025-01"):  # one person has all the files
+            self.assertEqual(len(self.summary["by_month"]), 3)
+        for said in self.each_way("validation.after=2025-01", "hosts.0.allow_scoring=false"):
             self.assertEqual(list(self.summary["by_month"]), ["2025-02"])
             self.assertIn("2025-04 gets no figures", said)
