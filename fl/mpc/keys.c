@@ -268,30 +268,78 @@ vfl_status vfl_crypt_seal(vfl_crypt *crypt, uint64_t *ciphertexts, const uint64_
     return operate(crypt, SEAL, ciphertexts, plain, crypt->key->words, count, err);
 }
 
+/* One call of vfl_crypt_combine.
+ *
+ * A result with a negative scalar costs the processor an inversion, which would take most of the
+ * time of many short products. So those get one more base, the inverse of all the others' product.
+ * Raising that to any amount makes up for adding the same amount to all of a set's scalars. */
+typedef struct {
+    size_t rows, sets;
+    bool shifted;
+    size_t stride, most; /* scalars in a set, and sets at once */
+    vfl_i128 *values;
+    vfl_scalars scalars;
+    const void *context;
+} combination;
+
+static void find_scalars(const combination *c, vfl_i128 *out, size_t set)
+{
+    vfl_i128 least = 0;
+
+    c->scalars(c->context, out, set);
+    if (!c->shifted)
+        return;
+    for (size_t row = 0; row < c->rows; row++)
+        least = out[row] < least ? out[row] : least;
+    for (size_t row = 0; row < c->rows; row++)
+        out[row] -= least;
+    out[c->rows] = -least;
+}
+
+/* `result_words` is the size of one set's results. */
+static vfl_status combine_held(uint64_t *out, size_t result_words, vfl_held *held,
+                               const uint64_t *bases, const combination *c, vfl_error *err)
+{
+    VFL_TRY(vfl_held_store(held, bases, 0, c->rows, err));
+    if (c->shifted) {
+        for (size_t row = 0; row < c->rows; row++)
+            c->values[row] = -1;
+        VFL_TRY(vfl_held_product(held, out, c->values, 1, c->stride, 0, c->rows, err));
+        VFL_TRY(vfl_held_store(held, out, c->rows, 1, err));
+    }
+    for (size_t first = 0; first < c->sets; first += c->most) {
+        const size_t count = vfl_min(c->most, c->sets - first);
+#pragma omp parallel for
+        for (size_t set = 0; set < count; set++)
+            find_scalars(c, c->values + set * c->stride, first + set);
+        VFL_TRY(vfl_held_product(held, out + first * result_words, c->values, count, c->stride, 0,
+                                 c->stride, err));
+    }
+    return VFL_OK;
+}
+
 vfl_status vfl_crypt_combine(vfl_crypt *crypt, uint64_t *out, const uint64_t *bases, size_t rows,
                              size_t width, size_t sets, vfl_scalars scalars, const void *context,
                              vfl_error *err)
 {
-    const size_t most = vfl_min(sets, vfl_max(1, MOST_SCALARS / rows));
+    combination c = {.rows = rows,
+                     .sets = sets,
+                     .shifted = sets > rows,
+                     .most = vfl_min(sets, vfl_max(1, MOST_SCALARS / rows)),
+                     .scalars = scalars,
+                     .context = context};
     vfl_arena arena = {0};
     vfl_cipher *cipher = NULL;
     vfl_held *held = NULL;
 
     VFL_TRY(vfl_crypt_cipher(&cipher, crypt, err));
-    vfl_i128 *values = VFL_NEW(&arena, vfl_i128, (most * rows));
-    vfl_status status =
-        values != NULL ? vfl_held_new(&held, cipher, rows, width, crypt->party->job->output, err)
-                       : vfl_no_memory(err);
+    c.stride = rows + c.shifted;
+    c.values = VFL_NEW(&arena, vfl_i128, (c.most * c.stride));
+    vfl_status status = vfl_arena_check(&arena, err);
     if (status == VFL_OK)
-        status = vfl_held_store(held, bases, 0, rows, err);
-    for (size_t first = 0; first < sets && status == VFL_OK; first += most) {
-        const size_t count = vfl_min(most, sets - first);
-#pragma omp parallel for
-        for (size_t set = 0; set < count; set++)
-            scalars(context, values + set * rows, first + set);
-        status = vfl_held_product(held, out + first * width * 2 * crypt->key->words, values, count,
-                                  rows, 0, rows, err);
-    }
+        status = vfl_held_new(&held, cipher, c.stride, width, crypt->party->job->output, err);
+    if (status == VFL_OK)
+        status = combine_held(out, width * 2 * crypt->key->words, held, bases, &c, err);
     vfl_held_free(held);
     vfl_arena_free(&arena);
     return status;
