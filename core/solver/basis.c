@@ -40,21 +40,48 @@ vfl_status vfl_random_rotation(double *q, vfl_arena *arena, size_t size, const u
     return VFL_OK;
 }
 
-static vfl_status make_map(vfl_basis *basis, vfl_arena *scratch, const uint8_t *seed,
-                           vfl_error *err)
+/* One block of the map. It clears the rest of that block's rows of the metric. */
+static vfl_status map_block(vfl_basis *basis, vfl_arena *scratch, vfl_span block,
+                            const uint8_t *seed, vfl_error *err)
 {
-    const size_t size = basis->size;
+    const size_t size = block.count, corner = block.first * (basis->size + 1);
     double *factor = VFL_NEW(scratch, double, (size * size));
+    double *map = size == basis->size ? basis->map : VFL_NEW(scratch, double, (size * size));
+    bool *collinear = basis->collinear + block.first;
 
     VFL_TRY(vfl_arena_check(scratch, err));
-    VFL_TRY(vfl_random_rotation(basis->map, scratch, size, seed, err));
-    memcpy(factor, basis->metric, size * size * sizeof *factor);
-    vfl_cholesky(factor, size, basis->collinear);
+    VFL_TRY(vfl_random_rotation(map, scratch, size, seed, err));
+    for (size_t j = 0; j < size; j++) {
+        double *row = basis->metric + (block.first + j) * basis->size;
+        memcpy(factor + j * size, row + block.first, size * sizeof *row);
+        memset(row, 0, basis->size * sizeof *row);
+        memcpy(row + block.first, factor + j * size, size * sizeof *row);
+    }
+    vfl_cholesky(factor, size, collinear);
     for (size_t j = 0; j < size; j++)
-        if (basis->collinear[j])
-            memset(basis->map + j * size, 0, size * sizeof *basis->map);
+        if (collinear[j])
+            memset(map + j * size, 0, size * sizeof *map);
     cblas_dtrsm(CblasRowMajor, CblasLeft, CblasLower, CblasTrans, CblasNonUnit, (int)size,
-                (int)size, 1, factor, (int)size, basis->map, (int)size);
+                (int)size, 1, factor, (int)size, map, (int)size);
+    for (size_t j = 0; j < size; j++)
+        memmove(basis->map + corner + j * basis->size, map + j * size, size * sizeof *map);
+    return VFL_OK;
+}
+
+static vfl_status make_map(vfl_basis *basis, vfl_arena *scratch, vfl_basis_recipe recipe,
+                           vfl_error *err)
+{
+    const vfl_blocks blocks = {basis->size, recipe.later_blocks};
+    uint8_t *seed = VFL_NEW(scratch, uint8_t, VFL_ROTATION_SEED_BYTES);
+
+    VFL_TRY(vfl_arena_check(scratch, err));
+    for (uint64_t block = 0; block <= blocks.later; block++) {
+        if (recipe.seed != NULL)
+            crypto_generichash(seed, VFL_ROTATION_SEED_BYTES, (const uint8_t *)&block, sizeof block,
+                               recipe.seed, VFL_ROTATION_SEED_BYTES);
+        VFL_TRY(map_block(basis, scratch, vfl_block_columns(blocks, block),
+                          recipe.seed != NULL ? seed : NULL, err));
+    }
     return VFL_OK;
 }
 
@@ -79,7 +106,7 @@ vfl_status vfl_basis_make(vfl_basis *out, vfl_arena *arena, vfl_basis_recipe rec
         if (signs[at / size] == VFL_SIGN_ZERO || signs[at % size] == VFL_SIGN_ZERO)
             out->metric[at] = 0;
 
-    const vfl_status status = size > 0 ? make_map(out, &scratch, recipe.seed, err) : VFL_OK;
+    const vfl_status status = size > 0 ? make_map(out, &scratch, recipe, err) : VFL_OK;
     vfl_arena_free(&scratch);
     return status;
 }

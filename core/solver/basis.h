@@ -5,6 +5,7 @@
 #define VFL_SOLVER_BASIS_H
 
 #include "core/base/arena.h"
+#include "core/solver/blocks.h"
 #include "core/solver/sign.h"
 
 #include <stdint.h>
@@ -34,6 +35,7 @@ typedef struct {
     size_t size, free;
     double scale, ridge;
     const uint8_t *seed; /* as for vfl_random_rotation */
+    size_t later_blocks; /* as in blocks.h. M and T are 0 outside the blocks */
 } vfl_basis_recipe;
 
 VFL_MUST_USE vfl_status vfl_basis_make(vfl_basis *out, vfl_arena *arena, vfl_basis_recipe recipe,

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MOST_CLOSED_CELLS ((size_t)1 << 31) /* a secret basis leaves no cell 0 */
+#define MOST_CLOSED_CELLS ((size_t)1 << 31) /* a secret basis fills in many that were 0 */
 #define WHOLE_COLUMN 4                      /* a flag beside a column's sign */
 #define FREEDOM_UNIT 0x1p-7
 #define FREEDOM_MIDDLE 96 /* the step at which the penalty equals a row's curvature */
@@ -124,8 +124,8 @@ static vfl_status check_width(const vfl_host *host, bool needs_basis, vfl_error 
     const vfl_dataset *data = host->data;
     const size_t columns = vfl_dataset_columns(data);
 
-    if (host->closed &&
-        (columns > VFL_MAX_PARTY_COLUMNS || columns * data->used_rows > MOST_CLOSED_CELLS))
+    if (host->closed && (columns > VFL_MAX_PARTY_COLUMNS ||
+                         vfl_blocks_stored(host->blocks, &data->training.x) > MOST_CLOSED_CELLS))
         return vfl_refuse(err, "it has too many columns to serve under \"disclose\": \"nothing\"",
                           "%zu encoded columns on %zu rows are too many to hide in a secret basis. "
                           "Pool rare levels (min_level_rows), or set our disclose to \"sums\"",
@@ -153,7 +153,8 @@ static vfl_status make_basis(vfl_host *host, const vfl_request *request, vfl_err
                                      .size = size,
                                      .scale = rotated ? 0 : 1,
                                      .ridge = rotated ? 1 : request->rate,
-                                     .seed = request->part == VFL_UNSAVED_STAGE ? NULL : seed};
+                                     .seed = request->part == VFL_UNSAVED_STAGE ? NULL : seed,
+                                     .later_blocks = host->blocks.later};
     const vfl_status status = vfl_basis_make(&host->basis, &host->arena, recipe, err);
     sodium_memzero(seed, sizeof seed);
     if (status == VFL_OK)
@@ -167,8 +168,11 @@ static vfl_status offer(vfl_host *host, vfl_design_slot slot, vfl_matrix *z, vfl
     vfl_matrix *x = host->closed ? &host->served[slot] : z;
 
     host->session->offered[slot] = (vfl_columns){.x = x, .closed = host->closed};
-    if (host->closed && z->rows > 0)
+    if (host->closed && z->rows > 0 && host->blocks.later == 0)
         VFL_TRY(vfl_matrix_in_basis(x, z, host->basis.map, err));
+    if (z->rows > 0 && host->blocks.later > 0 &&
+        !vfl_matrix_in_blocks(x, z, host->basis.map, host->blocks))
+        return vfl_no_memory(err);
     vfl_matrix_quantise(x);
     if (host->closed)
         vfl_matrix_free(z);
@@ -222,6 +226,9 @@ vfl_status vfl_answer_columns(vfl_host *host, const vfl_request *request, vfl_er
     vfl_dataset_drop_table(data);
     host->data = data;
     host->closed = is_closed(party, party->self);
+    host->blocks = (vfl_blocks){.size = vfl_dataset_columns(data)};
+    if (host->closed)
+        host->blocks = vfl_blocks_for(&data->training.x);
     VFL_TRY(check_width(host, with_gram, err));
     told.columns = vfl_dataset_columns(data);
     memcpy(told.digest, host->checkpoint->secret, sizeof told.digest);

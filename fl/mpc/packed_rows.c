@@ -3,6 +3,7 @@
 #include "core/link/wide.h"
 #include "core/paillier/lanes.h"
 #include "fl/mpc/keys.h"
+#include "fl/mpc/sparse_rows.h"
 
 #include <math.h>
 
@@ -22,6 +23,7 @@ typedef struct {
     size_t words;        /* in a plaintext */
     size_t first, count; /* the ciphertexts of the current chunk */
     uint64_t *bases, *wire, *plain;
+    vfl_sparse_rows sparse;
 } exchange;
 
 /* Write a row's cells to every `stride`th place. */
@@ -90,10 +92,13 @@ static vfl_status take_chunk(vfl_i128 *shares, vfl_party *party, const exchange 
     return VFL_OK;
 }
 
-static vfl_status give_chunk(vfl_i128 *shares, vfl_party *party, const exchange *e, vfl_error *err)
+static vfl_status give_chunk(vfl_i128 *shares, vfl_party *party, exchange *e, vfl_error *err)
 {
-    VFL_TRY(vfl_crypt_combine(e->crypt, e->wire, e->bases, e->product->columns * e->lanes, 1,
-                              e->count, find_exponents, e, err));
+    if (vfl_sparse_rows_pay(e->product))
+        VFL_TRY(vfl_sparse_rows_multiply(e->wire, &e->sparse, (vfl_span){e->first, e->count}, err));
+    else
+        VFL_TRY(vfl_crypt_combine(e->crypt, e->wire, e->bases, e->product->columns * e->lanes, 1,
+                                  e->count, find_exponents, e, err));
     VFL_TRY(vfl_crypt_mask(e->crypt, e->wire, e->plain, e->count, err));
     cut_lanes(shares, e, true);
     return vfl_net_send(party->net, VFL_GUEST, "encrypted-scores", e->wire, e->count,
@@ -133,6 +138,8 @@ static vfl_status multiply(vfl_i128 *shares, vfl_party *party, exchange *e, vfl_
     else if (fresh)
         VFL_TRY(vfl_net_receive(party->net, VFL_GUEST, "encrypted-coefficients", e->bases, bases,
                                 2 * e->words * sizeof *e->bases, err));
+    e->sparse = (vfl_sparse_rows){
+        .product = e->product, .crypt = e->crypt, .lanes = e->lanes, .coefficients = e->bases};
     for (; e->first < replies; e->first += chunk) {
         e->count = vfl_min(chunk, replies - e->first);
         VFL_TRY(guest ? take_chunk(shares, party, e, err) : give_chunk(shares, party, e, err));
@@ -154,6 +161,7 @@ vfl_status vfl_packed_rows_multiply(vfl_i128 *shares, vfl_party *party,
     e.lanes =
         lane_count(party, product->kept != NULL ? product->kept->rows : e.rows, product->columns);
     const vfl_status status = multiply(shares, party, &e, &arena, err);
+    vfl_sparse_rows_free(&e.sparse);
     vfl_arena_free(&arena);
     return status;
 }

@@ -38,8 +38,8 @@ static vfl_status hear_hosts(vfl_declaration *hosts, vfl_party *party, vfl_error
         if (hosts[host].pooled != 0)
             vfl_warn(party->notes,
                      "the model will differ from a plain fit of the joined files, because \"%s\" "
-                     "pools its levels and bins of under %d people",
-                     party->job->parties[host].name, VFL_LEAST_PEOPLE);
+                     "pools its rarest levels and bins",
+                     party->job->parties[host].name);
     }
     return VFL_OK;
 }

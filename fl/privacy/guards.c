@@ -13,6 +13,8 @@
 #define LEAST_EVENTS 3
 /* With fewer features than this, the passes of a fit are enough to tell their effects apart. */
 #define FEATURES_THAT_HIDE 8
+/* A search could name the holders of a flag that fewer people have. */
+#define LEAST_HOLDERS 10
 
 /* One row of the host may join several of the guest's, and one person may have several rows. */
 static vfl_status count_people(size_t *out, vfl_dataset *host, vfl_error *err)
@@ -79,7 +81,7 @@ static vfl_status prepare_in_hiding(vfl_dataset *host, const vfl_device *device,
     if (status == VFL_OK && closed && !job->one_machine && !job->privacy.warn &&
         host->limits.least_people == 0 && vfl_dataset_columns(host) < FEATURES_THAT_HIDE) {
         vfl_notes_free(&held_back);
-        host->limits.least_people = VFL_LEAST_PEOPLE;
+        host->limits.least_people = LEAST_HOLDERS;
         status = vfl_dataset_prepare(host, device, err);
     }
     host->notes = notes;

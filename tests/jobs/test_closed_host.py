@@ -98,6 +98,16 @@ class ClosedHost(TableTest):
         self.job["hosts"][0]["name"], self.job["hosts"][1]["name"] = "bureau", "shop"
         self.assert_pooled("shards=2", protocols=["arbiter"])
 
+    def test_a_wide_host_stays_sparse_in_its_basis(self):
+        rows = 660
+        town, (a, b) = np.arange(rows) % 330, self.draw.normal(size=(2, rows)).round(3)
+        y = logistic(self.draw, a + b + np.sin(town))
+        self.use({"y": y, "a": a}, {"b": b, "town": [f"t{k}" for k in town]}, model={"l2": 1})
+        self.assert_pooled(protocols=["arbiter"])
+        basis = np.frombuffer(base64.b64decode(self.read("host", "model.json")["basis"]))
+        mixed = np.count_nonzero(basis.reshape(330, 330), axis=0)
+        self.assertEqual((mixed.min(), mixed.max()), (64, 74))
+
     def test_nearly_collinear_parties(self):
         twin = (self.guest["a"] + self.draw.normal(0, 0.02, ROWS)).round(4)
         self.use(self.guest, self.host | {"twin": twin}, model={"l2": 1e-5})

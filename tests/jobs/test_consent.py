@@ -204,7 +204,8 @@ class HostsGuards(ConsentTest):
         flag = np.arange(600) == 7
         self.simple(
             guest={"tail": tail, "heavy": heavy, "tag": tags, "kind": kinds, "flag": flag * 1},
-            host={"far": np.roll(tail, 5), "town": np.roll(tags, 9)},
+            host={"far": np.roll(tail, 5), "town": np.roll(tags, 9)}
+            | {f"b{k}": self.draw.normal(size=600) for k in range(2)},
         )
         said = self.apart()
         self.assertIn(DIFFERS, said["guest"])

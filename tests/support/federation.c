@@ -26,7 +26,7 @@ static void make_columns(test_federation *f, size_t party, test_host shape)
     const size_t rows = f->plan.rows, size = shape.dense + shape.sparse;
     vfl_matrix *x = &f->x[party];
 
-    *x = test_design_matrix(rows, shape.dense, shape.sparse, RARITY);
+    *x = test_design_matrix(rows, shape.dense, shape.sparse, f->plan.rare ? 8 * RARITY : RARITY);
     if (party != VFL_GUEST && shape.dense > 0)
         for (size_t i = 0; i < rows; i++)
             x->dense[i] = test_normal();

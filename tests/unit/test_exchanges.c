@@ -152,17 +152,6 @@ static double *normals(federation *f, size_t count, double size)
     return numbers;
 }
 
-/* An entry of a party's B'B. */
-static double penalty_entry(const federation *f, size_t party, size_t j, size_t k)
-{
-    const size_t size = columns_of(f, party);
-    double sum = 0;
-
-    for (size_t i = 0; i < size; i++)
-        sum += f->basis[party][i * size + j] * f->basis[party][i * size + k];
-    return sum;
-}
-
 /* What the parties' shares add up to, once they have settled. */
 static double shared_score(const federation *f, size_t i)
 {
@@ -223,6 +212,37 @@ START_TEST(scores_of_every_part)
 {
     check_scores(plan_of(_i, closed, opened));
     check_scores(plan_of(_i, opened, (test_host){0}));
+}
+END_TEST
+
+/* An entry of a party's B'B. */
+static double penalty_entry(const federation *f, size_t party, size_t j, size_t k)
+{
+    const size_t size = columns_of(f, party);
+    double sum = 0;
+
+    for (size_t i = 0; i < size; i++)
+        sum += f->basis[party][i * size + j] * f->basis[party][i * size + k];
+    return sum;
+}
+
+/* The penalty rows, which are dense, start in a ciphertext of sparse rows. */
+START_TEST(scores_of_a_sparse_host)
+{
+    test_plan plan = plan_of(true, (test_host){.dense = 2, .sparse = 10, .closed = true}, opened);
+
+    plan.rare = true;
+    check_scores(plan);
+    federation *f = start(plan, 1, 0);
+    const double *v = ask_scores(f, VFL_ALL_ROWS, 1);
+    settle(f);
+    for (size_t j = 0; j < 12; j++) {
+        double expected = 0;
+        for (size_t k = 0; k < 12; k++)
+            expected += penalty_entry(f, VFL_FIRST_HOST, j, k) * v[k];
+        assert_near(shared_score(f, ROWS + j), expected, 1e-6);
+    }
+    finish(f);
 }
 END_TEST
 
@@ -1155,6 +1175,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, scores_of_every_part, 0, 2);
+    tcase_add_test(tests, scores_of_a_sparse_host);
     tcase_add_loop_test(tests, scores_of_a_wide_host, 0, 2);
     tcase_add_loop_test(tests, scores_cost_their_bytes_and_have_fresh_shares, 0, 2);
     tcase_add_loop_test(tests, a_sample_is_judged_by_every_party, 0, 2);
