@@ -272,9 +272,10 @@ bool vfl_checkpoint_read_released(const vfl_checkpoint *checkpoint, double *w, s
     if (by_batches)
         vfl_unread_take(&unread, NULL, lanes * columns * sizeof(vfl_moments));
 
-    /* At most the best loss and a count of passes follow. */
+    /* The best loss and a count of passes may follow, or in format 1 the solver's own numbers. */
     const bool fits = checkpoint->format < VFL_CHECKPOINT_FORMAT && fold == job->validation.folds &&
-                      unread.at != NULL && unread.end - unread.at <= 16;
+                      unread.at != NULL &&
+                      (checkpoint->format == 1 || unread.end - unread.at <= 16);
     if (!fits)
         memset(w, 0, outcomes * columns * sizeof *w);
     return fits;

@@ -231,11 +231,15 @@ class Released(TableTest):
                     if ours[key] != cell:
                         self.assert_near(float(ours[key]), float(cell), 1e-12)
 
-    def test_its_checkpoints_resume(self):
+    def test_its_checkpoints_are_warm_starts(self):
         for name in ("stopped", "stopped_adam"):
             self.out = self.folder / name
-            words = ["train", f"{name}.json", "--set=privacy.policy=warn"]
+            words = ["train", f"{name}.json"]
             self.assertRegex(self.vfl(*words, "--resume").stderr, "resuming after pass [1-9]")
-            resumed = self.pooled()
+            resumed, losses = self.pooled(), self.summary["loss"]
             self.vfl(*words)
-            self.assert_near(resumed, self.pooled(), 1e-3 if "adam" in name else 1e-4)
+            self.assertLess(losses[0], self.summary["loss"][2])
+            if "adam" in name:  # which then takes all its passes again
+                self.assertLess(losses[-1], self.summary["loss"][-1])
+            else:
+                self.assert_near(resumed, self.pooled())
