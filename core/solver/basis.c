@@ -9,6 +9,8 @@
 #include <string.h>
 
 #define MAX_SWEEPS 2000
+#define NEARLY_FLAT 0.25 /* an eigenvalue, where a whole basis would leave 1 */
+#define QUITE_FLAT 1e-9
 
 /* The Q of a normal matrix, signed so that R's diagonal is positive. */
 vfl_status vfl_random_rotation(double *q, vfl_arena *arena, size_t size, const uint8_t *seed,
@@ -107,6 +109,45 @@ vfl_status vfl_basis_make(vfl_basis *out, vfl_arena *arena, vfl_basis_recipe rec
             out->metric[at] = 0;
 
     const vfl_status status = size > 0 ? make_map(out, &scratch, recipe, err) : VFL_OK;
+    vfl_arena_free(&scratch);
+    return status;
+}
+
+static vfl_status find_flat(double *out, size_t *count, size_t most, const vfl_basis *basis,
+                            vfl_basis_recipe recipe, vfl_arena *scratch, vfl_error *err)
+{
+    const size_t size = basis->size;
+    const int n = (int)size;
+    double *half = VFL_NEW(scratch, double, (size * size));
+    double *matrix = VFL_NEW(scratch, double, (size * size));
+    double *values = VFL_NEW(scratch, double, size);
+    lapack_int *support = VFL_NEW(scratch, lapack_int, (2 * size));
+    lapack_int found = 0;
+
+    VFL_TRY(vfl_arena_check(scratch, err));
+    memcpy(half, basis->map, size * size * sizeof *half);
+    cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, n, n, n, recipe.scale, recipe.gram, n,
+                basis->map, n, recipe.ridge, half, n);
+    cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, n, n, n, 1, basis->map, n, half, n, 0,
+                matrix, n);
+    if (LAPACKE_dsyevr(LAPACK_COL_MAJOR, 'V', 'I', 'L', n, matrix, n, 0, 0, 1, (int)most + 1, 0,
+                       &found, values, half, n, support) != 0)
+        return vfl_fail(err, VFL_ENUMERIC, "the Gram matrix could not be decomposed");
+    *count = SIZE_MAX;
+    if (values[0] < QUITE_FLAT || values[most] < NEARLY_FLAT)
+        return VFL_OK;
+    for (*count = 0; values[*count] < NEARLY_FLAT; ++*count)
+        vfl_scale(out + *count * size, sqrt(1 / values[*count] - 1), half + *count * size, size);
+    return VFL_OK;
+}
+
+vfl_status vfl_basis_flat_directions(double *out, size_t *count, size_t most,
+                                     const vfl_basis *basis, vfl_basis_recipe recipe,
+                                     vfl_error *err)
+{
+    vfl_arena scratch = {0};
+    const vfl_status status = find_flat(out, count, most, basis, recipe, &scratch, err);
+
     vfl_arena_free(&scratch);
     return status;
 }

@@ -41,6 +41,14 @@ typedef struct {
 VFL_MUST_USE vfl_status vfl_basis_make(vfl_basis *out, vfl_arena *arena, vfl_basis_recipe recipe,
                                        vfl_error *err);
 
+/* A basis in blocks leaves the matrix that it was made from nearly flat along a few directions,
+ * such as all of a category's levels together. `out` gets a vector f for each, in the basis, such
+ * that the sum of I and every f f' is near the matrix's inverse. *count is SIZE_MAX if there are
+ * more than `most`, or if one is quite flat. */
+VFL_MUST_USE vfl_status vfl_basis_flat_directions(double *out, size_t *count, size_t most,
+                                                  const vfl_basis *basis, vfl_basis_recipe recipe,
+                                                  vfl_error *err);
+
 /* out = T' gradient. */
 void vfl_basis_hide(const vfl_basis *basis, double *out, const double *gradient);
 

@@ -12,6 +12,12 @@ typedef struct {
     size_t later; /* the number of blocks after the first, which hold the last columns */
 } vfl_blocks;
 
+/* See vfl_basis_flat_directions. */
+typedef struct {
+    size_t count;
+    double *vectors; /* one after another */
+} vfl_flat_directions;
+
 /* One block, unless several leave most cells unstored. */
 vfl_blocks vfl_blocks_for(const vfl_matrix *x);
 

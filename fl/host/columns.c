@@ -15,9 +15,10 @@
 #define FREEDOM_UNIT 0x1p-7
 #define FREEDOM_MIDDLE 96 /* the step at which the penalty equals a row's curvature */
 #define DIGEST_PIECES 16
+#define MOST_FLAT_DIRECTIONS 32
 
 typedef struct {
-    uint64_t columns;
+    uint64_t columns, flat_count;
     double gain;
     uint8_t digest[VFL_DIGEST_BYTES];
 } outline;
@@ -93,14 +94,19 @@ vfl_status vfl_hear_columns(vfl_host_columns *out, vfl_arena *arena, vfl_party *
 
     VFL_TRY(vfl_net_receive(party->net, host, "column-outline", &told, 1, sizeof told, err));
     if (told.columns > (with_gram ? VFL_MAX_PARTY_COLUMNS : VFL_MAX_DESIGN_COLUMNS) ||
-        !(told.gain >= 0 && isfinite(told.gain)))
+        told.flat_count > MOST_FLAT_DIRECTIONS || !(told.gain >= 0 && isfinite(told.gain)))
         return vfl_out_of_range(party, host, "column-outline", err);
-    *out = (vfl_host_columns){.columns = told.columns,
-                              .closed = is_closed(party, host),
-                              .gain = told.gain,
-                              .signs = VFL_NEW(arena, vfl_sign, told.columns)};
+    *out = (vfl_host_columns){
+        .columns = told.columns,
+        .closed = is_closed(party, host),
+        .gain = told.gain,
+        .flat = {told.flat_count, VFL_NEW(arena, double, (told.flat_count * told.columns))},
+        .signs = VFL_NEW(arena, vfl_sign, told.columns)};
     memcpy(out->digest, told.digest, sizeof told.digest);
     VFL_TRY(vfl_arena_check(arena, err));
+    if (told.flat_count > 0)
+        VFL_TRY(vfl_net_receive(party->net, host, "flat-directions", out->flat.vectors,
+                                told.flat_count * told.columns, sizeof(double), err));
     return out->closed ? VFL_OK : hear_open_columns(out, arena, party, host, with_gram, err);
 }
 
@@ -116,6 +122,7 @@ void vfl_host_withdraw_columns(vfl_host *host)
     vfl_arena_free(&host->arena);
     host->data = NULL;
     host->gram = NULL;
+    host->flat = (vfl_flat_directions){0};
     host->basis = (vfl_basis){0};
 }
 
@@ -133,6 +140,25 @@ static vfl_status check_width(const vfl_host *host, bool needs_basis, vfl_error 
     if (needs_basis && columns > VFL_MAX_PARTY_COLUMNS)
         return vfl_bad_request(host->session->party, err);
     return VFL_OK;
+}
+
+/* Blocks will not do if they leave too many directions flat. */
+static vfl_status follow_recipe(vfl_host *host, vfl_basis_recipe recipe, vfl_error *err)
+{
+    vfl_flat_directions *flat = &host->flat;
+
+    VFL_TRY(vfl_basis_make(&host->basis, &host->arena, recipe, err));
+    if (recipe.later_blocks == 0 || recipe.scale == 0)
+        return VFL_OK;
+    flat->vectors = VFL_NEW(&host->arena, double, (MOST_FLAT_DIRECTIONS * recipe.size));
+    VFL_TRY(vfl_arena_check(&host->arena, err));
+    VFL_TRY(vfl_basis_flat_directions(flat->vectors, &flat->count, MOST_FLAT_DIRECTIONS,
+                                      &host->basis, recipe, err));
+    if (flat->count != SIZE_MAX)
+        return VFL_OK;
+    flat->count = host->blocks.later = recipe.later_blocks = 0;
+    VFL_TRY(check_width(host, true, err));
+    return vfl_basis_make(&host->basis, &host->arena, recipe, err);
 }
 
 static vfl_status make_basis(vfl_host *host, const vfl_request *request, vfl_error *err)
@@ -155,7 +181,7 @@ static vfl_status make_basis(vfl_host *host, const vfl_request *request, vfl_err
                                      .ridge = rotated ? 1 : request->rate,
                                      .seed = request->part == VFL_UNSAVED_STAGE ? NULL : seed,
                                      .later_blocks = host->blocks.later};
-    const vfl_status status = vfl_basis_make(&host->basis, &host->arena, recipe, err);
+    const vfl_status status = follow_recipe(host, recipe, err);
     sodium_memzero(seed, sizeof seed);
     if (status == VFL_OK)
         vfl_dataset_warn_of_collinear(host->data, host->basis.collinear);
@@ -208,8 +234,13 @@ static vfl_status describe(vfl_host *host, outline told, bool with_gram, vfl_err
     for (size_t j = 0; j < told.columns && host->closed; j++)
         longest = fmax(longest, vfl_norm(host->basis.map + j * told.columns, told.columns));
     told.gain = exp2(round(log2(longest)));
+    told.flat_count = host->flat.count;
     VFL_TRY(vfl_net_send(host->session->party->net, VFL_GUEST, "column-outline", &told, 1,
                          sizeof told, err));
+    if (told.flat_count > 0)
+        VFL_TRY(vfl_net_send(host->session->party->net, VFL_GUEST, "flat-directions",
+                             host->flat.vectors, told.flat_count * told.columns, sizeof(double),
+                             err));
     return host->closed ? VFL_OK : describe_open_columns(host, &host->arena, with_gram, err);
 }
 

@@ -23,6 +23,7 @@ typedef struct {
     size_t columns;
     bool closed;
     double gain; /* a closed host's: the most that a unit step moves a coefficient, coarsely */
+    vfl_flat_directions flat;         /* a closed host's, if its basis is in blocks */
     uint8_t digest[VFL_DIGEST_BYTES]; /* of its rows, under its secret seed */
     /* An open host's, by column. */
     vfl_sign *signs;

@@ -24,8 +24,9 @@ typedef struct {
     /* The columns of the fit that is under way. */
     vfl_dataset *data; /* `whole` or `part` */
     bool closed;
-    const double *gram;             /* Z'Z / rows; NULL for mini-batches */
-    vfl_blocks blocks;              /* of the basis */
+    const double *gram; /* Z'Z / rows; NULL for mini-batches */
+    vfl_blocks blocks;  /* of the basis */
+    vfl_flat_directions flat;
     vfl_basis basis;                /* its map is NULL if there is none */
     vfl_matrix served[VFL_DESIGNS]; /* where that is not the dataset's own matrix */
     vfl_matrix sample;              /* of Z, by which the blur of its scores is chosen */

@@ -136,13 +136,28 @@ vfl_status vfl_measure_curvature(vfl_curvature *curvature, vfl_lbfgs *solver, do
     return status;
 }
 
+/* With no metric, each party's columns are taken to be white but for their flat directions. */
+static void lengthen_flat_directions(double *out, const vfl_problem *problem,
+                                     const double *gradient)
+{
+    memcpy(out, gradient, problem->size * sizeof *out);
+    for (size_t host = VFL_FIRST_HOST; host < vfl_problem_job(problem)->party_count; host++) {
+        const vfl_party_block *block = &problem->blocks[host];
+        for (size_t k = 0; k < block->flat.count; k++) {
+            const double *flat = block->flat.vectors + k * block->size;
+            vfl_add_scaled(out + block->first, vfl_dot(flat, gradient + block->first, block->size),
+                           flat, block->size);
+        }
+    }
+}
+
 vfl_status vfl_precondition(const vfl_curvature *curvature, vfl_lbfgs *solver, double *scratch,
                             vfl_error *err)
 {
     const double *gradient = vfl_lbfgs_gradient(solver);
 
     if (!curvature->measured)
-        memcpy(scratch, gradient, solver->size * sizeof *scratch);
+        lengthen_flat_directions(scratch, curvature->whitening->problem, gradient);
     else if (curvature->open)
         vfl_metric_solve(&curvature->metric, scratch, gradient);
     else

@@ -128,6 +128,7 @@ static vfl_status add_host_block(vfl_problem *problem, size_t host, vfl_error *e
                                 .served = heard.columns,
                                 .closed = heard.closed,
                                 .gain = heard.gain,
+                                .flat = heard.flat,
                                 .signs = heard.signs,
                                 .whole = heard.whole,
                                 .gram = heard.gram,

@@ -36,6 +36,7 @@ typedef struct {
     size_t served_first, served; /* among the columns of the design */
     bool closed;                 /* they are in the host's secret basis */
     double gain;                 /* as in vfl_host_columns */
+    vfl_flat_directions flat;    /* likewise */
     /* NULL if each coefficient is a served column's, or else a tie for each served column. This
      * lets the guest scale an open host's columns, or join its bins, by what only the guest knows.
      */

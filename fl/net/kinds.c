@@ -85,6 +85,8 @@ const vfl_message_kind vfl_message_kinds[] = {
     {"consent", GUEST, HOST, VFL_FORM_PLAIN, NULL, "That the guest's guards let the job run."},
     {"column-outline", HOST, GUEST, VFL_FORM_PLAIN, NULL,
      "The number of columns, the basis's gain to a power of two, and a keyed hash of the rows."},
+    {"flat-directions", HOST, GUEST, VFL_FORM_PLAIN, are_finite,
+     "A few directions, in a wide host's secret basis, along which its columns vary little."},
     {"column-kinds", HOST, GUEST, VFL_FORM_PLAIN, NULL,
      "For each numbered column, its monotone sign, and whether it is one of several bins or "
      "levels."},

@@ -102,7 +102,7 @@ class ClosedHost(TableTest):
         rows = 660
         town, (a, b) = np.arange(rows) % 330, self.draw.normal(size=(2, rows)).round(3)
         y = logistic(self.draw, a + b + np.sin(town))
-        self.use({"y": y, "a": a}, {"b": b, "town": [f"t{k}" for k in town]}, model={"l2": 1})
+        self.use({"y": y, "a": a}, {"b": b, "town": [f"t{k}" for k in town]}, model={"l2": 0.02})
         self.assert_pooled(protocols=["arbiter"])
         basis = np.frombuffer(base64.b64decode(self.read("host", "model.json")["basis"]))
         mixed = np.count_nonzero(basis.reshape(330, 330), axis=0)
