@@ -23,7 +23,7 @@ typedef enum {
     VFL_LBFGS_UNBOUNDED, /* the loss flattens out along `direction`, and has no minimum */
 } vfl_lbfgs_state;
 
-/* Start it with the first four fields `start_square` and `separated`, and call vfl_lbfgs_open. */
+/* Start it with the first four fields, `start_square` and `separated`, and call vfl_lbfgs_open. */
 typedef struct {
     size_t size;
     bool proximal;    /* the objective has an L1 term */
@@ -36,6 +36,8 @@ typedef struct {
     bool bracketed, spoiled;    /* this line search; the last evaluation */
     bool flat;                  /* some step has found very little curvature */
     bool borrowed;              /* the line was found on another objective */
+    bool has_metric;          /* or else it is the identity */
+    bool new_pair;            /* the last one waits for vfl_lbfgs_precondition */
     double separated;           /* a loss under this proves that there is no minimum */
     double start_square;        /* the squared length of the starting point */
     double loss, lowest;        /* at the last accepted point; at any */
@@ -54,9 +56,7 @@ typedef struct {
 
     /* direction, gradient, displacement, first gradient, flattest step, Newton's step, pairs */
     double *vectors;
-    bool has_metric;          /* or else it is the identity */
     const vfl_metric *metric; /* if it is known here, as vfl_proximal_turn needs */
-    bool new_pair;            /* the last one waits for vfl_lbfgs_precondition */
     size_t metric_age;        /* in accepted points */
     double first_loss;
 } vfl_lbfgs;

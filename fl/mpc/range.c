@@ -15,7 +15,7 @@
 #define CELLS (1 << LOW_BITS)
 #define HIGH_BYTES 5      /* a score beyond the range passes with a chance of about 2^-40 */
 #define INVERSE_BITS 32   /* fractional, of the cells in a unit of score */
-#define NARROW 6          /* a bound that is this small is not worth testing */
+#define NARROW 8 /* no range is less: finer ones would show more of the fit than they save */
 #define LOOSE 48          /* and one this large is worth testing on every row */
 #define MOST_DRIFT 16     /* by which a sample's range may grow untested */
 #define STEP 1.2          /* from one guess to the next */
@@ -189,7 +189,7 @@ static vfl_status search_range(uint32_t *out, vfl_session *session, const double
         if (holds) {
             design->range_ratio = guess > least ? tested / known.length : 0;
             range = tails ? range_from_tails(design, v, tested) : tested;
-            *out = vfl_coarse_range(range);
+            *out = vfl_coarse_range(fmax(range, NARROW));
             return VFL_OK;
         }
         if (tested == VFL_MAX_SCORE_RANGE)
@@ -197,7 +197,7 @@ static vfl_status search_range(uint32_t *out, vfl_session *session, const double
         guess = tries < STEPS_TO_DOUBLE ? tested + 1 : 2 * tested;
     }
     design->range_ratio = known.length > 0 ? fmin(guess, known.longest) / known.length : 0;
-    *out = range < VFL_MAX_SCORE_RANGE ? vfl_coarse_range(range + 1e-3) : 0;
+    *out = range < VFL_MAX_SCORE_RANGE ? vfl_coarse_range(fmax(range + 1e-3, NARROW)) : 0;
     return VFL_OK;
 }
 

@@ -409,7 +409,7 @@ static const link_case links[] = {
      VFL_WITH_INTEGRALS,
      {110, 190}},
     {"sigmoid, far own", VFL_SHAPE_SIGMOID, VFL_FINE, 1, 1, 300, 5, VFL_WITH_INTEGRALS, {170, 180}},
-    {"sigmoid, clamped", VFL_SHAPE_SIGMOID, VFL_FINE, 1, 60, 30, 0, VFL_WITH_INTEGRALS, {270, 790}},
+    {"sigmoid, clamped", VFL_SHAPE_SIGMOID, VFL_FINE, 1, 60, 30, 0, VFL_WITH_INTEGRALS, {330, 850}},
     {"sigmoid, far clamped",
      VFL_SHAPE_SIGMOID,
      VFL_FINE,

@@ -251,14 +251,14 @@ START_TEST(the_halving_link_follows_its_shape_over_the_whole_range)
     run_halving(&two, &h, request);
     for (size_t i = 0; i < ROWS; i++) {
         const double z = h.scores[0][i] + h.scores[1][i],
-                     allowed = 1.5 * error * fmax(1, h.factors[i]);
+                     allowed = 2.5 * error * fmax(1, h.factors[i]);
         const double off = opened(h.values, i) - h.factors[i] * vfl_shape_value(request.shape, z);
         ck_assert_double_eq_tol(off, 0, allowed);
         bias += i % 10 == 0 ? 0 : off / ROWS;
         if (!slope)
             ck_assert_double_eq_tol(opened(h.integrals, i),
                                     h.factors[i] * vfl_shape_integral(request.shape, z),
-                                    5 * allowed + 2e-9 * range * range);
+                                    4 * allowed + 2e-9 * range * range);
     }
     ck_assert_double_eq_tol(bias, 0, error / 10);
     close_pair(&two);
