@@ -11,6 +11,8 @@
 #define LEAST_BATCH_PEOPLE 100
 /* With fewer, the label picks out a row as a level of a column would: by a leverage of a half. */
 #define LEAST_EVENTS 3
+/* An amount with this share of the variance is nearly all of a sum over the labels. */
+#define MOST_LABEL_SHARE 0.9
 /* With fewer features than this, the passes of a fit are enough to tell their effects apart. */
 #define FEATURES_THAT_HIDE 8
 /* A search could name the holders of a flag that fewer people have. */
@@ -202,6 +204,28 @@ static vfl_status judge_events(const vfl_dataset *guest, size_t batches, vfl_err
     return VFL_OK;
 }
 
+static vfl_status judge_amounts(const vfl_dataset *guest, vfl_error *err)
+{
+    const vfl_target *target = &guest->training.target;
+    double all = 0, largest = 0;
+
+    if (guest->labels.family == VFL_BINOMIAL)
+        return VFL_OK;
+    const double mean = vfl_target_mean(target);
+    for (size_t i = 0; i < target->rows; i++) {
+        const double term =
+            (target->weight != NULL ? target->weight[i] : 1) * (target->y[i] - mean);
+        all += term * term;
+        largest = fmax(largest, term * term);
+    }
+    if (largest <= MOST_LABEL_SHARE * all)
+        return VFL_OK;
+    return vfl_fail(err, VFL_EINPUT,
+                    "one row's label holds %.0f%% of the variance, so the sums single it out. Cap "
+                    "that label, or leave its row out",
+                    floor(100 * largest / all));
+}
+
 static vfl_status refuse_for_host(const vfl_dataset *guest, vfl_error *err)
 {
     return vfl_fail(err, VFL_EINPUT,
@@ -218,7 +242,8 @@ vfl_status vfl_guard_host(vfl_dataset *guest, const vfl_device *device, const ch
     guest->guarded_host = name;
     guest->people_a_column = row_bits > 0 ? VFL_BITS_A_COLUMN / row_bits : 0;
     VFL_TRY(vfl_clip_and_pool(&exposure, guest, device, guest->people_a_column, err));
-    if (judge_exposure(exposure, guest, err) != VFL_OK || judge_events(guest, 1, err) != VFL_OK)
+    if (judge_exposure(exposure, guest, err) != VFL_OK || judge_events(guest, 1, err) != VFL_OK ||
+        judge_amounts(guest, err) != VFL_OK)
         return refuse_for_host(guest, err);
     return VFL_OK;
 }

@@ -290,6 +290,13 @@ class HostsGuards(ConsentTest):
         self.assertIn("pooled in: tag", self.apart()["guest"])
         self.assertEqual(self.names("guest"), {"a", "tag=y", "tag=(other)"})
 
+    def test_an_amount_may_not_dwarf_all_the_others(self):
+        amounts = self.draw.gamma(2, 50, 600).round(2)
+        for largest, status in ((1500, 0), (50000, 2)):
+            self.simple(guest={"y": np.r_[largest, amounts[1:]]})
+            said = self.apart("model.family=gaussian", status=status)["guest"]
+            self.assertEqual("of the variance" in said, status == 2)
+
     def test_a_refusal_tells_the_host_no_cause(self):
         heard = set()
         wide = {f"x{j}": self.draw.normal(size=600) for j in range(230)}
