@@ -126,8 +126,8 @@ vfl_status vfl_held_store(vfl_held *held, const uint64_t *wire, size_t first_row
 }
 
 /* Set the bits that the scalars need, and count those that are not 0. */
-static size_t survey(vfl_powers *powers, const vfl_i128 *scalars, size_t sets, size_t stride,
-                     size_t count)
+static size_t bin_statistics(vfl_powers *powers, const vfl_i128 *scalars, size_t sets,
+                             size_t stride, size_t count)
 {
     uint64_t low = 0, high = 0, signs = 0;
     size_t used = 0;
@@ -252,7 +252,7 @@ vfl_status vfl_held_product(vfl_held *held, uint64_t *wire, const vfl_i128 *scal
     if (sets == 0)
         return VFL_OK;
 
-    const size_t terms = survey(&powers, scalars, sets, stride, count) / sets;
+    const size_t terms = bin_statistics(&powers, scalars, sets, stride, count) / sets;
     choose_windows(&powers, held, terms);
 
     const size_t set_buckets = held->width * powers.windows << powers.widest;

@@ -12,7 +12,7 @@ typedef struct {
     bool text;
     vfl_coding coding;
     size_t first_feature, features, bins;
-    double iv; /* NaN without a survey */
+    double iv; /* NaN without bin statistics */
 } vfl_column_summary;
 
 size_t vfl_encoder_columns(const vfl_encoder *encoder);
@@ -33,7 +33,7 @@ vfl_evidence vfl_bin_evidence(double weight, double events, double all_weight, d
 
 typedef struct {
     const char *label;   /* NULL if the bin counts as another, whose label names it too */
-    double rows, events; /* weighted; without a survey, the events and the evidence are NaN */
+    double rows, events; /* weighted; without bin statistics, the events and the evidence are NaN */
     vfl_evidence evidence;
 } vfl_bin_summary;
 

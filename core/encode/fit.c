@@ -458,7 +458,7 @@ static vfl_status keep_rules(fitting *fit, vfl_column_kind kind, bool binned, vf
         }
         if (fit->limited[c])
             list_limited(fit, rule, column);
-        if (rule->coding == VFL_WOE) /* until a survey has counted the events */
+        if (rule->coding == VFL_WOE) /* until the events have been counted */
             rule->woe = VFL_NEW(&encoder->arena, double, rule->bin_count);
         rule->kind = kind;
         rule->name = vfl_arena_printf(&encoder->arena, "%s", column->name);

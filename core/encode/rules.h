@@ -37,7 +37,7 @@ typedef struct {
     size_t least;   /* a special or missing bin with fewer rows counts as the base */
     size_t bin_count;
     double *rows; /* in each bin, in training; NULL in a format 1 model, and if sparse */
-    double *weights, *events; /* from a survey, or NULL */
+    double *weights, *events; /* from bin statistics, or NULL */
     double *woe;
     double log_mean, log_spread; /* of the sizes of a number's cells, but for 0; else NaN */
     const char *dropped;         /* why its coefficients are 0; NULL if they are not */
@@ -51,7 +51,7 @@ struct vfl_encoder {
     vfl_rule *rules;
     vfl_low_rank low_rank; /* over (number - fill) / spread; the rank is 0 if there is none */
     vfl_names constants, bases;
-    bool binned;   /* the job gave bins, so every column's are surveyed */
+    bool binned;   /* the job gave bins, so every column's are counted */
     bool limited;  /* as vfl_encoder_is_limited says; it is not saved */
     bool verbatim; /* levels were not normalised, as in format 1 */
     char decimal;  /* as in vfl_schema */

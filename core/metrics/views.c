@@ -8,8 +8,8 @@
 static bool is_within(size_t narrowest, size_t view)
 {
     if (view == VFL_VIEW_JOINED)
-        return narrowest != VFL_VIEW_BOOK;
-    return view == VFL_VIEW_BOOK || view == narrowest;
+        return narrowest != VFL_VIEW_ALL_GUEST_ROWS;
+    return view == VFL_VIEW_ALL_GUEST_ROWS || view == narrowest;
 }
 
 vfl_target vfl_view_target(double *y, const vfl_score_list *list, size_t view)

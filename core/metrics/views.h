@@ -6,9 +6,9 @@
 #include "core/metrics/metrics.h"
 
 enum {
-    VFL_VIEW_JOINED, /* every row but the unmatched ones, which only the guest has */
-    VFL_VIEW_BOOK,   /* every row */
-    VFL_FIRST_SLICE, /* from here on, views of joined rows that do not overlap */
+    VFL_VIEW_JOINED,         /* every row but the unmatched ones, which only the guest has */
+    VFL_VIEW_ALL_GUEST_ROWS, /* every row */
+    VFL_FIRST_SLICE,         /* from here on, views of joined rows that do not overlap */
     VFL_MAX_VIEWS = 128
 };
 

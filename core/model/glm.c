@@ -39,7 +39,7 @@ typedef struct {
     vfl_glm_objective objective;
     double *factor; /* if the Hessian is formed */
     bool *singular; /* the columns that `factor` leaves out */
-    bool kinked;    /* the objective has corners: an l1 penalty, or a limit on a sign */
+    bool nonsmooth; /* the objective has corners: an l1 penalty, or a limit on a sign */
     bool fresh;     /* the Hessian is from the latest pass */
     double *step, *trial;
     double value, size; /* the objective at out->w, and the size of its terms */
@@ -159,7 +159,7 @@ static double predicted_gain(const newton *fit)
 /* On finding separation it leaves the step before, which shows the direction. */
 static vfl_status choose_step(newton *fit, vfl_error *err)
 {
-    if (fit->kinked) {
+    if (fit->nonsmooth) {
         VFL_TRY(vfl_lasso_step(&fit->objective, fit->step, fit->out->w, err));
     } else if (fit->factor == NULL) {
         VFL_TRY(conjugate_step(fit, err));
@@ -322,14 +322,14 @@ static vfl_status prepare(newton *fit, vfl_arena *scratch, const vfl_device *dev
     fit->step = VFL_NEW(scratch, double, n);
     fit->trial = VFL_NEW(scratch, double, n);
     fit->singular = VFL_NEW(scratch, bool, n);
-    fit->kinked = fit->problem->l1 > 0;
+    fit->nonsmooth = fit->problem->l1 > 0;
     for (size_t j = 0; j < n; j++)
-        fit->kinked |=
+        fit->nonsmooth |=
             vfl_glm_sign(fit->problem, j) != VFL_SIGN_FREE &&
             (vfl_glm_sign(fit->problem, j) != VFL_SIGN_ZERO || fit->objective.hessian == NULL);
-    if (!fit->kinked && fit->objective.hessian != NULL)
+    if (!fit->nonsmooth && fit->objective.hessian != NULL)
         fit->factor = vfl_arena_alloc(scratch, n * n, sizeof *fit->factor);
-    else if (!fit->kinked && cache->conjugate == NULL)
+    else if (!fit->nonsmooth && cache->conjugate == NULL)
         VFL_TRY(vfl_conjugate_open(&cache->conjugate, device, &cache->sparse, err));
     return vfl_arena_check(scratch, err);
 }

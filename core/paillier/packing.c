@@ -1,6 +1,6 @@
 #include "core/paillier/packing.h"
 
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 #include "core/paillier/number.h"
 
 #include <math.h>

@@ -23,10 +23,10 @@ typedef struct {
     const double *weights;
     size_t size, step, threads; /* the columns with the intercept, which is last; rows in a block */
     double *blocks;             /* one for each thread */
-} survey;
+} bin_statistics;
 
 /* Gives the thread's block, filled with the rows from number `start`. */
-static double *expand(const survey *s, size_t start, size_t count)
+static double *expand(const bin_statistics *s, size_t start, size_t count)
 {
     double *block = s->blocks + (size_t)omp_get_thread_num() * s->size * s->step;
 
@@ -40,7 +40,7 @@ static double *expand(const survey *s, size_t start, size_t count)
 }
 
 /* The Gram matrix, in parts[0]. */
-static void sum_squares(const survey *s, double *parts)
+static void sum_squares(const bin_statistics *s, double *parts)
 {
     const int size = (int)s->size;
 
@@ -64,7 +64,8 @@ typedef struct {
 
 /* A row's leverage is x' G^-1 x. With the columns centred, that is a sum of one term for each
  * column, and the column at fault has the largest. `room` holds twice the columns. */
-static size_t column_at_fault(const survey *s, const factored *gram, size_t row, double *room)
+static size_t column_at_fault(const bin_statistics *s, const factored *gram, size_t row,
+                              double *room)
 {
     const size_t columns = s->size - 1;
     double *x = room, *solved = room + s->size;
@@ -83,7 +84,7 @@ static size_t column_at_fault(const survey *s, const factored *gram, size_t row,
 }
 
 /* A row's leverage is |L^-1 x|^2. `at_fault` may be NULL. */
-static size_t count_high(const survey *s, const factored *gram, bool *at_fault)
+static size_t count_high(const bin_statistics *s, const factored *gram, bool *at_fault)
 {
     size_t found = 0;
 
@@ -156,7 +157,7 @@ static vfl_status find_high(size_t *count, bool *at_fault, const vfl_matrix *x, 
         *count = count_by_column(at_fault, x, rows, weights);
         return VFL_OK;
     }
-    const survey s = {
+    const bin_statistics s = {
         x, rows, weights, size, step, threads, VFL_NEW(&arena, double, (threads * size * step))};
     const factored gram = {
         .factor = VFL_NEW(&arena, double, (threads * size * size)),

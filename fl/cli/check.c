@@ -73,7 +73,7 @@ static vfl_status prepare_guest(vfl_dataset *guest, vfl_error *err)
     if (job->one_machine || job->privacy.warn)
         return vfl_dataset_prepare(guest, VFL_CPU, err);
     VFL_TRY(vfl_guard_host(guest, VFL_CPU, job->parties[VFL_FIRST_HOST].name, 0, err));
-    if (vfl_guards_labels(vfl_job_stance(job, VFL_GUEST)))
+    if (vfl_guards_labels(vfl_job_party_options(job, VFL_GUEST)))
         printf("  privacy: if all rows match, a host may be given up to %.0f coefficients\n",
                vfl_most_shared_parameters(guest));
     return VFL_OK;
@@ -82,7 +82,7 @@ static vfl_status prepare_guest(vfl_dataset *guest, vfl_error *err)
 static vfl_status prepare_host(vfl_dataset *host, vfl_error *err)
 {
     const vfl_job *job = host->job;
-    const bool pool = vfl_guards_labels(vfl_job_stance(job, VFL_GUEST));
+    const bool pool = vfl_guards_labels(vfl_job_party_options(job, VFL_GUEST));
     vfl_declaration own;
 
     VFL_TRY(vfl_host_prepare(&own, host, VFL_CPU, pool, err));
@@ -104,11 +104,12 @@ static vfl_status prepare(vfl_dataset *data, vfl_error *err)
     return data->party == VFL_GUEST ? prepare_guest(data, err) : prepare_host(data, err);
 }
 
-static vfl_status join_alone(vfl_rows *rows, vfl_places *places, vfl_dataset *data, vfl_error *err)
+static vfl_status join_alone(vfl_rows *rows, vfl_row_groups *row_groups, vfl_dataset *data,
+                             vfl_error *err)
 {
-    *places = (vfl_places){0};
+    *row_groups = (vfl_row_groups){0};
     VFL_TRY(all_rows(rows, data, err));
-    return data->party == VFL_GUEST ? vfl_dataset_place(places, data, *rows, err) : VFL_OK;
+    return data->party == VFL_GUEST ? vfl_dataset_group_rows(row_groups, data, *rows, err) : VFL_OK;
 }
 
 static vfl_status run_steps(vfl_dataset *data, checked *before, vfl_dictionary *known,
@@ -117,25 +118,25 @@ static vfl_status run_steps(vfl_dataset *data, checked *before, vfl_dictionary *
     const bool guest = data->party == VFL_GUEST,
                federated = data->job->party_count > VFL_FIRST_HOST;
     vfl_rows rows;
-    vfl_places places;
+    vfl_row_groups row_groups;
     uint32_t *number = NULL;
 
     VFL_TRY(vfl_dataset_read(data, err));
-    VFL_TRY(join_alone(&rows, &places, data, err));
+    VFL_TRY(join_alone(&rows, &row_groups, data, err));
     if (guest && federated)
         VFL_TRY(vfl_ids_shorten(&before->ids, &number, &before->arena, vfl_table_ids(data->table),
                                 VFL_MAX_ID_PARTS, err));
     if (!guest && before->ids.count > 0)
         VFL_TRY(compare_ids(data, before, known, &data->arena, err));
-    VFL_TRY(vfl_dataset_split(data, rows, places, err));
+    VFL_TRY(vfl_dataset_split(data, rows, row_groups, err));
     VFL_TRY(prepare(data, err));
     printf("  features: %zu\n", vfl_encoder_features(data->encoder, NULL));
     if (data->job->parties[data->party].validation == NULL)
         return VFL_OK;
 
     VFL_TRY(vfl_dataset_read_validation(data, err));
-    VFL_TRY(join_alone(&rows, &places, data, err));
-    return vfl_dataset_encode_validation(data, rows, places, err);
+    VFL_TRY(join_alone(&rows, &row_groups, data, err));
+    return vfl_dataset_encode_validation(data, rows, row_groups, err);
 }
 
 static int check_party(const vfl_job *job, size_t party, checked *before)

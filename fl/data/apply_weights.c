@@ -10,12 +10,13 @@
 #define COPY 0.995
 
 /* S' times each of `count` vectors, one after the other, in the dataset's arena. */
-static vfl_status survey_plainly(vfl_numbers *out, vfl_dataset *data, vfl_survey survey,
-                                 const double *vectors, size_t count, vfl_error *err)
+static vfl_status statistics_plainly(vfl_numbers *out, vfl_dataset *data,
+                                     vfl_statistics_kind bin_statistics, const double *vectors,
+                                     size_t count, vfl_error *err)
 {
     vfl_matrix s;
-    vfl_status status =
-        vfl_survey_matrix(&s, data->encoder, survey, data->table, data->training_rows.rows, err);
+    vfl_status status = vfl_statistics_matrix(&s, data->encoder, bin_statistics, data->table,
+                                              data->training_rows.rows, err);
 
     out->count = count * s.sparse_columns;
     out->items = VFL_NEW(&data->arena, double, out->count);
@@ -27,16 +28,16 @@ static vfl_status survey_plainly(vfl_numbers *out, vfl_dataset *data, vfl_survey
     return status;
 }
 
-vfl_status vfl_dataset_weigh(vfl_dataset *data, const double *weights, vfl_error *err)
+vfl_status vfl_dataset_apply_weights(vfl_dataset *data, const double *weights, vfl_error *err)
 {
     const double total = vfl_norm_1(weights, data->training_rows.rows.count);
     vfl_numbers means;
 
     if (data->party != VFL_GUEST)
         VFL_TRY(vfl_dataset_learn_weighted(data, weights, err));
-    VFL_TRY(survey_plainly(&means, data, VFL_SURVEY_MOMENTS, weights, 1, err));
+    VFL_TRY(statistics_plainly(&means, data, VFL_STATISTICS_MOMENTS, weights, 1, err));
     vfl_scale(means.items, 1 / total, means.items, means.count);
-    return vfl_survey_take_moments(data->encoder, means.items, err);
+    return vfl_statistics_take_moments(data->encoder, means.items, err);
 }
 
 vfl_status vfl_dataset_count_bins(vfl_bin_counts *out, vfl_dataset *data, const vfl_target *target,
@@ -51,7 +52,7 @@ vfl_status vfl_dataset_count_bins(vfl_bin_counts *out, vfl_dataset *data, const 
         vectors[i] = target->weight != NULL ? target->weight[i] : 1;
         vectors[target->rows + i] = vectors[i] * target->y[i];
     }
-    const vfl_status status = survey_plainly(&sums, data, VFL_SURVEY_BINS, vectors, 2, err);
+    const vfl_status status = statistics_plainly(&sums, data, VFL_STATISTICS_BINS, vectors, 2, err);
     free(vectors);
     VFL_TRY(status);
     *out = (vfl_bin_counts){sums.count / 2, sums.items, sums.items + sums.count / 2};
@@ -63,7 +64,7 @@ vfl_status vfl_dataset_take_bins(vfl_dataset *data, vfl_bin_counts counts, vfl_e
     const double min_iv = data->job->parties[data->party].encoding.min_iv;
     vfl_listing dropped = {0};
 
-    VFL_TRY(vfl_survey_take_bins(data->encoder, counts, min_iv, err));
+    VFL_TRY(vfl_statistics_take_bins(data->encoder, counts, min_iv, err));
     for (size_t c = 0; c < vfl_encoder_columns(data->encoder); c++)
         if (vfl_column_about(data->encoder, c).dropped != NULL)
             vfl_listing_add(&dropped, vfl_column_about(data->encoder, c).name, 0);
@@ -72,7 +73,7 @@ vfl_status vfl_dataset_take_bins(vfl_dataset *data, vfl_bin_counts counts, vfl_e
     return VFL_OK;
 }
 
-vfl_status vfl_datasets_weigh(vfl_dataset *members, size_t count, vfl_error *err)
+vfl_status vfl_datasets_apply_weights(vfl_dataset *members, size_t count, vfl_error *err)
 {
     vfl_target *target = &members->training.target;
     vfl_bin_counts counts;
@@ -81,7 +82,7 @@ vfl_status vfl_datasets_weigh(vfl_dataset *members, size_t count, vfl_error *err
                             &members->labels, true, err));
     for (vfl_dataset *data = members; data < members + count; data++) {
         if (target->weight != NULL)
-            VFL_TRY(vfl_dataset_weigh(data, target->weight, err));
+            VFL_TRY(vfl_dataset_apply_weights(data, target->weight, err));
         if (vfl_encoder_is_binned(data->encoder) && vfl_has_events(&members->labels)) {
             VFL_TRY(vfl_dataset_count_bins(&counts, data, target, err));
             VFL_TRY(vfl_dataset_take_bins(data, counts, err));

@@ -1,9 +1,10 @@
 /* The steps in which a party's encoder learns from the guest's weights and labels
- * (core/encode/survey.h), and those that drop columns. Training takes the sums under encryption. */
+ * (core/encode/bin_statistics.h), and those that drop columns. Training takes the sums under
+ * encryption. */
 #ifndef VFL_DATA_APPLY_WEIGHTS_H
 #define VFL_DATA_APPLY_WEIGHTS_H
 
-#include "core/encode/survey.h"
+#include "core/encode/bin_statistics.h"
 #include "fl/data/dataset.h"
 
 /* Whether the job's labels give bins their events. */
@@ -14,7 +15,8 @@ static inline bool vfl_has_events(const vfl_labels *labels)
 
 /* Learn weighted means and scales, from a weight for each training row. A host first learns its
  * quantiles again with them, as the guest's encoder has already. */
-VFL_MUST_USE vfl_status vfl_dataset_weigh(vfl_dataset *data, const double *weights, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_dataset_apply_weights(vfl_dataset *data, const double *weights,
+                                                  vfl_error *err);
 
 /* Count the training rows' bins in plaintext, in the dataset's arena. */
 VFL_MUST_USE vfl_status vfl_dataset_count_bins(vfl_bin_counts *out, vfl_dataset *data,
@@ -26,7 +28,8 @@ VFL_MUST_USE vfl_status vfl_dataset_take_bins(vfl_dataset *data, vfl_bin_counts 
 
 /* All of that in plaintext, on datasets that are learnt but not yet encoded. The first is the
  * guest's. It encodes them. */
-VFL_MUST_USE vfl_status vfl_datasets_weigh(vfl_dataset *members, size_t count, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_datasets_apply_weights(vfl_dataset *members, size_t count,
+                                                   vfl_error *err);
 
 /* A column that is one feature, and how many times the others inflate its variance. */
 typedef struct {

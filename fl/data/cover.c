@@ -2,8 +2,8 @@
 
 #include "core/table/columns.h"
 
-vfl_status vfl_cover_of(vfl_cover *out, vfl_arena *arena, const vfl_table *table, vfl_placed used,
-                        const vfl_placed *everyone, vfl_error *err)
+vfl_status vfl_cover_of(vfl_cover *out, vfl_arena *arena, const vfl_table *table,
+                        vfl_grouped_rows used, const vfl_grouped_rows *everyone, vfl_error *err)
 {
     *out = (vfl_cover){.shown = {used.rows, used.group, NULL}, .used = used.rows.count};
     if (everyone == NULL || used.rows.count == 0)
@@ -15,7 +15,7 @@ vfl_status vfl_cover_of(vfl_cover *out, vfl_arena *arena, const vfl_table *table
         by_table_row[everyone->rows.index[i]] = i;
     for (size_t i = 0; i < used.rows.count; i++)
         position[i] = by_table_row[used.rows.index[i]];
-    out->shown = (vfl_placed){everyone->rows, everyone->group, NULL};
+    out->shown = (vfl_grouped_rows){everyone->rows, everyone->group, NULL};
     out->position = position;
     return VFL_OK;
 }

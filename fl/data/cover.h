@@ -10,14 +10,15 @@
 #include "fl/data/dataset.h"
 
 typedef struct {
-    vfl_placed shown;         /* rows of the guest's table, and their people; no places */
+    vfl_grouped_rows shown;   /* rows of the guest's table, and their people; no months or folds */
     size_t used;              /* how many of them the guest uses */
     const uint32_t *position; /* of each of those among the shown; NULL if the lists are the same */
 } vfl_cover;
 
 /* `everyone` is NULL to show just the used rows. It lives in `arena`. */
 VFL_MUST_USE vfl_status vfl_cover_of(vfl_cover *out, vfl_arena *arena, const vfl_table *table,
-                                     vfl_placed used, const vfl_placed *everyone, vfl_error *err);
+                                     vfl_grouped_rows used, const vfl_grouped_rows *everyone,
+                                     vfl_error *err);
 
 /* Where a used row lies among the shown ones. */
 static inline size_t vfl_cover_place(const vfl_cover *cover, size_t row)

@@ -104,14 +104,15 @@ static vfl_status find_trained(bool **out, vfl_dataset *guest, vfl_rows joined, 
     return VFL_OK;
 }
 
-vfl_status vfl_dataset_place(vfl_places *out, vfl_dataset *guest, vfl_rows joined, vfl_error *err)
+vfl_status vfl_dataset_group_rows(vfl_row_groups *out, vfl_dataset *guest, vfl_rows joined,
+                                  vfl_error *err)
 {
     const vfl_job *job = guest->job;
     bool *trained = NULL;
 
     if (guest->table->later)
         VFL_TRY(find_trained(&trained, guest, joined, err));
-    VFL_TRY(vfl_places_find(out, &guest->arena, job, guest->table, joined, trained, err));
+    VFL_TRY(vfl_row_groups_find(out, &guest->arena, job, guest->table, joined, trained, err));
     const bool splits_at_random = job->validation.fraction > 0 || job->validation.folds > 0;
     if (splits_at_random && !out->grouped && !guest->table->later)
         return refuse_repeats(guest, err);
@@ -153,11 +154,12 @@ static vfl_status learn_labels(vfl_dataset *data, vfl_error *err)
     return vfl_check_two_classes(data->job, &data->labels, err);
 }
 
-vfl_status vfl_dataset_split(vfl_dataset *data, vfl_rows joined, vfl_places places, vfl_error *err)
+vfl_status vfl_dataset_split(vfl_dataset *data, vfl_rows joined, vfl_row_groups row_groups,
+                             vfl_error *err)
 {
     data->joined = joined;
-    VFL_TRY(vfl_places_split(&data->training_rows, &data->held_out_rows, &data->arena, data->job,
-                             joined, places, err));
+    VFL_TRY(vfl_row_groups_split(&data->training_rows, &data->held_out_rows, &data->arena,
+                                 data->job, joined, row_groups, err));
     data->used_rows = data->training_rows.rows.count + data->held_out_rows.rows.count;
     return learn_labels(data, err);
 }
@@ -173,8 +175,8 @@ void vfl_dataset_borrow(vfl_dataset *out, const vfl_dataset *whole)
 
 vfl_status vfl_dataset_fold(vfl_dataset *out, vfl_dataset *whole, size_t fold, vfl_error *err)
 {
-    const vfl_placed all = whole->training_rows;
-    const vfl_span held = vfl_placed_fold(all, fold, whole->job->validation.folds);
+    const vfl_grouped_rows all = whole->training_rows;
+    const vfl_span held = vfl_fold_rows(all, fold, whole->job->validation.folds);
     const size_t count = all.rows.count - held.count;
     uint32_t *rest = VFL_NEW(&out->arena, uint32_t, 2 * count);
 
@@ -185,7 +187,7 @@ vfl_status vfl_dataset_fold(vfl_dataset *out, vfl_dataset *whole, size_t fold, v
         rest[count + i] = all.group != NULL ? all.group[from] : 0;
     }
     vfl_dataset_borrow(out, whole);
-    out->training_rows = (vfl_placed){.rows = {.count = count, .index = rest}};
+    out->training_rows = (vfl_grouped_rows){.rows = {.count = count, .index = rest}};
     if (all.group != NULL)
         out->training_rows.group = rest + count;
     out->held_out_rows.rows = (vfl_rows){held.count, all.rows.index + held.first};
@@ -398,11 +400,11 @@ static vfl_status encode_later(vfl_dataset *data, vfl_rows rows, bool labelled, 
     return encode(&data->validation, data, rows, labelled, data->notes, err);
 }
 
-vfl_status vfl_dataset_encode_validation(vfl_dataset *data, vfl_rows joined, vfl_places places,
-                                         vfl_error *err)
+vfl_status vfl_dataset_encode_validation(vfl_dataset *data, vfl_rows joined,
+                                         vfl_row_groups row_groups, vfl_error *err)
 {
-    VFL_TRY(
-        vfl_places_split(NULL, &data->held_out_rows, &data->arena, data->job, joined, places, err));
+    VFL_TRY(vfl_row_groups_split(NULL, &data->held_out_rows, &data->arena, data->job, joined,
+                                 row_groups, err));
     return vfl_dataset_encode_held_out(data, err);
 }
 

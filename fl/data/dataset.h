@@ -6,7 +6,7 @@
 
 #include "core/encode/drift.h"
 #include "core/table/dictionary.h"
-#include "fl/job/places.h"
+#include "fl/job/row_groups.h"
 #include "fl/output/model.h"
 
 /* The most columns whose Gram matrix a party forms in training. */
@@ -28,9 +28,9 @@ typedef struct {
     bool borrowed;    /* the table and the labels are another dataset's, as in a fold */
     vfl_rows joined;  /* of the data file */
     size_t used_rows; /* of those, the trained on and the held out */
-    vfl_placed training_rows, held_out_rows; /* the second may be of the validation file */
-    vfl_ids held_out_ids;                    /* the guest's, once the table is dropped */
-    vfl_encoder_limits limits;               /* that privacy sets for the encoder */
+    vfl_grouped_rows training_rows, held_out_rows; /* the second may be of the validation file */
+    vfl_ids held_out_ids;                          /* the guest's, once the table is dropped */
+    vfl_encoder_limits limits;                     /* that privacy sets for the encoder */
     /* The guest's: the most exposed host that it guards, or NULL, and the people that this takes.
      */
     const char *guarded_host;
@@ -44,14 +44,14 @@ typedef struct {
 /* Read the party's data file: as it was read in training, if the dataset has an encoder. */
 VFL_MUST_USE vfl_status vfl_dataset_read(vfl_dataset *data, vfl_error *err);
 
-/* The guest finds the places of the joined rows of the file that was read last. Those of a
+/* The guest finds the groups of the joined rows of the file that was read last. Those of a
  * validation file that were trained on are left out. */
-VFL_MUST_USE vfl_status vfl_dataset_place(vfl_places *out, vfl_dataset *guest, vfl_rows joined,
-                                          vfl_error *err);
+VFL_MUST_USE vfl_status vfl_dataset_group_rows(vfl_row_groups *out, vfl_dataset *guest,
+                                               vfl_rows joined, vfl_error *err);
 
 /* Divide the joined rows into training and held-out ones, alike at every party. */
-VFL_MUST_USE vfl_status vfl_dataset_split(vfl_dataset *data, vfl_rows joined, vfl_places places,
-                                          vfl_error *err);
+VFL_MUST_USE vfl_status vfl_dataset_split(vfl_dataset *data, vfl_rows joined,
+                                          vfl_row_groups row_groups, vfl_error *err);
 
 /* VFL_EINPUT if the label has more classes than the job's settings make sense for. */
 VFL_MUST_USE vfl_status vfl_check_two_classes(const vfl_job *job, const vfl_labels *labels,
@@ -94,7 +94,7 @@ void vfl_dataset_drop_table(vfl_dataset *data);
  * it, and encode the joined rows. */
 VFL_MUST_USE vfl_status vfl_dataset_read_validation(vfl_dataset *data, vfl_error *err);
 VFL_MUST_USE vfl_status vfl_dataset_encode_validation(vfl_dataset *data, vfl_rows joined,
-                                                      vfl_places places, vfl_error *err);
+                                                      vfl_row_groups row_groups, vfl_error *err);
 
 /* The last step of that, once `held_out_rows` are set. It drops the table. */
 VFL_MUST_USE vfl_status vfl_dataset_encode_held_out(vfl_dataset *data, vfl_error *err);

@@ -6,7 +6,7 @@
 #include "fl/data/trial.h"
 
 /* Read every member's data file, or its validation file, and give each one's common rows. */
-static vfl_status join(vfl_rows *rows, vfl_places *places, vfl_pool *pool, bool validation,
+static vfl_status join(vfl_rows *rows, vfl_row_groups *row_groups, vfl_pool *pool, bool validation,
                        vfl_error *err)
 {
     const vfl_job *job = pool->members[0].job;
@@ -29,7 +29,7 @@ static vfl_status join(vfl_rows *rows, vfl_places *places, vfl_pool *pool, bool 
         if (rows[m].count < ids[m].count)
             vfl_note(&pool->notes[m], "%zu of the %zu ids in %s are common to all parties",
                      rows[m].count, ids[m].count, paths[m]);
-    return vfl_dataset_place(places, pool->members, rows[0], err);
+    return vfl_dataset_group_rows(row_groups, pool->members, rows[0], err);
 }
 
 static vfl_status put_side_by_side(vfl_pool *pool, bool validation, vfl_error *err)
@@ -69,7 +69,7 @@ static vfl_status place_columns(vfl_pool *pool, vfl_error *err)
 vfl_status vfl_pool_load(vfl_pool *out, const vfl_job *job, vfl_error *err)
 {
     vfl_rows rows[VFL_MAX_MEMBERS] = {0};
-    vfl_places places;
+    vfl_row_groups row_groups;
 
     *out = (vfl_pool){.count = job->party_count - VFL_GUEST};
     for (size_t m = 0; m < out->count; m++) {
@@ -80,9 +80,9 @@ vfl_status vfl_pool_load(vfl_pool *out, const vfl_job *job, vfl_error *err)
     for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++)
         VFL_TRY(
             vfl_check_validation_file(job, host, job->parties[VFL_GUEST].validation != NULL, err));
-    VFL_TRY(join(rows, &places, out, false, err));
+    VFL_TRY(join(rows, &row_groups, out, false, err));
     for (size_t m = 0; m < out->count; m++)
-        VFL_TRY(vfl_dataset_split(&out->members[m], rows[m], places, err));
+        VFL_TRY(vfl_dataset_split(&out->members[m], rows[m], row_groups, err));
     return VFL_OK;
 }
 
@@ -107,7 +107,7 @@ vfl_status vfl_pool_encode(vfl_pool *pool, const vfl_device *device, vfl_error *
         if (vfl_labels_outcomes(&pool->members[0].labels) > 1)
             pool->members[m].labels = pool->members[0].labels;
     }
-    return vfl_datasets_weigh(pool->members, pool->count, err);
+    return vfl_datasets_apply_weights(pool->members, pool->count, err);
 }
 
 vfl_status vfl_pool_combine(vfl_pool *pool, vfl_error *err)
@@ -115,13 +115,13 @@ vfl_status vfl_pool_combine(vfl_pool *pool, vfl_error *err)
     const bool validation_files =
         pool->members->job->parties[VFL_GUEST].validation != NULL && !pool->members->borrowed;
     vfl_rows rows[VFL_MAX_MEMBERS] = {0};
-    vfl_places places = {0};
+    vfl_row_groups row_groups = {0};
 
     if (validation_files)
-        VFL_TRY(join(rows, &places, pool, true, err));
+        VFL_TRY(join(rows, &row_groups, pool, true, err));
     for (size_t m = 0; m < pool->count; m++) {
         if (validation_files)
-            VFL_TRY(vfl_dataset_encode_validation(&pool->members[m], rows[m], places, err));
+            VFL_TRY(vfl_dataset_encode_validation(&pool->members[m], rows[m], row_groups, err));
         vfl_dataset_drop_table(&pool->members[m]);
     }
     if (!pool->members->borrowed)

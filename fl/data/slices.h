@@ -6,7 +6,7 @@
 #include "fl/data/dataset.h"
 #include "fl/output/output.h"
 
-#define VFL_MAX_PORTION_BLOCKS 64
+#define VFL_MAX_SLICE_BLOCKS 64
 
 /* VFL_EINPUT if this party has a validation file and the guest has none. */
 VFL_MUST_USE vfl_status vfl_check_validation_file(const vfl_job *job, size_t party,
@@ -19,7 +19,7 @@ VFL_MUST_USE vfl_status vfl_check_held_out_weights(const vfl_dataset *guest, vfl
  * needs the blocks: none for an AUC, and otherwise as many as have enough people each. Where the
  * hosts' scores are hidden, months of too few people are withheld. The whole less the other months
  * would give those away, so they are withheld with enough more. */
-VFL_MUST_USE vfl_status vfl_portions_choose(vfl_portion **out, size_t *count, vfl_dataset *guest,
-                                            vfl_error *err);
+VFL_MUST_USE vfl_status vfl_slices_choose(vfl_slice **out, size_t *count, vfl_dataset *guest,
+                                          vfl_error *err);
 
 #endif

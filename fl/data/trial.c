@@ -3,7 +3,7 @@
 /* Without validation.fraction, both lists number the people alike and in order. */
 bool vfl_dataset_revisits(const vfl_dataset *data)
 {
-    const vfl_placed trained = data->training_rows, later = data->held_out_rows;
+    const vfl_grouped_rows trained = data->training_rows, later = data->held_out_rows;
     size_t known = 0;
 
     if (data->job->party_count == VFL_FIRST_HOST || data->job->validation.fraction > 0)
@@ -28,18 +28,18 @@ static size_t folds_learnt(const vfl_job *job)
 
 static size_t rows_learnt(const vfl_dataset *data)
 {
-    return vfl_placed_fold(data->training_rows, folds_learnt(data->job), vfl_fold_count(data->job))
+    return vfl_fold_rows(data->training_rows, folds_learnt(data->job), vfl_fold_count(data->job))
         .first;
 }
 
 /* The later rows of the people whom the trial does not learn from. */
-static vfl_placed strangers(const vfl_dataset *data)
+static vfl_grouped_rows strangers(const vfl_dataset *data)
 {
-    const vfl_placed later = data->held_out_rows;
+    const vfl_grouped_rows later = data->held_out_rows;
     const size_t first =
-        vfl_placed_fold(later, folds_learnt(data->job), vfl_fold_count(data->job)).first;
+        vfl_fold_rows(later, folds_learnt(data->job), vfl_fold_count(data->job)).first;
 
-    return (vfl_placed){
+    return (vfl_grouped_rows){
         .rows = {.count = later.rows.count - first, .index = later.rows.index + first},
         .group = later.group + first};
 }
@@ -48,11 +48,11 @@ bool vfl_dataset_can_try(const vfl_dataset *data)
 {
     if (!vfl_dataset_revisits(data))
         return false;
-    const vfl_placed judged = strangers(data);
+    const vfl_grouped_rows judged = strangers(data);
     const size_t least = vfl_max(VFL_LEAST_PEOPLE, data->job->shards);
 
-    return vfl_placed_people(data->training_rows, (vfl_span){0, rows_learnt(data)}) >= least &&
-           vfl_placed_people(judged, (vfl_span){0, judged.rows.count}) >= least;
+    return vfl_count_people(data->training_rows, (vfl_span){0, rows_learnt(data)}) >= least &&
+           vfl_count_people(judged, (vfl_span){0, judged.rows.count}) >= least;
 }
 
 vfl_status vfl_dataset_trial(vfl_dataset *out, vfl_dataset *whole, vfl_error *err)
@@ -66,8 +66,8 @@ vfl_status vfl_dataset_trial(vfl_dataset *out, vfl_dataset *whole, vfl_error *er
     out->job = job;
     vfl_dataset_borrow(out, whole);
     out->training_rows =
-        (vfl_placed){.rows = {.count = learnt, .index = whole->training_rows.rows.index},
-                     .group = whole->training_rows.group};
+        (vfl_grouped_rows){.rows = {.count = learnt, .index = whole->training_rows.rows.index},
+                           .group = whole->training_rows.group};
     out->held_out_rows = strangers(whole);
     return VFL_OK;
 }

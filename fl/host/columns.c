@@ -51,7 +51,7 @@ void vfl_digest_matrix(uint8_t digest[VFL_DIGEST_BYTES], const vfl_matrix *x)
 
 static bool is_closed(const vfl_party *party, size_t host)
 {
-    return party->stances[host].disclose == VFL_DISCLOSE_NOTHING;
+    return party->options[host].disclose == VFL_DISCLOSE_NOTHING;
 }
 
 vfl_status vfl_ask_columns(vfl_party *party, vfl_columns_request asked, vfl_error *err)
@@ -276,7 +276,7 @@ vfl_status vfl_answer_columns(vfl_host *host, const vfl_request *request, vfl_er
     trained->basis = host->basis.map;
     trained->group = data->training_rows.group;
     host->session->offered[VFL_VALIDATION].group = data->held_out_rows.group;
-    if (party->stances[VFL_GUEST].share_model)
+    if (party->options[VFL_GUEST].share_model)
         trained->centring = vfl_dataset_centring(data);
     VFL_TRY(vfl_arena_check(&data->arena, err));
     return describe(host, told, with_gram, err);

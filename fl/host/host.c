@@ -1,10 +1,10 @@
 #include "fl/host/host.h"
 
+#include "fl/host/bin_statistics.h"
 #include "fl/host/columns.h"
 #include "fl/host/model.h"
 #include "fl/host/rows.h"
 #include "fl/host/start.h"
-#include "fl/host/surveys.h"
 
 /* Each pass opens one number for each of our columns, which is one row's worth. */
 static vfl_status answer_sums(vfl_host *host, const vfl_request *request, vfl_error *err)
@@ -28,10 +28,14 @@ typedef vfl_status (*answer)(vfl_host *host, const vfl_request *request, vfl_err
 
 /* The kinds that are not here are the joint computation's. */
 static const answer answers[VFL_REQUEST_KINDS] = {
-    [VFL_ASK_ROWS] = vfl_answer_rows,       [VFL_ASK_VALIDATION_FILE] = vfl_answer_validation_file,
-    [VFL_ASK_SURVEY] = vfl_answer_survey,   [VFL_ASK_COLUMNS] = vfl_answer_columns,
-    [VFL_ASK_FREEDOM] = vfl_answer_freedom, [VFL_ASK_START] = vfl_answer_start,
-    [VFL_ASK_SUMS] = answer_sums,           [VFL_ASK_MODEL] = vfl_answer_model,
+    [VFL_ASK_ROWS] = vfl_answer_rows,
+    [VFL_ASK_VALIDATION_FILE] = vfl_answer_validation_file,
+    [VFL_ASK_STATISTICS] = vfl_answer_statistics,
+    [VFL_ASK_COLUMNS] = vfl_answer_columns,
+    [VFL_ASK_FREEDOM] = vfl_answer_freedom,
+    [VFL_ASK_START] = vfl_answer_start,
+    [VFL_ASK_SUMS] = answer_sums,
+    [VFL_ASK_MODEL] = vfl_answer_model,
 };
 
 vfl_status vfl_host_serve(vfl_host *host, vfl_error *err)

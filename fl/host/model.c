@@ -170,9 +170,9 @@ vfl_status vfl_ask_model(vfl_model *model, vfl_run_record *record, vfl_arena *ar
                    size * sizeof(double));
         if (model->shared)
             VFL_TRY(share_with(session, host, model, fitted, err));
-        if (party->stances[host].disclose == VFL_DISCLOSE_MODEL)
+        if (party->options[host].disclose == VFL_DISCLOSE_MODEL)
             VFL_TRY(hear_encoder(part, model, arena, party, host, err));
-        if (party->stances[host].disclose_columns)
+        if (party->options[host].disclose_columns)
             VFL_TRY(hear_disclosure(&record->disclosed[host - VFL_FIRST_HOST], arena, party, host,
                                     err));
     }
@@ -326,14 +326,14 @@ vfl_status vfl_answer_model(vfl_host *host, const vfl_request *request, vfl_erro
         request->models > VFL_MAX_CLASSES)
         return vfl_bad_request(party, err);
     host->has_model = true;
-    if (party->stances[VFL_GUEST].share_model)
+    if (party->options[VFL_GUEST].share_model)
         VFL_TRY(take_shared_model(host, request, err));
     else
         VFL_TRY(keep_basis(host, err));
     VFL_TRY(choose_blur(host, err));
-    if (party->stances[party->self].disclose == VFL_DISCLOSE_MODEL)
+    if (party->options[party->self].disclose == VFL_DISCLOSE_MODEL)
         VFL_TRY(send_encoder(host, err));
-    if (!party->stances[party->self].disclose_columns)
+    if (!party->options[party->self].disclose_columns)
         return VFL_OK;
     vfl_names names = vfl_dataset_disclosure(host->data, &host->model);
     VFL_TRY(vfl_arena_check(&host->data->arena, err));

@@ -12,28 +12,28 @@
 /* A row travels as its position among the joined rows, which is marked if it starts a new person.
  */
 static vfl_status send_rows(vfl_party *party, const vfl_table *table, vfl_rows joined,
-                            vfl_placed placed, vfl_error *err)
+                            vfl_grouped_rows grouped_rows, vfl_error *err)
 {
-    uint32_t *position = calloc(table->rows + placed.rows.count + 1, sizeof *position);
+    uint32_t *position = calloc(table->rows + grouped_rows.rows.count + 1, sizeof *position);
 
     if (position == NULL)
         return vfl_no_memory(err);
     uint32_t *list = position + table->rows;
     for (uint32_t i = 0; i < joined.count; i++)
         position[joined.index[i]] = i;
-    for (size_t i = 0; i < placed.rows.count; i++) {
-        const bool starts =
-            i == 0 || placed.group == NULL || placed.group[i] != placed.group[i - 1];
-        list[i] = position[placed.rows.index[i]] | (starts ? STARTS_PERSON : 0);
+    for (size_t i = 0; i < grouped_rows.rows.count; i++) {
+        const bool starts = i == 0 || grouped_rows.group == NULL ||
+                            grouped_rows.group[i] != grouped_rows.group[i - 1];
+        list[i] = position[grouped_rows.rows.index[i]] | (starts ? STARTS_PERSON : 0);
     }
     const vfl_status status = vfl_broadcast(party, VFL_GUEST, VFL_FIRST_HOST, "rows", list,
-                                            placed.rows.count, sizeof *list, err);
+                                            grouped_rows.rows.count, sizeof *list, err);
     free(position);
     return status;
 }
 
-static vfl_status receive_rows(vfl_placed *out, vfl_arena *arena, vfl_party *party, vfl_rows joined,
-                               vfl_error *err)
+static vfl_status receive_rows(vfl_grouped_rows *out, vfl_arena *arena, vfl_party *party,
+                               vfl_rows joined, vfl_error *err)
 {
     size_t count = 0, people = 0;
 
@@ -52,7 +52,7 @@ static vfl_status receive_rows(vfl_placed *out, vfl_arena *arena, vfl_party *par
         group[i] = (uint32_t)people - 1;
         index[i] = joined.index[position];
     }
-    *out = (vfl_placed){{count, index}, people < count ? group : NULL, NULL};
+    *out = (vfl_grouped_rows){{count, index}, people < count ? group : NULL, NULL};
     if (people > 0 && people < VFL_LEAST_PEOPLE && !vfl_is_trusting(party))
         return vfl_refuse(err, "it takes no part in a figure over so few people",
                           "the guest asks for figures over %zu people, and the least is %d", people,
@@ -61,7 +61,7 @@ static vfl_status receive_rows(vfl_placed *out, vfl_arena *arena, vfl_party *par
 }
 
 vfl_status vfl_ask_rows(vfl_party *party, uint32_t options, const vfl_dataset *guest,
-                        vfl_placed training, vfl_placed held_out, vfl_error *err)
+                        vfl_grouped_rows training, vfl_grouped_rows held_out, vfl_error *err)
 {
     VFL_TRY(vfl_request_send(party, &(vfl_request){.kind = VFL_ASK_ROWS, .options = options}, err));
     VFL_TRY(send_rows(party, guest->table, guest->joined, training, err));
@@ -108,7 +108,7 @@ vfl_status vfl_ask_validation_file(vfl_rows *joined, vfl_party *party, vfl_datas
 }
 
 vfl_status vfl_tell_validation_rows(vfl_party *party, const vfl_dataset *guest, vfl_rows joined,
-                                    vfl_placed rows, vfl_error *err)
+                                    vfl_grouped_rows rows, vfl_error *err)
 {
     return send_rows(party, guest->table, joined, rows, err);
 }

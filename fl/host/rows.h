@@ -9,7 +9,8 @@
 /* For the whole job, after which every data party calls vfl_consent_to_train; or with VFL_PART for
  * a fold or a trial, whose encoders the hosts then learn. `held_out` may have no rows. */
 VFL_MUST_USE vfl_status vfl_ask_rows(vfl_party *party, uint32_t options, const vfl_dataset *guest,
-                                     vfl_placed training, vfl_placed held_out, vfl_error *err);
+                                     vfl_grouped_rows training, vfl_grouped_rows held_out,
+                                     vfl_error *err);
 VFL_MUST_USE vfl_status vfl_answer_rows(vfl_host *host, const vfl_request *request, vfl_error *err);
 
 /* Every data party reads its validation file, or else its data file again, and they join those. The
@@ -17,7 +18,8 @@ VFL_MUST_USE vfl_status vfl_answer_rows(vfl_host *host, const vfl_request *reque
 VFL_MUST_USE vfl_status vfl_ask_validation_file(vfl_rows *joined, vfl_party *party,
                                                 vfl_dataset *guest, vfl_error *err);
 VFL_MUST_USE vfl_status vfl_tell_validation_rows(vfl_party *party, const vfl_dataset *guest,
-                                                 vfl_rows joined, vfl_placed rows, vfl_error *err);
+                                                 vfl_rows joined, vfl_grouped_rows rows,
+                                                 vfl_error *err);
 VFL_MUST_USE vfl_status vfl_answer_validation_file(vfl_host *host, const vfl_request *request,
                                                    vfl_error *err);
 

@@ -442,11 +442,11 @@ void vfl_job_free(vfl_job *job)
     free(job);
 }
 
-vfl_stance vfl_job_stance(const vfl_job *job, size_t party)
+vfl_party_options vfl_job_party_options(const vfl_job *job, size_t party)
 {
     const vfl_job_party *own = &job->parties[party];
 
-    return (vfl_stance){
+    return (vfl_party_options){
         .warns = job->privacy.warn,
         .one_machine = job->one_machine,
         .binned = own->encoding.bins.count > 0,
@@ -466,7 +466,7 @@ vfl_stance vfl_job_stance(const vfl_job *job, size_t party)
     };
 }
 
-bool vfl_stance_is_valid(vfl_stance s)
+bool vfl_party_options_is_valid(vfl_party_options s)
 {
     const unsigned flags = s.warns | s.one_machine | s.binned | s.monotone | s.woe | s.min_iv |
                            s.validation_file | s.weighted | s.noisy | s.logged |

@@ -173,12 +173,12 @@ typedef struct {
     uint8_t logged, disclose_reasons, disclose_columns; /* a host's */
     uint8_t share_model;                                /* the guest's */
     uint8_t disclose;                                   /* a host's: a vfl_disclosure */
-} vfl_stance;
+} vfl_party_options;
 
-vfl_stance vfl_job_stance(const vfl_job *job, size_t party);
+vfl_party_options vfl_job_party_options(const vfl_job *job, size_t party);
 
-/* Whether every field of a stance that a peer sent is in its range. */
-bool vfl_stance_is_valid(vfl_stance stance);
+/* Whether every option that a peer sent is in its range. */
+bool vfl_party_options_is_valid(vfl_party_options party_options);
 
 /* The family, with its parameter. */
 vfl_distribution vfl_job_distribution(const vfl_job *job);

@@ -40,63 +40,67 @@ static vfl_status find_unmatched(vfl_rows *out, vfl_baseline *self, vfl_error *e
 
 /* One list of rows after another. The first's people get even numbers and the second's odd ones, so
  * that they stay apart. */
-static vfl_status concatenate(vfl_placed *out, vfl_arena *arena, vfl_placed first,
-                              vfl_placed second, vfl_error *err)
+static vfl_status concatenate(vfl_grouped_rows *out, vfl_arena *arena, vfl_grouped_rows first,
+                              vfl_grouped_rows second, vfl_error *err)
 {
     const size_t count = first.rows.count + second.rows.count;
     uint32_t *index = VFL_NEW(arena, uint32_t, 2 * count);
 
     VFL_TRY(vfl_arena_check(arena, err));
     for (size_t i = 0; i < count; i++) {
-        const vfl_placed *from = i < first.rows.count ? &first : &second;
+        const vfl_grouped_rows *from = i < first.rows.count ? &first : &second;
         const size_t at = i < first.rows.count ? i : i - first.rows.count;
         assert(from->rows.index != NULL);
         index[i] = from->rows.index[at];
         index[count + i] = from->group != NULL ? 2 * from->group[at] + (from == &second) : 0;
     }
-    *out = (vfl_placed){.rows = {.count = count, .index = index}};
+    *out = (vfl_grouped_rows){.rows = {.count = count, .index = index}};
     if (first.group != NULL)
         out->group = index + count;
     return VFL_OK;
 }
 
-static vfl_status encode_book(vfl_baseline *self, vfl_error *err)
+static vfl_status encode_all_guest_rows(vfl_baseline *self, vfl_error *err)
 {
     const vfl_dataset *guest = self->guest;
-    vfl_dataset *book = &self->book;
-    vfl_placed training = {0}, held = {0};
-    vfl_places places;
+    vfl_dataset *all_guest_rows = &self->all_guest_rows;
+    vfl_grouped_rows training = {0}, held = {0};
+    vfl_row_groups row_groups;
     vfl_rows unmatched;
 
     VFL_TRY(find_unmatched(&unmatched, self, err));
     if (unmatched.count == 0)
         return VFL_OK;
-    VFL_TRY(vfl_places_find(&places, &self->arena, guest->job, guest->table, unmatched, NULL, err));
-    VFL_TRY(vfl_places_divide(&training, &held, &self->arena, guest->job, unmatched, places, err));
-    VFL_TRY(concatenate(&book->training_rows, &self->arena, guest->training_rows, training, err));
-    VFL_TRY(concatenate(&book->held_out_rows, &self->arena, guest->held_out_rows, held, err));
-    VFL_TRY(vfl_dataset_learn(book, VFL_CPU, err));
-    return vfl_datasets_weigh(book, 1, err);
+    VFL_TRY(vfl_row_groups_find(&row_groups, &self->arena, guest->job, guest->table, unmatched,
+                                NULL, err));
+    VFL_TRY(vfl_row_groups_divide(&training, &held, &self->arena, guest->job, unmatched, row_groups,
+                                  err));
+    VFL_TRY(concatenate(&all_guest_rows->training_rows, &self->arena, guest->training_rows,
+                        training, err));
+    VFL_TRY(
+        concatenate(&all_guest_rows->held_out_rows, &self->arena, guest->held_out_rows, held, err));
+    VFL_TRY(vfl_dataset_learn(all_guest_rows, VFL_CPU, err));
+    return vfl_datasets_apply_weights(all_guest_rows, 1, err);
 }
 
 vfl_status vfl_baseline_prepare(vfl_baseline *baseline, vfl_dataset *guest, vfl_error *err)
 {
-    vfl_dataset *book = &baseline->book;
+    vfl_dataset *all_guest_rows = &baseline->all_guest_rows;
 
     baseline->guest = guest;
-    *book = (vfl_dataset){.job = guest->job,
-                          .party = VFL_GUEST,
-                          .notes = &baseline->unspoken,
-                          .table = guest->table,
-                          .borrowed = true,
-                          .labels = guest->labels};
-    const vfl_status status = encode_book(baseline, err);
+    *all_guest_rows = (vfl_dataset){.job = guest->job,
+                                    .party = VFL_GUEST,
+                                    .notes = &baseline->unspoken,
+                                    .table = guest->table,
+                                    .borrowed = true,
+                                    .labels = guest->labels};
+    const vfl_status status = encode_all_guest_rows(baseline, err);
     if (status != VFL_EINPUT)
         return status;
     vfl_warn(guest->notes, "the guest's own model leaves out the rows that a host lacks: %s",
              err->message);
-    vfl_dataset_free(book);
-    *book = (vfl_dataset){0};
+    vfl_dataset_free(all_guest_rows);
+    *all_guest_rows = (vfl_dataset){0};
     return VFL_OK;
 }
 
@@ -147,8 +151,8 @@ static void *fit_both(void *baseline)
 
     omp_set_num_threads(self->threads);
     self->status = fit_one(&self->joined, self, self->guest);
-    if (self->status == VFL_OK && self->book.encoder != NULL)
-        self->status = fit_one(&self->whole, self, &self->book);
+    if (self->status == VFL_OK && self->all_guest_rows.encoder != NULL)
+        self->status = fit_one(&self->whole, self, &self->all_guest_rows);
     return NULL;
 }
 
@@ -158,7 +162,7 @@ vfl_status vfl_baseline_start(vfl_baseline *baseline, double l2, double l1, vfl_
     baseline->l1 = l1;
     baseline->threads = omp_get_max_threads();
     baseline->joined.signs = vfl_dataset_signs(baseline->guest);
-    baseline->whole.signs = vfl_dataset_signs(&baseline->book);
+    baseline->whole.signs = vfl_dataset_signs(&baseline->all_guest_rows);
     if (baseline->joined.signs == NULL || baseline->whole.signs == NULL)
         return vfl_no_memory(err);
     baseline->running = pthread_create(&baseline->thread, NULL, fit_both, baseline) == 0;
@@ -173,23 +177,23 @@ static void wait_for(vfl_baseline *baseline)
 }
 
 /* The model of all the guest's rows is judged on the held-out ones, if there are any. */
-static void record_book(vfl_run_record *record, const vfl_baseline *self)
+static void record_all_guest_rows(vfl_run_record *record, const vfl_baseline *self)
 {
-    record->book_is_held_out = self->book.validation.x.rows > 0;
-    if (record->book_is_held_out)
-        record->book = (vfl_scored){.target = self->book.validation.target,
-                                    .baseline = self->whole.validation,
-                                    .group = self->book.held_out_rows.group};
+    record->all_guest_rows_held_out = self->all_guest_rows.validation.x.rows > 0;
+    if (record->all_guest_rows_held_out)
+        record->all_guest_rows = (vfl_scored){.target = self->all_guest_rows.validation.target,
+                                              .baseline = self->whole.validation,
+                                              .group = self->all_guest_rows.held_out_rows.group};
     else
-        record->book = (vfl_scored){.target = self->book.training.target,
-                                    .baseline = self->whole.training,
-                                    .group = self->book.training_rows.group};
+        record->all_guest_rows = (vfl_scored){.target = self->all_guest_rows.training.target,
+                                              .baseline = self->whole.training,
+                                              .group = self->all_guest_rows.training_rows.group};
 }
 
 vfl_status vfl_baseline_finish(vfl_baseline *baseline, vfl_run_record *record, const char *run,
                                vfl_error *err)
 {
-    const bool whole = baseline->book.encoder != NULL;
+    const bool whole = baseline->all_guest_rows.encoder != NULL;
     const vfl_lone_fit *fit = whole ? &baseline->whole : &baseline->joined;
     vfl_model *model = &baseline->model;
 
@@ -206,9 +210,9 @@ vfl_status vfl_baseline_finish(vfl_baseline *baseline, vfl_run_record *record, c
     record->validation.group = baseline->guest->held_out_rows.group;
     record->coverage = baseline->coverage;
     if (whole)
-        record_book(record, baseline);
-    VFL_TRY(vfl_dataset_model(model, whole ? &baseline->book : baseline->guest, run, fit->l2,
-                              baseline->l1, err));
+        record_all_guest_rows(record, baseline);
+    VFL_TRY(vfl_dataset_model(model, whole ? &baseline->all_guest_rows : baseline->guest, run,
+                              fit->l2, baseline->l1, err));
     model->hosts = 0;
     model->w = fit->w;
     model->standard_errors = NULL;
@@ -219,7 +223,7 @@ vfl_status vfl_baseline_finish(vfl_baseline *baseline, vfl_run_record *record, c
 void vfl_baseline_free(vfl_baseline *baseline)
 {
     wait_for(baseline);
-    vfl_dataset_free(&baseline->book);
+    vfl_dataset_free(&baseline->all_guest_rows);
     vfl_notes_free(&baseline->unspoken);
     vfl_arena_free(&baseline->arena);
 }

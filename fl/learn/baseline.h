@@ -23,7 +23,7 @@ typedef struct {
 typedef struct {
     vfl_dataset *guest;
     /* All the guest's rows, the joined ones first. It has no encoder if there are no others. */
-    vfl_dataset book;
+    vfl_dataset all_guest_rows;
     vfl_coverage coverage;
     double l2, l1;
     int threads;

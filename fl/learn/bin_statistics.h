@@ -6,7 +6,7 @@
 #include "fl/learn/problem.h"
 
 /* The guest calls it once the hosts have the problem's rows, and its own encoder is learnt. It
- * fills the problem's `surveys`, and leaves the guest's rows encoded. */
-VFL_MUST_USE vfl_status vfl_take_surveys(vfl_problem *problem, vfl_error *err);
+ * fills the problem's `statistics`, and leaves the guest's rows encoded. */
+VFL_MUST_USE vfl_status vfl_take_statistics(vfl_problem *problem, vfl_error *err);
 
 #endif

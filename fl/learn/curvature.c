@@ -27,7 +27,7 @@ static size_t measured_rows(const vfl_problem *problem)
 static bool can_stay_closed(const vfl_whitening *whitening)
 {
     const vfl_job *job = vfl_problem_job(whitening->problem);
-    bool can = !whitening->kinked;
+    bool can = !whitening->nonsmooth;
 
     for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++)
         can &= whitening->problem->blocks[host].closed && !whitening->objective->absent[host];

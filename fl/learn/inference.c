@@ -102,17 +102,18 @@ static void find_factor(vfl_inference *out, const inquiry *q, double pearson)
 {
     const vfl_problem *problem = q->problem;
     const vfl_family_kind family = vfl_problem_job(problem)->model.family;
-    const vfl_placed placed = problem->data->training_rows;
+    const vfl_grouped_rows grouped_rows = problem->data->training_rows;
     const double weight = vfl_target_weight(&problem->data->training.target);
-    const double people = (double)vfl_placed_people(placed, (vfl_span){0, placed.rows.count});
+    const double people =
+        (double)vfl_count_people(grouped_rows, (vfl_span){0, grouped_rows.rows.count});
     const double rank = (double)q->asked.rank;
 
     out->freedom = weight - rank;
     out->dispersion = family == VFL_BINOMIAL ? 1 : pearson * weight / out->freedom;
-    out->clusters = placed.group != NULL && q->asked.robust ? people : 0;
+    out->clusters = grouped_rows.group != NULL && q->asked.robust ? people : 0;
     if (q->asked.robust)
         out->factor = problem->unit * problem->unit *
-                      vfl_sandwich_correction(people, (double)placed.rows.count, rank);
+                      vfl_sandwich_correction(people, (double)grouped_rows.rows.count, rank);
     else
         out->factor = vfl_dispersion_used(family, out->dispersion, out->freedom) *
                       (double)problem->rows / weight / problem->scale;
@@ -159,7 +160,7 @@ vfl_status vfl_infer(vfl_inference *out, vfl_objective *objective, const double 
                      (party->job->model.robust || grouped) && problem->noisy.sums == NULL};
 
     for (size_t p = VFL_GUEST; p < party->job->party_count; p++)
-        if (party->stances[p].monotone)
+        if (party->options[p].monotone)
             return vfl_fail(
                 err, VFL_EINPUT,
                 "model.standard_errors are not defined under the \"monotone\" trend of %s",

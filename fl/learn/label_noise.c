@@ -65,7 +65,7 @@ vfl_status vfl_draw_label_noise(vfl_problem *problem, vfl_error *err)
 
     noisy->width = 1;
     for (size_t party = job->party_count - 1; party >= VFL_GUEST; party--) {
-        const vfl_sensitivity *declared = &problem->surveys[party].sensitivity;
+        const vfl_sensitivity *declared = &problem->statistics[party].sensitivity;
         noisy->first[party] = noisy->width;
         noisy->width += declared->width;
         square += declared->square;
@@ -120,15 +120,15 @@ void vfl_add_noise_to_counts(vfl_problem *problem)
     const double total = with_noise(sum_labels(problem->data, 0) + noisy->draws[0], 0);
 
     for (size_t party = VFL_GUEST; party < vfl_problem_job(problem)->party_count; party++) {
-        const vfl_party_survey *survey = &problem->surveys[party];
+        const vfl_party_statistics *bin_statistics = &problem->statistics[party];
         const double *noise = noisy->draws + noisy->first[party];
-        vfl_bin_counts counts = survey->counts;
-        for (size_t c = 0; c < survey->columns; c++) {
-            counts.bins = survey->outlines[c].bins;
+        vfl_bin_counts counts = bin_statistics->counts;
+        for (size_t c = 0; c < bin_statistics->columns; c++) {
+            counts.bins = bin_statistics->outlines[c].bins;
             add_to_column(counts, noise, total);
             counts.weights += counts.bins;
             counts.events += counts.bins;
-            noise += survey->outlines[c].basis;
+            noise += bin_statistics->outlines[c].basis;
         }
     }
 }
@@ -148,7 +148,7 @@ static vfl_status sum_outcome(double *sums, vfl_problem *problem, vfl_arena *scr
         if (target->weight == NULL || target->weight[i] > 0)
             labels[i] = vfl_labels_response(&problem->data->labels, outcome, target->y[i]);
     VFL_TRY(vfl_sum_design(&exact, scratch, problem->session, VFL_TRAINING, labels, err));
-    VFL_TRY(vfl_sum_design(&hosts, scratch, problem->session, VFL_SURVEYED, noise, err));
+    VFL_TRY(vfl_sum_design(&hosts, scratch, problem->session, VFL_FOR_STATISTICS, noise, err));
     guests[0] = noise[0];
     vfl_sparse_correlate(own_map, guests + 1, noise, 0);
     vfl_add_scaled(exact, 1, guests, own);
@@ -176,9 +176,10 @@ static vfl_status find_sums(vfl_problem *problem, vfl_arena *scratch, const vfl_
                  digest, err));
 
     VFL_TRY(vfl_ask_noise_maps(session->party, none->rows, noisy->first, err));
-    VFL_TRY(vfl_open_survey(session, none, false, err));
+    VFL_TRY(vfl_open_statistics(session, none, false, err));
     for (size_t host = VFL_FIRST_HOST; host < vfl_problem_job(problem)->party_count; host++)
-        if (session->designs[VFL_SURVEYED].blocks[host].columns != problem->blocks[host].served)
+        if (session->designs[VFL_FOR_STATISTICS].blocks[host].columns !=
+            problem->blocks[host].served)
             return vfl_out_of_range(session->party, host, "column-counts", err);
     for (size_t k = 0; k < problem->outcomes; k++) {
         double *sums = served + k * problem->served;
@@ -194,12 +195,12 @@ vfl_status vfl_find_noisy_sums(vfl_problem *problem, vfl_error *err)
     const vfl_matrix none = {.rows = noisy->first[VFL_GUEST]};
     vfl_arena scratch = {0};
     vfl_matrix own_map;
-    vfl_status status = vfl_survey_to_features(&own_map, problem->data->encoder,
-                                               noisy->first[VFL_GUEST], noisy->width, err);
+    vfl_status status = vfl_statistics_to_features(&own_map, problem->data->encoder,
+                                                   noisy->first[VFL_GUEST], noisy->width, err);
 
     if (status == VFL_OK)
         status = find_sums(problem, &scratch, &own_map, &none, err);
-    vfl_design_close(&problem->session->designs[VFL_SURVEYED]);
+    vfl_design_close(&problem->session->designs[VFL_FOR_STATISTICS]);
     vfl_matrix_free(&own_map);
     vfl_arena_free(&scratch);
     return status;

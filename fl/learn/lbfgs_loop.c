@@ -42,9 +42,9 @@ typedef struct {
     double *start, *base, *direction; /* the first and last accepted points, and the line */
     double *gradient, *whitened;
     vfl_arena arena;
-} descent;
+} lbfgs_loop;
 
-static vfl_precision precision_for(const descent *d, bool may_be_coarse)
+static vfl_precision precision_for(const lbfgs_loop *d, bool may_be_coarse)
 {
     const vfl_form *form = &d->problem->form;
     const double variance = d->objective->variance;
@@ -58,7 +58,7 @@ static vfl_precision precision_for(const descent *d, bool may_be_coarse)
 }
 
 /* The value and the whitened gradient at the trial point. */
-static vfl_status evaluate(descent *d, vfl_error *err)
+static vfl_status evaluate(lbfgs_loop *d, vfl_error *err)
 {
     vfl_objective *objective = d->objective;
     const bool far = d->sampling || d->how->rough || vfl_lbfgs_fall(&d->solver) > COARSE_FALL;
@@ -86,7 +86,8 @@ static vfl_status evaluate(descent *d, vfl_error *err)
 }
 
 /* Mark the columns where a vector of coefficients is over `share` of its largest. */
-static void note_trouble(const descent *d, vfl_trouble trouble, const double *vector, double share)
+static void note_trouble(const lbfgs_loop *d, vfl_trouble trouble, const double *vector,
+                         double share)
 {
     const size_t size = d->problem->size;
     const double largest = vfl_norm_max(vector, size);
@@ -95,7 +96,7 @@ static void note_trouble(const descent *d, vfl_trouble trouble, const double *ve
         vfl_scale(d->how->troubles + trouble * size, 1 / (share * largest), vector, size);
 }
 
-static vfl_status measure(descent *d, bool hessian, vfl_error *err)
+static vfl_status measure(lbfgs_loop *d, bool hessian, vfl_error *err)
 {
     VFL_TRY(vfl_measure_curvature(&d->curvature, &d->solver, d->whitened,
                                   hessian ? d->state->w : NULL, precision_for(d, true), err));
@@ -105,7 +106,7 @@ static vfl_status measure(descent *d, bool hessian, vfl_error *err)
 }
 
 /* At an accepted point. */
-static vfl_status update_metric(descent *d, bool first, bool new_rows, vfl_error *err)
+static vfl_status update_metric(lbfgs_loop *d, bool first, bool new_rows, vfl_error *err)
 {
     const vfl_curvature *plan = &d->curvature;
     const bool uneven = !d->state->cold || d->problem->weighted; /* the rows' curvatures differ */
@@ -125,7 +126,7 @@ static vfl_status update_metric(descent *d, bool first, bool new_rows, vfl_error
 static vfl_status threshold(void *context, double *step, double *penalty_change, double rate,
                             vfl_error *err)
 {
-    descent *d = context;
+    lbfgs_loop *d = context;
     const double l1 = d->objective->penalty.l1;
 
     (void)err;
@@ -134,7 +135,7 @@ static vfl_status threshold(void *context, double *step, double *penalty_change,
     return VFL_OK;
 }
 
-static vfl_status find_longest_step(double *out, const descent *d, vfl_error *err)
+static vfl_status find_longest_step(double *out, const lbfgs_loop *d, vfl_error *err)
 {
     const vfl_problem *problem = d->problem;
     const size_t own = problem->blocks[VFL_GUEST].size;
@@ -154,7 +155,7 @@ static vfl_status find_longest_step(double *out, const descent *d, vfl_error *er
 }
 
 /* Accept the trial point, and find the next direction. */
-static vfl_status turn(descent *d, vfl_error *err)
+static vfl_status turn(lbfgs_loop *d, vfl_error *err)
 {
     const size_t size = d->problem->size;
     double longest = 0;
@@ -177,7 +178,7 @@ static vfl_status turn(descent *d, vfl_error *err)
 }
 
 /* Leave the sample: the line now runs from the start to where the fit has got to. */
-static void go_on_to_all_rows(descent *d)
+static void go_on_to_all_rows(lbfgs_loop *d)
 {
     const double *w = d->state->w;
 
@@ -191,7 +192,7 @@ static void go_on_to_all_rows(descent *d)
 }
 
 /* Move to the next trial point, or to the answer. */
-static void move(descent *d)
+static void move(lbfgs_loop *d)
 {
     vfl_fit_state *state = d->state;
     const bool last = state->passes + 1 >= vfl_problem_job(d->problem)->train.max_passes;
@@ -208,7 +209,7 @@ static void move(descent *d)
                      1.0 / 4);
 }
 
-static vfl_status descend(descent *d, vfl_error *err)
+static vfl_status descend(lbfgs_loop *d, vfl_error *err)
 {
     while (d->state->state == VFL_LBFGS_RUNNING) {
         const bool first = d->solver.evaluations == 0, new_rows = d->solver.borrowed;
@@ -228,7 +229,7 @@ static vfl_status descend(descent *d, vfl_error *err)
     return VFL_OK;
 }
 
-static vfl_status begin(descent *d, vfl_error *err)
+static vfl_status begin(lbfgs_loop *d, vfl_error *err)
 {
     const vfl_problem *problem = d->problem;
     const vfl_penalty penalty = d->objective->penalty;
@@ -247,7 +248,7 @@ static vfl_status begin(descent *d, vfl_error *err)
                        ? ROUGH_TOLERANCE
                        : fmax(fmin(TOLERANCE, COEFFICIENT_TOLERANCE / gain), LEAST_TOLERANCE);
     d->solver = (vfl_lbfgs){.size = problem->size,
-                            .proximal = d->whitening.kinked,
+                            .proximal = d->whitening.nonsmooth,
                             .may_escape = penalty.l1 == 0 && penalty.l2 == 0 &&
                                           problem->form.terms->shape != VFL_SHAPE_LINE,
                             .tolerance = d->sampling ? ROUGH_TOLERANCE : d->tolerance,
@@ -265,7 +266,7 @@ static vfl_status begin(descent *d, vfl_error *err)
 vfl_status vfl_solve_by_lbfgs(vfl_fit_state *state, vfl_objective *objective,
                               const vfl_solving *how, vfl_error *err)
 {
-    descent d = {
+    lbfgs_loop d = {
         .state = state, .objective = objective, .problem = objective->work->problem, .how = how};
     vfl_status status = begin(&d, err);
 

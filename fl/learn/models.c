@@ -63,8 +63,8 @@ double vfl_default_l2(const vfl_dataset *guest)
 vfl_evidence_terms vfl_evidence_of(const vfl_dataset *guest, size_t columns)
 {
     const vfl_labels *labels = &guest->labels;
-    const vfl_placed placed = guest->training_rows;
-    const vfl_span all = {.count = placed.rows.count};
+    const vfl_grouped_rows grouped_rows = guest->training_rows;
+    const vfl_span all = {.count = grouped_rows.rows.count};
     const double mean = labels->classes.count > 2 ? 1 / (double)labels->classes.count
                                                   : vfl_target_mean(&guest->training.target);
     const double score = vfl_family_of(labels->family)->link(mean);
@@ -73,8 +73,8 @@ vfl_evidence_terms vfl_evidence_of(const vfl_dataset *guest, size_t columns)
     vfl_evidence_terms terms = {
         .rows = 1 / vfl_default_l2(guest), .curvature = 1, .columns = (double)columns};
 
-    if (placed.group != NULL)
-        terms.rows = (double)vfl_placed_people(placed, all);
+    if (grouped_rows.group != NULL)
+        terms.rows = (double)vfl_count_people(grouped_rows, all);
     if (curvature > 0) /* the nearest power of two is close enough */
         terms.curvature = exp2(round(log2(curvature)));
     return terms;

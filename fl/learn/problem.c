@@ -9,8 +9,8 @@
 
 #include <string.h>
 
-#define LEAST_RIDGE 1e-7  /* keeps the entries of B'B within a design's range */
-#define KINKED_RIDGE 1e-4 /* with it, no column counts as collinear */
+#define LEAST_RIDGE 1e-7     /* keeps the entries of B'B within a design's range */
+#define NONSMOOTH_RIDGE 1e-4 /* with it, no column counts as collinear */
 #define MOST_RIDGE 64
 #define TYPICAL_VARIANCE 0.25 /* of a binomial label */
 
@@ -34,8 +34,8 @@ static double public_ridge(const vfl_party *party, size_t rows)
     if (l2 > 0)
         least = LEAST_RIDGE;
     for (size_t p = VFL_GUEST; p < job->party_count; p++)
-        if (job->model.l1 > 0 || job->validation.l1.count > 0 || party->stances[p].monotone)
-            least = KINKED_RIDGE;
+        if (job->model.l1 > 0 || job->validation.l1.count > 0 || party->options[p].monotone)
+            least = NONSMOOTH_RIDGE;
     return fmin(fmax(l2 / variance, least), MOST_RIDGE);
 }
 

@@ -10,8 +10,8 @@
 
 #include "core/dense/dense.h"
 #include "fl/data/cover.h"
+#include "fl/host/bin_statistics.h"
 #include "fl/host/columns.h"
-#include "fl/host/surveys.h"
 #include "fl/output/output.h"
 
 typedef struct {
@@ -51,7 +51,7 @@ typedef struct {
 typedef struct {
     double deviation; /* of the noise */
     /* For each outcome, the noise on the sum of its labels, and then on the sums over each party's
-     * basis (core/encode/survey.h). */
+     * basis (core/encode/bin_statistics.h). */
     double *draws;
     size_t width; /* of one outcome's draws */
     size_t
@@ -81,7 +81,7 @@ typedef struct {
     vfl_dense *dense;  /* on those */
     size_t rows, batches;
 
-    vfl_party_survey surveys[VFL_MAX_PARTIES];
+    vfl_party_statistics statistics[VFL_MAX_PARTIES];
     vfl_host_bins host_bins; /* those whose counts only the guest has */
     vfl_party_block blocks[VFL_MAX_PARTIES];
     size_t size, served;              /* all the coefficients, and all the served columns */

@@ -32,7 +32,7 @@ static vfl_status scale_by_weights(vfl_problem *problem, vfl_tie *maps, vfl_aren
                                    const vfl_matrix *none, vfl_error *err)
 {
     vfl_session *session = problem->session;
-    const vfl_design *design = &session->designs[VFL_SURVEYED];
+    const vfl_design *design = &session->designs[VFL_FOR_STATISTICS];
     const vfl_target *target = &problem->shown.target;
     const double rows = (double)problem->rows;
     double *weights = VFL_NEW(scratch, double, problem->rows), *means = NULL, *squares = NULL;
@@ -40,10 +40,10 @@ static vfl_status scale_by_weights(vfl_problem *problem, vfl_tie *maps, vfl_aren
     VFL_TRY(vfl_arena_check(scratch, err));
     vfl_scale(weights, rows / vfl_target_weight(target), target->weight, problem->rows);
     VFL_TRY(vfl_ask_squares(session->party, err));
-    VFL_TRY(vfl_open_survey(session, none, false, err));
+    VFL_TRY(vfl_open_statistics(session, none, false, err));
     if (vfl_design_columns(design) == 0)
         return VFL_OK;
-    VFL_TRY(vfl_sum_design(&squares, scratch, session, VFL_SURVEYED, weights, err));
+    VFL_TRY(vfl_sum_design(&squares, scratch, session, VFL_FOR_STATISTICS, weights, err));
     VFL_TRY(vfl_sum_design(&means, scratch, session, VFL_TRAINING, weights, err));
     vfl_scale(squares, 1 / rows, squares, vfl_design_columns(design));
     vfl_scale(means, 1 / rows, means, problem->served);
@@ -82,22 +82,22 @@ static double list_bins(vfl_host_bins *table, size_t host, size_t column, vfl_bi
 static vfl_status tie_bins(vfl_problem *problem, size_t host, vfl_tie *map, double *woe,
                            vfl_error *err)
 {
-    const vfl_party_survey *survey = &problem->surveys[host];
+    const vfl_party_statistics *bin_statistics = &problem->statistics[host];
     vfl_party_block *block = &problem->blocks[host];
-    vfl_bin_counts counts = survey->counts;
+    vfl_bin_counts counts = bin_statistics->counts;
 
-    if (survey->features != block->served)
+    if (bin_statistics->features != block->served)
         return vfl_out_of_range(problem->session->party, host, "bin-outline", err);
     block->size = 0;
-    for (size_t c = 0, j = 0; c < survey->columns; c++) {
-        const vfl_column_outline column = survey->outlines[c];
-        const bool joined = survey->steps != NULL && column.binned;
+    for (size_t c = 0, j = 0; c < bin_statistics->columns; c++) {
+        const vfl_column_outline column = bin_statistics->outlines[c];
+        const bool joined = bin_statistics->steps != NULL && column.binned;
         const vfl_sign trend = joined ? (vfl_sign)column.trend : VFL_SIGN_FREE;
         counts.bins = column.bins;
         if (!vfl_weigh_evidence(woe, counts, column.intervals, trend))
             return vfl_no_memory(err);
         const double iv = list_bins(&problem->host_bins, host, c, counts, woe);
-        if (iv < survey->min_iv)
+        if (iv < bin_statistics->min_iv)
             vfl_note(problem->data->notes,
                      "column %zu of %s is dropped: its information value, %.4f, is under min_iv",
                      c + 1, vfl_problem_job(problem)->parties[host].name, iv);
@@ -108,11 +108,12 @@ static vfl_status tie_bins(vfl_problem *problem, size_t host, vfl_tie *map, doub
             block->whole[k] = joined || block->whole[j];
             block->signs[k] = block->signs[j];
             if (joined) {
-                map[j].factor = woe[survey->steps[j].bin] - woe[survey->steps[j].neighbour];
+                map[j].factor =
+                    woe[bin_statistics->steps[j].bin] - woe[bin_statistics->steps[j].neighbour];
                 /* Weights of evidence follow the trend, either way, and speak against the event. */
                 block->signs[k] = trend == VFL_SIGN_FREE ? VFL_SIGN_FREE : VFL_SIGN_DOWN;
             }
-            if (iv < survey->min_iv)
+            if (iv < bin_statistics->min_iv)
                 block->signs[k] = VFL_SIGN_ZERO;
         }
         counts.weights += column.bins;
@@ -150,7 +151,7 @@ static vfl_status tie_columns(vfl_problem *problem, vfl_arena *scratch, const vf
         const vfl_party_block *block = &problem->blocks[host];
         for (size_t j = 0; j < block->served; j++)
             maps[block->served_first + j] = (vfl_tie){j, 1};
-        bins += problem->surveys[host].counts.bins;
+        bins += problem->statistics[host].counts.bins;
         any_open |= !block->closed;
     }
     const bool scaled = any_open && problem->shown.target.weight != NULL;
@@ -163,11 +164,11 @@ static vfl_status tie_columns(vfl_problem *problem, vfl_arena *scratch, const vf
         return vfl_no_memory(err);
     problem->size = problem->blocks[VFL_GUEST].size;
     for (size_t host = VFL_FIRST_HOST; host < parties; host++) {
-        const vfl_party_survey *survey = &problem->surveys[host];
+        const vfl_party_statistics *bin_statistics = &problem->statistics[host];
         vfl_party_block *block = &problem->blocks[host];
-        if (survey->columns > 0 && survey->counts.events != NULL)
+        if (bin_statistics->columns > 0 && bin_statistics->counts.events != NULL)
             VFL_TRY(tie_bins(problem, host, maps + block->served_first, woe, err));
-        if (!block->closed && (scaled || survey->steps != NULL))
+        if (!block->closed && (scaled || bin_statistics->steps != NULL))
             VFL_TRY(use_map(block, &problem->arena, maps + block->served_first, err));
         block->first = problem->size;
         problem->size += block->size;
@@ -183,7 +184,7 @@ vfl_status vfl_tie_columns(vfl_problem *problem, vfl_error *err)
     if (vfl_is_trusting(problem->session->party))
         return VFL_OK;
     const vfl_status status = tie_columns(problem, &scratch, &none, err);
-    vfl_design_close(&problem->session->designs[VFL_SURVEYED]);
+    vfl_design_close(&problem->session->designs[VFL_FOR_STATISTICS]);
     vfl_arena_free(&scratch);
     return status;
 }

@@ -20,7 +20,7 @@ static bool has_trend(const vfl_problem *problem)
     bool found = false;
 
     for (size_t p = VFL_GUEST; p < party->job->party_count; p++)
-        found |= party->stances[p].monotone != 0;
+        found |= party->options[p].monotone != 0;
     return found;
 }
 
@@ -35,8 +35,8 @@ vfl_status vfl_whitening_make(vfl_whitening *out, vfl_arena *arena, const vfl_ob
         zeros[j] = VFL_SIGN_ZERO;
     *out = (vfl_whitening){.objective = objective,
                            .problem = problem,
-                           .kinked = objective->penalty.l1 > 0 || has_trend(problem)};
-    out->ridge = objective->penalty.l2 + (out->kinked ? L1_RIDGE * objective->variance : 0);
+                           .nonsmooth = objective->penalty.l1 > 0 || has_trend(problem)};
+    out->ridge = objective->penalty.l2 + (out->nonsmooth ? L1_RIDGE * objective->variance : 0);
     for (size_t party = VFL_GUEST; party < party_count(out); party++) {
         const vfl_party_block *block = &problem->blocks[party];
         const vfl_basis_recipe recipe = {.gram = block->gram,

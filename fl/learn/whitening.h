@@ -9,8 +9,8 @@
 typedef struct {
     const vfl_objective *objective;
     const vfl_problem *problem;
-    bool kinked;  /* the objective has corners: an l1 penalty, or a monotone trend */
-    double ridge; /* that the metric has */
+    bool nonsmooth; /* the objective has corners: an l1 penalty, or a monotone trend */
+    double ridge;   /* that the metric has */
     vfl_basis bases[VFL_MAX_PARTIES]; /* of the blocks that are not closed */
     double scales[VFL_MAX_PARTIES];   /* of those that are */
 } vfl_whitening;

@@ -79,11 +79,11 @@ static vfl_status confirm(vfl_party *party, vfl_ids ids, vfl_rows rows, vfl_erro
     VFL_TRY(
         vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "id-salt", ours.salt, 1, sizeof ours.salt, err));
     if (party->self != VFL_GUEST) {
-        VFL_TRY(hash_ids(&ours, ids, rows, party->stances[VFL_GUEST].id_parts, err));
+        VFL_TRY(hash_ids(&ours, ids, rows, party->options[VFL_GUEST].id_parts, err));
         return trade_digests(party, VFL_GUEST, &ours, err);
     }
     for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++) {
-        const size_t parts = party->stances[host].id_parts;
+        const size_t parts = party->options[host].id_parts;
         if (parts != hashed_parts)
             VFL_TRY(hash_ids(&ours, ids, rows, parts, err));
         hashed_parts = parts;
@@ -99,8 +99,8 @@ vfl_status vfl_align(vfl_rows *out, vfl_arena *arena, vfl_party *party, vfl_ids 
     size_t count = ids.count, distinct = 0;
 
     for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++)
-        VFL_TRY(vfl_check_id_parts(party->stances[VFL_GUEST].id_parts,
-                                   party->stances[host].id_parts, job->parties[host].name, err));
+        VFL_TRY(vfl_check_id_parts(party->options[VFL_GUEST].id_parts,
+                                   party->options[host].id_parts, job->parties[host].name, err));
     if (job->same_order) {
         rows = VFL_NEW(arena, uint32_t, count);
         VFL_TRY(vfl_arena_check(arena, err));

@@ -174,7 +174,7 @@ static vfl_status choose(mark *chosen, vfl_party *party, const mark own[SLOTS], 
     mark held[VFL_MAX_PARTIES][SLOTS] = {0};
 
     memcpy(held[party->self], own, sizeof *held);
-    VFL_TRY(vfl_report(party, VFL_GUEST, "checkpoints", held, sizeof *held, err));
+    VFL_TRY(vfl_gather_to(party, VFL_GUEST, "checkpoints", held, sizeof *held, err));
     *chosen = (mark){0};
     for (size_t slot = 0; slot < SLOTS && party->self == VFL_GUEST; slot++) {
         bool common = own[slot].save > chosen->save;

@@ -1,7 +1,7 @@
 #include "fl/mpc/curvature.h"
 
 #include "core/dense/blas.h"
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 #include "core/solver/vector.h"
 #include "fl/mpc/scheme.h"
 #include "fl/mpc/two_party/two_party.h"

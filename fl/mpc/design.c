@@ -197,7 +197,7 @@ static vfl_status describe_own(vfl_design *design, vfl_error *err)
     }
     if (own->x->sparse_columns > 0)
         block->stored += own->x->start[own->x->sparse_columns] / design->rows;
-    if (design->slot == VFL_SURVEYED)
+    if (design->slot == VFL_FOR_STATISTICS)
         return VFL_OK;
     const vfl_status status = make_extra_rows(design, &scratch, &tail, err);
     vfl_matrix_free(&tail);
@@ -220,7 +220,7 @@ static vfl_status trade_blocks(vfl_design *design, vfl_error *err)
     const size_t parties = party->job->party_count;
     vfl_block told[VFL_MAX_PARTIES] = {0};
 
-    VFL_TRY(vfl_report(party, VFL_GUEST, "row-lengths", design->blocks, sizeof *told, err));
+    VFL_TRY(vfl_gather_to(party, VFL_GUEST, "row-lengths", design->blocks, sizeof *told, err));
     for (size_t p = VFL_GUEST; p < parties; p++) {
         if (!is_plausible(&design->blocks[p]))
             return vfl_out_of_range(party, p, "row-lengths", err);
@@ -278,7 +278,7 @@ vfl_status vfl_design_open(vfl_design *design, vfl_party *party, vfl_columns own
     VFL_TRY(trade_blocks(design, err));
     if (request->options & VFL_WITH_SUMS)
         VFL_TRY(vfl_layout_open(design, request, err));
-    return design->slot == VFL_SURVEYED ? VFL_OK : prepare_scores(design, err);
+    return design->slot == VFL_FOR_STATISTICS ? VFL_OK : prepare_scores(design, err);
 }
 
 void vfl_design_close(vfl_design *design)

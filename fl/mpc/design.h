@@ -68,8 +68,8 @@ typedef struct vfl_design {
 } vfl_design;
 
 /* Every party calls this together, on a request of kind VFL_ASK_DESIGN: `count` rows in `part`
- * batches. A design for VFL_SURVEYED has no scores, and one without VFL_WITH_SUMS has no sums. It
- * closes what `design` held. Close it again even if this fails. */
+ * batches. A design for VFL_FOR_STATISTICS has no scores, and one without VFL_WITH_SUMS has no
+ * sums. It closes what `design` held. Close it again even if this fails. */
 VFL_MUST_USE vfl_status vfl_design_open(vfl_design *design, vfl_party *party, vfl_columns own,
                                         const vfl_request *request, vfl_error *err);
 void vfl_design_close(vfl_design *design);

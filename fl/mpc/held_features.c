@@ -6,7 +6,7 @@
  * sends it back for the guest to unmask. */
 #include "fl/mpc/layout.h"
 
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 #include "fl/mpc/row_packing.h"
 #include "fl/mpc/shards.h"
 

@@ -1,7 +1,7 @@
 #include "fl/mpc/inverse.h"
 
 #include "core/dense/blas.h"
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 #include "core/solver/vector.h"
 
 /* Each party's own block is near the identity. Quantising leaves less than this, of the largest. */

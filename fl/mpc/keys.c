@@ -1,7 +1,7 @@
 #include "fl/mpc/keys.h"
 
 #include "core/cipher/held.h"
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 #include "core/paillier/number.h"
 
 #include <math.h>

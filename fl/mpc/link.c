@@ -1,7 +1,7 @@
 #include "fl/mpc/link.h"
 
 #include "core/link/wide.h"
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 #include "core/solver/vector.h"
 #include "fl/mpc/lookups.h"
 #include "fl/mpc/range.h"

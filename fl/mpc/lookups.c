@@ -1,7 +1,7 @@
 #include "fl/mpc/lookups.h"
 
 #include "core/link/wide.h"
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 #include "core/transfer/lookup.h"
 #include "fl/mpc/transfers.h"
 

@@ -1,7 +1,7 @@
 #include "fl/mpc/packed_rows.h"
 
 #include "core/link/wide.h"
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 #include "fl/mpc/keys.h"
 #include "fl/mpc/sparse_rows.h"
 

@@ -12,19 +12,19 @@
 #define MOST_NAME_BYTES ((size_t)1 << 24)
 #define STREAM_PIECE ((size_t)1 << 18) /* bytes that one thread draws */
 
-static vfl_status trade_stances(vfl_party *party, vfl_error *err)
+static vfl_status trade_options(vfl_party *party, vfl_error *err)
 {
     const size_t self = party->self, end = party->job->party_count;
 
-    party->stances[self] = vfl_job_stance(party->job, self);
+    party->options[self] = vfl_job_party_options(party->job, self);
     for (size_t to = vfl_first_party(party); to < end; to++)
-        VFL_TRY(vfl_hand_over(party, self, to, "stance", &party->stances[self], 1,
-                              sizeof(vfl_stance), err));
+        VFL_TRY(vfl_hand_over(party, self, to, "stance", &party->options[self], 1,
+                              sizeof(vfl_party_options), err));
     for (size_t from = vfl_first_party(party); from < end; from++)
-        VFL_TRY(vfl_hand_over(party, from, self, "stance", &party->stances[from], 1,
-                              sizeof(vfl_stance), err));
+        VFL_TRY(vfl_hand_over(party, from, self, "stance", &party->options[from], 1,
+                              sizeof(vfl_party_options), err));
     for (size_t from = VFL_GUEST; from < end; from++)
-        if (!vfl_stance_is_valid(party->stances[from]))
+        if (!vfl_party_options_is_valid(party->options[from]))
             return vfl_out_of_range(party, from, "stance", err);
     return VFL_OK;
 }
@@ -59,7 +59,7 @@ vfl_status vfl_party_open(vfl_party *out, const vfl_job *job, vfl_net *net, vfl_
     vfl_blas_start();
     if (!out->leader)
         return VFL_OK;
-    VFL_TRY(trade_stances(out, err));
+    VFL_TRY(trade_options(out, err));
     return job->two_party ? VFL_OK : deal_seeds(out, err);
 }
 
@@ -104,8 +104,8 @@ vfl_status vfl_broadcast(vfl_party *party, size_t from, size_t first, const char
     return VFL_OK;
 }
 
-vfl_status vfl_report(vfl_party *party, size_t to, const char *kind, void *table, size_t size,
-                      vfl_error *err)
+vfl_status vfl_gather_to(vfl_party *party, size_t to, const char *kind, void *table, size_t size,
+                         vfl_error *err)
 {
     for (size_t from = VFL_GUEST; from < party->job->party_count; from++)
         VFL_TRY(vfl_hand_over(party, from, to, kind, (char *)table + from * size, 1, size, err));
@@ -158,7 +158,7 @@ vfl_status vfl_pass_names(vfl_party *party, size_t from, size_t to, const char *
     return VFL_OK;
 }
 
-vfl_status vfl_meet(vfl_party *party, uint64_t *bytes_sent, vfl_error *err)
+vfl_status vfl_barrier(vfl_party *party, uint64_t *bytes_sent, vfl_error *err)
 {
     const uint64_t ours = vfl_net_bytes_sent(party->net);
     uint8_t go = 1;

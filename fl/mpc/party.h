@@ -20,7 +20,7 @@ typedef struct {
     size_t partner; /* who shares the hosts' scores with the guest: the arbiter, or else the host */
     bool leader;
     vfl_device device;
-    vfl_stance stances[VFL_MAX_PARTIES];
+    vfl_party_options options[VFL_MAX_PARTIES];
 
     vfl_seed mask_seed;                 /* the data parties', unknown to the arbiter */
     vfl_seed host_seeds[VFL_MAX_HOSTS]; /* the arbiter has all of these, and a host its own */
@@ -35,7 +35,7 @@ typedef struct {
     vfl_notes unspoken; /* a shard's notes, which would only repeat its leader's */
 } vfl_party;
 
-/* Trade stances, and deal the seeds. Close the party even if this fails. */
+/* Trade the parties' options, and deal the seeds. Close the party even if this fails. */
 VFL_MUST_USE vfl_status vfl_party_open(vfl_party *out, const vfl_job *job, vfl_net *net,
                                        vfl_notes *notes, vfl_error *err);
 void vfl_party_close(vfl_party *party);
@@ -73,7 +73,7 @@ static inline bool vfl_any_bins(const vfl_party *party)
     bool binned = false;
 
     for (size_t p = VFL_GUEST; p < party->job->party_count; p++)
-        binned |= party->stances[p].binned != 0;
+        binned |= party->options[p].binned != 0;
     return binned;
 }
 
@@ -87,8 +87,8 @@ VFL_MUST_USE vfl_status vfl_broadcast(vfl_party *party, size_t from, size_t firs
                                       void *items, size_t count, size_t size, vfl_error *err);
 
 /* Each data party's `size` bytes go to party `to`, at table[its number]. */
-VFL_MUST_USE vfl_status vfl_report(vfl_party *party, size_t to, const char *kind, void *table,
-                                   size_t size, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_gather_to(vfl_party *party, size_t to, const char *kind, void *table,
+                                      size_t size, vfl_error *err);
 
 /* `items` go from one party to another, which may be the same. The rest do nothing. */
 VFL_MUST_USE vfl_status vfl_hand_over(vfl_party *party, size_t from, size_t to, const char *kind,
@@ -99,7 +99,7 @@ VFL_MUST_USE vfl_status vfl_pass_names(vfl_party *party, size_t from, size_t to,
                                        vfl_names *names, vfl_arena *arena, vfl_error *err);
 
 /* Nobody goes on until every party has come. The guest gets the bytes that all have sent. */
-VFL_MUST_USE vfl_status vfl_meet(vfl_party *party, uint64_t *bytes_sent, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_barrier(vfl_party *party, uint64_t *bytes_sent, vfl_error *err);
 
 /* VFL_EPROTO, for a message from this party that has the right form and an impossible content. */
 #define vfl_out_of_range(party, from, kind, err)                                                   \

@@ -17,7 +17,7 @@ typedef struct {
     vfl_arena arena;
     const vfl_job *job;
     vfl_net *net;
-    const vfl_stance *stances;
+    const vfl_party_options *options;
     vfl_ids ids;
     vfl_scalar scalar;
     const vfl_curve_ops *curve;
@@ -64,7 +64,7 @@ static vfl_status blind_ours(psi *self, vfl_curve_point **points, vfl_ids ids, v
  * several of the guest's. */
 static bool joins_many(const psi *self, size_t host)
 {
-    return self->stances[host].id_parts < self->stances[VFL_GUEST].id_parts;
+    return self->options[host].id_parts < self->options[VFL_GUEST].id_parts;
 }
 
 /* Receive a party's blinded ids, and blind them again. */
@@ -118,12 +118,12 @@ static vfl_status send_to_hosts(psi *self, host_ids *hosts, vfl_error *err)
     for (size_t host = VFL_FIRST_HOST; host < self->job->party_count; host++) {
         vfl_ids ids = self->ids;
         if (host > VFL_FIRST_HOST &&
-            self->stances[host].id_parts == self->stances[host - 1].id_parts) {
+            self->options[host].id_parts == self->options[host - 1].id_parts) {
             hosts[host] = hosts[host - 1];
         } else {
             if (joins_many(self, host))
                 VFL_TRY(vfl_ids_shorten(&ids, &hosts[host].number, &self->arena, ids,
-                                        self->stances[host].id_parts, err));
+                                        self->options[host].id_parts, err));
             VFL_TRY(blind_ours(self, &points, ids, err));
             hosts[host].sent = ids.count;
             hosts[host].order = self->order;
@@ -234,7 +234,7 @@ vfl_status vfl_psi(uint32_t **rows, size_t *count, vfl_arena *arena, vfl_party *
 {
     psi self = {.job = party->job,
                 .net = party->net,
-                .stances = party->stances,
+                .options = party->options,
                 .ids = ids,
                 .curve = vfl_curve_on(&party->device)};
 

@@ -22,8 +22,8 @@ typedef struct {
     const double *host_spreads; /* by outcome: about the deviation of the hosts' scores */
 
     /* The scores to compare with, laid out as the list's: of the guest's own model, and of the one
-     * that it is judged by in the book. */
-    const double *baseline, *book_baseline;
+     * that it is judged by among all the guest's rows. */
+    const double *baseline, *all_guest_rows_baseline;
     /* These two follow from the job's settings, since the hosts see them. */
     bool held_out; /* the rows deserve a larger sample */
     bool paired;   /* find the joined view's `gain_squares`, against the baseline */

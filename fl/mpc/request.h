@@ -26,7 +26,7 @@ typedef enum {
     /* For the hosts alone. fl/host answers these. */
     VFL_ASK_ROWS,
     VFL_ASK_VALIDATION_FILE,
-    VFL_ASK_SURVEY,
+    VFL_ASK_STATISTICS,
     VFL_ASK_COLUMNS,
     VFL_ASK_START,
     VFL_ASK_FREEDOM,
@@ -66,7 +66,7 @@ enum {
 typedef enum {
     VFL_TRAINING,
     VFL_VALIDATION,
-    VFL_SURVEYED, /* columns whose sums a host's encoding needs */
+    VFL_FOR_STATISTICS, /* columns whose sums a host's encoding needs */
     VFL_DESIGNS
 } vfl_design_slot;
 

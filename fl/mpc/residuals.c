@@ -5,7 +5,7 @@
 #include "fl/mpc/layout.h"
 
 #include "core/cipher/product.h"
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 #include "core/paillier/number.h"
 #include "fl/mpc/keys.h"
 

@@ -76,7 +76,7 @@ static vfl_status draw(bool *alike, vfl_session *session, const vfl_request *req
         return VFL_OK;
     VFL_TRY(judge(alike, design, err));
     memset(votes, *alike, sizeof votes);
-    VFL_TRY(vfl_report(party, VFL_GUEST, "sample-verdict", votes, 1, err));
+    VFL_TRY(vfl_gather_to(party, VFL_GUEST, "sample-verdict", votes, 1, err));
     *alike = memchr(votes, 0, sizeof votes) == NULL;
     return VFL_OK;
 }

@@ -1,6 +1,6 @@
 #include "fl/mpc/scheme.h"
 
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 #include "fl/mpc/arbiter/arbiter.h"
 #include "fl/mpc/sum.h"
 #include "fl/mpc/two_party/two_party.h"

@@ -116,7 +116,7 @@ static vfl_status share_with_arbiter(vfl_session *session, const double *v, vfl_
 static vfl_status share_scores(vfl_session *session, const vfl_request *request, const double *v,
                                vfl_error *err)
 {
-    if (request->design == VFL_SURVEYED)
+    if (request->design == VFL_FOR_STATISTICS)
         return vfl_bad_request(session->party, err);
     VFL_TRY(vfl_session_select(session, request, err));
     session->scored = true;

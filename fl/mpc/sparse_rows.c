@@ -1,7 +1,7 @@
 #include "fl/mpc/sparse_rows.h"
 
 #include "core/cipher/product.h"
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 
 #include <string.h>
 

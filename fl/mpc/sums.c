@@ -1,6 +1,6 @@
 #include "fl/mpc/sums.h"
 
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 #include "fl/mpc/layout.h"
 #include "fl/mpc/scheme.h"
 #include "fl/mpc/sum.h"

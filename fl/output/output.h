@@ -4,7 +4,7 @@
 
 #include "core/link/link.h"
 #include "core/metrics/metrics.h"
-#include "fl/job/places.h"
+#include "fl/job/row_groups.h"
 #include "fl/net/kinds.h"
 #include "fl/output/model.h"
 #include "fl/output/record.h"
@@ -25,7 +25,7 @@ typedef struct {
     uint32_t month;
     vfl_rows rows;
     bool withheld; /* it gets no figures */
-} vfl_portion;
+} vfl_slice;
 
 /* One pair of penalties in cross-validation: the held-out mean loss, and its standard error over
  * the folds. */
@@ -64,17 +64,17 @@ typedef struct vfl_run_record {
     vfl_scored training; /* its target has no rows at a host */
     vfl_scored validation;
     vfl_ids held_out; /* the guest's */
-    /* The held-out rows again, in portions. Training gives their metrics, since it has no scores.
+    /* The held-out rows again, in slices. Training gives their metrics, since it has no scores.
      */
-    size_t portion_count;
-    const vfl_portion *portions;
-    const vfl_metrics *portion_metrics;
+    size_t slice_count;
+    const vfl_slice *slices;
+    const vfl_metrics *slice_metrics;
     const vfl_metrics
         *without[VFL_MAX_HOSTS]; /* of the model with one host fewer, if there are several */
     vfl_coverage coverage;
     /* The judged rows and then the unmatched ones, which the guest's own model scores; or none. */
-    vfl_scored book;
-    bool book_is_held_out;
+    vfl_scored all_guest_rows;
+    bool all_guest_rows_held_out;
     /* If the held-out rows are of people who were trained on, only a trial can judge the hosts. */
     bool revisits;
     const struct vfl_run_record *trial; /* may be NULL even so */
@@ -101,8 +101,9 @@ typedef struct vfl_run_record {
 vfl_scored vfl_scored_select(vfl_arena *arena, const vfl_scored *all, vfl_rows rows,
                              size_t outcomes);
 
-/* The book's scores, in `arena`: these for the joined rows, and then the guest's own model's. */
-double *vfl_book_scores(vfl_arena *arena, const vfl_run_record *record, const double *joined,
-                        size_t rows, size_t outcomes);
+/* The scores of all the guest's rows, in `arena`: these for the joined rows, and then the guest's
+ * own model's. */
+double *vfl_all_guest_rows_scores(vfl_arena *arena, const vfl_run_record *record,
+                                  const double *joined, size_t rows, size_t outcomes);
 
 #endif

@@ -202,15 +202,14 @@ static double deviance_reach(const vfl_results *results)
     double squares = 0;
     size_t blocks = 0;
 
-    while (blocks < record->portion_count && record->portions[blocks].month == 0)
+    while (blocks < record->slice_count && record->slices[blocks].month == 0)
         blocks++;
     for (size_t b = 0; b < blocks; b++) {
-        const double fall =
-            vfl_figure_value(&vfl_figures[DEVIANCE], results->portions[b].baseline) -
-            vfl_figure_value(&vfl_figures[DEVIANCE], results->portions[b].model);
+        const double fall = vfl_figure_value(&vfl_figures[DEVIANCE], results->slices[b].baseline) -
+                            vfl_figure_value(&vfl_figures[DEVIANCE], results->slices[b].model);
         if (results->model->labels.family == VFL_GAUSSIAN)
-            squares += pow(
-                (fall - gain * squares_about(mean, target, record->portions[b].rows)) / total, 2);
+            squares +=
+                pow((fall - gain * squares_about(mean, target, record->slices[b].rows)) / total, 2);
         else
             squares += pow(fall - gain / (double)blocks, 2);
     }
@@ -248,54 +247,56 @@ static vfl_status find_noise_cost(vfl_results *results, vfl_arena *arena, vfl_er
     return VFL_OK;
 }
 
-double *vfl_book_scores(vfl_arena *arena, const vfl_run_record *record, const double *joined,
-                        size_t rows, size_t outcomes)
+double *vfl_all_guest_rows_scores(vfl_arena *arena, const vfl_run_record *record,
+                                  const double *joined, size_t rows, size_t outcomes)
 {
-    const size_t all = record->book.target.rows;
+    const size_t all = record->all_guest_rows.target.rows;
     double *scores = VFL_NEW(arena, double, (outcomes * all));
 
     if (scores == NULL)
         return NULL;
-    memcpy(scores, record->book.baseline, outcomes * all * sizeof *scores);
+    memcpy(scores, record->all_guest_rows.baseline, outcomes * all * sizeof *scores);
     for (size_t k = 0; k < outcomes; k++)
         memcpy(scores + k * all, joined + k * rows, rows * sizeof *scores);
     return scores;
 }
 
 /* An amount's figure follows from the deviances of the two kinds of row. */
-static vfl_status evaluate_book(vfl_results *results, vfl_arena *arena, vfl_error *err)
+static vfl_status evaluate_all_guest_rows(vfl_results *results, vfl_arena *arena, vfl_error *err)
 {
     const vfl_run_record *record = results->record;
     const vfl_labels *labels = &results->model->labels;
-    const vfl_scored *joined = record->book_is_held_out ? &record->validation : &record->training;
-    vfl_scored book = record->book;
-    uint32_t *index = VFL_NEW(arena, uint32_t, book.target.rows);
+    const vfl_scored *joined =
+        record->all_guest_rows_held_out ? &record->validation : &record->training;
+    vfl_scored all_guest_rows = record->all_guest_rows;
+    uint32_t *index = VFL_NEW(arena, uint32_t, all_guest_rows.target.rows);
     vfl_evaluation whole = {0}, unmatched = {0};
 
     if (joined->scores != NULL)
-        book.scores = vfl_book_scores(arena, record, joined->scores, joined->target.rows,
-                                      vfl_labels_outcomes(labels));
+        all_guest_rows.scores = vfl_all_guest_rows_scores(
+            arena, record, joined->scores, joined->target.rows, vfl_labels_outcomes(labels));
     VFL_TRY(vfl_arena_check(arena, err));
-    for (uint32_t i = 0; i < book.target.rows; i++)
+    for (uint32_t i = 0; i < all_guest_rows.target.rows; i++)
         index[i] = i;
-    VFL_TRY(evaluate(&whole, arena, labels, &book, err));
+    VFL_TRY(evaluate(&whole, arena, labels, &all_guest_rows, err));
     VFL_TRY(evaluate_some(
-        &unmatched, arena, labels, &record->book,
-        (vfl_rows){book.target.rows - joined->target.rows, index + joined->target.rows}, NULL,
-        err));
+        &unmatched, arena, labels, &record->all_guest_rows,
+        (vfl_rows){all_guest_rows.target.rows - joined->target.rows, index + joined->target.rows},
+        NULL, err));
     results->unmatched = unmatched.baseline;
-    results->book = vfl_gain_of(results, whole);
+    results->all_guest_rows = vfl_gain_of(results, whole);
     if (labels->family == VFL_BINOMIAL || whole.baseline == NULL)
         return VFL_OK;
     const vfl_outcome_metrics *alone = &whole.baseline->overall;
     const vfl_evaluation judged =
-        record->book_is_held_out ? results->validation : results->training;
+        record->all_guest_rows_held_out ? results->validation : results->training;
     double with = vfl_figure_value(&vfl_figures[DEVIANCE], judged.model);
     if (unmatched.baseline != NULL)
         with += unmatched.baseline->overall.deviance;
     if (labels->family == VFL_GAUSSIAN) /* its figure is R2 */
         with = 1 - (1 - alone->r2) * with / alone->deviance;
-    results->book = gain_between(vfl_main_figure(labels->family), with, results->book.alone);
+    results->all_guest_rows =
+        gain_between(vfl_main_figure(labels->family), with, results->all_guest_rows.alone);
     return VFL_OK;
 }
 
@@ -306,20 +307,21 @@ static vfl_status evaluate_record(vfl_results *results, vfl_arena *arena, vfl_er
 
     VFL_TRY(evaluate(&results->training, arena, labels, &record->training, err));
     VFL_TRY(evaluate(&results->validation, arena, labels, &record->validation, err));
-    results->portions = VFL_NEW(arena, vfl_evaluation, record->portion_count);
+    results->slices = VFL_NEW(arena, vfl_evaluation, record->slice_count);
     VFL_TRY(vfl_arena_check(arena, err));
-    for (size_t p = 0; p < record->portion_count; p++)
-        if (!record->portions[p].withheld)
+    for (size_t p = 0; p < record->slice_count; p++)
+        if (!record->slices[p].withheld)
             VFL_TRY(evaluate_some(
-                &results->portions[p], arena, labels, &record->validation, record->portions[p].rows,
-                record->portion_metrics != NULL ? &record->portion_metrics[p] : NULL, err));
-    results->book = results->uplift = vfl_gain_of(results, *vfl_results_judged(results));
+                &results->slices[p], arena, labels, &record->validation, record->slices[p].rows,
+                record->slice_metrics != NULL ? &record->slice_metrics[p] : NULL, err));
+    results->all_guest_rows = results->uplift = vfl_gain_of(results, *vfl_results_judged(results));
     VFL_TRY(find_interval(results, arena, err));
     VFL_TRY(find_noise_cost(results, arena, err));
     for (size_t host = 0; host < results->model->hosts; host++)
         results->hosts[host] = vfl_gain_of(
             results, (vfl_evaluation){vfl_results_judged(results)->model, record->without[host]});
-    return record->book.target.rows > 0 ? evaluate_book(results, arena, err) : VFL_OK;
+    return record->all_guest_rows.target.rows > 0 ? evaluate_all_guest_rows(results, arena, err)
+                                                  : VFL_OK;
 }
 
 vfl_status vfl_results_evaluate(vfl_results *results, vfl_arena *arena, vfl_error *err)
@@ -337,7 +339,7 @@ vfl_status vfl_results_evaluate(vfl_results *results, vfl_arena *arena, vfl_erro
         return VFL_OK;
     VFL_TRY(evaluate_record(&trial, arena, err));
     results->uplift = trial.uplift;
-    results->book = trial.book;
+    results->all_guest_rows = trial.all_guest_rows;
     memcpy(results->hosts, trial.hosts, sizeof trial.hosts);
     return VFL_OK;
 }

@@ -21,11 +21,11 @@ typedef struct {
     const vfl_model *model;
     const vfl_run_record *record;
     vfl_evaluation training, validation;
-    vfl_evaluation *portions; /* beside the record's */
-    vfl_gain uplift;          /* on the rows that are judged */
+    vfl_evaluation *slices; /* beside the record's */
+    vfl_gain uplift;        /* on the rows that are judged */
     /* If there are unmatched rows: the guest's own model on those, and the uplift over all rows. */
     const vfl_metrics *unmatched;
-    vfl_gain book;
+    vfl_gain all_guest_rows;
     vfl_gain hosts[VFL_MAX_HOSTS]; /* what each adds to the others, if that was measured */
     /* Under label privacy: the guest's own model `with` no noise, and `alone` with it. */
     vfl_gain noise_cost;

@@ -121,7 +121,7 @@ static void put_worth(bool *ok, cJSON *parent, const vfl_results *results)
     vfl_json_put_number(ok, coverage, "matched", record->coverage.matched_mean);
     vfl_json_put_number(ok, coverage, "unmatched", record->coverage.unmatched_mean);
     put_gain(ok, parent, "uplift", results, results->uplift);
-    put_gain(ok, parent, "book_uplift", results, results->book);
+    put_gain(ok, parent, "book_uplift", results, results->all_guest_rows);
     put_metrics(ok, parent, "unmatched_metrics", results->unmatched, &results->model->labels);
     for (size_t host = 0; host < results->model->hosts; host++) {
         const char *name = job->parties[VFL_FIRST_HOST + host].name;
@@ -146,15 +146,15 @@ static void put_months(bool *ok, cJSON *parent, const vfl_results *results)
     const vfl_run_record *record = results->record;
     cJSON *months = NULL;
 
-    for (size_t p = 0; p < record->portion_count; p++) {
-        if (record->portions[p].month == 0 || record->portions[p].withheld)
+    for (size_t p = 0; p < record->slice_count; p++) {
+        if (record->slices[p].month == 0 || record->slices[p].withheld)
             continue;
         if (months == NULL)
             months = vfl_json_put(ok, parent, "by_month", cJSON_CreateObject());
-        cJSON *json = vfl_json_put(ok, months, vfl_month_named(record->portions[p].month).text,
+        cJSON *json = vfl_json_put(ok, months, vfl_month_named(record->slices[p].month).text,
                                    cJSON_CreateObject());
-        put_metrics(ok, json, "metrics", results->portions[p].model, &results->model->labels);
-        put_metrics(ok, json, "baseline_metrics", results->portions[p].baseline,
+        put_metrics(ok, json, "metrics", results->slices[p].model, &results->model->labels);
+        put_metrics(ok, json, "baseline_metrics", results->slices[p].baseline,
                     &results->model->labels);
     }
 }

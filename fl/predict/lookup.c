@@ -31,8 +31,8 @@ vfl_status vfl_lookup_open(vfl_lookup_session *out, vfl_predictor *predictor, vf
                                 .batch = batch,
                                 .sharing = {.party = party, .model = &predictor->model}};
     for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++)
-        VFL_TRY(vfl_check_id_parts(party->stances[VFL_GUEST].id_parts,
-                                   party->stances[host].id_parts, party->job->parties[host].name,
+        VFL_TRY(vfl_check_id_parts(party->options[VFL_GUEST].id_parts,
+                                   party->options[host].id_parts, party->job->parties[host].name,
                                    err));
     VFL_TRY(vfl_predictor_meet(predictor, party, err));
     if (batch)
@@ -60,7 +60,7 @@ void vfl_lookup_mask(const vfl_lookup_session *session, vfl_u128 *numbers, const
         if (other == party->self || !session->batch)
             continue;
         const size_t parts =
-            vfl_min(party->stances[party->self].id_parts, party->stances[other].id_parts);
+            vfl_min(party->options[party->self].id_parts, party->options[other].id_parts);
         const uint64_t pair = (UINT64_C(1) << party->self) | (UINT64_C(1) << other);
         crypto_generichash(key, sizeof key, (const uint8_t *)id, vfl_id_prefix(id, parts),
                            session->mask_seed.bytes, sizeof session->mask_seed.bytes);
@@ -73,16 +73,16 @@ void vfl_lookup_mask(const vfl_lookup_session *session, vfl_u128 *numbers, const
 
 bool vfl_lookup_shows_ids(const vfl_lookup_session *session, size_t host)
 {
-    const vfl_stance *stances = session->party->stances;
-    const bool trusting = stances[VFL_GUEST].one_machine && stances[host].one_machine &&
+    const vfl_party_options *options = session->party->options;
+    const bool trusting = options[VFL_GUEST].one_machine && options[host].one_machine &&
                           session->predictor->model.shared;
 
-    return stances[host].logged || (session->batch && trusting);
+    return options[host].logged || (session->batch && trusting);
 }
 
 size_t vfl_record_reasons(const vfl_lookup_session *session, size_t host)
 {
-    return session->predictor->silent[host] ? 0 : session->party->stances[VFL_GUEST].reasons;
+    return session->predictor->silent[host] ? 0 : session->party->options[VFL_GUEST].reasons;
 }
 
 size_t vfl_record_bytes(const vfl_lookup_session *session, size_t host)

@@ -60,7 +60,7 @@ static vfl_status ask(lookup_request *out, vfl_arena *arena, const vfl_lookup_se
         .found = VFL_NEW(arena, uint8_t, ids.count),
         .records = VFL_NEW(arena, uint8_t, (ids.count * vfl_record_bytes(session, host))),
         .shares = VFL_NEW(arena, vfl_u128, (ids.count * session->sharing.outcomes))};
-    VFL_TRY(shorten_ids(&out->ids, arena, ids, party->stances[host].id_parts, err));
+    VFL_TRY(shorten_ids(&out->ids, arena, ids, party->options[host].id_parts, err));
     VFL_TRY(vfl_net_send(party->net, host, "query", &query, 1, sizeof query, err));
     if (ids.count == 0)
         return VFL_OK;
@@ -298,7 +298,7 @@ static vfl_status announce_batch(const vfl_lookup_session *session, size_t host,
         vfl_arena arena = {0};
         vfl_names some;
         status = shorten_ids(&some, &arena, ids_from(room, ids, first),
-                             party->stances[host].id_parts, err);
+                             party->options[host].id_parts, err);
         if (status == VFL_OK)
             status = vfl_pass_names(party, VFL_GUEST, host, "ids", &some, &arena, err);
         vfl_arena_free(&arena);

@@ -173,7 +173,7 @@ static vfl_status name_reasons(vfl_predictor *predictor, vfl_party *party, vfl_e
         predictor->first_reason[host] = predictor->reasons.count;
         VFL_TRY(vfl_arena_check(arena, err));
         predictor->silent[host] =
-            !party->stances[host].disclose_reasons || !predictor->model.shared;
+            !party->options[host].disclose_reasons || !predictor->model.shared;
         if (!predictor->silent[host])
             VFL_TRY(vfl_pass_names(party, host, VFL_GUEST, "column-names", &names, arena, err));
         else if (predictor->model.shared)
@@ -205,7 +205,7 @@ vfl_status vfl_predictor_meet(vfl_predictor *predictor, vfl_party *party, vfl_er
                         party->job->output, party->name);
 
     predictor->silent_hosts = 0;
-    return party->stances[VFL_GUEST].reasons > 0 ? name_reasons(predictor, party, err) : VFL_OK;
+    return party->options[VFL_GUEST].reasons > 0 ? name_reasons(predictor, party, err) : VFL_OK;
 }
 
 vfl_status vfl_predictor_go_alone(vfl_predictor *predictor, vfl_error *err)

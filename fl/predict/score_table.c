@@ -1,6 +1,6 @@
 #include "fl/predict/score_table.h"
 
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 #include "core/solver/vector.h"
 
 #include <sodium.h>

@@ -1,7 +1,7 @@
 #include "fl/predict/shares.h"
 
 #include "core/cost/cost.h"
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 #include "core/solver/vector.h"
 #include "fl/mpc/keys.h"
 

@@ -30,7 +30,7 @@ static vfl_span part_of(const vfl_dataset *guest, size_t part, size_t parts)
 {
     if (guest->job->train.solver == VFL_SOLVER_MINIBATCH)
         return vfl_span_part((vfl_span){0, guest->training_rows.rows.count}, part, parts);
-    return vfl_placed_fold(guest->training_rows, part, parts);
+    return vfl_fold_rows(guest->training_rows, part, parts);
 }
 
 static double effective_people(const vfl_dataset *guest, vfl_span rows)
@@ -95,13 +95,14 @@ static vfl_status encode_as_steps(round_of_tests *round, const vfl_dataset *gues
 static vfl_status test_parts(vfl_exposure *out, round_of_tests *round, const vfl_dataset *guest,
                              size_t parts, vfl_error *err)
 {
-    const vfl_placed placed = guest->training_rows;
+    const vfl_grouped_rows grouped_rows = guest->training_rows;
     const double *weight = guest->training.target.weight;
     size_t people_so_far = 0;
 
     round->at_fault = VFL_NEW(&round->arena, bool, vfl_matrix_columns(round->x));
     VFL_TRY(vfl_arena_check(&round->arena, err));
-    if (placed.group != NULL && !vfl_matrix_average(&round->by_person, round->x, placed.group))
+    if (grouped_rows.group != NULL &&
+        !vfl_matrix_average(&round->by_person, round->x, grouped_rows.group))
         return vfl_no_memory(err);
 
     *out = (vfl_exposure){.people = INFINITY};
@@ -109,11 +110,12 @@ static vfl_status test_parts(vfl_exposure *out, round_of_tests *round, const vfl
         const vfl_span rows = part_of(guest, part, parts);
         size_t by_row = 0, by_person = 0;
         VFL_TRY(vfl_columns_at_fault(&by_row, round->at_fault, round->x, rows, weight, err));
-        if (placed.group != NULL && rows.count > 0) {
+        if (grouped_rows.group != NULL && rows.count > 0) {
             /* A batch may start among one person's rows. */
-            if (rows.first > 0 && placed.group[rows.first] == placed.group[rows.first - 1])
+            if (rows.first > 0 &&
+                grouped_rows.group[rows.first] == grouped_rows.group[rows.first - 1])
                 people_so_far--;
-            const vfl_span people = {people_so_far, vfl_placed_people(placed, rows)};
+            const vfl_span people = {people_so_far, vfl_count_people(grouped_rows, rows)};
             VFL_TRY(vfl_columns_at_fault(&by_person, round->at_fault, &round->by_person, people,
                                          NULL, err));
             people_so_far += people.count;

@@ -5,7 +5,7 @@
 
 vfl_status vfl_consent_to_settings(vfl_party *party, vfl_error *err)
 {
-    VFL_TRY(vfl_check_needs(party->job, party->stances, err));
+    VFL_TRY(vfl_check_needs(party->job, party->options, err));
     if (party->self == VFL_GUEST && party->job->one_machine)
         vfl_note_differences(party->job, party->notes);
     return VFL_OK;
@@ -13,7 +13,7 @@ vfl_status vfl_consent_to_settings(vfl_party *party, vfl_error *err)
 
 static vfl_status host_consents(vfl_dataset *data, vfl_party *party, vfl_error *err)
 {
-    const bool pool = vfl_guards_labels(party->stances[VFL_GUEST]);
+    const bool pool = vfl_guards_labels(party->options[VFL_GUEST]);
     vfl_declaration own;
     uint8_t consent = 0;
 
@@ -52,7 +52,7 @@ static size_t most_exposed(const vfl_party *party, const vfl_declaration *hosts)
 
     for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++) {
         const double bits = hosts[host].row_bits;
-        if (party->stances[host].warns)
+        if (party->options[host].warns)
             continue;
         if (found == VFL_GUEST || hosts[found].row_bits == 0 ||
             (bits > 0 && bits < hosts[found].row_bits))

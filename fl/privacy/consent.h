@@ -10,11 +10,11 @@
  * the dates, the zero weights and its bins' event counts. No peer's word makes a guest trusting. */
 static inline bool vfl_is_trusting(const vfl_party *party)
 {
-    return party->job->one_machine && party->stances[VFL_GUEST].share_model != 0;
+    return party->job->one_machine && party->options[VFL_GUEST].share_model != 0;
 }
 
-/* Every party's leader calls this once it has the stances, before it reads any file. It sends
- * nothing. All refuse alike if the job needs a consent that was not given (needs.h). */
+/* Every party's leader calls this once it has the parties' options, before it reads any file. It
+ * sends nothing. All refuse alike if the job needs a consent that was not given (needs.h). */
 VFL_MUST_USE vfl_status vfl_consent_to_settings(vfl_party *party, vfl_error *err);
 
 /* Every data party's leader calls this once its rows are split. It learns the encoder, and encodes

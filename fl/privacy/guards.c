@@ -21,7 +21,7 @@
 /* One row of the host may join several of the guest's, and one person may have several rows. */
 static vfl_status count_people(size_t *out, vfl_dataset *host, vfl_error *err)
 {
-    const vfl_placed training = host->training_rows, held_out = host->held_out_rows;
+    const vfl_grouped_rows training = host->training_rows, held_out = host->held_out_rows;
     bool *joined = VFL_NEW(&host->arena, bool, vfl_table_ids(host->table).count);
     size_t rows = 0;
 
@@ -30,8 +30,8 @@ static vfl_status count_people(size_t *out, vfl_dataset *host, vfl_error *err)
         rows += !joined[host->joined.index[i]];
         joined[host->joined.index[i]] = true;
     }
-    *out = vfl_min(rows, vfl_placed_people(training, (vfl_span){0, training.rows.count}) +
-                             vfl_placed_people(held_out, (vfl_span){0, held_out.rows.count}));
+    *out = vfl_min(rows, vfl_count_people(training, (vfl_span){0, training.rows.count}) +
+                             vfl_count_people(held_out, (vfl_span){0, held_out.rows.count}));
     return VFL_OK;
 }
 
@@ -261,8 +261,8 @@ static vfl_status judge_batches(const vfl_dataset *shown, vfl_error *err)
     return judge_exposure(exposure, shown, err);
 }
 
-vfl_status vfl_guard_fit(const vfl_dataset *whole, const vfl_encoded *encoded, vfl_placed rows,
-                         vfl_error *err)
+vfl_status vfl_guard_fit(const vfl_dataset *whole, const vfl_encoded *encoded,
+                         vfl_grouped_rows rows, vfl_error *err)
 {
     const size_t batches = vfl_batch_count(whole->job, rows.rows.count);
     vfl_dataset shown = *whole;

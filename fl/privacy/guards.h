@@ -12,8 +12,8 @@ typedef struct {
     double pooled;     /* 1 if it pooled anything, and otherwise 0 */
 } vfl_declaration;
 
-/* Whether a guest with this stance wants its labels guarded from the model that it shares. */
-static inline bool vfl_guards_labels(vfl_stance guest)
+/* Whether a guest with these options wants its labels guarded from the model that it shares. */
+static inline bool vfl_guards_labels(vfl_party_options guest)
 {
     return guest.share_model && !guest.noisy && !guest.warns && !guest.one_machine;
 }
@@ -33,7 +33,7 @@ VFL_MUST_USE vfl_status vfl_guard_host(vfl_dataset *guest, const vfl_device *dev
  * fold has fewer events, and a batch may hold rows that the guest does not use. It does nothing
  * unless `whole` has been through vfl_guard_host. */
 VFL_MUST_USE vfl_status vfl_guard_fit(const vfl_dataset *whole, const vfl_encoded *encoded,
-                                      vfl_placed rows, vfl_error *err);
+                                      vfl_grouped_rows rows, vfl_error *err);
 
 /* The most parameters that a host may be given of a model of the guest's encoded rows. */
 double vfl_most_shared_parameters(const vfl_dataset *guest);

@@ -13,7 +13,7 @@ static bool tries_l1(const vfl_job *job)
 }
 
 /* The setting that acts on single columns of every host, or NULL. */
-static const char *needs_sums_of_all(const vfl_job *job, const vfl_stance *stances)
+static const char *needs_sums_of_all(const vfl_job *job, const vfl_party_options *options)
 {
     const bool by_batches = job->train.solver == VFL_SOLVER_MINIBATCH;
 
@@ -30,16 +30,16 @@ static const char *needs_sums_of_all(const vfl_job *job, const vfl_stance *stanc
     if (by_batches && job->train.rule == VFL_ADAM)
         return "train.solver \"adam\"";
     for (size_t p = VFL_GUEST; p < job->party_count && job->model.standard_errors; p++) {
-        if (stances[p].woe)
+        if (options[p].woe)
             return "model.standard_errors with binning \"woe\"";
-        if (stances[p].min_iv)
+        if (options[p].min_iv)
             return "model.standard_errors with min_iv";
     }
     return NULL;
 }
 
 /* The host's own setting that acts on its single columns, or NULL. */
-static const char *needs_own_sums(vfl_stance host)
+static const char *needs_own_sums(vfl_party_options host)
 {
     if (host.monotone)
         return "the host's \"monotone\"";
@@ -50,14 +50,14 @@ static const char *needs_own_sums(vfl_stance host)
     return NULL;
 }
 
-static vfl_status check_sums(const vfl_job *job, const vfl_stance *stances, size_t host,
+static vfl_status check_sums(const vfl_job *job, const vfl_party_options *options, size_t host,
                              vfl_error *err)
 {
-    const char *setting = needs_own_sums(stances[host]);
+    const char *setting = needs_own_sums(options[host]);
 
     if (setting == NULL)
-        setting = needs_sums_of_all(job, stances);
-    if (setting == NULL || stances[host].disclose >= VFL_DISCLOSE_SUMS)
+        setting = needs_sums_of_all(job, options);
+    if (setting == NULL || options[host].disclose >= VFL_DISCLOSE_SUMS)
         return VFL_OK;
     return vfl_refuse(err, "the job needs a host to set hosts[].disclose to \"sums\"",
                       "%s acts on single columns, so the guest must see the host's sums by column: "
@@ -65,20 +65,20 @@ static vfl_status check_sums(const vfl_job *job, const vfl_stance *stances, size
                       setting, job->parties[host].name, host - VFL_FIRST_HOST);
 }
 
-static vfl_status check_coefficients(const vfl_job *job, const vfl_stance *stances, size_t host,
-                                     vfl_error *err)
+static vfl_status check_coefficients(const vfl_job *job, const vfl_party_options *options,
+                                     size_t host, vfl_error *err)
 {
     const char *name = job->parties[host].name;
     const size_t position = host - VFL_FIRST_HOST;
 
-    if (stances[VFL_GUEST].share_model)
+    if (options[VFL_GUEST].share_model)
         return VFL_OK;
-    if (stances[host].disclose_reasons)
+    if (options[host].disclose_reasons)
         return vfl_refuse(err, "a host's disclose_reasons needs the guest to set guest.share_model",
                           "hosts.%zu.disclose_reasons needs \"%s\" to know its coefficients: the "
                           "guest must set guest.share_model to true in its own copy of the job",
                           position, name);
-    if (stances[host].disclose_columns && stances[host].disclose != VFL_DISCLOSE_MODEL)
+    if (options[host].disclose_columns && options[host].disclose != VFL_DISCLOSE_MODEL)
         return vfl_refuse(err,
                           "a host's disclose_columns needs the guest to set guest.share_model, or "
                           "that host to set hosts[].disclose to \"model\"",
@@ -90,22 +90,22 @@ static vfl_status check_coefficients(const vfl_job *job, const vfl_stance *stanc
     return VFL_OK;
 }
 
-vfl_status vfl_check_needs(const vfl_job *job, const vfl_stance *stances, vfl_error *err)
+vfl_status vfl_check_needs(const vfl_job *job, const vfl_party_options *options, vfl_error *err)
 {
     for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++) {
-        VFL_TRY(check_sums(job, stances, host, err));
-        VFL_TRY(check_coefficients(job, stances, host, err));
+        VFL_TRY(check_sums(job, options, host, err));
+        VFL_TRY(check_coefficients(job, options, host, err));
     }
     return VFL_OK;
 }
 
 vfl_status vfl_check_needs_alone(const vfl_job *job, vfl_error *err)
 {
-    vfl_stance stances[MOST_PARTIES] = {0};
+    vfl_party_options options[MOST_PARTIES] = {0};
 
     for (size_t party = 0; party < job->party_count; party++)
-        stances[party] = vfl_job_stance(job, party);
-    return vfl_check_needs(job, stances, err);
+        options[party] = vfl_job_party_options(job, party);
+    return vfl_check_needs(job, options, err);
 }
 
 void vfl_note_differences(const vfl_job *job, vfl_notes *notes)

@@ -6,8 +6,8 @@
 #include "fl/job/job.h"
 
 /* VFL_EINPUT if training needs a hosts[].disclose or a guest.share_model that the party has not
- * given. The message names the key, and who must set it. `stances` are by party number. */
-VFL_MUST_USE vfl_status vfl_check_needs(const vfl_job *job, const vfl_stance *stances,
+ * given. The message names the key, and who must set it. `options` are by party number. */
+VFL_MUST_USE vfl_status vfl_check_needs(const vfl_job *job, const vfl_party_options *options,
                                         vfl_error *err);
 
 /* The same, if every party's copy of the job were this one. */

@@ -93,7 +93,7 @@ vfl_status vfl_attempt_begin(vfl_attempt *attempt, vfl_error *err)
     const vfl_job *job = party->job;
 
     VFL_TRY(vfl_consent_to_settings(party, err));
-    VFL_TRY(vfl_check_validation_file(job, party->self, party->stances[VFL_GUEST].validation_file,
+    VFL_TRY(vfl_check_validation_file(job, party->self, party->options[VFL_GUEST].validation_file,
                                       err));
     VFL_TRY(start_early(attempt, err));
     if (party->self == VFL_GUEST && job->key_bits < 2048)
@@ -152,14 +152,14 @@ vfl_status vfl_attempt_end(vfl_attempt *attempt, const vfl_model *model, vfl_run
     uint64_t bytes_sent = 0;
 
     record->traffic = vfl_net_traffic(party->net);
-    VFL_TRY(vfl_meet(party, &record->bytes_sent, err));
+    VFL_TRY(vfl_barrier(party, &record->bytes_sent, err));
     record->total_seconds = vfl_now() - started;
     vfl_status status =
         model != NULL ? stage_outputs(&staged, attempt, model, record, err) : VFL_OK;
     if (status == VFL_OK)
-        status = vfl_meet(party, &bytes_sent, err);
+        status = vfl_barrier(party, &bytes_sent, err);
     VFL_TRY(vfl_output_publish(&staged, status, err));
-    VFL_TRY(vfl_meet(party, &bytes_sent, err));
+    VFL_TRY(vfl_barrier(party, &bytes_sent, err));
     vfl_checkpoint_remove(party);
     return VFL_OK;
 }

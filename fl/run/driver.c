@@ -2,11 +2,11 @@
 
 #include "fl/data/trial.h"
 
-/* A stage that is reviewed, and the guest's own model that it is compared with. */
+/* A stage that is judged, and the guest's own model that it is compared with. */
 typedef struct {
     vfl_run_record *record;
     vfl_baseline baseline;
-} reviewed;
+} judged_stage;
 
 void vfl_end_phase(vfl_source *source, const char *name)
 {
@@ -85,7 +85,8 @@ static vfl_status start_baseline(vfl_baseline *baseline, const vfl_source *sourc
     return vfl_baseline_start(baseline, penalty.l2, penalty.l1, err);
 }
 
-static vfl_status fit_and_review(reviewed *out, vfl_source *source, size_t stage, vfl_error *err)
+static vfl_status fit_and_evaluate(judged_stage *out, vfl_source *source, size_t stage,
+                                   vfl_error *err)
 {
     const vfl_plan plan = plan_of(source);
     const vfl_penalty penalty = penalty_of(&plan, source->candidate);
@@ -101,10 +102,11 @@ static vfl_status fit_and_review(reviewed *out, vfl_source *source, size_t stage
     VFL_TRY(source->ops->fit(source, penalty, err));
     if (has_hosts)
         VFL_TRY(vfl_baseline_finish(&out->baseline, out->record, source->run, err));
-    return source->ops->review(source, out->record, err);
+    return source->ops->evaluate(source, out->record, err);
 }
 
-static vfl_status drive(vfl_source *source, reviewed *trial, reviewed *whole, vfl_error *err)
+static vfl_status drive(vfl_source *source, judged_stage *trial, judged_stage *whole,
+                        vfl_error *err)
 {
     vfl_run_record *record = &source->record;
 
@@ -113,10 +115,10 @@ static vfl_status drive(vfl_source *source, reviewed *trial, reviewed *whole, vf
         VFL_TRY(cross_validate(source, err));
     record->revisits = vfl_dataset_revisits(source->guest);
     if (source->may_try && vfl_dataset_can_try(source->guest)) {
-        VFL_TRY(fit_and_review(trial, source, VFL_TRIAL_STAGE, err));
+        VFL_TRY(fit_and_evaluate(trial, source, VFL_TRIAL_STAGE, err));
         record->trial = trial->record;
     }
-    VFL_TRY(fit_and_review(whole, source, VFL_WHOLE_STAGE, err));
+    VFL_TRY(fit_and_evaluate(whole, source, VFL_WHOLE_STAGE, err));
     record->rows = source->guest->used_rows;
     record->held_out = source->guest->held_out_ids;
     record->phases = source->phases;
@@ -129,7 +131,7 @@ vfl_status vfl_drive(vfl_source *source, vfl_error *err)
     const vfl_job *job = source->job;
     const vfl_plan most = vfl_plan_of_job(job, 0, job->validation.folds > 0 ? VFL_MAX_CLASSES : 0);
     vfl_run_record trials_record = {0};
-    reviewed trial = {.record = &trials_record}, whole = {.record = &source->record};
+    judged_stage trial = {.record = &trials_record}, whole = {.record = &source->record};
 
     source->started = source->lap = vfl_now();
     source->fold_loss_count = vfl_plan_model_count(&most);

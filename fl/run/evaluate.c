@@ -11,15 +11,16 @@
 _Static_assert(VFL_FIRST_SLICE + VFL_MAX_MONTHS <= VFL_MAX_VIEWS, "each month is a view");
 _Static_assert(VFL_MAX_MONTHS < VFL_MAX_SLICES, "and a slice");
 
-/* One evaluation. Its views are the joined rows, the book, and then each of the portions. */
+/* One evaluation. Its views are the joined rows, all the guest's rows, and then each of the slices.
+ */
 typedef struct {
     vfl_judging how;
     const vfl_problem *problem;
     const vfl_labels *labels;
     const vfl_row_set *rows;
-    const vfl_scored *joined, *book; /* the second may be NULL */
-    const vfl_portion *portions;
-    size_t portion_count;
+    const vfl_scored *joined, *all_guest_rows; /* the second may be NULL */
+    const vfl_slice *slices;
+    size_t slice_count;
     vfl_metrics *views;
     vfl_arena *scratch;
 } evaluation;
@@ -38,7 +39,7 @@ vfl_status vfl_own_scores(double **out, vfl_arena *arena, const vfl_problem *pro
                               err);
 }
 
-/* Where a used row lies among the shown ones. The book's further rows follow all of those. */
+/* Where a used row lies among the shown ones. The guest's unmatched rows follow all of those. */
 static size_t place_of(const vfl_cover *cover, size_t row)
 {
     if (row >= cover->used)
@@ -48,7 +49,8 @@ static size_t place_of(const vfl_cover *cover, size_t row)
 
 static size_t listed_rows(const evaluation *e)
 {
-    return place_of(&e->rows->cover, (e->book != NULL ? e->book : e->joined)->target.rows);
+    return place_of(&e->rows->cover,
+                    (e->all_guest_rows != NULL ? e->all_guest_rows : e->joined)->target.rows);
 }
 
 /* With an exposure, rows are ranked as rates that weigh as much as their exposures. This gives the
@@ -73,10 +75,11 @@ static double *list_scores(const evaluation *e, const double *scores, size_t cou
     return out;
 }
 
-/* The same rows as e->book or e->joined, with rates for labels where there is an exposure. */
+/* The same rows as e->all_guest_rows or e->joined, with rates for labels where there is an
+ * exposure. */
 static vfl_target ranked_target(const evaluation *e)
 {
-    const vfl_target *given = &(e->book != NULL ? e->book : e->joined)->target;
+    const vfl_target *given = &(e->all_guest_rows != NULL ? e->all_guest_rows : e->joined)->target;
     const double *exposures = exposures_of(e);
 
     if (exposures == NULL)
@@ -110,17 +113,17 @@ static vfl_status list_labels(vfl_ranking *task, const evaluation *e, vfl_error 
         if (given.weight != NULL)
             target->weight[place_of(cover, i)] = given.weight[i];
         if (i >= cover->used)
-            task->list.view[place_of(cover, i)] = VFL_VIEW_BOOK;
+            task->list.view[place_of(cover, i)] = VFL_VIEW_ALL_GUEST_ROWS;
     }
 
     double *shares = task->views.band_share;
     shares[VFL_VIEW_JOINED] =
         vfl_crowd_of(given.weight, e->rows->group, (vfl_rows){cover->used, NULL}).few_share;
-    /* The book gets no bands: the guest could take its own rows out of them. */
-    shares[VFL_VIEW_BOOK] = e->book != NULL ? 1 : NAN;
+    /* All the guest's rows together get no bands: the guest could take its own rows out of them. */
+    shares[VFL_VIEW_ALL_GUEST_ROWS] = e->all_guest_rows != NULL ? 1 : NAN;
     task->views.count = VFL_FIRST_SLICE;
-    for (size_t p = 0; p < e->portion_count && e->labels->family == VFL_BINOMIAL; p++) {
-        const vfl_portion *month = &e->portions[p];
+    for (size_t p = 0; p < e->slice_count && e->labels->family == VFL_BINOMIAL; p++) {
+        const vfl_slice *month = &e->slices[p];
         const size_t view = task->views.count++;
         shares[view] = NAN;
         if (month->withheld)
@@ -141,12 +144,13 @@ static vfl_status list_own_scores(vfl_ranking *task, const evaluation *e, vfl_er
     VFL_TRY(vfl_own_scores(&own, e->scratch, e->problem, e->how.states, e->rows->used, err));
     task->list.scores = list_scores(e, own, cover->used);
     task->baseline = list_scores(e, e->joined->baseline, cover->used);
-    if (e->book != NULL)
-        task->book_baseline = list_scores(e, e->book->baseline, e->book->target.rows);
+    if (e->all_guest_rows != NULL)
+        task->all_guest_rows_baseline =
+            list_scores(e, e->all_guest_rows->baseline, e->all_guest_rows->target.rows);
     VFL_TRY(vfl_arena_check(e->scratch, err));
-    for (size_t k = 0; k < e->problem->outcomes && e->book != NULL; k++)
-        memcpy(task->list.scores + k * listed + shown, task->book_baseline + k * listed + shown,
-               (listed - shown) * sizeof *own);
+    for (size_t k = 0; k < e->problem->outcomes && e->all_guest_rows != NULL; k++)
+        memcpy(task->list.scores + k * listed + shown,
+               task->all_guest_rows_baseline + k * listed + shown, (listed - shown) * sizeof *own);
     return VFL_OK;
 }
 
@@ -196,27 +200,27 @@ static vfl_status rank(const evaluation *e, vfl_error *err)
     return vfl_ask_ranks(e->views, &problem->data->arena, problem->session, &task, err);
 }
 
-/* An amount's figures, in the whole and in each portion, follow from its mean loss there. */
+/* An amount's figures, in the whole and in each slice, follow from its mean loss there. */
 static vfl_status measure_amounts(const evaluation *e, vfl_error *err)
 {
     vfl_row_work *work = &e->how.fit->work;
-    vfl_rows *slices = VFL_NEW(e->scratch, vfl_rows, e->portion_count);
-    double *losses = VFL_NEW(e->scratch, double, 1 + e->portion_count);
+    vfl_rows *slices = VFL_NEW(e->scratch, vfl_rows, e->slice_count);
+    double *losses = VFL_NEW(e->scratch, double, 1 + e->slice_count);
     vfl_division divisions[2] = {{.slices = slices}}; /* the blocks, and the months */
     vfl_loss_request request = {.rows = e->rows, .w = e->how.states->w, .divisions = divisions};
     size_t count = 0;
     double squared_error = NAN;
 
     VFL_TRY(vfl_arena_check(e->scratch, err));
-    for (size_t p = 0; p < e->portion_count; p++) {
-        if (e->portions[p].withheld)
+    for (size_t p = 0; p < e->slice_count; p++) {
+        if (e->slices[p].withheld)
             continue;
-        slices[count++] = e->portions[p].rows;
-        divisions[e->portions[p].month != 0].count++;
+        slices[count++] = e->slices[p].rows;
+        divisions[e->slices[p].month != 0].count++;
     }
     divisions[1].slices = slices + divisions[0].count;
     /* The hosts see how many divisions there are, so that follows from the job's settings. */
-    if (e->portions != NULL)
+    if (e->slices != NULL)
         request.division_count = vfl_problem_job(e->problem)->validation.after != NULL ? 2 : 1;
     if (e->how.losses != NULL)
         losses[0] = e->how.losses[0];
@@ -226,11 +230,11 @@ static vfl_status measure_amounts(const evaluation *e, vfl_error *err)
         VFL_TRY(vfl_mean_squared_error(&squared_error, work, e->rows, request.w, 0, err));
 
     vfl_metrics_set_losses(e->views, e->labels, &e->joined->target, losses++, squared_error);
-    for (size_t p = 0; p < e->portion_count; p++) {
-        if (e->portions[p].withheld)
+    for (size_t p = 0; p < e->slice_count; p++) {
+        if (e->slices[p].withheld)
             continue;
         const vfl_target some =
-            vfl_target_select(e->scratch, &e->joined->target, e->portions[p].rows);
+            vfl_target_select(e->scratch, &e->joined->target, e->slices[p].rows);
         VFL_TRY(vfl_arena_check(e->scratch, err));
         vfl_metrics_set_losses(&e->views[VFL_FIRST_SLICE + p], e->labels, &some, losses++, NAN);
     }
@@ -257,14 +261,15 @@ static vfl_status measure(const evaluation *e, vfl_error *err)
 {
     const bool binomial = e->labels->family == VFL_BINOMIAL;
 
-    for (size_t view = 0; view < VFL_FIRST_SLICE + e->portion_count; view++)
+    for (size_t view = 0; view < VFL_FIRST_SLICE + e->slice_count; view++)
         e->views[view] = vfl_metrics_unknown(&(vfl_target){0});
     if (binomial || e->how.in_full)
         VFL_TRY(rank(e, err));
     e->views[VFL_VIEW_JOINED].rows = e->joined->target.rows;
-    e->views[VFL_VIEW_BOOK].rows = e->book != NULL ? e->book->target.rows : 0;
-    for (size_t p = 0; p < e->portion_count; p++)
-        e->views[VFL_FIRST_SLICE + p].rows = e->portions[p].rows.count;
+    e->views[VFL_VIEW_ALL_GUEST_ROWS].rows =
+        e->all_guest_rows != NULL ? e->all_guest_rows->target.rows : 0;
+    for (size_t p = 0; p < e->slice_count; p++)
+        e->views[VFL_FIRST_SLICE + p].rows = e->slices[p].rows.count;
     if (!binomial)
         return measure_amounts(e, err);
     if (e->how.in_full && vfl_problem_job(e->problem)->two_party)
@@ -286,22 +291,23 @@ vfl_status vfl_evaluate_model(const vfl_metrics **out, vfl_run_record *record, v
                     .scratch = &scratch};
 
     if (how.in_full && how.held_out) {
-        e.portions = record->portions;
-        e.portion_count = record->portion_count;
+        e.slices = record->slices;
+        e.slice_count = record->slice_count;
     }
-    /* An amount's figure for the book follows from the joined rows' (fl/output/results.c). */
-    if (how.in_full && how.held_out == record->book_is_held_out && record->book.target.rows > 0 &&
-        data->labels.family == VFL_BINOMIAL)
-        e.book = &record->book;
-    e.views = VFL_NEW(&data->arena, vfl_metrics, VFL_FIRST_SLICE + e.portion_count);
+    /* An amount's figure for all the guest's rows follows from the joined rows'
+     * (fl/output/results.c). */
+    if (how.in_full && how.held_out == record->all_guest_rows_held_out &&
+        record->all_guest_rows.target.rows > 0 && data->labels.family == VFL_BINOMIAL)
+        e.all_guest_rows = &record->all_guest_rows;
+    e.views = VFL_NEW(&data->arena, vfl_metrics, VFL_FIRST_SLICE + e.slice_count);
     VFL_TRY(vfl_arena_check(&data->arena, err));
 
     const vfl_status status = measure(&e, err);
     vfl_arena_free(&scratch);
     *out = &e.views[VFL_VIEW_JOINED];
-    if (e.book != NULL)
-        record->book.metrics = &e.views[VFL_VIEW_BOOK];
-    if (e.portions != NULL)
-        record->portion_metrics = &e.views[VFL_FIRST_SLICE];
+    if (e.all_guest_rows != NULL)
+        record->all_guest_rows.metrics = &e.views[VFL_VIEW_ALL_GUEST_ROWS];
+    if (e.slices != NULL)
+        record->slice_metrics = &e.views[VFL_FIRST_SLICE];
     return status;
 }

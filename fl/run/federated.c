@@ -23,7 +23,7 @@ typedef struct {
     /* Whether the hosts see all the joined rows in every stage (fl/data/cover.h), and if so those.
      */
     bool hides_rows;
-    vfl_placed everyone;
+    vfl_grouped_rows everyone;
 
     size_t stage;
     vfl_dataset fold, trial;
@@ -36,7 +36,7 @@ typedef struct {
 } federated;
 
 static vfl_status cover_rows(vfl_cover *out, const federated *self, vfl_dataset *data,
-                             vfl_placed rows, vfl_error *err)
+                             vfl_grouped_rows rows, vfl_error *err)
 {
     return vfl_cover_of(out, &data->arena, data->table, rows,
                         self->hides_rows ? &self->everyone : NULL, err);
@@ -48,7 +48,7 @@ static vfl_status tell_rows(const federated *self, uint32_t options, const vfl_d
                             vfl_error *err)
 {
     if (self->hides_rows)
-        return vfl_ask_rows(self->party, options, data, self->everyone, (vfl_placed){0}, err);
+        return vfl_ask_rows(self->party, options, data, self->everyone, (vfl_grouped_rows){0}, err);
     return vfl_ask_rows(self->party, options, data, data->training_rows, data->held_out_rows, err);
 }
 
@@ -58,7 +58,7 @@ static vfl_status load(vfl_source *source, vfl_error *err)
     vfl_party *party = self->party;
     const vfl_job *job = party->job;
     vfl_dataset *data = source->guest = &self->attempt->data;
-    vfl_places places;
+    vfl_row_groups row_groups;
 
     VFL_TRY(vfl_attempt_begin(self->attempt, err));
     VFL_TRY(vfl_restore_position(source, &self->rows_evaluated, &self->attempt->checkpoint, err));
@@ -69,13 +69,13 @@ static vfl_status load(vfl_source *source, vfl_error *err)
 
     VFL_TRY(vfl_attempt_join(self->attempt, err));
     self->joined = true;
-    VFL_TRY(vfl_dataset_place(&places, data, data->joined, err));
-    VFL_TRY(vfl_dataset_split(data, data->joined, places, err));
+    VFL_TRY(vfl_dataset_group_rows(&row_groups, data, data->joined, err));
+    VFL_TRY(vfl_dataset_split(data, data->joined, row_groups, err));
     self->hides_rows = !vfl_is_trusting(party) &&
-                       (party->stances[VFL_GUEST].weighted || job->validation.after != NULL);
+                       (party->options[VFL_GUEST].weighted || job->validation.after != NULL);
     if (self->hides_rows)
-        VFL_TRY(vfl_places_everyone(&self->everyone, &data->arena, job, data->table, data->joined,
-                                    err));
+        VFL_TRY(vfl_row_groups_everyone(&self->everyone, &data->arena, job, data->table,
+                                        data->joined, err));
     VFL_TRY(tell_rows(self, 0, data, err));
     vfl_end_phase(source, "align");
 
@@ -137,7 +137,7 @@ static vfl_status encode(vfl_source *source, size_t stage, vfl_dataset **guest, 
         problem->asked.stage = VFL_UNSAVED_STAGE;
     else if (self->attempt->checkpoint.format == VFL_CHECKPOINT_FORMAT)
         problem->saved_digest = self->attempt->checkpoint.data_digest;
-    VFL_TRY(vfl_take_surveys(problem, err));
+    VFL_TRY(vfl_take_statistics(problem, err));
     VFL_TRY(vfl_problem_encode(problem, err));
     return vfl_guard_fit(source->guest, &problem->shown, problem->training.cover.shown, err);
 }
@@ -149,14 +149,14 @@ static vfl_status add_validation_file(federated *self, vfl_error *err)
     vfl_dataset *data = self->source.guest;
     vfl_cover *cover = &self->fit.problem.held_out.cover;
     vfl_rows joined;
-    vfl_places places;
-    vfl_placed everyone;
+    vfl_row_groups row_groups;
+    vfl_grouped_rows everyone;
 
     VFL_TRY(vfl_ask_validation_file(&joined, self->party, data, err));
-    VFL_TRY(vfl_dataset_place(&places, data, joined, err));
-    VFL_TRY(
-        vfl_places_split(NULL, &data->held_out_rows, &data->arena, data->job, joined, places, err));
-    VFL_TRY(vfl_places_everyone(&everyone, &data->arena, data->job, data->table, joined, err));
+    VFL_TRY(vfl_dataset_group_rows(&row_groups, data, joined, err));
+    VFL_TRY(vfl_row_groups_split(NULL, &data->held_out_rows, &data->arena, data->job, joined,
+                                 row_groups, err));
+    VFL_TRY(vfl_row_groups_everyone(&everyone, &data->arena, data->job, data->table, joined, err));
     VFL_TRY(vfl_cover_of(cover, &data->arena, data->table, data->held_out_rows,
                          vfl_is_trusting(self->party) ? NULL : &everyone, err));
     VFL_TRY(vfl_tell_validation_rows(self->party, data, joined, cover->shown, err));
@@ -170,7 +170,7 @@ static vfl_status combine(vfl_source *source, vfl_error *err)
 
     if (self->stage != VFL_WHOLE_STAGE)
         return vfl_fit_open(&self->fit, err);
-    if (self->party->stances[VFL_GUEST].validation_file)
+    if (self->party->options[VFL_GUEST].validation_file)
         VFL_TRY(add_validation_file(self, err));
     vfl_dataset_drop_table(source->guest);
     VFL_TRY(vfl_check_held_out_weights(source->guest, err));
@@ -251,14 +251,14 @@ static vfl_status held_out_losses(vfl_source *source, double *out, vfl_error *er
     return VFL_OK;
 }
 
-static vfl_status review(vfl_source *source, vfl_run_record *record, vfl_error *err)
+static vfl_status evaluate(vfl_source *source, vfl_run_record *record, vfl_error *err)
 {
     federated *self = (federated *)source;
 
     if (self->stage == VFL_TRIAL_STAGE)
-        return vfl_review_hosts(record, &self->fit, err);
+        return vfl_measure_uplift(record, &self->fit, err);
     VFL_TRY(vfl_fitted_record(record, &self->fitted, &self->fit, err));
-    return vfl_review(record, &self->fit, self->fitted.losses, err);
+    return vfl_measure_model(record, &self->fit, self->fitted.losses, err);
 }
 
 static vfl_status write_outputs(vfl_source *source, vfl_model *alone, vfl_error *err)
@@ -285,7 +285,7 @@ vfl_status vfl_train_as_guest(vfl_attempt *attempt, bool *unconverged, vfl_error
                                        .combine = combine,
                                        .fit = fit,
                                        .held_out_losses = held_out_losses,
-                                       .review = review,
+                                       .evaluate = evaluate,
                                        .write = write_outputs};
     federated self = {.source = {.ops = &ops, .job = attempt->party.job},
                       .attempt = attempt,

@@ -46,7 +46,7 @@ static vfl_status load(vfl_source *source, vfl_error *err)
     for (size_t party = VFL_GUEST; party < job->party_count; party++) {
         vfl_origin_start(&self->origins[party - VFL_GUEST], job->parties[party].data,
                          job->parties[party].validation);
-        source->binned |= vfl_job_stance(job, party).binned;
+        source->binned |= vfl_job_party_options(job, party).binned;
     }
     vfl_run_id(source->run);
     source->may_try = true;
@@ -290,16 +290,16 @@ static vfl_status leave_out(const vfl_metrics **out, pooled *self, size_t member
                                  scored.scores, err);
 }
 
-static vfl_status review(vfl_source *source, vfl_run_record *record, vfl_error *err)
+static vfl_status evaluate(vfl_source *source, vfl_run_record *record, vfl_error *err)
 {
     pooled *self = (pooled *)source;
     vfl_pool *pool = &self->open->pool;
-    vfl_portion *portions = NULL;
+    vfl_slice *slices = NULL;
 
     VFL_TRY(score(&record->training, self, self->open->fits, &pool->training, err));
     VFL_TRY(score(&record->validation, self, self->open->fits, &pool->validation, err));
-    VFL_TRY(vfl_portions_choose(&portions, &record->portion_count, pool->members, err));
-    record->portions = portions;
+    VFL_TRY(vfl_slices_choose(&slices, &record->slice_count, pool->members, err));
+    record->slices = slices;
     if (pool->count <= 2) /* the guest's own model already shows what one host adds */
         return VFL_OK;
     for (size_t m = 1; m < pool->count; m++)
@@ -335,7 +335,7 @@ static vfl_status make_model(vfl_model *out, pooled *self, size_t m, vfl_error *
 {
     vfl_pool *pool = &self->whole.pool;
     const vfl_glm_result *fits = self->whole.fits;
-    const vfl_placed rows = self->source.guest->training_rows;
+    const vfl_grouped_rows rows = self->source.guest->training_rows;
     const size_t n = vfl_matrix_columns(&pool->training.x);
     const size_t columns = vfl_dataset_columns(&pool->members[m]);
 
@@ -357,7 +357,7 @@ static vfl_status make_model(vfl_model *out, pooled *self, size_t m, vfl_error *
     }
     if (fits->covariance != NULL) {
         const vfl_span all = {.count = rows.rows.count};
-        const size_t clusters = rows.group != NULL ? vfl_placed_people(rows, all) : 0;
+        const size_t clusters = rows.group != NULL ? vfl_count_people(rows, all) : 0;
         vfl_model_set_dispersion(out, fits->dispersion, fits->freedom, (double)clusters);
     }
     return VFL_OK;
@@ -420,7 +420,7 @@ int vfl_command_fit(vfl_names arguments)
                                        .combine = combine,
                                        .fit = fit,
                                        .held_out_losses = held_out_losses,
-                                       .review = review,
+                                       .evaluate = evaluate,
                                        .write = write_outputs};
     pooled self = {.source = {.ops = &ops}};
     vfl_job *job = NULL;

@@ -51,7 +51,7 @@ struct vfl_source_ops {
     /* In a fold: each outcome's mean loss on the held-out rows, weighted as in the fit. */
     vfl_status (*held_out_losses)(vfl_source *source, double *out, vfl_error *err);
     /* In the others: put the model's figures in the record, which has the baseline's. */
-    vfl_status (*review)(vfl_source *source, vfl_run_record *record, vfl_error *err);
+    vfl_status (*evaluate)(vfl_source *source, vfl_run_record *record, vfl_error *err);
     /* Write every party's outputs. `alone` is the guest's own model, if the job has hosts. */
     vfl_status (*write)(vfl_source *source, vfl_model *alone, vfl_error *err);
 };

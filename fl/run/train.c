@@ -22,7 +22,7 @@ static vfl_status run_host(vfl_attempt *attempt, vfl_host *host, vfl_error *err)
     record.rows = attempt->data.used_rows;
     record.passes = (size_t)round(host->passes);
     record.converged = host->model.converged;
-    record.noisy = attempt->party.stances[VFL_GUEST].noisy != 0;
+    record.noisy = attempt->party.options[VFL_GUEST].noisy != 0;
     return vfl_attempt_end(attempt, &host->model, &record, started, err);
 }
 

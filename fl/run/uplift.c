@@ -24,10 +24,11 @@ static vfl_status fit_noisy_baseline(vfl_run_record *record, vfl_fit *fit, vfl_e
     record->training.baseline = training;
     record->validation.baseline = validation;
 
-    const vfl_scored *joined = record->book_is_held_out ? &record->validation : &record->training;
-    if (record->book.target.rows > 0)
-        record->book.baseline = vfl_book_scores(&data->arena, record, joined->baseline,
-                                                joined->target.rows, problem->outcomes);
+    const vfl_scored *joined =
+        record->all_guest_rows_held_out ? &record->validation : &record->training;
+    if (record->all_guest_rows.target.rows > 0)
+        record->all_guest_rows.baseline = vfl_all_guest_rows_scores(
+            &data->arena, record, joined->baseline, joined->target.rows, problem->outcomes);
     return vfl_arena_check(&data->arena, err);
 }
 
@@ -43,15 +44,15 @@ static vfl_status leave_out(vfl_run_record *record, vfl_fit *fit, size_t host, v
     return vfl_evaluate_model(&record->without[host - VFL_FIRST_HOST], record, how, err);
 }
 
-vfl_status vfl_review_hosts(vfl_run_record *record, vfl_fit *fit, vfl_error *err)
+vfl_status vfl_measure_uplift(vfl_run_record *record, vfl_fit *fit, vfl_error *err)
 {
     const vfl_party *party = fit->problem.session->party;
     const vfl_judging how = {.fit = fit, .states = fit->states, .held_out = true, .in_full = true};
-    vfl_portion *portions = NULL;
+    vfl_slice *slices = NULL;
 
     if (fit->problem.held_out.cover.used > 0) {
-        VFL_TRY(vfl_portions_choose(&portions, &record->portion_count, fit->problem.data, err));
-        record->portions = portions;
+        VFL_TRY(vfl_slices_choose(&slices, &record->slice_count, fit->problem.data, err));
+        record->slices = slices;
         VFL_TRY(vfl_evaluate_model(&record->validation.metrics, record, how, err));
     }
     if (vfl_party_hosts(party) == 1 || party->job->train.solver == VFL_SOLVER_MINIBATCH)
@@ -61,12 +62,13 @@ vfl_status vfl_review_hosts(vfl_run_record *record, vfl_fit *fit, vfl_error *err
     return VFL_OK;
 }
 
-vfl_status vfl_review(vfl_run_record *record, vfl_fit *fit, const double *losses, vfl_error *err)
+vfl_status vfl_measure_model(vfl_run_record *record, vfl_fit *fit, const double *losses,
+                             vfl_error *err)
 {
     const vfl_judging how = {.fit = fit, .states = fit->states, .losses = losses, .in_full = true};
 
     if (fit->problem.noisy.sums != NULL)
         VFL_TRY(fit_noisy_baseline(record, fit, err));
     VFL_TRY(vfl_evaluate_model(&record->training.metrics, record, how, err));
-    return vfl_review_hosts(record, fit, err);
+    return vfl_measure_uplift(record, fit, err);
 }

@@ -6,10 +6,10 @@
 
 /* The record has its baseline. `losses` has each outcome's mean loss on the training rows. The
  * figures live in the arena of the fit's dataset. */
-VFL_MUST_USE vfl_status vfl_review(vfl_run_record *record, vfl_fit *fit, const double *losses,
-                                   vfl_error *err);
+VFL_MUST_USE vfl_status vfl_measure_model(vfl_run_record *record, vfl_fit *fit,
+                                          const double *losses, vfl_error *err);
 
 /* Only the part that judges the hosts. */
-VFL_MUST_USE vfl_status vfl_review_hosts(vfl_run_record *record, vfl_fit *fit, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_measure_uplift(vfl_run_record *record, vfl_fit *fit, vfl_error *err);
 
 #endif

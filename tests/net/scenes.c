@@ -195,7 +195,7 @@ static vfl_status list_common_ids(stage *on, vfl_ids ids, vfl_error *err)
     vfl_party party = {on->job, on->net, on->notes, .self = on->party, .device = *VFL_CPU};
 
     for (size_t p = VFL_GUEST; p < on->job->party_count; p++)
-        party.stances[p] = vfl_job_stance(on->job, p);
+        party.options[p] = vfl_job_party_options(on->job, p);
     VFL_TRY(vfl_align(&rows, &on->arena, &party, ids, err));
     FILE *list = fopen(on->job->parties[on->party].name, "w");
     if (list == NULL)

@@ -61,7 +61,7 @@ static vfl_status answer(test_federation *f, vfl_session *session, vfl_error *er
         if (request.kind != VFL_ASK_FINISH)
             VFL_TRY(vfl_session_answer(session, &request, err));
         else if (request.count == SETTLE)
-            VFL_TRY(vfl_meet(session->party, &bytes, err));
+            VFL_TRY(vfl_barrier(session->party, &bytes, err));
         else
             return vfl_shards_dismiss(session->party, err);
     }
@@ -188,7 +188,7 @@ vfl_status test_settle(test_federation *f, uint64_t *bytes, vfl_error *err)
     const uint64_t before = f->bytes;
 
     VFL_TRY(vfl_request_send(f->guest->party, &request, err));
-    VFL_TRY(vfl_meet(f->guest->party, &f->bytes, err));
+    VFL_TRY(vfl_barrier(f->guest->party, &f->bytes, err));
     if (bytes != NULL)
         *bytes = f->bytes - before - f->settling_bytes;
     return VFL_OK;

@@ -628,8 +628,8 @@ static void check_sums(const sums_case *c, bool on_gpu)
         check_known_sums(f, VFL_TRAINING, VFL_THE_SAMPLE, 1);
         check_pass(f, VFL_THE_SAMPLE, sigmoid, 0.01, c->sums_budget);
     }
-    OK(vfl_ask_design(f->guest, test_design(f, VFL_SURVEYED, 1, VFL_WITH_SUMS), &test_err));
-    check_known_sums(f, VFL_SURVEYED, 0, 1e6);
+    OK(vfl_ask_design(f->guest, test_design(f, VFL_FOR_STATISTICS, 1, VFL_WITH_SUMS), &test_err));
+    check_known_sums(f, VFL_FOR_STATISTICS, 0, 1e6);
     OK(vfl_ask_design(f->guest, test_design(f, VFL_TRAINING, 2, VFL_WITH_SUMS), &test_err));
     check_pass(f, 1, (link_case){.shape = VFL_SHAPE_LINE, .factor = -1e4}, 0, c->sums_budget);
     finish(f);
@@ -981,9 +981,9 @@ START_TEST(ranks_give_the_auc_of_each_view)
     settle(f);
     OK(vfl_ask_ranks(found, &f->arena, f->guest, &task, &test_err));
     assert_budget(f, "ranks", 60, 740);
-    ck_assert_double_nan(found[VFL_VIEW_BOOK].overall.auc);
+    ck_assert_double_nan(found[VFL_VIEW_ALL_GUEST_ROWS].overall.auc);
     for (size_t view = 0; view < VFL_COUNT(found); view++)
-        if (view != VFL_VIEW_BOOK)
+        if (view != VFL_VIEW_ALL_GUEST_ROWS)
             assert_near(found[view].overall.auc, plain_auc(&task.list, scores, view),
                         _i ? 0.02 : 1e-9);
     ck_assert(found->gain_squares > 0 && found->gain_squares < 0.01);
@@ -1074,7 +1074,7 @@ static const struct {
     {SCORED, {.kind = VFL_ASK_LOSS, .options = VFL_ADD}},
     {SCORED, {.kind = VFL_ASK_SLICE_LOSSES}},
     {SCORED, {.kind = VFL_ASK_RANKS}},
-    {SCORED, {.kind = VFL_ASK_RANKS, .design = VFL_SURVEYED, .models = 1, .count = ROWS}},
+    {SCORED, {.kind = VFL_ASK_RANKS, .design = VFL_FOR_STATISTICS, .models = 1, .count = ROWS}},
     {LINKED, {.kind = VFL_ASK_LOSS, .options = 2 * VFL_LAST_OPTION}},
     {LINKED, {.kind = VFL_ASK_CURVATURE, .options = VFL_WEIGHTED, .part = 1}},
     {LINKED, {.kind = VFL_ASK_VARIANCES, .options = VFL_WEIGHTED}},
@@ -1109,7 +1109,8 @@ static vfl_request random_request(void)
     while (request.kind == VFL_ASK_FINISH);
     request.options = (uint32_t)test_random();
     request.options &= (uint32_t)test_random() % (2 * VFL_LAST_OPTION);
-    request.design = ONE_OF(uint32_t, VFL_TRAINING, VFL_TRAINING, VFL_VALIDATION, VFL_SURVEYED);
+    request.design =
+        ONE_OF(uint32_t, VFL_TRAINING, VFL_TRAINING, VFL_VALIDATION, VFL_FOR_STATISTICS);
     request.part = ONE_OF(uint32_t, 0, 0, 1, 2, VFL_ALL_ROWS, VFL_THE_SAMPLE, VFL_NO_ROWS);
     request.shape = (uint32_t)(test_random() % (VFL_SHAPE_SLOPE + 1));
     request.precision = (uint32_t)(test_random() % (VFL_FINEST + 1));

@@ -117,7 +117,7 @@ START_TEST(a_given_consent_holds_wherever_the_job_runs)
     ck_assert(job->parties[VFL_FIRST_HOST].disclose == VFL_DISCLOSE_MODEL);
 }
 
-START_TEST(consents_are_told_in_a_stance_and_are_not_agreed)
+START_TEST(consents_are_told_in_a_party_options_and_are_not_agreed)
 {
     OK(READ(SMALLEST, NULL));
     const size_t agreed_count = job->agreed.count;
@@ -126,13 +126,13 @@ START_TEST(consents_are_told_in_a_stance_and_are_not_agreed)
             "--set=hosts.0.disclose=sums", "--set=hosts.0.min_rows=5",
             "--set=hosts.0.max_passes=7"));
     ck_assert_uint_eq(job->agreed.count, agreed_count);
-    ck_assert(vfl_job_stance(job, VFL_GUEST).share_model == 1);
-    const vfl_stance host = vfl_job_stance(job, VFL_FIRST_HOST);
+    ck_assert(vfl_job_party_options(job, VFL_GUEST).share_model == 1);
+    const vfl_party_options host = vfl_job_party_options(job, VFL_FIRST_HOST);
     ck_assert(host.disclose == VFL_DISCLOSE_SUMS && !host.share_model && !host.one_machine);
-    ck_assert(vfl_stance_is_valid(host));
-    ck_assert(!vfl_stance_is_valid((vfl_stance){.disclose = VFL_DISCLOSE_MODEL + 1}));
-    ck_assert(!vfl_stance_is_valid((vfl_stance){.share_model = 2}));
-    ck_assert(!vfl_stance_is_valid((vfl_stance){.one_machine = 2}));
+    ck_assert(vfl_party_options_is_valid(host));
+    ck_assert(!vfl_party_options_is_valid((vfl_party_options){.disclose = VFL_DISCLOSE_MODEL + 1}));
+    ck_assert(!vfl_party_options_is_valid((vfl_party_options){.share_model = 2}));
+    ck_assert(!vfl_party_options_is_valid((vfl_party_options){.one_machine = 2}));
 }
 
 START_TEST(the_state_folder_follows_the_job_and_then_the_environment)
@@ -373,7 +373,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, set_overrides_keys_of_every_type);
     tcase_add_test(tests, consents_are_open_on_one_machine_and_closed_between_companies);
     tcase_add_loop_test(tests, a_given_consent_holds_wherever_the_job_runs, 0, 2);
-    tcase_add_test(tests, consents_are_told_in_a_stance_and_are_not_agreed);
+    tcase_add_test(tests, consents_are_told_in_a_party_options_and_are_not_agreed);
     tcase_add_test(tests, the_state_folder_follows_the_job_and_then_the_environment);
     tcase_add_test(tests, only_shared_settings_are_agreed);
     tcase_add_loop_test(tests, a_bad_file_names_the_key, 0, VFL_COUNT(bad_files));

@@ -62,7 +62,7 @@ START_TEST(each_view_is_ranked_within_its_budget)
         ck_assert_double_eq_tol(found[view].overall.brier, exact[view].overall.brier,
                                 cases[_i].error);
     }
-    ck_assert_double_nan(found[VFL_VIEW_BOOK].overall.auc);
+    ck_assert_double_nan(found[VFL_VIEW_ALL_GUEST_ROWS].overall.auc);
     OK(test_disband(f, VFL_OK, &test_err));
 }
 

@@ -1,6 +1,6 @@
 #include "fl/mpc/arbiter/masked_columns.h"
 
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 
 #include <math.h>
 #include <openssl/evp.h>

@@ -8,7 +8,7 @@
  * host receives nothing but the requests. */
 #include "fl/mpc/ranks.h"
 #include "core/metrics/influence.h"
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 #include "core/transfer/shuffle.h"
 #include "fl/mpc/scheme.h"
 #include "fl/mpc/scores.h"
@@ -335,7 +335,7 @@ static vfl_status receive_labels(const vfl_score_list *list, const exchange *x, 
                                 sizeof(double), err));
     if (told->views.count > VFL_FIRST_SLICE)
         VFL_TRY(vfl_net_receive(net, VFL_GUEST, "shuffled-months", list->view, x->rows, 1, err));
-    memset(list->view + x->rows, VFL_VIEW_BOOK, x->listed - x->rows);
+    memset(list->view + x->rows, VFL_VIEW_ALL_GUEST_ROWS, x->listed - x->rows);
     return VFL_OK;
 }
 

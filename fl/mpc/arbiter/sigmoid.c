@@ -1,7 +1,7 @@
 /* The sigmoid and its slope by their Fourier series (core/link/link.h). */
 #include "fl/mpc/arbiter/arbiter.h"
 
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
  * masks. */
 #include "fl/mpc/two_party/two_party.h"
 
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 #include "core/paillier/number.h"
 #include "core/solver/vector.h"
 #include "fl/mpc/keys.h"

@@ -3,7 +3,7 @@
  * multiplies its share by the encrypted gradient, and the guest adds its own product. */
 #include "fl/mpc/two_party/two_party.h"
 
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 #include "core/solver/metric.h"
 #include "core/solver/vector.h"
 #include "fl/mpc/two_party/rotation.h"

@@ -199,7 +199,7 @@ static double score_at(const ranking *r, const double *scores, size_t i)
 }
 
 /* Where the scores of the sampled rows with a tag lie, once they are in the list. */
-static scale survey_list(const ranking *r)
+static scale statistics_list(const ranking *r)
 {
     double *sorted = r->sorted;
     size_t count = 0;
@@ -221,13 +221,13 @@ static scale survey_list(const ranking *r)
 }
 
 /* The same for one of the task's lists of scores. */
-static scale survey_scores(const ranking *r, const double *scores)
+static scale statistics_scores(const ranking *r, const double *scores)
 {
     for (size_t i = 0; i < r->request.count; i++) {
         r->list.target.y[i] = r->tagging.tags[r->tagging.of_row[i]].y;
         r->list.scores[i] = score_at(r, scores, i);
     }
-    return survey_list(r);
+    return statistics_list(r);
 }
 
 static unsigned level_width(const ranking *r)
@@ -317,13 +317,13 @@ static vfl_status open_list(ranking *r, const scale *s, vfl_error *err)
 /* Make the list that of the joint model. */
 static vfl_status list_joint(ranking *r, scale *s, vfl_error *err)
 {
-    *s = survey_scores(r, r->task->list.scores);
+    *s = statistics_scores(r, r->task->list.scores);
     double spread = hypot(s->spread, r->task->unit * r->task->host_spreads[r->outcome]);
 
     for (size_t tries = 0; tries < MOST_TRIES; tries++) {
         set_cell(s, r, spread);
         VFL_TRY(open_list(r, s, err));
-        const scale seen = survey_list(r);
+        const scale seen = statistics_list(r);
         if (seen.spread >= spread / 2 || r->tagging.count == 1)
             break;
         spread = fmax(seen.spread, spread / 8);
@@ -337,7 +337,7 @@ static vfl_status list_joint(ranking *r, scale *s, vfl_error *err)
 static void list_baseline(const ranking *r, const double *scores, const scale *joint)
 {
     const double joint_spread = joint->cell * CELLS_A_SPREAD;
-    scale s = survey_scores(r, scores);
+    scale s = statistics_scores(r, scores);
 
     set_cell(&s, r, s.spread > 0.7 * joint_spread ? joint_spread : s.spread);
     for (size_t i = 0; i < r->request.count; i++) {
@@ -417,16 +417,18 @@ static vfl_status rank_outcome(vfl_metrics *joint, vfl_metrics *rough, vfl_arena
     VFL_TRY(list_joint(r, &s, err));
     VFL_TRY(vfl_measure_views(joint, arena, &r->labels, &r->list, &views, err));
 
-    const vfl_views book = {.count = VFL_VIEW_BOOK + 1,
-                            .band_share = {NAN, views.band_share[VFL_VIEW_BOOK]}};
-    vfl_metrics of_book[VFL_VIEW_BOOK + 1];
-    if (task->book_baseline != NULL)
-        list_baseline(r, task->book_baseline, &s);
-    VFL_TRY(vfl_measure_views(of_book, arena, &r->labels, &r->list, &book, err));
-    views.band_share[VFL_VIEW_BOOK] = NAN;
+    const vfl_views all_guest_rows = {
+        .count = VFL_VIEW_ALL_GUEST_ROWS + 1,
+        .band_share = {NAN, views.band_share[VFL_VIEW_ALL_GUEST_ROWS]}};
+    vfl_metrics of_all_guest_rows[VFL_VIEW_ALL_GUEST_ROWS + 1];
+    if (task->all_guest_rows_baseline != NULL)
+        list_baseline(r, task->all_guest_rows_baseline, &s);
+    VFL_TRY(
+        vfl_measure_views(of_all_guest_rows, arena, &r->labels, &r->list, &all_guest_rows, err));
+    views.band_share[VFL_VIEW_ALL_GUEST_ROWS] = NAN;
     list_baseline(r, task->baseline, &s);
     VFL_TRY(vfl_measure_views(rough, arena, &r->labels, &r->list, &views, err));
-    rough[VFL_VIEW_BOOK] = of_book[VFL_VIEW_BOOK];
+    rough[VFL_VIEW_ALL_GUEST_ROWS] = of_all_guest_rows[VFL_VIEW_ALL_GUEST_ROWS];
     return task->paired ? share_gains(r, err) : VFL_OK;
 }
 

@@ -1,6 +1,6 @@
 #include "fl/mpc/two_party/rotation.h"
 
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 #include "core/solver/basis.h"
 #include "fl/mpc/two_party/two_party.h"
 

@@ -2,7 +2,7 @@
  * product of the two shares is found under the guest's key. */
 #include "fl/mpc/two_party/two_party.h"
 
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 #include "core/paillier/number.h"
 #include "fl/mpc/keys.h"
 

@@ -3,7 +3,7 @@
  * columns. */
 #include "fl/mpc/two_party/two_party.h"
 
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 #include "core/solver/vector.h"
 #include "fl/mpc/inverse.h"
 #include "fl/mpc/two_party/rotation.h"

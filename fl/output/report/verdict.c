@@ -115,9 +115,9 @@ static void write_coverage(FILE *page, const vfl_results *results)
             write_tile(page, vfl_show(mean),
                        unmatched ? "mean label, unmatched rows" : "mean label, matched rows");
     }
-    if (isfinite(results->book.gain))
+    if (isfinite(results->all_guest_rows.gain))
         fprintf(page, "<div><b>%s</b>gain in %s over the whole book</div>",
-                vfl_show_metric(results->book.gain).text,
+                vfl_show_metric(results->all_guest_rows.gain).text,
                 vfl_main_figure(results->model->labels.family)->title);
     fputs("</div>\n", page);
 }

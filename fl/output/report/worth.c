@@ -1,4 +1,5 @@
-/* What the hosts' columns are worth: over the whole book, host by host, and month by month. */
+/* What the hosts' columns are worth: over all the guest's rows, host by host, and month by month.
+ */
 #include "core/table/dates.h"
 #include "fl/output/report/sections.h"
 
@@ -39,18 +40,19 @@ void vfl_report_worth(FILE *page, const vfl_results *results)
     write_gain(page, record->revisits ? "In the trial: matched " : "Matched ",
                results->validation.model != NULL ? "validation rows" : "training rows",
                results->uplift);
-    if (record->book.target.rows > 0)
+    if (record->all_guest_rows.target.rows > 0)
         write_gain(page, "The whole book’s ",
-                   record->book_is_held_out ? "validation rows" : "training rows", results->book);
+                   record->all_guest_rows_held_out ? "validation rows" : "training rows",
+                   results->all_guest_rows);
     for (size_t host = 0; host < results->model->hosts; host++)
         if (record->without[host] != NULL)
             write_gain(page, "Beside the other hosts: ",
                        results->job->parties[VFL_FIRST_HOST + host].name, results->hosts[host]);
-    for (size_t p = 0; p < record->portion_count; p++)
-        if (record->portions[p].month > 0 && !record->portions[p].withheld)
+    for (size_t p = 0; p < record->slice_count; p++)
+        if (record->slices[p].month > 0 && !record->slices[p].withheld)
             write_gain(page, record->revisits ? "Known people, in " : "Rows of ",
-                       vfl_month_named(record->portions[p].month).text,
-                       vfl_gain_of(results, results->portions[p]));
+                       vfl_month_named(record->slices[p].month).text,
+                       vfl_gain_of(results, results->slices[p]));
     fputs("</tbody></table></div>\n", page);
     if (results->unmatched != NULL)
         fprintf(page,

@@ -1,4 +1,4 @@
-#include "fl/host/surveys.h"
+#include "fl/host/bin_statistics.h"
 
 #include "core/encode/bins.h"
 #include "core/solver/vector.h"
@@ -30,14 +30,14 @@ typedef struct {
 
 static bool is_open(const vfl_party *party, size_t host)
 {
-    return party->stances[host].disclose != VFL_DISCLOSE_NOTHING;
+    return party->options[host].disclose != VFL_DISCLOSE_NOTHING;
 }
 
 static vfl_status ask(vfl_party *party, uint32_t step, uint32_t options, size_t count,
                       vfl_error *err)
 {
     const vfl_request request = {
-        .kind = VFL_ASK_SURVEY, .options = options, .part = step, .count = count};
+        .kind = VFL_ASK_STATISTICS, .options = options, .part = step, .count = count};
 
     return vfl_request_send(party, &request, err);
 }
@@ -68,27 +68,27 @@ static vfl_status find_sensitivity(vfl_sensitivity *out, const vfl_dataset *data
     return VFL_OK;
 }
 
-vfl_status vfl_survey_own(vfl_party_survey *out, vfl_arena *arena, const vfl_party *party,
-                          const vfl_dataset *data, const uint8_t *secret, vfl_error *err)
+vfl_status vfl_statistics_own(vfl_party_statistics *out, vfl_arena *arena, const vfl_party *party,
+                              const vfl_dataset *data, const uint8_t *secret, vfl_error *err)
 {
     vfl_matrix basis;
 
-    *out = (vfl_party_survey){0};
+    *out = (vfl_party_statistics){0};
     if (vfl_encoder_is_binned(data->encoder) &&
         (party->self == VFL_GUEST || is_open(party, party->self)))
         out->columns = vfl_encoder_columns(data->encoder);
     out->outlines = VFL_NEW(arena, vfl_column_outline, out->columns);
     VFL_TRY(vfl_arena_check(arena, err));
     for (size_t c = 0; c < out->columns; c++) {
-        out->outlines[c] = vfl_survey_outline(data->encoder, c);
+        out->outlines[c] = vfl_statistics_outline(data->encoder, c);
         out->features += out->outlines[c].features;
         out->counts.bins += out->outlines[c].bins;
     }
-    if (!party->stances[VFL_GUEST].noisy)
+    if (!party->options[VFL_GUEST].noisy)
         return VFL_OK;
     memcpy(out->sensitivity.digest, secret, VFL_DIGEST_BYTES);
-    vfl_status status = vfl_survey_matrix(&basis, data->encoder, VFL_SURVEY_BASIS, data->table,
-                                          data->training_rows.rows, err);
+    vfl_status status = vfl_statistics_matrix(&basis, data->encoder, VFL_STATISTICS_BASIS,
+                                              data->table, data->training_rows.rows, err);
     if (status == VFL_OK)
         status = find_sensitivity(&out->sensitivity, data, &basis, err);
     vfl_matrix_free(&basis);
@@ -96,31 +96,32 @@ vfl_status vfl_survey_own(vfl_party_survey *out, vfl_arena *arena, const vfl_par
 }
 
 /* Add up the columns' features and bins, and check all that the guest will use as an index. */
-static bool total_outlines(vfl_party_survey *survey, size_t steps, bool noisy)
+static bool total_outlines(vfl_party_statistics *bin_statistics, size_t steps, bool noisy)
 {
     size_t basis = 0;
 
-    for (size_t c = 0; c < survey->columns; c++) {
-        const vfl_column_outline column = survey->outlines[c];
+    for (size_t c = 0; c < bin_statistics->columns; c++) {
+        const vfl_column_outline column = bin_statistics->outlines[c];
         if (column.features == 0 || column.intervals == 0 || column.intervals > column.bins ||
             column.bins > column.basis || column.trend > VFL_SIGN_DOWN)
             return false;
-        for (size_t j = survey->features; j < vfl_min(survey->features + column.features, steps);
-             j++)
-            if (survey->steps[j].bin >= column.bins || survey->steps[j].neighbour >= column.bins)
+        for (size_t j = bin_statistics->features;
+             j < vfl_min(bin_statistics->features + column.features, steps); j++)
+            if (bin_statistics->steps[j].bin >= column.bins ||
+                bin_statistics->steps[j].neighbour >= column.bins)
                 return false;
-        survey->features += column.features;
-        survey->counts.bins += column.bins;
+        bin_statistics->features += column.features;
+        bin_statistics->counts.bins += column.bins;
         basis += column.basis;
     }
-    return basis <= VFL_MAX_DESIGN_COLUMNS && (steps == 0 || steps == survey->features) &&
-           (!noisy || basis <= survey->sensitivity.width);
+    return basis <= VFL_MAX_DESIGN_COLUMNS && (steps == 0 || steps == bin_statistics->features) &&
+           (!noisy || basis <= bin_statistics->sensitivity.width);
 }
 
-static vfl_status hear_outline(vfl_party_survey *out, vfl_arena *arena, vfl_party *party,
+static vfl_status hear_outline(vfl_party_statistics *out, vfl_arena *arena, vfl_party *party,
                                size_t host, vfl_error *err)
 {
-    const bool noisy = party->stances[VFL_GUEST].noisy;
+    const bool noisy = party->options[VFL_GUEST].noisy;
     heading told;
 
     VFL_TRY(vfl_net_receive(party->net, host, "survey-outline", &told, 1, sizeof told, err));
@@ -129,10 +130,10 @@ static vfl_status hear_outline(vfl_party_survey *out, vfl_arena *arena, vfl_part
             VFL_MAX_DESIGN_COLUMNS ||
         !(told.min_iv >= 0) || (noisy && !(square >= LEAST_SQUARE && square <= MOST_SQUARE)))
         return vfl_out_of_range(party, host, "survey-outline", err);
-    *out = (vfl_party_survey){.sensitivity = told.sensitivity,
-                              .columns = told.columns,
-                              .outlines = VFL_NEW(arena, vfl_column_outline, told.columns),
-                              .min_iv = told.min_iv};
+    *out = (vfl_party_statistics){.sensitivity = told.sensitivity,
+                                  .columns = told.columns,
+                                  .outlines = VFL_NEW(arena, vfl_column_outline, told.columns),
+                                  .min_iv = told.min_iv};
     if (told.steps > 0)
         out->steps = VFL_NEW(arena, vfl_bin_step, told.steps);
     VFL_TRY(vfl_arena_check(arena, err));
@@ -147,7 +148,7 @@ static vfl_status hear_outline(vfl_party_survey *out, vfl_arena *arena, vfl_part
     return VFL_OK;
 }
 
-vfl_status vfl_ask_outlines(vfl_party_survey *out, vfl_arena *arena, vfl_party *party,
+vfl_status vfl_ask_outlines(vfl_party_statistics *out, vfl_arena *arena, vfl_party *party,
                             uint32_t options, vfl_numbers weights, vfl_error *err)
 {
     const size_t parties = party->job->party_count;
@@ -174,7 +175,7 @@ static vfl_status take_weights(vfl_party *party, vfl_dataset *data, vfl_error *e
     for (size_t i = 0; i < rows; i++)
         if (!(weights[i] > 0 && isfinite(weights[i])))
             return vfl_out_of_range(party, VFL_GUEST, "weights", err);
-    VFL_TRY(vfl_dataset_weigh(data, weights, err));
+    VFL_TRY(vfl_dataset_apply_weights(data, weights, err));
     return vfl_dataset_encode(data, true, err);
 }
 
@@ -182,9 +183,9 @@ static vfl_status send_outline(vfl_host *host, vfl_dataset *data, bool with_step
                                vfl_error *err)
 {
     vfl_party *party = host->session->party;
-    vfl_party_survey own;
+    vfl_party_statistics own;
 
-    VFL_TRY(vfl_survey_own(&own, &data->arena, party, data, host->checkpoint->secret, err));
+    VFL_TRY(vfl_statistics_own(&own, &data->arena, party, data, host->checkpoint->secret, err));
     const heading told = {.sensitivity = own.sensitivity,
                           .columns = own.columns,
                           .steps = with_steps ? own.features : 0,
@@ -197,7 +198,7 @@ static vfl_status send_outline(vfl_host *host, vfl_dataset *data, bool with_step
         return VFL_OK;
     own.steps = VFL_NEW(&data->arena, vfl_bin_step, told.steps);
     VFL_TRY(vfl_arena_check(&data->arena, err));
-    vfl_survey_steps(own.steps, data->encoder);
+    vfl_statistics_steps(own.steps, data->encoder);
     return vfl_net_send(party->net, VFL_GUEST, "bin-outline", own.steps, told.steps,
                         sizeof *own.steps, err);
 }
@@ -215,10 +216,10 @@ static vfl_status answer_outline(vfl_matrix *offered, vfl_host *host, const vfl_
         return vfl_bad_request(party, err);
     if (open && request->options & VFL_WEIGHTED)
         VFL_TRY(take_weights(party, data, err));
-    else if (party->stances[VFL_GUEST].weighted)
+    else if (party->options[VFL_GUEST].weighted)
         vfl_dataset_warn_of_unweighted(data);
     if (with_steps) {
-        VFL_TRY(vfl_survey_use_steps(data->encoder, err));
+        VFL_TRY(vfl_statistics_use_steps(data->encoder, err));
         VFL_TRY(vfl_dataset_check_width(data, err));
         VFL_TRY(vfl_dataset_encode(data, true, err));
     }
@@ -226,16 +227,16 @@ static vfl_status answer_outline(vfl_matrix *offered, vfl_host *host, const vfl_
     offered->rows = data->training_rows.rows.count;
     if (!open || !vfl_encoder_is_binned(data->encoder))
         return VFL_OK;
-    return vfl_survey_matrix(offered, data->encoder, VFL_SURVEY_BINS, data->table,
-                             data->training_rows.rows, err);
+    return vfl_statistics_matrix(offered, data->encoder, VFL_STATISTICS_BINS, data->table,
+                                 data->training_rows.rows, err);
 }
 
-vfl_status vfl_give_counts(vfl_party *party, uint32_t options, const vfl_party_survey *surveys,
-                           vfl_error *err)
+vfl_status vfl_give_counts(vfl_party *party, uint32_t options,
+                           const vfl_party_statistics *statistics, vfl_error *err)
 {
     VFL_TRY(ask(party, COUNTS, options, 0, err));
     for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++) {
-        const vfl_bin_counts counts = surveys[host].counts;
+        const vfl_bin_counts counts = statistics[host].counts;
         const double *vectors[] = {counts.weights, counts.events};
         for (size_t k = 0; k < VFL_COUNT(vectors) && counts.bins > 0; k++)
             VFL_TRY(vfl_net_send(party->net, host, "bin-counts", vectors[k], counts.bins,
@@ -253,7 +254,7 @@ static vfl_status take_counts(vfl_host *host, const vfl_request *request, vfl_er
     if (data == NULL || data->table == NULL)
         return vfl_bad_request(party, err);
     for (size_t c = 0; c < vfl_encoder_columns(data->encoder); c++)
-        bins += vfl_survey_outline(data->encoder, c).bins;
+        bins += vfl_statistics_outline(data->encoder, c).bins;
     if (bins == 0 || !is_open(party, party->self))
         return VFL_OK;
     double *sums = VFL_NEW(&data->arena, double, 2 * bins);
@@ -282,7 +283,7 @@ static vfl_status offer_squares(vfl_matrix *offered, const vfl_host *host, vfl_e
     offered->rows = host->data->training_rows.rows.count;
     if (host->closed)
         return VFL_OK;
-    z.sparse_columns = vfl_survey_standardised(host->data->encoder) - z.dense_columns;
+    z.sparse_columns = vfl_statistics_standardised(host->data->encoder) - z.dense_columns;
     if (!vfl_matrix_join(offered, &(vfl_matrix *){&z}, 1))
         return vfl_no_memory(err);
     for (size_t at = 0; at < z.rows * z.dense_columns; at++)
@@ -313,24 +314,24 @@ static vfl_status offer_noise_map(vfl_matrix *offered, const vfl_host *host, siz
     vfl_matrix map;
 
     for (size_t c = 0; c < vfl_encoder_columns(encoder); c++)
-        width += vfl_survey_outline(encoder, c).basis;
+        width += vfl_statistics_outline(encoder, c).basis;
     VFL_TRY(vfl_net_receive(party->net, VFL_GUEST, "noise-rows", &first, 1, sizeof first, err));
-    if (!party->stances[VFL_GUEST].noisy || rows > VFL_MAX_DESIGN_COLUMNS || first == 0 ||
+    if (!party->options[VFL_GUEST].noisy || rows > VFL_MAX_DESIGN_COLUMNS || first == 0 ||
         first > rows || width > rows - first)
         return vfl_out_of_range(party, VFL_GUEST, "noise-rows", err);
     if (!host->closed)
-        return vfl_survey_to_features(offered, encoder, first, rows, err);
-    vfl_status status = vfl_survey_to_features(&map, encoder, first, rows, err);
+        return vfl_statistics_to_features(offered, encoder, first, rows, err);
+    vfl_status status = vfl_statistics_to_features(&map, encoder, first, rows, err);
     if (status == VFL_OK)
         status = vfl_matrix_in_basis(offered, &map, host->basis.map, err);
     vfl_matrix_free(&map);
     return status;
 }
 
-vfl_status vfl_open_survey(vfl_session *session, const vfl_matrix *none, bool bounded,
-                           vfl_error *err)
+vfl_status vfl_open_statistics(vfl_session *session, const vfl_matrix *none, bool bounded,
+                               vfl_error *err)
 {
-    const vfl_design_plan plan = {.slot = VFL_SURVEYED,
+    const vfl_design_plan plan = {.slot = VFL_FOR_STATISTICS,
                                   .own = {.x = none},
                                   .rows = none->rows,
                                   .batches = 1,
@@ -361,13 +362,13 @@ vfl_status vfl_sum_design(double **out, vfl_arena *arena, vfl_session *session,
     return VFL_OK;
 }
 
-vfl_status vfl_answer_survey(vfl_host *host, const vfl_request *request, vfl_error *err)
+vfl_status vfl_answer_statistics(vfl_host *host, const vfl_request *request, vfl_error *err)
 {
     vfl_session *session = host->session;
-    vfl_matrix *offered = &host->served[VFL_SURVEYED];
+    vfl_matrix *offered = &host->served[VFL_FOR_STATISTICS];
 
-    vfl_design_close(&session->designs[VFL_SURVEYED]);
-    session->offered[VFL_SURVEYED] = (vfl_columns){0};
+    vfl_design_close(&session->designs[VFL_FOR_STATISTICS]);
+    session->offered[VFL_FOR_STATISTICS] = (vfl_columns){0};
     session->scored = session->linked = false;
     vfl_matrix_free(offered);
     if (request->part == COUNTS)
@@ -381,6 +382,6 @@ vfl_status vfl_answer_survey(vfl_host *host, const vfl_request *request, vfl_err
     else
         return vfl_bad_request(session->party, err);
     vfl_matrix_quantise(offered);
-    session->offered[VFL_SURVEYED].x = offered;
+    session->offered[VFL_FOR_STATISTICS].x = offered;
     return VFL_OK;
 }

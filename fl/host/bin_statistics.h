@@ -1,12 +1,13 @@
-/* Sums over the guest's weights and labels that a host's encoding needs (core/encode/survey.h). The
- * host offers a matrix as the design VFL_SURVEYED, and the guest gets that matrix's sums.
+/* Sums over the guest's weights and labels that a host's encoding needs
+ * (core/encode/bin_statistics.h). The host offers a matrix as the design VFL_FOR_STATISTICS, and
+ * the guest gets that matrix's sums.
  *
  * Only a trusting guest (fl/privacy/consent.h) gives a host weights or counts. Any other applies
  * them by itself (fl/learn/ties.h). A closed host offers no sums by column, and gets none. */
-#ifndef VFL_HOST_SURVEYS_H
-#define VFL_HOST_SURVEYS_H
+#ifndef VFL_HOST_BIN_STATISTICS_H
+#define VFL_HOST_BIN_STATISTICS_H
 
-#include "core/encode/survey.h"
+#include "core/encode/bin_statistics.h"
 #include "fl/host/columns.h"
 
 /* What a party declares of its basis, under label privacy. */
@@ -27,21 +28,22 @@ typedef struct {
     /* What a host leaves to a guest that does not trust it. */
     vfl_bin_step *steps; /* by feature, if it serves steps in the place of weights of evidence */
     double min_iv;
-} vfl_party_survey;
+} vfl_party_statistics;
 
 /* A data party's own, with no counts, in `arena`. Its digest is keyed by `secret`. */
-VFL_MUST_USE vfl_status vfl_survey_own(vfl_party_survey *out, vfl_arena *arena,
-                                       const vfl_party *party, const vfl_dataset *data,
-                                       const uint8_t *secret, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_statistics_own(vfl_party_statistics *out, vfl_arena *arena,
+                                           const vfl_party *party, const vfl_dataset *data,
+                                           const uint8_t *secret, vfl_error *err);
 
 /* Hear every host's, into out[host]. `options` may have VFL_PART. `weights` is the training rows',
  * or NULL, and goes to the open hosts if the guest trusts them. The hosts then offer their bins. */
-VFL_MUST_USE vfl_status vfl_ask_outlines(vfl_party_survey *out, vfl_arena *arena, vfl_party *party,
-                                         uint32_t options, vfl_numbers weights, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_ask_outlines(vfl_party_statistics *out, vfl_arena *arena,
+                                         vfl_party *party, uint32_t options, vfl_numbers weights,
+                                         vfl_error *err);
 
 /* A trusting guest gives each host its bins' counts. */
 VFL_MUST_USE vfl_status vfl_give_counts(vfl_party *party, uint32_t options,
-                                        const vfl_party_survey *surveys, vfl_error *err);
+                                        const vfl_party_statistics *statistics, vfl_error *err);
 
 /* Once they serve their columns, the open hosts offer the squares of the standardised ones. */
 VFL_MUST_USE vfl_status vfl_ask_squares(vfl_party *party, vfl_error *err);
@@ -53,14 +55,14 @@ VFL_MUST_USE vfl_status vfl_ask_noise_maps(vfl_party *party, size_t rows, const 
 
 /* The guest opens what the hosts have offered, with no columns of its own. `none` must outlive the
  * design, and has only its number of rows. */
-VFL_MUST_USE vfl_status vfl_open_survey(vfl_session *session, const vfl_matrix *none, bool bounded,
-                                        vfl_error *err);
+VFL_MUST_USE vfl_status vfl_open_statistics(vfl_session *session, const vfl_matrix *none,
+                                            bool bounded, vfl_error *err);
 
 /* The sums of a design's columns times the guest's numbers, over all its batches, in `arena`. */
 VFL_MUST_USE vfl_status vfl_sum_design(double **out, vfl_arena *arena, vfl_session *session,
                                        vfl_design_slot slot, const double *numbers, vfl_error *err);
 
-VFL_MUST_USE vfl_status vfl_answer_survey(vfl_host *host, const vfl_request *request,
-                                          vfl_error *err);
+VFL_MUST_USE vfl_status vfl_answer_statistics(vfl_host *host, const vfl_request *request,
+                                              vfl_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-#include "core/encode/survey.h"
+#include "core/encode/bin_statistics.h"
 
 #include "core/encode/bins.h"
 #include "core/encode/rules.h"
@@ -16,13 +16,14 @@ typedef struct {
     size_t bins, alongs, values;
 } shape;
 
-static shape shape_of(const vfl_encoder *encoder, const vfl_rule *rule, vfl_survey survey)
+static shape shape_of(const vfl_encoder *encoder, const vfl_rule *rule,
+                      vfl_statistics_kind bin_statistics)
 {
     const bool text = rule->kind == VFL_COLUMN_TEXT, plain = rule->coding == VFL_PLAIN;
 
-    if (survey == VFL_SURVEY_MOMENTS)
+    if (bin_statistics == VFL_STATISTICS_MOMENTS)
         return (shape){plain && text ? rule->bin_count : 0, 0, plain && !text ? 3 : 0};
-    const bool basis = survey == VFL_SURVEY_BASIS;
+    const bool basis = bin_statistics == VFL_STATISTICS_BASIS;
     return (shape){encoder->binned || (basis && text) ? rule->bin_count : 0,
                    basis && rule->coding == VFL_LINES ? vfl_rule_intervals(rule) : 0,
                    basis && plain && !text};
@@ -36,7 +37,7 @@ static size_t width_of(shape s)
 /* Rows are walked twice: to count the entries, and then to store them. */
 typedef struct {
     const vfl_encoder *encoder;
-    vfl_survey survey;
+    vfl_statistics_kind bin_statistics;
     const vfl_table *table;
     vfl_rows rows;
     vfl_matrix *s;
@@ -65,7 +66,7 @@ static void put_powers(const laying *job, size_t column, shape s, size_t row, do
 static void walk(const laying *job, size_t r)
 {
     const vfl_rule *rule = &job->encoder->rules[r];
-    const shape s = shape_of(job->encoder, rule, job->survey);
+    const shape s = shape_of(job->encoder, rule, job->bin_statistics);
     const vfl_column *column = vfl_table_column(job->table, rule->name);
     const size_t first = job->first[r], values = first + s.bins + s.alongs;
     const vfl_matrix *x = &job->x;
@@ -114,13 +115,13 @@ static vfl_status lay_out(laying *job, vfl_arena *arena, vfl_error *err)
     for (size_t r = 0; r < encoder->rule_count; r++) {
         const vfl_rule *rule = &encoder->rules[r];
         job->first[r] = s->sparse_columns;
-        s->sparse_columns += width_of(shape_of(encoder, rule, job->survey));
+        s->sparse_columns += width_of(shape_of(encoder, rule, job->bin_statistics));
         if (rule->kind == VFL_COLUMN_TEXT)
             job->level_of[r] = vfl_rule_match_levels(rule, arena, job->table,
                                                      vfl_table_column(job->table, rule->name));
     }
     const vfl_status status =
-        job->survey != VFL_SURVEY_BINS
+        job->bin_statistics != VFL_STATISTICS_BINS
             ? vfl_encoder_apply(encoder, &job->x, job->table, job->rows, false, &unspoken, err)
             : VFL_OK;
     vfl_notes_free(&unspoken);
@@ -143,10 +144,15 @@ static vfl_status lay_out(laying *job, vfl_arena *arena, vfl_error *err)
     return VFL_OK;
 }
 
-vfl_status vfl_survey_matrix(vfl_matrix *out, const vfl_encoder *encoder, vfl_survey survey,
-                             const vfl_table *table, vfl_rows rows, vfl_error *err)
+vfl_status vfl_statistics_matrix(vfl_matrix *out, const vfl_encoder *encoder,
+                                 vfl_statistics_kind bin_statistics, const vfl_table *table,
+                                 vfl_rows rows, vfl_error *err)
 {
-    laying job = {.encoder = encoder, .survey = survey, .table = table, .rows = rows, .s = out};
+    laying job = {.encoder = encoder,
+                  .bin_statistics = bin_statistics,
+                  .table = table,
+                  .rows = rows,
+                  .s = out};
     vfl_arena arena = {0};
 
     *out = (vfl_matrix){.rows = rows.count};
@@ -156,10 +162,10 @@ vfl_status vfl_survey_matrix(vfl_matrix *out, const vfl_encoder *encoder, vfl_su
     return status;
 }
 
-vfl_status vfl_survey_take_moments(vfl_encoder *encoder, const double *means, vfl_error *err)
+vfl_status vfl_statistics_take_moments(vfl_encoder *encoder, const double *means, vfl_error *err)
 {
     for (vfl_rule *rule = encoder->rules; rule < encoder->rules + encoder->rule_count; rule++) {
-        const shape s = shape_of(encoder, rule, VFL_SURVEY_MOMENTS);
+        const shape s = shape_of(encoder, rule, VFL_STATISTICS_MOMENTS);
         for (size_t l = 0; l < s.bins; l++)
             rule->shares[l] = fmin(fmax(means[l], LEAST_VARIANCE), 1 - LEAST_VARIANCE);
         if (s.values > 0) {
@@ -224,8 +230,8 @@ bool vfl_weigh_evidence(double *woe, vfl_bin_counts counts, size_t intervals, vf
     return trend == VFL_SIGN_FREE || follow_trend(woe, counts, intervals, trend);
 }
 
-vfl_status vfl_survey_take_bins(vfl_encoder *encoder, vfl_bin_counts counts, double min_iv,
-                                vfl_error *err)
+vfl_status vfl_statistics_take_bins(vfl_encoder *encoder, vfl_bin_counts counts, double min_iv,
+                                    vfl_error *err)
 {
     for (size_t r = 0, at = 0; r < encoder->rule_count && encoder->binned; r++) {
         vfl_rule *rule = &encoder->rules[r];
@@ -248,20 +254,20 @@ vfl_status vfl_survey_take_bins(vfl_encoder *encoder, vfl_bin_counts counts, dou
     return vfl_encoder_finish(encoder, err);
 }
 
-vfl_column_outline vfl_survey_outline(const vfl_encoder *encoder, size_t column)
+vfl_column_outline vfl_statistics_outline(const vfl_encoder *encoder, size_t column)
 {
     const vfl_rule *rule = &encoder->rules[column];
 
-    return (vfl_column_outline){.features = (uint32_t)vfl_rule_features(rule),
-                                .bins = (uint32_t)shape_of(encoder, rule, VFL_SURVEY_BINS).bins,
-                                .intervals = (uint32_t)vfl_rule_intervals(rule),
-                                .basis =
-                                    (uint32_t)width_of(shape_of(encoder, rule, VFL_SURVEY_BASIS)),
-                                .trend = rule->trend,
-                                .binned = rule->coding != VFL_PLAIN};
+    return (vfl_column_outline){
+        .features = (uint32_t)vfl_rule_features(rule),
+        .bins = (uint32_t)shape_of(encoder, rule, VFL_STATISTICS_BINS).bins,
+        .intervals = (uint32_t)vfl_rule_intervals(rule),
+        .basis = (uint32_t)width_of(shape_of(encoder, rule, VFL_STATISTICS_BASIS)),
+        .trend = rule->trend,
+        .binned = rule->coding != VFL_PLAIN};
 }
 
-vfl_status vfl_survey_use_steps(vfl_encoder *encoder, vfl_error *err)
+vfl_status vfl_statistics_use_steps(vfl_encoder *encoder, vfl_error *err)
 {
     for (size_t r = 0; r < encoder->rule_count; r++)
         if (encoder->rules[r].coding == VFL_WOE)
@@ -269,7 +275,7 @@ vfl_status vfl_survey_use_steps(vfl_encoder *encoder, vfl_error *err)
     return vfl_encoder_finish(encoder, err);
 }
 
-void vfl_survey_steps(vfl_bin_step *out, const vfl_encoder *encoder)
+void vfl_statistics_steps(vfl_bin_step *out, const vfl_encoder *encoder)
 {
     for (size_t r = 0; r < encoder->rule_count; r++) {
         const vfl_rule *rule = &encoder->rules[r];
@@ -288,7 +294,7 @@ void vfl_survey_steps(vfl_bin_step *out, const vfl_encoder *encoder)
     }
 }
 
-size_t vfl_survey_standardised(const vfl_encoder *encoder)
+size_t vfl_statistics_standardised(const vfl_encoder *encoder)
 {
     return encoder->binned ? encoder->number_count : encoder->feature_count;
 }
@@ -320,7 +326,7 @@ static void append(vfl_matrix *m, size_t *stored, size_t row, double value)
 static void append_feature(vfl_matrix *m, size_t *stored, const vfl_encoder *encoder,
                            const vfl_rule *rule, size_t k, size_t first)
 {
-    const shape s = shape_of(encoder, rule, VFL_SURVEY_BASIS);
+    const shape s = shape_of(encoder, rule, VFL_STATISTICS_BASIS);
     const vfl_feature *feature = &encoder->features[rule->first_feature + k];
     double sum = 0, used = 0;
 
@@ -356,12 +362,12 @@ static void append_features(vfl_matrix *m, const vfl_encoder *encoder, size_t fi
             append_feature(m, &stored, encoder, rule, k, first);
             m->start[rule->first_feature + k + 1] = stored;
         }
-        first += width_of(shape_of(encoder, rule, VFL_SURVEY_BASIS));
+        first += width_of(shape_of(encoder, rule, VFL_STATISTICS_BASIS));
     }
 }
 
-vfl_status vfl_survey_to_features(vfl_matrix *out, const vfl_encoder *encoder, size_t first,
-                                  size_t rows, vfl_error *err)
+vfl_status vfl_statistics_to_features(vfl_matrix *out, const vfl_encoder *encoder, size_t first,
+                                      size_t rows, vfl_error *err)
 {
     const size_t columns = encoder->feature_count;
 

@@ -1,4 +1,4 @@
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 
 void vfl_plain_add(uint64_t *plain, size_t words, vfl_i128 value, size_t shift)
 {

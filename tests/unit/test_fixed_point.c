@@ -1,4 +1,4 @@
-#include "core/paillier/lanes.h"
+#include "core/paillier/fixed_point.h"
 #include "tests/support/harness.h"
 
 #include <string.h>

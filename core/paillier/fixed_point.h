@@ -1,6 +1,6 @@
 /* Signed fixed-point numbers, and plaintexts in two's complement that hold them. */
-#ifndef VFL_PAILLIER_LANES_H
-#define VFL_PAILLIER_LANES_H
+#ifndef VFL_PAILLIER_FIXED_POINT_H
+#define VFL_PAILLIER_FIXED_POINT_H
 
 #include "core/base/basics.h"
 #include "core/paillier/key.h"

@@ -1,4 +1,4 @@
-#include "fl/job/places.h"
+#include "fl/job/row_groups.h"
 
 #include "core/table/columns.h"
 #include "core/table/dates.h"
@@ -82,14 +82,14 @@ static vfl_status find_months(uint32_t *month, vfl_arena *arena, const vfl_job *
     return VFL_OK;
 }
 
-vfl_status vfl_places_find(vfl_places *out, vfl_arena *arena, const vfl_job *job,
-                           const vfl_table *table, vfl_rows joined, const bool *skip,
-                           vfl_error *err)
+vfl_status vfl_row_groups_find(vfl_row_groups *out, vfl_arena *arena, const vfl_job *job,
+                               const vfl_table *table, vfl_rows joined, const bool *skip,
+                               vfl_error *err)
 {
     const vfl_column *weight = vfl_table_role(table, VFL_ROLE_WEIGHT);
     const bool dated = job->validation.after != NULL && !table->later;
 
-    *out = (vfl_places){.grouped = is_grouped(table)};
+    *out = (vfl_row_groups){.grouped = is_grouped(table)};
     if (!table->later && (asks_for_folds(job) || (dated && out->grouped))) {
         out->fold = VFL_NEW(arena, uint32_t, joined.count);
         VFL_TRY(vfl_arena_check(arena, err));
@@ -111,7 +111,7 @@ vfl_status vfl_places_find(vfl_places *out, vfl_arena *arena, const vfl_job *job
 
 typedef struct {
     vfl_rows joined;
-    vfl_places places;
+    vfl_row_groups row_groups;
     uint32_t *first, *next; /* a person's first row, and the next of the same person, or 0 */
     size_t people;
 } crowd;
@@ -125,10 +125,10 @@ static vfl_status gather(crowd *c, vfl_arena *arena, vfl_error *err)
     c->next = VFL_NEW(arena, uint32_t, count);
     VFL_TRY(vfl_arena_check(arena, err));
     for (uint32_t i = 0; i < count; i++) {
-        if (c->places.group != NULL && c->places.group[i] == VFL_LEFT_OUT)
+        if (c->row_groups.group != NULL && c->row_groups.group[i] == VFL_LEFT_OUT)
             continue;
         const uint32_t group =
-            c->places.group != NULL && c->places.grouped ? c->places.group[i] : i;
+            c->row_groups.group != NULL && c->row_groups.grouped ? c->row_groups.group[i] : i;
         *(last[group] > 0 ? &c->next[last[group] - 1] : &c->first[c->people++]) = i;
         last[group] = i + 1;
     }
@@ -156,13 +156,13 @@ static vfl_status sort_by_fold(vfl_rows *people, vfl_rows *held, vfl_arena *aren
 }
 
 /* The rows of the people whose first rows are listed: the later ones, or the others. */
-static vfl_status expand(vfl_placed *out, vfl_arena *arena, const crowd *c, vfl_rows firsts,
+static vfl_status expand(vfl_grouped_rows *out, vfl_arena *arena, const crowd *c, vfl_rows firsts,
                          bool later, vfl_error *err)
 {
-    const uint32_t *months = c->places.month, *folds = c->places.fold;
+    const uint32_t *months = c->row_groups.month, *folds = c->row_groups.fold;
     uint32_t *index = VFL_NEW(arena, uint32_t, c->joined.count),
              *group = VFL_NEW(arena, uint32_t, c->joined.count);
-    vfl_place *place = VFL_NEW(arena, vfl_place, c->joined.count);
+    vfl_month_and_fold *place = VFL_NEW(arena, vfl_month_and_fold, c->joined.count);
     size_t count = 0;
 
     VFL_TRY(vfl_arena_check(arena, err));
@@ -172,35 +172,36 @@ static vfl_status expand(vfl_placed *out, vfl_arena *arena, const crowd *c, vfl_
         do {
             if (months == NULL || (months[i] > 0) == later) {
                 index[count] = c->joined.index[i];
-                place[count] = (vfl_place){months != NULL ? months[i] : 0, fold};
+                place[count] = (vfl_month_and_fold){months != NULL ? months[i] : 0, fold};
                 group[count++] = person;
             }
         } while ((i = c->next[i]) > 0);
     }
-    *out = (vfl_placed){{count, index}, c->places.grouped ? group : NULL, place};
+    *out = (vfl_grouped_rows){{count, index}, c->row_groups.grouped ? group : NULL, place};
     return VFL_OK;
 }
 
 /* A host that checks its file alone hears of no folds, and draws some of the same sizes. */
 static vfl_status guess_folds(crowd *c, vfl_arena *arena, const vfl_job *job, vfl_error *err)
 {
-    c->places.fold = VFL_NEW(arena, uint32_t, c->joined.count);
+    c->row_groups.fold = VFL_NEW(arena, uint32_t, c->joined.count);
     VFL_TRY(vfl_arena_check(arena, err));
     for (size_t i = 0; i < c->joined.count; i++)
-        c->places.fold[i] = fold_of(job, &i, sizeof i);
+        c->row_groups.fold[i] = fold_of(job, &i, sizeof i);
     return VFL_OK;
 }
 
-vfl_status vfl_places_divide(vfl_placed *training, vfl_placed *held_out, vfl_arena *arena,
-                             const vfl_job *job, vfl_rows joined, vfl_places places, vfl_error *err)
+vfl_status vfl_row_groups_divide(vfl_grouped_rows *training, vfl_grouped_rows *held_out,
+                                 vfl_arena *arena, const vfl_job *job, vfl_rows joined,
+                                 vfl_row_groups row_groups, vfl_error *err)
 {
-    const bool shuffle = job->train.solver == VFL_SOLVER_MINIBATCH || places.grouped;
-    crowd c = {joined, places, .people = 0};
+    const bool shuffle = job->train.solver == VFL_SOLVER_MINIBATCH || row_groups.grouped;
+    crowd c = {joined, row_groups, .people = 0};
     vfl_rows kept = {0}, held = {0};
 
-    if (training != NULL && places.group == NULL && !asks_for_folds(job) && !shuffle) {
-        *training = (vfl_placed){.rows = joined};
-        *held_out = (vfl_placed){0};
+    if (training != NULL && row_groups.group == NULL && !asks_for_folds(job) && !shuffle) {
+        *training = (vfl_grouped_rows){.rows = joined};
+        *held_out = (vfl_grouped_rows){0};
         return VFL_OK;
     }
     VFL_TRY(gather(&c, arena, err));
@@ -210,34 +211,34 @@ vfl_status vfl_places_divide(vfl_placed *training, vfl_placed *held_out, vfl_are
     kept = everyone;
     if (shuffle)
         VFL_TRY(vfl_rows_shuffle(&kept, arena, job->train.seed, err));
-    if (places.fold == NULL && asks_for_folds(job))
+    if (row_groups.fold == NULL && asks_for_folds(job))
         VFL_TRY(guess_folds(&c, arena, job, err));
-    if (c.places.fold != NULL)
-        VFL_TRY(sort_by_fold(&kept, &held, arena, c.places.fold, vfl_fold_count(job), err));
-    if (places.month != NULL && job->validation.fraction == 0)
+    if (c.row_groups.fold != NULL)
+        VFL_TRY(sort_by_fold(&kept, &held, arena, c.row_groups.fold, vfl_fold_count(job), err));
+    if (row_groups.month != NULL && job->validation.fraction == 0)
         held = kept;
     VFL_TRY(expand(held_out, arena, &c, held, true, err));
     return expand(training, arena, &c, kept, false, err);
 }
 
-vfl_status vfl_places_everyone(vfl_placed *out, vfl_arena *arena, const vfl_job *job,
-                               const vfl_table *table, vfl_rows joined, vfl_error *err)
+vfl_status vfl_row_groups_everyone(vfl_grouped_rows *out, vfl_arena *arena, const vfl_job *job,
+                                   const vfl_table *table, vfl_rows joined, vfl_error *err)
 {
     const vfl_job undivided = {.train = job->train};
-    vfl_places places = {.grouped = is_grouped(table)};
-    vfl_placed none;
+    vfl_row_groups row_groups = {.grouped = is_grouped(table)};
+    vfl_grouped_rows none;
 
-    if (places.grouped) {
-        places.group = VFL_NEW(arena, uint32_t, joined.count);
+    if (row_groups.grouped) {
+        row_groups.group = VFL_NEW(arena, uint32_t, joined.count);
         VFL_TRY(vfl_arena_check(arena, err));
-        VFL_TRY(number_groups(places.group, table, joined, err));
+        VFL_TRY(number_groups(row_groups.group, table, joined, err));
     }
-    return vfl_places_divide(out, &none, arena, &undivided, joined, places, err);
+    return vfl_row_groups_divide(out, &none, arena, &undivided, joined, row_groups, err);
 }
 
-static vfl_status check_people(vfl_placed held_out, const vfl_job *job, vfl_error *err)
+static vfl_status check_people(vfl_grouped_rows held_out, const vfl_job *job, vfl_error *err)
 {
-    const size_t people = vfl_placed_people(held_out, (vfl_span){0, held_out.rows.count});
+    const size_t people = vfl_count_people(held_out, (vfl_span){0, held_out.rows.count});
 
     if (people == 0 || people >= VFL_LEAST_PEOPLE || !vfl_job_hides_scores(job))
         return VFL_OK;
@@ -247,10 +248,11 @@ static vfl_status check_people(vfl_placed held_out, const vfl_job *job, vfl_erro
                     people, people == 1 ? "person" : "people", VFL_LEAST_PEOPLE);
 }
 
-vfl_status vfl_places_split(vfl_placed *training, vfl_placed *held_out, vfl_arena *arena,
-                            const vfl_job *job, vfl_rows joined, vfl_places places, vfl_error *err)
+vfl_status vfl_row_groups_split(vfl_grouped_rows *training, vfl_grouped_rows *held_out,
+                                vfl_arena *arena, const vfl_job *job, vfl_rows joined,
+                                vfl_row_groups row_groups, vfl_error *err)
 {
-    VFL_TRY(vfl_places_divide(training, held_out, arena, job, joined, places, err));
+    VFL_TRY(vfl_row_groups_divide(training, held_out, arena, job, joined, row_groups, err));
     if (training == NULL)
         return check_people(*held_out, job, err);
     const bool untrained = training->rows.count == 0,
@@ -259,40 +261,40 @@ vfl_status vfl_places_split(vfl_placed *training, vfl_placed *held_out, vfl_aren
 
     if (one_sided && job->validation.fraction > 0)
         return vfl_fail(err, VFL_EINPUT, "validation.fraction%s leaves no row %s, of %zu",
-                        places.month != NULL ? " with validation.after" : "", purpose,
+                        row_groups.month != NULL ? " with validation.after" : "", purpose,
                         joined.count);
-    if (one_sided && places.month != NULL)
+    if (one_sided && row_groups.month != NULL)
         return vfl_fail(err, VFL_EINPUT, "validation.after leaves no row %s: none is dated %s %s",
                         purpose, untrained ? "up to" : "after", job->validation.after);
     if (untrained)
         return vfl_fail(err, VFL_EINPUT, "the guest's weight is 0 in every row");
     for (size_t fold = 0; fold < job->validation.folds; fold++)
-        if (vfl_placed_fold(*training, fold, job->validation.folds).count == 0)
+        if (vfl_fold_rows(*training, fold, job->validation.folds).count == 0)
             return vfl_fail(err, VFL_EINPUT, "%zu rows are too few for this many validation.folds",
                             training->rows.count);
     return check_people(*held_out, job, err);
 }
 
-size_t vfl_placed_people(vfl_placed placed, vfl_span span)
+size_t vfl_count_people(vfl_grouped_rows grouped_rows, vfl_span span)
 {
     size_t people = 0;
 
-    if (placed.group == NULL)
+    if (grouped_rows.group == NULL)
         return span.count;
     for (size_t i = span.first; i < span.first + span.count; i++)
-        people += i == span.first || placed.group[i] != placed.group[i - 1];
+        people += i == span.first || grouped_rows.group[i] != grouped_rows.group[i - 1];
     return people;
 }
 
-vfl_span vfl_placed_fold(vfl_placed placed, size_t fold, size_t folds)
+vfl_span vfl_fold_rows(vfl_grouped_rows grouped_rows, size_t fold, size_t folds)
 {
     vfl_span rows = {0, 0};
 
     if (folds == 1)
-        return (vfl_span){0, placed.rows.count};
-    for (size_t i = 0; i < placed.rows.count; i++) {
-        rows.first += placed.place[i].fold < fold;
-        rows.count += placed.place[i].fold == fold;
+        return (vfl_span){0, grouped_rows.rows.count};
+    for (size_t i = 0; i < grouped_rows.rows.count; i++) {
+        rows.first += grouped_rows.place[i].fold < fold;
+        rows.count += grouped_rows.place[i].fold == fold;
     }
     return rows;
 }
