@@ -36,8 +36,8 @@ typedef struct {
     bool bracketed, spoiled;    /* this line search; the last evaluation */
     bool flat;                  /* some step has found very little curvature */
     bool borrowed;              /* the line was found on another objective */
-    bool has_metric;          /* or else it is the identity */
-    bool new_pair;            /* the last one waits for vfl_lbfgs_precondition */
+    bool has_metric;            /* or else it is the identity */
+    bool new_pair;              /* the last one waits for vfl_lbfgs_precondition */
     double separated;           /* a loss under this proves that there is no minimum */
     double start_square;        /* the squared length of the starting point */
     double loss, lowest;        /* at the last accepted point; at any */

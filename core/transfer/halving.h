@@ -9,8 +9,8 @@
  * wider than its largest size, so read as signed, its shares add up to it as integers and each
  * party can round its own. A value wraps with a chance under 2^-spare_bits.
  *
- * Values are within 2.5 times the precision's error, and integrals within 10 times, for each unit of
- * factor. Large factors take the place of fractional bits, which adds a rounding error without
+ * Values are within 2.5 times the precision's error, and integrals within 10 times, for each unit
+ * of factor. Large factors take the place of fractional bits, which adds a rounding error without
  * bias, far under the heaviest row's own. The plan and the maps use only arithmetic that IEEE 754
  * fixes, so all machines agree on them. */
 #ifndef VFL_TRANSFER_HALVING_H

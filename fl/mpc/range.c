@@ -13,12 +13,12 @@
 
 #define LOW_BITS 5
 #define CELLS (1 << LOW_BITS)
-#define HIGH_BYTES 5      /* a score beyond the range passes with a chance of about 2^-40 */
-#define INVERSE_BITS 32   /* fractional, of the cells in a unit of score */
-#define NARROW 8 /* no range is less: finer ones would show more of the fit than they save */
-#define LOOSE 48          /* and one this large is worth testing on every row */
-#define MOST_DRIFT 16     /* by which a sample's range may grow untested */
-#define STEP 1.2          /* from one guess to the next */
+#define HIGH_BYTES 5    /* a score beyond the range passes with a chance of about 2^-40 */
+#define INVERSE_BITS 32 /* fractional, of the cells in a unit of score */
+#define NARROW 8        /* no range is less: finer ones would show more of the fit than they save */
+#define LOOSE 48        /* and one this large is worth testing on every row */
+#define MOST_DRIFT 16   /* by which a sample's range may grow untested */
+#define STEP 1.2        /* from one guess to the next */
 #define STEPS_TO_DOUBLE 4 /* guesses, after which each is twice the last */
 
 typedef struct {
