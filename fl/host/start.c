@@ -45,8 +45,8 @@ vfl_status vfl_carry_coefficients(double *out, const vfl_dataset *data, const vf
     return VFL_OK;
 }
 
-/* The guest and one host multiply, and the guest gets the result. The host's share is cut short
- * first, so that the last digits do not spell out its matrix. */
+/* The guest and one host multiply, and the guest gets the result; the host has no `out`. Its share
+ * is cut short first, so that the last digits do not spell out its matrix. */
 static vfl_status multiply(double *out, vfl_party *party, vfl_arena *arena,
                            const vfl_packed_product *product, vfl_error *err)
 {
@@ -55,7 +55,7 @@ static vfl_status multiply(double *out, vfl_party *party, vfl_arena *arena,
 
     VFL_TRY(vfl_arena_check(arena, err));
     VFL_TRY(vfl_packed_rows_multiply(ours, party, product, err));
-    if (party->self != VFL_GUEST) {
+    if (out == NULL) {
         for (size_t j = 0; j < rows; j++)
             ours[j] >>= VFL_SHARE_BITS - VFL_FEATURE_BITS;
         return vfl_net_send(party->net, VFL_GUEST, "start-shares", ours, rows, sizeof *ours, err);

@@ -74,7 +74,8 @@ static vfl_status open_layout(vfl_layout *layout, vfl_error *err)
         if (!ours && width > 0)
             VFL_TRY(vfl_store_open(&self->stores[owner], party, design->slot, owner, design->rows,
                                    width, err));
-        widest = vfl_max(widest, width);
+        if (width > widest)
+            widest = width;
     }
 
     const size_t step = vfl_min(vfl_max(1, CHUNK / widest), design->rows);

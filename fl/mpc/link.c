@@ -157,7 +157,8 @@ static vfl_status share_shape(linking *l, vfl_arena *arena, vfl_error *err)
         memset(l->values, 0, l->count * sizeof *l->values);
         if (l->party->self == VFL_GUEST)
             for (size_t i = 0; i < l->count; i++)
-                l->values[i] = vfl_to_fixed(l->factored ? l->scores.factors[i] : 1, VFL_SHARE_BITS);
+                l->values[i] = vfl_to_fixed(l->scores.factors != NULL ? l->scores.factors[i] : 1,
+                                            VFL_SHARE_BITS);
         return VFL_OK;
     case VFL_SHAPE_LINE:
         VFL_TRY(share_line(l, err));

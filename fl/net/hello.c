@@ -26,9 +26,11 @@ static const char *value_in(const char *settings, size_t length, const char *lin
 static const char *first_difference(const char *lines, size_t length, const char *others,
                                     size_t other_length)
 {
-    for (const char *line = lines; line < lines + length; line += strlen(line) + 1)
+    for (size_t at = 0; at < length; at += strlen(lines + at) + 1) {
+        const char *line = lines + at;
         if (strcmp(value_in(lines, length, line), value_in(others, other_length, line)) != 0)
             return line;
+    }
     return NULL;
 }
 
@@ -183,7 +185,9 @@ vfl_status vfl_say_hello(vfl_net *net, const char *command, vfl_error *err)
         .theirs = VFL_NEW(&arena, char, VFL_SETTINGS_LIMIT),
         .awaited = VFL_NEW(&arena, bool, vfl_rank_end(net->mailbox.job)),
     };
-    vfl_status status = vfl_arena_check(&arena, err);
+    vfl_status status = meet.ours == NULL || meet.theirs == NULL || meet.awaited == NULL
+                            ? vfl_no_memory(err)
+                            : VFL_OK;
 
     if (status == VFL_OK)
         status = pack_settings(&meet, command, err);

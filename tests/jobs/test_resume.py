@@ -157,7 +157,9 @@ class Restarts(PartyTest):
             parties[victim].kill()
             reached = last_number("guest: pass", parties["guest"].printed())
             parties[victim] = self.start(victim, "train", "--resume")
-        printed = {name: party.ends(status * (name != "arbiter")) for name, party in parties.items()}
+        printed = {
+            name: party.ends(status * (name != "arbiter")) for name, party in parties.items()
+        }
         self.assertIn("resuming after pass", printed["guest"])
         return printed
 

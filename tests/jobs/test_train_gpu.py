@@ -68,7 +68,11 @@ class Card(OnGpu, TrainingTest):
     def test_each_protocol_and_layout_gives_the_cpus_model(self):
         self.federate(synthetic(rows=5000))
         for way in ("protocol=two_party", "crypto.layout=features", "crypto.layout=residuals"):
-            for more in ("model.standard_errors=true", "hosts.0.bins=5", "hosts.0.disclose=nothing"):
+            for more in (
+                "model.standard_errors=true",
+                "hosts.0.bins=5",
+                "hosts.0.disclose=nothing",
+            ):
                 with self.subTest(way=way, more=more):
                     self.train(way, more, "align=psi", "device=cpu")
                     expected = self.model()

@@ -176,7 +176,7 @@ START_TEST(a_tag_is_of_twenty_people_and_keeps_the_totals)
     vfl_tagging found;
 
     for (uint32_t i = 0; i < COUNT; i++) {
-        y[i] = classes ? test_random() % 4 == 0 : (double)(test_random() % 30 / 7);
+        y[i] = classes ? test_random() % 4 == 0 : floor((double)(test_random() % 30) / 7);
         weights[i] = pow(10, (double)(test_random() % 400) / 100);
         views[i] = (uint8_t)(VFL_FIRST_SLICE + (i >= 400) + (i >= 560) + (i >= 590));
         people[i] = i / 2;

@@ -18,6 +18,7 @@
 struct vfl_masked_columns {
     const vfl_design *design;
     size_t host, columns;
+    size_t run_rows; /* that one thread draws at once */
     vfl_seed key;    /* of A; the host's and the arbiter's */
     vfl_u128 *cells; /* the guest's X - A */
 };
@@ -59,7 +60,7 @@ static bool draw_cells(vfl_u128 out[RUN_CELLS], EVP_CIPHER_CTX *generator, size_
 static bool mask_rows(vfl_u128 *out, const vfl_masked_columns *masked, const vfl_matrix *x,
                       vfl_span span, size_t offset)
 {
-    const size_t columns = masked->columns, run = RUN_CELLS / columns;
+    const size_t columns = masked->columns, run = masked->run_rows;
     bool ok = true;
 
 #pragma omp parallel reduction(&& : ok)
@@ -145,8 +146,10 @@ vfl_status vfl_masked_columns_open(vfl_masked_columns **out, const vfl_design *d
 
     if (masked == NULL)
         return vfl_no_memory(err);
-    *masked = (vfl_masked_columns){
-        .design = design, .host = host, .columns = design->blocks[host].columns};
+    *masked = (vfl_masked_columns){.design = design,
+                                   .host = host,
+                                   .columns = design->blocks[host].columns,
+                                   .run_rows = RUN_CELLS / design->blocks[host].columns};
     party->uses++;
     if (party->self == VFL_GUEST)
         return take_columns(masked, err);
@@ -160,7 +163,7 @@ vfl_status vfl_masked_columns_open(vfl_masked_columns **out, const vfl_design *d
 static bool multiply_rows(vfl_u128 *out, const vfl_masked_columns *masked, vfl_span span,
                           const uint32_t *index, const vfl_u128 *vector)
 {
-    const size_t columns = masked->columns, run = index != NULL ? 1 : RUN_CELLS / columns;
+    const size_t columns = masked->columns, run = index != NULL ? 1 : masked->run_rows;
     const bool drawn = masked->cells == NULL;
     bool ok = true;
 

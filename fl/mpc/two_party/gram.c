@@ -7,6 +7,8 @@
 #include "core/solver/vector.h"
 #include "fl/mpc/layout.h"
 
+#include <string.h>
+
 #define HOST VFL_FIRST_HOST
 
 static void own_gram(double *out, const double *u, size_t size, size_t rows)
@@ -56,13 +58,13 @@ static vfl_status find_gram(double *out, const vfl_hessian_task *task, vfl_arena
     if (party->self == HOST)
         return VFL_OK;
     own_gram(guests_block, task->u, guests, rows);
-    for (size_t at = 0; at < guests * guests; at++)
-        out[at / guests * size + at % guests] = guests_block[at];
-    for (size_t at = 0; at < hosts * hosts; at++)
-        out[(guests + at / hosts) * size + guests + at % hosts] = hosts_block[at];
-    for (size_t at = 0; at < hosts * guests; at++) {
-        const size_t j = guests + at / guests, k = at % guests;
-        out[j * size + k] = out[k * size + j] = *unit * cross[at];
+    for (size_t k = 0; k < guests; k++)
+        memcpy(out + k * size, guests_block + k * guests, guests * sizeof *out);
+    for (size_t h = 0; h < hosts; h++) {
+        const size_t j = guests + h;
+        memcpy(out + j * size + guests, hosts_block + h * hosts, hosts * sizeof *out);
+        for (size_t k = 0; k < guests; k++)
+            out[j * size + k] = out[k * size + j] = *unit * cross[h * guests + k];
     }
     return isfinite(vfl_norm_max(out, size * size)) ? VFL_OK
                                                     : vfl_out_of_range(party, HOST, "gram", err);
