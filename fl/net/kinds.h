@@ -1,6 +1,6 @@
 /* The table of messages: every kind that may travel, who may send it to whom, in what form, and
  * what its receiver learns. The transport refuses anything else. The audit log names these kinds,
- * a report's page for the reviewer quotes their rows, and a test holds docs/security.md to them. */
+ * a report's page for the reviewer quotes their rows, and a test holds docs/messages.md to them. */
 #ifndef VFL_NET_KINDS_H
 #define VFL_NET_KINDS_H
 

@@ -42,7 +42,7 @@ class Table(unittest.TestCase):
 
     def test_the_manual_agrees(self):
         """A line of the manual has some kinds of one form, and the roles that any of them has."""
-        page = (ROOT / "docs" / "security.md").read_text().split("## Every message")[1]
+        page = (ROOT / "docs" / "messages.md").read_text()
         listed = []
         for line in re.findall(r"^\| (`.*) \|$", page, re.MULTILINE):
             names, senders, receivers, form, _ = line.split(" | ")
