@@ -3,20 +3,8 @@
 #ifndef VFL_MODEL_PLAN_H
 #define VFL_MODEL_PLAN_H
 
+#include "core/base/span.h"
 #include "core/encode/target.h"
-
-/* The rows [first, first + count). */
-typedef struct {
-    size_t first, count;
-} vfl_span;
-
-/* Part number `part` of `parts` nearly equal ones. */
-static inline vfl_span vfl_span_part(vfl_span whole, size_t part, size_t parts)
-{
-    const size_t start = whole.count * part / parts;
-
-    return (vfl_span){whole.first + start, whole.count * (part + 1) / parts - start};
-}
 
 /* Shuffle the rows by a public seed, alike at every party. The new index lives in `arena`. */
 VFL_MUST_USE vfl_status vfl_rows_shuffle(vfl_rows *rows, vfl_arena *arena, uint64_t seed,

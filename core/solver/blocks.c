@@ -1,5 +1,6 @@
 #include "core/solver/blocks.h"
 
+#include "core/base/basics.h"
 #include "core/solver/vector.h"
 
 #include <stdlib.h>

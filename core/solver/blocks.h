@@ -3,8 +3,8 @@
 #ifndef VFL_SOLVER_BLOCKS_H
 #define VFL_SOLVER_BLOCKS_H
 
+#include "core/base/span.h"
 #include "core/dense/matrix.h"
-#include "core/model/plan.h"
 
 /* Start it as {.size} for one block of all the columns. */
 typedef struct {

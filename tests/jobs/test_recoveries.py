@@ -199,7 +199,7 @@ class ByAHost(SpiedTest):
         self.use(
             {"y": y}, named(self.draw.normal(size=(300, 60))), model={"family": "gaussian", "l2": 1}
         )
-        run = self.run_of()
+        run = self.run_of("privacy.policy=warn")  # or it is refused, for the host's sake
         control = run.told(y)
         self.assertEqual(run.lines[np.argmax(run.x @ control.candidates[0])], y.argmax())
         self.assertGreater(likeness(control), 0.9)
