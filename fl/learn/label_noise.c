@@ -184,6 +184,8 @@ static vfl_status find_sums(vfl_problem *problem, vfl_arena *scratch, const vfl_
     for (size_t k = 0; k < problem->outcomes; k++) {
         double *sums = served + k * problem->served;
         VFL_TRY(sum_outcome(sums, problem, scratch, own_map, k, err));
+        /* If the noise left no events, or nothing else, the intercept would have no optimum. */
+        sums[0] = fmin(fmax(sums[0], 1), (double)problem->training.cover.used - 1);
         vfl_from_served_sums(problem, noisy->sums + k * problem->size, sums);
     }
     return VFL_OK;

@@ -224,8 +224,9 @@ class BetweenCompanies(TableTest):
             self.assertEqual("each class needs 20 people" in self.said, april is None)
 
     def test_a_host_of_noise_adds_nothing(self):
-        for _ in self.each_way({"y": logistic(self.draw, 2 * self.a)}):
-            self.assert_as_exact(0.004, "uplift.gain", "uplift.low", "book_uplift.gain")
+        for protocol in self.each_way({"y": logistic(self.draw, 2 * self.a)}):
+            tolerance = 3e-4 if protocol == "arbiter" else 0.012  # two parties round at random
+            self.assert_as_exact(tolerance, "uplift.gain", "uplift.low", "book_uplift.gain")
             self.assertLess(self.summary["uplift"]["low"], 0)
 
     def test_held_out_scores_far_beyond_the_rest_keep_their_side(self):
