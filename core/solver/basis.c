@@ -1,10 +1,9 @@
 #include "core/solver/basis.h"
 
+#include "core/dense/blas.h"
 #include "core/dense/cholesky.h"
 #include "core/solver/vector.h"
 
-#include <cblas.h>
-#include <lapacke.h>
 #include <sodium.h>
 #include <string.h>
 

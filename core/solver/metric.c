@@ -9,6 +9,24 @@
 
 #define NULL_CURVATURE 1e-14 /* quantising the columns leaves less than this */
 
+/* Divide and conquer can fail to converge, and the slower QR method then takes over. */
+vfl_status vfl_decompose(double *axes, double *values, const double *matrix, size_t size,
+                         vfl_error *err)
+{
+    const lapack_int n = (lapack_int)size;
+
+    memcpy(axes, matrix, size * size * sizeof *matrix);
+    int code = LAPACKE_dsyevd(LAPACK_COL_MAJOR, 'V', 'L', n, axes, n, values);
+    if (code > 0) {
+        memcpy(axes, matrix, size * size * sizeof *matrix);
+        code = LAPACKE_dsyev(LAPACK_COL_MAJOR, 'V', 'L', n, axes, n, values);
+    }
+    if (code != 0)
+        return vfl_fail(err, VFL_ENUMERIC, "the Hessian could not be decomposed (LAPACK's code %d)",
+                        code);
+    return VFL_OK;
+}
+
 vfl_status vfl_metric_set(vfl_metric *metric, double *null, const double *matrix, size_t size,
                           vfl_error *err)
 {
@@ -20,10 +38,7 @@ vfl_status vfl_metric_set(vfl_metric *metric, double *null, const double *matrix
         return vfl_no_memory(err);
     metric->size = size;
     metric->curvatures = metric->axes + size * size;
-    memcpy(metric->axes, matrix, size * size * sizeof *matrix);
-    if (LAPACKE_dsyevd(LAPACK_COL_MAJOR, 'V', 'L', (lapack_int)size, metric->axes, (lapack_int)size,
-                       metric->curvatures) != 0)
-        return vfl_fail(err, VFL_ENUMERIC, "the Hessian could not be decomposed");
+    VFL_TRY(vfl_decompose(metric->axes, metric->curvatures, matrix, size, err));
 
     const double least = NULL_CURVATURE * fmax(1, metric->curvatures[size - 1]);
     memset(null, 0, size * sizeof *null);

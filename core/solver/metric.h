@@ -6,6 +6,10 @@
 
 #include <stddef.h>
 
+/* A symmetric matrix's eigenvectors, one after another, and its eigenvalues from the least. */
+VFL_MUST_USE vfl_status vfl_decompose(double *axes, double *values, const double *matrix,
+                                      size_t size, vfl_error *err);
+
 /* Start it as {0}. */
 typedef struct {
     size_t size;

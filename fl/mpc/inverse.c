@@ -2,6 +2,7 @@
 
 #include "core/dense/blas.h"
 #include "core/paillier/fixed_point.h"
+#include "core/solver/metric.h"
 #include "core/solver/vector.h"
 
 /* Each party's own block is near the identity. Quantising leaves less than this, of the largest. */
@@ -27,10 +28,8 @@ vfl_status vfl_inverse_find(vfl_inverse *out, vfl_arena *arena, double *hessian,
     out->inverse = VFL_NEW(arena, double, (size * size));
     out->null = VFL_NEW(arena, double, (size * size));
     VFL_TRY(vfl_arena_check(arena, err));
-    vfl_scale(hessian, 1 / out->rows, hessian, size * size);
-    if (LAPACKE_dsyevd(LAPACK_COL_MAJOR, 'V', 'L', (lapack_int)size, hessian, (lapack_int)size,
-                       eigenvalues) != 0)
-        return vfl_fail(err, VFL_ENUMERIC, "the Hessian could not be decomposed");
+    vfl_scale(out->inverse, 1 / out->rows, hessian, size * size);
+    VFL_TRY(vfl_decompose(hessian, eigenvalues, out->inverse, size, err));
     while (flat < size &&
            eigenvalues[flat] < NULL_EIGENVALUE * fmin(1, fmax(eigenvalues[size - 1], 0.1)))
         flat++;

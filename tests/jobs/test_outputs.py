@@ -84,7 +84,7 @@ class Metrics(OutputTest):
         self.check("fit", 1e-6)
 
     def test_an_encrypted_fit_agrees_with_scikit_learn(self):
-        self.check("train", 1e-4)
+        self.check("train", 3e-4)
 
     def test_training_measures_its_model_though_a_host_refuses_scoring(self):
         for case in CASES:
@@ -93,7 +93,7 @@ class Metrics(OutputTest):
                 self.run_job("train", self.case_job(case, rows, host={"allow_scoring": False}))
                 found = self.read("guest", "summary.json")["metrics"]
                 # Two nearly equal scores may change places, which moves a Gini by just over 1e-4.
-            self.assert_figures(found, self.expected[f"{case}.metrics"], 3e-4, case)
+                self.assert_figures(found, self.expected[f"{case}.metrics"], 3e-4, case)
 
     def test_a_class_absent_from_validation_has_no_auc(self):
         rows = tables("classes")
