@@ -48,6 +48,7 @@ int vfl_blas_leave(int result); /* gives it back */
 #define LAPACKE_dsyev(...) VFL_LAPACK_TURN(LAPACKE_dsyev(__VA_ARGS__))
 #define LAPACKE_dsyevd(...) VFL_LAPACK_TURN(LAPACKE_dsyevd(__VA_ARGS__))
 #define LAPACKE_dsyevr(...) VFL_LAPACK_TURN(LAPACKE_dsyevr(__VA_ARGS__))
+#define LAPACKE_dsygv(...) VFL_LAPACK_TURN(LAPACKE_dsygv(__VA_ARGS__))
 
 /* Copy a row-major matrix's lower triangle to its upper one. */
 void vfl_mirror_lower(double *a, size_t n);
