@@ -1,6 +1,7 @@
 #include "core/privacy/blur.h"
 
 #include "core/encode/bins.h"
+#include "core/privacy/exposure.h"
 #include "core/solver/vector.h"
 
 #include <stdlib.h>
@@ -31,21 +32,6 @@ vfl_status vfl_blur_sample(vfl_matrix *out, const vfl_matrix *x, vfl_error *err)
     return vfl_matrix_select(out, x, index, count) ? VFL_OK : vfl_no_memory(err);
 }
 
-/* It sorts the values. */
-static double entropy(double *values, size_t count)
-{
-    double bits = 0;
-
-    qsort(values, count, sizeof *values, vfl_compare_numbers);
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        while (++end < count && values[end] == values[first])
-            continue;
-        const double share = (double)(end - first) / (double)count;
-        bits -= share * log2(share);
-    }
-    return bits;
-}
-
 static double deviation(const double *centred, size_t count)
 {
     return vfl_norm(centred, count) / sqrt((double)count);
@@ -66,7 +52,7 @@ static vfl_status score_columns(column_scores *out, vfl_arena *arena, vfl_explai
     vfl_column_scores(out->scores, out->cells, sample, 0, rows);
     for (size_t c = 0; c < columns; c++) {
         vfl_scale(sorted, 1, out->scores + c * rows, rows);
-        const double own = entropy(sorted, rows);
+        const double own = vfl_entropy(sorted, rows);
         out->discrete[c] = own <= DISCRETE_BITS;
         if (out->discrete[c])
             bits += own;

@@ -191,8 +191,7 @@ vfl_status vfl_columns_at_fault(size_t *count, bool *at_fault, const vfl_matrix 
     return *count > 0 ? VFL_OK : find_high(count, at_fault, x, rows, weights, err);
 }
 
-/* It sorts the values. */
-static double entropy(double *values, size_t count)
+double vfl_entropy(double *values, size_t count)
 {
     double bits = 0;
 
@@ -200,7 +199,8 @@ static double entropy(double *values, size_t count)
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (++end < count && values[end] == values[first])
             continue;
-        bits -= (double)(end - first) / (double)count * log2((double)(end - first) / (double)count);
+        const double share = (double)(end - first) / (double)count;
+        bits -= share * log2(share);
     }
     return bits;
 }
@@ -230,7 +230,7 @@ vfl_status vfl_row_bits(double *out, const vfl_matrix *x, vfl_error *err)
     if (status == VFL_OK)
         vfl_matrix_expand(&some, room, 0, some.rows);
     for (size_t j = 0; j < vfl_matrix_columns(x) && *out < VFL_AMPLE_BITS && status == VFL_OK; j++)
-        *out += entropy(room + j * some.rows, some.rows);
+        *out += vfl_entropy(room + j * some.rows, some.rows);
     *out = fmin(*out, VFL_AMPLE_BITS);
     vfl_matrix_free(&some);
     vfl_arena_free(&arena);

@@ -23,6 +23,9 @@ VFL_MUST_USE vfl_status vfl_rows_singled_out(size_t *count, const vfl_matrix *x,
 VFL_MUST_USE vfl_status vfl_columns_at_fault(size_t *count, bool *at_fault, const vfl_matrix *x,
                                              vfl_span rows, const double *weights, vfl_error *err);
 
+/* Of a draw from these values, in bits. It sorts them. */
+double vfl_entropy(double *values, size_t count);
+
 /* Roughly the bits that it takes to tell x's rows apart, up to VFL_AMPLE_BITS. */
 VFL_MUST_USE vfl_status vfl_row_bits(double *out, const vfl_matrix *x, vfl_error *err);
 

@@ -1,6 +1,7 @@
 #include "core/transfer/halving.h"
 
 #include "core/link/link.h"
+#include "core/link/wide.h"
 #include "core/solver/vector.h"
 
 #include <string.h>
@@ -127,17 +128,9 @@ static void halve(const vfl_halving *link, size_t step, vfl_u128 halves[2][MAX_T
     }
 }
 
-static vfl_u128 load(const uint8_t *bytes)
-{
-    vfl_u128 value = 0;
-
-    memcpy(&value, bytes, sizeof value);
-    return value;
-}
-
 static vfl_u128 as_signed(vfl_u128 value, size_t width)
 {
-    return (vfl_u128)((vfl_i128)(value << (128 - 8 * width)) >> (128 - 8 * width));
+    return (vfl_u128)vfl_share_narrow((vfl_i128)value, 8 * (unsigned)width);
 }
 
 static void finish(const vfl_halving *link, size_t row, const vfl_u128 *state, double more_integral)
@@ -163,12 +156,9 @@ static vfl_u128 choose(const vfl_steps *steps, size_t row)
 {
     const vfl_halving *link = (const vfl_halving *)steps;
     const double cells = ldexp(1, (int)steps->count);
-    uint64_t cell = (uint64_t)(place_of(link, row) / (4.0 * link->request.range) * cells);
-    uint64_t bits = 0;
+    const uint64_t cell = (uint64_t)(place_of(link, row) / (4.0 * link->request.range) * cells);
 
-    for (size_t step = 0; step < steps->count; step++, cell >>= 1)
-        bits = bits << 1 | (cell & 1);
-    return bits;
+    return vfl_steps_from_top(steps, cell);
 }
 
 static void hold(const vfl_steps *steps, size_t row, uint8_t *message, const uint8_t *pads0,
@@ -191,8 +181,8 @@ static void hold(const vfl_steps *steps, size_t row, uint8_t *message, const uin
             halve(link, step, halves, state, 0);
         for (size_t k = !link->request.integral, at = 0; k <= link->plan[step].terms; k++) {
             const size_t width = link->plan[step].widths[k];
-            state[k] = as_signed(halves[0][k] - load(pads0 + at), width);
-            const vfl_u128 difference = halves[1][k] - state[k] - load(pads1 + at);
+            state[k] = as_signed(halves[0][k] - vfl_steps_load(pads0 + at), width);
+            const vfl_u128 difference = halves[1][k] - state[k] - vfl_steps_load(pads1 + at);
             memcpy(sent + at, &difference, sizeof difference); /* the next overwrites its excess */
             at += width;
         }
@@ -217,7 +207,8 @@ static void take(const vfl_steps *steps, size_t row, vfl_u128 bits, const uint8_
         for (size_t k = !link->request.integral, at = 0; k <= link->plan[step].terms; k++) {
             const size_t width = link->plan[step].widths[k];
             const vfl_u128 own = step > 0 ? (halves[0][k] & ~upper) | (halves[1][k] & upper) : 0;
-            state[k] = as_signed(own + load(pads + at) + (load(message + at) & upper), width);
+            state[k] = as_signed(
+                own + vfl_steps_load(pads + at) + (vfl_steps_load(message + at) & upper), width);
             at += width;
         }
         message += steps->bytes[step];

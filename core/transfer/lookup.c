@@ -6,14 +6,6 @@
 
 #define MULTIPLIER_BITS 61 /* fractional */
 
-static vfl_u128 load(const uint8_t *bytes)
-{
-    vfl_u128 value = 0;
-
-    memcpy(&value, bytes, sizeof value);
-    return value;
-}
-
 static vfl_i128 narrow(const vfl_lookup *lookup, vfl_u128 value)
 {
     return vfl_share_narrow((vfl_i128)value, 8 * (unsigned)lookup->bytes);
@@ -41,12 +33,8 @@ static vfl_u128 choose(const vfl_steps *steps, size_t row)
 {
     const vfl_lookup *lookup = (const vfl_lookup *)steps;
     const vfl_lookup_choice choice = lookup->choose(lookup->context, row);
-    uint64_t number = (uint64_t)choice.index << lookup->growth_bits | choice.growth;
-    uint64_t bits = 0;
 
-    for (size_t step = 0; step < steps->count; step++, number >>= 1)
-        bits = bits << 1 | (number & 1);
-    return bits;
+    return vfl_steps_from_top(steps, (uint64_t)choice.index << lookup->growth_bits | choice.growth);
 }
 
 static void hold(const vfl_steps *steps, size_t row, uint8_t *message, const uint8_t *pads0,
@@ -60,8 +48,9 @@ static void hold(const vfl_steps *steps, size_t row, uint8_t *message, const uin
     for (size_t step = 0; step < steps->count; step++) {
         for (size_t at = 0; at < steps->bytes[step] / bytes; at++) {
             const vfl_u128 other = if_set(lookup, state, step, at, false);
-            state[at] = narrow(lookup, (vfl_u128)state[at] - load(pads0 + at * bytes));
-            const vfl_u128 difference = other - (vfl_u128)state[at] - load(pads1 + at * bytes);
+            state[at] = narrow(lookup, (vfl_u128)state[at] - vfl_steps_load(pads0 + at * bytes));
+            const vfl_u128 difference =
+                other - (vfl_u128)state[at] - vfl_steps_load(pads1 + at * bytes);
             message = mempcpy(message, &difference, bytes);
         }
         pads0 += vfl_pad_room(steps->bytes[step]);
@@ -81,9 +70,9 @@ static void take(const vfl_steps *steps, size_t row, vfl_u128 bits, const uint8_
     for (size_t step = 0; step < steps->count; step++, bits >>= 1) {
         const vfl_u128 set = -(bits & 1);
         for (size_t at = 0; at < steps->bytes[step] / bytes; at++, message += bytes) {
-            const vfl_u128 other = if_set(lookup, state, step, at, true) + load(message);
+            const vfl_u128 other = if_set(lookup, state, step, at, true) + vfl_steps_load(message);
             const vfl_u128 chosen = (other & set) | ((vfl_u128)state[at] & ~set);
-            state[at] = narrow(lookup, chosen + load(pads + at * bytes));
+            state[at] = narrow(lookup, chosen + vfl_steps_load(pads + at * bytes));
         }
         pads += vfl_pad_room(steps->bytes[step]);
     }

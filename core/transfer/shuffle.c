@@ -28,14 +28,6 @@ static size_t item_of(const vfl_shuffle *shuffle, size_t number)
     return number + (number & -stride_of(shuffle, shuffle->layer));
 }
 
-static vfl_u128 load(const uint8_t *bytes)
-{
-    vfl_u128 value = 0;
-
-    memcpy(&value, bytes, sizeof value);
-    return value;
-}
-
 static vfl_u128 choose(const vfl_steps *steps, size_t number)
 {
     const vfl_shuffle *shuffle = (const vfl_shuffle *)steps;
@@ -50,11 +42,11 @@ static void hold(const vfl_steps *steps, size_t number, uint8_t *message, const 
     const vfl_shuffle *shuffle = (const vfl_shuffle *)steps;
     vfl_u128 *first = shuffle->shares + item_of(shuffle, number);
     vfl_u128 *second = first + stride_of(shuffle, shuffle->layer);
-    const vfl_u128 correction = *second - *first + load(pads0) - load(pads1);
+    const vfl_u128 correction = *second - *first + vfl_steps_load(pads0) - vfl_steps_load(pads1);
 
     memcpy(message, &correction, *steps->bytes);
-    *first -= load(pads0);
-    *second += load(pads0);
+    *first -= vfl_steps_load(pads0);
+    *second += vfl_steps_load(pads0);
 }
 
 static void take(const vfl_steps *steps, size_t number, vfl_u128 bits, const uint8_t *message,
@@ -63,7 +55,8 @@ static void take(const vfl_steps *steps, size_t number, vfl_u128 bits, const uin
     const vfl_shuffle *shuffle = (const vfl_shuffle *)steps;
     vfl_u128 *first = shuffle->shares + item_of(shuffle, number);
     vfl_u128 *second = first + stride_of(shuffle, shuffle->layer);
-    const vfl_u128 passed = load(pads) + (-bits & (load(message) + *second - *first));
+    const vfl_u128 passed =
+        vfl_steps_load(pads) + (-bits & (vfl_steps_load(message) + *second - *first));
 
     *first += passed;
     *second -= passed;

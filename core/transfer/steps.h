@@ -12,6 +12,7 @@
 #include "core/transfer/transfer.h"
 
 #include <stdbool.h>
+#include <string.h>
 
 /* The functions run on several threads at once. A pad starts on a multiple of 16 bytes, after the
  * last step's. They may read, but not write, 16 bytes past a message. */
@@ -30,6 +31,25 @@ struct vfl_steps {
 static inline size_t vfl_pad_room(size_t bytes)
 {
     return 16 * vfl_ceil_div(bytes, 16);
+}
+
+/* The 16 bytes at some place in a pad or a message. */
+static inline vfl_u128 vfl_steps_load(const uint8_t *bytes)
+{
+    vfl_u128 value = 0;
+
+    memcpy(&value, bytes, sizeof value);
+    return value;
+}
+
+/* The chooser's bits, for steps that take a number from its highest bit down. */
+static inline uint64_t vfl_steps_from_top(const vfl_steps *steps, uint64_t number)
+{
+    uint64_t bits = 0;
+
+    for (size_t step = 0; step < steps->count; step++, number >>= 1)
+        bits = bits << 1 | (number & 1);
+    return bits;
 }
 
 /* Of the holder's message for one row. */
