@@ -1,5 +1,6 @@
 #include "core/base/notes.h"
 
+#include "core/base/log.h"
 #include "core/base/utf8.h"
 
 #include <stdarg.h>
@@ -14,7 +15,7 @@ static void add(vfl_notes *notes, bool warning, const char *format, va_list argu
     vfl_utf8_mend(text);
     flockfile(stderr); /* it keeps each line whole, and guards the list too */
     if (notes->speaker != NULL)
-        fprintf(stderr, "%s: %s%s\n", notes->speaker, warning ? "warning: " : "", text);
+        vfl_log(notes->speaker, "%s%s", warning ? "warning: " : "", text);
 
     vfl_note_entry *entry = VFL_NEW(&notes->arena, vfl_note_entry, 1);
     const char *copy = vfl_arena_printf(&notes->arena, "%s", text);

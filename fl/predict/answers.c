@@ -7,6 +7,7 @@
 #include "fl/predict/request.h"
 
 #include <microhttpd.h>
+#include <omp.h>
 #include <stdio.h>
 
 #define RECENT_ROWS 100
@@ -24,13 +25,6 @@ typedef struct {
     vfl_notes notes;
     unsigned refusal; /* the status of VFL_EINPUT, so far */
 } scoring;
-
-unsigned vfl_answer_error(cJSON **out, unsigned status, const char *message)
-{
-    *out = cJSON_CreateObject();
-    cJSON_AddStringToObject(*out, "error", message);
-    return status;
-}
 
 /* Single rows show no drift, so they are judged a hundred at a time. Refused rows count too, so
  * that scoring starts again once they are sound. */
@@ -162,15 +156,17 @@ static cJSON *reply(const scoring *s)
     return NULL;
 }
 
-unsigned vfl_answer_score(cJSON **out, vfl_service *service, const char *body, size_t length)
+unsigned vfl_answer_score(cJSON **out, void *context, const vfl_http_request *request)
 {
+    vfl_service *service = context;
     scoring s = {service, &service->queue.predictor, {.file = -1}, .refusal = MHD_HTTP_BAD_REQUEST};
     cJSON *json = NULL;
     vfl_error err;
 
+    omp_set_num_threads(1);
     if (!vfl_lookup_queue_enter(&service->queue))
-        return vfl_answer_error(out, MHD_HTTP_SERVICE_UNAVAILABLE, AWAY);
-    vfl_status status = vfl_request_parse(&json, body, length, &err);
+        return vfl_http_error(out, MHD_HTTP_SERVICE_UNAVAILABLE, AWAY);
+    vfl_status status = vfl_request_parse(&json, request->body, request->length, &err);
     if (status == VFL_OK)
         status = score(&s, json, &err);
     if (status == VFL_OK)
@@ -185,25 +181,29 @@ unsigned vfl_answer_score(cJSON **out, vfl_service *service, const char *body, s
     cJSON_Delete(json);
     if (status == VFL_OK)
         return MHD_HTTP_OK;
-    return vfl_answer_error(out,
-                            status == VFL_EINPUT   ? s.refusal
-                            : status == VFL_EPROTO ? MHD_HTTP_SERVICE_UNAVAILABLE
-                                                   : MHD_HTTP_INTERNAL_SERVER_ERROR,
-                            err.message);
+    return vfl_http_error(out,
+                          status == VFL_EINPUT   ? s.refusal
+                          : status == VFL_EPROTO ? MHD_HTTP_SERVICE_UNAVAILABLE
+                                                 : MHD_HTTP_INTERNAL_SERVER_ERROR,
+                          err.message);
 }
 
-unsigned vfl_answer_health(cJSON **out, vfl_service *service)
+unsigned vfl_answer_health(cJSON **out, void *context, const vfl_http_request *request)
 {
+    vfl_service *service = context;
+    (void)request;
     if (!vfl_lookup_queue_enter(&service->queue))
-        return vfl_answer_error(out, MHD_HTTP_SERVICE_UNAVAILABLE, AWAY);
+        return vfl_http_error(out, MHD_HTTP_SERVICE_UNAVAILABLE, AWAY);
     vfl_lookup_queue_leave(&service->queue);
     *out = cJSON_CreateObject();
     cJSON_AddStringToObject(*out, "run", service->queue.predictor.model.run);
     return MHD_HTTP_OK;
 }
 
-unsigned vfl_answer_drift(cJSON **out, vfl_service *service)
+unsigned vfl_answer_drift(cJSON **out, void *context, const vfl_http_request *request)
 {
+    vfl_service *service = context;
+    (void)request;
     const vfl_job *job = service->queue.predictor.job;
     const vfl_encoder *encoder = service->queue.predictor.model.encoder;
     bool ok = true;

@@ -4,6 +4,7 @@
 #define VFL_PREDICT_ANSWERS_H
 
 #include "fl/predict/lookup_queue.h"
+#include "fl/service/http.h"
 
 /* Start it as {0}, with the queue started. */
 typedef struct {
@@ -14,9 +15,6 @@ typedef struct {
     vfl_error why;
 } vfl_service;
 
-unsigned vfl_answer_score(cJSON **out, vfl_service *service, const char *body, size_t length);
-unsigned vfl_answer_health(cJSON **out, vfl_service *service);
-unsigned vfl_answer_drift(cJSON **out, vfl_service *service);
-unsigned vfl_answer_error(cJSON **out, unsigned status, const char *message);
+vfl_http_answer vfl_answer_score, vfl_answer_health, vfl_answer_drift;
 
 #endif

@@ -1,7 +1,9 @@
 #include "fl/predict/serve.h"
 
-#include "fl/predict/http.h"
+#include "core/base/log.h"
+#include "fl/predict/answers.h"
 #include "fl/predict/lookup_server.h"
+#include "fl/service/metrics.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -13,11 +15,31 @@ typedef struct {
     vfl_lookup_server hosts[VFL_MAX_PARTIES];
 } players;
 
+static void write_metrics(FILE *out, void *context)
+{
+    const vfl_service *guest = context;
+
+    vfl_metric_declare(out, "vfl_model_info", "gauge", "The run whose model is served.");
+    vfl_metric_sample(out, "vfl_model_info", VFL_LABELS("run", guest->queue.predictor.model.run),
+                      1);
+}
+
 static vfl_status start_guest(vfl_service *guest, const vfl_job *job, vfl_error *err)
 {
     pthread_mutex_init(&guest->lock, NULL);
     VFL_TRY(vfl_lookup_queue_start(&guest->queue, job, err));
-    return vfl_http_start(guest, job, err);
+    const vfl_http_options options = {
+        .speaker = "guest",
+        .address = job->http != NULL ? job->http : "127.0.0.1:8080",
+        .context = guest,
+        .health = vfl_answer_health,
+        .metrics = write_metrics,
+        .routes = {{"POST", "/score", vfl_answer_score}, {"GET", "/drift", vfl_answer_drift}},
+        .token_file = job->token_file,
+        .certificate = job->http_certificate,
+        .certificate_key = job->http_key};
+    static vfl_http *server;
+    return vfl_http_start(&server, &options, err);
 }
 
 static vfl_status start(vfl_job *job, void *context, vfl_error *err)
@@ -48,7 +70,7 @@ static vfl_status serve_alone(vfl_job *job, vfl_error *err)
     sigaddset(&stops, SIGTERM);
     pthread_sigmask(SIG_BLOCK, &stops, NULL);
     VFL_TRY(start_guest(&guest, job, err));
-    fputs("guest: ready to score\n", stderr);
+    vfl_log("guest", "ready to score");
     sigwait(&stops, &received);
     _exit(0);
 }
@@ -72,6 +94,7 @@ int vfl_command_serve(vfl_names arguments)
 {
     static players all;
 
+    vfl_log_start_stamps();
     return vfl_predictor_launch(
         &(vfl_command){.name = "serve", .run = play, .context = &all, .start_service = start},
         serve_alone, arguments);
