@@ -28,8 +28,10 @@ static const struct {
      vfl_command_fit, true},
     {"experiment", "FILE.json", "run a grid of jobs, and compare them", vfl_command_experiment,
      false},
-    {"benchmark", "[NAME|JOB.json]... [--repeats N]", "time whole jobs", vfl_command_benchmark,
-     false},
+    {"benchmark",
+     "[NAME|JOB.json]... [--link SPEED,DELAY] [--data FOLDER] [--rows N]\n"
+     "                [--repeats N] [--set KEY=VALUE]... [--program FILE]... [--folder FOLDER]",
+     "time whole jobs as between companies, and check their models", vfl_command_benchmark, false},
     {"bench", "[--device NAME] [--key-bits BITS] [--json FILE]", "time every back end present",
      vfl_command_bench, false},
     {"identity", "FILE", "make a party's long-term key, or show its public half",

@@ -36,5 +36,5 @@ int vfl_command_experiment(vfl_names arguments)
 
 int vfl_command_benchmark(vfl_names arguments)
 {
-    return run_script("benchmark.py", arguments);
+    return run_script("benchmark/benchmark.py", arguments);
 }

@@ -10,6 +10,7 @@ _vfl() {
         case ${COMP_WORDS[1]}:$before:$word in
         bench:--device:*) offers="auto cpu gpu reference" ;;
         paillier:--device:*) offers="auto cpu gpu" ;;
+        benchmark:--link:*) offers="1Gbit/s,40ms" ;;
         *:--key-bits:*) offers="2048 3072 4096" ;;
         paillier:paillier:*) offers="keygen encrypt decrypt add multiply" ;;
         paillier:*:-*) [[ ${COMP_WORDS[2]} == keygen ]] && offers=--key-bits || offers=--device ;;
@@ -17,7 +18,7 @@ _vfl() {
         serve:*:-*) offers="--set --party --http" ;;
         fit:*:-*) offers="--set" ;;
         predict:*:-* | check:*:-*) offers="--set --party" ;;
-        benchmark:*:-*) offers="--repeats" ;;
+        benchmark:*:-*) offers="--link --data --rows --repeats --set --program --folder" ;;
         bench:*:-*) offers="--device --key-bits --json" ;;
         esac
     fi

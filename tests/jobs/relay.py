@@ -1,103 +1,52 @@
-"""A TCP relay on loopback that delays, limits, cuts or swallows what it carries."""
+"""The benchmark's relay, which here also records, alters, cuts or swallows what it carries."""
 
 import contextlib
-import os
-import queue
 import socket
 import struct
-import threading
-import time
+import sys
+
+from harness import ROOT
+
+sys.path.append(str(ROOT / "fl/python/tools/benchmark"))
+import link
+from link import free_port
+
+__all__ = ["Relay", "free_port"]
 
 
-def free_port():
-    """Below the range from which the system takes ports for connections."""
-    for _ in range(1000):
-        port = 10000 + int.from_bytes(os.urandom(2), "big") % 20000
-        with socket.socket() as probe, contextlib.suppress(OSError):
-            probe.bind(("127.0.0.1", port))
-            return port
-    raise OSError("no free port")
-
-
-class Rate:
-    """A line's bytes a second, shared by whatever crosses it in one direction."""
-
-    def __init__(self, rate):
-        self.rate, self.free_at, self.lock = rate, 0.0, threading.Lock()
-
-    def book(self, length):
-        """When that many more bytes will have left."""
-        with self.lock:
-            self.free_at = max(self.free_at, time.monotonic()) + length / self.rate
-            return self.free_at
-
-
-class Relay:
-    """Listens on `self.port`, and forwards to `target`. `delay` is in seconds each way."""
+class Relay(link.Relay):
+    """`delay` is in seconds each way, and `rate` in bytes a second."""
 
     def __init__(self, target, delay=0.0, rate=1e12, record=False):
-        self.target, self.delay = target, delay
-        self.rates = [Rate(rate), Rate(rate)]
-        self.carried = [0, 0]
         self.recorded = bytearray() if record else None
         self.flip = False
-        self.pairs, self.swallowed = [], set()
-        self.door = socket.create_server(("127.0.0.1", 0))
-        self.port = self.door.getsockname()[1]
-        threading.Thread(target=self.accept, daemon=True).start()
+        self.swallowed = set()
+        super().__init__(target, delay, [link.Line(rate)], [link.Line(rate)])
 
-    def accept(self):
-        with contextlib.suppress(OSError):
-            while True:
-                near, _ = self.door.accept()
-                try:
-                    far = socket.create_connection(("127.0.0.1", self.target))
-                except OSError:
-                    near.close()
-                    continue
-                self.pairs.append((near, far))
-                for way, ends in enumerate([(near, far), (far, near)]):
-                    ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    line = queue.Queue(256)
-                    for work, end in zip([self.read, self.write], ends, strict=True):
-                        threading.Thread(target=work, args=(end, line, way), daemon=True).start()
+    @property
+    def carried(self):
+        return [line.carried for line in (*self.outward, *self.homeward)]
 
-    def read(self, source, line, way):
-        with contextlib.suppress(OSError):
-            while chunk := source.recv(1 << 18):
-                self.carried[way] += len(chunk)
-                if self.recorded is not None:
-                    self.recorded += chunk
-                if self.flip:
-                    self.flip, chunk = False, chunk[:-1] + bytes([chunk[-1] ^ 1])
-                line.put((self.rates[way].book(len(chunk)) + self.delay, chunk))
-        line.put((time.monotonic() + self.delay, b""))
-
-    def write(self, sink, line, _):
-        chunk = b"."
-        while chunk:
-            due, chunk = line.get()
-            time.sleep(max(0, due - time.monotonic()))
-            if sink not in self.swallowed:
-                with contextlib.suppress(OSError):
-                    sink.sendall(chunk) if chunk else sink.shutdown(socket.SHUT_WR)
+    def deliver(self, sink, piece):
+        if self.recorded is not None:
+            self.recorded += piece
+        if sink in self.swallowed:
+            return
+        if self.flip and piece:
+            self.flip = False
+            piece[-1] ^= 1
+        super().deliver(sink, piece)
 
     def swallow(self):
         """As a firewall that has forgotten the connections: nothing passes, and nobody is told."""
-        self.swallowed.update(end for pair in self.pairs for end in pair)
+        self.swallowed.update(self.ends)
 
     def cut(self):
         """Reset every connection, and lose what was on its way."""
-        pairs, self.pairs = self.pairs, []
-        for end in (end for pair in pairs for end in pair):
-            self.swallowed.add(end)
+        ends, self.ends = self.ends, []
+        self.swallowed.update(ends)
+        for end in ends:
             with contextlib.suppress(OSError):
                 end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
                 end.shutdown(socket.SHUT_RDWR)
             end.close()
-
-    def close(self):
-        with contextlib.suppress(OSError):
-            self.door.shutdown(socket.SHUT_RDWR)
-        self.door.close()
-        self.cut()

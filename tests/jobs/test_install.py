@@ -121,7 +121,8 @@ class Help(InstallTest):
         return set(self.call("bash", "-c", script, completion, *line.split(" ")).stdout.split())
 
     def test_the_man_page_and_the_completion_know_every_command_and_option(self):
-        usages = re.findall(r"^  vfl (\w+) (.*)", self.vfl("--help").stdout, re.MULTILINE)
+        text = re.sub(r"\n +\[", " [", self.vfl("--help").stdout)  # a usage may go on below
+        usages = re.findall(r"^  vfl (\w+) (.*)", text, re.MULTILINE)
         manual = (ROOT / "docs/vfl.1").read_text().replace("\\-", "-")
         self.assertEqual(self.complete("") - {"--help", "--version"}, {name for name, _ in usages})
         for command, usage in usages:
