@@ -442,6 +442,30 @@ void vfl_job_free(vfl_job *job)
     free(job);
 }
 
+vfl_job *vfl_job_copy(const vfl_job *job)
+{
+    vfl_job *copy = malloc(sizeof *copy);
+
+    if (copy == NULL)
+        return NULL;
+    *copy = *job;
+    copy->arena = (vfl_arena){0};
+    copy->parties = VFL_NEW(&copy->arena, vfl_job_party, job->party_count);
+    if (copy->parties == NULL) {
+        vfl_job_free(copy);
+        return NULL;
+    }
+    memcpy(copy->parties, job->parties, job->party_count * sizeof *job->parties);
+    return copy;
+}
+
+void vfl_job_for_serving(vfl_job *job)
+{
+    job->serving = true;
+    job->two_party = true;
+    job->shards = 1;
+}
+
 vfl_party_options vfl_job_party_options(const vfl_job *job, size_t party)
 {
     const vfl_job_party *own = &job->parties[party];

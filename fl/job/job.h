@@ -141,6 +141,11 @@ typedef struct {
     bool resume;        /* --resume */
     bool one_party;     /* --party was given */
     size_t party;       /* the party that it names */
+    bool serving;       /* see vfl_job_for_serving */
+    /* At a standing party, which makes a job of each call: its policy's name for the guest, and the
+     * most runs that the guest may have in 30 days, or 0. NULL elsewhere. */
+    const char *guest_name;
+    size_t max_runs;
     /* "key=value", in a fixed order, for every setting on which the parties must agree. */
     vfl_names agreed;
     vfl_names agreed_for_scoring; /* those of them that predict uses */
@@ -154,6 +159,14 @@ typedef struct {
  * A bad job is VFL_EINPUT, and names the key. */
 VFL_MUST_USE vfl_status vfl_job_from_arguments(vfl_job **out, vfl_names arguments, vfl_error *err);
 void vfl_job_free(vfl_job *job); /* accepts NULL */
+
+/* A copy whose own fields and parties may be changed. The original must outlive it. NULL when
+ * memory runs out. */
+vfl_job *vfl_job_copy(const vfl_job *job);
+
+/* Make it the job of `vfl serve`: no arbiter, no shards, and hosts that speak to the guest alone.
+ */
+void vfl_job_for_serving(vfl_job *job);
 
 /* Set job->one_machine, and the defaults that depend on it. Reading a job does so, taking every
  * run without --party for one on one machine. Whoever knows better calls this again. */

@@ -12,17 +12,39 @@
 #define MOST_NAME_BYTES ((size_t)1 << 24)
 #define STREAM_PIECE ((size_t)1 << 18) /* bytes that one thread draws */
 
-static vfl_status trade_options(vfl_party *party, vfl_error *err)
+static vfl_status send_options_to_all(vfl_party *party, vfl_error *err)
 {
     const size_t self = party->self, end = party->job->party_count;
 
-    party->options[self] = vfl_job_party_options(party->job, self);
     for (size_t to = vfl_first_party(party); to < end; to++)
         VFL_TRY(vfl_hand_over(party, self, to, "stance", &party->options[self], 1,
                               sizeof(vfl_party_options), err));
     for (size_t from = vfl_first_party(party); from < end; from++)
         VFL_TRY(vfl_hand_over(party, from, self, "stance", &party->options[from], 1,
                               sizeof(vfl_party_options), err));
+    return VFL_OK;
+}
+
+/* Serving hosts speak to the guest alone, who tells each of the others. */
+static vfl_status relay_options(vfl_party *party, vfl_error *err)
+{
+    const size_t end = party->job->party_count;
+
+    VFL_TRY(vfl_gather_to(party, VFL_GUEST, "stance", party->options, sizeof *party->options, err));
+    for (size_t to = VFL_FIRST_HOST; to < end; to++)
+        for (size_t of = VFL_GUEST; of < end; of++)
+            if (of != to)
+                VFL_TRY(vfl_hand_over(party, VFL_GUEST, to, "stance", &party->options[of], 1,
+                                      sizeof *party->options, err));
+    return VFL_OK;
+}
+
+static vfl_status trade_options(vfl_party *party, vfl_error *err)
+{
+    const size_t self = party->self, end = party->job->party_count;
+
+    party->options[self] = vfl_job_party_options(party->job, self);
+    VFL_TRY(party->job->serving ? relay_options(party, err) : send_options_to_all(party, err));
     for (size_t from = VFL_GUEST; from < end; from++)
         if (!vfl_party_options_is_valid(party->options[from]))
             return vfl_out_of_range(party, from, "stance", err);

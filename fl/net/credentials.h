@@ -13,6 +13,7 @@ typedef struct {
     SSL_CTX *context;      /* TLS 1.3, with our certificate or a throwaway one */
     vfl_key_pair identity; /* zeros if we have none */
     X509_STORE **issuers;  /* by party; NULL for one that is not known by a certificate */
+    bool standing;         /* we expect a call (call.h) on each connection */
 } vfl_credentials;
 
 /* Whether the job says how to recognise the parties. */

@@ -66,12 +66,15 @@ typedef struct {
     bool *awaited; /* by rank */
 } meeting;
 
+bool vfl_command_scores(const char *command)
+{
+    return strcmp(command, "predict") == 0 || strcmp(command, "serve") == 0;
+}
+
 static vfl_status pack_settings(meeting *meet, const char *command, vfl_error *err)
 {
     const vfl_job *job = meet->net->mailbox.job;
-    const vfl_names lines = strcmp(command, "predict") == 0 || strcmp(command, "serve") == 0
-                                ? job->agreed_for_scoring
-                                : job->agreed;
+    const vfl_names lines = vfl_command_scores(command) ? job->agreed_for_scoring : job->agreed;
 
     meet->length = (size_t)snprintf(meet->ours, VFL_SETTINGS_LIMIT, "the command=%s", command) + 1;
     for (size_t i = 0; i < lines.count; i++) {

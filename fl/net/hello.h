@@ -10,6 +10,9 @@
 
 #define VFL_SETTINGS_LIMIT 65536 /* bytes */
 
+/* Whether a command scores with a saved model, so that fewer settings must be agreed. */
+bool vfl_command_scores(const char *command);
+
 /* Wait for every linked rank, for the job's `wait` at most, and compare `command` and the settings.
  */
 VFL_MUST_USE vfl_status vfl_say_hello(vfl_net *net, const char *command, vfl_error *err);

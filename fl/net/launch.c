@@ -16,11 +16,12 @@
 
 /* This process's part in one attempt at a job. */
 typedef struct {
-    vfl_job *job;
+    const vfl_job *job;
     const vfl_mpi_world *world; /* NULL outside mpirun */
     vfl_rank_threads ranks;
     vfl_credentials credentials;
     vfl_tcp *tcp;
+    bool is_service;
 } attempt;
 
 /* The attempts that other parties' restarts have cut short. */
@@ -106,6 +107,14 @@ static const char *describe_channels(const vfl_job *job)
     return "encrypted, and authenticated by certificates";
 }
 
+static void name_runs(vfl_call_runs *out, const vfl_job *job, const vfl_command *command)
+{
+    if (command->run_id != NULL)
+        snprintf(out->run, sizeof out->run, "%s", command->run_id);
+    else if (command->name_runs != NULL)
+        command->name_runs(out, job);
+}
+
 /* Link this process's first rank to the other processes. */
 static vfl_status open_links(attempt *a, size_t first, vfl_error *err)
 {
@@ -125,18 +134,17 @@ static vfl_status open_links(attempt *a, size_t first, vfl_error *err)
     if (!job->one_party || a->credentials.context == NULL)
         return status;
 
-    /* The other shards reach the other parties through the first. */
-    for (; member < a->ranks.members + a->ranks.count; member++) {
-        vfl_mailbox *shard = &member->net.mailbox;
-        for (size_t rank = 0; rank < vfl_rank_end(job) && shard->rank != first; rank++)
-            if (vfl_ranks_talk(job, rank, shard->rank) && vfl_rank_party(job, rank) != job->party)
-                shard->peers[rank].link = shard->peers[first].link;
-    }
+    vfl_rank_threads_route(&a->ranks, first);
     /* With bad keys too, so that the others see what is wrong. */
     if (mailbox->rank != first)
         return status;
+    if (job->party == VFL_GUEST)
+        name_runs(&member->net.runs, job, a->ranks.command);
+    const vfl_tcp_options options = {.command = a->ranks.command->name,
+                                     .runs = member->net.runs,
+                                     .port_is_optional = a->is_service};
     const vfl_status opened =
-        vfl_tcp_open(&a->tcp, mailbox, &a->credentials, status == VFL_OK ? err : &other);
+        vfl_tcp_open(&a->tcp, mailbox, &a->credentials, &options, status == VFL_OK ? err : &other);
     return status == VFL_OK ? opened : status;
 }
 
@@ -147,8 +155,6 @@ static vfl_status open_attempt(attempt *a, const vfl_command *command, vfl_error
     const size_t first = job->one_party ? job->party * job->shards : vfl_rank_first(job);
 
     VFL_TRY(check_launch(job, a->world, err));
-    if (a->world != NULL && !a->world->one_machine)
-        vfl_job_place(a->job, false);
     if (a->world == NULL && !job->one_party)
         return open_threads(&a->ranks, job, command, err);
     if (a->world != NULL)
@@ -167,6 +173,23 @@ static void close_attempt(attempt *a)
     vfl_rank_threads_free(&a->ranks);
     vfl_credentials_free(&a->credentials);
     *a = (attempt){.job = a->job, .world = a->world};
+}
+
+vfl_status vfl_launch_once(const vfl_job *job, const vfl_command *command,
+                           const volatile sig_atomic_t *stop, vfl_error *err)
+{
+    const char *speaker = NULL;
+    attempt a = {.job = job, .is_service = true};
+    vfl_status status = open_attempt(&a, command, err);
+
+    if (status == VFL_OK) {
+        vfl_rank_threads_start(&a.ranks);
+        vfl_rank_threads_wait(&a.ranks, INFINITY, stop);
+        status = vfl_rank_threads_result(&a.ranks, &speaker, err);
+        vfl_mailbox_flush(&a.ranks.members[0].net.mailbox);
+    }
+    close_attempt(&a);
+    return status;
 }
 
 /* Whether to follow this restart. A party that dies at the same place each time must not hold the
@@ -232,11 +255,11 @@ static _Noreturn void fail(attempt *a, vfl_status status, const char *speaker, c
 }
 
 /* Run a service: meet the other parties again whenever one is lost, until a signal comes. */
-static _Noreturn void serve(attempt *a, const vfl_command *command)
+static _Noreturn void serve(attempt *a, vfl_job *job, const vfl_command *command)
 {
     const char *speaker = "vfl";
     vfl_error err;
-    vfl_status status = command->start_service(a->job, command->context, &err);
+    vfl_status status = command->start_service(job, command->context, &err);
 
     for (; status == VFL_OK && !interrupted; sleep(1)) {
         if ((status = open_attempt(a, command, &err)) != VFL_OK)
@@ -269,19 +292,24 @@ int vfl_launch(const vfl_command *command, vfl_names arguments)
     restarts seen = {0};
     vfl_mpi_world world;
     vfl_error err;
-    vfl_status status = vfl_job_from_arguments(&a.job, arguments, &err);
-    const double mpi_patience = MPI_SECONDS + (a.job != NULL ? a.job->timeout : 0);
+    vfl_job *job = NULL;
+    vfl_status status = vfl_job_from_arguments(&job, arguments, &err);
+    const double mpi_patience = MPI_SECONDS + (job != NULL ? job->timeout : 0);
+
+    a.job = job;
 
     /* Even with a bad job, so that the processes can agree on who reports it. */
     if (command->start_service == NULL && vfl_mpi_launched()) {
         world = vfl_mpi_start(mpi_patience);
         a.world = &world;
+        if (job != NULL && !world.one_machine)
+            vfl_job_place(job, false);
     } else {
         sigaction(SIGINT, &action, NULL);
         sigaction(SIGTERM, &action, NULL);
     }
     if (status == VFL_OK && command->start_service != NULL)
-        serve(&a, command);
+        serve(&a, job, command);
     for (;;) {
         const char *speaker = "vfl";
         if (status == VFL_OK)
@@ -304,10 +332,11 @@ int vfl_launch(const vfl_command *command, vfl_names arguments)
         close_attempt(&a);
         if (status == VFL_OK)
             break;
-        status = follow_restart(&a.job, again == VFL_AGAIN_RESUMING, &err);
+        status = follow_restart(&job, again == VFL_AGAIN_RESUMING, &err);
+        a.job = job;
     }
     if (a.world != NULL)
         vfl_mpi_finish(mpi_patience);
-    vfl_job_free(a.job);
+    vfl_job_free(job);
     return 0;
 }

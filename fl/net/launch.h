@@ -2,7 +2,10 @@
 #ifndef VFL_NET_LAUNCH_H
 #define VFL_NET_LAUNCH_H
 
+#include "fl/net/call.h"
 #include "fl/net/net.h"
+
+#include <signal.h>
 
 typedef struct {
     const char *name; /* on which the parties must agree */
@@ -10,7 +13,12 @@ typedef struct {
     vfl_status (*run)(const vfl_job *job, vfl_net *net, vfl_notes *notes, void *context,
                       vfl_error *err);
     void *context;
-    bool quiet; /* print no notes */
+    bool quiet;          /* print no notes */
+    const char *speaker; /* of the notes, in place of the rank's name; or NULL */
+    /* What a guest tells a standing party: the run that it scores with; or else a function that
+     * names its runs before each attempt. Either may be NULL. */
+    const char *run_id;
+    void (*name_runs)(vfl_call_runs *out, const vfl_job *job);
     /* Unless NULL, the command is a service. This runs once, before any contact, and may change the
      * job, which then lasts until the process ends. A lost partner is waited for again, and a
      * signal ends the process with status 0. */
@@ -21,6 +29,12 @@ typedef struct {
  * and may be called again or from several threads. A failure's message starts with its rank. */
 VFL_MUST_USE vfl_status vfl_launch_threads(const vfl_job *job, const vfl_command *command,
                                            vfl_error *err);
+
+/* One session of a service: meet the other parties, run the command, and close. It ends soon after
+ * *stop is set. It handles no signal and never ends the process, and several threads may call it
+ * at once. VFL_EINPUT is a refusal, and the message says whose. */
+VFL_MUST_USE vfl_status vfl_launch_once(const vfl_job *job, const vfl_command *command,
+                                        const volatile sig_atomic_t *stop, vfl_error *err);
 
 /* For a program's main: read the job from `arguments`, run the ranks that fall to this process,
  * print a failure, and give the exit status. It handles SIGINT and SIGTERM, and ends the process

@@ -3,6 +3,7 @@
 #include "fl/net/frame.h"
 
 #include <math.h>
+#include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,6 +25,10 @@ vfl_status vfl_mailbox_open(vfl_mailbox *out, const vfl_job *job, size_t rank,
                          .notes = notes,
                          .lock = lock,
                          .changed = PTHREAD_COND_INITIALIZER};
+    if (vfl_rank_party(job, rank) == VFL_GUEST) {
+        randombytes_buf(&out->session, sizeof out->session);
+        out->session |= 1;
+    }
     out->peers = calloc(vfl_rank_end(job), sizeof *out->peers);
     return out->peers != NULL ? VFL_OK : vfl_no_memory(err);
 }

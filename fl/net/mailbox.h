@@ -59,6 +59,7 @@ struct vfl_mailbox {
     pthread_mutex_t *lock; /* guards the rest; mailboxes that share memory share it */
     pthread_cond_t changed;
     vfl_peer_queues *peers; /* by rank */
+    uint64_t session;       /* random, and drawn by the guest; 0 until we have met it */
     bool ended;
     bool own_failure; /* and not the news of another rank's */
     vfl_ending ending;

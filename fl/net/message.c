@@ -32,6 +32,11 @@ void vfl_net_set_progress(vfl_net *net, uint64_t progress)
     net->progress = progress;
 }
 
+const char *vfl_net_run(const vfl_net *net)
+{
+    return net->runs.run;
+}
+
 const vfl_traffic *vfl_net_traffic(const vfl_net *net)
 {
     return &net->traffic;

@@ -3,12 +3,14 @@
 #define VFL_NET_MESSAGE_H
 
 #include "fl/net/audit.h"
+#include "fl/net/call.h"
 #include "fl/net/mailbox.h"
 #include "fl/net/net.h"
 
 struct vfl_net {
     vfl_mailbox mailbox;
     unsigned local_rank;
+    vfl_call_runs runs;
     vfl_audit audit;
     uint64_t progress;
     uint64_t bytes_sent;

@@ -326,7 +326,7 @@ vfl_status vfl_mpi_link(vfl_mailbox *mailbox, size_t first, const vfl_credential
             return VFL_EINPUT;
         VFL_TRY(vfl_stream_open(mailbox, rank, false, err));
         pthread_mutex_lock(mailbox->lock);
-        vfl_stream_offer(mailbox->peers[rank].link, connection.ssl);
+        vfl_stream_offer(mailbox->peers[rank].link, vfl_line_of_tls(connection.ssl));
         pthread_mutex_unlock(mailbox->lock);
     }
     return VFL_OK;

@@ -4,6 +4,7 @@
 #define VFL_NET_MPI_H
 
 #include "fl/net/stream.h"
+#include "fl/net/tls.h"
 
 typedef struct {
     size_t rank, size;

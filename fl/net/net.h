@@ -39,6 +39,9 @@ VFL_MUST_USE vfl_status vfl_net_peek(vfl_net *net, size_t peer, const char *kind
  * restarts of its other parties, unless it gets further between them. */
 void vfl_net_set_progress(vfl_net *net, uint64_t progress);
 
+/* The id of the run that this session's call named (call.h), or "". */
+const char *vfl_net_run(const vfl_net *net);
+
 /* Bytes that this rank has sent, with its frames and the heads of its chunks. */
 uint64_t vfl_net_bytes_sent(const vfl_net *net);
 

@@ -31,8 +31,16 @@ static inline size_t vfl_rank_party(const vfl_job *job, size_t rank)
 /* Whether two ranks exchange messages: shards of one party, or the same shard of two. */
 static inline bool vfl_ranks_talk(const vfl_job *job, size_t a, size_t b)
 {
+    if (job->serving && vfl_min(a, b) >= VFL_FIRST_HOST)
+        return false;
     return a != b && vfl_min(a, b) >= vfl_rank_first(job) &&
            (vfl_rank_party(job, a) == vfl_rank_party(job, b) || a % job->shards == b % job->shards);
+}
+
+/* Where a party listens, or NULL. */
+static inline const char *vfl_party_port(const vfl_job_party *party)
+{
+    return party->listen != NULL ? party->listen : party->address;
 }
 
 /* "guest" for a party's first shard, and "guest/1" for its second. "vfl" if `job` is NULL or has no

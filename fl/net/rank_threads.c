@@ -1,5 +1,6 @@
 #include "fl/net/rank_threads.h"
 
+#include "core/base/log.h"
 #include "fl/net/hello.h"
 #include "fl/net/memory.h"
 
@@ -20,7 +21,8 @@ vfl_status vfl_rank_threads_open(vfl_rank_threads *out, const vfl_job *job,
         vfl_rank_thread *member = &out->members[out->count++];
         member->ranks = out;
         member->name = vfl_rank_named(job, rank);
-        member->notes.speaker = command->quiet ? NULL : member->name.text;
+        if (!command->quiet)
+            member->notes.speaker = command->speaker != NULL ? command->speaker : member->name.text;
         member->net.local_rank = (unsigned)(rank - first);
         VFL_TRY(vfl_mailbox_open(&member->net.mailbox, job, rank, &out->lock, &member->notes, err));
         if ((member->net.peeked = calloc(vfl_rank_end(job), sizeof(vfl_frame))) == NULL)
@@ -32,6 +34,18 @@ vfl_status vfl_rank_threads_open(vfl_rank_threads *out, const vfl_job *job,
     return VFL_OK;
 }
 
+void vfl_rank_threads_route(vfl_rank_threads *ranks, size_t first)
+{
+    const vfl_job *job = ranks->job;
+
+    for (size_t i = 0; i < ranks->count; i++) {
+        vfl_mailbox *shard = &ranks->members[i].net.mailbox;
+        for (size_t rank = 0; rank < vfl_rank_end(job) && shard->rank != first; rank++)
+            if (vfl_ranks_talk(job, rank, shard->rank) && vfl_rank_party(job, rank) != job->party)
+                shard->peers[rank].link = shard->peers[first].link;
+    }
+}
+
 static vfl_status take_part(vfl_rank_thread *member, vfl_error *err)
 {
     const vfl_rank_threads *ranks = member->ranks;
@@ -39,6 +53,8 @@ static vfl_status take_part(vfl_rank_thread *member, vfl_error *err)
     /* The command has notes of its own, because the links' are not for the report. */
     vfl_notes notes = {.speaker = member->notes.speaker};
 
+    if (net->runs.run[0] != '\0')
+        vfl_log_set_run(net->runs.run);
     if (ranks->job->audit)
         VFL_TRY(vfl_audit_open(&net->audit, ranks->job, net->mailbox.rank, err));
     VFL_TRY(vfl_say_hello(net, ranks->command->name, err));

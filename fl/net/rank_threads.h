@@ -38,6 +38,9 @@ VFL_MUST_USE vfl_status vfl_rank_threads_open(vfl_rank_threads *out, const vfl_j
                                               const vfl_command *command, size_t first,
                                               size_t count, vfl_error *err);
 
+/* Let a party's other shards reach the other parties through its first, which has this rank. */
+void vfl_rank_threads_route(vfl_rank_threads *ranks, size_t first);
+
 /* Start the members, once their other links are in place. */
 void vfl_rank_threads_start(vfl_rank_threads *ranks);
 

@@ -1,7 +1,6 @@
 #include "fl/net/stream.h"
 
 #include <math.h>
-#include <openssl/err.h>
 #include <poll.h>
 #include <signal.h>
 #include <sodium.h>
@@ -15,7 +14,7 @@
 
 /* What the two ends trade first on each connection. */
 typedef struct {
-    uint64_t self;     /* random, and new at each start of the rank */
+    uint64_t self;     /* random, and new at each start of the rank; the guest's is the session */
     uint64_t known;    /* the peer's `self`, or 0 before the first connection */
     uint64_t received; /* chunks */
     uint64_t resuming; /* whether the rank was started with --resume */
@@ -36,12 +35,12 @@ typedef struct {
 
     /* Under the mailbox's lock. */
     vfl_chunk_queue waiting;
-    SSL *offered;
+    vfl_line offered;
     vfl_stream_state state;
-    bool closing;
+    bool met, closing;
 
     /* The thread's own. */
-    SSL *ssl;
+    vfl_line line;
     place ours;
     vfl_chunk_queue unconfirmed;  /* sent, or being sent */
     vfl_chunk *unsent;            /* the first of those that this connection has yet to carry */
@@ -64,11 +63,15 @@ static const char *peer_name(const stream *s, vfl_rank_name *name)
     return name->text;
 }
 
+static bool is_connected(const stream *s)
+{
+    return vfl_line_is_open(s->line);
+}
+
 static void hang_up(stream *s)
 {
-    vfl_tls_close(s->ssl);
+    vfl_line_close(&s->line);
     vfl_chunk_free(s->in.chunk);
-    s->ssl = NULL;
     s->in = s->out = (transfer){0};
     s->writing = s->blocked = false;
 }
@@ -95,15 +98,12 @@ static progress move(stream *s, transfer *t, bool writing)
     const size_t length = sizeof t->head + (in_head ? 0 : t->head.length) - t->done;
     size_t step = 0;
 
-    if (writing ? SSL_write_ex(s->ssl, at, length, &step)
-                : SSL_read_ex(s->ssl, at, length, &step)) {
-        t->done += step;
-        return BUSY;
-    }
-    const int cause = SSL_get_error(s->ssl, 0);
-    ERR_clear_error();
-    s->blocked |= cause == SSL_ERROR_WANT_WRITE;
-    return cause == SSL_ERROR_WANT_READ || cause == SSL_ERROR_WANT_WRITE ? IDLE : BROKEN;
+    const vfl_line_state state = vfl_line_move(s->line, at, length, writing, &step);
+    t->done += step;
+    s->blocked |= state == VFL_LINE_WANTS_WRITE;
+    if (state == VFL_LINE_BROKEN)
+        return BROKEN;
+    return state == VFL_LINE_MOVED ? BUSY : IDLE;
 }
 
 /* Choose the next chunk, or a bare head if it is time for one. */
@@ -137,8 +137,9 @@ static progress write_some(stream *s)
         if (step != BUSY || moved >= TURN_BYTES)
             return step;
     }
-    s->blocked = BIO_flush(SSL_get_wbio(s->ssl)) <= 0;
-    return !s->blocked || BIO_should_retry(SSL_get_wbio(s->ssl)) ? IDLE : BROKEN;
+    const vfl_line_state state = vfl_line_flush(s->line);
+    s->blocked = state != VFL_LINE_MOVED;
+    return state == VFL_LINE_BROKEN ? BROKEN : IDLE;
 }
 
 static void give_up(stream *s, vfl_status status, const vfl_error *err)
@@ -199,7 +200,7 @@ static progress read_some(stream *s)
 }
 
 /* Go on over a new connection, if both ends are still the ones that began. */
-static void adopt(stream *s, SSL *ssl)
+static void adopt(stream *s, vfl_line line)
 {
     vfl_mailbox *mailbox = s->link.mailbox;
     vfl_rank_name name;
@@ -209,7 +210,9 @@ static void adopt(stream *s, SSL *ssl)
     s->unsent = NULL;
     const double patience =
         s->redialled ? fmin(SUSPECT_SECONDS, mailbox->job->timeout) : mailbox->job->timeout;
-    const bool traded = vfl_tls_trade(ssl, &theirs, &s->ours, sizeof theirs, vfl_now() + patience);
+    const double deadline = vfl_now() + patience;
+    const bool traded = vfl_line_write(line, &s->ours, sizeof s->ours, deadline) &&
+                        vfl_line_read(line, &theirs, sizeof theirs, deadline);
     if (traded && s->ours.known != 0 && theirs.self != s->ours.known) {
         pthread_mutex_lock(mailbox->lock);
         vfl_mailbox_start_again(mailbox, s->link.peer, theirs.resuming != 0);
@@ -219,22 +222,22 @@ static void adopt(stream *s, SSL *ssl)
                confirm(s, theirs.received)) {
         if (s->ours.known != 0 && !s->heard_last)
             vfl_note(mailbox->notes, "connected to %s again", peer_name(s, &name));
-        s->ssl = ssl;
+        s->line = line;
         s->ours.known = theirs.self;
         s->unsent = s->unconfirmed.first;
         s->reported = s->ours.received;
         s->silence = s->line_silence = 0;
     }
-    if (s->ssl == NULL)
-        vfl_tls_close(ssl);
+    if (!is_connected(s))
+        vfl_line_close(&line);
 }
 
 /* Take what the other threads have left for us. False when the link's work is over. */
-static bool collect(stream *s, SSL **offered)
+static bool collect(stream *s, vfl_line *offered)
 {
     vfl_mailbox *mailbox = s->link.mailbox;
     const bool drained =
-        s->ssl == NULL || (!s->writing && !s->blocked && s->reported == s->ours.received);
+        !is_connected(s) || (!s->writing && !s->blocked && s->reported == s->ours.received);
 
     pthread_mutex_lock(mailbox->lock);
     /* A few at a time, so that a failure's last chunk can overtake the rest. */
@@ -244,11 +247,14 @@ static bool collect(stream *s, SSL **offered)
             s->unsent = s->unconfirmed.last;
     }
     *offered = s->offered;
-    s->offered = NULL;
+    s->offered = VFL_NO_LINE;
+    s->met = s->ours.known != 0;
+    if (s->met && s->link.peer == VFL_GUEST * mailbox->job->shards && mailbox->session == 0)
+        mailbox->session = s->ours.known;
     const vfl_stream_state before = s->state;
     if (before == VFL_STREAM_FINISHED || s->closing || s->said_last || (s->heard_last && drained))
         s->state = VFL_STREAM_FINISHED;
-    else if (s->ssl != NULL || *offered != NULL)
+    else if (is_connected(s) || vfl_line_is_open(*offered))
         s->state = VFL_STREAM_CONNECTED;
     else
         s->state = s->ours.known != 0 ? VFL_STREAM_BROKEN : VFL_STREAM_NEW;
@@ -267,7 +273,7 @@ static void check_silence(stream *s, double listened, bool broken)
 
     s->silence += listened;
     s->line_silence += listened;
-    broken |= s->ssl != NULL && s->redialled &&
+    broken |= is_connected(s) && s->redialled &&
               s->line_silence > fmin(SUSPECT_SECONDS, fmax(timeout / 3, 4 * BEAT_SECONDS));
     if (broken) {
         hang_up(s);
@@ -295,21 +301,21 @@ static void check_silence(stream *s, double listened, bool broken)
 static void *serve(void *argument)
 {
     stream *s = argument;
-    SSL *offered = NULL;
+    vfl_line offered = VFL_NO_LINE;
     eventfd_t rings = 0;
 
-    for (double last_look = vfl_now(); collect(s, &offered); offered = NULL) {
-        if (offered != NULL)
+    for (double last_look = vfl_now(); collect(s, &offered); offered = VFL_NO_LINE) {
+        const bool fresh = vfl_line_is_open(offered);
+        if (fresh)
             adopt(s, offered);
         const bool had_chunks = s->unsent != NULL;
-        const progress in = s->ssl != NULL ? read_some(s) : IDLE;
-        const progress out = s->ssl != NULL && in != BROKEN ? write_some(s) : IDLE;
+        const progress in = is_connected(s) ? read_some(s) : IDLE;
+        const progress out = is_connected(s) && in != BROKEN ? write_some(s) : IDLE;
         const bool settled =
-            s->ssl != NULL && !s->blocked && (had_chunks || s->heard_last || s->said_last);
-        if (in == IDLE && out == IDLE && !settled && offered == NULL) {
+            is_connected(s) && !s->blocked && (had_chunks || s->heard_last || s->said_last);
+        if (in == IDLE && out == IDLE && !settled && !fresh) {
             struct pollfd events[] = {{s->bell, POLLIN, 0},
-                                      {s->ssl != NULL ? SSL_get_rfd(s->ssl) : -1,
-                                       s->blocked ? POLLIN | POLLOUT : POLLIN, 0}};
+                                      {s->line.socket, s->blocked ? POLLIN | POLLOUT : POLLIN, 0}};
             poll(events, VFL_COUNT(events), (int)(1000 * BEAT_SECONDS));
             if (events[0].revents != 0)
                 eventfd_read(s->bell, &rings);
@@ -319,7 +325,7 @@ static void *serve(void *argument)
         check_silence(s, fmin(now - last_look, 2 * BEAT_SECONDS), in == BROKEN || out == BROKEN);
         last_look = now;
     }
-    vfl_tls_close(offered);
+    vfl_line_close(&offered);
     return NULL;
 }
 
@@ -361,7 +367,7 @@ static void free_link(vfl_peer_link *link)
 
     flush_link(link, 0);
     hang_up(s);
-    vfl_tls_close(s->offered);
+    vfl_line_close(&s->offered);
     vfl_chunk_free_all(&s->waiting);
     vfl_chunk_free_all(&s->unconfirmed);
     close(s->bell);
@@ -393,9 +399,13 @@ vfl_status vfl_stream_open(vfl_mailbox *mailbox, size_t peer, bool redialled, vf
     *s = (stream){.link = {&transport, mailbox, peer},
                   .redialled = redialled,
                   .bell = eventfd(0, EFD_CLOEXEC),
+                  .offered = VFL_NO_LINE,
+                  .line = VFL_NO_LINE,
                   .ours.resuming = mailbox->job->resume};
     randombytes_buf(&s->ours.self, sizeof s->ours.self);
     s->ours.self |= 1;
+    if (vfl_rank_party(mailbox->job, mailbox->rank) == VFL_GUEST)
+        s->ours.self = mailbox->session;
     const vfl_status status = s->bell >= 0 ? vfl_start_quiet_thread(&s->thread, serve, s, err)
                                            : vfl_fail(err, VFL_EIO, "too many open files");
     if (status == VFL_OK) {
@@ -407,15 +417,28 @@ vfl_status vfl_stream_open(vfl_mailbox *mailbox, size_t peer, bool redialled, vf
     return status;
 }
 
-void vfl_stream_offer(vfl_peer_link *link, SSL *ssl)
+void vfl_stream_offer(vfl_peer_link *link, vfl_line line)
 {
     stream *s = (stream *)link;
 
-    vfl_tls_close(s->offered);
-    s->offered = ssl;
+    vfl_line_close(&s->offered);
+    s->offered = line;
     if (s->state != VFL_STREAM_FINISHED)
         s->state = VFL_STREAM_CONNECTED;
     eventfd_write(s->bell, 1);
+}
+
+void vfl_stream_finish(vfl_peer_link *link)
+{
+    stream *s = (stream *)link;
+
+    s->state = VFL_STREAM_FINISHED;
+    eventfd_write(s->bell, 1);
+}
+
+bool vfl_stream_has_met(const vfl_peer_link *link)
+{
+    return ((const stream *)link)->met;
 }
 
 vfl_stream_state vfl_stream_state_of(const vfl_peer_link *link)

@@ -6,18 +6,24 @@
 #ifndef VFL_NET_STREAM_H
 #define VFL_NET_STREAM_H
 
+#include "fl/net/line.h"
 #include "fl/net/mailbox.h"
-#include "fl/net/tls.h"
 
 /* Give the mailbox its link to `peer`, with no connection yet. If `redialled`, one that breaks or
  * falls silent is dropped, and another is expected. */
 VFL_MUST_USE vfl_status vfl_stream_open(vfl_mailbox *mailbox, size_t peer, bool redialled,
                                         vfl_error *err);
 
-/* These two need the mailbox's lock to be held. */
+/* These need the mailbox's lock to be held. */
 
-/* The link takes the session, and prefers it to any that it has. */
-void vfl_stream_offer(vfl_peer_link *link, SSL *ssl);
+/* The link takes the line, and prefers it to any that it has. */
+void vfl_stream_offer(vfl_peer_link *link, vfl_line line);
+
+/* The peer will never connect again, so nothing waits for it. */
+void vfl_stream_finish(vfl_peer_link *link);
+
+/* Whether the two ends have ever met. */
+bool vfl_stream_has_met(const vfl_peer_link *link);
 
 typedef enum {
     VFL_STREAM_NEW, /* it has never had a connection */

@@ -19,7 +19,8 @@ enum {
 };
 
 typedef struct {
-    char magic[16];
+    char magic[15];
+    uint8_t standing;
     vfl_rank_name from, to;
     uint8_t identity[VFL_IDENTITY_BYTES]; /* zeros for none */
     uint8_t fresh_key[VFL_IDENTITY_BYTES];
@@ -37,6 +38,7 @@ typedef struct {
     double deadline;
     vfl_key_pair fresh;
     introduction said[2]; /* by side */
+    size_t *peers, jobs;  /* as for vfl_tls_answer_any; or NULL and 0 */
 } handshake;
 
 /* After an SSL call gave `result`: wait until it is worth repeating. False if it never will be. */
@@ -75,7 +77,7 @@ static bool read_all(SSL *ssl, void *bytes, size_t length, double deadline)
     return true;
 }
 
-bool vfl_tls_trade(SSL *ssl, void *theirs, const void *ours, size_t length, double deadline)
+static bool trade(SSL *ssl, void *theirs, const void *ours, size_t length, double deadline)
 {
     return write_all(ssl, ours, length, deadline) && read_all(ssl, theirs, length, deadline);
 }
@@ -108,8 +110,10 @@ static bool introduce(handshake *shake, const vfl_rank_name *to)
 {
     introduction *ours = &shake->said[shake->side];
 
-    *ours =
-        (introduction){MAGIC, vfl_rank_named(shake->ours->job, shake->ours->rank), *to, {0}, {0}};
+    *ours = (introduction){.magic = MAGIC,
+                           .standing = shake->ours->standing,
+                           .from = vfl_rank_named(shake->ours->job, shake->ours->rank),
+                           .to = *to};
     memcpy(ours->identity, shake->ours->identity.public_key, VFL_IDENTITY_BYTES);
     memcpy(ours->fresh_key, shake->fresh.public_key, VFL_IDENTITY_BYTES);
     return write_all(shake->ssl, ours, sizeof *ours, shake->deadline);
@@ -149,10 +153,38 @@ static vfl_status recognise(const handshake *shake, size_t *peer, vfl_error *err
     return VFL_OK;
 }
 
+/* The objection tells a stranger nothing of the guests: only what is wrong with its certificate. */
+static vfl_status recognise_among(const handshake *shake, size_t *peer, vfl_error *err)
+{
+    const introduction *theirs = &shake->said[CALLER];
+    const vfl_rank_name us = shake->said[ANSWERER].from;
+    handshake one = *shake;
+    vfl_error fault;
+
+    if (strcmp(theirs->to.text, us.text) != 0)
+        return vfl_fail(err, VFL_EPROTO, "%s asks for %s, but this is %s", theirs->from.text,
+                        theirs->to.text, us.text);
+    vfl_explain(err, "the policy here does not name the identity %s",
+                vfl_identity_show(theirs->identity).text);
+    for (size_t i = 0; i < shake->jobs; i++, one.ours++) {
+        const vfl_job *job = one.ours->job;
+        size_t rank = SIZE_MAX;
+        const bool accepted = recognise(&one, &rank, &fault) == VFL_OK;
+        shake->peers[i] = accepted ? rank : SIZE_MAX;
+        if (accepted)
+            *peer = rank;
+        else if (rank != SIZE_MAX && job->parties[vfl_rank_party(job, rank)].identity == NULL &&
+                 sodium_is_zero(theirs->identity, VFL_IDENTITY_BYTES))
+            *err = fault;
+    }
+    return *peer != SIZE_MAX ? VFL_OK : VFL_EPROTO;
+}
+
 static vfl_status trade_proofs(const handshake *shake, size_t *peer, vfl_error *err)
 {
     const size_t us = shake->side, them = 1 - us;
-    const vfl_status verdict = recognise(shake, peer, err);
+    const vfl_status verdict =
+        shake->jobs > 0 ? recognise_among(shake, peer, err) : recognise(shake, peer, err);
     proof ours = {0}, theirs;
     uint8_t wanted[sizeof theirs.mac];
 
@@ -162,7 +194,7 @@ static vfl_status trade_proofs(const handshake *shake, size_t *peer, vfl_error *
                  err->message);
     const bool traded = make_mac(ours.mac, shake, us, ours.objection,
                                  shake->ours->identity.secret_key, shake->said[them].fresh_key) &&
-                        vfl_tls_trade(shake->ssl, &theirs, &ours, sizeof ours, shake->deadline);
+                        trade(shake->ssl, &theirs, &ours, sizeof ours, shake->deadline);
     VFL_TRY(verdict);
     if (!traded)
         return vfl_fail(err, VFL_EIO,
@@ -217,25 +249,40 @@ static SSL *new_session(SSL_CTX *context, int socket)
     return NULL;
 }
 
+static vfl_status open_session(handshake *shake, vfl_connection *out, int socket, size_t peer,
+                               vfl_error *err)
+{
+    shake->ssl = new_session(shake->ours->context, socket);
+    shake->side = peer == SIZE_MAX ? ANSWERER : CALLER;
+    *out = (vfl_connection){.peer = peer};
+    if (shake->ssl == NULL)
+        return vfl_no_memory(err);
+    vfl_key_pair_new(&shake->fresh);
+    const vfl_status status = shake_hands(shake, &out->peer, err);
+    sodium_memzero(&shake->fresh, sizeof shake->fresh);
+    out->standing = shake->said[1 - shake->side].standing != 0;
+    if (status == VFL_OK)
+        out->ssl = shake->ssl;
+    else
+        SSL_free(shake->ssl);
+    return status;
+}
+
 vfl_status vfl_tls_connect(const vfl_credentials *ours, vfl_connection *out, int socket,
                            size_t peer, double deadline, vfl_error *err)
 {
-    handshake shake = {.ours = ours,
-                       .ssl = new_session(ours->context, socket),
-                       .side = peer == SIZE_MAX ? ANSWERER : CALLER,
-                       .deadline = deadline};
+    handshake shake = {.ours = ours, .deadline = deadline};
 
-    *out = (vfl_connection){NULL, peer};
-    if (shake.ssl == NULL)
-        return vfl_no_memory(err);
-    vfl_key_pair_new(&shake.fresh);
-    const vfl_status status = shake_hands(&shake, &out->peer, err);
-    sodium_memzero(&shake.fresh, sizeof shake.fresh);
-    if (status == VFL_OK)
-        out->ssl = shake.ssl;
-    else
-        SSL_free(shake.ssl);
-    return status;
+    return open_session(&shake, out, socket, peer, err);
+}
+
+vfl_status vfl_tls_answer_any(const vfl_credentials *ours, size_t *peers, size_t count,
+                              vfl_connection *out, int socket, double deadline, vfl_error *err)
+{
+    handshake shake = {.ours = ours, .deadline = deadline, .jobs = count};
+
+    shake.peers = peers;
+    return open_session(&shake, out, socket, SIZE_MAX, err);
 }
 
 void vfl_tls_close(SSL *ssl)

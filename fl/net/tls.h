@@ -14,6 +14,7 @@
 typedef struct {
     SSL *ssl; /* over a socket that does not block */
     size_t peer;
+    bool standing; /* the peer expects a call (call.h) */
 } vfl_connection;
 
 /* Shake hands over a connected socket, as the caller of `peer`, or as the one who answers if that
@@ -24,10 +25,14 @@ typedef struct {
 VFL_MUST_USE vfl_status vfl_tls_connect(const vfl_credentials *ours, vfl_connection *out,
                                         int socket, size_t peer, double deadline, vfl_error *err);
 
+/* The same for a standing party that answers, and has a job for each of its guests. They show the
+ * same keys. peers[i] becomes the caller's rank in the job of ours[i], or SIZE_MAX if that job does
+ * not accept it. */
+VFL_MUST_USE vfl_status vfl_tls_answer_any(const vfl_credentials *ours, size_t *peers, size_t count,
+                                           vfl_connection *out, int socket, double deadline,
+                                           vfl_error *err);
+
 /* Free the session and close its socket. Accepts NULL. */
 void vfl_tls_close(SSL *ssl);
-
-/* Send `ours` and receive `theirs`, both of `length` bytes. False if that fails. */
-bool vfl_tls_trade(SSL *ssl, void *theirs, const void *ours, size_t length, double deadline);
 
 #endif

@@ -48,8 +48,7 @@ static vfl_status start(vfl_job *job, void *context, vfl_error *err)
 
     if (job->one_party && job->party == VFL_ARBITER)
         return vfl_fail(err, VFL_EINPUT, "the arbiter has no part in serving");
-    job->two_party = true; /* which leaves it out */
-    job->shards = 1;
+    vfl_job_for_serving(job);
     for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++) {
         if (job->one_party && job->party != host)
             continue;
