@@ -123,9 +123,10 @@ typedef struct {
     bool two_party; /* "protocol": "two_party": party VFL_ARBITER keeps its number, but is absent */
     bool same_order; /* "align": "same_order" */
     vfl_device_kind device;
-    size_t shards;  /* ranks in each party */
-    double timeout; /* seconds of silence after which a peer counts as frozen */
-    double wait;    /* seconds for which a party waits for the others to start, or to return */
+    size_t shards;     /* ranks in each party */
+    double timeout;    /* seconds of silence after which a peer counts as frozen */
+    double wait;       /* seconds for which a party waits for the others to start, or to return */
+    const char *proxy; /* NULL leaves it to the environment */
     bool audit;
     const char *output;
     const char *state; /* the folder of the ledger; NULL if unset and the user has no home */
@@ -136,12 +137,15 @@ typedef struct {
     const char *http;       /* --http, or NULL */
     const char *token_file; /* these three are for that server */
     const char *http_certificate, *http_key;
-    const char *text;   /* the job file, as compact JSON */
-    vfl_names settings; /* each --set */
-    bool resume;        /* --resume */
-    bool one_party;     /* --party was given */
-    size_t party;       /* the party that it names */
-    bool serving;       /* see vfl_job_for_serving */
+    bool fallback;          /* "serve.fallback": "guest_only" */
+    const char *served_run; /* serve.run; NULL for the latest */
+    const char *decisions;  /* serve.decisions, or NULL */
+    const char *text;       /* the job file, as compact JSON */
+    vfl_names settings;     /* each --set */
+    bool resume;            /* --resume */
+    bool one_party;         /* --party was given */
+    size_t party;           /* the party that it names */
+    bool serving;           /* see vfl_job_for_serving */
     /* At a standing party, which makes a job of each call: its policy's name for the guest, and the
      * most runs that the guest may have in 30 days, or 0. NULL elsewhere. */
     const char *guest_name;

@@ -37,6 +37,7 @@ const vfl_key vfl_keys[] = {
      AGREED_FOR_SCORING},
     {"timeout", VFL_IN_TOP, VFL_KEY_NUMBER, JOB(timeout), DEFAULT("60"), RANGE(1, 1e6)},
     {"wait", VFL_IN_TOP, VFL_KEY_NUMBER, JOB(wait), DEFAULT("14400"), RANGE(1, 1e6)},
+    {"proxy", VFL_IN_TOP, VFL_KEY_TEXT, JOB(proxy)},
     {"audit", VFL_IN_TOP, VFL_KEY_FLAG, JOB(audit)},
     {"output", VFL_IN_TOP, VFL_KEY_TEXT, JOB(output)},
     {"state", VFL_IN_TOP, VFL_KEY_INPUT, JOB(state)},
@@ -162,6 +163,9 @@ const vfl_key vfl_keys[] = {
     {"token_file", VFL_IN_SERVE, VFL_KEY_INPUT, JOB(token_file)},
     {"certificate", VFL_IN_SERVE, VFL_KEY_INPUT, JOB(http_certificate)},
     {"certificate_key", VFL_IN_SERVE, VFL_KEY_INPUT, JOB(http_key)},
+    {"fallback", VFL_IN_SERVE, VFL_KEY_SWITCH, JOB(fallback), ONE_OF("none", "guest_only")},
+    {"run", VFL_IN_SERVE, VFL_KEY_TEXT, JOB(served_run)},
+    {"decisions", VFL_IN_SERVE, VFL_KEY_TEXT, JOB(decisions)},
 
     {"key_bits", VFL_IN_CRYPTO, VFL_KEY_BITS, JOB(key_bits), DEFAULT("2048"),
      ONE_OF("1024", "2048", "3072", "4096"), AGREED_FOR_SCORING},

@@ -2,6 +2,7 @@
 
 #include "core/table/dates.h"
 #include "fl/job/address.h"
+#include "fl/job/proxy.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -78,6 +79,20 @@ static vfl_status check_addresses(const vfl_job *job, vfl_error *err)
                             bad_address ? party->address : party->listen);
     }
     return VFL_OK;
+}
+
+/* A job is copied into record.json, so it holds no secret. */
+static vfl_status check_proxy(const vfl_job *job, vfl_error *err)
+{
+    vfl_proxy proxy;
+
+    if (job->proxy == NULL)
+        return VFL_OK;
+    if (strchr(job->proxy, '@') != NULL)
+        return vfl_fail(err, VFL_EINPUT,
+                        "proxy has a login, which record.json would keep: leave the key out, and "
+                        "give the proxy in $https_proxy");
+    return vfl_proxy_parse(&proxy, job->proxy, "proxy", err);
 }
 
 static vfl_status check_settings(const vfl_job *job, vfl_error *err)
@@ -171,5 +186,6 @@ vfl_status vfl_job_check_rules(const vfl_job *job, vfl_error *err)
     VFL_TRY(check_names(job, err));
     VFL_TRY(check_identities(job, err));
     VFL_TRY(check_addresses(job, err));
+    VFL_TRY(check_proxy(job, err));
     return check_settings(job, err);
 }

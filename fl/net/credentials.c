@@ -1,6 +1,6 @@
 #include "fl/net/credentials.h"
 
-#include "fl/job/address.h"
+#include "fl/net/certificate.h"
 
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
@@ -157,32 +157,6 @@ void vfl_credentials_free(vfl_credentials *credentials)
     sodium_memzero(credentials, sizeof *credentials);
 }
 
-/* NULL if the certificate is the party's, or else what is wrong with it. */
-static const char *certificate_fault(X509_STORE *issuers, const vfl_job_party *party,
-                                     X509 *certificate, STACK_OF(X509) * intermediates)
-{
-    X509_STORE_CTX *chain = X509_STORE_CTX_new();
-    const char *fault = "it could not be checked";
-    vfl_address address;
-
-    if (issuers != NULL && chain != NULL && certificate != NULL &&
-        X509_STORE_CTX_init(chain, issuers, certificate, intermediates)) {
-        X509_VERIFY_PARAM *wanted = X509_STORE_CTX_get0_param(chain);
-        const char *name = party->certificate_name != NULL               ? party->certificate_name
-                           : vfl_address_parse(&address, party->address) ? address.host
-                                                                         : "";
-        X509_VERIFY_PARAM_set_auth_level(wanted, 2); /* 112 bits: no SHA-1, no short RSA */
-        if (name[0] != '\0' && (X509_VERIFY_PARAM_set1_ip_asc(wanted, name) ||
-                                X509_VERIFY_PARAM_set1_host(wanted, name, 0)))
-            fault = X509_verify_cert(chain) > 0
-                        ? NULL
-                        : X509_verify_cert_error_string(X509_STORE_CTX_get_error(chain));
-    }
-    X509_STORE_CTX_free(chain);
-    ERR_clear_error();
-    return fault;
-}
-
 vfl_status vfl_credentials_check(const vfl_credentials *credentials, size_t rank,
                                  const uint8_t identity[VFL_IDENTITY_BYTES], SSL *ssl,
                                  vfl_error *err)
@@ -201,8 +175,8 @@ vfl_status vfl_credentials_check(const vfl_credentials *credentials, size_t rank
     if (party->certificate_authority == NULL)
         return VFL_OK;
     const char *fault =
-        certificate_fault(credentials->issuers[vfl_rank_party(job, rank)], party,
-                          SSL_get0_peer_certificate(ssl), SSL_get_peer_cert_chain(ssl));
+        vfl_certificate_fault(credentials->issuers[vfl_rank_party(job, rank)], party,
+                              SSL_get0_peer_certificate(ssl), SSL_get_peer_cert_chain(ssl));
     if (fault != NULL)
         return vfl_fail(err, VFL_EPROTO, "the certificate that %s shows is not accepted: %s",
                         party->name, fault);
@@ -222,8 +196,8 @@ vfl_status vfl_credentials_check_own(const vfl_credentials *credentials, vfl_err
     const vfl_status status = read_issuers(&issuers, us, err);
     SSL_CTX_get0_chain_certs(credentials->context, &intermediates);
     if (status == VFL_OK)
-        fault = certificate_fault(issuers, us, SSL_CTX_get0_certificate(credentials->context),
-                                  intermediates);
+        fault = vfl_certificate_fault(issuers, us, SSL_CTX_get0_certificate(credentials->context),
+                                      intermediates);
     X509_STORE_free(issuers);
     if (fault != NULL)
         return vfl_fail(err, VFL_EINPUT,

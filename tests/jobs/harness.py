@@ -18,6 +18,12 @@ MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none
 MPIRUN += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
 STATE = tempfile.TemporaryDirectory()  # no test may write to the ledger of whoever runs it
 os.environ["XDG_STATE_HOME"] = STATE.name
+# Nor may any dial through their proxy. Only pip gets these back.
+PROXY = {
+    name: os.environ.pop(name)
+    for name in ("https_proxy", "HTTPS_PROXY", "no_proxy", "NO_PROXY")
+    if name in os.environ
+}
 
 
 class JobTest(unittest.TestCase):

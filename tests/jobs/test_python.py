@@ -11,7 +11,7 @@ import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import BUILD, PACKAGES, ROOT, VFL
+from harness import BUILD, PACKAGES, PROXY, ROOT, VFL
 from parties import PartyTest
 from tables import TableTest, logistic, np
 
@@ -199,7 +199,7 @@ class Installing(TableTest):
         self.run_command([sys.executable, "-m", "venv", "--without-pip", "venv"])
         python = self.folder / "venv/bin/python"
         pip = [sys.executable, "-m", "pip", "--quiet", "--python", python]
-        self.run_command([*pip, "install", "--no-deps", "-e", checkout], BUILD=str(BUILD))
+        self.run_command([*pip, "install", "--no-deps", "-e", checkout], BUILD=str(BUILD), **PROXY)
         outside = {"PYTHONPATH": str(PACKAGES), "VFL_PROGRAM": ""}
         script = "import vfl; print(vfl.__file__)"
         self.assertIn(str(checkout), self.run_command([python, "-c", script], **outside).stdout)
@@ -218,6 +218,7 @@ class Installing(TableTest):
             [*pip, "wheel", "--no-deps", ROOT],
             BUILD=os.path.relpath(BUILD, ROOT),
             DIST_EXTRA_CONFIG=str(self.folder / "scratch.cfg"),
+            **PROXY,
         )
         (wheel,) = self.folder.glob(f"vfl-*-py3-none-linux_{os.uname().machine}.whl")
         self.run_command([*pip, "install", "--no-deps", "--target", "site", wheel])
