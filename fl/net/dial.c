@@ -1,15 +1,17 @@
 #include "fl/net/dial.h"
 
-#include "fl/job/address.h"
+#include "fl/net/tunnel.h"
 
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sodium.h>
 #include <string.h>
 #include <unistd.h>
 
 #define CONNECT_MILLISECONDS 10000
+#define TUNNEL_SECONDS 20.0 /* for the proxy to connect in its turn */
 
 vfl_status vfl_resolve(struct addrinfo **out, const char *address, int flags, vfl_error *err)
 {
@@ -24,7 +26,26 @@ vfl_status vfl_resolve(struct addrinfo **out, const char *address, int flags, vf
     return code == 0 ? VFL_OK : vfl_fail(err, VFL_EIO, "%s", gai_strerror(code));
 }
 
-static vfl_status dial_one(const vfl_dialler *dialler, const struct addrinfo *to, vfl_error *err)
+/* The way to a party. */
+typedef struct {
+    const char *address;
+    vfl_proxy proxy;
+} route;
+
+static bool has_proxy(const route *way)
+{
+    return way->proxy.address[0] != '\0';
+}
+
+static vfl_status unreachable(const route *way, const char *cause, vfl_error *err)
+{
+    if (has_proxy(way))
+        return vfl_fail(err, VFL_EIO, "cannot reach the proxy %s: %s", way->proxy.address, cause);
+    return vfl_fail(err, VFL_EIO, "%s", cause);
+}
+
+static vfl_status dial_one(const vfl_dialler *dialler, const route *way, const struct addrinfo *to,
+                           vfl_error *err)
 {
     struct pollfd line = {socket(to->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
                           POLLOUT, 0};
@@ -43,23 +64,42 @@ static vfl_status dial_one(const vfl_dialler *dialler, const struct addrinfo *to
         if (poll(&line, 1, CONNECT_MILLISECONDS) > 0)
             getsockopt(line.fd, SOL_SOCKET, SO_ERROR, &cause, &size);
     }
-    if (cause == 0)
+    vfl_status status = cause == 0 ? VFL_OK : unreachable(way, strerror(cause), err);
+    if (status == VFL_OK && has_proxy(way))
+        status =
+            vfl_tunnel_open(line.fd, &way->proxy, way->address, vfl_now() + TUNNEL_SECONDS, err);
+    if (status == VFL_OK)
         return dialler->meet(dialler->context, line.fd, err);
     dialler->hold(dialler->context, -1);
     if (line.fd >= 0)
         close(line.fd);
-    return vfl_fail(err, VFL_EIO, "%s", strerror(cause));
+    return status;
+}
+
+static vfl_status dial_each(const vfl_dialler *dialler, const route *way, vfl_error *err)
+{
+    struct addrinfo *found = NULL;
+
+    if (vfl_resolve(&found, has_proxy(way) ? way->proxy.address : way->address, 0, err) != VFL_OK)
+        return unreachable(way, err->message, err);
+    vfl_status status = dial_one(dialler, way, found, err);
+    for (const struct addrinfo *to = found->ai_next; to != NULL && status == VFL_EIO;
+         to = to->ai_next)
+        status = dial_one(dialler, way, to, err);
+    freeaddrinfo(found);
+    return status;
 }
 
 vfl_status vfl_dial(const vfl_dialler *dialler, const char *address, vfl_error *err)
 {
-    struct addrinfo *found = NULL;
+    route way = {.address = address};
+    vfl_address target;
 
-    VFL_TRY(vfl_resolve(&found, address, 0, err));
-    vfl_status status = dial_one(dialler, found, err);
-    for (const struct addrinfo *to = found->ai_next; to != NULL && status == VFL_EIO;
-         to = to->ai_next)
-        status = dial_one(dialler, to, err);
-    freeaddrinfo(found);
+    if (!vfl_address_parse(&target, address))
+        return vfl_fail(err, VFL_EINPUT, "%s is not HOST:PORT", address);
+    vfl_status status = vfl_proxy_choose(&way.proxy, dialler->job->proxy, &target, err);
+    if (status == VFL_OK)
+        status = dial_each(dialler, &way, err);
+    sodium_memzero(&way, sizeof way);
     return status;
 }

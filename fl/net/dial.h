@@ -16,7 +16,7 @@ typedef struct {
     vfl_status (*meet)(void *context, int socket, vfl_error *err);
 } vfl_dialler;
 
-/* Try each of the addresses that HOST:PORT stands for. */
+/* Try each of the addresses that HOST:PORT stands for, or ask the job's proxy for it. */
 VFL_MUST_USE vfl_status vfl_dial(const vfl_dialler *dialler, const char *address, vfl_error *err);
 
 /* getaddrinfo for HOST:PORT, with its `flags`. The caller frees *out with freeaddrinfo. */

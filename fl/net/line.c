@@ -1,6 +1,7 @@
 #include "fl/net/line.h"
 
 #include "core/base/basics.h"
+#include "fl/net/key_update.h"
 
 #include <errno.h>
 #include <math.h>
@@ -29,10 +30,13 @@ vfl_line_state vfl_line_move(vfl_line line, void *bytes, size_t length, bool wri
     *moved = 0;
     if (line.ssl == NULL)
         return move_plain(line.socket, bytes, length, writing, moved);
-    if (writing ? SSL_write_ex(line.ssl, bytes, length, moved)
-                : SSL_read_ex(line.ssl, bytes, length, moved))
+    int cause = SSL_ERROR_NONE;
+    if (writing)
+        cause = vfl_tls_write(line.ssl, bytes, length, moved);
+    else if (!SSL_read_ex(line.ssl, bytes, length, moved))
+        cause = SSL_get_error(line.ssl, 0);
+    if (cause == SSL_ERROR_NONE)
         return VFL_LINE_MOVED;
-    const int cause = SSL_get_error(line.ssl, 0);
     ERR_clear_error();
     if (cause == SSL_ERROR_WANT_READ)
         return VFL_LINE_WANTS_READ;

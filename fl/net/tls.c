@@ -1,7 +1,10 @@
 #include "fl/net/tls.h"
 
+#include "fl/job/address.h"
 #include "fl/net/frame.h"
 
+#include <arpa/inet.h>
+#include <errno.h>
 #include <math.h>
 #include <openssl/err.h>
 #include <poll.h>
@@ -39,47 +42,65 @@ typedef struct {
     vfl_key_pair fresh;
     introduction said[2]; /* by side */
     size_t *peers, jobs;  /* as for vfl_tls_answer_any; or NULL and 0 */
+    const char *cause;    /* of a failed call to OpenSSL */
 } handshake;
 
-/* After an SSL call gave `result`: wait until it is worth repeating. False if it never will be. */
-static bool may_retry(SSL *ssl, int result, double deadline)
+static const char *cause_of(int kind, int system_error)
 {
-    const int cause = SSL_get_error(ssl, result);
-    struct pollfd socket = {SSL_get_rfd(ssl), cause == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT, 0};
-    const double left = deadline - vfl_now();
+    const unsigned long code = ERR_peek_error();
 
+    if (kind == SSL_ERROR_WANT_READ || kind == SSL_ERROR_WANT_WRITE)
+        return "the other side was silent";
+    if (code != 0 && !ERR_SYSTEM_ERROR(code) && ERR_reason_error_string(code) != NULL &&
+        ERR_GET_REASON(code) != SSL_R_UNEXPECTED_EOF_WHILE_READING)
+        return ERR_reason_error_string(code);
+    if (kind == SSL_ERROR_SYSCALL && system_error != 0)
+        return strerror(system_error);
+    return "the other side hung up";
+}
+
+/* After an SSL call gave `result`: wait until it is worth repeating. False if it never will be, and
+ * shake->cause then says why. */
+static bool may_retry(handshake *shake, int result)
+{
+    const int system_error = errno, kind = SSL_get_error(shake->ssl, result);
+    struct pollfd socket = {SSL_get_rfd(shake->ssl), kind == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT,
+                            0};
+    const double left = shake->deadline - vfl_now();
+    const bool hopeless =
+        (kind != SSL_ERROR_WANT_READ && kind != SSL_ERROR_WANT_WRITE) || left <= 0;
+
+    if (hopeless)
+        shake->cause = cause_of(kind, system_error);
+    else
+        poll(&socket, 1, (int)ceil(1000 * fmin(left, 60)));
     ERR_clear_error();
-    if ((cause != SSL_ERROR_WANT_READ && cause != SSL_ERROR_WANT_WRITE) || left <= 0)
-        return false;
-    poll(&socket, 1, (int)ceil(1000 * fmin(left, 60)));
-    return true;
+    return !hopeless;
 }
 
-static bool write_all(SSL *ssl, const void *bytes, size_t length, double deadline)
+static bool write_all(handshake *shake, const void *bytes, size_t length)
 {
     for (size_t done = 0, step = 0; done < length; done += step) {
         step = 0;
-        if (!SSL_write_ex(ssl, (const char *)bytes + done, length - done, &step) &&
-            !may_retry(ssl, 0, deadline))
+        if (!SSL_write_ex(shake->ssl, (const char *)bytes + done, length - done, &step) &&
+            !may_retry(shake, 0))
             return false;
     }
-    return BIO_flush(SSL_get_wbio(ssl)) > 0; /* so little always fits a new socket */
+    if (BIO_flush(SSL_get_wbio(shake->ssl)) > 0) /* so little always fits a new socket */
+        return true;
+    shake->cause = strerror(errno);
+    return false;
 }
 
-static bool read_all(SSL *ssl, void *bytes, size_t length, double deadline)
+static bool read_all(handshake *shake, void *bytes, size_t length)
 {
     for (size_t done = 0, step = 0; done < length; done += step) {
         step = 0;
-        if (!SSL_read_ex(ssl, (char *)bytes + done, length - done, &step) &&
-            !may_retry(ssl, 0, deadline))
+        if (!SSL_read_ex(shake->ssl, (char *)bytes + done, length - done, &step) &&
+            !may_retry(shake, 0))
             return false;
     }
     return true;
-}
-
-static bool trade(SSL *ssl, void *theirs, const void *ours, size_t length, double deadline)
-{
-    return write_all(ssl, ours, length, deadline) && read_all(ssl, theirs, length, deadline);
 }
 
 /* The MAC in the proof by `side`. It is keyed by a product of these two keys, unless that side has
@@ -116,14 +137,14 @@ static bool introduce(handshake *shake, const vfl_rank_name *to)
                            .to = *to};
     memcpy(ours->identity, shake->ours->identity.public_key, VFL_IDENTITY_BYTES);
     memcpy(ours->fresh_key, shake->fresh.public_key, VFL_IDENTITY_BYTES);
-    return write_all(shake->ssl, ours, sizeof *ours, shake->deadline);
+    return write_all(shake, ours, sizeof *ours);
 }
 
 static bool hear_introduction(handshake *shake)
 {
     introduction *theirs = &shake->said[1 - shake->side];
 
-    return read_all(shake->ssl, theirs, sizeof *theirs, shake->deadline) &&
+    return read_all(shake, theirs, sizeof *theirs) &&
            strncmp(theirs->magic, MAGIC, sizeof theirs->magic) == 0 &&
            vfl_is_printable(theirs->from.text, sizeof theirs->from.text) &&
            vfl_is_printable(theirs->to.text, sizeof theirs->to.text);
@@ -180,7 +201,7 @@ static vfl_status recognise_among(const handshake *shake, size_t *peer, vfl_erro
     return *peer != SIZE_MAX ? VFL_OK : VFL_EPROTO;
 }
 
-static vfl_status trade_proofs(const handshake *shake, size_t *peer, vfl_error *err)
+static vfl_status trade_proofs(handshake *shake, size_t *peer, vfl_error *err)
 {
     const size_t us = shake->side, them = 1 - us;
     const vfl_status verdict =
@@ -194,11 +215,13 @@ static vfl_status trade_proofs(const handshake *shake, size_t *peer, vfl_error *
                  err->message);
     const bool traded = make_mac(ours.mac, shake, us, ours.objection,
                                  shake->ours->identity.secret_key, shake->said[them].fresh_key) &&
-                        trade(shake->ssl, &theirs, &ours, sizeof ours, shake->deadline);
+                        write_all(shake, &ours, sizeof ours) &&
+                        read_all(shake, &theirs, sizeof theirs);
     VFL_TRY(verdict);
     if (!traded)
         return vfl_fail(err, VFL_EIO,
-                        "the connection broke while the two sides proved who they are");
+                        "the connection broke while the two sides proved who they are: %s",
+                        shake->cause);
     if (!make_mac(wanted, shake, them, theirs.objection, shake->fresh.secret_key,
                   shake->said[them].identity) ||
         sodium_memcmp(wanted, theirs.mac, sizeof wanted) != 0 ||
@@ -214,20 +237,44 @@ static vfl_status trade_proofs(const handshake *shake, size_t *peer, vfl_error *
     return VFL_OK;
 }
 
+/* Name the party that we call (SNI), for a firewall that routes by name. RFC 6066 allows no IP
+ * address there, and no final dot. */
+static void name_server(SSL *ssl, const vfl_job_party *party)
+{
+    vfl_address address = {0};
+    const bool dialled = party->address != NULL && vfl_address_parse(&address, party->address);
+    const char *names[] = {dialled ? address.host : NULL, party->certificate_name};
+    char name[sizeof address.host];
+    struct in_addr number;
+
+    for (size_t i = 0; i < VFL_COUNT(names); i++) {
+        if (names[i] == NULL || names[i][0] == '\0' || strchr(names[i], ':') != NULL ||
+            inet_pton(AF_INET, names[i], &number) == 1)
+            continue;
+        const size_t length = strlen(names[i]);
+        snprintf(name, sizeof name, "%.*s", (int)length - (names[i][length - 1] == '.'), names[i]);
+        if (SSL_set_tlsext_host_name(ssl, name))
+            return;
+    }
+}
+
 static vfl_status shake_hands(handshake *shake, size_t *peer, vfl_error *err)
 {
-    const vfl_rank_name called = vfl_rank_named(shake->ours->job, *peer);
+    const vfl_job *job = shake->ours->job;
+    const vfl_rank_name called = vfl_rank_named(job, *peer);
     int result = 0;
 
+    if (shake->side == CALLER)
+        name_server(shake->ssl, &job->parties[vfl_rank_party(job, *peer)]);
+    ERR_clear_error();
     (shake->side == CALLER ? SSL_set_connect_state : SSL_set_accept_state)(shake->ssl);
     while ((result = SSL_do_handshake(shake->ssl)) != 1)
-        if (!may_retry(shake->ssl, result, shake->deadline))
-            return vfl_fail(err, VFL_EIO,
-                            "the other side hung up, was silent, or does not speak TLS 1.3");
+        if (!may_retry(shake, result))
+            return vfl_fail(err, VFL_EIO, "the TLS 1.3 handshake failed: %s", shake->cause);
     if (!(shake->side == CALLER
               ? introduce(shake, &called) && hear_introduction(shake)
               : hear_introduction(shake) && introduce(shake, &shake->said[CALLER].from)))
-        return vfl_fail(err, VFL_EIO, "the other side hung up, was silent, or is not vfl");
+        return vfl_fail(err, VFL_EIO, "TLS is open, but no introduction came: %s", shake->cause);
     return trade_proofs(shake, peer, err);
 }
 
@@ -254,6 +301,7 @@ static vfl_status open_session(handshake *shake, vfl_connection *out, int socket
 {
     shake->ssl = new_session(shake->ours->context, socket);
     shake->side = peer == SIZE_MAX ? ANSWERER : CALLER;
+    shake->cause = "the other side is not vfl";
     *out = (vfl_connection){.peer = peer};
     if (shake->ssl == NULL)
         return vfl_no_memory(err);
