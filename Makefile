@@ -32,7 +32,7 @@ settings = $(filter $(addprefix $(SETTINGS)/,$1),$(CHANGED) $(wildcard $(SETTING
 
 VERSION  := $(shell sed -n 's/.*VFL_VERSION "\(.*\)"/\1/p' core/base/basics.h)
 SONAME   := libvfl.so.0
-PACKAGES := gmp libsodium libcjson openblas lapacke zlib libssl libcrypto ompi-c libmicrohttpd
+PACKAGES := gmp libsodium libcjson openblas lapacke zlib libssl libcrypto ompi-c libmicrohttpd sqlite3
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
             -Wmissing-prototypes -Wformat=2 -Wundef -Wvla $(WERROR)
 INCLUDES := -I. -D_GNU_SOURCE $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))

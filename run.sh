@@ -43,6 +43,7 @@ find_missing() {
     need libcsv-dev has_header csv.h
     need libunistring-dev has_header uninorm.h
     need libmicrohttpd-dev pkg-config --exists libmicrohttpd
+    need libsqlite3-dev pkg-config --exists sqlite3
     need libopenmpi-dev pkg-config --exists ompi-c
     if $may_install || [[ $1 == test ]]; then # building needs neither
         need openmpi-bin command -v mpirun
@@ -104,6 +105,7 @@ glibc 2.32 $(getconf GNU_LIBC_VERSION 2>/dev/null | cut -d ' ' -f 2)
 make 4.2 $(make --version 2>/dev/null | sed -n 's/^GNU Make //p')
 OpenSSL 3.0 $(version_of libcrypto)
 libmicrohttpd 0.9.74 $(version_of libmicrohttpd)
+SQLite 3.24 $(version_of sqlite3)
 libsodium 1.0.18 $(version_of libsodium)
 cJSON 1.7.13 $(version_of libcjson)
 GMP 6.2 $(version_of gmp)

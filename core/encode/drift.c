@@ -137,12 +137,14 @@ vfl_status vfl_drift_check(const vfl_drift *drift, const char *name, vfl_names a
         const double shift = now->log_sum / now->sizes - rule->log_mean;
         if (rule->dropped != NULL || is_allowed(allowed, rule->name))
             continue;
-        if (now->missing >= (blank < 0.3 ? 0.95 : 1) * rows && pow(blank, now->missing) < UNLIKELY)
+        const double most_blank = blank < 0.3 && !drift->whole_file ? 0.95 : 1;
+        const bool known_levels_went = !drift->whole_file || now->unseen + now->missing >= rows;
+        if (now->missing >= most_blank * rows && pow(blank, now->missing) < UNLIKELY)
             return vfl_refuse(
                 err, "a column of its file is blank",
                 "%s: column \"%s\" is blank in %.0f of %.0f rows, unlike in training" ADVICE, name,
                 column.text, now->missing, rows);
-        if (now->unseen > (1 + pool) / 2 * rows && now->unseen >= LEAST_ROWS &&
+        if (known_levels_went && now->unseen > (1 + pool) / 2 * rows && now->unseen >= LEAST_ROWS &&
             pow(pool, now->unseen) < UNLIKELY)
             return vfl_refuse(err, "a column of its file has levels that training never saw",
                               "%s: column \"%s\" has a level that training never saw in %.0f of "

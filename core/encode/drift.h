@@ -15,6 +15,8 @@ typedef struct {
 /* Start it as {.encoder}. Freeing it starts it again. */
 typedef struct {
     const vfl_encoder *encoder;
+    /* The rows are all of a host's file, of which the encoder saw only the guest's customers. */
+    bool whole_file;
     double rows;
     vfl_column_drift *columns;
     vfl_arena arena;
@@ -29,7 +31,8 @@ double vfl_drift_index(const vfl_drift *drift, size_t column);
 double vfl_drift_total(const vfl_drift *drift);
 
 /* VFL_EINPUT if a column that `allowed` does not list is blank, has mostly unseen levels, or is
- * plainly in another unit. `name` is what the message calls the rows. */
+ * plainly in another unit. In a whole file, the first two must hold of every row. `name` is what
+ * the message calls the rows. */
 VFL_MUST_USE vfl_status vfl_drift_check(const vfl_drift *drift, const char *name, vfl_names allowed,
                                         vfl_error *err);
 

@@ -129,7 +129,7 @@ typedef struct {
     const char *proxy; /* NULL leaves it to the environment */
     bool audit;
     const char *output;
-    const char *state; /* the folder of the ledger; NULL if unset and the user has no home */
+    const char *state; /* the folder of state.db; NULL if unset and the user has no home */
     bool one_machine;  /* one command runs every party here, so one person has all the files */
     bool share_model;  /* the guest gives each host its coefficients */
     const char *predictions; /* where predict writes; NULL for the guest's folder */
@@ -147,7 +147,7 @@ typedef struct {
     size_t party;           /* the party that it names */
     bool serving;           /* see vfl_job_for_serving */
     /* At a standing party, which makes a job of each call: its policy's name for the guest, and the
-     * most runs that the guest may have in 30 days, or 0. NULL elsewhere. */
+     * most runs that the guest may have in 30 days. The name is NULL elsewhere. */
     const char *guest_name;
     size_t max_runs;
     /* "key=value", in a fixed order, for every setting on which the parties must agree. */

@@ -8,8 +8,8 @@
 #include <string.h>
 #include <strings.h>
 
-/* A name becomes a folder and a spreadsheet cell. Bytes over 127 spell other alphabets. */
-static bool is_safe_name(const char *name)
+/* Bytes over 127 spell other alphabets. */
+bool vfl_is_safe_name(const char *name)
 {
     for (size_t i = 0; name[i] != '\0'; i++) {
         const unsigned char letter = (unsigned char)name[i];
@@ -23,7 +23,7 @@ static vfl_status check_names(const vfl_job *job, vfl_error *err)
 {
     for (size_t i = VFL_FIRST_HOST; i < job->party_count; i++) {
         const char *name = job->parties[i].name;
-        if (!is_safe_name(name))
+        if (!vfl_is_safe_name(name))
             return vfl_fail(err, VFL_EINPUT,
                             "hosts.%zu.name must start with a letter or digit, go on with those, "
                             "spaces, \"-\", \"_\" or \".\", and take at most %d bytes",

@@ -3,6 +3,7 @@
 #include "core/base/file.h"
 #include "core/solver/minibatch.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <sodium.h>
 #include <string.h>
@@ -25,10 +26,14 @@ typedef struct {
     uint8_t settings[VFL_CHECKPOINT_DIGEST_BYTES], data[VFL_CHECKPOINT_DIGEST_BYTES];
 } header;
 
+static void slot_path_in(char *path, const char *output, const char *party, uint64_t save)
+{
+    snprintf(path, PATH_MAX, "%s/%s/checkpoint.%u", output, party, (unsigned)(save % SLOTS));
+}
+
 static void slot_path(char *path, const vfl_party *party, uint64_t save)
 {
-    snprintf(path, PATH_MAX, "%s/%s/checkpoint.%u", party->job->output, party->name,
-             (unsigned)(save % SLOTS));
+    slot_path_in(path, party->job->output, party->name, save);
 }
 
 static bool starts_with(const char *text, const char *start)
@@ -281,14 +286,53 @@ bool vfl_checkpoint_read_released(const vfl_checkpoint *checkpoint, double *w, s
     return fits;
 }
 
-void vfl_checkpoint_remove(const vfl_party *party)
+void vfl_checkpoint_run_in(char out[VFL_CALL_RUN_BYTES], const char *output, const char *party)
+{
+    char path[PATH_MAX];
+    header head;
+
+    out[0] = '\0';
+    for (uint64_t slot = 0; slot < SLOTS; slot++) {
+        slot_path_in(path, output, party, slot);
+        FILE *stream = fopen(path, "rbe");
+        if (stream == NULL)
+            continue;
+        if (fread(&head, sizeof head, 1, stream) == 1 &&
+            memchr(head.mark.run, '\0', sizeof head.mark.run) != NULL &&
+            vfl_is_run_id(head.mark.run))
+            snprintf(out, VFL_CALL_RUN_BYTES, "%s", head.mark.run);
+        fclose(stream);
+    }
+}
+
+vfl_status vfl_checkpoint_carry(const char *output, const char *earlier, const char *party,
+                                vfl_error *err)
+{
+    char from[PATH_MAX], to[PATH_MAX];
+
+    VFL_TRY(vfl_folder_prepare(output, party, err));
+    for (uint64_t slot = 0; slot < SLOTS; slot++) {
+        slot_path_in(from, earlier, party, slot);
+        slot_path_in(to, output, party, slot);
+        if (link(from, to) != 0 && errno != ENOENT && errno != EEXIST)
+            return vfl_fail(err, VFL_EIO, "cannot write %s: %s", to, strerror(errno));
+    }
+    return VFL_OK;
+}
+
+void vfl_checkpoint_remove_in(const char *output, const char *party)
 {
     char path[PATH_MAX];
 
     for (uint64_t slot = 0; slot < SLOTS; slot++) {
-        slot_path(path, party, slot);
+        slot_path_in(path, output, party, slot);
         unlink(path);
     }
+}
+
+void vfl_checkpoint_remove(const vfl_party *party)
+{
+    vfl_checkpoint_remove_in(party->job->output, party->name);
 }
 
 void vfl_checkpoint_close(vfl_checkpoint *checkpoint)

@@ -13,6 +13,7 @@
 #define VFL_MPC_CHECKPOINT_H
 
 #include "fl/mpc/party.h"
+#include "fl/net/call.h"
 
 #define VFL_CHECKPOINT_FORMAT 3
 #define VFL_CHECKPOINT_DIGEST_BYTES 32
@@ -54,6 +55,14 @@ void vfl_unread_take(vfl_unread *unread, void *out, size_t bytes);
 bool vfl_checkpoint_read_released(const vfl_checkpoint *checkpoint, double *w, size_t columns,
                                   size_t outcomes, size_t candidate);
 
+/* The id of the attempt that began the run whose checkpoint is in this folder, or "". */
+void vfl_checkpoint_run_in(char out[VFL_CALL_RUN_BYTES], const char *output, const char *party);
+
+/* Give a party's folder in `output` the checkpoint that it has in `earlier`, if it has one. */
+VFL_MUST_USE vfl_status vfl_checkpoint_carry(const char *output, const char *earlier,
+                                             const char *party, vfl_error *err);
+
+void vfl_checkpoint_remove_in(const char *output, const char *party);
 void vfl_checkpoint_remove(const vfl_party *party);
 void vfl_checkpoint_close(vfl_checkpoint *checkpoint);
 

@@ -1,5 +1,6 @@
 #include "fl/net/call.h"
 
+#include "core/base/utf8.h"
 #include "fl/net/frame.h"
 #include "fl/net/hello.h"
 
@@ -69,6 +70,13 @@ vfl_status vfl_call_make(vfl_reply *out, vfl_line line, const vfl_call *call, vf
     return VFL_OK;
 }
 
+vfl_status vfl_refuse_openly(vfl_error *err)
+{
+    snprintf(err->reason, sizeof err->reason, "%.*s",
+             vfl_utf8_cut(err->message, sizeof err->reason - 1), err->message);
+    return VFL_EINPUT;
+}
+
 vfl_reply vfl_reply_of(vfl_verdict verdict, const char *reason)
 {
     vfl_reply reply = {.verdict = verdict};
@@ -80,7 +88,12 @@ vfl_reply vfl_reply_of(vfl_verdict verdict, const char *reason)
     return reply;
 }
 
-void vfl_reply_send(vfl_line line, const vfl_reply *reply)
+vfl_reply vfl_reply_to_failure(vfl_status status, const vfl_error *err)
 {
-    vfl_line_write(line, reply, sizeof *reply, vfl_now() + VFL_CALL_SECONDS);
+    return vfl_reply_of(status == VFL_EINPUT ? VFL_CALL_REFUSED : VFL_CALL_LATER, err->reason);
+}
+
+void vfl_reply_send(vfl_line line, vfl_reply reply)
+{
+    vfl_line_write(line, &reply, sizeof reply, vfl_now() + VFL_CALL_SECONDS);
 }

@@ -64,9 +64,16 @@ void vfl_call_free(vfl_call *call);
 VFL_MUST_USE vfl_status vfl_call_make(vfl_reply *out, vfl_line line, const vfl_call *call,
                                       vfl_error *err);
 
+/* Make the whole message the reason, for a refusal that holds nothing of our data. It gives
+ * VFL_EINPUT. */
+vfl_status vfl_refuse_openly(vfl_error *err);
+
 vfl_reply vfl_reply_of(vfl_verdict verdict, const char *reason);
 
+/* VFL_EINPUT is a refusal. Any other failure may pass, so the caller is to call again. */
+vfl_reply vfl_reply_to_failure(vfl_status status, const vfl_error *err);
+
 /* If the reply is lost, the caller calls again. */
-void vfl_reply_send(vfl_line line, const vfl_reply *reply);
+void vfl_reply_send(vfl_line line, vfl_reply reply);
 
 #endif

@@ -72,6 +72,16 @@ vfl_status vfl_launch_threads(const vfl_job *job, const vfl_command *command, vf
     return status;
 }
 
+vfl_status vfl_job_need_identities(const vfl_job *job, vfl_error *err)
+{
+    if (vfl_job_authenticates(job))
+        return VFL_OK;
+    return vfl_fail(err, VFL_EINPUT,
+                    "%s, every party must be authenticated, but the job pins no identities: "
+                    "make each with vfl identity, and give it as the party's \"identity\"",
+                    job->one_party ? "with --party" : "on several machines");
+}
+
 static vfl_status check_launch(const vfl_job *job, const vfl_mpi_world *world, vfl_error *err)
 {
     const size_t hosts = job->party_count - VFL_FIRST_HOST;
@@ -89,11 +99,8 @@ static vfl_status check_launch(const vfl_job *job, const vfl_mpi_world *world, v
                         "host%s. Use mpirun -np %zu",
                         ranks, world->size, job->shards, job->two_party ? "" : "the arbiter, ",
                         hosts, hosts == 1 ? "" : "s", ranks);
-    if (!vfl_job_authenticates(job) && (job->one_party || (world != NULL && !world->one_machine)))
-        return vfl_fail(err, VFL_EINPUT,
-                        "%s, every party must be authenticated, but the job pins no identities: "
-                        "make each with vfl identity, and give it as the party's \"identity\"",
-                        job->one_party ? "with --party" : "on several machines");
+    if (job->one_party || (world != NULL && !world->one_machine))
+        return vfl_job_need_identities(job, err);
     return VFL_OK;
 }
 

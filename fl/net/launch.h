@@ -30,6 +30,9 @@ typedef struct {
 VFL_MUST_USE vfl_status vfl_launch_threads(const vfl_job *job, const vfl_command *command,
                                            vfl_error *err);
 
+/* VFL_EINPUT unless the job says how to recognise the parties, as one with --party must. */
+VFL_MUST_USE vfl_status vfl_job_need_identities(const vfl_job *job, vfl_error *err);
+
 /* One session of a service: meet the other parties, run the command, and close. It ends soon after
  * *stop is set. It handles no signal and never ends the process, and several threads may call it
  * at once. VFL_EINPUT is a refusal, and the message says whose. */

@@ -243,7 +243,10 @@ vfl_status vfl_output_drift(const vfl_job *job, const char *party, const vfl_dri
             vfl_listing_add(&shifted, column.name, 0);
     }
     if (shifted.count > 0)
-        vfl_warn(notes, "these columns have shifted since training (see drift.csv): %s",
+        vfl_warn(notes, "these columns %s (see drift.csv): %s",
+                 drift->whole_file
+                     ? "differ between the whole file and the rows that were trained on"
+                     : "have shifted since training",
                  shifted.text);
     return vfl_files_finish(&files, status, err);
 }

@@ -59,9 +59,14 @@ typedef struct {
     uint64_t room;  /* the most rows of a table that it wants in this round; 0 ends a batch */
 } vfl_query;
 
+enum {
+    VFL_OVER_CAP = 1,   /* they would pass its max_scores */
+    VFL_UNRECORDED = 2, /* it cannot count or log them, as when its disk is full */
+};
+
 /* A host replies with this, then the evaluated ids or the records, and then the piece. */
 typedef struct {
-    uint64_t capped;       /* it answers no look-up */
+    uint64_t capped;       /* unless 0, why it answers no look-up */
     uint64_t rows, nonce;  /* of its newest table */
     uint64_t piece;        /* rows of it that follow */
     uint64_t padded_width; /* as vfl_ids_padded_width */

@@ -4,6 +4,7 @@
 
 #include "fl/mpc/align.h"
 #include "fl/output/files.h"
+#include "fl/output/runs.h"
 #include "fl/predict/lookup_client.h"
 #include "fl/predict/lookup_server.h"
 
@@ -186,8 +187,14 @@ static vfl_status play(const vfl_job *job, vfl_net *net, vfl_notes *notes, void 
     return status;
 }
 
+static void name_runs(vfl_call_runs *out, const vfl_job *job)
+{
+    vfl_run_in(out->run, job->output, job->parties[VFL_GUEST].name);
+}
+
+const vfl_command vfl_predict = {.name = "predict", .run = play, .name_runs = name_runs};
+
 int vfl_command_predict(vfl_names arguments)
 {
-    return vfl_predictor_launch(&(vfl_command){.name = "predict", .run = play}, play_alone,
-                                arguments);
+    return vfl_predictor_launch(&vfl_predict, play_alone, arguments);
 }

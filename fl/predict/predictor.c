@@ -6,6 +6,7 @@
 #include "fl/job/exit.h"
 #include "fl/learn/models.h"
 #include "fl/net/mpi.h"
+#include "fl/output/runs.h"
 #include "fl/output/scorecard.h"
 
 #include <math.h>
@@ -66,8 +67,34 @@ static void replace_blur(vfl_model *model, double rounding)
         memset(model->blur.widths, 0, vfl_model_columns(model) * sizeof *model->blur.widths);
 }
 
+static vfl_status read_model(vfl_predictor *predictor, const char *run, vfl_error *err)
+{
+    const char *output = predictor->job->output;
+    const char *name = predictor->job->parties[predictor->self].name;
+    char folder[PATH_MAX];
+
+    predictor->folder = output;
+    if (run != NULL && !vfl_run_find(folder, output, name, run))
+        return vfl_refuse(err, "it holds no model of the guest's run",
+                          "%s/%s holds no model of the run %s", output, name, run);
+    if (run != NULL)
+        predictor->folder = vfl_arena_printf(&predictor->arena, "%s", folder);
+    VFL_TRY(vfl_arena_check(&predictor->arena, err));
+    VFL_TRY(vfl_model_read(&predictor->model, &predictor->arena, predictor->folder, name, err));
+    if (run != NULL && strcmp(run, predictor->model.run) != 0)
+        return vfl_fail(err, VFL_EIO, "the model in %s/%s was replaced while it was read", output,
+                        name);
+    return VFL_OK;
+}
+
 vfl_status vfl_predictor_open(vfl_predictor *out, const vfl_job *job, size_t self, vfl_notes *notes,
                               vfl_error *err)
+{
+    return vfl_predictor_open_run(out, job, self, NULL, notes, err);
+}
+
+vfl_status vfl_predictor_open_run(vfl_predictor *out, const vfl_job *job, size_t self,
+                                  const char *run, vfl_notes *notes, vfl_error *err)
 {
     const vfl_job_party *own = &job->parties[self];
     vfl_model *model = &out->model;
@@ -76,12 +103,12 @@ vfl_status vfl_predictor_open(vfl_predictor *out, const vfl_job *job, size_t sel
     if (!own->allow_scoring)
         return vfl_fail(err, VFL_EINPUT, "%s refuses scoring: its allow_scoring is false",
                         own->name);
-    VFL_TRY(vfl_model_read(model, &out->arena, job->output, own->name, err));
+    VFL_TRY(read_model(out, run, err));
     if (!model->converged && !model->settled && !job->allow_unconverged)
         return vfl_refuse(err, "its model did not converge",
                           "the model in %s/%s did not converge, so its scores may be far off. "
                           "Train it again, or set allow_unconverged to true",
-                          job->output, own->name);
+                          out->folder, own->name);
     vfl_drift_warn_of_unused(model->encoder, own->table.allow_unknown, notes);
     if (self != VFL_GUEST && own->score_rounding >= 0)
         replace_blur(model, own->score_rounding);

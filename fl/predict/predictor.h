@@ -11,6 +11,7 @@ typedef struct {
     const vfl_job *job;
     size_t self;
     vfl_arena arena;
+    const char *folder; /* the output folder that has the model */
     vfl_model model;
     size_t wanted; /* reasons for a row. A host's caller sets it */
     /* The guest's: what a reason may name. Its own model's columns come first, then those of its
@@ -31,6 +32,11 @@ int vfl_predictor_launch(const vfl_command *command, vfl_status (*alone)(vfl_job
 /* Read the model, and check that the job can use it. */
 VFL_MUST_USE vfl_status vfl_predictor_open(vfl_predictor *out, const vfl_job *job, size_t self,
                                            vfl_notes *notes, vfl_error *err);
+
+/* The same for the model of a run, which may be one that the output folder keeps (runs.h). NULL
+ * stands for the latest. */
+VFL_MUST_USE vfl_status vfl_predictor_open_run(vfl_predictor *out, const vfl_job *job, size_t self,
+                                               const char *run, vfl_notes *notes, vfl_error *err);
 void vfl_predictor_free(vfl_predictor *predictor);
 
 /* The data parties check that their models are of one run, and the guest learns what reasons can

@@ -65,6 +65,21 @@ static bool is_in_range(const vfl_score_table *table, const vfl_model *model)
            vfl_norm_max(x->value, stored) < MOST_FEATURE;
 }
 
+/* It goes beside its model. A host that others rely on does not fail them for want of this file,
+ * which another of its jobs may be writing. */
+static vfl_status write_drift(const vfl_predictor *predictor, const vfl_drift *drift,
+                              vfl_notes *notes, vfl_error *err)
+{
+    vfl_job job = *predictor->job;
+
+    job.output = predictor->folder;
+    const vfl_status status = vfl_output_drift(&job, predictor->model.party, drift, notes, err);
+    if (status != VFL_EIO || (!job.serving && job.guest_name == NULL))
+        return status;
+    vfl_warn(notes, "%s", err->message);
+    return VFL_OK;
+}
+
 static vfl_status fill(vfl_score_table *table, const vfl_predictor *predictor, vfl_table *file,
                        const vfl_dictionary *only, vfl_drift *drift, vfl_notes *notes,
                        vfl_error *err)
@@ -89,14 +104,16 @@ static vfl_status fill(vfl_score_table *table, const vfl_predictor *predictor, v
                         "training data, or the fit has diverged");
     /* Over a few rows, the sum would tell which bins they are in. */
     table->drift = rows.count >= VFL_DRIFT_ROWS ? vfl_shown_drift(drift) : NAN;
-    return vfl_output_drift(predictor->job, predictor->model.party, drift, notes, err);
+    return write_drift(predictor, drift, notes, err);
 }
 
 vfl_status vfl_score_table_make(vfl_score_table **out, const vfl_predictor *predictor,
                                 vfl_table *file, const vfl_dictionary *only, bool anonymous,
                                 vfl_notes *notes, vfl_error *err)
 {
-    vfl_drift drift = {.encoder = predictor->model.encoder};
+    const bool all_applicants = predictor->job->same_order && !predictor->job->serving;
+    vfl_drift drift = {.encoder = predictor->model.encoder,
+                       .whole_file = only == NULL && !all_applicants};
     vfl_arena scratch = {0};
 
     if ((*out = calloc(1, sizeof **out)) == NULL)

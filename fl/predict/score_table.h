@@ -19,7 +19,7 @@ typedef struct {
      * says nothing of whose they are. */
     vfl_scalar key;
     vfl_tagged_row *tagged;
-    size_t users; /* under its owner's lock */
+    _Atomic size_t users;
     vfl_arena arena;
 } vfl_score_table;
 

@@ -3,6 +3,8 @@
 #include "core/base/log.h"
 #include "fl/predict/answers.h"
 #include "fl/predict/lookup_server.h"
+#include "fl/predict/predict.h"
+#include "fl/predict/serve_host.h"
 #include "fl/service/metrics.h"
 
 #include <signal.h>
@@ -48,11 +50,13 @@ static vfl_status start(vfl_job *job, void *context, vfl_error *err)
 
     if (job->one_party && job->party == VFL_ARBITER)
         return vfl_fail(err, VFL_EINPUT, "the arbiter has no part in serving");
+    if (job->one_party && job->party != VFL_GUEST)
+        vfl_serve_host(job);
     vfl_job_for_serving(job);
     for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++) {
         if (job->one_party && job->party != host)
             continue;
-        VFL_TRY(vfl_lookup_server_start(&all->hosts[host], job, host, err));
+        VFL_TRY(vfl_lookup_server_start(&all->hosts[host], job, host, NULL, err));
     }
     return job->one_party && job->party != VFL_GUEST ? VFL_OK : start_guest(&all->guest, job, err);
 }
@@ -94,7 +98,10 @@ int vfl_command_serve(vfl_names arguments)
     static players all;
 
     vfl_log_start_stamps();
-    return vfl_predictor_launch(
-        &(vfl_command){.name = "serve", .run = play, .context = &all, .start_service = start},
-        serve_alone, arguments);
+    return vfl_predictor_launch(&(vfl_command){.name = "serve",
+                                               .run = play,
+                                               .context = &all,
+                                               .name_runs = vfl_predict.name_runs,
+                                               .start_service = start},
+                                serve_alone, arguments);
 }

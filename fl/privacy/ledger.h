@@ -1,10 +1,9 @@
 /* The guest's record of what each host has been given of its labels: the cohorts of the exact
- * models that it shared, and the epsilon that noisy models have spent. It is kept in
- * STATE/ledger/, in a file for each host, whatever a job's output folder is.
+ * models that it shared, and the epsilon that noisy models have spent. It is kept in the state's
+ * database, by host, whatever a job's output folder is.
  *
- * A call waits until no other process is using the ledger, and replaces each file whole, so a crash
- * loses nothing. It first takes in the runs that are listed in any guest/cohorts.json of the job's
- * output folder, the folders beside it and train.warm_start. Only the guest's leader calls. */
+ * A call is one transaction, which is on the disk when it returns. It first takes over the runs
+ * that JSON files list (ledger_json.h). Only the guest's leader calls. */
 #ifndef VFL_PRIVACY_LEDGER_H
 #define VFL_PRIVACY_LEDGER_H
 

@@ -1,5 +1,6 @@
 #include "fl/run/attempt.h"
 
+#include "core/base/log.h"
 #include "core/cost/cost.h"
 #include "fl/data/slices.h"
 #include "fl/mpc/align.h"
@@ -8,6 +9,7 @@
 #include "fl/mpc/shards.h"
 #include "fl/output/report/publish.h"
 #include "fl/privacy/consent.h"
+#include "fl/state/run_count.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -68,17 +70,22 @@ static vfl_status introduce(vfl_attempt *attempt, vfl_error *err)
 {
     vfl_party *party = &attempt->party;
     const vfl_job *job = party->job;
-    uint64_t sizes[2] = {0}; /* rows and columns, for the choice of a device */
+    const char *named = vfl_net_run(party->net); /* in a call to a standing party */
+    uint64_t sizes[2] = {0};                     /* rows and columns, for the choice of a device */
 
     if (party->self == VFL_GUEST) {
-        vfl_run_id(attempt->run);
+        snprintf(attempt->run, sizeof attempt->run, "%s", named);
+        if (named[0] == '\0')
+            vfl_run_id(attempt->run);
         sizes[0] = vfl_table_ids(attempt->data.table).count;
         sizes[1] = vfl_table_column_count(attempt->data.table) * (job->party_count - 1);
     }
     VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "run-id", attempt->run, 1,
                           sizeof attempt->run, err));
-    if (strnlen(attempt->run, sizeof attempt->run) != VFL_RUN_ID_BYTES - 1)
+    if (attempt->run[VFL_RUN_ID_BYTES - 1] != '\0' || !vfl_is_run_id(attempt->run) ||
+        (named[0] != '\0' && strcmp(attempt->run, named) != 0))
         return vfl_out_of_range(party, VFL_GUEST, "run-id", err);
+    vfl_log_set_run(attempt->run);
     VFL_TRY(
         vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "row-counts", sizes, 2, sizeof *sizes, err));
     return vfl_device_choose(
@@ -108,6 +115,7 @@ vfl_status vfl_attempt_begin(vfl_attempt *attempt, vfl_error *err)
     if (vfl_has_data(party))
         VFL_TRY(vfl_checkpoint_open(&attempt->checkpoint, attempt->run, err));
     attempt->progress = attempt->checkpoint.saves;
+    VFL_TRY(vfl_count_run(job, "train", attempt->run, err));
     if (job->two_party)
         return VFL_OK;
     return vfl_hand_over(party, VFL_GUEST, VFL_ARBITER, "checkpoints", &attempt->progress, 1,

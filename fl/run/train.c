@@ -4,6 +4,7 @@
 #include "fl/host/host.h"
 #include "fl/job/exit.h"
 #include "fl/mpc/shards.h"
+#include "fl/output/runs.h"
 #include "fl/run/federated.h"
 
 #include <math.h>
@@ -82,13 +83,25 @@ static vfl_status play(const vfl_job *job, vfl_net *net, vfl_notes *notes, void 
     return status;
 }
 
-const vfl_command vfl_train = {.name = "train", .run = play};
+static void name_runs(vfl_call_runs *out, const vfl_job *job)
+{
+    const char *guest = job->parties[VFL_GUEST].name;
+
+    vfl_run_id(out->run);
+    if (job->resume)
+        vfl_checkpoint_run_in(out->resumed, job->output, guest);
+    if (job->train.warm_start != NULL)
+        vfl_run_in(out->warm_start, job->train.warm_start, guest);
+}
+
+const vfl_command vfl_train = {.name = "train", .run = play, .name_runs = name_runs};
 
 int vfl_command_train(vfl_names arguments)
 {
     atomic_bool unconverged = false;
-    const int status = vfl_launch(
-        &(vfl_command){.name = vfl_train.name, .run = play, .context = &unconverged}, arguments);
+    vfl_command command = vfl_train;
 
+    command.context = &unconverged;
+    const int status = vfl_launch(&command, arguments);
     return status == 0 && unconverged ? VFL_EXIT_UNCONVERGED : status;
 }

@@ -1,6 +1,6 @@
 /* The input is one run of a ledger, or of a cohorts.json. */
 #include "core/base/json.h"
-#include "fl/privacy/ledger_file.h"
+#include "fl/privacy/ledger_json.h"
 #include "tests/fuzz/input.h"
 
 #include <assert.h>

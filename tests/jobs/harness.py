@@ -2,10 +2,12 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import unittest
+from contextlib import closing
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -65,3 +67,9 @@ class JobTest(unittest.TestCase):
 
     def read(self, party, name):
         return json.loads((self.out / party / name).read_text())
+
+    def query(self, statement, state=None):
+        """The rows that a statement gives from the state's database."""
+        path = (state or self.state) / "state.db"
+        with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as database:
+            return database.execute(statement).fetchall()

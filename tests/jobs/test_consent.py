@@ -2,11 +2,11 @@
 ledger."""
 
 import copy
-import fcntl
 import hashlib
 import json
-import os
 import shutil
+import sqlite3
+import struct
 import subprocess
 import time
 
@@ -62,9 +62,6 @@ class ConsentTest(TableTest):
     def apart(self, *settings, status=0, **own):
         """Train between companies, and give what each party said."""
         return {name: party.ends(status) for name, party in self.start(*settings, **own).items()}
-
-    def ledgers(self):
-        return [json.loads(path.read_text()) for path in self.state.glob("ledger/*.json")]
 
     def bounds(self, party):
         """The clipping bounds of each column that has any."""
@@ -359,7 +356,7 @@ class SharedModel(ConsentTest):
         said = self.apart(status=2, guest=[SHARE], host=[WARN])
         self.assertIn("21 coefficients, but the labels hold enough for 18", said["guest"])
         self.assertNotIn("coefficients", said["host"])
-        self.assertEqual([ledger["runs"] for ledger in self.ledgers()], [[]])
+        self.assertEqual(self.query("SELECT * FROM cohorts"), [])
         self.assertIn("up to 18 coefficients", self.run_job("check", "--party=guest", SHARE))
         self.assertIn("could work out labels", self.apart(guest=[SHARE, WARN])["guest"])
 
@@ -367,8 +364,7 @@ class SharedModel(ConsentTest):
         self.simple(600)
         self.apart(SHARE)
         self.apart(SHARE)
-        (ledger,) = self.ledgers()
-        self.assertEqual((ledger["format"], ledger["host"], len(ledger["runs"])), (1, "host", 1))
+        self.assertEqual(self.query("SELECT host, rows FROM cohorts"), [("host", 600)])
 
         self.simple(620)
         elsewhere = f"output={self.folder / 'far' / 'away'}"
@@ -407,8 +403,8 @@ class Ledger(ConsentTest):
     def test_a_run_waits_for_the_ledger(self):
         self.simple(200, privacy={"label_epsilon": 1}, model={"l2": 1})
         self.spend(1)
-        lock = os.open(self.state / "ledger", os.O_RDONLY)
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        lock = sqlite3.connect(self.state / "state.db", isolation_level=None)
+        lock.execute("BEGIN IMMEDIATE")
         runs = [
             Party(self, [VFL, "train", "job.json", f"--set=output={k}"], self.folder / f"{k}.log")
             for k in range(3)
@@ -416,30 +412,46 @@ class Ledger(ConsentTest):
         time.sleep(1)
         with self.assertRaises(subprocess.TimeoutExpired):
             runs[0].process.wait(0)
-        os.close(lock)
+        lock.close()
         for run in runs:
             run.ends()
         self.assertEqual(self.spend(1), 5)
 
-    def test_a_crash_loses_nothing_and_damage_stops_the_run(self):
+    def test_damage_stops_the_run_and_the_file_is_left_alone(self):
         self.simple(200)
         self.spend(1)
-        (path,) = self.state.glob("ledger/*.json")
-        whole = path.read_text()
-        path.with_suffix(".json.partial").write_text(whole[:20])
+        path = self.state / "state.db"
+        whole = path.read_bytes()
+        self.query("PRAGMA user_version = 2")
+        for damaged in (
+            path.read_bytes(),
+            b"",
+            whole[:20],
+            whole[:4096] + bytes(len(whole) - 4096),
+        ):
+            path.write_bytes(damaged)
+            said = self.run_job("train", "privacy.label_epsilon=1", status=2)
+            self.assertIn("state.db is damaged", said)
+            self.assertEqual(path.read_bytes(), damaged)
+        path.write_bytes(whole)
         self.assertEqual(self.spend(1), 2)
-        ledger = json.loads(whole)
-        no_epsilon = ledger | {"runs": [ledger["runs"][0] | {"epsilon": None}]}
-        for text in (whole[:20], json.dumps(ledger | {"format": 2}), json.dumps(no_epsilon)):
-            path.write_text(text)
-            self.assertIn(path.name, self.run_job("train", "privacy.label_epsilon=1", status=2))
-            self.assertEqual(path.read_text(), text)
+
+    def test_a_ledger_in_json_is_taken_over_once(self):
+        self.simple(200)
+        digest = hashlib.blake2b(b"host", digest_size=16).hexdigest()
+        run = {"date": "2026-01-01T00:00:00Z", "noise": "ab" * 16, "epsilon": 3, "delta": 1e-6}
+        path = self.state / "ledger" / f"{digest}.json"
+        path.parent.mkdir(parents=True)
+        path.write_text(json.dumps({"format": 1, "host": "host", "runs": [run | {"delta": None}]}))
+        self.assertIn(path.name, self.run_job("train", "privacy.label_epsilon=1", status=2))
+        path.write_text(json.dumps({"format": 1, "host": "host", "runs": [run]}))
+        self.assertEqual([self.spend(1), self.spend(1)], [4, 5])
 
     def test_the_default_folder(self):
         self.simple(200, privacy={"label_epsilon": 1}, model={"l2": 1})
         command = [VFL, *self.words("train")]
         self.run_command(command, XDG_STATE_HOME="", HOME=str(self.folder))
-        self.assertEqual(len(list(self.folder.glob(".local/state/vfl/ledger/*.json"))), 1)
+        self.assertEqual((self.folder / ".local/state/vfl/state.db").stat().st_mode & 0o777, 0o600)
         self.assertIn('"state"', self.run_command(command, 2, XDG_STATE_HOME="", HOME="").stderr)
         said = self.run_command(command, 1, XDG_STATE_HOME=str(self.folder / "guest.csv")).stderr
         self.assertIn('"state"', said)
@@ -457,7 +469,8 @@ class Ledger(ConsentTest):
         self.released("hosts")
         (old,) = self.read("guest", "cohorts.json")["cohorts"]
         self.spend(1)
-        found = {ledger["host"]: ledger["runs"][0]["sketch"] for ledger in self.ledgers()}
+        rows = self.query("SELECT host, sketch FROM cohorts")
+        found = {host: list(struct.unpack("<1024d", sketch)) for host, sketch in rows}
         self.assertEqual(found, {"bureau": old["sketch"], "shop": old["sketch"]})
 
     def test_a_cohorts_file_still_refuses_nearly_the_same_rows(self):

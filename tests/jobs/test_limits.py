@@ -42,8 +42,7 @@ class FileSize(TrainingTest):
                 self.assertEqual(list(self.out.rglob("*.partial")), [])
                 after = self.outputs()
                 for path, content in before.items():
-                    if path.name != "scored.json":  # a host counts rows before it scores them
-                        self.assertEqual(after[path], content, path)
+                    self.assertEqual(after[path], content, path)
 
     def test_the_audit_log_keeps_whole_lines(self):
         self.federate(synthetic())

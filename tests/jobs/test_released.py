@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 
 from harness import ROOT
 from tables import TableTest
@@ -92,11 +93,29 @@ class Ledgers(ReleasedTest):
         self.train("noisy", "--set=privacy.label_epsilon=1")
         self.assertEqual(self.summary["label_privacy"]["epsilon_spent"], 3)
 
-    def test_the_count_of_scored_rows_goes_on(self):
-        self.out = self.folder / "two_party"
-        self.assertEqual(self.read("host", "scored.json")["total"], 40)
-        self.predict("two_party")
-        self.assertEqual(self.read("host", "scored.json")["total"], 80)
+    def score_under(self, cap, status=0):
+        cap = f"--set=hosts.0.max_scores={cap}"
+        data = "--set=guest.data=applicants.csv"
+        return self.vfl("predict", "two_party.json", data, cap, status=status).stderr
+
+    def test_the_count_of_scored_rows_is_taken_over_once(self):
+        path = self.folder / "two_party/host/scored.json"
+        today = time.strftime("%Y-%m-%d", time.gmtime())
+        path.write_text(path.read_text().replace("2026-12-31", today))
+        self.assertIn("40 scores have been given today", self.score_under(79, status=2))
+        self.score_under(80)
+        path.unlink()
+        self.assertIn("80 scores have been given today", self.score_under(119, status=2))
+
+    def test_a_damaged_count_is_named_and_does_not_start_again(self):
+        path = self.folder / "two_party/host/scored.json"
+        whole = path.read_text()
+        for text in ("", whole[:30], whole.replace("40", "-1")):
+            path.write_text(text)
+            self.assertIn("scored.json is damaged", self.score_under(1000, status=2))
+        path.write_text(whole)
+        self.score_under(1000)
+        self.assertEqual(self.query("SELECT sum(count) FROM scores"), [(80,)])
 
 
 class Keys(ReleasedTest):

@@ -3,7 +3,6 @@
 VFL_TEST_KILLS sets how many kills; each role takes its turn."""
 
 import contextlib
-import json
 import os
 import random
 import re
@@ -105,8 +104,7 @@ class Resume(TrainingTest):
     def test_a_resumed_job_keeps_its_noise(self):
         settings = ("privacy.label_epsilon=2", "model.l2=0.01")
         self.interrupt(1, *settings)
-        (ledger,) = self.state.glob("ledger/*.json")
-        draws = json.loads(ledger.read_text())["runs"]
+        draws = self.query("SELECT mark FROM noise")
         self.assertIn("resuming after pass", self.train(*settings, "--resume"))
         self.assertEqual(self.summary["label_privacy"]["runs"], len(draws))
         self.train(*settings, "--resume")

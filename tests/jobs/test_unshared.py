@@ -116,10 +116,10 @@ class Predictions(UnsharedTest):
         found = []
         for command in ("fit", "train"):
             self.run_job(command, *APART)
-            self.run_job("predict")
+            self.run_job("predict", "hosts.0.max_scores=3600")
             found.append([logit(self.column(f"probability_{k}")) for k in range(3)])
         self.assertLess(abs(np.subtract(*found)).max(), STEP / 2 + 1e-3)
-        self.assertEqual(self.read("host", "scored.json")["total"], 1800)
+        self.assertEqual(self.query("SELECT sum(count) FROM scores"), [(1800,)])
 
     def test_several_hosts_may_come_in_any_order(self):
         self.make()
@@ -265,7 +265,6 @@ class Companies(ServingTest):
     def test_the_cap_counts_across_models(self):
         self.train_apart()
         self.job["hosts"][0]["max_scores"] = 700
-        (self.out / "host/scored.json").unlink()
         self.together("predict")
         self.job["output"] = str(self.folder / "second")
         self.together("train")

@@ -1,8 +1,10 @@
 #include "fl/output/report/publish.h"
 
+#include "core/base/log.h"
 #include "core/encode/bins.h"
 #include "fl/output/csv.h"
 #include "fl/output/report/report.h"
+#include "fl/output/runs.h"
 #include "fl/output/scorecard.h"
 #include "fl/output/summary.h"
 
@@ -136,7 +138,9 @@ vfl_status vfl_output_stage(vfl_staged *out, const vfl_job *job, const vfl_model
     if (status == VFL_OK && record->notes->speaker != NULL)
         status = word_announcement(&out->announcement, &results, err);
     vfl_arena_free(&arena);
-    return status == VFL_OK ? vfl_files_flush(&out->files, err) : status;
+    VFL_TRY(status);
+    VFL_TRY(vfl_files_flush(&out->files, err));
+    return vfl_run_keep(job->output, model->party, err);
 }
 
 /* What described the earlier model goes, and its predictions are kept under another name. */
@@ -163,13 +167,22 @@ static void clear_stale(const vfl_files *files)
     }
 }
 
+/* Each line starts with its speaker. */
+static void announce(char *lines)
+{
+    for (char *line = NULL; (line = strsep(&lines, "\n")) != NULL && line[0] != '\0';) {
+        const char *speaker = strsep(&line, ":");
+        vfl_log(speaker, "%s", line + 1);
+    }
+}
+
 vfl_status vfl_output_publish(vfl_staged *staged, vfl_status status, vfl_error *err)
 {
     status = vfl_files_finish(&staged->files, status, err);
     if (status == VFL_OK && staged->files.count > 0)
         clear_stale(&staged->files);
     if (status == VFL_OK && staged->announcement != NULL)
-        fputs(staged->announcement, stderr);
+        announce(staged->announcement);
     free(staged->announcement);
     return status;
 }

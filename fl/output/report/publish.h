@@ -12,8 +12,8 @@ typedef struct {
     char *announcement;
 } vfl_staged;
 
-/* Write model.json, report.html and the rest (docs/outputs.md). vfl_output_publish must follow,
- * even after a failure. */
+/* Write model.json, report.html and the rest (docs/outputs.md), and keep the model that they will
+ * replace (runs.h). vfl_output_publish must follow, even after a failure. */
 VFL_MUST_USE vfl_status vfl_output_stage(vfl_staged *out, const vfl_job *job,
                                          const vfl_model *model, const vfl_run_record *record,
                                          vfl_error *err);
