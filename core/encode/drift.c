@@ -8,6 +8,15 @@
 #define LEAST_ROWS 3 /* fewer may all be odd by chance */
 #define UNLIKELY 1e-4
 #define UNIT_FACTOR 8.0
+#define MOST_FACTOR 1e9 /* by which one cell counts as larger or smaller than in training */
+
+/* Without a bound, one absurd cell would pass for a change of unit in a hundred. */
+static double bounded_log_size(const vfl_rule *rule, double value)
+{
+    const double reach = fmax(log(MOST_FACTOR), 5 * rule->log_spread);
+
+    return fmin(fmax(log(fabs(value)), rule->log_mean - reach), rule->log_mean + reach);
+}
 
 static void add_column(vfl_column_drift *drift, const vfl_rule *rule, const vfl_column *column,
                        const uint32_t *level_of, vfl_rows rows)
@@ -26,7 +35,7 @@ static void add_column(vfl_column_drift *drift, const vfl_rule *rule, const vfl_
         drift->counts[rule->rows != NULL ? bin : 0]++;
         if (bin < vfl_rule_intervals(rule) && value != 0) {
             drift->sizes++;
-            drift->log_sum += log(fabs(value));
+            drift->log_sum += bounded_log_size(rule, value);
         }
     }
 }
@@ -156,6 +165,34 @@ vfl_status vfl_drift_check(const vfl_drift *drift, const char *name, vfl_names a
                               "%s: the numbers in column \"%s\" are about %.3g times those in "
                               "training, as when a unit has changed" ADVICE,
                               name, column.text, exp(shift));
+    }
+    return VFL_OK;
+}
+
+/* A large one of the training numbers; 0 if the model does not say. */
+static double large_size(const vfl_rule *rule)
+{
+    const double plain = rule->coding == VFL_PLAIN ? fabs(rule->mean) + rule->scale : 0;
+
+    return fmax(plain, exp(rule->log_mean + 3 * rule->log_spread));
+}
+
+vfl_status vfl_drift_check_cells(const vfl_encoder *encoder, const vfl_table *table,
+                                 vfl_names allowed, vfl_error *err)
+{
+    for (const vfl_rule *rule = encoder->rules; rule < encoder->rules + encoder->rule_count;
+         rule++) {
+        if (rule->kind == VFL_COLUMN_TEXT || rule->dropped != NULL ||
+            is_allowed(allowed, rule->name))
+            continue;
+        const double *values = vfl_column_numbers(vfl_table_column(table, rule->name));
+        const double limit = MOST_FACTOR * large_size(rule);
+        for (size_t i = 0; i < table->rows && limit > 0; i++)
+            if (fabs(values[i]) > limit && vfl_rule_bin(rule, values[i]) < vfl_rule_intervals(rule))
+                return vfl_fail(err, VFL_EINPUT,
+                                "\"%s\" in row %zu is %g, over a billion times its size in "
+                                "training" ADVICE,
+                                vfl_excerpt_of(rule->name).text, i + 1, values[i]);
     }
     return VFL_OK;
 }

@@ -36,6 +36,11 @@ double vfl_drift_total(const vfl_drift *drift);
 VFL_MUST_USE vfl_status vfl_drift_check(const vfl_drift *drift, const char *name, vfl_names allowed,
                                         vfl_error *err);
 
+/* VFL_EINPUT, naming the row, if a number in such a column is too large to be meant. The table is
+ * not sparse. */
+VFL_MUST_USE vfl_status vfl_drift_check_cells(const vfl_encoder *encoder, const vfl_table *table,
+                                              vfl_names allowed, vfl_error *err);
+
 /* Warn of the names in `allowed` that are none of the encoder's columns. */
 void vfl_drift_warn_of_unused(const vfl_encoder *encoder, vfl_names allowed, vfl_notes *notes);
 

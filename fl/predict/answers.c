@@ -1,89 +1,106 @@
 #include "fl/predict/answers.h"
 
 #include "core/base/json.h"
-#include "core/encode/bins.h"
+#include "core/base/log.h"
 #include "core/encode/remarks.h"
 #include "fl/output/scorecard.h"
+#include "fl/predict/decisions.h"
 #include "fl/predict/request.h"
 
 #include <microhttpd.h>
 #include <omp.h>
 #include <stdio.h>
 
-#define RECENT_ROWS 100
-#define AWAY "a host is away, or has not yet sent its scores"
+/* The two models that may score a row. */
+enum {
+    JOINT,
+    OWN,
+    MODEL_END
+};
 
 typedef struct {
-    vfl_service *service;
+    vfl_served_model *model;
     const vfl_predictor *predictor;
+    const vfl_predictor *met; /* the queue's, once we have entered it */
     vfl_score_request request;
-    vfl_table *tables[2]; /* for the model, and for the guest's own */
-    vfl_drift drifts[2];
-    vfl_predicted scored[2];
-    vfl_names *remarks[2]; /* for each row */
+    vfl_rows rows;
+    vfl_table *tables[MODEL_END];
+    vfl_drift drifts[MODEL_END];
+    vfl_predicted scored[MODEL_END];
+    vfl_names *remarks[MODEL_END]; /* for each row */
     vfl_host_scores hosts;
+    bool fell_back;
     vfl_notes notes;
     unsigned refusal; /* the status of VFL_EINPUT, so far */
 } scoring;
 
-/* Single rows show no drift, so they are judged a hundred at a time. Refused rows count too, so
- * that scoring starts again once they are sound. */
-static vfl_status watch_drift(vfl_service *service, const vfl_table *table, vfl_rows rows,
-                              vfl_error *err)
+static vfl_answered_by answered_by(const scoring *s, size_t row)
 {
-    const vfl_predictor *predictor = &service->queue.predictor;
-
-    service->all.encoder = service->recent.encoder = predictor->model.encoder;
-    VFL_TRY(vfl_drift_add(&service->all, table, rows, err));
-    VFL_TRY(vfl_drift_add(&service->recent, table, rows, err));
-    if (service->recent.rows >= RECENT_ROWS) {
-        service->stopped = vfl_drift_check(&service->recent, "the latest requests",
-                                           predictor->job->parties[VFL_GUEST].table.allow_unknown,
-                                           &service->why) != VFL_OK;
-        vfl_drift_free(&service->recent);
-    }
-    if (service->stopped)
-        *err = service->why;
-    return service->stopped ? VFL_EINPUT : VFL_OK;
+    if (s->fell_back)
+        return VFL_BY_FALLBACK;
+    if (s->hosts.matched[row])
+        return VFL_BY_ALL;
+    return s->model->job->parties[VFL_GUEST].guest_only ? VFL_BY_GUEST : VFL_BY_NONE;
 }
 
-static vfl_status score_with(scoring *s, size_t which, vfl_rows rows, vfl_error *err)
+static vfl_status score_with(scoring *s, size_t which, vfl_error *err)
 {
-    s->drifts[which].encoder =
-        (which == 0 ? &s->predictor->model : s->predictor->model.alone)->encoder;
-    VFL_TRY(vfl_request_table(&s->tables[which], &s->request, s->predictor,
-                              s->drifts[which].encoder, &s->notes, err));
-    VFL_TRY(vfl_encoder_remarks(&s->remarks[which], &s->request.arena, s->drifts[which].encoder,
-                                s->tables[which], err));
-    return vfl_predictor_score(&s->scored[which], &s->request.arena, s->predictor, s->tables[which],
-                               rows, &s->drifts[which], &s->notes, err);
+    const vfl_model *model = which == JOINT ? &s->predictor->model : s->predictor->model.alone;
+    const vfl_names allowed = s->model->job->parties[VFL_GUEST].table.allow_unknown;
+    vfl_arena *arena = &s->request.arena;
+
+    s->refusal = MHD_HTTP_UNPROCESSABLE_CONTENT;
+    s->drifts[which].encoder = model->encoder;
+    VFL_TRY(vfl_request_table(&s->tables[which], &s->request, s->predictor, model->encoder,
+                              &s->notes, err));
+    VFL_TRY(vfl_drift_check_cells(model->encoder, s->tables[which], allowed, err));
+    VFL_TRY(vfl_encoder_remarks(&s->remarks[which], arena, model->encoder, s->tables[which], err));
+    return vfl_predictor_score(&s->scored[which], arena, s->predictor, s->tables[which], s->rows,
+                               &s->drifts[which], &s->notes, err);
 }
 
-static vfl_status score(scoring *s, const cJSON *json, vfl_error *err)
+static vfl_status read_rows(scoring *s, const cJSON *json, vfl_error *err)
 {
     VFL_TRY(vfl_request_read(&s->request, json, s->predictor, err));
     const size_t count = s->request.ids.count;
     uint32_t *index = VFL_NEW(&s->request.arena, uint32_t, count);
-    bool all = true;
     VFL_TRY(vfl_host_scores_new(&s->hosts, &s->request.arena, s->predictor, count, err));
     for (uint32_t i = 0; i < count; i++)
         index[i] = i;
-    const vfl_rows rows = {count, index};
+    s->rows = (vfl_rows){count, index};
+    return VFL_OK;
+}
 
-    s->refusal = MHD_HTTP_UNPROCESSABLE_CONTENT;
-    VFL_TRY(score_with(s, 0, rows, err));
-    pthread_mutex_lock(&s->service->lock);
-    const vfl_status status = watch_drift(s->service, s->tables[0], rows, err);
-    pthread_mutex_unlock(&s->service->lock);
-    VFL_TRY(status);
+static vfl_status ask_hosts(scoring *s, vfl_error *err)
+{
+    s->met = vfl_lookup_queue_enter(&s->model->queue);
+    if (s->met == NULL) {
+        vfl_served_model_state(s->model, err);
+        return VFL_EPROTO;
+    }
     s->refusal = MHD_HTTP_TOO_MANY_REQUESTS;
-    VFL_TRY(vfl_look_up(&s->service->queue, s->hosts, s->request.ids, err));
-    vfl_predictor_add_hosts(s->predictor, s->scored, s->hosts);
-    s->refusal = MHD_HTTP_UNPROCESSABLE_CONTENT;
-    for (size_t i = 0; i < count; i++)
-        all &= s->hosts.matched[i];
-    return !all && s->predictor->job->parties[VFL_GUEST].guest_only ? score_with(s, 1, rows, err)
-                                                                    : VFL_OK;
+    VFL_TRY(vfl_look_up(&s->model->queue, s->hosts, s->request.ids, err));
+    vfl_predictor_add_hosts(s->met, &s->scored[JOINT], s->hosts);
+    return VFL_OK;
+}
+
+/* The guest's own part comes first, so that a bad request costs no look-up. */
+static vfl_status score(scoring *s, const cJSON *json, vfl_error *err)
+{
+    VFL_TRY(read_rows(s, json, err));
+    VFL_TRY(score_with(s, JOINT, err));
+    VFL_TRY(vfl_served_model_watch(s->model, s->tables[JOINT], s->rows, err));
+    const vfl_status status = ask_hosts(s, err);
+    s->fell_back = status == VFL_EPROTO && s->model->job->fallback;
+    if (s->fell_back) {
+        vfl_warn(&s->notes, "the guest's own model scored these rows, because %s", err->message);
+        return score_with(s, OWN, err);
+    }
+    VFL_TRY(status);
+    for (size_t i = 0; i < s->rows.count; i++)
+        if (answered_by(s, i) == VFL_BY_GUEST)
+            return score_with(s, OWN, err);
+    return VFL_OK;
 }
 
 static void put_scores(bool *ok, cJSON *json, const vfl_predictor *predictor,
@@ -117,17 +134,20 @@ static void put_scores(bool *ok, cJSON *json, const vfl_predictor *predictor,
 static void put_row(bool *ok, cJSON *row, const scoring *s, size_t i)
 {
     const vfl_score_request *request = &s->request;
-    const size_t which = !s->hosts.matched[i];
-    const bool scored = s->hosts.matched[i] || s->predictor->job->parties[VFL_GUEST].guest_only;
+    const vfl_answered_by by = answered_by(s, i);
+    const size_t which = by == VFL_BY_ALL ? JOINT : OWN;
+    const bool scored = by != VFL_BY_NONE;
 
     for (size_t k = 0; k < request->id_columns; k++)
         vfl_json_put(ok, row, request->id_columns > 1 ? request->columns.items[k] : "id",
                      cJSON_Duplicate(vfl_request_cell(request, i, k), false));
     if (scored)
-        put_scores(ok, row, s->predictor, &s->scored[which], i);
+        put_scores(ok, row, which == JOINT ? s->met : s->predictor, &s->scored[which], i);
     else
         vfl_json_put(ok, row, "prediction", cJSON_CreateNull());
-    vfl_json_put(ok, row, "matched", cJSON_CreateBool(s->hosts.matched[i]));
+    vfl_json_put(ok, row, "matched", cJSON_CreateBool(by == VFL_BY_ALL));
+    if (by == VFL_BY_FALLBACK)
+        vfl_json_put(ok, row, "fallback", cJSON_CreateString("guest_only"));
     const vfl_names remarks = scored ? s->remarks[which][i] : (vfl_names){0};
     if (remarks.count > 0)
         vfl_json_put(ok, row, "warnings",
@@ -156,72 +176,75 @@ static cJSON *reply(const scoring *s)
     return NULL;
 }
 
+/* Nothing is answered before it is on record. */
+static vfl_status record(vfl_service *service, const scoring *s, const cJSON *answer,
+                         const char *request_id, vfl_error *err)
+{
+    const vfl_status status =
+        vfl_decisions_add(s->model->decisions, cJSON_GetObjectItemCaseSensitive(answer, "rows"),
+                          s->predictor->model.run, request_id, err);
+
+    pthread_mutex_lock(&service->lock);
+    if (status != VFL_OK && service->unlogged == 0)
+        vfl_log("guest", "warning: requests are refused: %s", err->message);
+    if (status == VFL_OK && service->unlogged > 0)
+        vfl_log("guest", "decisions are logged again");
+    service->unlogged = status == VFL_OK ? 0 : vfl_now();
+    if (status != VFL_OK)
+        service->why_unlogged = *err;
+    for (size_t i = 0; i < s->rows.count && status == VFL_OK; i++)
+        service->rows[answered_by(s, i)]++;
+    pthread_mutex_unlock(&service->lock);
+    return status;
+}
+
+static void free_scoring(scoring *s)
+{
+    if (s->met != NULL)
+        vfl_lookup_queue_leave(&s->model->queue);
+    for (size_t which = 0; which < MODEL_END; which++) {
+        vfl_table_free(s->tables[which]);
+        vfl_drift_free(&s->drifts[which]);
+    }
+    vfl_request_free(&s->request);
+    vfl_notes_free(&s->notes);
+}
+
+static unsigned status_of_failure(vfl_status status, unsigned refusal)
+{
+    if (status == VFL_EINPUT)
+        return refusal;
+    if (status == VFL_EPROTO || status == VFL_EIO)
+        return MHD_HTTP_SERVICE_UNAVAILABLE;
+    return MHD_HTTP_INTERNAL_SERVER_ERROR;
+}
+
 unsigned vfl_answer_score(cJSON **out, void *context, const vfl_http_request *request)
 {
     vfl_service *service = context;
-    scoring s = {service, &service->queue.predictor, {.file = -1}, .refusal = MHD_HTTP_BAD_REQUEST};
+    const vfl_served_models models = vfl_rollover_borrow(&service->rollover);
+    scoring s = {.model = models.current,
+                 .predictor = &models.current->predictor,
+                 .request.file = -1,
+                 .refusal = MHD_HTTP_BAD_REQUEST};
     cJSON *json = NULL;
     vfl_error err;
 
-    omp_set_num_threads(1);
-    if (!vfl_lookup_queue_enter(&service->queue))
-        return vfl_http_error(out, MHD_HTTP_SERVICE_UNAVAILABLE, AWAY);
+    *out = NULL;
+    omp_set_num_threads(1); /* each connection has a thread already */
+    vfl_log_set_run(s.predictor->model.run);
     vfl_status status = vfl_request_parse(&json, request->body, request->length, &err);
     if (status == VFL_OK)
         status = score(&s, json, &err);
+    if (status == VFL_OK && (*out = reply(&s)) == NULL)
+        status = vfl_no_memory(&err);
     if (status == VFL_OK)
-        *out = reply(&s);
-    vfl_lookup_queue_leave(&service->queue);
-    for (size_t which = 0; which < 2; which++) {
-        vfl_table_free(s.tables[which]);
-        vfl_drift_free(&s.drifts[which]);
-    }
-    vfl_request_free(&s.request);
-    vfl_notes_free(&s.notes);
+        status = record(service, &s, *out, request->id, &err);
+    free_scoring(&s);
     cJSON_Delete(json);
+    vfl_rollover_give_back(&service->rollover, &models);
     if (status == VFL_OK)
         return MHD_HTTP_OK;
-    return vfl_http_error(out,
-                          status == VFL_EINPUT   ? s.refusal
-                          : status == VFL_EPROTO ? MHD_HTTP_SERVICE_UNAVAILABLE
-                                                 : MHD_HTTP_INTERNAL_SERVER_ERROR,
-                          err.message);
-}
-
-unsigned vfl_answer_health(cJSON **out, void *context, const vfl_http_request *request)
-{
-    vfl_service *service = context;
-    (void)request;
-    if (!vfl_lookup_queue_enter(&service->queue))
-        return vfl_http_error(out, MHD_HTTP_SERVICE_UNAVAILABLE, AWAY);
-    vfl_lookup_queue_leave(&service->queue);
-    *out = cJSON_CreateObject();
-    cJSON_AddStringToObject(*out, "run", service->queue.predictor.model.run);
-    return MHD_HTTP_OK;
-}
-
-unsigned vfl_answer_drift(cJSON **out, void *context, const vfl_http_request *request)
-{
-    vfl_service *service = context;
-    (void)request;
-    const vfl_job *job = service->queue.predictor.job;
-    const vfl_encoder *encoder = service->queue.predictor.model.encoder;
-    bool ok = true;
-
-    *out = cJSON_CreateObject();
-    cJSON *columns = vfl_json_put(&ok, *out, "columns", cJSON_CreateObject()),
-          *sums = vfl_json_put(&ok, *out, "stability_index", cJSON_CreateObject());
-    pthread_mutex_lock(&service->lock);
-    service->all.encoder = encoder;
-    vfl_json_put_number(&ok, *out, "rows", service->all.rows);
-    for (size_t c = 0; c < vfl_encoder_columns(encoder); c++)
-        vfl_json_put_number(&ok, columns, vfl_column_about(encoder, c).name,
-                            vfl_drift_index(&service->all, c));
-    vfl_json_put_number(&ok, sums, "guest", vfl_drift_total(&service->all));
-    pthread_mutex_unlock(&service->lock);
-    pthread_mutex_lock(&service->queue.lock);
-    for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++)
-        vfl_json_put_number(&ok, sums, job->parties[host].name, service->queue.drift[host]);
-    pthread_mutex_unlock(&service->queue.lock);
-    return ok ? MHD_HTTP_OK : MHD_HTTP_INTERNAL_SERVER_ERROR;
+    cJSON_Delete(*out);
+    return vfl_http_error(out, status_of_failure(status, s.refusal), err.message);
 }

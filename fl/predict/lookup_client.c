@@ -196,7 +196,7 @@ static vfl_status hear(const lookup_request *r, vfl_lookup_client *client, vfl_e
     client->drift[r->host] = answer.drift;
     client->padded_width = vfl_max(client->padded_width, answer.padded_width);
     if (answer.capped)
-        client->capped = r->host;
+        client->refusal = (vfl_lookup_refusal){r->host, answer.capped};
     else if (r->ids.count > 0 && shows_ids)
         VFL_TRY(hear_records(r, session, &answer, err));
     else if (r->ids.count > 0)
@@ -254,7 +254,7 @@ static vfl_status play_round(vfl_lookup_client *client, vfl_arena *arena, vfl_ho
 
     client->ready = true;
     client->loading = false;
-    client->capped = 0;
+    client->refusal = (vfl_lookup_refusal){0};
     for (size_t host = VFL_FIRST_HOST; host < parties; host++)
         VFL_TRY(ask(&requests[host], arena, &client->session, host, ids, room, err));
     for (size_t host = VFL_FIRST_HOST; host < parties; host++)

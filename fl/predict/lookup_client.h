@@ -12,14 +12,20 @@ typedef struct {
     vfl_u128 *shares; /* the guest's own, rows x outcomes, unless the model is shared */
 } vfl_sealed_table;
 
+/* A host that refused a round's look-ups, which then have no results. */
+typedef struct {
+    size_t host;
+    uint64_t cause; /* as vfl_answer.capped has it; 0 if no host refused */
+} vfl_lookup_refusal;
+
 /* Start it as {0}, open its session, and close it even after a failure. */
 typedef struct {
     vfl_lookup_session session;
     vfl_sealed_table held[VFL_MAX_PARTIES], incoming[VFL_MAX_PARTIES];
     /* As of the last round. */
-    bool ready;          /* it has a table from every host that sends one */
-    bool loading;        /* a table is on its way */
-    size_t capped;       /* a host that refused the look-ups, which then have no results; or 0 */
+    bool ready;   /* it has a table from every host that sends one */
+    bool loading; /* a table is on its way */
+    vfl_lookup_refusal refusal;
     size_t padded_width; /* the widest of the hosts' */
     double drift[VFL_MAX_PARTIES];
 } vfl_lookup_client;

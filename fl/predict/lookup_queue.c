@@ -8,7 +8,7 @@
 #define IDLE_SECONDS 0.25 /* between rounds with nothing to ask */
 #define AWAY_SECONDS 2.0
 #define SHARE_SECONDS 0.02 /* more, for each score that a round must share */
-#define ROUND_SECONDS 0.1  /* that a piece of a table may add to a round */
+#define PIECE_SECONDS 0.02 /* that a piece of a table may add to a round, even on a short line */
 #define LEAST_PIECE_ROWS 32
 
 typedef struct vfl_waiting_request {
@@ -16,9 +16,17 @@ typedef struct vfl_waiting_request {
     vfl_names ids;
     vfl_host_scores out;
     size_t place; /* in the round that has it, from 1 */
+    bool alone;   /* a round that it shared was over a cap, so it needs one of its own */
     bool done;
-    size_t capped; /* a host's number, or 0 */
+    vfl_lookup_refusal refusal;
 } waiting_request;
+
+/* A table that replaces another comes in pieces, which are kept as large as they can be without
+ * holding up the look-ups. */
+typedef struct {
+    size_t rows;
+    double quickest; /* of the rounds, in seconds: about the line's round trip */
+} piece_size;
 
 static bool wait_until(vfl_lookup_queue *queue, double deadline)
 {
@@ -29,23 +37,17 @@ static bool wait_until(vfl_lookup_queue *queue, double deadline)
 
 static bool has_no_hosts(const vfl_lookup_queue *queue)
 {
-    return queue->predictor.job->party_count == VFL_FIRST_HOST;
+    return queue->predictor->job->party_count == VFL_FIRST_HOST;
 }
 
-vfl_status vfl_lookup_queue_start(vfl_lookup_queue *out, const vfl_job *job, vfl_error *err)
+void vfl_lookup_queue_start(vfl_lookup_queue *out, const vfl_predictor *predictor)
 {
-    vfl_notes notes = {.speaker = job->parties[VFL_GUEST].name};
-    const vfl_status status = vfl_predictor_open(&out->predictor, job, VFL_GUEST, &notes, err);
-
-    vfl_notes_free(&notes);
-    VFL_TRY(status);
+    *out = (vfl_lookup_queue){.predictor = predictor, .met = *predictor};
     pthread_mutex_init(&out->lock, NULL);
     pthread_cond_init(&out->changed, NULL);
-    if (vfl_encoder_is_sparse(out->predictor.model.encoder))
-        return vfl_fail(err, VFL_EINPUT,
-                        "a guest that trained on a sparse file cannot serve: use vfl predict");
-    out->connected = has_no_hosts(out);
-    return has_no_hosts(out) ? vfl_predictor_go_alone(&out->predictor, err) : VFL_OK;
+    out->state = has_no_hosts(out) ? VFL_HOSTS_READY : VFL_HOSTS_AWAY;
+    for (size_t host = 0; host < VFL_MAX_PARTIES; host++)
+        out->drift[host] = NAN;
 }
 
 /* A request may give up at any time, so the round has copies of its ids. */
@@ -53,11 +55,13 @@ static vfl_status take_requests(vfl_names *out, vfl_arena *arena, vfl_lookup_que
                                 vfl_error *err)
 {
     size_t count = 0;
+    bool full = false;
 
     for (waiting_request *r = queue->waiting; r != NULL; r = r->next) {
         r->place = 0;
-        if (r->done || count + r->ids.count > VFL_MOST_LOOKUPS)
+        if (r->done || full || count + r->ids.count > VFL_MOST_LOOKUPS || (r->alone && count > 0))
             continue;
+        full = r->alone;
         r->place = count + 1;
         count += r->ids.count;
     }
@@ -69,25 +73,29 @@ static vfl_status take_requests(vfl_names *out, vfl_arena *arena, vfl_lookup_que
     return vfl_arena_check(arena, err);
 }
 
-static void hand_back(vfl_lookup_queue *queue, const vfl_lookup_client *client, vfl_host_scores all)
+/* A host counts nothing of a round that it refuses, so a request that shared one may fit yet. */
+static void hand_back(vfl_lookup_queue *queue, const vfl_lookup_client *client, vfl_host_scores all,
+                      size_t asked)
 {
-    const vfl_predictor *predictor = &queue->predictor;
+    const vfl_predictor *predictor = queue->predictor;
     const size_t outcomes = client->session.sharing.outcomes;
 
     for (waiting_request *r = queue->waiting; r != NULL; r = r->next) {
         if (r->place == 0)
             continue;
+        r->alone = client->refusal.cause == VFL_OVER_CAP && r->ids.count < asked;
+        if (r->alone)
+            continue;
         const vfl_host_scores own = vfl_host_scores_from(predictor, all, r->place - 1);
         memcpy(r->out.matched, own.matched, r->ids.count * sizeof *own.matched);
         memcpy(r->out.scores, own.scores, r->ids.count * outcomes * sizeof *own.scores);
         memcpy(r->out.reasons, own.reasons, r->ids.count * predictor->wanted * sizeof *own.reasons);
-        r->capped = client->capped;
+        r->refusal = client->refusal;
         r->done = true;
     }
     memcpy(queue->drift, client->drift, sizeof queue->drift);
-    if (client->ready && !queue->connected)
-        vfl_note(client->session.party->notes, "ready to score");
-    queue->connected = client->ready;
+    queue->state = client->ready ? VFL_HOSTS_READY : VFL_HOSTS_LOADING;
+    queue->has_been_ready |= client->ready;
     queue->answered = vfl_now();
     pthread_cond_broadcast(&queue->changed);
 }
@@ -112,72 +120,114 @@ static double patience_for(const vfl_lookup_session *session, size_t lookups)
     return AWAY_SECONDS + SHARE_SECONDS * (double)(rows * session->sharing.outcomes);
 }
 
-/* It holds the lock but while it speaks. A table that replaces another comes in pieces of *room
- * rows, which are kept as large as they can be without holding up the look-ups. */
-static vfl_status run_round(vfl_lookup_queue *queue, vfl_lookup_client *client, vfl_arena *arena,
-                            size_t *room, vfl_error *err)
+/* On a long line a piece may take as long as the round trip, or the table would hardly move. */
+static void adjust(piece_size *piece, bool loading, double seconds)
 {
-    const size_t wanted = queue->connected ? *room : VFL_MOST_PIECE_ROWS;
+    piece->quickest = fmin(piece->quickest, seconds);
+    const double allowed = piece->quickest + fmax(PIECE_SECONDS, piece->quickest);
+    if (!loading)
+        piece->rows = LEAST_PIECE_ROWS;
+    else if (seconds < allowed)
+        piece->rows = vfl_min(2 * piece->rows, VFL_MOST_PIECE_ROWS);
+    else if (seconds > 2 * allowed)
+        piece->rows = vfl_max(piece->rows / 2, LEAST_PIECE_ROWS);
+}
+
+/* It holds the lock but while it speaks. */
+static vfl_status run_round(vfl_lookup_queue *queue, vfl_lookup_client *client, vfl_arena *arena,
+                            piece_size *piece, vfl_error *err)
+{
+    const bool ready = queue->state == VFL_HOSTS_READY;
     vfl_host_scores all;
     vfl_names ids;
 
-    while (queue->connected && !client->loading && !any_waiting(queue) &&
+    while (ready && !client->loading && !any_waiting(queue) &&
            wait_until(queue, queue->answered + IDLE_SECONDS))
         continue;
     VFL_TRY(take_requests(&ids, arena, queue, err));
-    VFL_TRY(vfl_host_scores_new(&all, arena, &queue->predictor, ids.count, err));
+    VFL_TRY(vfl_host_scores_new(&all, arena, queue->predictor, ids.count, err));
     queue->patience = patience_for(&client->session, ids.count);
     pthread_mutex_unlock(&queue->lock);
     const double start = vfl_now();
-    const vfl_status status = vfl_lookup_round(client, all, ids, wanted, err);
+    const vfl_status status =
+        vfl_lookup_round(client, all, ids, ready ? piece->rows : VFL_MOST_PIECE_ROWS, err);
     const double seconds = vfl_now() - start;
     pthread_mutex_lock(&queue->lock);
     VFL_TRY(status);
-    if (!client->loading || !queue->connected)
-        *room = LEAST_PIECE_ROWS;
-    else if (seconds < ROUND_SECONDS)
-        *room = vfl_min(2 * *room, VFL_MOST_PIECE_ROWS);
-    else if (seconds > 2 * ROUND_SECONDS)
-        *room = vfl_max(*room / 2, LEAST_PIECE_ROWS);
-    hand_back(queue, client, all);
+    adjust(piece, ready && client->loading, seconds);
+    hand_back(queue, client, all, ids.count);
     return VFL_OK;
 }
 
 vfl_status vfl_lookup_queue_run(vfl_lookup_queue *queue, vfl_party *party, vfl_error *err)
 {
     vfl_lookup_client client = {0};
-    vfl_status status = vfl_lookup_open(&client.session, &queue->predictor, party, false, err);
-    size_t room = LEAST_PIECE_ROWS;
+    piece_size piece = {LEAST_PIECE_ROWS, INFINITY};
 
+    queue->met = *queue->predictor;
+    queue->met.arena = (vfl_arena){0};
+    vfl_status status = vfl_lookup_open(&client.session, &queue->met, party, false, err);
     pthread_mutex_lock(&queue->lock);
+    queue->state = VFL_HOSTS_LOADING;
     while (status == VFL_OK) {
         vfl_arena arena = {0};
-        status = run_round(queue, &client, &arena, &room, err);
+        status = run_round(queue, &client, &arena, &piece, err);
         vfl_arena_free(&arena);
     }
-    queue->connected = false;
+    queue->state = VFL_HOSTS_AWAY;
     pthread_cond_broadcast(&queue->changed);
     while (queue->visitors > 0)
         pthread_cond_wait(&queue->changed, &queue->lock);
     pthread_mutex_unlock(&queue->lock);
     vfl_lookup_client_close(&client);
+    vfl_arena_free(&queue->met.arena);
     return status;
 }
 
-bool vfl_lookup_queue_enter(vfl_lookup_queue *queue)
+static vfl_hosts_state state_now(const vfl_lookup_queue *queue)
+{
+    const bool silent = !has_no_hosts(queue) && vfl_now() >= queue->answered + queue->patience;
+
+    return queue->state == VFL_HOSTS_READY && silent ? VFL_HOSTS_AWAY : queue->state;
+}
+
+vfl_hosts_state vfl_lookup_queue_state(vfl_lookup_queue *queue)
 {
     pthread_mutex_lock(&queue->lock);
-    const bool open =
-        queue->connected && (has_no_hosts(queue) || vfl_now() < queue->answered + queue->patience);
+    const vfl_hosts_state state = state_now(queue);
+    pthread_mutex_unlock(&queue->lock);
+    return state;
+}
+
+bool vfl_lookup_queue_has_been_ready(vfl_lookup_queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    const bool ready = queue->has_been_ready;
+    pthread_mutex_unlock(&queue->lock);
+    return ready;
+}
+
+double vfl_lookup_queue_drift(vfl_lookup_queue *queue, size_t host)
+{
+    pthread_mutex_lock(&queue->lock);
+    const double drift = queue->drift[host];
+    pthread_mutex_unlock(&queue->lock);
+    return drift;
+}
+
+const vfl_predictor *vfl_lookup_queue_enter(vfl_lookup_queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    const bool open = state_now(queue) == VFL_HOSTS_READY;
     queue->visitors += open;
     pthread_mutex_unlock(&queue->lock);
-    return open;
+    return open ? &queue->met : NULL;
 }
 
 void vfl_lookup_queue_leave(vfl_lookup_queue *queue)
 {
     pthread_mutex_lock(&queue->lock);
-    if (--queue->visitors == 0 && !queue->connected)
+    if (--queue->visitors == 0 && queue->state != VFL_HOSTS_READY)
         pthread_cond_broadcast(&queue->changed);
     pthread_mutex_unlock(&queue->lock);
 }
@@ -192,7 +242,7 @@ static void wait_in_line(vfl_lookup_queue *queue, waiting_request *request)
         link = &(*link)->next;
     *link = request;
     pthread_cond_broadcast(&queue->changed);
-    while (!request->done && queue->connected) {
+    while (!request->done && queue->state == VFL_HOSTS_READY) {
         const double deadline = fmax(start, queue->answered) + queue->patience;
         if (vfl_now() >= deadline)
             break;
@@ -212,9 +262,14 @@ vfl_status vfl_look_up(vfl_lookup_queue *queue, vfl_host_scores out, vfl_names i
         return VFL_OK;
     wait_in_line(queue, &request);
     if (!request.done)
-        return vfl_fail(err, VFL_EPROTO, "a host is away");
-    if (request.capped > 0)
+        return vfl_fail(err, VFL_EPROTO, "%s is away", vfl_hosts_name(queue->predictor->job));
+    const char *host = queue->predictor->job->parties[request.refusal.host].name;
+    if (request.refusal.cause == VFL_OVER_CAP)
         return vfl_fail(err, VFL_EINPUT, "%s has answered as many look-ups as it allows in a day",
-                        queue->predictor.job->parties[request.capped].name);
+                        host);
+    if (request.refusal.cause != 0)
+        return vfl_fail(err, VFL_EPROTO,
+                        "%s cannot record look-ups: its disk is full or its state is damaged",
+                        host);
     return VFL_OK;
 }

@@ -85,8 +85,8 @@ static vfl_status list_columns(vfl_score_request *request, key_index *index,
                                const vfl_predictor *predictor, vfl_error *err)
 {
     const vfl_job_party *guest = &predictor->job->parties[VFL_GUEST];
-    const vfl_model *models[] = {&predictor->model,
-                                 guest->guest_only ? predictor->model.alone : NULL};
+    const bool may_go_alone = guest->guest_only || predictor->job->fallback;
+    const vfl_model *models[] = {&predictor->model, may_go_alone ? predictor->model.alone : NULL};
     size_t most = guest->table.id.count + 2;
 
     for (size_t m = 0; m < VFL_COUNT(models) && models[m] != NULL; m++)

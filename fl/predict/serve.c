@@ -1,107 +1,110 @@
 #include "fl/predict/serve.h"
 
 #include "core/base/log.h"
-#include "fl/predict/answers.h"
-#include "fl/predict/lookup_server.h"
-#include "fl/predict/predict.h"
+#include "fl/job/exit.h"
+#include "fl/predict/monitoring.h"
 #include "fl/predict/serve_host.h"
-#include "fl/service/metrics.h"
 
-#include <signal.h>
-#include <stdio.h>
+#include <poll.h>
 #include <unistd.h>
 
-/* The parties that this process plays. */
-typedef struct {
-    vfl_service guest;
-    vfl_lookup_server hosts[VFL_MAX_PARTIES];
-} players;
+#define DEFAULT_ADDRESS "127.0.0.1:8080"
+#define TICK_NANOSECONDS 50000000
 
-static void write_metrics(FILE *out, void *context)
+static volatile sig_atomic_t must_reload, must_stop;
+
+static void on_signal(int number)
 {
-    const vfl_service *guest = context;
-
-    vfl_metric_declare(out, "vfl_model_info", "gauge", "The run whose model is served.");
-    vfl_metric_sample(out, "vfl_model_info", VFL_LABELS("run", guest->queue.predictor.model.run),
-                      1);
+    if (number == SIGHUP)
+        must_reload = 1;
+    else
+        must_stop = 1;
 }
 
-static vfl_status start_guest(vfl_service *guest, const vfl_job *job, vfl_error *err)
+/* Block the signals, also for the threads that start later, and give the mask that lets them in. */
+static sigset_t catch_signals(void)
 {
-    pthread_mutex_init(&guest->lock, NULL);
-    VFL_TRY(vfl_lookup_queue_start(&guest->queue, job, err));
+    static const int numbers[] = {SIGHUP, SIGINT, SIGTERM};
+    const struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    sigset_t caught, none;
+
+    sigemptyset(&caught);
+    sigemptyset(&none);
+    for (size_t i = 0; i < VFL_COUNT(numbers); i++) {
+        sigaddset(&caught, numbers[i]);
+        sigaction(numbers[i], &action, NULL);
+    }
+    signal(SIGPIPE, SIG_IGN); /* the log's reader may go away */
+    pthread_sigmask(SIG_BLOCK, &caught, NULL);
+    return none;
+}
+
+static vfl_status listen_for_requests(vfl_http **out, vfl_service *service, const vfl_job *job,
+                                      vfl_error *err)
+{
     const vfl_http_options options = {
         .speaker = "guest",
-        .address = job->http != NULL ? job->http : "127.0.0.1:8080",
-        .context = guest,
+        .address = job->http != NULL ? job->http : DEFAULT_ADDRESS,
+        .context = service,
         .health = vfl_answer_health,
-        .metrics = write_metrics,
+        .metrics = vfl_write_guest_metrics,
         .routes = {{"POST", "/score", vfl_answer_score}, {"GET", "/drift", vfl_answer_drift}},
         .token_file = job->token_file,
         .certificate = job->http_certificate,
         .certificate_key = job->http_key};
-    static vfl_http *server;
-    return vfl_http_start(&server, &options, err);
+
+    return vfl_http_start(out, &options, err);
 }
 
-static vfl_status start(vfl_job *job, void *context, vfl_error *err)
+/* The HTTP server keeps the settings of `job`. Each model reads the job anew. */
+static vfl_status serve_guest(const vfl_job *job, vfl_error *err)
 {
-    players *all = context;
+    const sigset_t open_mask = catch_signals();
+    vfl_service service = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    vfl_served_model *first = NULL;
+    vfl_http *server = NULL;
 
-    if (job->one_party && job->party == VFL_ARBITER)
-        return vfl_fail(err, VFL_EINPUT, "the arbiter has no part in serving");
-    if (job->one_party && job->party != VFL_GUEST)
-        vfl_serve_host(job);
-    vfl_job_for_serving(job);
-    for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++) {
-        if (job->one_party && job->party != host)
-            continue;
-        VFL_TRY(vfl_lookup_server_start(&all->hosts[host], job, host, NULL, err));
+    VFL_TRY(vfl_served_model_load(&first, job->arguments, err));
+    vfl_rollover_start(&service.rollover, first);
+    const vfl_status status = listen_for_requests(&server, &service, job, err);
+    while (status == VFL_OK && !must_stop) {
+        if (must_reload) {
+            must_reload = 0;
+            vfl_rollover_load(&service.rollover, job->arguments);
+        }
+        vfl_rollover_advance(&service.rollover);
+        ppoll(NULL, 0, &(struct timespec){.tv_nsec = TICK_NANOSECONDS}, &open_mask);
     }
-    return job->one_party && job->party != VFL_GUEST ? VFL_OK : start_guest(&all->guest, job, err);
-}
-
-/* It returns only if it cannot start: the server's threads use the job until the process ends. */
-static vfl_status serve_alone(vfl_job *job, vfl_error *err)
-{
-    static vfl_service guest;
-    sigset_t stops;
-    int received = 0;
-
-    sigemptyset(&stops);
-    sigaddset(&stops, SIGINT);
-    sigaddset(&stops, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, &stops, NULL);
-    VFL_TRY(start_guest(&guest, job, err));
-    vfl_log("guest", "ready to score");
-    sigwait(&stops, &received);
-    _exit(0);
-}
-
-static vfl_status play(const vfl_job *job, vfl_net *net, vfl_notes *notes, void *context,
-                       vfl_error *err)
-{
-    players *all = context;
-    vfl_party party;
-    vfl_status status = vfl_party_open(&party, job, net, notes, err);
-
+    vfl_log_set_run(NULL);
+    vfl_http_stop(server);
+    const bool ended = vfl_rollover_stop(&service.rollover);
     if (status == VFL_OK)
-        status = party.self == VFL_GUEST
-                     ? vfl_lookup_queue_run(&all->guest.queue, &party, err)
-                     : vfl_lookup_server_run(&all->hosts[party.self], &party, err);
-    vfl_party_close(&party);
+        vfl_log("guest", "stopped");
+    if (!ended)
+        _exit(0); /* rather than wait for arithmetic that no longer matters */
     return status;
+}
+
+static int play(vfl_job *job)
+{
+    vfl_error err;
+
+    if (!job->one_party || job->party == VFL_GUEST)
+        return vfl_exit_status(serve_guest(job, &err), "guest", &err);
+    if (job->party == VFL_ARBITER)
+        return vfl_exit_status(vfl_fail(&err, VFL_EINPUT, "the arbiter has no part in serving"),
+                               "vfl", &err);
+    return vfl_serve_host(job);
 }
 
 int vfl_command_serve(vfl_names arguments)
 {
-    static players all;
+    vfl_job *job = NULL;
+    vfl_error err;
 
     vfl_log_start_stamps();
-    return vfl_predictor_launch(&(vfl_command){.name = "serve",
-                                               .run = play,
-                                               .context = &all,
-                                               .name_runs = vfl_predict.name_runs,
-                                               .start_service = start},
-                                serve_alone, arguments);
+    const vfl_status status = vfl_job_from_arguments(&job, arguments, &err);
+    const int exit_status = status == VFL_OK ? play(job) : vfl_exit_status(status, "vfl", &err);
+    vfl_job_free(job);
+    return exit_status;
 }

@@ -2,11 +2,28 @@
 
 import http.client
 import json
+import re
 import time
 
 from parties import PartyTest
-from relay import free_port
+from relay import Relay, free_port
 from tables import TableTest, logistic
+
+
+SAMPLE = re.compile(r'([a-z_]+(?:\{(?:[a-z_]+="(?:[^"\\\n]|\\.)*",?)+\})?) (\S+)')
+
+
+def read_metrics(text):
+    """By name and labels. Every line must be in Prometheus's format, under its own TYPE line."""
+    found, family = {}, None
+    for line in text.splitlines():
+        if line.startswith("# TYPE "):
+            family = line.split()[2]
+        elif not line.startswith("# HELP "):
+            name, value = SAMPLE.fullmatch(line).groups()
+            assert name.startswith(family) and name not in found, line
+            found[name] = float(value)
+    return found
 
 
 class ServingTest(PartyTest, TableTest):
@@ -22,6 +39,13 @@ class ServingTest(PartyTest, TableTest):
         self.job["guest"] |= own["guest"]
         self.job["hosts"][0] |= own["hosts"][0]
         self.http = free_port()
+
+    def behind_relay(self, **options):
+        relay = Relay(self.ports["host"], **options)
+        self.addCleanup(relay.close)
+        host = self.job["hosts"][0]
+        host.update(listen=host["address"], address=f"127.0.0.1:{relay.port}")
+        self.job["guest"]["address"] = None
 
     def serve_guest(self):
         return self.start("guest", "serve", "--http", f"127.0.0.1:{self.http}")
@@ -40,19 +64,27 @@ class ServingTest(PartyTest, TableTest):
     def connect(self):
         return http.client.HTTPConnection("127.0.0.1", self.http, timeout=30)
 
-    def ask(self, path, body=None, status=200, headers=None):
+    def request(self, method, path, body=None, headers=None):
+        """The response, and its body."""
         connection = self.connect()
         try:
-            text = json.dumps(body) if isinstance(body, dict) else body
-            connection.request("GET" if body is None else "POST", path, text, headers or {})
+            connection.request(method, path, body, headers or {})
             answer = connection.getresponse()
-            found = json.loads(answer.read())
+            return answer, answer.read()
         finally:
             connection.close()
+
+    def ask(self, path, body=None, status=200, headers=None):
+        text = json.dumps(body) if isinstance(body, dict) else body
+        answer, content = self.request("GET" if body is None else "POST", path, text, headers)
+        found = json.loads(content)
         if status is None:
             return answer.status
         self.assertEqual(answer.status, status, found)
         return found if status == 200 else found["error"]
+
+    def metrics(self):
+        return read_metrics(self.request("GET", "/metrics")[1].decode())
 
     def applicant(self, i, **cells):
         return {"id": str(i), "a": self.guest["a"][i], "kind": self.guest["kind"][i]} | cells

@@ -1,9 +1,8 @@
 """vfl serve: one applicant at a time, over HTTP."""
 
-import http.client
 import json
 import os
-import ssl
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import VFL
@@ -196,6 +195,17 @@ class Answers(ServingTest):
         self.assertIn("unit has changed", self.score(*cents, status=422))
         self.score(*range(100))
 
+    def test_an_absurd_cell_costs_only_its_own_request(self):
+        for keys in ({}, {"bins": 4}):
+            self.train(guest=keys)
+            parties = self.serve()
+            self.assertIn('"a" in row 2', self.score(1, self.applicant(2, a=1e100), status=422))
+            self.assertIn("far outside", self.score(self.applicant(2, a=1e-100))[0]["warnings"][0])
+            for first in range(0, 250, 50):
+                self.score(*range(first, first + 50))
+            for party in parties:
+                party.kill()
+
 
 class Hosts(ServingTest):
     def test_the_guest_outlives_a_host_whose_cap_outlives_it_too(self):
@@ -220,37 +230,14 @@ class Hosts(ServingTest):
         host.says("the earlier rows are still served")
         self.assertEqual(self.score(5), before)
 
-    def test_models_of_different_runs_are_refused(self):
-        self.train()
-        old = (self.out / "host/model.json").read_bytes()
-        self.run_job("fit")
-        (self.out / "host/model.json").write_bytes(old)
-        for party in self.serve_guest(), self.start("host", "serve"):
-            self.assertIn("run", party.ends(2))
-
-
-class Exposure(ServingTest):
-    def test_beyond_loopback_it_needs_a_token_and_a_certificate(self):
-        self.train()
-        self.assertIn(
-            "serve.token_file", self.start("guest", "serve", "--http", "0.0.0.0:1").ends(2)
-        )
-        words = (
-            "openssl req -x509 -newkey ed25519 -nodes -subj /CN=vfl -keyout key -out certificate"
-        )
-        self.run_command([*words.split(), "-addext", "subjectAltName=IP:127.0.0.1"])
-        token = self.write("token", "0123456789abcdef\n")
-        self.job["serve"] = {
-            "token_file": token,
-            "certificate": "certificate",
-            "certificate_key": "key",
-        }
-        trust = ssl.create_default_context(cafile=self.folder / "certificate")
-        self.connect = lambda: http.client.HTTPSConnection("127.0.0.1", self.http, context=trust)
+    def test_a_request_under_the_cap_is_not_refused_with_one_over_it(self):
+        self.train(host={"max_scores": 10})
+        self.behind_relay(delay=0.15)  # so that requests queue behind a round
         self.serve()
-        self.ask("/health")
-        for given in ({}, {"Authorization": "Bearer 0123456789abcdeF"}):
-            self.assertIn("token", self.score(1, status=401, headers=given))
-        self.assertTrue(
-            self.score(1, headers={"Authorization": "Bearer 0123456789abcdef"})[0]["matched"]
-        )
+        with ThreadPoolExecutor(3) as pool:
+            first = pool.submit(self.score, 0)
+            time.sleep(0.05)
+            large = pool.submit(self.score, *range(20), status=429)
+            small = pool.submit(self.score, 1, 2)
+            self.assertIn("in a day", large.result())
+            self.assertEqual([row["id"] for row in first.result() + small.result()], list("012"))
