@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# deb.sh FOLDER VERSION: pack what `make install` installs. Run it as `make deb`.
+# deb.sh FOLDER VERSION: pack what `make install` installs, and the systemd units.
+# Run it as `make deb`.
 set -euo pipefail
 umask 022
 
@@ -12,6 +13,11 @@ trap 'rm -rf "$work"' EXIT
 root=$work/debian/vfl
 
 "$MAKE" --silent install DESTDIR="$root" PREFIX=/usr LIBDIR="$lib"
+install -D -m 644 -t "$root/usr/lib/systemd/system" fl/package/*.service
+install -d "$root/etc/vfl"
+for script in postinst prerm; do
+    install -D "fl/package/$script.sh" "$root/DEBIAN/$script"
+done
 cd "$root"
 strip --strip-unneeded --remove-section=.comment ".$lib"/vfl/*vfl* ".$lib"/libvfl.so.*
 gzip -9n usr/share/man/man1/vfl.1
@@ -29,7 +35,6 @@ vfl ($version) unstable; urgency=medium
 END
 
 # The GPU module is left out of this: without CUDA's libraries, vfl runs on the CPU.
-mkdir DEBIAN
 touch "$work/debian/control"
 depends=$(cd "$work" && dpkg-shlibdeps -O "$root$lib/vfl/vfl" "$root$lib/libvfl.so.0")
 
@@ -42,7 +47,7 @@ Version: $version
 Architecture: $architecture
 Maintainer: $maintainer
 Installed-Size: $(du -sk usr | cut -f 1)
-Depends: ${depends#shlibs:Depends=}
+Depends: ${depends#shlibs:Depends=}, passwd
 Suggests: openmpi-bin, python3
 Section: science
 Priority: optional

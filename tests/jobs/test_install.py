@@ -111,6 +111,18 @@ class Packages(InstallTest):
         self.assertNotRegex(depends, "cuda|cublas|nvidia")
         self.call("dpkg-deb", "--extract", package, "root")
         self.train_the_sample(self.folder / "root/usr")
+        self.call("dpkg-deb", "--control", package, "control")
+        self.assertTrue(os.access(self.folder / "control/postinst", os.X_OK))
+        units = self.folder / "root/usr/lib/systemd/system"
+        self.assertEqual(set(os.listdir(units)), {"vfl-host.service", "vfl-serve@.service"})
+
+    @unittest.skipUnless(shutil.which("systemd-analyze"), "no systemd")
+    def test_systemd_accepts_the_units(self):
+        for unit in (ROOT / "fl/package").glob("*.service"):
+            text = unit.read_text().replace("/usr/bin/vfl", str(BUILD / "vfl"))
+            path = self.write(unit.name.replace("@.", "@replica."), text)
+            done = self.call("systemd-analyze", "verify", "--man=no", path)
+            self.assertNotIn("vfl-", done.stdout + done.stderr)
 
 
 class Help(InstallTest):
