@@ -127,17 +127,17 @@ typedef struct {
     double timeout;    /* seconds of silence after which a peer counts as frozen */
     double wait;       /* seconds for which a party waits for the others to start, or to return */
     const char *proxy; /* NULL leaves it to the environment */
-    bool audit;
     const char *output;
     const char *state; /* the folder of state.db; NULL if unset and the user has no home */
     bool one_machine;  /* one command runs every party here, so one person has all the files */
     bool share_model;  /* the guest gives each host its coefficients */
     const char *predictions; /* where predict writes; NULL for the guest's folder */
     bool allow_unconverged;
+    bool audit;
+    bool fallback;          /* "serve.fallback": "guest_only" */
     const char *http;       /* --http, or NULL */
     const char *token_file; /* these three are for that server */
     const char *http_certificate, *http_key;
-    bool fallback;          /* "serve.fallback": "guest_only" */
     const char *served_run; /* serve.run; NULL for the latest */
     const char *decisions;  /* serve.decisions, or NULL */
     const char *text;       /* the job file, as compact JSON */

@@ -35,10 +35,7 @@ static vfl_status check_channels(const vfl_job *job, vfl_error *err)
     vfl_notes unspoken = {0};
     vfl_credentials credentials;
 
-    if (!vfl_job_authenticates(job))
-        return vfl_fail(err, VFL_EINPUT,
-                        "with --party, every party must be authenticated, but the job pins no "
-                        "identities: see vfl identity");
+    VFL_TRY(vfl_job_need_identities(job, err));
     const vfl_status status = vfl_credentials_read(&credentials, job, VFL_GUEST, &unspoken, err);
     vfl_credentials_free(&credentials);
     vfl_notes_free(&unspoken);

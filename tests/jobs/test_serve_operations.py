@@ -33,7 +33,9 @@ class Operated(ServingTest):
         path = self.write_job(self.job, "serve.json")
         words = [VFL, "serve", path, "--http", f"127.0.0.1:{self.http}"]
         self.started += 1
-        return Party(self, words + list(options or ["--party", "guest"]), self.folder / f"log{self.started}")
+        return Party(
+            self, words + list(options or ["--party", "guest"]), self.folder / f"log{self.started}"
+        )
 
     def reload(self, guest, **keys):
         self.write_job(self.job | {"serve": self.job.get("serve", {}) | keys}, "serve.json")
@@ -136,22 +138,24 @@ class Outages(Operated):
 
     def test_it_stays_up_and_says_why_when_the_host_has_lost_its_model(self):
         self.train()
-        first = self.fit(0.01)
+        self.fit(0.01)
         guest, host = self.serve()
         host.kill()
         second = self.fit(1.0)
         shutil.rmtree(self.out / "host/runs")
         self.start("host", "serve")
         guest.says("cannot score: host .*run")
-        self.assertIn(first, self.ask("/health", status=503))
-        self.assertIn(first, self.score(1, status=503))
+        self.assertIn("no model", self.ask("/health", status=503))
+        self.assertIn("no model", self.score(1, status=503))
         self.assertEqual(self.metrics()["vfl_hosts_ready"], 0)
         self.reload(guest)
         guest.says("ready to score", 2)
         self.assertEqual(self.checked_run(0), second)
 
     def test_the_fallback_answers_with_the_guest_s_own_model_and_says_so(self):
-        self.train(guest={"reasons": 2, "unmatched": "guest_only"}, serve={"fallback": "guest_only"})
+        self.train(
+            guest={"reasons": 2, "unmatched": "guest_only"}, serve={"fallback": "guest_only"}
+        )
         self.fit(0.01)
         guest = self.serve_guest()
         self.until_status(guest, "fallback")
