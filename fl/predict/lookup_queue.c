@@ -164,11 +164,13 @@ vfl_status vfl_lookup_queue_run(vfl_lookup_queue *queue, vfl_party *party, vfl_e
     vfl_lookup_client client = {0};
     piece_size piece = {LEAST_PIECE_ROWS, INFINITY};
 
+    pthread_mutex_lock(&queue->lock);
     queue->met = *queue->predictor;
     queue->met.arena = (vfl_arena){0};
+    queue->state = VFL_HOSTS_LOADING;
+    pthread_mutex_unlock(&queue->lock);
     vfl_status status = vfl_lookup_open(&client.session, &queue->met, party, false, err);
     pthread_mutex_lock(&queue->lock);
-    queue->state = VFL_HOSTS_LOADING;
     while (status == VFL_OK) {
         vfl_arena arena = {0};
         status = run_round(queue, &client, &arena, &piece, err);

@@ -52,6 +52,15 @@ static void put_next(bool *ok, cJSON *json, const vfl_served_models *models)
         vfl_json_put(ok, next, "error", cJSON_CreateString(why.message));
 }
 
+/* Drift leaves the status alone, since only more requests can end it. */
+static void put_drift_warning(bool *ok, cJSON *json, vfl_served_model *model)
+{
+    pthread_mutex_lock(&model->lock);
+    if (model->drifted)
+        vfl_json_put(ok, json, "drift", cJSON_CreateString(model->why_drifted.message));
+    pthread_mutex_unlock(&model->lock);
+}
+
 /* Causes name files and partners, so they are not for a caller without the token. */
 unsigned vfl_answer_health(cJSON **out, void *context, const vfl_http_request *request)
 {
@@ -69,8 +78,10 @@ unsigned vfl_answer_health(cJSON **out, void *context, const vfl_http_request *r
         vfl_json_put(&ok, *out, "error",
                      cJSON_CreateString(request->authorised ? why.message
                                                             : "give the token to see the cause"));
-    if (request->authorised)
+    if (request->authorised) {
+        put_drift_warning(&ok, *out, models.current);
         put_next(&ok, *out, &models);
+    }
     vfl_rollover_give_back(&service->rollover, &models);
     return ok ? status : MHD_HTTP_INTERNAL_SERVER_ERROR;
 }

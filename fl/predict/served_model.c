@@ -4,6 +4,7 @@
 #include "fl/net/credentials.h"
 #include "fl/predict/decisions.h"
 
+#include <malloc.h>
 #include <math.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -87,6 +88,7 @@ static void free_model(vfl_served_model *model)
     vfl_predictor_free(&model->predictor);
     vfl_job_free(model->job);
     free(model);
+    malloc_trim(0); /* or the heaps of ended threads would keep its tables' pages */
 }
 
 vfl_status vfl_served_model_load(vfl_served_model **out, vfl_names arguments, vfl_error *err)

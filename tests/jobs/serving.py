@@ -9,7 +9,6 @@ from parties import PartyTest
 from relay import Relay, free_port
 from tables import TableTest, logistic
 
-
 SAMPLE = re.compile(r'([a-z_]+(?:\{(?:[a-z_]+="(?:[^"\\\n]|\\.)*",?)+\})?) (\S+)')
 
 

@@ -116,6 +116,7 @@ class Secured(Alone):
         self.assertRaises(OSError, self.ask, "/health")
 
     def test_an_expired_certificate_of_its_own_is_refused(self):
-        self.run_command("openssl x509 -in own.pem -key key -days -1 -out old.pem".split())
+        words = "openssl x509 -in own.pem -key key -days -1 -out old.pem"
+        self.run_command(words.split())
         self.job["serve"] = self.keys | {"certificate": "old.pem"}
         self.assertIn("old.pem expired on", self.serve_guest().ends(2))

@@ -1,4 +1,4 @@
-"""What the guest's operators rely on: changing the model, replicas, the fallback, logs and metrics."""
+"""What the guest's operators rely on: rollover, replicas, the fallback, logs and metrics."""
 
 import contextlib
 import json
