@@ -6,6 +6,7 @@
 #include "fl/predict/serve.h"
 #include "fl/run/pooled.h"
 #include "fl/run/train.h"
+#include "fl/standing/command.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -21,6 +22,8 @@ static const struct {
      "score the job's files with its saved models", vfl_command_predict, true},
     {"serve", "JOB.json [--set KEY=VALUE]... [--party NAME] [--http ADDRESS:PORT]",
      "score one applicant at a time, over HTTP", vfl_command_serve, true},
+    {"host", "POLICY.json", "stand ready for the guests that a policy names, until SIGTERM",
+     vfl_command_host, false},
     {"check", "JOB.json [--set KEY=VALUE]... [--party NAME]",
      "show how the data files are read, and whether training would be refused", vfl_command_check,
      true},

@@ -261,36 +261,6 @@ static _Noreturn void fail(attempt *a, vfl_status status, const char *speaker, c
     vfl_mpi_abort(exit_status);
 }
 
-/* Run a service: meet the other parties again whenever one is lost, until a signal comes. */
-static _Noreturn void serve(attempt *a, vfl_job *job, const vfl_command *command)
-{
-    const char *speaker = "vfl";
-    vfl_error err;
-    vfl_status status = command->start_service(job, command->context, &err);
-
-    for (; status == VFL_OK && !interrupted; sleep(1)) {
-        if ((status = open_attempt(a, command, &err)) != VFL_OK)
-            break;
-        vfl_rank_thread *first = a->ranks.members;
-        vfl_rank_threads_start(&a->ranks);
-        while (!vfl_rank_threads_wait(&a->ranks, GRACE_SECONDS, &interrupted) && !interrupted)
-            continue;
-        status = vfl_rank_threads_result(&a->ranks, &speaker, &err);
-        if (status == VFL_EINPUT || (status != VFL_EPROTO && first->net.mailbox.own_failure))
-            break;
-        vfl_mailbox_flush(&first->net.mailbox);
-        status = VFL_OK;
-        if (interrupted)
-            break;
-        vfl_note(&first->notes, "%s; waiting to meet again", err.message);
-        close_attempt(a);
-    }
-    if (status != VFL_OK)
-        fail(a, status, speaker, &err);
-    fflush(NULL);
-    _exit(0);
-}
-
 int vfl_launch(const vfl_command *command, vfl_names arguments)
 {
     const struct sigaction action = {.sa_handler = on_signal,
@@ -306,7 +276,7 @@ int vfl_launch(const vfl_command *command, vfl_names arguments)
     a.job = job;
 
     /* Even with a bad job, so that the processes can agree on who reports it. */
-    if (command->start_service == NULL && vfl_mpi_launched()) {
+    if (vfl_mpi_launched()) {
         world = vfl_mpi_start(mpi_patience);
         a.world = &world;
         if (job != NULL && !world.one_machine)
@@ -315,8 +285,6 @@ int vfl_launch(const vfl_command *command, vfl_names arguments)
         sigaction(SIGINT, &action, NULL);
         sigaction(SIGTERM, &action, NULL);
     }
-    if (status == VFL_OK && command->start_service != NULL)
-        serve(&a, job, command);
     for (;;) {
         const char *speaker = "vfl";
         if (status == VFL_OK)

@@ -19,10 +19,6 @@ typedef struct {
      * names its runs before each attempt. Either may be NULL. */
     const char *run_id;
     void (*name_runs)(vfl_call_runs *out, const vfl_job *job);
-    /* Unless NULL, the command is a service. This runs once, before any contact, and may change the
-     * job, which then lasts until the process ends. A lost partner is waited for again, and a
-     * signal ends the process with status 0. */
-    vfl_status (*start_service)(vfl_job *job, void *context, vfl_error *err);
 } vfl_command;
 
 /* Run every rank of the job on a thread of this process, and wait for them all. It keeps no state,
