@@ -193,8 +193,13 @@ class Answers(ServingTest):
         self.assertLess(drift["stability_index"]["host"], 0.01)
         cents = [self.applicant(i, a=100 * self.guest["a"][i]) for i in range(100)]
         self.assertIn("unit has changed", self.score(*cents, status=422))
+        self.score(*range(100))
+        for row in cents[:-1]:
+            self.score(row)
+        self.assertIn("unit has changed", self.score(cents[-1], status=422))
         self.assertIn("unit has changed", self.ask("/health")["drift"])
         self.score(*range(100))
+        self.assertNotIn("drift", self.ask("/health"))
 
     def test_an_absurd_cell_costs_only_its_own_request(self):
         for keys in ({}, {"bins": 4}):
