@@ -26,6 +26,10 @@ def read_metrics(text):
 
 
 class ServingTest(PartyTest, TableTest):
+    def setUp(self):
+        super().setUp()
+        self.guest_address = self.job["guest"].pop("address")  # so the guest dials at once
+
     def train(self, rows=400, **keys):
         """The host lacks the guest's last 40 ids."""
         own = self.job
@@ -44,7 +48,6 @@ class ServingTest(PartyTest, TableTest):
         self.addCleanup(relay.close)
         host = self.job["hosts"][0]
         host.update(listen=host["address"], address=f"127.0.0.1:{relay.port}")
-        self.job["guest"]["address"] = None
 
     def serve_guest(self):
         return self.start("guest", "serve", "--http", f"127.0.0.1:{self.http}")

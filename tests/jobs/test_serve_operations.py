@@ -114,6 +114,7 @@ class Rollover(Operated):
     def test_a_guest_that_its_host_dials_changes_its_model_too(self):
         self.train()
         self.fit(0.01)
+        self.job["guest"]["address"] = self.guest_address
         self.job["hosts"][0]["address"] = None
         guest, _ = self.serve()
         second = self.fit(1.0)
@@ -126,6 +127,7 @@ class Outages(Operated):
     def test_replicas_serve_at_once_and_share_one_log(self):
         self.train()
         self.fit(0.01)
+        self.job["guest"]["address"] = self.guest_address  # whose port only one of them gets
         self.serve()
         ports = [self.http, free_port()]
         self.http = ports[1]
