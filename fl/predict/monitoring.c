@@ -136,19 +136,19 @@ static void write_models(FILE *out, const vfl_served_models *models)
     vfl_metric_declare(out, loads, "counter", "Models that were read on SIGHUP.");
     vfl_metric_sample(out, loads, VFL_LABELS("result", "loaded"), (double)models->loads);
     vfl_metric_sample(out, loads, VFL_LABELS("result", "failed"), (double)models->failed_loads);
-    vfl_metric(out, "vfl_hosts_ready", "gauge", "1 if every host answers look-ups.",
-               vfl_lookup_queue_state(&models->current->queue) == VFL_HOSTS_READY);
+    vfl_metric_single(out, "vfl_hosts_ready", "gauge", "1 if every host answers look-ups.",
+                      vfl_lookup_queue_state(&models->current->queue) == VFL_HOSTS_READY);
 }
 
 static void write_drift(FILE *out, vfl_served_model *model)
 {
     pthread_mutex_lock(&model->lock);
-    vfl_metric(out, "vfl_stability_index", "gauge",
-               "The requests' population stability index, summed over the guest's columns.",
-               vfl_drift_total(&model->all));
-    vfl_metric(out, "vfl_drift_refusing", "gauge",
-               "1 while requests are refused because a column has plainly changed.",
-               model->drifted);
+    vfl_metric_single(out, "vfl_stability_index", "gauge",
+                      "The requests' population stability index, summed over the guest's columns.",
+                      vfl_drift_total(&model->all));
+    vfl_metric_single(out, "vfl_drift_refusing", "gauge",
+                      "1 while requests are refused because a column has plainly changed.",
+                      model->drifted);
     pthread_mutex_unlock(&model->lock);
 }
 

@@ -134,13 +134,13 @@ static void write_own_metrics(FILE *out, vfl_http *server)
     static const char durations[] = "vfl_http_request_duration_seconds";
 
     vfl_metrics_of_process(out);
-    vfl_metric(out, "process_start_time_seconds", "gauge", "When the server started.",
-               (double)server->started);
-    vfl_metric(out, "vfl_http_connections", "gauge", "Open HTTP connections.",
-               (double)vfl_http_connections_count(&server->connections));
+    vfl_metric_single(out, "process_start_time_seconds", "gauge", "When the server started.",
+                      (double)server->started);
+    vfl_metric_single(out, "vfl_http_connections", "gauge", "Open HTTP connections.",
+                      (double)vfl_http_connections_count(&server->connections));
     if (server->access.certificate != NULL)
-        vfl_metric(out, "vfl_http_certificate_expiry_timestamp_seconds", "gauge",
-                   "When the HTTPS certificate expires.", server->access.expiry);
+        vfl_metric_single(out, "vfl_http_certificate_expiry_timestamp_seconds", "gauge",
+                          "When the HTTPS certificate expires.", server->access.expiry);
     pthread_mutex_lock(&server->lock);
     vfl_metric_declare(out, answers, "counter", "HTTP requests that were answered.");
     for (size_t route = 0; route <= NO_ROUTE; route++) {

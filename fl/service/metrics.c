@@ -53,7 +53,8 @@ void vfl_metric_sample(FILE *out, const char *name, const char *const *labels, d
     write_sample(out, labels, NULL, value);
 }
 
-void vfl_metric(FILE *out, const char *name, const char *type, const char *help, double value)
+void vfl_metric_single(FILE *out, const char *name, const char *type, const char *help,
+                       double value)
 {
     vfl_metric_declare(out, name, type, help);
     vfl_metric_sample(out, name, NULL, value);
@@ -105,7 +106,8 @@ void vfl_metrics_of_process(FILE *out)
     clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
     vfl_metric_declare(out, "vfl_build_info", "gauge", "The release that is running.");
     vfl_metric_sample(out, "vfl_build_info", VFL_LABELS("version", VFL_VERSION), 1);
-    vfl_metric(out, "process_cpu_seconds_total", "counter", "Processor time used.",
-               (double)used.tv_sec + 1e-9 * (double)used.tv_nsec);
-    vfl_metric(out, "process_resident_memory_bytes", "gauge", "Resident memory.", resident_bytes());
+    vfl_metric_single(out, "process_cpu_seconds_total", "counter", "Processor time used.",
+                      (double)used.tv_sec + 1e-9 * (double)used.tv_nsec);
+    vfl_metric_single(out, "process_resident_memory_bytes", "gauge", "Resident memory.",
+                      resident_bytes());
 }

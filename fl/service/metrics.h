@@ -16,7 +16,8 @@ void vfl_metric_declare(FILE *out, const char *name, const char *type, const cha
 void vfl_metric_sample(FILE *out, const char *name, const char *const *labels, double value);
 
 /* Both, for a metric with one sample and no labels. */
-void vfl_metric(FILE *out, const char *name, const char *type, const char *help, double value);
+void vfl_metric_single(FILE *out, const char *name, const char *type, const char *help,
+                       double value);
 
 #define VFL_DURATION_BUCKETS 13
 

@@ -140,11 +140,12 @@ void vfl_standing_metrics(FILE *out, void *context)
     vfl_metric_declare(out, "vfl_host_jobs_total", "counter", "Jobs that have ended.");
     for (size_t i = 0; i < count; i++)
         write_jobs(out, policy->guests[i].name, all[i].tally);
-    vfl_metric(out, "vfl_host_policy_stale", "gauge",
-               "1 if the policy's file was bad when it was last read, so an earlier one holds.",
-               self->policy_is_stale);
-    vfl_metric(out, "vfl_host_state_free_bytes", "gauge", "Free space on the state's disk.",
-               free_bytes(policy));
+    vfl_metric_single(
+        out, "vfl_host_policy_stale", "gauge",
+        "1 if the policy's file was bad when it was last read, so an earlier one holds.",
+        self->policy_is_stale);
+    vfl_metric_single(out, "vfl_host_state_free_bytes", "gauge", "Free space on the state's disk.",
+                      free_bytes(policy));
     free(all);
     vfl_policy_release(loaded);
 }
