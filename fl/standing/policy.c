@@ -182,14 +182,32 @@ static vfl_status place_ourselves(draft *d, vfl_error *err)
     return VFL_OK;
 }
 
+/* One whose numbers print to the last digit, as cJSON's own do not. NULL when memory runs out.
+ * NOLINTNEXTLINE(misc-no-recursion): no deeper than VFL_JSON_MOST_DEPTH. */
+static cJSON *exact_copy(const cJSON *json)
+{
+    cJSON *copy =
+        cJSON_IsNumber(json) ? vfl_json_number(json->valuedouble) : cJSON_Duplicate(json, false);
+    bool ok = true;
+
+    for (const cJSON *item = json->child; item != NULL; item = item->next)
+        vfl_json_put(&ok, copy, cJSON_IsObject(json) ? item->string : NULL, exact_copy(item));
+    if (ok)
+        return copy;
+    cJSON_Delete(copy);
+    return NULL;
+}
+
 vfl_status vfl_policy_read_job(vfl_job **out, const vfl_policy *policy,
                                const vfl_policy_guest *guest, const cJSON *json, bool resume,
                                vfl_error *err)
 {
     static const char prefix[] = "the job: ";
-    char *text = cJSON_PrintUnformatted(json);
+    cJSON *copy = exact_copy(json);
+    char *text = cJSON_PrintUnformatted(copy);
     const char *words[] = {text, "--party", policy->name, "--resume"};
 
+    cJSON_Delete(copy);
     *out = NULL;
     if (text == NULL)
         return vfl_no_memory(err);

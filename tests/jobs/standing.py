@@ -158,3 +158,8 @@ class StandingTest(TableTest):
                 if parent == host.process.pid and set(words) <= set(command):
                     found.append(int(path.name))
         return found
+
+    def is_alive(self, pid):
+        with suppress(OSError):
+            return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        return False
