@@ -3,6 +3,7 @@
 #include "core/base/log.h"
 #include "fl/net/visit.h"
 #include "fl/predict/lookup_server.h"
+#include "fl/service/repeats.h"
 
 #include <malloc.h>
 #include <math.h>
@@ -36,6 +37,7 @@ struct vfl_lookup_host {
     vfl_job_of_call *job_of_call;
     const void *context;
     volatile sig_atomic_t stopping;
+    vfl_repeats said;
     pthread_mutex_t lock; /* over the rest */
     size_t max_scores;
     live_run *runs, *preloaded;
@@ -52,6 +54,7 @@ vfl_lookup_host *vfl_lookup_host_new(const char *speaker, vfl_job_of_call *job_o
         *host = (vfl_lookup_host){.speaker = speaker,
                                   .job_of_call = job_of_call,
                                   .context = context,
+                                  .said = VFL_NO_REPEATS,
                                   .lock = PTHREAD_MUTEX_INITIALIZER,
                                   .max_scores = max_scores};
     return host;
@@ -246,7 +249,8 @@ static session *find_session(vfl_reply *reply, vfl_lookup_host *host, const vfl_
     *s = (session){.next = host->sessions, .host = host, .id = call->head.session};
     const vfl_status status = open_session(s, call, &err);
     if (status != VFL_OK) {
-        vfl_log(host->speaker, "refused to serve: %s", err.message);
+        if (vfl_is_news(&host->said, err.message))
+            vfl_log(host->speaker, "refused to serve: %s", err.message);
         *reply = vfl_reply_to_failure(status, &err);
         leave_run(s->run);
         free_session(s);

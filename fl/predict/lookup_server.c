@@ -1,12 +1,15 @@
 #include "fl/predict/lookup_server.h"
 
 #include "core/base/log.h"
+#include "core/base/utf8.h"
 #include "fl/mpc/align.h"
 #include "fl/predict/quota.h"
 
 #include <math.h>
 #include <sodium.h>
 #include <string.h>
+
+#define MOST_STRANGE_ID_BYTES 256 /* that are logged of an id which we lack */
 
 typedef struct {
     vfl_lookup_server *server; /* NULL in a batch */
@@ -41,11 +44,15 @@ static vfl_status hear_shown_ids(shown_ids *out, connection *c, vfl_arena *arena
     if (out->ids.count != count)
         return vfl_out_of_range(party, VFL_GUEST, "ids", err);
     for (size_t i = 0; i < count; i++) {
-        index[out->rows.count] = vfl_dictionary_find(&c->next->ids, out->ids.items[i]);
+        const char *id = out->ids.items[i];
+        index[out->rows.count] = vfl_dictionary_find(&c->next->ids, id);
         out->found[i] = index[out->rows.count] != VFL_NO_CODE;
         out->rows.count += out->found[i];
+        if (!out->found[i])
+            out->ids.items[i] =
+                vfl_arena_printf(arena, "%.*s", vfl_utf8_cut(id, MOST_STRANGE_ID_BYTES), id);
     }
-    return VFL_OK;
+    return vfl_arena_check(arena, err);
 }
 
 static vfl_status send_records(connection *c, vfl_arena *arena, const shown_ids *shown,
@@ -237,7 +244,8 @@ static vfl_status hear_ids(vfl_dictionary *out, vfl_party *party, size_t count, 
     return status;
 }
 
-/* A batch has a table of its own, so it can open no more records than that has. */
+/* A batch has a table of its own, so it can open no more records than that has. But each id that is
+ * logged counts, so that the cap bounds the log too. */
 static vfl_status prepare_batch(connection *c, vfl_party *party, vfl_table **file,
                                 vfl_dictionary *asked, vfl_error *err)
 {
@@ -266,7 +274,8 @@ static vfl_status prepare_batch(connection *c, vfl_party *party, vfl_table **fil
         &table, predictor, *file, shows_ids ? asked : NULL, !shows_ids, party->notes, err);
     begin_table(c, table);
     VFL_TRY(status);
-    const vfl_spending spending = spending_of(c, ids.count, vfl_min(c->prepaid, table->ids.count));
+    const size_t counted = own->logged ? c->prepaid : vfl_min(c->prepaid, table->ids.count);
+    const vfl_spending spending = spending_of(c, ids.count, counted);
     return vfl_quota_spend(&over, &c->quota, &spending, err);
 }
 

@@ -131,7 +131,7 @@ int vfl_command_host(vfl_names arguments)
 
     if (arguments.count == 3 && strcmp(arguments.items[0], VFL_WORKER_OPTION) == 0) {
         vfl_log_start_stamps();
-        vfl_work(arguments.items[1], strcmp(arguments.items[2], VFL_WORKER_LOOKUPS) == 0);
+        vfl_worker_run(arguments.items[1], strcmp(arguments.items[2], VFL_WORKER_LOOKUPS) == 0);
     }
     if (arguments.count != 1 || arguments.items[0][0] == '-')
         return vfl_exit_status(vfl_fail(&err, VFL_EINPUT, "give one policy file; see vfl --help"),

@@ -18,7 +18,7 @@ typedef struct {
     vfl_supervisor *supervisor;
     vfl_loaded_policy *loaded; /* under which it did */
     size_t *ranks;             /* its rank in each guest's job, or SIZE_MAX */
-    vfl_tally *tally;          /* of the guest whose connections it counts among */
+    vfl_guest_tally *tally;    /* of the guest whose connections it counts among */
     vfl_line line, worker;
     vfl_call call;
     bool to_job;

@@ -80,17 +80,17 @@ static const struct {
 
 typedef struct {
     double values[FIGURES];
-    const vfl_tally *tally;
+    const vfl_guest_tally *tally;
 } guest_figures;
 
 static void measure(guest_figures *out, vfl_supervisor *self, const vfl_policy_guest *guest)
 {
-    static const vfl_tally none;
+    static const vfl_guest_tally none;
     double *values = out->values;
     vfl_error err;
 
     pthread_mutex_lock(&self->lock);
-    const vfl_tally *tally = vfl_supervisor_tally(self, guest->name);
+    const vfl_guest_tally *tally = vfl_supervisor_tally(self, guest->name);
     values[JOBS] = (double)vfl_supervisor_jobs(self, tally);
     pthread_mutex_unlock(&self->lock);
     out->tally = tally != NULL ? tally : &none;
@@ -106,7 +106,7 @@ static void measure(guest_figures *out, vfl_supervisor *self, const vfl_policy_g
     pthread_mutex_unlock(&self->database_lock);
 }
 
-static void write_jobs(FILE *out, const char *guest, const vfl_tally *tally)
+static void write_jobs(FILE *out, const char *guest, const vfl_guest_tally *tally)
 {
     for (size_t kind = 0; kind < VFL_CALL_KINDS; kind++) {
         const char *command = vfl_call_commands[kind];

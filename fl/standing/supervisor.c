@@ -77,9 +77,9 @@ vfl_loaded_policy *vfl_supervisor_policy(vfl_supervisor *self)
     return loaded;
 }
 
-vfl_tally *vfl_supervisor_tally(vfl_supervisor *self, const char *guest)
+vfl_guest_tally *vfl_supervisor_tally(vfl_supervisor *self, const char *guest)
 {
-    vfl_tally **link = &self->tallies;
+    vfl_guest_tally **link = &self->tallies;
 
     while (*link != NULL && strcmp((*link)->guest, guest) != 0)
         link = &(*link)->next;
@@ -88,7 +88,7 @@ vfl_tally *vfl_supervisor_tally(vfl_supervisor *self, const char *guest)
     return *link;
 }
 
-vfl_status vfl_supervisor_spawn(vfl_worker **out, vfl_supervisor *self, vfl_tally *tally,
+vfl_status vfl_supervisor_spawn(vfl_worker **out, vfl_supervisor *self, vfl_guest_tally *tally,
                                 vfl_call_kind kind, uint64_t session, vfl_error *err)
 {
     vfl_worker *worker = malloc(sizeof *worker);
@@ -114,7 +114,7 @@ bool vfl_supervisor_order(const vfl_supervisor *self, const vfl_worker *worker, 
     return vfl_order_send(worker->control, order);
 }
 
-size_t vfl_supervisor_jobs(const vfl_supervisor *self, const vfl_tally *tally)
+size_t vfl_supervisor_jobs(const vfl_supervisor *self, const vfl_guest_tally *tally)
 {
     size_t jobs = 0;
 

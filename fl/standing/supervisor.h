@@ -22,19 +22,19 @@ typedef struct {
 } vfl_loaded_policy;
 
 /* What is counted for a guest's name since the start. It is never freed. */
-typedef struct vfl_tally {
-    struct vfl_tally *next;
+typedef struct vfl_guest_tally {
+    struct vfl_guest_tally *next;
     char guest[VFL_MAX_NAME + 1];
     _Atomic size_t connections; /* now */
     _Atomic uint64_t refused, crashed;
     _Atomic uint64_t done[VFL_CALL_KINDS], failed[VFL_CALL_KINDS];
-} vfl_tally;
+} vfl_guest_tally;
 
 typedef struct vfl_worker {
     struct vfl_worker *next;
     pid_t pid;
     int control;
-    vfl_tally *tally;
+    vfl_guest_tally *tally;
     vfl_call_kind kind; /* one that serves has all of its guest's sessions */
     uint64_t session;   /* of a job */
     double retired;     /* when it was told to stop, or 0 */
@@ -45,7 +45,7 @@ typedef struct {
     vfl_repeats said;
     pthread_mutex_t lock; /* over the next three */
     vfl_loaded_policy *loaded;
-    vfl_tally *tallies;
+    vfl_guest_tally *tallies;
     vfl_worker *workers;
     _Atomic bool policy_is_stale; /* the file was bad when it was last read */
     pthread_mutex_t database_lock;
@@ -72,15 +72,15 @@ void vfl_supervisor_retire_all(vfl_supervisor *self);
 /* The rest need the lock to be held. */
 
 /* NULL when memory runs out. */
-vfl_tally *vfl_supervisor_tally(vfl_supervisor *self, const char *guest);
+vfl_guest_tally *vfl_supervisor_tally(vfl_supervisor *self, const char *guest);
 
 VFL_MUST_USE vfl_status vfl_supervisor_spawn(vfl_worker **out, vfl_supervisor *self,
-                                             vfl_tally *tally, vfl_call_kind kind, uint64_t session,
-                                             vfl_error *err);
+                                             vfl_guest_tally *tally, vfl_call_kind kind,
+                                             uint64_t session, vfl_error *err);
 
 /* Give a worker its guest's max_scores, and a line unless that is -1. */
 bool vfl_supervisor_order(const vfl_supervisor *self, const vfl_worker *worker, int line);
 
-size_t vfl_supervisor_jobs(const vfl_supervisor *self, const vfl_tally *tally);
+size_t vfl_supervisor_jobs(const vfl_supervisor *self, const vfl_guest_tally *tally);
 
 #endif

@@ -14,6 +14,7 @@
 #include "fl/state/run_count.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -160,6 +161,17 @@ static void clear_up(vfl_job *job, const char *run, bool checkpoint_too)
     rmdir(folder);
 }
 
+/* A failed attempt keeps the checkpoint that it began. One that it was given is still in the folder
+ * that it came from. */
+static void clear_up_after(vfl_job *job, const vfl_call_runs *runs, vfl_status status)
+{
+    char began[VFL_CALL_RUN_BYTES];
+
+    vfl_checkpoint_run_in(began, job->output, job->parties[job->party].name);
+    clear_up(job, runs->run, strcmp(began, runs->run) != 0);
+    clear_up(job, runs->resumed, status == VFL_OK);
+}
+
 static vfl_status play_job(worker *w, vfl_error *err)
 {
     vfl_call call;
@@ -177,8 +189,7 @@ static vfl_status play_job(worker *w, vfl_error *err)
     VFL_TRY(vfl_start_quiet_thread(&taker, take_calls, w, err));
     vfl_log(w->speaker, "%s has begun", call.head.command);
     status = vfl_visit_run(&w->visit, GRACE_SECONDS, &stopping, err);
-    clear_up(job, call.head.runs.run, false);
-    clear_up(job, call.head.runs.resumed, status == VFL_OK);
+    clear_up_after(job, &call.head.runs, status);
     if (status == VFL_OK)
         vfl_log(w->speaker, "%s is done", call.head.command);
     return status;
@@ -201,7 +212,7 @@ static vfl_status work(worker *w, const char *guest, bool lookups, vfl_error *er
     return lookups ? answer_lookups(w, err) : play_job(w, err);
 }
 
-void vfl_work(const char *guest, bool lookups)
+void vfl_worker_run(const char *guest, bool lookups)
 {
     static worker w = {.speaker = "vfl"};
     const struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};

@@ -6,6 +6,6 @@
 #include <stdbool.h>
 
 /* A job's exit status is 0 when it is done, 2 after a refusal, and otherwise 1. */
-_Noreturn void vfl_work(const char *guest, bool lookups);
+_Noreturn void vfl_worker_run(const char *guest, bool lookups);
 
 #endif

@@ -298,6 +298,16 @@ class Faults(StandingTest):
         self.assertEqual([pid for pid in workers if self.is_alive(pid)], [])
         self.assertEqual(len(self.bank.predict()), ROWS)
 
+    def test_a_host_that_is_stopped_says_so_and_the_training_goes_on_later(self):
+        host = self.stand()
+        training = self.bank.start("train", *self.SLOW)
+        training.says("pass 2,")
+        host.process.terminate()
+        host.ends()
+        self.assertIn("bureau stopped: interrupted", training.ends(1))
+        self.stand()
+        self.assertIn("resuming after pass", self.bank.run("train", *self.SLOW, "--resume"))
+
     def test_a_guest_s_fifth_job_waits_for_its_turn(self):
         host = self.stand()
         jobs = [self.bank.start("train", f"output=out{k}", *self.SLOW) for k in range(4)]
@@ -363,8 +373,11 @@ class Faults(StandingTest):
         replica = self.bank.serve()
         self.bank.predict()
         self.assertEqual(self.bank.look_up(replica, 7, 9)[0], 200)
+        stranger = json.dumps({"rows": [{"id": "é" * 1000, "a": 50}]})
+        self.assertEqual(ask(replica.port, "/score", stranger)[0], 200)
         os.kill(*self.workers(host, "lookups"), signal.SIGKILL)
         host.kill()
         logged = self.state_rows("SELECT guest, run, id, found FROM lookups")
+        self.assertEqual(logged.pop(), ("bank", run, "é" * 128, 0))
         self.assertEqual(logged, [("bank", run, str(row), 1) for row in [*range(ROWS), 7, 9]])
-        self.assertEqual(self.state_rows("SELECT guest, count FROM scores"), [("bank", ROWS + 2)])
+        self.assertEqual(self.state_rows("SELECT guest, count FROM scores"), [("bank", ROWS + 3)])
