@@ -17,7 +17,7 @@ const char *const vfl_call_commands[VFL_CALL_KINDS] = {
 };
 
 /* These messages hold only what the guest sent, and its own limits. */
-#define refuse(err, ...) (vfl_explain(err, __VA_ARGS__), vfl_refuse_openly(err))
+#define refuse(err, ...) (vfl_explain(err, __VA_ARGS__), vfl_refuse_openly(err), VFL_EINPUT)
 
 vfl_status vfl_call_kind_of(vfl_call_kind *out, const vfl_call_head *head, vfl_error *err)
 {
@@ -111,7 +111,9 @@ static vfl_status read_merged(vfl_job **out, const vfl_policy *policy,
     if (status == VFL_OK)
         status = vfl_policy_read_job(out, policy, guest, json, call->head.resuming, err);
     cJSON_Delete(json);
-    return status == VFL_EINPUT ? vfl_refuse_openly(err) : status;
+    if (status == VFL_EINPUT)
+        vfl_refuse_openly(err);
+    return status;
 }
 
 /* The list's own spelling of a column's name, or NULL. As in a file, an exact match comes first. */

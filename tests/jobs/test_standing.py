@@ -123,7 +123,7 @@ class Jobs(StandingTest):
     @unittest.skipUnless(shutil.which("openssl"), "no openssl command")
     def test_guests_are_told_apart_by_their_certificates(self):
         def issue(name, *signer):
-            words = "openssl req -x509 -newkey ed25519 -nodes -addext".split()
+            words = ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-addext"]
             words += [f"subjectAltName=DNS:{name}.example", "-subj", f"/CN={name}", *signer]
             self.run_command([*words, "-keyout", f"{name}.pem", "-out", f"{name}.crt"])
             return {"certificate": f"{name}.crt", "certificate_key": f"{name}.pem"}
