@@ -4,6 +4,7 @@
 #include "fl/job/exit.h"
 #include "fl/predict/monitoring.h"
 #include "fl/predict/serve_host.h"
+#include "fl/service/memory.h"
 
 #include <poll.h>
 #include <unistd.h>
@@ -103,6 +104,7 @@ int vfl_command_serve(vfl_names arguments)
     vfl_error err;
 
     vfl_log_start_stamps();
+    vfl_give_freed_memory_back();
     const vfl_status status = vfl_job_from_arguments(&job, arguments, &err);
     const int exit_status = status == VFL_OK ? play(job) : vfl_exit_status(status, "vfl", &err);
     vfl_job_free(job);

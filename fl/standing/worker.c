@@ -8,6 +8,7 @@
 #include "fl/predict/lookup_host.h"
 #include "fl/predict/predict.h"
 #include "fl/run/train.h"
+#include "fl/service/memory.h"
 #include "fl/service/priority.h"
 #include "fl/standing/admit.h"
 #include "fl/standing/control.h"
@@ -92,6 +93,7 @@ static vfl_status answer_lookups(worker *w, vfl_error *err)
 {
     pthread_t taker;
 
+    vfl_give_freed_memory_back();
     w->lookups = vfl_lookup_host_new(w->speaker, job_of_call, w, 0);
     if (w->lookups == NULL || pthread_create(&taker, NULL, take_calls, w) != 0)
         return vfl_no_memory(err);
