@@ -35,7 +35,8 @@ SONAME   := libvfl.so.0
 PACKAGES := gmp libsodium libcjson openblas lapacke zlib libssl libcrypto ompi-c libmicrohttpd sqlite3
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
             -Wmissing-prototypes -Wformat=2 -Wundef -Wvla $(WERROR)
-INCLUDES := -I. -D_GNU_SOURCE $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
+# libarchive is loaded only when a file needs it, so the build takes just its headers.
+INCLUDES := -I. -D_GNU_SOURCE $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) libarchive))
 RUNTIME  := -fopenmp -pthread $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 COMPILE   = $(CC) -std=c11 -fPIC -fvisibility=hidden $(INCLUDES) $(WARNINGS) $(RUNTIME) $(CPPFLAGS) $(CFLAGS)
 LIBS     := -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lcsv -lunistring -ldl -lm

@@ -40,6 +40,7 @@ find_missing() {
     need libopenblas-dev pkg-config --exists openblas
     need liblapacke-dev pkg-config --exists lapacke
     need zlib1g-dev pkg-config --exists zlib
+    need libarchive-dev pkg-config --exists libarchive
     need libcsv-dev has_header csv.h
     need libunistring-dev has_header uninorm.h
     need libmicrohttpd-dev pkg-config --exists libmicrohttpd
@@ -149,6 +150,7 @@ case $1 in
 test)
     install_python phe requirements.txt
     install_python pandas requirements-frames.txt
+    install_python pyreadstat requirements-formats.txt
     build test-programs
     BUILD=$BUILD exec "$root/tests/run.sh"
     ;;

@@ -1,83 +1,29 @@
 #include "core/table/bytes.h"
 
-#include "core/base/basics.h"
-#include "core/table/signature.h"
+#include "core/table/unpack.h"
 
 #include <errno.h>
 #include <iconv.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <zlib.h>
 
 #define STEP (1 << 16)
-/* Real tables inflate by 3 to 30 times. A small one may inflate by more, as it costs little: the
- * table in memory takes up to 8 times its text. */
-#define FREE_MEGABYTES 16
-#define MAX_INFLATION 200
 
 struct vfl_bytes {
     const char *name, *charset;
-    FILE *stream;
-    bool gzipped, in_member;
-    z_stream zlib;
-    uint64_t packed, inflated;
-    iconv_t decoder; /* if there is a charset */
+    vfl_unpacker *unpacker;
+    vfl_converter *converter; /* if the file is a typed table */
+    iconv_t decoder;          /* if it is text, and has a charset */
+    bool foreign;
     size_t undecoded;
-    uint8_t input[STEP];
     char encoded[STEP];
 };
 
-static vfl_status unreadable(const vfl_bytes *file, vfl_error *err)
-{
-    return vfl_refuse(err, "it cannot read its data file", "cannot read %s: %s", file->name,
-                      strerror(errno));
-}
-
-/* Whatever follows a member must be another, or rows would be lost. */
-static vfl_status inflate_some(vfl_bytes *file, uint8_t *out, size_t *count, vfl_error *err)
-{
-    z_stream *zlib = &file->zlib;
-    int code = Z_OK;
-
-    zlib->next_out = out;
-    zlib->avail_out = (uInt)*count;
-    while (zlib->avail_out > 0 && code == Z_OK) {
-        if (zlib->avail_in == 0) {
-            zlib->next_in = file->input;
-            file->packed += zlib->avail_in =
-                (uInt)fread(file->input, 1, sizeof file->input, file->stream);
-        }
-        if (zlib->avail_in == 0 && !file->in_member)
-            break;
-        code = inflate(zlib, Z_NO_FLUSH);
-        file->in_member = code != Z_STREAM_END;
-        if (code == Z_STREAM_END)
-            code = inflateReset(zlib);
-    }
-    file->inflated += *count -= zlib->avail_out;
-    if (code == Z_MEM_ERROR)
-        return vfl_no_memory(err);
-    if (code != Z_OK)
-        return vfl_refuse(
-            err, "its gzip data is damaged or cut short",
-            "cannot read %s: the gzip data is damaged or cut short, or something else follows it",
-            file->name);
-    if (file->inflated > ((uint64_t)FREE_MEGABYTES << 20) + MAX_INFLATION * file->packed)
-        return vfl_fail(
-            err, VFL_EINPUT,
-            "%s inflates past the limit of %d MB plus %d times its size: unpack it first",
-            file->name, FREE_MEGABYTES, MAX_INFLATION);
-    return VFL_OK;
-}
-
 static vfl_status read_encoded(vfl_bytes *file, void *out, size_t *count, vfl_error *err)
 {
-    if (file->gzipped)
-        VFL_TRY(inflate_some(file, out, count, err));
-    else
-        *count = fread(out, 1, *count, file->stream);
-    return ferror(file->stream) ? unreadable(file, err) : VFL_OK;
+    if (file->converter != NULL)
+        return vfl_converter_read(file->converter, out, count, err);
+    return vfl_unpacker_read(file->unpacker, out, count, err);
 }
 
 static vfl_status decode(vfl_bytes *file, vfl_buffer *text, size_t count, vfl_error *err)
@@ -119,47 +65,16 @@ vfl_status vfl_bytes_read(vfl_bytes *file, vfl_buffer *text, size_t count, vfl_e
 
 vfl_status vfl_bytes_rewind(vfl_bytes *file, vfl_error *err)
 {
-    if (fseek(file->stream, 0, SEEK_SET) != 0)
-        return vfl_fail(err, VFL_EINPUT, "cannot read %s again: data must be a file, not a pipe",
-                        file->name);
-    file->zlib.avail_in = 0;
-    file->packed = file->inflated = file->undecoded = 0;
-    file->in_member = false;
-    if (file->gzipped)
-        inflateReset(&file->zlib);
+    if (file->converter != NULL)
+        return vfl_converter_rewind(file->converter, err);
+    file->undecoded = 0;
     if (file->decoder != NULL)
         iconv(file->decoder, NULL, NULL, NULL, NULL);
-    return VFL_OK;
+    return vfl_unpacker_rewind(file->unpacker, err);
 }
 
-static vfl_status peek(vfl_bytes *file, char start[VFL_SIGNATURE_BYTES], vfl_error *err)
+static vfl_status open_text(vfl_bytes *file, const char *start, const char *charset, vfl_error *err)
 {
-    size_t count = VFL_SIGNATURE_BYTES;
-
-    memset(start, 0, count);
-    VFL_TRY(read_encoded(file, start, &count, err));
-    return vfl_bytes_rewind(file, err);
-}
-
-vfl_status vfl_bytes_open(vfl_bytes **out, const char *path, const char *name, const char *charset,
-                          vfl_error *err)
-{
-    vfl_bytes *file = *out = calloc(1, sizeof *file);
-    char start[VFL_SIGNATURE_BYTES];
-
-    if (file == NULL)
-        return vfl_no_memory(err);
-    file->name = name;
-    if ((file->stream = fopen(path, "rbe")) == NULL)
-        return unreadable(file, err);
-    VFL_TRY(peek(file, start, err));
-    if (memcmp(start, "\x1f\x8b", 2) == 0) {
-        if (inflateInit2(&file->zlib, 16 + MAX_WBITS) != Z_OK)
-            return vfl_no_memory(err);
-        file->gzipped = true;
-        VFL_TRY(peek(file, start, err));
-    }
-    VFL_TRY(vfl_signature_check(start, name, err));
     file->charset =
         charset == NULL && (memcmp(start, "\xff\xfe", 2) == 0 || memcmp(start, "\xfe\xff", 2) == 0)
             ? "UTF-16"
@@ -175,15 +90,66 @@ vfl_status vfl_bytes_open(vfl_bytes **out, const char *path, const char *name, c
     return VFL_OK;
 }
 
+static vfl_status open_typed(vfl_bytes *file, const vfl_file_format *format,
+                             const vfl_table_options *options, const vfl_schema *schema,
+                             vfl_error *err)
+{
+    vfl_conversion task = {.name = file->name,
+                           .format = format,
+                           .limit = vfl_unpacker_limit(file->unpacker),
+                           .options = options,
+                           .schema = schema};
+
+    VFL_TRY(vfl_unpacker_whole(file->unpacker, &task.descriptor, err));
+    return vfl_converter_open(&file->converter, &task, err);
+}
+
+vfl_status vfl_bytes_open(vfl_bytes **out, const char *path, const char *name, size_t member,
+                          const vfl_table_options *options, const vfl_schema *schema,
+                          vfl_error *err)
+{
+    vfl_bytes *file = *out = calloc(1, sizeof *file);
+    char start[VFL_SIGNATURE_BYTES];
+
+    if (file == NULL)
+        return vfl_no_memory(err);
+    file->name = name;
+    VFL_TRY(vfl_unpacker_open(&file->unpacker, path, name, member, err));
+    VFL_TRY(vfl_unpacker_peek(file->unpacker, start, err));
+
+    const vfl_file_format *format = vfl_file_format_of(start);
+    if (format->kind == VFL_FILE_TEXT)
+        return open_text(file, start, options->charset, err);
+    if (format->kind == VFL_FILE_TYPED)
+        return open_typed(file, format, options, schema, err);
+    if (format->kind != VFL_FILE_FOREIGN)
+        return vfl_refuse(err, "its data file is packed twice",
+                          "%s is packed twice: it unpacks to %s. Unpack it once first", name,
+                          format->title);
+    file->foreign = true;
+    return vfl_refuse(err, "its data file is in a format that vfl does not read",
+                      "%s is %s, which vfl does not read: %s", name, format->title, format->remedy);
+}
+
+const vfl_converted *vfl_bytes_converted(const vfl_bytes *file)
+{
+    return file->converter != NULL ? vfl_converter_result(file->converter) : NULL;
+}
+
+bool vfl_bytes_has_no_table(const vfl_bytes *file)
+{
+    if (file == NULL)
+        return false;
+    return file->foreign || (file->converter != NULL && vfl_bytes_converted(file)->no_table);
+}
+
 void vfl_bytes_close(vfl_bytes *file)
 {
     if (file == NULL)
         return;
-    if (file->gzipped)
-        inflateEnd(&file->zlib);
     if (file->decoder != NULL)
         iconv_close(file->decoder);
-    if (file->stream != NULL)
-        fclose(file->stream);
+    vfl_converter_close(file->converter);
+    vfl_unpacker_close(file->unpacker);
     free(file);
 }

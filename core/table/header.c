@@ -206,13 +206,18 @@ static vfl_status find_sparse(vfl_reader *reader, record *row, const char *file_
     return VFL_OK;
 }
 
-static vfl_status no_header(const vfl_reader *reader, const record *row, vfl_error *err)
+static vfl_status no_header(vfl_reader *reader, const record *row, vfl_error *err)
 {
     const char *cell = row->cells.data;
     vfl_listing names = {0};
 
     for (size_t i = 0; i < row->named; i++, cell += strlen(cell) + 1)
         vfl_listing_add(&names, cell, 0);
+    reader->headless = true;
+    if (reader->table->format != NULL)
+        return vfl_fail(err, VFL_EINPUT,
+                        "%s has no id column \"%s\". Set \"id\" to its name. It has: %s",
+                        reader->table->path, reader->table->asked[VFL_ROLE_ID], names.text);
     return vfl_fail(err, VFL_EINPUT,
                     "%s: no header names the id column \"%s\". Set \"id\" to its name, or check "
                     "\"separator\", \"header_line\" and \"format\". Line %zu has: %s",
@@ -227,13 +232,15 @@ static vfl_status find(vfl_reader *reader, record *row, vfl_text_block *head, vf
     VFL_TRY(vfl_text_source_next(&reader->source, head, SEARCH_BYTES, err));
     const char *file_start = head->text.data;
     const char *text = file_start + (strncmp(file_start, VFL_BYTE_ORDER_MARK, 3) == 0 ? 3 : 0);
+    reader->headless =
+        strlen(file_start) != head->text.bytes || text[strspn(text, " \t\r\n")] == '\0';
     if (strlen(file_start) != head->text.bytes)
         return vfl_fail(err, VFL_EINPUT, "%s, line %zu: " VFL_NOT_TEXT, path,
                         vfl_count_lines(file_start, strlen(file_start)) + 1);
     if (head->unfinished)
         return vfl_fail(err, VFL_EINPUT, "%s, line 1: the row is over the limit of %d bytes", path,
                         VFL_MAX_ROW_BYTES);
-    if (text[strspn(text, " \t\r\n")] == '\0')
+    if (reader->headless)
         return vfl_fail(err, VFL_EINPUT, "%s is empty", path);
 
     if (reader->schema != NULL)

@@ -89,6 +89,12 @@ bool vfl_judge_kinds(vfl_reader *reader)
         changed |= kind != c->kind;
         c->kind = kind;
     }
+    /* A typed table's numbers are written with the job's mark, or else with a point. They say
+     * nothing of the mark in any numbers that it holds as text. */
+    if (table->format != NULL) {
+        table->decimal_is_known = reader->options->decimal != NULL;
+        return changed;
+    }
     const size_t commas = evidence(table, VFL_CELL_COMMA, VFL_CELL_COMMA);
     const size_t points = evidence(table, VFL_CELL_MONTH, VFL_CELL_POINT);
     const bool remembered =

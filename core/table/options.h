@@ -26,6 +26,7 @@ typedef struct {
     const char *date_format; /* as for strptime; or "excel" or "epoch" */
     const char *format;      /* "table" or "sparse" */
     const char *charset;     /* a name that iconv knows; UTF-8 if NULL */
+    const char *sheet;       /* of a workbook */
     const char *separator;   /* ",", ";", "|" or "tab" */
     const char *decimal;     /* "." or "," */
     size_t header_line;      /* counted from 1 */

@@ -1,7 +1,10 @@
 /* The steps of reading a file, private to core/table:
  *
- *   bytes.c      inflates the file, and decodes its character set
+ *   open.c       finds the table among the files of a zip archive
  *   signature.c  names the formats that are not text
+ *   unpack.c     inflates the file, by zlib or by archive.c
+ *   converter.c  has a typed table, such as a Parquet file, turned into CSV
+ *   bytes.c      joins those three, and decodes the character set
  *   source.c     cuts that into blocks of whole rows
  *   header.c     finds the header and the separator
  *   select.c     matches the job's names to the header's
@@ -35,6 +38,7 @@ typedef struct {
     size_t widest;                 /* a row may have empty cells after those, up to this many */
     uint32_t *field_column;        /* the column that each field fills, or VFL_NO_CODE */
     bool row_names;
+    bool headless; /* the file is empty or no text, or no line of it names the id */
     size_t footer_line; /* from which remarks follow the rows, or 0 */
     /* The fields that are kept as written: the id's parts, the group and the date. */
     uint32_t raw_fields[VFL_RAW_FIELDS];
@@ -67,8 +71,10 @@ typedef struct {
     vfl_error failure;   /* without the file and the line */
 } vfl_text_block;
 
-VFL_MUST_USE vfl_status vfl_text_source_open(vfl_text_source *out, const char *path,
-                                             const char *name, const char *charset, vfl_error *err);
+/* Open the reader's source, and find its header. For a typed table, the reader's options then are
+ * those that its CSV needs. Close the source even if this fails. */
+VFL_MUST_USE vfl_status vfl_reader_open(vfl_reader *reader, const char *path, vfl_error *err);
+
 VFL_MUST_USE vfl_status vfl_text_source_seek(vfl_text_source *source, size_t offset,
                                              vfl_error *err);
 void vfl_text_source_close(vfl_text_source *source);

@@ -4,13 +4,6 @@
 
 #include <string.h>
 
-vfl_status vfl_text_source_open(vfl_text_source *out, const char *path, const char *name,
-                                const char *charset, vfl_error *err)
-{
-    *out = (vfl_text_source){0};
-    return vfl_bytes_open(&out->file, path, name, charset, err);
-}
-
 vfl_status vfl_text_source_seek(vfl_text_source *source, size_t offset, vfl_error *err)
 {
     vfl_buffer *ahead = &source->ahead;
@@ -28,6 +21,7 @@ void vfl_text_source_close(vfl_text_source *source)
 {
     vfl_bytes_close(source->file);
     vfl_buffer_free(&source->ahead);
+    *source = (vfl_text_source){0};
 }
 
 /* Where the last whole row ends, or 0. A line end is inside a cell after an odd number of quotes.

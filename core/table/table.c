@@ -123,9 +123,7 @@ static vfl_status read_file(vfl_reader *reader, const char *path, vfl_error *err
 
     VFL_TRY(keep_options(table, path, reader->options, err));
     table->later = reader->schema != NULL;
-    VFL_TRY(
-        vfl_text_source_open(&reader->source, path, table->path, reader->options->charset, err));
-    VFL_TRY(vfl_header_find(reader, err));
+    VFL_TRY(vfl_reader_open(reader, path, err));
     VFL_TRY(vfl_select_columns(reader, err));
 
     /* The first rows nearly always show what the columns are. If not, the file is read again. */

@@ -75,6 +75,8 @@ void vfl_describe_table(const vfl_table *table, const char *party)
     printf("%s: %s\n  %zu rows; ", party, table->path, table->rows);
     if (table->sparse)
         printf("index:value pairs\n");
+    else if (table->format != NULL)
+        printf("%s\n", table->format);
     else
         printf("header on line %zu; separator %s; decimal mark \"%c\"\n", table->header_line,
                table->separator == '\t' ? "tab" : separator, table->decimal);

@@ -75,6 +75,7 @@ const vfl_key vfl_keys[] = {
     {"allow_scoring", VFL_IN_HOST, VFL_KEY_FLAG, PARTY(allow_scoring), DEFAULT("true")},
     {"format", VFL_IN_DATA_PARTY, VFL_KEY_WORD, PARTY(table.format), ONE_OF("table", "sparse")},
     {"charset", VFL_IN_DATA_PARTY, VFL_KEY_TEXT, PARTY(table.charset)},
+    {"sheet", VFL_IN_DATA_PARTY, VFL_KEY_TEXT, PARTY(table.sheet)},
     {"quotes", VFL_IN_DATA_PARTY, VFL_KEY_ENUM, PARTY(table.quotes),
      ONE_OF("check", "standard", "none")},
     {"row_names", VFL_IN_DATA_PARTY, VFL_KEY_FLAG, PARTY(table.row_names)},

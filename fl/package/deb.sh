@@ -48,7 +48,8 @@ Architecture: $architecture
 Maintainer: $maintainer
 Installed-Size: $(du -sk usr | cut -f 1)
 Depends: ${depends#shlibs:Depends=}, passwd
-Suggests: openmpi-bin, python3
+Recommends: libarchive13
+Suggests: openmpi-bin, python3, python3-pip
 Section: science
 Priority: optional
 Description: vertical federated regression under Paillier encryption

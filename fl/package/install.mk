@@ -23,6 +23,7 @@ install: all
 	rm -f $(lib)/vfl/libvfl_gpu.so
 	[ ! -f $(BUILD)/libvfl_gpu.so ] || $(DATA) -t $(lib)/vfl $(BUILD)/libvfl_gpu.so
 	$(DATA) -t $(lib)/vfl/tools/benchmark fl/python/tools/benchmark/*.py
+	$(DATA) -t $(lib)/vfl/tools/convert fl/python/tools/convert/*.py
 	$(DATA) -t $(lib)/vfl/tools/experiment fl/python/tools/experiment/*.py
 	install -d $(bin)
 	ln -sfr $(lib)/vfl/vfl $(bin)/vfl

@@ -1,0 +1,86 @@
+"""Write a Parquet, Arrow, xlsx, SAS, Stata or SPSS file as the CSV that vfl reads.
+
+The program runs this (core/table/converter.c). Standard input has a `Request` as JSON, and the file
+is open as descriptor 3. Standard output gets a `Description` as one line of JSON, and then the CSV.
+After a failure, the exit status gives its kind, and the last line of standard error its cause.
+"""
+
+import importlib
+import json
+import os
+import resource
+import shlex
+import sys
+import sysconfig
+from pathlib import Path
+
+from conversion import DAMAGED, NO_LIBRARY, OVER_LIMIT, Refusal, Request
+
+# For each format, the module here that reads it, and the library that does the work.
+READERS = {
+    **dict.fromkeys(["parquet", "arrow", "arrow_stream"], ("from_arrow", "pyarrow")),
+    **dict.fromkeys(["sas7bdat", "xport", "dta", "sav"], ("from_readstat", "pyreadstat")),
+    "xlsx": ("from_workbook", "openpyxl"),
+}
+BASE_MEMORY = 1 << 30  # for Python, its libraries, and one batch of rows
+
+
+def install_command(library: str, packages: Path) -> str:
+    """pip may not add to a Python that the system manages, so then it fills vfl's own folder."""
+    words = [sys.executable, "-m", "pip", "install"]
+    marker = Path(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED")
+    if sys.prefix == sys.base_prefix and marker.exists():
+        words += ["--target", str(packages)]
+        if not os.access(packages.parent, os.W_OK):
+            words.insert(0, "sudo")
+    return shlex.join([*words, library])
+
+
+def bound_memory(limit: int) -> None:
+    """A library may unpack a part of the file whole, before the program can count its bytes."""
+    bound = BASE_MEMORY + 4 * limit
+    present, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
+    if present == resource.RLIM_INFINITY or bound < present:
+        resource.setrlimit(resource.RLIMIT_DATA, (bound, ceiling))
+    # Pools of threads and of memory would reserve much of that, for no gain here.
+    os.environ.update(
+        OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", ARROW_DEFAULT_MEMORY_POOL="system"
+    )
+
+
+def convert(request: Request) -> None:
+    module, library = READERS[request.format]
+    packages = Path(request.folder, "python")
+    sys.path.append(str(packages))
+    bound_memory(request.limit)
+    try:
+        reader = importlib.import_module(module)
+    except ModuleNotFoundError:
+        command = install_command(library, packages)
+        raise Refusal(f"reading it needs {library}. Add it with: {command}", NO_LIBRARY) from None
+    except ImportError as error:
+        command = install_command(library, packages) + " --upgrade"
+        raise Refusal(
+            f"{library} does not load ({error}). Repair it with: {command}", NO_LIBRARY
+        ) from None
+    with open(sys.stdout.fileno(), "wb", closefd=False) as out:
+        reader.convert(request, out)
+
+
+def main() -> int:
+    try:
+        convert(Request(**json.loads(sys.stdin.buffer.read().decode(errors="replace"))))
+        return 0
+    except Refusal as refusal:
+        cause, status = str(refusal), refusal.status
+    except MemoryError:
+        cause, status = "", OVER_LIMIT
+    except Exception as error:  # each library has many kinds for a damaged file
+        cause, status = (str(error) or type(error).__name__)[:300], DAMAGED
+    line = "".join(letter if letter.isprintable() else " " for letter in cause).strip()
+    sys.stderr.buffer.write(b"\n" + line.encode()[:900] + b"\n")
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,137 @@
+"""SAS, Stata and SPSS files, read by ReadStat through pyreadstat.
+
+The library turns dates and times into Python's, and every kind of missing value, such as .A, into
+None.
+"""
+
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyreadstat
+from conversion import (
+    DATA,
+    Description,
+    Refusal,
+    Request,
+    cell_text,
+    folded,
+    listing,
+    rounded_ids,
+    write_rows,
+)
+
+BATCH_CELLS = 1 << 22
+# Display formats that fill with zeros: Z8. in SAS, %08.0f in Stata, and N8 in SPSS.
+ZERO_FILLED = re.compile(r"[ZN](\d{1,2})(?:\.0?)?|%0(\d{1,2})\.0[fg]")
+
+
+def read(request: Request, **options: Any) -> tuple[dict[str, Any], Any]:
+    """The cells by column, and the file's metadata."""
+    function = getattr(pyreadstat, f"read_{request.format}")
+    try:
+        cells, metadata = function(DATA, output_format="dict", encoding=request.charset, **options)
+    except UnicodeDecodeError:
+        raise Refusal('its text is not UTF-8: give its "charset", such as "windows-1252"') from None
+    return cells, metadata
+
+
+def batches(request: Request, names: Sequence[str]) -> Iterator[dict[str, Any]]:
+    rows, start = max(256, BATCH_CELLS // len(names)), 0
+    while True:
+        cells, _ = read(request, usecols=list(names), row_offset=start, row_limit=rows)
+        yield cells
+        if len(cells[names[0]]) < rows:
+            return
+        start += rows
+
+
+def missing_codes(request: Request) -> set[object]:
+    codes: set[object] = set(request.missing_values)
+    for word in request.missing_values:
+        with contextlib.suppress(ValueError):
+            codes.add(float(word))
+    return codes
+
+
+def choose_labels(
+    request: Request, metadata: Any, description: Description
+) -> dict[str, dict[object, str]]:
+    """The value labels that replace their codes, by column.
+
+    A feature is read by its labels if all its values have one. If only some do, as with an income
+    where 99 is "refused", it stays a number. The label column keeps its codes, so that 1 stays the
+    event whatever it is called.
+    """
+    missing = missing_codes(request)
+    labels = {
+        name: {code: label for code, label in by_code.items() if code not in missing}
+        for name, by_code in metadata.variable_value_labels.items()
+        if request.is_feature(name)
+    }
+    undecided = [name for name in labels if folded(name) not in request.categories]
+    if not request.training or not undecided:
+        return {name: labels[name] for name in labels if name not in undecided}
+
+    labelled, unlabelled = set(), set()
+    for cells in batches(request, undecided):
+        for name in undecided:
+            codes = {code for code in cells[name] if cell_text(code, ".") != ""} - missing
+            if codes & labels[name].keys():
+                labelled.add(name)
+            if codes - labels[name].keys():
+                unlabelled.add(name)
+    description.categorical = [name for name in undecided if name in labelled - unlabelled]
+    if mixed := [name for name in undecided if name in labelled & unlabelled]:
+        description.warnings.append(
+            f"only some values have labels in {listing(mixed)}, so the codes are read. List a code "
+            'that means "unknown" in "missing_values", or a column of categories in "categorical"'
+        )
+    return {name: labels[name] for name in labels if name not in unlabelled}
+
+
+def exact_bits(request: Request, metadata: Any, name: str) -> int:
+    """Whole numbers are exact below 2 to this power. SAS drops bytes to fit a short LENGTH."""
+    if metadata.readstat_variable_types[name] == "float":
+        return 24
+    if request.format in ("sas7bdat", "xport"):
+        return int(53 - 8 * (8 - min(8, metadata.variable_storage_width[name])))
+    return 53
+
+
+def column_texts(
+    request: Request, metadata: Any, name: str, cells: Sequence[Any], labels: dict[object, str]
+) -> list[str]:
+    if request.identifies(name):
+        largest = max((abs(c) for c in cells if isinstance(c, float) and c == c), default=0.0)
+        if largest > 0 and largest >= 2 ** exact_bits(request, metadata, name):
+            raise rounded_ids(name, largest, "floats")
+    values = cells
+    if metadata.readstat_variable_types[name] == "float":
+        # The library has widened these, which makes 0.10000000149 of 0.1.
+        values = [float(str(np.float32(c))) if isinstance(c, float) else c for c in cells]
+    texts = [cell_text(value, request.mark) for value in values]
+    if filled := ZERO_FILLED.fullmatch(metadata.original_variable_types.get(name) or ""):
+        width = int(filled[1] or filled[2])
+        texts = [text.zfill(width) if text.isdigit() else text for text in texts]
+    if labels:
+        texts = [labels.get(code) or text for code, text in zip(cells, texts, strict=True)]
+    return texts
+
+
+def convert(request: Request, out: BinaryIO) -> None:
+    _, metadata = read(request, row_limit=1)
+    names = metadata.column_names
+    if not names:
+        raise Refusal("it has no columns")
+    description = Description()
+    labels = choose_labels(request, metadata, description)
+    description.write(out, names)
+    for cells in batches(request, names):
+        columns = [
+            column_texts(request, metadata, name, cells.pop(name), labels.get(name, {}))
+            for name in names
+        ]
+        write_rows(out, zip(*columns, strict=True))
