@@ -33,10 +33,11 @@ static const struct {
     {XLSX, ZIP, .member = "xl/"},
     {FOREIGN("an OpenDocument file (ods)", SAVE), ZIP, .member = "mimetypeapplication/vnd.oasis"},
     {PACKED(VFL_FILE_ZIP, "a zip archive"), ZIP},
-    {PACKED(VFL_FILE_ZIP, "a zip archive"), AT(0, "PK\5\6")}, /* an empty one */
+    {FOREIGN("an empty zip archive", "put the table in it"), AT(0, "PK\5\6")},
     {PACKED(VFL_FILE_COMPRESSED, "a zstd file"), AT(0, "\x28\xb5\x2f\xfd")},
     {PACKED(VFL_FILE_COMPRESSED, "a zstd file"), AT(0, "\x50\x2a\x4d\x18")}, /* pzstd's */
     {PACKED(VFL_FILE_COMPRESSED, "a bzip2 file"), AT(4, "1AY&SY")},
+    {PACKED(VFL_FILE_COMPRESSED, "a bzip2 file"), AT(4, "\x17rE8P\x90")}, /* an empty one */
     {PACKED(VFL_FILE_COMPRESSED, "an xz file"), AT(0, "\3757zXZ\0")},
     {TYPED("a Parquet file", "parquet"), AT(0, "PAR1\x15")},
     {TYPED("an Arrow (Feather) file", "arrow"), AT(0, "ARROW1\0\0")},

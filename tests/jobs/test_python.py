@@ -19,6 +19,8 @@ os.environ["VFL_PROGRAM"] = str(VFL)
 sys.path.insert(0, str(ROOT / "fl/python"))
 
 import pandas as pd  # noqa: E402
+import polars as pl  # noqa: E402
+import pyarrow as pa  # noqa: E402
 import vfl  # noqa: E402
 
 QUICK = {"crypto": {"key_bits": 1024}, "device": "cpu", "quiet": True}
@@ -146,6 +148,41 @@ class Frames(PartyTest, TableTest):
             self.assertEqual(set(run.bins()["column"]), {"a"})
         self.assertEqual(list(scored["prediction"]), list(self.column("prediction")))
         self.assertTrue(scored["id"].equals(guest["id"]))
+
+    def test_polars_and_arrow_tables_mean_what_frames_do(self):
+        ids = [2**62 + i for i in range(ROWS)]
+        count = pd.array([None if i % 9 == 0 else i % 5 for i in range(ROWS)], dtype="Int64")
+        guest = self.guest.assign(id=ids, count=count)
+        host = self.host.reset_index().assign(id=ids)
+        host["zone"] = host["zone"].cat.rename_categories(str)
+        run = self.fit(guest, host)
+        expected, scores = self.pooled(), run.predict(guest, [host], quiet=True)
+        self.assertIn("zone=2", run.model("host")["coefficients"])
+        for table in (
+            lambda frame: pa.table(frame).replace_schema_metadata(),
+            lambda frame: pa.table(frame).to_reader(),
+            pl.from_pandas,
+            lambda frame: pl.from_pandas(frame).lazy(),
+        ):
+            run = self.fit({"data": table(guest)}, table(host))
+            self.assertEqual(self.pooled(), expected)
+            self.assertTrue(run.predict(table(guest), [table(host)], quiet=True).equals(scores))
+
+    def test_predictions_lie_on_the_inputs_index(self):
+        run = self.fit(self.guest, self.host)
+        whole = run.predict(self.guest, [self.host], quiet=True)
+        some = self.guest.sample(600, random_state=1)
+        expected = whole["prediction"][some.index].mask(some["id"] < "00100")
+        for frame, keys in (
+            (some, {}),
+            (some.set_axis(["same"] * 600), {"id_zeros": "ignore"}),
+            (some.set_index("id"), {}),
+        ):
+            host = {"data": self.host[100:]} | keys
+            scored = run.predict({"data": frame} | keys, [host], quiet=True)
+            self.assertTrue(scored.index.equals(frame.index))
+            np.testing.assert_allclose(scored["prediction"], expected, atol=0.02)
+            self.assertEqual(list(scored.reset_index()["id"]), list(some["id"]))
 
     def test_each_party_runs_its_own_side(self):
         def side(name, frame):

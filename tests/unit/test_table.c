@@ -154,14 +154,14 @@ static const struct {
     size_t length;
     const char *words;
 } other_formats[] = {
-    {START("PK\3\4\24\0\0\0[Content_Types].xml"), "is an Excel workbook (xlsx)"},
-    {START("PK\3\4\24\0\0\0loans.csv"), "is a zip archive"},
     {START("\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"), "is an Excel workbook (xls"},
+    {START("SQLite format 3\0"), "is an SQLite database"},
+    {START("7z\xbc\xaf\x27\x1c"), "is a 7z archive"},
+    /* These are read, but here they are cut short. */
+    {START("PK\3\4\24\0\0\0loans.csv"), "is a zip archive"},
     {START("PAR1\x15\4\x15"), "is a Parquet file"},
-    {START("\0\0\0\0\0\0\0\0\0\0\0\0\xc2\xea\x81\x60\xb3\x14\x11\xcf"), "is a SAS data set"},
-    {START("HEADER RECORD*******LIBRARY HEADER RECORD!!!!!!!"), "is a SAS transport file"},
     {START("\x28\xb5\x2f\xfd\x24"), "is a zstd file"},
-    {START("BZh91AY&SY"), "is a bzip2 file"},
+    {START("BZh91AY&SY\0\0\0\0"), "is a bzip2 file"},
 };
 
 START_TEST(other_formats_are_named)

@@ -1,13 +1,54 @@
 """Data frames as the CSV that the program reads, and its CSV files as frames."""
 
+import csv
+import io
 from collections.abc import Sequence
+from decimal import Decimal
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, Protocol, TextIO
 
 import numpy as np
 import pandas as pd
 
-from .program import InputError
+from .program import Error, InputError
+
+SPACES = " \t\xa0\ufeff"  # the program drops these around a cell
+
+
+class ArrowTable(Protocol):
+    """A table that offers Arrow's stream interface, as those of pyarrow, polars and DuckDB do."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+def as_pandas(data: Any) -> Any:
+    """A polars or Arrow table as a pandas frame. Anything else is returned as it is."""
+    library = type(data).__module__.partition(".")[0]
+    if library == "polars" and hasattr(data, "lazy"):
+        columns = data.lazy().collect().get_columns()
+        return pd.DataFrame({column.name: polars_cells(column) for column in columns})
+    if isinstance(data, pd.DataFrame | pd.Series) or not hasattr(data, "__arrow_c_stream__"):
+        return data
+    try:
+        import pyarrow
+    except ImportError:
+        raise InputError(
+            f"a table of {library} needs pyarrow. Add it with: pip install pyarrow"
+        ) from None
+    table = data if isinstance(data, pyarrow.Table) else pyarrow.table(data)
+    # By default, integers with a gap among them would become floats, and lose digits.
+    return table.to_pandas(integer_object_nulls=True)
+
+
+def polars_cells(column: Any) -> Any:
+    """polars' own to_pandas needs pyarrow, which its users need not have."""
+    if type(column.dtype).__name__ in ("Categorical", "Enum"):
+        return pd.Categorical(column.to_list())
+    if column.dtype.is_float() or (column.dtype.is_integer() and column.null_count() == 0):
+        return column.to_numpy()
+    if column.dtype.is_temporal():
+        return pd.Series(column.to_list())
+    return pd.Series(column.to_list(), dtype=object)
 
 
 def with_ids(frame: pd.DataFrame, ids: Sequence[str]) -> pd.DataFrame:
@@ -43,10 +84,20 @@ def whole_ids(column: pd.Series, place: str) -> pd.Series:
 
 def whole_id(cell: Any, place: str) -> Any:
     """The same for a cell of a column that mixes types."""
+    if isinstance(cell, Decimal) and cell.is_finite() and cell == int(cell):
+        return int(cell)
+    if isinstance(cell, bytes):
+        return bytes_id(cell)
     if not isinstance(cell, float | np.floating):
         return cell
     check_digits(np.array([cell]), place)
     return int(cell) if float(cell).is_integer() else cell
+
+
+def bytes_id(cell: bytes) -> str:
+    """As in a Parquet file, bytes are text if they can be, and are otherwise written in hex."""
+    text = cell.decode(errors="surrogateescape")
+    return text if text.isprintable() else cell.hex()
 
 
 def check_digits(ids: Any, place: str) -> None:
@@ -99,3 +150,48 @@ def read_table(path: Path, texts: Sequence[str]) -> pd.DataFrame:
     for name in set(texts) & set(table.columns):
         table[name] = table[name].str.replace(r"^'(?=\s*[-=+@])", "", regex=True)
     return table
+
+
+def id_table(frame: pd.DataFrame, ids: Sequence[str]) -> pd.DataFrame:
+    """The id columns as they are written. A name matches exactly or, failing that, in any case."""
+    table = as_table(frame, ids, "the guest's frame")
+    names = [str(column).strip() for column in table.columns]
+    folded = [name.lower() for name in names]
+    places = [names.index(name) if name in names else folded.index(name.lower()) for name in ids]
+    return table.iloc[:, places]
+
+
+def id_texts(ids: pd.DataFrame) -> list[tuple[str, ...]]:
+    text = io.StringIO(ids.to_csv(index=False, header=False, lineterminator="\r\n"), newline="")
+    return [tuple(part.strip(SPACES) for part in row) for row in csv.reader(text)]
+
+
+def without_zeros(parts: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(part.lstrip("0") or "0" if part.isdigit() else part for part in parts)
+
+
+def on_index(scores: pd.DataFrame, frame: pd.DataFrame, ids: Sequence[str]) -> pd.DataFrame:
+    """The predictions for a frame, with its rows and its index. A row that got none is empty.
+
+    `scores` starts with the id columns, and has its rows in the frame's order.
+    """
+    given = id_table(frame, ids)
+    texts = id_texts(given)
+    if len(scores) != len(frame):
+        # With "id_zeros": "ignore", the program has dropped the ids' leading zeros.
+        places = {without_zeros(parts): place for place, parts in enumerate(texts)}
+        places |= {parts: place for place, parts in enumerate(texts)}
+        scored = [places.get(parts) for parts in id_texts(scores.iloc[:, : len(ids)])]
+        if None in scored:
+            raise Error("a prediction's id is not among the frame's: give the ids as text")
+        scores = scores.set_axis(scored).reindex(range(len(frame)))
+    scores = scores.set_axis(frame.index)
+
+    for k, name in enumerate(scores.columns[: len(ids)]):
+        if is_among(name, list(frame.index.names)):
+            del scores[name]  # pandas cannot merge or group by a name that is in both
+        elif given.dtypes.iloc[k].kind in "iu":
+            scores[name] = given.iloc[:, k].array
+        else:
+            scores[name] = [parts[k] for parts in texts]
+    return scores

@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from .frames import as_table, is_among, write_table
+from .frames import ArrowTable, as_pandas, as_table, is_among, write_table
 from .program import InputError, call
 
-Data: TypeAlias = pd.DataFrame | str | os.PathLike[str]
+Data: TypeAlias = pd.DataFrame | ArrowTable | str | os.PathLike[str]
 Party: TypeAlias = Data | Mapping[str, Any]
 FILES = ("data", "validation")
 ROLES = ("label", "weight", "exposure", "offset", "group", "date")
@@ -21,9 +21,11 @@ LONGEST_NAME = 249  # bytes, of a file in memory
 
 
 def section(party: Party | None) -> dict[str, Any]:
+    """A party's section of the job, in which any table is a pandas frame."""
     if party is None:
         return {}
-    return dict(party) if isinstance(party, Mapping) else {"data": party}
+    keys = party if isinstance(party, Mapping) else {"data": party}
+    return {key: as_pandas(value) if key in FILES else value for key, value in keys.items()}
 
 
 def listed(names: Any) -> list[Any]:
@@ -95,7 +97,10 @@ class Files(ExitStack):
                 continue
             if not isinstance(given, pd.DataFrame):
                 kind = f"{type(given).__module__}.{type(given).__name__}"
-                raise InputError(f"the {key} of {name} is a {kind}: give a pandas frame or a path")
+                raise InputError(
+                    f"the {key} of {name} is a {kind}: give a path, or a table of pandas, polars "
+                    "or Arrow"
+                )
             frame = as_table(given, [*id_columns(keys), *listed(keys.get("group"))], title)
             if only_frames:
                 keys |= {"decimal": ".", "separator": ",", "header_line": 1, "charset": None}

@@ -10,6 +10,11 @@ PROGRAM = Path(os.environ.get("VFL_PROGRAM") or Path(__file__).parent / "bin" / 
 BAD_INPUT, NOT_CONVERGED = 2, 3
 
 
+def environment() -> dict[str, str]:
+    """The program reads Parquet and the like with the libraries of this Python."""
+    return {"VFL_PYTHON": sys.executable, **os.environ}
+
+
 class Error(RuntimeError):
     """A job failed. The message is the program's, and `log` is all that it printed."""
 
@@ -32,6 +37,7 @@ def call(
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
+        env=environment(),
         pass_fds=list(names),
         encoding="utf-8",
         errors="replace",

@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from . import job as jobs
-from .frames import as_table, is_among, read_table
+from .frames import on_index, read_table
 from .job import Party
 from .program import NOT_CONVERGED, Error, InputError
 
@@ -69,7 +69,10 @@ class Run:
         quiet: bool = False,
         **keys: Any,
     ) -> pd.DataFrame:
-        """predictions.csv, which is empty but at the guest. Other keys stay as in training."""
+        """predictions.csv, which is empty but at the guest. Other keys stay as in training.
+
+        If the guest gives a table, the result has its rows and its index.
+        """
         given = [*hosts, *[None] * (len(self.job["hosts"]) - len(hosts))]
         trained: list[dict[str, Any]] = [
             *self.job["hosts"],
@@ -91,13 +94,7 @@ class Run:
             reasons = [f"reason_{k}" for k in range(1, 10)]
             table = read_table(folder / "guest" / "predictions.csv", names + reasons)
         frame = job["guest"]["data"]
-        if isinstance(frame, pd.DataFrame):
-            types = as_table(frame, ids, "the guest's frame").dtypes
-            for name, wanted in zip(names, ids, strict=True):
-                for column, dtype in types.items():
-                    if is_among(column, [wanted]) and dtype.kind in "iu":
-                        table[name] = table[name].map(int).astype(dtype)
-        return table
+        return on_index(table, frame, ids) if isinstance(frame, pd.DataFrame) else table
 
 
 class NotConverged(Error):

@@ -52,6 +52,7 @@ def convert(request: Request) -> None:
     module, library = READERS[request.format]
     packages = Path(request.folder, "python")
     sys.path.append(str(packages))
+    sys.modules["pandas"] = None  # type: ignore[assignment]  # pyarrow would load it, slowly
     bound_memory(request.limit)
     try:
         reader = importlib.import_module(module)

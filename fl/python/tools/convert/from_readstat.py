@@ -5,6 +5,7 @@ None.
 """
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
@@ -12,6 +13,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyreadstat
 from conversion import (
+    DAMAGED,
     DATA,
     Description,
     Refusal,
@@ -24,6 +26,7 @@ from conversion import (
 )
 
 BATCH_CELLS = 1 << 22
+XPORT_RECORD_BYTES = 80
 # Display formats that fill with zeros: Z8. in SAS, %08.0f in Stata, and N8 in SPSS.
 ZERO_FILLED = re.compile(r"[ZN](\d{1,2})(?:\.0?)?|%0(\d{1,2})\.0[fg]")
 
@@ -38,14 +41,18 @@ def read(request: Request, **options: Any) -> tuple[dict[str, Any], Any]:
     return cells, metadata
 
 
-def batches(request: Request, names: Sequence[str]) -> Iterator[dict[str, Any]]:
-    rows, start = max(256, BATCH_CELLS // len(names)), 0
+def batches(request: Request, metadata: Any, names: list[str]) -> Iterator[dict[str, Any]]:
+    """The library goes through the file from its start for each batch, so those are large."""
+    wanted, rows = max(256, BATCH_CELLS // len(names)), 0
     while True:
-        cells, _ = read(request, usecols=list(names), row_offset=start, row_limit=rows)
+        cells, _ = read(request, usecols=names, row_offset=rows, row_limit=wanted)
+        count = len(cells[names[0]])
+        rows += count
         yield cells
-        if len(cells[names[0]]) < rows:
-            return
-        start += rows
+        if count < wanted or rows == metadata.number_rows:
+            break
+    if metadata.number_rows not in (None, rows):
+        raise Refusal(f"it has {rows} of its {metadata.number_rows} rows", DAMAGED)
 
 
 def missing_codes(request: Request) -> set[object]:
@@ -76,7 +83,7 @@ def choose_labels(
         return {name: labels[name] for name in labels if name not in undecided}
 
     labelled, unlabelled = set(), set()
-    for cells in batches(request, undecided):
+    for cells in batches(request, metadata, undecided):
         for name in undecided:
             codes = {code for code in cells[name] if cell_text(code, ".") != ""} - missing
             if codes & labels[name].keys():
@@ -122,14 +129,17 @@ def column_texts(
 
 
 def convert(request: Request, out: BinaryIO) -> None:
-    _, metadata = read(request, row_limit=1)
+    # A transport file does not say how many rows it has.
+    if request.format == "xport" and os.path.getsize(DATA) % XPORT_RECORD_BYTES != 0:
+        raise Refusal("it ends in the middle of a record", DAMAGED)
+    _, metadata = read(request, metadataonly=True)
     names = metadata.column_names
     if not names:
         raise Refusal("it has no columns")
     description = Description()
     labels = choose_labels(request, metadata, description)
     description.write(out, names)
-    for cells in batches(request, names):
+    for cells in batches(request, metadata, names):
         columns = [
             column_texts(request, metadata, name, cells.pop(name), labels.get(name, {}))
             for name in names
