@@ -59,7 +59,7 @@ typedef struct {
 
 struct vfl_table {
     vfl_arena arena;
-    const char *path; /* as messages name the file: see vfl_file_name */
+    const char *path;   /* as messages name the file: see vfl_file_name */
     const char *format; /* of a typed table, such as "a Parquet file"; NULL for text */
     bool sparse;
     bool later; /* it was read by a schema */

@@ -24,7 +24,12 @@
  * much of the start is kept, to spare a new process for each. */
 #define HEAD_BYTES (8 << 20)
 
-enum { EXIT_REFUSED = 2, EXIT_NO_TABLE = 3, EXIT_NO_LIBRARY = 4, EXIT_OVER_LIMIT = 5 };
+enum {
+    EXIT_REFUSED = 2,
+    EXIT_NO_TABLE = 3,
+    EXIT_NO_LIBRARY = 4,
+    EXIT_OVER_LIMIT = 5
+};
 
 struct vfl_converter {
     vfl_conversion task;

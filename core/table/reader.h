@@ -38,7 +38,7 @@ typedef struct {
     size_t widest;                 /* a row may have empty cells after those, up to this many */
     uint32_t *field_column;        /* the column that each field fills, or VFL_NO_CODE */
     bool row_names;
-    bool headless; /* the file is empty or no text, or no line of it names the id */
+    bool headless;      /* the file is empty or no text, or no line of it names the id */
     size_t footer_line; /* from which remarks follow the rows, or 0 */
     /* The fields that are kept as written: the id's parts, the group and the date. */
     uint32_t raw_fields[VFL_RAW_FIELDS];

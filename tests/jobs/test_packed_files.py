@@ -66,7 +66,9 @@ class Packed(FormatTest):
         said = self.assert_as_clean(zipped(extras | {"prêts.csv": plain}))
         self.assertRegex(said, "only prêts.csv has .* skipped: README.txt, dictionary.csv, logo")
         self.assert_refused(zipped(extras), "no table with the job's columns .id, y.*README.txt")
-        self.assert_refused(zipped({"a.csv": plain, "b.csv": plain}), "several tables.*a.csv, b.csv")
+        self.assert_refused(
+            zipped({"a.csv": plain, "b.csv": plain}), "several tables.*a.csv, b.csv"
+        )
         self.assert_refused(zipped({"a.csv": plain, "b": b"PAR1\x15"}), "loans.dat/b is a Parquet")
         self.assert_refused(zipped({"a.csv": plain + b"1,2\n"}), "loans.dat/a.csv, line 242")
         self.assert_refused(zipped({"folder/": ""}), "no files")

@@ -179,10 +179,9 @@ def convert(request: Request, out: BinaryIO) -> None:
                 f"{row[len(texts) - 1].coordinate} has a value, but the header has no name for its "
                 "column. Name the column, or clear it"
             )
-        for k in ids:
-            if k < len(row) and isinstance(row[k].value, int | float):
-                if abs(row[k].value) >= ROUNDED_FROM:
-                    raise rounded_ids(names[k], row[k].value, "numbers")
+        for name, cell in ((names[k], row[k].value) for k in ids if k < len(row)):
+            if isinstance(cell, int | float) and abs(cell) >= ROUNDED_FROM:
+                raise rounded_ids(name, cell, "numbers")
         texts = texts[margin:]
         # Under a gap, words in the first cell alone are a remark. The program knows one by its
         # single cell, and allows it only after the last row.
