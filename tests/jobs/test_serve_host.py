@@ -12,7 +12,6 @@ from tables import np
 class Host(ServingTest):
     def test_it_outlasts_the_guest_s_other_commands_and_sighup(self):
         self.train()
-        del self.job["guest"]["address"]
         _, host = self.serve()
         before = self.score(0, 1)
         for command in ("predict", "train"):
@@ -61,7 +60,6 @@ class Host(ServingTest):
         self.addCleanup(relay.close)
         own = self.job["hosts"][0]
         own |= {"listen": own["address"], "address": f"127.0.0.1:{relay.port}"}
-        del self.job["guest"]["address"]
         self.serve()
         before, carried = self.score(0), sum(relay.carried)
         b = np.concatenate([self.host["b"] + 1, self.draw.normal(50, 10, 14_000).round(3)])
