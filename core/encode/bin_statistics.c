@@ -2,9 +2,9 @@
 
 #include "core/encode/bins.h"
 #include "core/encode/rules.h"
-#include "core/solver/vector.h"
 
 #include <assert.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,6 +16,12 @@ typedef struct {
     size_t bins, alongs, values;
 } shape;
 
+/* Label noise is drawn for the basis before any bins are merged, so that stays the basis. */
+static const vfl_rule *basis_rule(const vfl_rule *rule)
+{
+    return rule->fine != NULL ? rule->fine : rule;
+}
+
 static shape shape_of(const vfl_encoder *encoder, const vfl_rule *rule,
                       vfl_statistics_kind bin_statistics)
 {
@@ -24,7 +30,8 @@ static shape shape_of(const vfl_encoder *encoder, const vfl_rule *rule,
     if (bin_statistics == VFL_STATISTICS_MOMENTS)
         return (shape){plain && text ? rule->bin_count : 0, 0, plain && !text ? 3 : 0};
     const bool basis = bin_statistics == VFL_STATISTICS_BASIS;
-    return (shape){encoder->binned || (basis && text) ? rule->bin_count : 0,
+    const size_t bins = basis ? basis_rule(rule)->bin_count : rule->bin_count;
+    return (shape){encoder->binned || (basis && text) ? bins : 0,
                    basis && rule->coding == VFL_LINES ? vfl_rule_intervals(rule) : 0,
                    basis && plain && !text};
 }
@@ -179,79 +186,113 @@ vfl_status vfl_statistics_take_moments(vfl_encoder *encoder, const double *means
     return vfl_encoder_finish(encoder, err);
 }
 
-/* Neighbouring intervals that share a weight of evidence. */
-typedef struct {
-    size_t first;
-    double weight, events, woe;
-} pool;
-
-/* Pool adjacent violators until the weights of evidence keep to the trend: as the score rises,
- * they fall. It compares those and not the events' rates, since the half a row that stands in for
- * no events can put a small bin out of order. An empty interval joins a neighbour. */
-static bool follow_trend(double *woe, vfl_bin_counts counts, size_t intervals, vfl_sign trend)
+/* Keep the bins that have a place among the merged ones, and add up their rows. */
+static void compact_intervals(vfl_rule *rule, uint32_t *place, const uint32_t *homes)
 {
-    const double direction = trend == VFL_SIGN_UP ? -1 : 1;
-    const double weight = vfl_norm_1(counts.weights, counts.bins),
-                 events = vfl_norm_1(counts.events, counts.bins);
-    pool *pools = calloc(intervals, sizeof *pools);
-    size_t count = 0;
+    const vfl_rule *fine = rule->fine;
+    const size_t intervals = vfl_rule_intervals(fine);
 
-    if (pools == NULL)
-        return false;
-    for (size_t bin = 0; bin < intervals; bin++) {
-        pool next = {bin, counts.weights[bin], counts.events[bin], woe[bin]};
-        for (; count > 0; count--) {
-            const pool last = pools[count - 1];
-            if (last.weight > 0 && next.weight > 0 && direction * (next.woe - last.woe) > 0)
-                break;
-            next = (pool){last.first, last.weight + next.weight, last.events + next.events, 0};
-            next.woe = vfl_bin_evidence(next.weight, next.events, weight, events).woe;
-        }
-        pools[count++] = next;
+    rule->bin_count = rule->cuts.count = 0;
+    for (size_t bin = 0; bin < fine->bin_count; bin++) {
+        const bool has_place = homes[bin] == bin || bin >= intervals;
+        place[bin] = has_place ? (uint32_t)rule->bin_count++ : place[homes[bin]];
+        rule->rows[place[bin]] += fine->rows[bin];
+        if (!has_place)
+            continue;
+        if (bin > 0 && bin < intervals)
+            rule->cuts.items[rule->cuts.count++] = fine->cuts.items[bin - 1];
+        rule->weights[place[bin]] = rule->weights[bin];
+        rule->events[place[bin]] = rule->events[bin];
+        rule->woe[place[bin]] = rule->woe[bin];
+        rule->homes[place[bin]] = place[homes[bin]];
     }
-    for (size_t bin = intervals; bin-- > 0;) {
-        count -= bin < pools[count - 1].first;
-        woe[bin] = pools[count - 1].woe;
-    }
-    free(pools);
-    return true;
+    rule->base = place[fine->base];
 }
 
-bool vfl_weigh_evidence(double *woe, vfl_bin_counts counts, size_t intervals, vfl_sign trend)
+/* A number loses the cuts between merged bins. Text keeps its levels, and gets groups of them. */
+static vfl_status merge_rule(vfl_rule *rule, vfl_arena *arena, uint32_t *homes, vfl_error *err)
 {
-    for (size_t bin = 0; bin < counts.bins; bin++) {
-        counts.weights[bin] = fmax(counts.weights[bin], 0);
-        counts.events[bin] = fmin(fmax(counts.events[bin], 0), counts.weights[bin]);
+    rule->unmerged = false;
+    if (rule->kind == VFL_COLUMN_TEXT) {
+        vfl_rule_set_homes(rule, arena, homes);
+        return vfl_arena_check(arena, err);
     }
-    const double weight = vfl_norm_1(counts.weights, counts.bins),
-                 events = vfl_norm_1(counts.events, counts.bins);
-    for (size_t bin = 0; bin < counts.bins; bin++)
-        woe[bin] = vfl_bin_evidence(counts.weights[bin], counts.events[bin], weight, events).woe;
-    return trend == VFL_SIGN_FREE || follow_trend(woe, counts, intervals, trend);
+    vfl_rule *fine = VFL_NEW(arena, vfl_rule, 1);
+    uint32_t *place = VFL_NEW(arena, uint32_t, rule->bin_count);
+    VFL_TRY(vfl_arena_check(arena, err));
+    *fine = *rule;
+    rule->fine = fine;
+    rule->bin_of_fine = place;
+    rule->cuts.items = VFL_NEW(arena, double, fine->cuts.count);
+    rule->rows = VFL_NEW(arena, double, fine->bin_count);
+    rule->homes = VFL_NEW(arena, uint32_t, fine->bin_count);
+    VFL_TRY(vfl_arena_check(arena, err));
+    compact_intervals(rule, place, homes);
+    return VFL_OK;
 }
 
-vfl_status vfl_statistics_take_bins(vfl_encoder *encoder, vfl_bin_counts counts, double min_iv,
-                                    vfl_error *err)
+/* A plain number keeps its one feature, which is held at 0. */
+static void drop_rule(vfl_rule *rule, const char *why)
 {
-    for (size_t r = 0, at = 0; r < encoder->rule_count && encoder->binned; r++) {
-        vfl_rule *rule = &encoder->rules[r];
-        const size_t bins = rule->bin_count;
-        rule->weights = VFL_NEW(&encoder->arena, double, bins);
-        rule->events = VFL_NEW(&encoder->arena, double, bins);
-        rule->woe = VFL_NEW(&encoder->arena, double, bins);
-        VFL_TRY(vfl_arena_check(&encoder->arena, err));
-        memcpy(rule->weights, counts.weights + at, bins * sizeof(double));
-        memcpy(rule->events, counts.events + at, bins * sizeof(double));
-        at += bins;
-        if (!vfl_weigh_evidence(rule->woe, (vfl_bin_counts){bins, rule->weights, rule->events},
-                                vfl_rule_intervals(rule), rule->trend))
-            return vfl_no_memory(err);
-        const double iv = vfl_column_about(encoder, r).iv;
-        if (iv < min_iv)
-            rule->dropped = vfl_arena_printf(&encoder->arena,
-                                             "its information value, %.4f, is under min_iv", iv);
+    rule->dropped = why;
+    rule->featureless = rule->coding != VFL_PLAIN;
+}
+
+static vfl_status take_column(vfl_encoder *encoder, size_t r, vfl_bin_counts counts,
+                              vfl_bin_terms terms, vfl_error *err)
+{
+    vfl_arena *arena = &encoder->arena;
+    vfl_rule *rule = &encoder->rules[r];
+    const size_t bins = rule->bin_count;
+    vfl_bin_verdict verdict = {.homes = VFL_NEW(arena, uint32_t, bins),
+                               .woe = VFL_NEW(arena, double, bins)};
+
+    rule->weights = VFL_NEW(arena, double, bins);
+    rule->events = VFL_NEW(arena, double, bins);
+    VFL_TRY(vfl_arena_check(arena, err));
+    memcpy(rule->weights, counts.weights, bins * sizeof(double));
+    memcpy(rule->events, counts.events, bins * sizeof(double));
+    if (!vfl_judge_bins(&verdict, (vfl_bin_counts){bins, rule->weights, rule->events},
+                        vfl_statistics_outline(encoder, r), terms))
+        return vfl_no_memory(err);
+    rule->woe = verdict.woe;
+    rule->trend = verdict.trend;
+    rule->finds_trend = false;
+    if (verdict.fate == VFL_COLUMN_WEAK)
+        drop_rule(rule, vfl_arena_printf(arena, "its information value, %.4f, is under min_iv",
+                                         verdict.iv));
+    if (verdict.fate == VFL_COLUMN_FLAT)
+        drop_rule(rule, VFL_WHY_FLAT);
+    return rule->unmerged ? merge_rule(rule, arena, verdict.homes, err) : VFL_OK;
+}
+
+vfl_status vfl_statistics_take_bins(vfl_encoder *encoder, vfl_bin_counts counts,
+                                    vfl_bin_terms terms, vfl_error *err)
+{
+    for (size_t r = 0; r < encoder->rule_count && encoder->binned; r++) {
+        const size_t bins = encoder->rules[r].bin_count;
+        VFL_TRY(take_column(encoder, r, counts, terms, err));
+        counts.weights += bins;
+        counts.events += bins;
     }
+    encoder->may_shrink = false;
     return vfl_encoder_finish(encoder, err);
+}
+
+vfl_status vfl_statistics_take_drops(vfl_encoder *encoder, const uint8_t *dropped, vfl_error *err)
+{
+    encoder->may_shrink = false;
+    if (dropped == NULL)
+        return VFL_OK;
+    for (size_t r = 0; r < encoder->rule_count; r++)
+        if (dropped[r] != 0)
+            drop_rule(&encoder->rules[r], "the guest found that it says too little of the label");
+    return vfl_encoder_finish(encoder, err);
+}
+
+bool vfl_statistics_may_shrink(const vfl_encoder *encoder)
+{
+    return encoder->may_shrink;
 }
 
 vfl_column_outline vfl_statistics_outline(const vfl_encoder *encoder, size_t column)
@@ -260,11 +301,16 @@ vfl_column_outline vfl_statistics_outline(const vfl_encoder *encoder, size_t col
 
     return (vfl_column_outline){
         .features = (uint32_t)vfl_rule_features(rule),
+        .ordered = (uint32_t)vfl_rule_ordered_features(rule),
         .bins = (uint32_t)shape_of(encoder, rule, VFL_STATISTICS_BINS).bins,
         .intervals = (uint32_t)vfl_rule_intervals(rule),
         .basis = (uint32_t)width_of(shape_of(encoder, rule, VFL_STATISTICS_BASIS)),
+        .base = (uint32_t)rule->base,
         .trend = rule->trend,
-        .binned = rule->coding != VFL_PLAIN};
+        .binned = rule->coding != VFL_PLAIN,
+        .text = rule->kind == VFL_COLUMN_TEXT,
+        .fine = rule->unmerged,
+        .finds_trend = rule->finds_trend};
 }
 
 vfl_status vfl_statistics_use_steps(vfl_encoder *encoder, vfl_error *err)
@@ -281,7 +327,9 @@ void vfl_statistics_steps(vfl_bin_step *out, const vfl_encoder *encoder)
         const vfl_rule *rule = &encoder->rules[r];
         vfl_bin_step *steps = out + rule->first_feature;
         const uint32_t base = (uint32_t)rule->base;
-        for (uint32_t bin = 0; bin < rule->bin_count && rule->coding == VFL_STEPS; bin++) {
+        if (rule->coding != VFL_STEPS || rule->featureless)
+            continue;
+        for (uint32_t bin = 0; bin < rule->bin_count; bin++) {
             if (vfl_rule_home(rule, bin) == base)
                 continue;
             if (bin < base)
@@ -299,17 +347,21 @@ size_t vfl_statistics_standardised(const vfl_encoder *encoder)
     return encoder->binned ? encoder->number_count : encoder->feature_count;
 }
 
-/* The value of a rule's feature k, before it is centred and scaled. */
+/* The value of a rule's feature k in a bin of the basis, before it is centred and scaled. */
 static double raw_feature(const vfl_rule *rule, size_t k, size_t bin, double along)
 {
-    const vfl_run run = vfl_rule_run(rule, bin, along);
+    const vfl_run run =
+        vfl_rule_run(rule, rule->fine != NULL ? rule->bin_of_fine[bin] : bin, along);
 
     return k >= run.first && k < run.first + run.count ? vfl_run_value(run, k - run.first) : 0;
 }
 
 static bool has_rows(const vfl_rule *rule, size_t bin)
 {
-    return rule->rows[bin] > 0 && vfl_rule_home(rule, bin) == bin;
+    const vfl_rule *basis = basis_rule(rule);
+
+    return basis->rows[bin] > 0 &&
+           (basis->kind == VFL_COLUMN_TEXT || vfl_rule_home(basis, bin) == bin);
 }
 
 /* Add an entry to the last column, or while the matrix has no arrays only count it. */

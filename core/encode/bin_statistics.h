@@ -3,7 +3,7 @@
 #ifndef VFL_ENCODE_BIN_STATISTICS_H
 #define VFL_ENCODE_BIN_STATISTICS_H
 
-#include "core/encode/encoder.h"
+#include "core/encode/merge.h"
 
 typedef enum {
     VFL_STATISTICS_MOMENTS, /* for weighted means and scales */
@@ -21,28 +21,18 @@ VFL_MUST_USE vfl_status vfl_statistics_matrix(vfl_matrix *out, const vfl_encoder
 VFL_MUST_USE vfl_status vfl_statistics_take_moments(vfl_encoder *encoder, const double *means,
                                                     vfl_error *err);
 
-/* The weight of the rows in each of some bins, and of the events among them. */
-typedef struct {
-    size_t bins;
-    double *weights, *events;
-} vfl_bin_counts;
-
-/* Find the weights of evidence, and drop the columns with an information value under `min_iv`. */
+/* Learn what the counts say of every column (merge.h): merge the fine bins, find the trends and the
+ * weights of evidence, and drop the columns that are not kept. `counts` is of all their bins. */
 VFL_MUST_USE vfl_status vfl_statistics_take_bins(vfl_encoder *encoder, vfl_bin_counts counts,
-                                                 double min_iv, vfl_error *err);
+                                                 vfl_bin_terms terms, vfl_error *err);
 
-/* The same for one column: it puts the counts within their bounds, and gives each bin's weight of
- * evidence. Those of the first `intervals` bins keep to the trend. False when memory runs out. */
-bool vfl_weigh_evidence(double *woe, vfl_bin_counts counts, size_t intervals, vfl_sign trend);
+/* For a party that never gets the counts: drop the columns whose flags the guest has set, and keep
+ * the others' bins as they are. NULL drops none. */
+VFL_MUST_USE vfl_status vfl_statistics_take_drops(vfl_encoder *encoder, const uint8_t *dropped,
+                                                  vfl_error *err);
 
-/* A column's shape, with no names, cuts or levels. */
-typedef struct {
-    uint32_t features;
-    uint32_t bins, intervals; /* the second are the first of those, in increasing order */
-    uint32_t basis;           /* its columns in the basis, which start with its bins */
-    uint32_t trend;           /* a vfl_sign */
-    uint32_t binned;          /* 1 if its features are made of its bins, or 0 for a plain number */
-} vfl_column_outline;
+/* Whether one of those two may yet leave fewer features. */
+bool vfl_statistics_may_shrink(const vfl_encoder *encoder);
 
 vfl_column_outline vfl_statistics_outline(const vfl_encoder *encoder, size_t column);
 

@@ -4,6 +4,9 @@
 #include "core/encode/rules.h"
 #include "core/solver/vector.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #define HALF_A_ROW 0.5
 #define BEST_TENTH 1.2816
 
@@ -61,32 +64,49 @@ vfl_status vfl_column_drop(vfl_encoder *encoder, size_t column, const char *why,
     return vfl_arena_check(&encoder->arena, err);
 }
 
+static const char *intervals_label(const vfl_rule *rule, vfl_arena *arena, size_t first,
+                                   size_t last)
+{
+    return vfl_arena_printf(arena, "%s%s, %s)", first > 0 ? "[" : "(",
+                            first > 0 ? vfl_decimal_of(rule->cuts.items[first - 1]).text : "-inf",
+                            last < rule->cuts.count ? vfl_decimal_of(rule->cuts.items[last]).text
+                                                    : "inf");
+}
+
 static const char *own_label(const vfl_rule *rule, vfl_arena *arena, size_t bin)
 {
     const size_t intervals = vfl_rule_intervals(rule);
 
     if (rule->kind == VFL_COLUMN_TEXT)
-        return *rule->levels.items[bin] ? rule->levels.items[bin] : "(missing)";
+        return vfl_rule_level(rule, bin);
     if (bin + 1 == rule->bin_count)
         return "(missing)";
     if (bin >= intervals)
         return vfl_arena_printf(arena, "%s",
                                 vfl_decimal_of(rule->specials.items[bin - intervals]).text);
-    return vfl_arena_printf(arena, "%s%s, %s)", bin > 0 ? "[" : "(",
-                            bin > 0 ? vfl_decimal_of(rule->cuts.items[bin - 1]).text : "-inf",
-                            bin + 1 < intervals ? vfl_decimal_of(rule->cuts.items[bin]).text
-                                                : "inf");
+    return intervals_label(rule, arena, bin, bin);
 }
 
 /* A bin that training never saw scores as the base, but is not named with it. */
 static const char *label_of(const vfl_rule *rule, vfl_arena *arena, size_t bin)
 {
-    const char *label = vfl_rule_home(rule, bin) == bin ? own_label(rule, arena, bin) : NULL;
+    char *text = NULL;
+    size_t length = 0;
 
-    for (size_t other = bin + 1;
-         other < rule->bin_count && label != NULL && rule->kind == VFL_COLUMN_NUMBER; other++)
-        if (vfl_rule_home(rule, other) == bin && rule->rows[other] > 0)
-            label = vfl_arena_printf(arena, "%s or %s", label, own_label(rule, arena, other));
+    if (vfl_rule_home(rule, bin) != bin)
+        return NULL;
+    if (rule->kind == VFL_COLUMN_TEXT && rule->homes == NULL)
+        return own_label(rule, arena, bin);
+    FILE *stream = open_memstream(&text, &length);
+    for (size_t other = bin; other < rule->bin_count && stream != NULL; other++) {
+        if (other > bin && (vfl_rule_home(rule, other) != bin || rule->rows[other] == 0))
+            continue;
+        const char *own = own_label(rule, arena, other);
+        fprintf(stream, "%s%s", other > bin ? " or " : "", own != NULL ? own : "");
+    }
+    arena->failed |= stream == NULL || fclose(stream) != 0;
+    const char *label = arena->failed ? NULL : vfl_arena_printf(arena, "%s", text);
+    free(text);
     return label;
 }
 
@@ -134,6 +154,17 @@ static bool is_slope(const vfl_rule *rule)
     return rule->coding == VFL_PLAIN && rule->kind != VFL_COLUMN_TEXT;
 }
 
+/* Where the guest merged a host's fine bins without telling it, the step between them is exactly 0.
+ * This is the last interval that such steps join to `bin`. Step number k is at cut k. */
+static size_t last_alike(const vfl_rule *rule, size_t bin, const double *w)
+{
+    if (!rule->unmerged || rule->featureless || rule->coding != VFL_STEPS)
+        return bin;
+    while (bin < rule->cuts.count && w[rule->first_feature + bin] == 0)
+        bin++;
+    return bin;
+}
+
 size_t vfl_column_card(vfl_card_line **out, vfl_arena *arena, const vfl_encoder *encoder,
                        size_t column, const double *w)
 {
@@ -157,9 +188,13 @@ size_t vfl_column_card(vfl_card_line **out, vfl_arena *arena, const vfl_encoder 
                     vfl_arena_printf(arena, "at %s",
                                      vfl_decimal_of(vfl_rule_knot(rule, bin + end)).text),
                     start + above_origin(encoder, rule, bin, (double)end, w)};
-        if (!ramp)
-            lines[count++] = (vfl_card_line){own_label(rule, arena, bin),
-                                             start + above_origin(encoder, rule, bin, 0, w)};
+        if (ramp)
+            continue;
+        const size_t last = last_alike(rule, bin, w);
+        const char *label =
+            last > bin ? intervals_label(rule, arena, bin, last) : own_label(rule, arena, bin);
+        lines[count++] = (vfl_card_line){label, start + above_origin(encoder, rule, bin, 0, w)};
+        bin = last;
     }
     return count;
 }

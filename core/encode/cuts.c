@@ -76,14 +76,14 @@ static void pool_specials(vfl_rule *rule, const double *people, size_t least_peo
 /* Gives whether anything was pooled. */
 static bool apply_limits(vfl_rule *rule, double *people, const vfl_cutting *how, bool keep_empty)
 {
-    const size_t cuts = rule->cuts.count;
+    const size_t cuts = rule->cuts.count, least = rule->least;
 
     merge_small(rule, people, people, how->least_people, keep_empty);
     for (size_t i = 0; i < how->limit.lost_cuts.count; i++)
         lose_cut(rule, people, how->limit.lost_cuts.items[i]);
     rule->least = vfl_max(rule->least, how->limit.least_rows);
     pool_specials(rule, people, how->least_people);
-    return rule->cuts.count < cuts || rule->least > 1;
+    return rule->cuts.count < cuts || rule->least > least;
 }
 
 static void describe_sizes(vfl_rule *rule, vfl_sample sample)
@@ -100,6 +100,16 @@ static void describe_sizes(vfl_rule *rule, vfl_sample sample)
     rule->log_spread = sqrt(fmax(squares / seen - rule->log_mean * rule->log_mean, 0));
 }
 
+/* How many quantile bins, or given cuts. */
+static size_t bins_wanted(const vfl_cutting *how)
+{
+    if (how->asked == NULL)
+        return PROFILE_BINS;
+    if (vfl_bins_are_auto(how->asked))
+        return how->fine_bins;
+    return how->asked->numbers.count > 0 ? how->asked->numbers.count : how->asked->count;
+}
+
 bool vfl_rule_cut(vfl_rule *rule, bool *limited, vfl_arena *arena, const double *numbers,
                   vfl_rows rows, const vfl_cutting *how)
 {
@@ -111,7 +121,7 @@ bool vfl_rule_cut(vfl_rule *rule, bool *limited, vfl_arena *arena, const double 
                              : vfl_min(rows.count, asked != NULL ? QUANTILE_ROWS : PROFILE_ROWS);
     const size_t counted = how->every_row ? rows.count : taken;
     const bool given = asked != NULL && asked->numbers.count > 0;
-    const size_t bins = given ? asked->numbers.count : asked != NULL ? asked->count : PROFILE_BINS;
+    const size_t bins = bins_wanted(how);
     vfl_sample sample = {.items = malloc(taken * sizeof *sample.items)};
     double median = 0;
     double *people = NULL;
@@ -142,7 +152,7 @@ bool vfl_rule_cut(vfl_rule *rule, bool *limited, vfl_arena *arena, const double 
     if (given)
         memcpy(rule->cuts.items, asked->numbers.items, (rule->cuts.count = bins) * sizeof(double));
     else if (sample.count > 0)
-        vfl_sample_cut(&rule->cuts, sample, bins);
+        vfl_sample_cut(&rule->cuts, sample, bins, how->every_row);
     free(sample.items);
 
     rule->bin_count = vfl_rule_intervals(rule) + rule->specials.count + 1;
@@ -155,6 +165,11 @@ bool vfl_rule_cut(vfl_rule *rule, bool *limited, vfl_arena *arena, const double 
     }
     if (!given)
         merge_small(rule, people, rule->rows, LEAST_QUANTILE_ROWS, false);
+    if (how->every_row) {
+        const size_t by_share = (size_t)ceil(how->least_share * (double)counted);
+        merge_small(rule, people, rule->rows, vfl_max(how->least_rows, by_share), given);
+        rule->least = vfl_max(how->least_rows, 1);
+    }
     *limited = asked != NULL && apply_limits(rule, people, how, given);
     while (rule->base < rule->cuts.count && rule->cuts.items[rule->base] <= median)
         rule->base++;
@@ -193,8 +208,8 @@ double vfl_rule_along(const vfl_rule *rule, size_t bin, double value)
     return value <= low ? 0 : value >= high ? 1 : (value - low) / (high - low);
 }
 
-/* Steps or ramps. The last ramp is left out if it has no length. */
-static size_t inner_features(const vfl_rule *rule)
+/* The last ramp is left out if it has no length. */
+size_t vfl_rule_ordered_features(const vfl_rule *rule)
 {
     const size_t cuts = rule->cuts.count;
 
@@ -205,7 +220,7 @@ static size_t inner_features(const vfl_rule *rule)
 /* The features before that of a special or missing bin. */
 static size_t features_before(const vfl_rule *rule, size_t bin)
 {
-    size_t count = inner_features(rule);
+    size_t count = vfl_rule_ordered_features(rule);
 
     for (size_t other = vfl_rule_intervals(rule); other < bin; other++)
         count += vfl_rule_home(rule, other) == other;
@@ -214,10 +229,23 @@ static size_t features_before(const vfl_rule *rule, size_t bin)
 
 size_t vfl_rule_features(const vfl_rule *rule)
 {
+    if (rule->featureless)
+        return 0;
     if (rule->coding == VFL_WOE || (rule->coding == VFL_PLAIN && rule->kind != VFL_COLUMN_TEXT))
         return 1;
-    return rule->kind == VFL_COLUMN_TEXT ? rule->levels.count - 1
-                                         : features_before(rule, rule->bin_count);
+    if (rule->kind == VFL_COLUMN_TEXT)
+        return (rule->groups != NULL ? rule->group_count : rule->levels.count) - 1;
+    return features_before(rule, rule->bin_count);
+}
+
+void vfl_rule_set_homes(vfl_rule *rule, vfl_arena *arena, uint32_t *homes)
+{
+    rule->homes = homes;
+    rule->groups = VFL_NEW(arena, uint32_t, rule->bin_count);
+    rule->group_count = 0;
+    for (size_t bin = 0; bin < rule->bin_count && rule->groups != NULL; bin++)
+        rule->groups[bin] =
+            homes[bin] == bin ? (uint32_t)rule->group_count++ : rule->groups[homes[bin]];
 }
 
 vfl_run vfl_rule_run(const vfl_rule *rule, size_t bin, double along)
@@ -225,16 +253,20 @@ vfl_run vfl_rule_run(const vfl_rule *rule, size_t bin, double along)
     const size_t base = rule->base;
     const bool lines = rule->coding == VFL_LINES;
 
+    if (rule->featureless)
+        return (vfl_run){0};
     bin = vfl_rule_home(rule, bin);
     if (rule->coding == VFL_WOE)
         return (vfl_run){0, 1, rule->woe[bin], 1};
-    if (rule->kind == VFL_COLUMN_TEXT)
-        return (vfl_run){bin - (bin > 0), bin > 0, 1, 1};
+    if (rule->kind == VFL_COLUMN_TEXT) {
+        const size_t group = rule->groups != NULL ? rule->groups[bin] : bin;
+        return (vfl_run){group - (group > 0), group > 0, 1, 1};
+    }
     if (bin >= vfl_rule_intervals(rule))
         return (vfl_run){features_before(rule, bin), 1, 1, 1};
     if (bin < base)
         return (vfl_run){bin, base - bin, lines ? 1 - along : 1, 1};
-    const bool ramp = lines && bin < inner_features(rule);
+    const bool ramp = lines && bin < vfl_rule_ordered_features(rule);
     return (vfl_run){base, bin - base + ramp, 1, ramp ? along : 1};
 }
 

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define LEVELS_NAMED 4
 #define VANISHING 1e-5 /* of the deviation: the span of the usual cells */
 
 /* Coefficients are saved by name, so "a=b" cannot be both a column and a level of column "a". */
@@ -15,11 +16,10 @@ static vfl_status check_names(const vfl_encoder *encoder, vfl_error *err)
     vfl_dictionary seen = {0};
     vfl_status status = VFL_OK;
 
-    for (size_t i = 0; status == VFL_OK && i < encoder->feature_count + encoder->constants.count;
-         i++) {
+    for (size_t i = 0; status == VFL_OK && i < encoder->feature_count + encoder->zeros.count; i++) {
         const char *name = i < encoder->feature_count
                                ? encoder->features[i].name
-                               : encoder->constants.items[i - encoder->feature_count];
+                               : encoder->zeros.items[i - encoder->feature_count];
         const uint32_t code = vfl_dictionary_add(&seen, name);
         if (code == VFL_NO_CODE)
             status = vfl_no_memory(err);
@@ -31,11 +31,18 @@ static vfl_status check_names(const vfl_encoder *encoder, vfl_error *err)
     return status;
 }
 
+/* A group of levels is named after its first few. */
 static const char *name_level(vfl_arena *arena, const vfl_rule *rule, size_t level)
 {
-    const char *text = rule->levels.items[level];
+    const char *name = vfl_arena_printf(arena, "%s=%s", rule->name, vfl_rule_level(rule, level));
+    size_t members = 1;
 
-    return vfl_arena_printf(arena, "%s=%s", rule->name, *text ? text : "(missing)");
+    for (size_t l = level + 1; l < rule->levels.count && rule->homes != NULL; l++)
+        if (rule->homes[l] == level && ++members <= LEVELS_NAMED && name != NULL)
+            name = vfl_arena_printf(arena, "%s or %s", name, vfl_rule_level(rule, l));
+    if (members > LEVELS_NAMED && name != NULL)
+        name = vfl_arena_printf(arena, "%s or %zu more", name, members - LEVELS_NAMED);
+    return name;
 }
 
 static vfl_sign opposite(vfl_sign sign)
@@ -81,12 +88,10 @@ static void centre_binned(vfl_feature *features, const vfl_rule *rule)
     }
 }
 
-static void list_features(vfl_encoder *encoder, size_t r)
+/* `rule` is that of column number `r`. */
+static void list_features(vfl_feature *features, vfl_arena *arena, const vfl_rule *rule, size_t r)
 {
-    const vfl_rule *rule = &encoder->rules[r];
     const size_t count = vfl_rule_features(rule);
-    vfl_feature *features = encoder->features + rule->first_feature;
-    vfl_arena *arena = &encoder->arena;
 
     for (size_t k = 0; k < count; k++)
         features[k] = (vfl_feature){rule->name, 0, 1, .column = r};
@@ -94,10 +99,10 @@ static void list_features(vfl_encoder *encoder, size_t r)
         /* The weights of evidence follow the trend, either way, and speak against the event. */
         features->sign = rule->trend == VFL_SIGN_FREE ? VFL_SIGN_FREE : VFL_SIGN_DOWN;
     } else if (rule->kind == VFL_COLUMN_TEXT) {
-        encoder->bases.items[encoder->bases.count++] = name_level(arena, rule, 0);
-        for (size_t l = 1; l <= count; l++) {
+        for (size_t l = 1; l < rule->levels.count; l++) {
             const double share = rule->shares[l];
-            features[l - 1].name = name_level(arena, rule, l);
+            if (vfl_rule_home(rule, l) == l)
+                features[vfl_rule_run(rule, l, 0).first].name = name_level(arena, rule, l);
             if (rule->coding == VFL_PLAIN) {
                 features[l - 1].mean = share;
                 features[l - 1].scale = sqrt(share * (1 - share));
@@ -112,6 +117,40 @@ static void list_features(vfl_encoder *encoder, size_t r)
         centre_binned(features, rule);
     for (size_t k = 0; k < count && rule->dropped != NULL; k++)
         features[k].sign = VFL_SIGN_ZERO;
+}
+
+/* The rule as it would be, had it not lost its features. */
+static vfl_rule with_features(const vfl_rule *rule)
+{
+    vfl_rule whole = *rule;
+
+    whole.featureless = false;
+    return whole;
+}
+
+static vfl_status list_zeros(vfl_encoder *encoder, vfl_error *err)
+{
+    size_t count = 0;
+
+    for (size_t r = 0; r < encoder->rule_count; r++) {
+        const vfl_rule whole = with_features(&encoder->rules[r]);
+        count += encoder->rules[r].featureless ? vfl_rule_features(&whole) : 0;
+    }
+    vfl_feature *lost = VFL_NEW(&encoder->arena, vfl_feature, count);
+    vfl_names names = {0, VFL_NEW(&encoder->arena, const char *, encoder->constants.count + count)};
+    VFL_TRY(vfl_arena_check(&encoder->arena, err));
+    for (size_t k = 0; k < encoder->constants.count; k++)
+        names.items[names.count++] = encoder->constants.items[k];
+    for (size_t r = 0; r < encoder->rule_count; r++) {
+        const vfl_rule whole = with_features(&encoder->rules[r]);
+        if (!encoder->rules[r].featureless)
+            continue;
+        list_features(lost, &encoder->arena, &whole, r);
+        for (size_t k = 0; k < vfl_rule_features(&whole); k++)
+            names.items[names.count++] = lost[k].name;
+    }
+    encoder->zeros = names;
+    return vfl_arena_check(&encoder->arena, err);
 }
 
 vfl_status vfl_encoder_finish(vfl_encoder *encoder, vfl_error *err)
@@ -130,9 +169,15 @@ vfl_status vfl_encoder_finish(vfl_encoder *encoder, vfl_error *err)
     encoder->features = VFL_NEW(&encoder->arena, vfl_feature, encoder->feature_count);
     encoder->bases.items = VFL_NEW(&encoder->arena, const char *, encoder->rule_count);
     VFL_TRY(vfl_arena_check(&encoder->arena, err));
-    for (size_t r = 0; r < encoder->rule_count; r++)
-        list_features(encoder, r);
-    VFL_TRY(vfl_arena_check(&encoder->arena, err));
+    for (size_t r = 0; r < encoder->rule_count; r++) {
+        const vfl_rule *rule = &encoder->rules[r];
+        if (rule->featureless)
+            continue;
+        list_features(encoder->features + rule->first_feature, &encoder->arena, rule, r);
+        if (rule->kind == VFL_COLUMN_TEXT && rule->coding != VFL_WOE)
+            encoder->bases.items[encoder->bases.count++] = name_level(&encoder->arena, rule, 0);
+    }
+    VFL_TRY(list_zeros(encoder, err));
     return check_names(encoder, err);
 }
 
@@ -152,7 +197,7 @@ size_t vfl_encoder_features(const vfl_encoder *encoder, const vfl_feature **feat
 
 vfl_names vfl_encoder_constants(const vfl_encoder *encoder)
 {
-    return encoder->constants;
+    return encoder->zeros;
 }
 
 vfl_names vfl_encoder_bases(const vfl_encoder *encoder)

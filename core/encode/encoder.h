@@ -60,11 +60,12 @@ typedef struct {
 typedef struct {
     vfl_missing_rule missing;
     size_t imputation_rank; /* 0 leaves it to the encoder */
-    size_t min_level_rows;  /* rarer levels are pooled; 0 pools none */
+    size_t min_level_rows;  /* rarer levels and bins are pooled; 0 pools none */
     double winsorise;       /* the fraction clipped at each end; 0 clips none */
     vfl_by_column base_levels, bins, special_values, monotone;
     vfl_coding binning;
     double min_iv;
+    double min_bin_share; /* negative if it is not given */
     vfl_encoder_limits limits;
     /* NULL, or a person's number for each of the rows, in which each person's follow one another.
      */
@@ -73,6 +74,19 @@ typedef struct {
      * commonest level follow them; what is too rare to stand alone is still counted in rows. */
     const double *weights;
 } vfl_encoder_options;
+
+/* Whether a setting of "bins", which may be NULL, is "auto": fine bins, which the counts of events
+ * then merge (merge.h). */
+static inline bool vfl_bins_are_auto(const vfl_column_setting *bins)
+{
+    return bins != NULL && bins->text != NULL;
+}
+
+/* Whether any column's "bins" or "monotone" is "auto". */
+bool vfl_any_auto(vfl_by_column settings);
+
+/* The least share of the rows in one of the bins that "auto" leaves. */
+double vfl_min_bin_share(const vfl_encoder_options *options);
 
 /* The matrix holds (raw - mean) / scale, where scale is the population standard deviation. */
 typedef struct {
@@ -97,7 +111,8 @@ void vfl_encoder_warn_of_unused(const vfl_encoder *encoder, const char *key, vfl
 /* The features, in the order of the matrix's columns. There may be none. */
 size_t vfl_encoder_features(const vfl_encoder *encoder, const vfl_feature **features);
 
-/* Columns dropped as constant. They are reported with a coefficient of 0. */
+/* Columns dropped as constant, and the features of those that were dropped before the fit. They are
+ * reported with a coefficient of 0. */
 vfl_names vfl_encoder_constants(const vfl_encoder *encoder);
 
 /* The level of each text column that has no feature, as "column=level". */

@@ -6,6 +6,8 @@
 #include <string.h>
 
 #define CHUNK 1024
+#define FINE_BINS 20       /* that "auto" starts from, unless min_bin_share needs more */
+#define LEAST_FINE_ROWS 20 /* in each of those, and in each level that it groups */
 
 typedef struct {
     vfl_encoder *encoder;
@@ -127,13 +129,34 @@ static bool is_rare_flag(const fitting *fit, const vfl_rule *rule, const double 
     return others > 0 && vfl_is_too_few(others, fit->options->limits.least_people);
 }
 
-static vfl_sign trend_of(const fitting *fit, const char *column)
+static void set_trend(const fitting *fit, vfl_rule *rule, const char *column)
 {
     const vfl_column_setting *trend = vfl_setting_for(fit->options->monotone, fit->table, column);
 
-    return trend == NULL || strcmp(trend->text, "none") == 0 ? VFL_SIGN_FREE
-           : strcmp(trend->text, "up") == 0                  ? VFL_SIGN_UP
-                                                             : VFL_SIGN_DOWN;
+    if (trend == NULL)
+        return;
+    if (strcmp(trend->text, "up") == 0)
+        rule->trend = VFL_SIGN_UP;
+    if (strcmp(trend->text, "down") == 0)
+        rule->trend = VFL_SIGN_DOWN;
+    rule->finds_trend = strcmp(trend->text, "auto") == 0;
+}
+
+static size_t fine_bins(const vfl_encoder_options *options)
+{
+    return (size_t)fmin(fmax(ceil(1 / vfl_min_bin_share(options)), FINE_BINS), VFL_MAX_BINS);
+}
+
+/* What a column's bins must each have before any labels are seen. Fine bins reach min_bin_share
+ * later, as they are merged. */
+static size_t least_rows_of(const fitting *fit, const vfl_rule *rule)
+{
+    return vfl_max(fit->options->min_level_rows, rule->unmerged ? LEAST_FINE_ROWS : 0);
+}
+
+static double least_share_of(const fitting *fit, const vfl_rule *rule)
+{
+    return rule->unmerged ? 0 : fmax(fit->options->min_bin_share, 0);
 }
 
 /* The job may be freed before the encoder. */
@@ -157,12 +180,17 @@ static bool fit_number(fitting *fit, vfl_rule *rule, const vfl_column *column)
     const vfl_encoder_options *options = fit->options;
     const vfl_column_setting *bins = vfl_bins_for(options, fit->table, column->name);
     const bool binned = bins != NULL;
+
+    rule->unmerged = vfl_bins_are_auto(bins);
     const vfl_cutting how = {
         .asked = bins,
         .every_row = fit->encoder->binned,
         /* In a job with no bins, the cuts serve only to measure drift, which is counted in rows. */
         .weights = fit->encoder->binned ? options->weights : NULL,
         .person_shares = fit->person_shares,
+        .least_rows = least_rows_of(fit, rule),
+        .least_share = least_share_of(fit, rule),
+        .fine_bins = fine_bins(options),
         .least_people = options->limits.least_people,
         .limit = limit_of(fit, column),
     };
@@ -170,7 +198,7 @@ static bool fit_number(fitting *fit, vfl_rule *rule, const vfl_column *column)
     const vfl_rows rows = fit->rows;
     moments all = {0};
 
-    rule->trend = trend_of(fit, column->name);
+    set_trend(fit, rule, column->name);
     if ((binned && !copy_specials(fit, rule, column->name)) ||
         !vfl_rule_cut(rule, limited, &fit->encoder->arena, numbers, rows, &how))
         return false;
@@ -253,7 +281,7 @@ static vfl_status fit_sparse(fitting *fit, vfl_error *err)
         all.mean *= all.count / rows;
         fit->drafts[c].mean = all.mean;
         fit->drafts[c].scale = deviation(all, rows);
-        fit->drafts[c].trend = trend_of(fit, table->columns[c].name);
+        set_trend(fit, &fit->drafts[c], table->columns[c].name);
         if (fit->drafts[c].scale > 0 &&
             vfl_is_too_few(people[table->columns[c].index], fit->options->limits.least_people)) {
             fit->drafts[c].scale = 0;
@@ -317,7 +345,9 @@ static size_t choose_levels(vfl_rule *rule, level *levels, size_t count, size_t 
 static size_t choose_limited_levels(fitting *fit, vfl_rule *rule, const vfl_column *column,
                                     level *levels)
 {
-    const size_t all = column->levels.count, asked = fit->options->min_level_rows;
+    const size_t all = column->levels.count;
+    const size_t by_share = (size_t)ceil(least_share_of(fit, rule) * (double)fit->rows.count);
+    const size_t asked = vfl_max(least_rows_of(fit, rule), by_share);
     const size_t least_rows = vfl_max(asked, limit_of(fit, column).least_rows);
     const size_t least_people = fit->options->limits.least_people;
     level *copy = memcpy(levels + all, levels, all * sizeof *levels);
@@ -394,6 +424,7 @@ static vfl_status fit_text(fitting *fit, vfl_rule *rule, const vfl_column *colum
         own->people += vfl_weight_at(fit->person_shares, i);
     }
     rule->missing = levels[0].rows;
+    rule->unmerged = vfl_bins_are_auto(vfl_bins_for(fit->options, fit->table, column->name));
 
     const size_t count = choose_limited_levels(fit, rule, column, levels);
     VFL_TRY(choose_base(fit, column->name, levels, count - rule->pooled, err));
@@ -562,6 +593,7 @@ static vfl_status fit_all(fitting *fit, const vfl_device *device, vfl_error *err
     VFL_TRY(vfl_settings_check(fit->options, fit->table, fit->rows, fit->notes, err));
     encoder->sparse = fit->table->sparse;
     encoder->binned = fit->options->bins.count > 0;
+    encoder->may_shrink = fit->options->min_iv > 0 || vfl_any_auto(fit->options->bins);
     encoder->decimal = (char)(fit->table->decimal_is_known ? fit->table->decimal : 0);
     encoder->missing_values =
         vfl_names_join(&encoder->arena, fit->table->missing_values, (vfl_names){0});

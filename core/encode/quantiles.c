@@ -1,7 +1,11 @@
 #include "core/encode/quantiles.h"
 
+#include "core/encode/encoder.h"
+
 #include <stdlib.h>
 #include <string.h>
+
+#define LEAST_OF_EVEN_SHARE 0.1
 
 static int compare_values(const void *a, const void *b)
 {
@@ -47,8 +51,39 @@ static vfl_sample ties_at(vfl_sample sorted, size_t first)
     return ties;
 }
 
-void vfl_sample_cut(vfl_numbers *cuts, vfl_sample sorted, size_t bins)
+/* Add the items' weights to those of the bins between the cuts. */
+static void weigh_bins(double *weights, vfl_numbers cuts, vfl_sample sorted)
 {
+    for (size_t i = 0, bin = 0; i < sorted.count; i++) {
+        while (bin < cuts.count && sorted.items[i].value >= cuts.items[bin])
+            bin++;
+        weights[bin] += sorted.items[i].weight;
+    }
+}
+
+/* Each time, the lightest bin joins the lighter of its neighbours. */
+static void join_lightest(vfl_numbers *cuts, double *weights, size_t bins, double least)
+{
+    while (cuts->count > 1) {
+        size_t bin = 0;
+        for (size_t other = 1; other <= cuts->count; other++)
+            if (weights[other] < weights[bin])
+                bin = other;
+        if (cuts->count < bins && weights[bin] >= least)
+            return;
+        if (bin == cuts->count || (bin > 0 && weights[bin - 1] <= weights[bin + 1]))
+            bin--;
+        weights[bin] += weights[bin + 1];
+        cuts->count--;
+        memmove(cuts->items + bin, cuts->items + bin + 1, (cuts->count - bin) * sizeof(double));
+        memmove(weights + bin + 1, weights + bin + 2, (cuts->count - bin) * sizeof *weights);
+    }
+}
+
+void vfl_sample_cut(vfl_numbers *cuts, vfl_sample sorted, size_t bins, bool tidy)
+{
+    vfl_weighted heavy_values[VFL_MAX_BINS + 1];
+    double weights[3 * VFL_MAX_BINS + 1] = {0};
     const double lowest = sorted.items[0].value;
     vfl_sample light = {.items = sorted.items}; /* the values that share bins, moved to the front */
     size_t heavy = 0, distinct = 0, found = 0;
@@ -64,7 +99,7 @@ void vfl_sample_cut(vfl_numbers *cuts, vfl_sample sorted, size_t bins)
             light.weight += ties.weight;
             continue;
         }
-        heavy++;
+        heavy_values[heavy++] = (vfl_weighted){ties.items->value, ties.weight};
         cuts->items[found++] = sorted.items[i].value;
         cuts->items[found++] = sorted.items[end < sorted.count ? end : i].value;
     }
@@ -75,4 +110,9 @@ void vfl_sample_cut(vfl_numbers *cuts, vfl_sample sorted, size_t bins)
     for (size_t k = 0; k < found; k++)
         if (cuts->items[k] > (cuts->count > 0 ? cuts->items[cuts->count - 1] : lowest))
             cuts->items[cuts->count++] = cuts->items[k] + 0.0; /* never -0 */
+    if (!tidy)
+        return;
+    weigh_bins(weights, *cuts, light);
+    weigh_bins(weights, *cuts, (vfl_sample){.count = heavy, .items = heavy_values});
+    join_lightest(cuts, weights, bins, LEAST_OF_EVEN_SHARE * sorted.weight / (double)bins);
 }

@@ -5,6 +5,8 @@
 
 #include "core/base/basics.h"
 
+#include <stdbool.h>
+
 typedef struct {
     double value, weight;
 } vfl_weighted;
@@ -26,7 +28,11 @@ double vfl_sample_from_above(vfl_sample sorted, double skipped);
 
 /* The increasing cuts that make about `bins` bins of equal weight. A value that would fill a bin
  * gets one of its own, and the other values share the bins that are left. `cuts` starts empty,
- * with room for 3 * bins. It spoils the sample's items. */
-void vfl_sample_cut(vfl_numbers *cuts, vfl_sample sorted, size_t bins);
+ * with room for 3 * bins. It spoils the sample's items.
+ *
+ * The values between two such heavy ones make a further bin, however few they are. With `tidy`,
+ * the lightest bins join a neighbour until there are at most `bins`, and none of more than two has
+ * under a tenth of an even share. `bins` is at most VFL_MAX_BINS. */
+void vfl_sample_cut(vfl_numbers *cuts, vfl_sample sorted, size_t bins, bool tidy);
 
 #endif

@@ -11,7 +11,7 @@
 #define VFL_MAX_FEATURES VFL_MAX_COLUMNS
 #define VFL_OTHER "(other)" /* the level of pooled texts, and the class of all but the event */
 
-typedef struct {
+typedef struct vfl_rule {
     const char *name;
     vfl_column_kind kind;
     size_t first_feature;
@@ -41,6 +41,15 @@ typedef struct {
     double *woe;
     double log_mean, log_spread; /* of the sizes of a number's cells, but for 0; else NaN */
     const char *dropped;         /* why its coefficients are 0; NULL if they are not */
+
+    /* What the counts of events decide (merge.h). */
+    bool unmerged, finds_trend; /* as `fine` and `finds_trend` in its outline */
+    bool featureless;           /* it was dropped before the fit, and has no features at all */
+    uint32_t *homes;            /* once its bins are merged: the bin that each counts as */
+    uint32_t *groups;           /* then, for text: each level's group, numbered by their homes */
+    size_t group_count;
+    const struct vfl_rule *fine; /* a number as it was before that; it is not saved */
+    const uint32_t *bin_of_fine; /* where each of those bins went */
 } vfl_rule;
 
 struct vfl_encoder {
@@ -51,10 +60,12 @@ struct vfl_encoder {
     vfl_rule *rules;
     vfl_low_rank low_rank; /* over (number - fill) / spread; the rank is 0 if there is none */
     vfl_names constants, bases;
-    bool binned;   /* the job gave bins, so every column's are counted */
-    bool limited;  /* as vfl_encoder_is_limited says; it is not saved */
-    bool verbatim; /* levels were not normalised, as in format 1 */
-    char decimal;  /* as in vfl_schema */
+    vfl_names zeros; /* the constants, and the features that featureless columns would have had */
+    bool may_shrink; /* as vfl_statistics_may_shrink says; it is not saved */
+    bool binned;     /* the job gave bins, so every column's are counted */
+    bool limited;    /* as vfl_encoder_is_limited says; it is not saved */
+    bool verbatim;   /* levels were not normalised, as in format 1 */
+    char decimal;    /* as in vfl_schema */
     vfl_names missing_values, not_missing;
     size_t feature_count;
     vfl_feature *features;
@@ -87,6 +98,9 @@ typedef struct {
     bool every_row;                  /* is counted, and not just a sample */
     const double *weights;           /* beside the rows, or NULL */
     const double *person_shares;     /* likewise: 1 / the number of that person's rows */
+    size_t least_rows;               /* in any bin that has some */
+    double least_share;              /* of the rows, in any interval that has some */
+    size_t fine_bins;                /* the quantiles of "auto" */
     size_t least_people;
     vfl_column_limit limit;
 } vfl_cutting;
@@ -117,11 +131,17 @@ size_t vfl_rule_bin(const vfl_rule *rule, double value);
 
 static inline size_t vfl_rule_home(const vfl_rule *rule, size_t bin)
 {
+    if (rule->homes != NULL)
+        return rule->homes[bin];
     return rule->kind == VFL_COLUMN_NUMBER && bin >= vfl_rule_intervals(rule) &&
                    rule->rows[bin] < (double)rule->least
                ? rule->base
                : bin;
 }
+
+/* Group the levels of text. `homes` must last as long as the rule, and each is its group's first
+ * level. The caller checks the arena. */
+void vfl_rule_set_homes(vfl_rule *rule, vfl_arena *arena, uint32_t *homes);
 
 /* Where the ramps start and end, for `knot` up to the number of intervals; and how far along its
  * bin's a value is, from 0 to 1. */
@@ -136,6 +156,7 @@ typedef struct {
 
 vfl_run vfl_rule_run(const vfl_rule *rule, size_t bin, double along);
 size_t vfl_rule_features(const vfl_rule *rule);
+size_t vfl_rule_ordered_features(const vfl_rule *rule); /* of those, a number's steps or ramps */
 
 static inline double vfl_run_value(vfl_run run, size_t k)
 {
@@ -146,6 +167,12 @@ static inline double vfl_run_value(vfl_run run, size_t k)
  * NULL when memory runs out. */
 uint32_t *vfl_rule_match_levels(const vfl_rule *rule, vfl_arena *arena, const vfl_table *table,
                                 const vfl_column *column);
+
+/* A level as it is shown. */
+static inline const char *vfl_rule_level(const vfl_rule *rule, size_t level)
+{
+    return *rule->levels.items[level] != '\0' ? rule->levels.items[level] : "(missing)";
+}
 
 /* The level that takes a text which the rule does not list. */
 static inline size_t vfl_rule_other(const vfl_rule *rule)

@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+#define USUAL_BIN_SHARE 0.05
+
 const vfl_column_setting *vfl_setting_for(vfl_by_column settings, const vfl_table *table,
                                           const char *column)
 {
@@ -29,7 +31,22 @@ const vfl_column_setting *vfl_bins_for(const vfl_encoder_options *options, const
 {
     const vfl_column_setting *bins = vfl_setting_for(options->bins, table, column);
 
-    return bins != NULL && bins->count + bins->numbers.count > 0 ? bins : NULL;
+    return bins != NULL && (bins->count + bins->numbers.count > 0 || vfl_bins_are_auto(bins))
+               ? bins
+               : NULL;
+}
+
+bool vfl_any_auto(vfl_by_column settings)
+{
+    for (size_t i = 0; i < settings.count; i++)
+        if (settings.items[i].text != NULL && strcmp(settings.items[i].text, "auto") == 0)
+            return true;
+    return false;
+}
+
+double vfl_min_bin_share(const vfl_encoder_options *options)
+{
+    return options->min_bin_share < 0 ? USUAL_BIN_SHARE : options->min_bin_share;
 }
 
 static bool is_feature(const vfl_column *column, bool text)
@@ -44,11 +61,14 @@ static vfl_status check_named(const vfl_table *table, vfl_by_column settings, co
     for (size_t i = 0; i < settings.count; i++) {
         const vfl_column_setting *one = &settings.items[i];
         const vfl_column *namesake = NULL;
+        /* "bins" may say whether the levels of text are grouped: "auto", or 0. */
+        const bool groups = strcmp(key, "bins") == 0 && one->count + one->numbers.count == 0;
         bool used = strcmp(one->column, "*") == 0;
 
         for (size_t c = 0; c < table->column_count && !used; c++) {
             const vfl_column *column = &table->columns[c];
-            if (!is_feature(column, text) || strcasecmp(column->name, one->column) != 0)
+            const bool applies = is_feature(column, text) || (groups && is_feature(column, true));
+            if (!applies || strcasecmp(column->name, one->column) != 0)
                 continue;
             const vfl_column_setting *applied = vfl_setting_for(settings, table, column->name);
             used = applied == one;

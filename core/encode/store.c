@@ -7,7 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define FORMAT 2       /* format 1 has no bins, and nothing of how its file was read */
+/* Format 1 has no bins, and nothing of how its file was read. Format 2 has no "homes" and no
+ * "featureless", and is still written for an encoder that needs neither. */
+#define FORMAT 3
 #define MAX_FACTOR 1e3 /* fitted ones are near 1, and huge ones would swamp the ridge */
 
 static const char *const missing_rules[] = {"mean", "refuse", "low_rank"};
@@ -40,9 +42,18 @@ static void put_bins(bool *ok, cJSON *json, const vfl_rule *rule)
         vfl_json_put(ok, json, "trend", cJSON_CreateString(trends[rule->trend]));
     if (rule->dropped != NULL)
         vfl_json_put(ok, json, "dropped", cJSON_CreateString(rule->dropped));
+    if (rule->featureless)
+        vfl_json_put(ok, json, "featureless", cJSON_CreateTrue());
+    if (rule->unmerged)
+        vfl_json_put(ok, json, "fine", cJSON_CreateTrue());
     if (rule->rows == NULL)
         return;
     put_numbers(ok, json, "rows", rule->rows, rule->bin_count);
+    if (rule->homes != NULL) {
+        cJSON *homes = vfl_json_put(ok, json, "homes", cJSON_CreateArray());
+        for (size_t bin = 0; bin < rule->bin_count; bin++)
+            vfl_json_put_number(ok, homes, NULL, rule->homes[bin]);
+    }
     if (rule->coding == VFL_WOE)
         put_numbers(ok, json, "woe", rule->woe, rule->bin_count);
     if (rule->kind != VFL_COLUMN_NUMBER)
@@ -88,12 +99,20 @@ static void put_rule(bool *ok, cJSON *json, const vfl_encoder *encoder, size_t r
     }
 }
 
+static unsigned format_for(const vfl_encoder *encoder)
+{
+    for (size_t r = 0; r < encoder->rule_count; r++)
+        if (encoder->rules[r].homes != NULL || encoder->rules[r].featureless)
+            return FORMAT;
+    return 2;
+}
+
 cJSON *vfl_encoder_to_json(const vfl_encoder *encoder)
 {
     cJSON *json = cJSON_CreateObject();
     bool ok = true;
 
-    vfl_json_put_number(&ok, json, "format", FORMAT);
+    vfl_json_put_number(&ok, json, "format", format_for(encoder));
     vfl_json_put(&ok, json, "sparse", cJSON_CreateBool(encoder->sparse));
     vfl_json_put(&ok, json, "missing", cJSON_CreateString(missing_rules[encoder->missing]));
     if (encoder->low_rank.rank > 0) {
@@ -225,6 +244,37 @@ static vfl_numbers get_increasing(loading *load, const cJSON *json, const char *
     return numbers;
 }
 
+/* A level's home is the first of its group. An interval is its own, and any other bin of a number
+ * is its own or the base's. */
+static bool is_home(const vfl_rule *rule, const uint32_t *homes, size_t bin, size_t home)
+{
+    if (home == bin)
+        return true;
+    if (rule->kind == VFL_COLUMN_TEXT)
+        return home < bin && homes[home] == home;
+    return bin >= vfl_rule_intervals(rule) && home == rule->base;
+}
+
+static void get_homes(loading *load, vfl_rule *rule, const cJSON *json)
+{
+    vfl_arena *arena = &load->encoder->arena;
+    double *numbers = VFL_NEW(arena, double, rule->bin_count);
+    uint32_t *homes = VFL_NEW(arena, uint32_t, rule->bin_count);
+
+    get_numbers(load, numbers, rule->bin_count, json, "homes", -1, (double)rule->bin_count);
+    expect(load, rule->coding == VFL_STEPS || rule->coding == VFL_WOE, "homes");
+    for (size_t bin = 0; bin < rule->bin_count && !arena->failed && load->bad == NULL; bin++) {
+        homes[bin] = (uint32_t)numbers[bin];
+        expect(load, homes[bin] == numbers[bin] && is_home(rule, homes, bin, homes[bin]), "homes");
+    }
+    if (arena->failed || load->bad != NULL)
+        return;
+    if (rule->kind == VFL_COLUMN_TEXT)
+        vfl_rule_set_homes(rule, arena, homes);
+    else
+        rule->homes = homes;
+}
+
 static void get_bins(loading *load, vfl_rule *rule, const cJSON *json)
 {
     vfl_arena *arena = &load->encoder->arena;
@@ -234,6 +284,10 @@ static void get_bins(loading *load, vfl_rule *rule, const cJSON *json)
         rule->trend = (vfl_sign)get_choice(load, json, "trend", trends, VFL_COUNT(trends));
     if (item(json, "dropped") != NULL)
         rule->dropped = text_of(load, item(json, "dropped"), "dropped");
+    rule->unmerged = item(json, "fine") != NULL && get_flag(load, json, "fine");
+    rule->featureless = item(json, "featureless") != NULL && get_flag(load, json, "featureless");
+    expect(load, !rule->featureless || (rule->dropped != NULL && rule->coding != VFL_PLAIN),
+           "featureless");
     if (item(json, "rows") == NULL || rule->kind == VFL_COLUMN_SPARSE) {
         expect(load, rule->coding == VFL_PLAIN, "rows");
         return;
@@ -253,6 +307,8 @@ static void get_bins(loading *load, vfl_rule *rule, const cJSON *json)
     if (rule->coding == VFL_WOE)
         get_numbers(load, rule->woe = VFL_NEW(arena, double, rule->bin_count), rule->bin_count,
                     json, "woe", -1e3, 1e3);
+    if (item(json, "homes") != NULL)
+        get_homes(load, rule, json);
     if (item(json, "log_mean") != NULL) {
         rule->log_mean = get_number(load, json, "log_mean", -1e3, 1e3);
         rule->log_spread = get_number(load, json, "log_spread", -1, 1e3);
@@ -302,7 +358,7 @@ static vfl_status get_encoder(vfl_encoder *encoder, const cJSON *json, vfl_error
     loading load = {encoder, NULL, cJSON_GetNumberValue(item(json, "format"))};
     const cJSON *columns = item(json, "columns");
 
-    expect(&load, load.format == 1 || load.format == FORMAT, "format");
+    expect(&load, load.format == 1 || load.format == 2 || load.format == FORMAT, "format");
     encoder->verbatim = load.format == 1 || get_flag(&load, json, "verbatim");
     if (load.format > 1) {
         static const char *const marks[] = {"", ".", ","};

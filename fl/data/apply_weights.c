@@ -6,6 +6,7 @@
 #include "core/table/cell.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define COPY 0.995
 
@@ -59,17 +60,34 @@ vfl_status vfl_dataset_count_bins(vfl_bin_counts *out, vfl_dataset *data, const 
     return VFL_OK;
 }
 
-vfl_status vfl_dataset_take_bins(vfl_dataset *data, vfl_bin_counts counts, vfl_error *err)
+static void note_dropped(const vfl_dataset *data)
 {
-    const double min_iv = data->job->parties[data->party].encoding.min_iv;
-    vfl_listing dropped = {0};
+    vfl_listing weak = {0}, flat = {0};
 
-    VFL_TRY(vfl_statistics_take_bins(data->encoder, counts, min_iv, err));
-    for (size_t c = 0; c < vfl_encoder_columns(data->encoder); c++)
-        if (vfl_column_about(data->encoder, c).dropped != NULL)
-            vfl_listing_add(&dropped, vfl_column_about(data->encoder, c).name, 0);
-    if (dropped.count > 0)
-        vfl_note(data->notes, "dropped for an information value under min_iv: %s", dropped.text);
+    for (size_t c = 0; c < vfl_encoder_columns(data->encoder); c++) {
+        const vfl_column_summary column = vfl_column_about(data->encoder, c);
+        if (column.dropped != NULL)
+            vfl_listing_add(strcmp(column.dropped, VFL_WHY_FLAT) == 0 ? &flat : &weak, column.name,
+                            0);
+    }
+    if (weak.count > 0)
+        vfl_note(data->notes, "dropped for an information value under min_iv: %s", weak.text);
+    if (flat.count > 0)
+        vfl_note(data->notes, "dropped because " VFL_WHY_FLAT ": %s", flat.text);
+}
+
+vfl_status vfl_dataset_take_bins(vfl_dataset *data, vfl_bin_counts counts, double noise,
+                                 vfl_error *err)
+{
+    const vfl_encoder_options *options = &data->job->parties[data->party].encoding;
+    const vfl_bin_terms terms = {.min_bin_share = vfl_min_bin_share(options),
+                                 .min_iv = options->min_iv,
+                                 .woe = options->binning == VFL_WOE,
+                                 .rows = (double)data->training_rows.rows.count,
+                                 .noise = noise};
+
+    VFL_TRY(vfl_statistics_take_bins(data->encoder, counts, terms, err));
+    note_dropped(data);
     return VFL_OK;
 }
 
@@ -85,7 +103,7 @@ vfl_status vfl_datasets_apply_weights(vfl_dataset *members, size_t count, vfl_er
             VFL_TRY(vfl_dataset_apply_weights(data, target->weight, err));
         if (vfl_encoder_is_binned(data->encoder) && vfl_has_events(&members->labels)) {
             VFL_TRY(vfl_dataset_count_bins(&counts, data, target, err));
-            VFL_TRY(vfl_dataset_take_bins(data, counts, err));
+            VFL_TRY(vfl_dataset_take_bins(data, counts, 0, err));
         }
         VFL_TRY(vfl_dataset_encode(data, false, err));
     }

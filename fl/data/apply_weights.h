@@ -22,9 +22,10 @@ VFL_MUST_USE vfl_status vfl_dataset_apply_weights(vfl_dataset *data, const doubl
 VFL_MUST_USE vfl_status vfl_dataset_count_bins(vfl_bin_counts *out, vfl_dataset *data,
                                                const vfl_target *target, vfl_error *err);
 
-/* Give the encoder its bins' counts, and say which columns that drops. */
+/* Give the encoder its bins' counts, whose events have noise of this deviation, and say which
+ * columns that drops. */
 VFL_MUST_USE vfl_status vfl_dataset_take_bins(vfl_dataset *data, vfl_bin_counts counts,
-                                              vfl_error *err);
+                                              double noise, vfl_error *err);
 
 /* All of that in plaintext, on datasets that are learnt but not yet encoded. The first is the
  * guest's. It encodes them. */

@@ -2,6 +2,7 @@
 
 #include "core/base/student.h"
 #include "core/base/utf8.h"
+#include "core/encode/bin_statistics.h"
 #include "core/encode/bins.h"
 #include "core/table/columns.h"
 #include "core/table/repeats.h"
@@ -127,7 +128,13 @@ vfl_status vfl_check_two_classes(const vfl_job *job, const vfl_labels *labels, v
     for (size_t party = VFL_GUEST; party < job->party_count; party++)
         needed |= job->parties[party].encoding.min_iv > 0 ||
                   job->parties[party].encoding.binning == VFL_WOE;
-    if (!needed || vfl_labels_outcomes(labels) == 1)
+    if (vfl_labels_outcomes(labels) == 1)
+        return VFL_OK;
+    for (size_t party = VFL_GUEST; party < job->party_count; party++)
+        if (vfl_any_auto(job->parties[party].encoding.bins) ||
+            vfl_any_auto(job->parties[party].encoding.monotone))
+            return vfl_fail(err, VFL_EINPUT, VFL_AUTO_NEEDS_TWO_CLASSES);
+    if (!needed)
         return VFL_OK;
     return vfl_fail(err, VFL_EINPUT,
                     "scorecard, reasons, event_rate, min_iv and binning \"woe\" need a label with "
@@ -254,7 +261,7 @@ void vfl_dataset_warn_of_unweighted(const vfl_dataset *host)
     bool quantiles = options->winsorise > 0;
 
     for (size_t i = 0; i < options->bins.count; i++)
-        quantiles |= options->bins.items[i].count > 0;
+        quantiles |= options->bins.items[i].count > 0 || vfl_bins_are_auto(&options->bins.items[i]);
     if (quantiles)
         vfl_warn(host->notes,
                  "the guest's weights are secret, so our quantiles for \"bins\" and \"winsorise\" "
@@ -282,6 +289,7 @@ vfl_status vfl_dataset_check_width(const vfl_dataset *data, vfl_error *err)
     const vfl_job *job = data->job;
 
     if (vfl_dataset_columns(data) <= VFL_MAX_PARTY_COLUMNS ||
+        vfl_statistics_may_shrink(data->encoder) ||
         (job->train.solver == VFL_SOLVER_MINIBATCH && !job->model.standard_errors))
         return VFL_OK;
     return vfl_fail(err, VFL_EINPUT,

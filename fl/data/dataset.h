@@ -53,6 +53,9 @@ VFL_MUST_USE vfl_status vfl_dataset_group_rows(vfl_row_groups *out, vfl_dataset 
 VFL_MUST_USE vfl_status vfl_dataset_split(vfl_dataset *data, vfl_rows joined,
                                           vfl_row_groups row_groups, vfl_error *err);
 
+#define VFL_AUTO_NEEDS_TWO_CLASSES                                                                 \
+    "\"auto\" for bins or monotone needs a label with two classes: set guest.event"
+
 /* VFL_EINPUT if the label has more classes than the job's settings make sense for. */
 VFL_MUST_USE vfl_status vfl_check_two_classes(const vfl_job *job, const vfl_labels *labels,
                                               vfl_error *err);
@@ -77,7 +80,8 @@ VFL_MUST_USE vfl_status vfl_dataset_learn_weighted(vfl_dataset *host, const doub
                                                    vfl_error *err);
 void vfl_dataset_warn_of_unweighted(const vfl_dataset *host);
 
-/* VFL_EINPUT if the encoder gives more columns than the job's solver can train on. */
+/* VFL_EINPUT if the encoder gives more columns than the job's solver can train on. One whose
+ * bins may yet be merged or dropped passes for now. */
 VFL_MUST_USE vfl_status vfl_dataset_check_width(const vfl_dataset *data, vfl_error *err);
 
 /* A column that one huge cell flattens is lost to the model. Under a penalty, that is the optimum,

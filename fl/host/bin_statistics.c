@@ -2,10 +2,12 @@
 
 #include "core/encode/bins.h"
 #include "core/solver/vector.h"
+#include "core/table/cell.h"
 #include "fl/data/apply_weights.h"
 #include "fl/mpc/sums.h"
 #include "fl/privacy/consent.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,14 +20,15 @@ enum {
     OUTLINE,
     COUNTS,
     SQUARES,
-    NOISE_MAP
+    NOISE_MAP,
+    DROPS
 };
 
 /* What a host sends before its columns' outlines and its steps. */
 typedef struct {
     vfl_sensitivity sensitivity;
     uint64_t columns, steps;
-    double min_iv;
+    double min_iv, min_bin_share;
 } heading;
 
 static bool is_open(const vfl_party *party, size_t host)
@@ -95,6 +98,14 @@ vfl_status vfl_statistics_own(vfl_party_statistics *out, vfl_arena *arena, const
     return status;
 }
 
+static bool is_outline(vfl_column_outline column)
+{
+    return column.features > 0 && column.base < column.intervals &&
+           column.intervals <= vfl_min(column.bins, VFL_MAX_INTERVALS) &&
+           column.bins <= column.basis && column.trend <= VFL_SIGN_DOWN &&
+           (column.binned | column.text | column.fine | column.finds_trend) <= 1;
+}
+
 /* Add up the columns' features and bins, and check all that the guest will use as an index. */
 static bool total_outlines(vfl_party_statistics *bin_statistics, size_t steps, bool noisy)
 {
@@ -102,8 +113,7 @@ static bool total_outlines(vfl_party_statistics *bin_statistics, size_t steps, b
 
     for (size_t c = 0; c < bin_statistics->columns; c++) {
         const vfl_column_outline column = bin_statistics->outlines[c];
-        if (column.features == 0 || column.intervals == 0 || column.intervals > column.bins ||
-            column.bins > column.basis || column.trend > VFL_SIGN_DOWN)
+        if (!is_outline(column))
             return false;
         for (size_t j = bin_statistics->features;
              j < vfl_min(bin_statistics->features + column.features, steps); j++)
@@ -128,12 +138,14 @@ static vfl_status hear_outline(vfl_party_statistics *out, vfl_arena *arena, vfl_
     const double square = told.sensitivity.square;
     if (vfl_max(told.columns, vfl_max(told.steps, told.sensitivity.width)) >
             VFL_MAX_DESIGN_COLUMNS ||
-        !(told.min_iv >= 0) || (noisy && !(square >= LEAST_SQUARE && square <= MOST_SQUARE)))
+        !(told.min_iv >= 0) || !(told.min_bin_share >= 0 && told.min_bin_share <= 1) ||
+        (noisy && !(square >= LEAST_SQUARE && square <= MOST_SQUARE)))
         return vfl_out_of_range(party, host, "survey-outline", err);
     *out = (vfl_party_statistics){.sensitivity = told.sensitivity,
                                   .columns = told.columns,
                                   .outlines = VFL_NEW(arena, vfl_column_outline, told.columns),
-                                  .min_iv = told.min_iv};
+                                  .min_iv = told.min_iv,
+                                  .min_bin_share = told.min_bin_share};
     if (told.steps > 0)
         out->steps = VFL_NEW(arena, vfl_bin_step, told.steps);
     VFL_TRY(vfl_arena_check(arena, err));
@@ -179,17 +191,18 @@ static vfl_status take_weights(vfl_party *party, vfl_dataset *data, vfl_error *e
     return vfl_dataset_encode(data, true, err);
 }
 
-static vfl_status send_outline(vfl_host *host, vfl_dataset *data, bool with_steps, double min_iv,
-                               vfl_error *err)
+static vfl_status send_outline(vfl_host *host, vfl_dataset *data, bool with_steps, vfl_error *err)
 {
     vfl_party *party = host->session->party;
+    const vfl_encoder_options *options = &party->job->parties[party->self].encoding;
     vfl_party_statistics own;
 
     VFL_TRY(vfl_statistics_own(&own, &data->arena, party, data, host->checkpoint->secret, err));
     const heading told = {.sensitivity = own.sensitivity,
                           .columns = own.columns,
                           .steps = with_steps ? own.features : 0,
-                          .min_iv = own.columns > 0 ? min_iv : 0};
+                          .min_iv = own.columns > 0 ? options->min_iv : 0,
+                          .min_bin_share = own.columns > 0 ? vfl_min_bin_share(options) : 0};
     VFL_TRY(vfl_net_send(party->net, VFL_GUEST, "survey-outline", &told, 1, sizeof told, err));
     if (told.columns > 0)
         VFL_TRY(vfl_net_send(party->net, VFL_GUEST, "bin-outline", own.outlines, own.columns,
@@ -203,13 +216,32 @@ static vfl_status send_outline(vfl_host *host, vfl_dataset *data, bool with_step
                         sizeof *own.steps, err);
 }
 
+/* Where no word will come of which columns are dropped, we must serve them all. */
+static vfl_status keep_all_columns(vfl_dataset *data, vfl_error *err)
+{
+    const bool could_shrink = vfl_statistics_may_shrink(data->encoder);
+
+    VFL_TRY(vfl_statistics_take_drops(data->encoder, NULL, err));
+    const vfl_status status = vfl_dataset_check_width(data, err);
+    if (status == VFL_OK || !could_shrink)
+        return status;
+    return vfl_refuse(err,
+                      "its bins are too many to serve, unless guest.share_model lets it hear which "
+                      "columns are dropped",
+                      "our bins make %zu encoded columns, over the limit of %d in training. We "
+                      "must serve even those that the guest drops or merges, unless it sets "
+                      "guest.share_model. Use that, or fewer columns or bins",
+                      vfl_dataset_columns(data), VFL_MAX_PARTY_COLUMNS);
+}
+
 static vfl_status answer_outline(vfl_matrix *offered, vfl_host *host, const vfl_request *request,
                                  vfl_error *err)
 {
     vfl_party *party = host->session->party;
     const vfl_encoder_options *options = &party->job->parties[party->self].encoding;
     const bool open = is_open(party, party->self), trusted = request->options & VFL_SHARED;
-    const bool with_steps = !trusted && options->binning == VFL_WOE;
+    const bool ties_woe = !trusted && options->binning == VFL_WOE;
+    const bool with_steps = ties_woe || (!trusted && vfl_any_auto(options->bins));
     vfl_dataset *data = vfl_host_dataset(host, request);
 
     if (data == NULL || data->table == NULL)
@@ -218,12 +250,15 @@ static vfl_status answer_outline(vfl_matrix *offered, vfl_host *host, const vfl_
         VFL_TRY(take_weights(party, data, err));
     else if (party->options[VFL_GUEST].weighted)
         vfl_dataset_warn_of_unweighted(data);
-    if (with_steps) {
+    if (ties_woe)
         VFL_TRY(vfl_statistics_use_steps(data->encoder, err));
+    if (!party->options[VFL_GUEST].share_model)
+        VFL_TRY(keep_all_columns(data, err));
+    if (ties_woe) {
         VFL_TRY(vfl_dataset_check_width(data, err));
         VFL_TRY(vfl_dataset_encode(data, true, err));
     }
-    VFL_TRY(send_outline(host, data, with_steps, trusted ? 0 : options->min_iv, err));
+    VFL_TRY(send_outline(host, data, with_steps && open, err));
     offered->rows = data->training_rows.rows.count;
     if (!open || !vfl_encoder_is_binned(data->encoder))
         return VFL_OK;
@@ -232,7 +267,7 @@ static vfl_status answer_outline(vfl_matrix *offered, vfl_host *host, const vfl_
 }
 
 vfl_status vfl_give_counts(vfl_party *party, uint32_t options,
-                           const vfl_party_statistics *statistics, vfl_error *err)
+                           const vfl_party_statistics *statistics, double noise, vfl_error *err)
 {
     VFL_TRY(ask(party, COUNTS, options, 0, err));
     for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++) {
@@ -241,6 +276,8 @@ vfl_status vfl_give_counts(vfl_party *party, uint32_t options,
         for (size_t k = 0; k < VFL_COUNT(vectors) && counts.bins > 0; k++)
             VFL_TRY(vfl_net_send(party->net, host, "bin-counts", vectors[k], counts.bins,
                                  sizeof(double), err));
+        if (counts.bins > 0)
+            VFL_TRY(vfl_net_send(party->net, host, "bin-counts", &noise, 1, sizeof noise, err));
     }
     return VFL_OK;
 }
@@ -250,6 +287,7 @@ static vfl_status take_counts(vfl_host *host, const vfl_request *request, vfl_er
     vfl_party *party = host->session->party;
     vfl_dataset *data = vfl_host_dataset(host, request);
     size_t bins = 0;
+    double noise = 0;
 
     if (data == NULL || data->table == NULL)
         return vfl_bad_request(party, err);
@@ -262,11 +300,67 @@ static vfl_status take_counts(vfl_host *host, const vfl_request *request, vfl_er
     for (size_t k = 0; k < 2; k++)
         VFL_TRY(vfl_net_receive(party->net, VFL_GUEST, "bin-counts", sums + k * bins, bins,
                                 sizeof *sums, err));
-    if (!isfinite(vfl_norm_1(sums, 2 * bins)))
+    VFL_TRY(vfl_net_receive(party->net, VFL_GUEST, "bin-counts", &noise, 1, sizeof noise, err));
+    if (!isfinite(vfl_norm_1(sums, 2 * bins) + noise))
         return vfl_out_of_range(party, VFL_GUEST, "bin-counts", err);
-    VFL_TRY(vfl_dataset_take_bins(data, (vfl_bin_counts){bins, sums, sums + bins}, err));
-    if (party->job->parties[party->self].encoding.binning != VFL_WOE)
+    VFL_TRY(vfl_dataset_take_bins(data, (vfl_bin_counts){bins, sums, sums + bins}, noise, err));
+    VFL_TRY(vfl_dataset_check_width(data, err));
+    if (!vfl_counts_change_features(party->options[party->self]))
         return VFL_OK;
+    return vfl_dataset_encode(data, true, err);
+}
+
+/* Whether the counts may drop any of a host's columns. */
+static bool may_drop(const vfl_party *party, size_t host)
+{
+    return is_open(party, host) && (party->options[host].min_iv || party->options[host].auto_bins);
+}
+
+static vfl_status send_drops(vfl_party *party, vfl_arena *arena, size_t host,
+                             vfl_party_statistics *statistics, vfl_error *err)
+{
+    uint8_t *drops = VFL_NEW(arena, uint8_t, statistics->columns);
+
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t c = 0; c < statistics->columns; c++)
+        drops[c] = statistics->verdicts[c].fate != VFL_COLUMN_KEPT;
+    statistics->told_drops = true;
+    return vfl_net_send(party->net, host, "dropped-columns", drops, statistics->columns, 1, err);
+}
+
+vfl_status vfl_tell_drops(vfl_party *party, vfl_arena *arena, uint32_t options,
+                          vfl_party_statistics *statistics, vfl_error *err)
+{
+    assert(party->job->share_model);
+    VFL_TRY(ask(party, DROPS, options, 0, err));
+    for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++)
+        if (may_drop(party, host) && statistics[host].columns > 0)
+            VFL_TRY(send_drops(party, arena, host, &statistics[host], err));
+    return VFL_OK;
+}
+
+static vfl_status take_drops(vfl_host *host, const vfl_request *request, vfl_error *err)
+{
+    vfl_party *party = host->session->party;
+    vfl_dataset *data = vfl_host_dataset(host, request);
+    vfl_listing names = {0};
+
+    if (data == NULL || data->table == NULL)
+        return vfl_bad_request(party, err);
+    const size_t columns = vfl_encoder_columns(data->encoder);
+    if (!may_drop(party, party->self) || columns == 0)
+        return VFL_OK;
+    uint8_t *drops = VFL_NEW(&data->arena, uint8_t, columns);
+    VFL_TRY(vfl_arena_check(&data->arena, err));
+    VFL_TRY(vfl_net_receive(party->net, VFL_GUEST, "dropped-columns", drops, columns, 1, err));
+    for (size_t c = 0; c < columns; c++)
+        if (drops[c] != 0)
+            vfl_listing_add(&names, vfl_column_about(data->encoder, c).name, 0);
+    if (names.count > 0)
+        vfl_note(data->notes, "the guest drops these, which say too little of the label: %s",
+                 names.text);
+    VFL_TRY(vfl_statistics_take_drops(data->encoder, drops, err));
+    VFL_TRY(vfl_dataset_check_width(data, err));
     return vfl_dataset_encode(data, true, err);
 }
 
@@ -373,6 +467,8 @@ vfl_status vfl_answer_statistics(vfl_host *host, const vfl_request *request, vfl
     vfl_matrix_free(offered);
     if (request->part == COUNTS)
         return take_counts(host, request, err);
+    if (request->part == DROPS)
+        return take_drops(host, request, err);
     if (request->part == OUTLINE)
         VFL_TRY(answer_outline(offered, host, request, err));
     else if (request->part == SQUARES && host->data != NULL)

@@ -26,9 +26,19 @@ typedef struct {
     vfl_bin_counts counts; /* of all the columns; its arrays are NULL if there are no events */
 
     /* What a host leaves to a guest that does not trust it. */
-    vfl_bin_step *steps; /* by feature, if it serves steps in the place of weights of evidence */
-    double min_iv;
+    vfl_bin_step *steps; /* by feature, if the guest is to tie its steps */
+    double min_iv, min_bin_share;
+
+    /* What that guest makes of the counts. */
+    vfl_bin_verdict *verdicts; /* by column */
+    bool told_drops;           /* so the host serves no features for a dropped column's bins */
 } vfl_party_statistics;
+
+/* Whether a party's features depend on its bins' counts. */
+static inline bool vfl_counts_change_features(vfl_party_options options)
+{
+    return options.woe || options.min_iv || options.auto_bins;
+}
 
 /* A data party's own, with no counts, in `arena`. Its digest is keyed by `secret`. */
 VFL_MUST_USE vfl_status vfl_statistics_own(vfl_party_statistics *out, vfl_arena *arena,
@@ -41,9 +51,15 @@ VFL_MUST_USE vfl_status vfl_ask_outlines(vfl_party_statistics *out, vfl_arena *a
                                          vfl_party *party, uint32_t options, vfl_numbers weights,
                                          vfl_error *err);
 
-/* A trusting guest gives each host its bins' counts. */
+/* A trusting guest gives each host its bins' counts, and the deviation of their noise. */
 VFL_MUST_USE vfl_status vfl_give_counts(vfl_party *party, uint32_t options,
-                                        const vfl_party_statistics *statistics, vfl_error *err);
+                                        const vfl_party_statistics *statistics, double noise,
+                                        vfl_error *err);
+
+/* Any other may tell each host which of its columns are dropped, which makes the fit cheaper. That
+ * follows from the labels, so it needs guest.share_model, and the guards that go with it. */
+VFL_MUST_USE vfl_status vfl_tell_drops(vfl_party *party, vfl_arena *arena, uint32_t options,
+                                       vfl_party_statistics *statistics, vfl_error *err);
 
 /* Once they serve their columns, the open hosts offer the squares of the standardised ones. */
 VFL_MUST_USE vfl_status vfl_ask_squares(vfl_party *party, vfl_error *err);

@@ -238,7 +238,7 @@ static vfl_status take_errors(vfl_host *host, const vfl_request *request, const 
         if (host->basis.collinear[at % size])
             errors[at] = NAN;
         else
-            missing[at % size] |= isnan(errors[at]);
+            missing[at % size] |= isnan(errors[at]) && host->model.w[at] != 0; /* 0 if merged */
     }
     vfl_dataset_warn_of_missing_errors(host->data, missing);
     return VFL_OK;

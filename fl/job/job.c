@@ -474,6 +474,7 @@ vfl_party_options vfl_job_party_options(const vfl_job *job, size_t party)
         .warns = job->privacy.warn,
         .one_machine = job->one_machine,
         .binned = own->encoding.bins.count > 0,
+        .auto_bins = vfl_any_auto(own->encoding.bins),
         .monotone = own->encoding.monotone.count > 0,
         .woe = own->encoding.binning == VFL_WOE,
         .min_iv = own->encoding.min_iv > 0,
@@ -492,8 +493,8 @@ vfl_party_options vfl_job_party_options(const vfl_job *job, size_t party)
 
 bool vfl_party_options_is_valid(vfl_party_options s)
 {
-    const unsigned flags = s.warns | s.one_machine | s.binned | s.monotone | s.woe | s.min_iv |
-                           s.validation_file | s.weighted | s.noisy | s.logged |
+    const unsigned flags = s.warns | s.one_machine | s.binned | s.auto_bins | s.monotone | s.woe |
+                           s.min_iv | s.validation_file | s.weighted | s.noisy | s.logged |
                            s.disclose_reasons | s.disclose_columns | s.share_model;
 
     return flags <= 1 && s.reasons <= VFL_MAX_REASONS && s.disclose <= VFL_DISCLOSE_MODEL;

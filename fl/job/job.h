@@ -185,7 +185,7 @@ bool vfl_job_hides_scores(const vfl_job *job);
 typedef struct {
     uint8_t warns; /* its policy */
     uint8_t one_machine;
-    uint8_t binned, monotone, woe, min_iv, validation_file, id_parts;
+    uint8_t binned, auto_bins, monotone, woe, min_iv, validation_file, id_parts;
     uint8_t weighted, noisy, reasons;                   /* the guest's */
     uint8_t logged, disclose_reasons, disclose_columns; /* a host's */
     uint8_t share_model;                                /* the guest's */

@@ -103,6 +103,7 @@ static vfl_status check_settings(const vfl_job *job, vfl_error *err)
     const bool folds = job->validation.folds > 0;
     bool tries_l1 = false, validation_files = false, needs_bins = false, needs_events = false,
          monotone = false;
+    bool any_auto = false, auto_needs_bins = false, merges_lines = false;
 
     for (size_t i = 0; i < job->validation.l1.count; i++)
         tries_l1 |= job->validation.l1.items[i] > 0;
@@ -115,6 +116,10 @@ static vfl_status check_settings(const vfl_job *job, vfl_error *err)
                                           encoding->min_iv > 0 || encoding->binning != VFL_STEPS);
         needs_events |= encoding->min_iv > 0 || encoding->binning == VFL_WOE;
         monotone |= encoding->monotone.count > 0;
+        any_auto |= vfl_any_auto(encoding->bins) || vfl_any_auto(encoding->monotone);
+        auto_needs_bins |= encoding->bins.count == 0 &&
+                           (vfl_any_auto(encoding->monotone) || encoding->min_bin_share > 0);
+        merges_lines |= vfl_any_auto(encoding->bins) && encoding->binning == VFL_LINES;
     }
 
     const struct {
@@ -144,6 +149,11 @@ static vfl_status check_settings(const vfl_job *job, vfl_error *err)
         {(job->scorecard.wanted || guest->event_rate > 0 || needs_events) && !binomial,
          "scorecard, guest.event_rate, min_iv and binning \"woe\" need model.family \"binomial\""},
         {needs_bins, "special_values, min_iv and binning need that party's \"bins\""},
+        {any_auto && !binomial,
+         "\"auto\" for bins or monotone needs model.family \"binomial\": give a count of bins, or "
+         "a trend"},
+        {auto_needs_bins, "min_bin_share and monotone \"auto\" need that party's \"bins\""},
+        {merges_lines, "bins \"auto\" needs binning \"steps\" or \"woe\""},
         {job->model.robust && !job->model.standard_errors,
          "model.robust needs model.standard_errors"},
         {job->model.standard_errors && monotone,

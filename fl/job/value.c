@@ -206,12 +206,18 @@ static vfl_status store_for_column(const vfl_key *key, vfl_column_setting *out, 
         return out->text != NULL ? VFL_OK
                                  : vfl_fail(err, VFL_EINPUT, "must give a text for each column");
     }
+    if (key->type == VFL_KEY_COLUMN_BINS && cJSON_IsString(value) &&
+        strcasecmp(value->valuestring, "auto") == 0) {
+        out->text = "auto";
+        return VFL_OK;
+    }
     if (key->type == VFL_KEY_COLUMN_BINS && !cJSON_IsArray(value)) {
         const double count = cJSON_GetNumberValue(value);
         if (count != 0 && !(count >= 2 && count <= VFL_MAX_BINS && count == floor(count)))
             return vfl_fail(
                 err, VFL_EINPUT,
-                "must be a count from 2 to %d, or give columns such a count, 0 or a list of cuts",
+                "must be a count from 2 to %d or \"auto\", or give columns one of those, 0 or a "
+                "list of cuts",
                 VFL_MAX_BINS);
         out->count = (size_t)count;
         return VFL_OK;

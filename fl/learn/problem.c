@@ -257,16 +257,17 @@ void vfl_from_served_sums(const vfl_problem *problem, double *out, const double 
     }
 }
 
-/* The columns of one coefficient follow one another, and each coefficient is fitted apart. */
+/* No column has two coefficients, so each coefficient is fitted apart. */
 void vfl_from_served(const vfl_problem *problem, double *out, const double *served)
 {
     vfl_from_served_sums(problem, out, served);
     for (size_t party = VFL_GUEST; party < vfl_problem_job(problem)->party_count; party++) {
         const vfl_party_block *block = &problem->blocks[party];
-        for (size_t k = 0, j = 0; k < block->size && block->map != NULL; k++) {
+        for (size_t k = 0; k < block->size && block->map != NULL; k++) {
             double square = 0;
-            for (; j < block->served && block->map[j].coefficient == k; j++)
-                square += block->map[j].factor * block->map[j].factor;
+            for (size_t j = 0; j < block->served; j++)
+                if (block->map[j].coefficient == k)
+                    square += block->map[j].factor * block->map[j].factor;
             out[block->first + k] /= square > 0 ? square : 1;
         }
     }

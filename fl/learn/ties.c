@@ -5,6 +5,7 @@
 
 /* Of a column's unweighted variance: less is lost in the last place of its square. */
 #define LEAST_VARIANCE 1e-7
+#define DROPS_NOTED 20
 
 /* `means` and `squares` are weighted, and of the host's first `count` columns. */
 static void scale_columns(vfl_problem *problem, size_t host, vfl_tie *map, const double *means,
@@ -59,67 +60,182 @@ static vfl_status scale_by_weights(vfl_problem *problem, vfl_tie *maps, vfl_aren
     return VFL_OK;
 }
 
-/* Add a column's bins that have any rows to the guest's table, and give its information value. */
-static double list_bins(vfl_host_bins *table, size_t host, size_t column, vfl_bin_counts counts,
-                        const double *woe)
+/* Add a column's bins that have any rows to the guest's table. */
+static void list_bins(vfl_host_bins *table, size_t host, size_t column, vfl_bin_counts counts,
+                      const double *woe)
 {
     const double weight = vfl_norm_1(counts.weights, counts.bins);
     const double events = vfl_norm_1(counts.events, counts.bins);
-    double iv = 0;
 
     for (size_t bin = 0; bin < counts.bins; bin++) {
         vfl_bin_summary about = {.rows = counts.weights[bin], .events = counts.events[bin]};
         about.evidence = vfl_bin_evidence(about.rows, about.events, weight, events);
         about.evidence.woe = woe[bin];
-        iv += about.evidence.iv;
         if (about.rows > 0)
             table->items[table->count++] = (vfl_host_bin){host, column + 1, bin + 1, about};
     }
-    return iv;
 }
 
-/* The block's signs and flags move from its served columns down to its coefficients. */
-static vfl_status tie_bins(vfl_problem *problem, size_t host, vfl_tie *map, double *woe,
-                           vfl_error *err)
+static void report_bins(vfl_problem *problem, size_t host)
 {
-    const vfl_party_statistics *bin_statistics = &problem->statistics[host];
-    vfl_party_block *block = &problem->blocks[host];
-    vfl_bin_counts counts = bin_statistics->counts;
+    const vfl_party_statistics *statistics = &problem->statistics[host];
+    const char *name = vfl_problem_job(problem)->parties[host].name;
+    vfl_bin_counts counts = statistics->counts;
+    size_t dropped = 0;
 
-    if (bin_statistics->features != block->served)
-        return vfl_out_of_range(problem->session->party, host, "bin-outline", err);
-    block->size = 0;
-    for (size_t c = 0, j = 0; c < bin_statistics->columns; c++) {
-        const vfl_column_outline column = bin_statistics->outlines[c];
-        const bool joined = bin_statistics->steps != NULL && column.binned;
-        const vfl_sign trend = joined ? (vfl_sign)column.trend : VFL_SIGN_FREE;
-        counts.bins = column.bins;
-        if (!vfl_weigh_evidence(woe, counts, column.intervals, trend))
-            return vfl_no_memory(err);
-        const double iv = list_bins(&problem->host_bins, host, c, counts, woe);
-        if (iv < bin_statistics->min_iv)
+    for (size_t c = 0; c < statistics->columns; c++) {
+        const vfl_bin_verdict *verdict = &statistics->verdicts[c];
+        counts.bins = statistics->outlines[c].bins;
+        list_bins(&problem->host_bins, host, c, counts, verdict->woe);
+        counts.weights += counts.bins;
+        counts.events += counts.bins;
+        if (verdict->fate == VFL_COLUMN_KEPT || ++dropped > DROPS_NOTED)
+            continue;
+        if (verdict->fate == VFL_COLUMN_FLAT)
+            vfl_note(problem->data->notes, "column %zu of %s is dropped: " VFL_WHY_FLAT, c + 1,
+                     name);
+        else
             vfl_note(problem->data->notes,
                      "column %zu of %s is dropped: its information value, %.4f, is under min_iv",
-                     c + 1, vfl_problem_job(problem)->parties[host].name, iv);
-
-        for (size_t feature = 0; feature < column.features; feature++, j++) {
-            block->size += !joined || feature == 0;
-            const size_t k = map[j].coefficient = block->size - 1;
-            block->whole[k] = joined || block->whole[j];
-            block->signs[k] = block->signs[j];
-            if (joined) {
-                map[j].factor =
-                    woe[bin_statistics->steps[j].bin] - woe[bin_statistics->steps[j].neighbour];
-                /* Weights of evidence follow the trend, either way, and speak against the event. */
-                block->signs[k] = trend == VFL_SIGN_FREE ? VFL_SIGN_FREE : VFL_SIGN_DOWN;
-            }
-            if (iv < bin_statistics->min_iv)
-                block->signs[k] = VFL_SIGN_ZERO;
-        }
-        counts.weights += column.bins;
-        counts.events += column.bins;
+                     c + 1, name, verdict->iv);
     }
-    return VFL_OK;
+    if (dropped > DROPS_NOTED)
+        vfl_note(problem->data->notes,
+                 "in all, %zu of %s's %zu columns are dropped; host_bins.csv has their evidence",
+                 dropped, name, statistics->columns);
+}
+
+/* One of a host's columns, whose served features are being tied. */
+typedef struct {
+    vfl_column_outline outline;
+    const vfl_bin_verdict *verdict;
+    const vfl_bin_step *steps; /* beside its features, or NULL */
+    size_t served_first;
+    vfl_tie *map; /* beside its features */
+} tying;
+
+/* A block has no more coefficients than served columns, so its signs and flags move down in place.
+ */
+static size_t add_coefficient(vfl_party_block *block, vfl_sign sign, bool whole)
+{
+    block->signs[block->size] = sign;
+    block->whole[block->size] = whole;
+    return block->size++;
+}
+
+/* Steps and ramps below the base come first, and are 1 for the lower values. Special bins come
+ * last, and have no trend. */
+static vfl_sign sign_of_feature(const tying *column, size_t k)
+{
+    const vfl_sign trend = column->verdict->trend;
+
+    if (trend == VFL_SIGN_FREE || !column->outline.binned)
+        return trend;
+    if (k >= column->outline.ordered)
+        return VFL_SIGN_FREE;
+    return (k >= column->outline.base) == (trend == VFL_SIGN_UP) ? VFL_SIGN_UP : VFL_SIGN_DOWN;
+}
+
+/* All its features share one coefficient, and none adds anything. */
+static void tie_to_nothing(vfl_party_block *block, const tying *column)
+{
+    const size_t coefficient = add_coefficient(block, VFL_SIGN_ZERO, true);
+
+    for (size_t k = 0; k < column->outline.features; k++)
+        column->map[k] = (vfl_tie){coefficient, 0};
+}
+
+/* Weights of evidence follow the trend, either way, and speak against the event. */
+static void tie_to_evidence(vfl_party_block *block, const tying *column)
+{
+    const bool free = column->verdict->trend == VFL_SIGN_FREE;
+    const size_t coefficient = add_coefficient(block, free ? VFL_SIGN_FREE : VFL_SIGN_DOWN, true);
+    const double *woe = column->verdict->woe;
+
+    for (size_t k = 0; k < column->outline.features; k++)
+        column->map[k] =
+            (vfl_tie){coefficient, woe[column->steps[k].bin] - woe[column->steps[k].neighbour]};
+}
+
+/* The coefficient of an earlier step to the same group of bins, or SIZE_MAX. */
+static size_t find_twin(const tying *column, size_t k)
+{
+    const uint32_t *homes = column->verdict->homes;
+
+    for (size_t other = 0; other < k && column->outline.text; other++)
+        if (homes[column->steps[other].bin] == homes[column->steps[k].bin])
+            return column->map[other].coefficient;
+    return SIZE_MAX;
+}
+
+/* A step within a merged bin adds nothing, and the levels of a group share one coefficient. */
+static void tie_merged_steps(vfl_party_block *block, const tying *column)
+{
+    const uint32_t *homes = column->verdict->homes;
+    const size_t first = block->size;
+
+    for (size_t k = 0; k < column->outline.features; k++) {
+        const vfl_bin_step step = column->steps[k];
+        if (homes[step.bin] == homes[step.neighbour]) {
+            column->map[k] = (vfl_tie){first, 0};
+            continue;
+        }
+        column->map[k] = (vfl_tie){find_twin(column, k), 1};
+        if (column->map[k].coefficient == SIZE_MAX)
+            column->map[k].coefficient = add_coefficient(block, sign_of_feature(column, k), false);
+    }
+    if (block->size == first)
+        tie_to_nothing(block, column);
+    block->whole[first] = block->size == first + 1;
+}
+
+/* Each feature keeps a coefficient of its own, and any factor that it has. */
+static void leave_untied(vfl_party_block *block, const tying *column)
+{
+    for (size_t k = 0; k < column->outline.features; k++) {
+        vfl_sign sign = block->signs[column->served_first + k];
+        if (column->verdict->fate != VFL_COLUMN_KEPT)
+            sign = VFL_SIGN_ZERO;
+        else if (column->outline.finds_trend && sign != VFL_SIGN_ZERO)
+            sign = sign_of_feature(column, k);
+        column->map[k].coefficient =
+            add_coefficient(block, sign, block->whole[column->served_first + k]);
+    }
+}
+
+static vfl_status tie_bins(vfl_problem *problem, size_t host, vfl_tie *map, vfl_error *err)
+{
+    const vfl_party *party = problem->session->party;
+    const vfl_party_statistics *statistics = &problem->statistics[host];
+    vfl_party_block *block = &problem->blocks[host];
+    size_t served = 0;
+
+    block->size = 0;
+    for (size_t c = 0, outlined = 0; c < statistics->columns; c++) {
+        const tying column = {.outline = statistics->outlines[c],
+                              .verdict = &statistics->verdicts[c],
+                              .steps =
+                                  statistics->steps != NULL ? statistics->steps + outlined : NULL,
+                              .served_first = served,
+                              .map = map + served};
+        const bool gone = column.outline.binned && column.verdict->fate != VFL_COLUMN_KEPT;
+        const bool stepped = column.outline.binned && column.steps != NULL;
+        outlined += column.outline.features;
+        if (gone && statistics->told_drops)
+            continue;
+        served += column.outline.features;
+        if (served > block->served)
+            break;
+        if (gone)
+            tie_to_nothing(block, &column);
+        else if (stepped && party->options[host].woe)
+            tie_to_evidence(block, &column);
+        else if (stepped && column.outline.fine)
+            tie_merged_steps(block, &column);
+        else
+            leave_untied(block, &column);
+    }
+    return served == block->served ? VFL_OK : vfl_out_of_range(party, host, "bin-outline", err);
 }
 
 static vfl_status use_map(vfl_party_block *block, vfl_arena *arena, const vfl_tie *map,
@@ -158,17 +274,18 @@ static vfl_status tie_columns(vfl_problem *problem, vfl_arena *scratch, const vf
     if (scaled)
         VFL_TRY(scale_by_weights(problem, maps, scratch, none, err));
 
-    double *woe = VFL_NEW(scratch, double, bins);
     problem->host_bins.items = VFL_NEW(&problem->arena, vfl_host_bin, bins);
-    if (scratch->failed || problem->arena.failed)
-        return vfl_no_memory(err);
+    VFL_TRY(vfl_arena_check(&problem->arena, err));
     problem->size = problem->blocks[VFL_GUEST].size;
     for (size_t host = VFL_FIRST_HOST; host < parties; host++) {
         const vfl_party_statistics *bin_statistics = &problem->statistics[host];
         vfl_party_block *block = &problem->blocks[host];
-        if (bin_statistics->columns > 0 && bin_statistics->counts.events != NULL)
-            VFL_TRY(tie_bins(problem, host, maps + block->served_first, woe, err));
-        if (!block->closed && (scaled || bin_statistics->steps != NULL))
+        if (bin_statistics->columns > 0 && bin_statistics->verdicts != NULL) {
+            report_bins(problem, host);
+            VFL_TRY(tie_bins(problem, host, maps + block->served_first, err));
+        }
+        if (!block->closed &&
+            (scaled || bin_statistics->steps != NULL || bin_statistics->min_iv > 0))
             VFL_TRY(use_map(block, &problem->arena, maps + block->served_first, err));
         block->first = problem->size;
         problem->size += block->size;

@@ -4,7 +4,10 @@
  *
  * - a standardised column is divided by its weighted deviation;
  * - the steps of a "woe" column share one coefficient, each times its change in weight of evidence;
- * - a column under the host's min_iv is held at 0. */
+ * - under "bins": "auto", the steps within a merged bin are held at 0, and the levels of a group
+ *   share one coefficient;
+ * - a trend that the counts have chosen gives the coefficients their signs;
+ * - a dropped column is held at 0. */
 #ifndef VFL_LEARN_TIES_H
 #define VFL_LEARN_TIES_H
 

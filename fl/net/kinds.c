@@ -111,8 +111,8 @@ const vfl_message_kind vfl_message_kinds[] = {
 
     /* Weights, bins and label noise. */
     {"survey-outline", HOST, GUEST, VFL_FORM_PLAIN, NULL,
-     "The host's min_iv; under label_epsilon, how far one person can move how many of its sums, "
-     "and a keyed hash of its rows."},
+     "The host's min_iv and min_bin_share; under label_epsilon, how far one person can move how "
+     "many of its sums, and a keyed hash of its rows."},
     {"bin-outline", HOST, GUEST, VFL_FORM_PLAIN, NULL,
      "Which numbered bins make up each column of a host that discloses sums, and its trend."},
     {"noise-rows", GUEST, HOST, VFL_FORM_PLAIN, NULL,
@@ -121,6 +121,8 @@ const vfl_message_kind vfl_message_kinds[] = {
      "The rows' weights, only when one person runs every party."},
     {"bin-counts", GUEST, HOST, VFL_FORM_PLAIN, are_finite,
      "The events in the host's bins, only when one person runs every party."},
+    {"dropped-columns", GUEST, HOST, VFL_FORM_PLAIN, NULL,
+     "Which of the host's columns say too little of the label, only under guest.share_model."},
 
     /* Scores. */
     {"masked-rows", HOST, GUEST, VFL_FORM_MASKED, NULL,

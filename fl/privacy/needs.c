@@ -34,6 +34,8 @@ static const char *needs_sums_of_all(const vfl_job *job, const vfl_party_options
             return "model.standard_errors with binning \"woe\"";
         if (options[p].min_iv)
             return "model.standard_errors with min_iv";
+        if (options[p].auto_bins && p != VFL_GUEST)
+            return "model.standard_errors with a host's bins \"auto\"";
     }
     return NULL;
 }
@@ -41,6 +43,8 @@ static const char *needs_sums_of_all(const vfl_job *job, const vfl_party_options
 /* The host's own setting that acts on its single columns, or NULL. */
 static const char *needs_own_sums(vfl_party_options host)
 {
+    if (host.auto_bins)
+        return "the host's bins \"auto\"";
     if (host.monotone)
         return "the host's \"monotone\"";
     if (host.woe)
