@@ -122,7 +122,7 @@ const vfl_message_kind vfl_message_kinds[] = {
     {"bin-counts", GUEST, HOST, VFL_FORM_PLAIN, are_finite,
      "The events in the host's bins, only when one person runs every party."},
     {"dropped-columns", GUEST, HOST, VFL_FORM_PLAIN, NULL,
-     "Which of the host's columns say too little of the label, only under guest.share_model."},
+     "Which of the host's columns say too little of the label, only if the model is shared."},
 
     /* Scores. */
     {"masked-rows", HOST, GUEST, VFL_FORM_MASKED, NULL,
