@@ -12,6 +12,8 @@
 #define READ_CELL 1e-9        /* a cell of a matrix-vector product */
 #define GRAM_TERM 4e-11       /* one of the rows x columns^2 terms of a Gram matrix */
 #define TRAIN_CIPHERTEXT 1e-4 /* to encrypt one at 2048 bits, and to use it in every pass */
+#define GPU_PRODUCT 1e-9      /* of two ciphertexts, at 2048 bits */
+#define CPU_PRODUCT 7e-7
 
 enum {
     COLUMNS_A_CIPHERTEXT = 29, /* at 2048 bits */
@@ -42,6 +44,15 @@ bool vfl_gpu_pays_for_training(size_t rows, size_t columns, unsigned key_bits)
     const double seconds = (double)rows * a_row * TRAIN_CIPHERTEXT * key * key * key;
 
     return seconds * (has_ifma() ? 1 : WITHOUT_IFMA) / omp_get_max_threads() > CUDA_START;
+}
+
+double vfl_product_seconds(const vfl_device *device, unsigned key_bits)
+{
+    const double key = key_bits / 2048.0;
+
+    if (device->kind == VFL_DEVICE_GPU)
+        return GPU_PRODUCT * key * key;
+    return CPU_PRODUCT * key * key * (has_ifma() ? 1 : WITHOUT_IFMA) / omp_get_max_threads();
 }
 
 bool vfl_gpu_pays_for_fit(const vfl_matrix *x, size_t fits)

@@ -12,6 +12,9 @@
 bool vfl_gpu_pays_for_training(size_t rows, size_t columns, unsigned key_bits);
 bool vfl_gpu_pays_for_fit(const vfl_matrix *x, size_t fits);
 
+/* About how long a product of two ciphertexts takes on a device, when there are many to do. */
+double vfl_product_seconds(const vfl_device *device, unsigned key_bits);
+
 /* As vfl_device_open, but VFL_DEVICE_AUTO takes the GPU only if it `pays`, and warns if the machine
  * then has one that cannot be used. */
 VFL_MUST_USE vfl_status vfl_device_choose(vfl_device *out, vfl_device_kind wanted, bool pays,

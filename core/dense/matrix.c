@@ -1,5 +1,8 @@
 #include "core/dense/matrix.h"
 
+#include "core/base/basics.h"
+#include "core/solver/vector.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -155,6 +158,63 @@ bool vfl_matrix_select(vfl_matrix *out, const vfl_matrix *x, const uint32_t *row
     for (size_t k = 0; k < sparse; k++)
         select_entries(out, x, k, rows, count);
     return true;
+}
+
+bool vfl_matrix_fold(vfl_matrix *out, const vfl_matrix *x, size_t first, size_t count, size_t parts)
+{
+    const size_t rows = vfl_ceil_div(count, parts), sparse = x->sparse_columns * parts;
+
+    *out = (vfl_matrix){.rows = rows,
+                        .dense_columns = x->dense_columns * parts,
+                        .sparse_columns = sparse,
+                        .dense = calloc(rows * parts * x->dense_columns + 1, sizeof *out->dense),
+                        .start = calloc(sparse + 1, sizeof *out->start),
+                        .centre = malloc((sparse + 1) * sizeof *out->centre)};
+    if (out->dense == NULL || out->start == NULL || out->centre == NULL)
+        return false;
+#pragma omp parallel for if (count > 10000)
+    for (size_t j = 0; j < x->dense_columns; j++)
+        memcpy(out->dense + j * parts * rows, x->dense + j * x->rows + first,
+               count * sizeof *x->dense);
+    for (size_t k = 0; k < sparse; k++) {
+        const size_t begin = vfl_min(count, k % parts * rows), end = vfl_min(count, begin + rows);
+        out->start[k + 1] = out->start[k] + vfl_matrix_seek(x, k / parts, first + end) -
+                            vfl_matrix_seek(x, k / parts, first + begin);
+        out->centre[k] = x->centre[k / parts];
+    }
+    out->row = malloc((out->start[sparse] + 1) * sizeof *out->row);
+    out->value = malloc((out->start[sparse] + 1) * sizeof *out->value);
+    if (out->row == NULL || out->value == NULL)
+        return false;
+#pragma omp parallel for schedule(dynamic) if (count > 10000)
+    for (size_t k = 0; k < x->sparse_columns; k++) {
+        size_t from = vfl_matrix_seek(x, k, first);
+        for (size_t at = out->start[k * parts]; at < out->start[(k + 1) * parts]; at++, from++) {
+            out->row[at] = (uint32_t)((x->row[from] - first) % rows);
+            out->value[at] = x->value[from];
+        }
+    }
+    return true;
+}
+
+void vfl_matrix_sums(const vfl_matrix *x, double *out, const double *numbers, size_t first,
+                     size_t count)
+{
+    double total = 0;
+
+    for (size_t i = 0; i < count; i++)
+        total += numbers[i];
+#pragma omp parallel for if (count > 10000)
+    for (size_t j = 0; j < x->dense_columns; j++)
+        out[j] = vfl_dot(x->dense + j * x->rows + first, numbers, count);
+#pragma omp parallel for schedule(dynamic) if (count > 10000)
+    for (size_t k = 0; k < x->sparse_columns; k++) {
+        const size_t end = vfl_matrix_seek(x, k, first + count);
+        double sum = 0;
+        for (size_t at = vfl_matrix_seek(x, k, first); at < end; at++)
+            sum += x->value[at] * numbers[x->row[at] - first];
+        out[x->dense_columns + k] = sum - x->centre[k] * total;
+    }
 }
 
 void vfl_matrix_means(const vfl_matrix *x, double *out)

@@ -49,7 +49,17 @@ bool vfl_matrix_average(vfl_matrix *out, const vfl_matrix *x, const uint32_t *gr
  * way. */
 bool vfl_matrix_as_sparse(vfl_matrix *out, const vfl_matrix *x);
 
+/* Cut rows [first, first + count) into `parts` runs of equal length, the last filled out with rows
+ * that store nothing, and lay the runs side by side: column j of run p is column j * parts + p.
+ * False when memory runs out. Free `out` either way. */
+bool vfl_matrix_fold(vfl_matrix *out, const vfl_matrix *x, size_t first, size_t count,
+                     size_t parts);
+
 void vfl_matrix_means(const vfl_matrix *x, double *out);
+
+/* Each column of those rows times `numbers`, which has one for each of them. */
+void vfl_matrix_sums(const vfl_matrix *x, double *out, const double *numbers, size_t first,
+                     size_t count);
 
 /* Matrices of the same rows, side by side: all their dense columns, and then all their sparse ones.
  * False when memory runs out. Free `out` either way. */

@@ -6,6 +6,7 @@
 #ifndef VFL_FAMILY_FORM_H
 #define VFL_FAMILY_FORM_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 typedef enum {
@@ -39,10 +40,21 @@ typedef enum {
     VFL_FINE,   /* 1e-6 */
     VFL_COARSE, /* 1e-4 */
     VFL_FINEST, /* 2e-8 */
+    /* From one of these to the other, a precision p allows noise with no bias, and a deviation of
+     * 2^-p. Only a sum over many rows can use it. */
+    VFL_NOISIEST = 6,
+    VFL_QUIETEST = 15,
 } vfl_precision;
+
+static inline bool vfl_is_noisy(vfl_precision precision)
+{
+    return precision >= VFL_NOISIEST && precision <= VFL_QUIETEST;
+}
 
 static inline double vfl_precision_error(vfl_precision precision)
 {
+    if (vfl_is_noisy(precision))
+        return 1.0 / (1 << precision);
     return precision == VFL_FINE ? 1e-6 : precision == VFL_COARSE ? 1e-4 : 2e-8;
 }
 

@@ -15,6 +15,16 @@ void vfl_plain_add(uint64_t *plain, size_t words, vfl_i128 value, size_t shift)
     }
 }
 
+vfl_u128 vfl_plain_bits(const uint64_t *plain, size_t words, size_t shift)
+{
+    uint64_t parts[3] = {0};
+
+    for (size_t at = shift / 64; at < vfl_min(words, shift / 64 + 3); at++)
+        parts[at - shift / 64] = plain[at];
+    const vfl_u128 upper = (vfl_u128)parts[2] << 64 | parts[1];
+    return upper << (64 - shift % 64) | parts[0] >> shift % 64;
+}
+
 static void centre(mpz_t value, const vfl_public_key *key)
 {
     mpz_mod(value, value, key->n);

@@ -20,6 +20,9 @@ static inline vfl_i128 vfl_to_fixed(double value, int fraction_bits)
 /* Add value * 2^shift to a two's-complement plaintext, modulo 2^(64 words). */
 void vfl_plain_add(uint64_t *plain, size_t words, vfl_i128 value, size_t shift);
 
+/* The 128 bits of a residue from bit `shift` up. Those beyond its words are 0. */
+vfl_u128 vfl_plain_bits(const uint64_t *plain, size_t words, size_t shift);
+
 /* Reduce `value` mod n to the signed plaintext of least magnitude, and write its key->words. */
 void vfl_plain_from_residue(uint64_t *plain, mpz_t value, const vfl_public_key *key);
 

@@ -26,6 +26,8 @@
 #define LONG_STEP 1e-3 /* of the point's length */
 #define NO_GAIN 3e-9
 #define GRADIENT_NOISE 2e-10
+#define CLEAR_CHANGE                                                                               \
+    4 /* times their noise: a smaller change of gradients tells nothing of curvature */
 
 static double *displacement(const vfl_lbfgs *solver)
 {
@@ -56,7 +58,7 @@ static double point_length(const vfl_lbfgs *solver)
 
 /* Of a step. A test on the loss would stop 5% off. Cancelling coefficients make a point long, but
  * excuse no error in the others, unless the gradient's noise allows no better. */
-static double tolerance(const vfl_lbfgs *solver)
+double vfl_lbfgs_tolerance(const vfl_lbfgs *solver)
 {
     const double length = point_length(solver);
 
@@ -64,9 +66,21 @@ static double tolerance(const vfl_lbfgs *solver)
                 fmin(GRADIENT_NOISE / solver->flattest, 1e-4 * length));
 }
 
+double vfl_lbfgs_least_curvature(const vfl_lbfgs *solver)
+{
+    return fmin(solver->flattest, solver->metric_least);
+}
+
+double vfl_lbfgs_infer_loss(const vfl_lbfgs *solver, const double *gradient)
+{
+    const double slope = vfl_dot(gradient, vfl_lbfgs_direction(solver), solver->size);
+
+    return solver->loss + solver->step * (solver->slope + slope) / 2;
+}
+
 vfl_status vfl_lbfgs_open(vfl_lbfgs *solver, vfl_error *err)
 {
-    solver->flattest = solver->probed = 1;
+    solver->flattest = solver->probed = solver->metric_least = 1;
     solver->vectors = calloc(6 * solver->size, sizeof *solver->vectors);
     return solver->vectors != NULL ? VFL_OK : vfl_no_memory(err);
 }
@@ -98,14 +112,16 @@ static vfl_status remember_step(vfl_lbfgs *solver, const double *gradient, vfl_e
     vfl_add_scaled(displacement(solver), 1, s, size);
 
     const double length = vfl_norm(s, size), curvature = vfl_dot(s, y, size) / (length * length);
-    solver->small_steps = length < tolerance(solver) ? solver->small_steps + 1 : 0;
-    if (length > LONG_STEP * point_length(solver) && curvature < solver->flattest) {
+    const double noise = hypot(solver->gradient_noise[0], solver->gradient_noise[1]);
+    const bool clear = vfl_norm(y, size) >= CLEAR_CHANGE * noise;
+    solver->small_steps = length < vfl_lbfgs_tolerance(solver) ? solver->small_steps + 1 : 0;
+    if (clear && length > LONG_STEP * point_length(solver) && curvature < solver->flattest) {
         solver->flattest = fmax(curvature, LEAST_CURVATURE);
         vfl_scale(flattest_step(solver), 1 / length, s, size);
     }
-    solver->flat |= length > tolerance(solver) && curvature < LOW_CURVATURE;
+    solver->flat |= clear && length > vfl_lbfgs_tolerance(solver) && curvature < LOW_CURVATURE;
     solver->new_pair =
-        !solver->borrowed && vfl_dot(s, y, size) > 1e-10 * length * vfl_norm(y, size);
+        clear && !solver->borrowed && vfl_dot(s, y, size) > 1e-10 * length * vfl_norm(y, size);
     solver->pairs += solver->new_pair;
     solver->borrowed = false;
     solver->metric_age++;
@@ -142,7 +158,7 @@ static bool search_line(vfl_lbfgs *solver, double loss, double noise, const doub
     const double secant = spoiled ? 0 : slope > 0 ? solver->slope / (solver->slope - slope) : 0.5;
     solver->bracketed = true;
     solver->step *= fmin(fmax(secant, 0.1), 0.7);
-    const double whole = vfl_norm(direction, solver->size) / tolerance(solver);
+    const double whole = vfl_norm(direction, solver->size) / vfl_lbfgs_tolerance(solver);
     if (solver->step * whole < (whole < NEAR ? 0.01 : 1))
         stop(solver,
              whole < NEAR && solver->small_steps > 0 ? VFL_LBFGS_CONVERGED : VFL_LBFGS_STOPPED);
@@ -194,6 +210,7 @@ vfl_status vfl_lbfgs_judge(vfl_lbfgs *solver, bool *accepted, double loss, doubl
     memcpy(vfl_lbfgs_gradient(solver), gradient, solver->size * sizeof *gradient);
     solver->loss = loss;
     solver->noise = noise;
+    solver->gradient_noise[1] = solver->gradient_noise[0];
     solver->lowest = first ? loss + noise : fmin(loss + noise, solver->lowest);
     return VFL_OK;
 }
@@ -215,6 +232,7 @@ void vfl_lbfgs_set_metric(vfl_lbfgs *solver, const vfl_metric *metric, double le
 {
     solver->has_metric = true;
     solver->metric = metric;
+    solver->metric_least = least;
     solver->flat |= least < LOW_CURVATURE;
     solver->pairs = solver->metric_age = 0;
 }
@@ -259,14 +277,14 @@ static bool has_converged(const vfl_lbfgs *solver, double length)
 
     if (solver->noise >= solver->tolerance)
         return false;
-    if (lengths[0] < (solver->small_steps > 0 ? 1 : 1e-3) * tolerance(solver))
+    if (lengths[0] < (solver->small_steps > 0 ? 1 : 1e-3) * vfl_lbfgs_tolerance(solver))
         return true;
     /* Without a metric, or where the loss is flat, short steps may hide a long way. */
     if (!solver->has_metric || solver->flat || lengths[2] == 0)
         return false;
     const double shrink =
         fmax(fmax(lengths[0] / lengths[1], lengths[1] / lengths[2] / 2), LEAST_SHRINK);
-    return shrink < 0.5 && lengths[0] * shrink < tolerance(solver) * (1 - shrink);
+    return shrink < 0.5 && lengths[0] * shrink < vfl_lbfgs_tolerance(solver) * (1 - shrink);
 }
 
 static vfl_status plain_turn(vfl_lbfgs *solver, vfl_error *err)
@@ -307,7 +325,7 @@ bool vfl_lbfgs_wants_hessian(vfl_lbfgs *solver, size_t price)
     const double length =
         solver->proximal ? solver->lengths[0] : vfl_norm(vfl_lbfgs_direction(solver), solver->size);
     return length > SLOW_SHRINK * solver->lengths[solver->proximal] &&
-           length > (solver->flat ? 1 : NEAR) * tolerance(solver);
+           length > (solver->flat ? 1 : NEAR) * vfl_lbfgs_tolerance(solver);
 }
 
 bool vfl_lbfgs_is_flat(const vfl_lbfgs *solver)
@@ -378,7 +396,7 @@ double vfl_lbfgs_remaining(const vfl_lbfgs *solver)
 {
     if (solver->state != VFL_LBFGS_RUNNING)
         return 0;
-    const double to_go = log(fmax(solver->lengths[0] / tolerance(solver), 1));
+    const double to_go = log(fmax(solver->lengths[0] / vfl_lbfgs_tolerance(solver), 1));
     const double gained = fmax(-log(solver->tolerance) - to_go, 0);
 
     /* As if two earlier evaluations had each shrunk the step by a factor of e^1.5. */

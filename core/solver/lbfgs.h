@@ -42,6 +42,8 @@ typedef struct {
     double start_square;        /* the squared length of the starting point */
     double loss, lowest;        /* at the last accepted point; at any */
     double noise;               /* in that loss */
+    double
+        gradient_noise[2]; /* its length: at the trial point, which the caller sets; at that one */
     double step, max_step;
     double slope;          /* along the direction, at the last accepted point */
     double penalty_change; /* of the L1 term, over a whole step */
@@ -57,6 +59,7 @@ typedef struct {
     /* direction, gradient, displacement, first gradient, flattest step, Newton's step, pairs */
     double *vectors;
     const vfl_metric *metric; /* if it is known here, as vfl_proximal_turn needs */
+    double metric_least;      /* its least curvature */
     size_t metric_age;        /* in accepted points */
     double first_loss;
 } vfl_lbfgs;
@@ -79,6 +82,15 @@ static inline double *vfl_lbfgs_pair(const vfl_lbfgs *solver, size_t pair)
 {
     return solver->vectors + (6 + 3 * pair) * solver->size;
 }
+
+/* How short a step must be for the fit to end. */
+double vfl_lbfgs_tolerance(const vfl_lbfgs *solver);
+
+/* The least curvature that the metric or any long step has shown, and at most 1. */
+double vfl_lbfgs_least_curvature(const vfl_lbfgs *solver);
+
+/* The smooth objective at the trial point, if it is a parabola along the step. */
+double vfl_lbfgs_infer_loss(const vfl_lbfgs *solver, const double *gradient);
 
 /* Take the objective at the trial point, within `noise`, and the gradient of its smooth part. A
  * loss of NaN stands for an evaluation that was spoiled. */

@@ -8,7 +8,7 @@ size_t vfl_steps_bytes(const vfl_steps *steps)
 
     for (size_t step = 0; step < steps->count; step++)
         bytes += steps->bytes[step];
-    return bytes;
+    return steps->packed_bytes > 0 ? steps->packed_bytes : bytes;
 }
 
 /* The values in a row's pads. */

@@ -20,12 +20,15 @@ typedef struct vfl_steps vfl_steps;
 struct vfl_steps {
     size_t count;                 /* up to VFL_MAX_BLOCKS */
     size_t bytes[VFL_MAX_BLOCKS]; /* of each step's pads, and of its part of the message */
+    size_t packed_bytes; /* of the message, if its parts do not each start on a byte; or else 0 */
     /* The chooser's bits, the first step's lowest. */
     vfl_u128 (*choose)(const vfl_steps *steps, size_t row);
     void (*hold)(const vfl_steps *steps, size_t row, uint8_t *message, const uint8_t *pads0,
                  const uint8_t *pads1);
     void (*take)(const vfl_steps *steps, size_t row, vfl_u128 bits, const uint8_t *message,
                  const uint8_t *pads);
+    const struct vfl_table_link_rows
+        *table; /* of a table link, which a GPU can run; or else NULL */
 };
 
 static inline size_t vfl_pad_room(size_t bytes)

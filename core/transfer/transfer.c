@@ -7,11 +7,8 @@
 #include <sodium.h>
 #include <string.h>
 
-#define LEAVES ((size_t)1 << VFL_TREE_DEPTH)
-#define BLOCKS_A_KEY (1024 / VFL_BLOCK) /* of the pads' hash */
-
 typedef struct {
-    EVP_CIPHER_CTX *generators[VFL_TREES][LEAVES];
+    EVP_CIPHER_CTX *generators[VFL_TREES][VFL_LEAVES];
     EVP_CIPHER_CTX *key_maker;   /* under hash_key: turns key_number into key */
     EVP_CIPHER_CTX *permutation; /* under key */
     vfl_u128 key_number, key;
@@ -23,8 +20,8 @@ struct vfl_extension {
         scalar[crypto_core_ristretto255_SCALARBYTES]; /* the chooser's, for the base transfers */
     vfl_base_offer offer;
     vfl_u128 delta; /* the leaves that the holder lacks: the opposite of its base choices */
-    vfl_u128 seeds[2][VFL_BLOCK];       /* the holder has only the first row */
-    vfl_u128 leaves[VFL_TREES][LEAVES]; /* the holder numbers them from the one that it lacks */
+    vfl_u128 seeds[2][VFL_BLOCK];           /* the holder has only the first row */
+    vfl_u128 leaves[VFL_TREES][VFL_LEAVES]; /* the holder numbers them from the one that it lacks */
     vfl_u128 hash_key;
     size_t threads;
     ciphers by_thread[];
@@ -48,8 +45,8 @@ void vfl_extension_free(vfl_extension *extension)
         return;
     for (ciphers *own = extension->by_thread; own < extension->by_thread + extension->threads;
          own++) {
-        for (size_t k = 0; k < VFL_TREES * LEAVES; k++)
-            EVP_CIPHER_CTX_free(own->generators[k / LEAVES][k % LEAVES]);
+        for (size_t k = 0; k < VFL_TREES * VFL_LEAVES; k++)
+            EVP_CIPHER_CTX_free(own->generators[k / VFL_LEAVES][k % VFL_LEAVES]);
         EVP_CIPHER_CTX_free(own->key_maker);
         EVP_CIPHER_CTX_free(own->permutation);
     }
@@ -182,6 +179,14 @@ void vfl_extension_finish(vfl_extension *extension, const vfl_base_trees *trees)
     }
 }
 
+vfl_extension_secrets vfl_extension_secrets_of(const vfl_extension *extension)
+{
+    return (vfl_extension_secrets){.holds = extension->holds,
+                                   .leaves = extension->leaves[0],
+                                   .delta = &extension->delta,
+                                   .hash_key = &extension->hash_key};
+}
+
 /* AES on each value, with a context that is made on first use. */
 static bool encipher(EVP_CIPHER_CTX **context, const vfl_u128 *key, vfl_u128 *out,
                      const vfl_u128 *in, size_t count)
@@ -235,14 +240,14 @@ static bool extend(vfl_extension *extension, vfl_u128 *keys, vfl_u128 *sent,
                    const vfl_u128 *choices, const vfl_u128 *heard, uint64_t first, size_t blocks)
 {
     ciphers *own = own_ciphers(extension);
-    vfl_u128 counters[VFL_MAX_BLOCKS], streams[LEAVES][VFL_MAX_BLOCKS];
+    vfl_u128 counters[VFL_MAX_BLOCKS], streams[VFL_LEAVES][VFL_MAX_BLOCKS];
 
     for (size_t b = 0; b < blocks; b++) {
         counters[b] = first + b;
         streams[0][b] = 0;
     }
     for (size_t tree = 0; tree < VFL_TREES; tree++) {
-        for (size_t leaf = extension->holds; leaf < LEAVES; leaf++)
+        for (size_t leaf = extension->holds; leaf < VFL_LEAVES; leaf++)
             if (!encipher(&own->generators[tree][leaf], &extension->leaves[tree][leaf],
                           streams[leaf], counters, blocks))
                 return false;
@@ -282,7 +287,7 @@ bool vfl_extension_hold(vfl_extension *extension, vfl_u128 *keys, const vfl_u128
  * tried against billions of pads at once. */
 static bool rekey(ciphers *own, const vfl_u128 *hash_key, uint64_t block)
 {
-    const vfl_u128 number = block / BLOCKS_A_KEY;
+    const vfl_u128 number = block / VFL_BLOCKS_A_KEY;
 
     if (own->permutation != NULL && number == own->key_number)
         return true;

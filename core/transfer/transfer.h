@@ -22,6 +22,9 @@
 #define VFL_MAX_BLOCKS 128 /* in one call */
 #define VFL_TREE_DEPTH 4   /* the paper's k */
 #define VFL_TREES (VFL_BLOCK / VFL_TREE_DEPTH)
+#define VFL_LEAVES ((size_t)1 << VFL_TREE_DEPTH)
+#define VFL_TRANSFER_BYTES (16 / VFL_TREE_DEPTH) /* that the chooser sends for each */
+#define VFL_BLOCKS_A_KEY (1024 / VFL_BLOCK)      /* of the pads' hash */
 
 typedef struct vfl_extension vfl_extension;
 
@@ -49,6 +52,15 @@ VFL_MUST_USE vfl_status vfl_extension_grow(vfl_extension *extension, vfl_base_tr
                                            const vfl_base_reply *reply, vfl_error *err);
 void vfl_extension_finish(vfl_extension *extension, const vfl_base_trees *trees);
 void vfl_extension_free(vfl_extension *extension); /* accepts NULL */
+
+/* What another device needs to do the rest. It points into the extension. */
+typedef struct {
+    bool holds;
+    const vfl_u128 *leaves; /* VFL_LEAVES for each tree */
+    const vfl_u128 *delta, *hash_key;
+} vfl_extension_secrets;
+
+vfl_extension_secrets vfl_extension_secrets_of(const vfl_extension *extension);
 
 /* The threads of the OpenMP team of whoever made the extension may call the rest at once. They give
  * false if OpenSSL fails. For each block, `message` holds VFL_TREES values and `keys` VFL_BLOCK. */

@@ -174,8 +174,6 @@ static vfl_status check_settings(const vfl_job *job, vfl_error *err)
         {job->privacy.epsilon > 0 && (folds || job->model.robust),
          "privacy.label_epsilon cannot go with validation.folds or model.robust, which would use "
          "the labels again"},
-        {job->two_party && job->layout == VFL_LAYOUT_RESIDUALS,
-         "crypto.layout \"residuals\" needs an arbiter"},
         {folds && job->train.solver != VFL_SOLVER_LBFGS,
          "validation.folds needs train.solver \"lbfgs\""},
         {job->validation.l2.count > 0 && !folds, "validation.l2 needs validation.folds"},

@@ -112,7 +112,8 @@ vfl_status vfl_measure_curvature(vfl_curvature *curvature, vfl_lbfgs *solver, do
     const vfl_shape shape = problem->form.information.shape;
     const bool rough =
         shape == VFL_SHAPE_SIGMOID || (shape == VFL_SHAPE_SLOPE && precision != VFL_FINEST);
-    const double error = rough ? vfl_precision_error(precision) : ldexp(1, -VFL_SHARE_BITS);
+    const vfl_precision biased = vfl_is_noisy(precision) ? VFL_COARSE : precision;
+    const double error = rough ? vfl_precision_error(biased) : ldexp(1, -VFL_SHARE_BITS);
     const vfl_curvature_task task = {.part = vfl_sample_rows(problem) > 0 ? VFL_THE_SAMPLE : 0,
                                      .weighted = w != NULL};
     const double unit = (task.weighted ? 1 : objective->variance) / (double)measured_rows(problem);

@@ -6,6 +6,7 @@
 #include "core/solver/vector.h"
 #include "fl/host/model.h"
 #include "fl/learn/curvature.h"
+#include "fl/learn/link_noise.h"
 #include "fl/learn/sample.h"
 
 #include <string.h>
@@ -18,7 +19,7 @@
 #define ROUGH_TOLERANCE 2e-3
 
 #define COARSE_FALL 2e-4 /* a step that gains less needs a finer link after it */
-#define LEAST_NOISE 1e-6
+#define METRIC_NOISE ((vfl_precision)10)
 
 /* No step should change an exponential's argument by more than this, so that it stays near what was
  * tried. The hosts' scores are unseen, and are taken to reach so many standard deviations. */
@@ -33,12 +34,13 @@ typedef struct {
     vfl_whitening whitening;
     vfl_curvature curvature;
     vfl_lbfgs solver;
+    vfl_link_noise link_noise;
     double tolerance;
     bool sampling;
     size_t passes;
 
     double value;                     /* at the trial point, which is state->w */
-    double noise;                     /* in that */
+    vfl_pass_plan pass;               /* that gave it */
     double *start, *base, *direction; /* the first and last accepted points, and the line */
     double *gradient, *whitened;
     vfl_arena arena;
@@ -57,29 +59,41 @@ static vfl_precision precision_for(const lbfgs_loop *d, bool may_be_coarse)
     return may_be_coarse && variance >= 0x1p-4 ? VFL_COARSE : VFL_FINE;
 }
 
+/* How many rows may average a link's noise. */
+static size_t noisy_rows(const lbfgs_loop *d, bool sample)
+{
+    if (d->problem->form.terms->shape != VFL_SHAPE_SIGMOID)
+        return 0;
+    return sample ? vfl_sample_rows(d->problem) : d->problem->rows;
+}
+
 /* The value and the whitened gradient at the trial point. */
 static vfl_status evaluate(lbfgs_loop *d, vfl_error *err)
 {
     vfl_objective *objective = d->objective;
     const bool far = d->sampling || d->how->rough || vfl_lbfgs_fall(&d->solver) > COARSE_FALL;
-    const vfl_precision precision = precision_for(d, far);
 
     if (d->state->cold) {
         VFL_TRY(vfl_evaluate_start(objective, err));
         d->value = objective->start.constant;
-        d->noise = LEAST_NOISE;
+        d->pass = vfl_plan_pass(&d->link_noise, &d->solver, 0, VFL_FINE);
         vfl_whiten_gradient(&d->whitening, d->whitened, objective->start.gradient);
         return VFL_OK;
     }
-    d->noise = fmax(vfl_precision_error(precision), LEAST_NOISE);
-    VFL_TRY(vfl_evaluate(d->gradient, objective, d->sampling ? VFL_THE_SAMPLE : 0, precision,
-                         d->state->w, err));
+    d->pass = vfl_plan_pass(&d->link_noise, &d->solver, noisy_rows(d, d->sampling),
+                            precision_for(d, far));
+    d->solver.gradient_noise[0] = d->pass.gradient_noise;
+    VFL_TRY(vfl_evaluate(d->gradient, objective, d->sampling ? VFL_THE_SAMPLE : 0,
+                         d->pass.precision, d->pass.with_loss, d->state->w, err));
     d->state->too_large = objective->work->too_large;
     d->value = NAN;
     if (d->state->too_large)
         return VFL_OK;
-    VFL_TRY(vfl_open_loss(&d->value, objective, d->problem->session->rows.span.count, err));
     vfl_whiten_gradient(&d->whitening, d->whitened, d->gradient);
+    if (d->pass.with_loss)
+        VFL_TRY(vfl_open_loss(&d->value, objective, d->problem->session->rows.span.count, err));
+    else
+        d->value = vfl_lbfgs_infer_loss(&d->solver, d->whitened);
     if (!isfinite(vfl_norm_max(d->whitened, d->problem->size)))
         d->value = NAN;
     return VFL_OK;
@@ -98,8 +112,12 @@ static void note_trouble(const lbfgs_loop *d, vfl_trouble trouble, const double 
 
 static vfl_status measure(lbfgs_loop *d, bool hessian, vfl_error *err)
 {
+    vfl_precision precision = precision_for(d, true);
+
+    if (precision == VFL_COARSE && noisy_rows(d, false) >= VFL_LEAST_NOISY_ROWS)
+        precision = METRIC_NOISE;
     VFL_TRY(vfl_measure_curvature(&d->curvature, &d->solver, d->whitened,
-                                  hessian ? d->state->w : NULL, precision_for(d, true), err));
+                                  hessian ? d->state->w : NULL, precision, err));
     vfl_unwhiten_step(&d->whitening, d->gradient, d->whitened);
     note_trouble(d, VFL_COPIES, d->gradient, 1.0 / 16);
     return vfl_precondition(&d->curvature, &d->solver, d->whitened, err);
@@ -188,6 +206,7 @@ static void go_on_to_all_rows(lbfgs_loop *d)
     }
     vfl_lbfgs_change_objective(&d->solver, d->tolerance,
                                d->objective->penalty.l1 * vfl_open_norm_1(d->problem, w));
+    d->link_noise = vfl_link_noise_of(d->objective);
     d->sampling = false;
 }
 
@@ -216,11 +235,13 @@ static vfl_status descend(lbfgs_loop *d, vfl_error *err)
         bool accepted = false;
 
         VFL_TRY(evaluate(d, err));
-        VFL_TRY(vfl_lbfgs_judge(&d->solver, &accepted, d->value, d->noise, d->whitened, err));
+        VFL_TRY(
+            vfl_lbfgs_judge(&d->solver, &accepted, d->value, d->pass.loss_noise, d->whitened, err));
         if (accepted) {
             VFL_TRY(update_metric(d, first, new_rows, err));
             VFL_TRY(turn(d, err));
         }
+        vfl_link_noise_learn(&d->link_noise, &d->solver, &d->pass, accepted);
         move(d);
         d->passes++;
         const double passes_left = ceil(vfl_lbfgs_remaining(&d->solver)) + 2 * d->sampling;
@@ -241,6 +262,7 @@ static vfl_status begin(lbfgs_loop *d, vfl_error *err)
     memcpy(d->start, d->state->w, problem->size * sizeof *d->start);
     memcpy(d->base, d->start, problem->size * sizeof *d->start);
     d->curvature = vfl_curvature_plan(&d->whitening);
+    d->link_noise = vfl_link_noise_of(d->objective);
     d->sampling = d->state->cold && vfl_fit_can_sample(problem);
 
     const double gain = sqrt(fmax(vfl_whitening_gain(&d->whitening) / 2, 1));

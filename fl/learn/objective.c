@@ -262,12 +262,12 @@ static void complete(double *gradient, vfl_objective *objective, const vfl_linea
 }
 
 vfl_status vfl_evaluate(double *gradient, vfl_objective *objective, uint32_t part,
-                        vfl_precision precision, const double *w, vfl_error *err)
+                        vfl_precision precision, bool with_loss, const double *w, vfl_error *err)
 {
     vfl_row_work *work = objective->work;
     const vfl_problem *problem = work->problem;
     vfl_session *session = problem->session;
-    const bool shares_loss = !is_line(problem);
+    const bool shares_loss = with_loss && !is_line(problem);
 
     VFL_TRY(vfl_score_part(work, objective->response, part, w, err));
     const double rows = (double)session->rows.span.count;
@@ -284,6 +284,8 @@ vfl_status vfl_evaluate(double *gradient, vfl_objective *objective, uint32_t par
     VFL_TRY(vfl_ask_sums(objective->served_sums, session, err));
     complete(gradient, objective,
              part == VFL_THE_SAMPLE ? &objective->sample : &objective->batches[part], rows, w);
+    if (!with_loss)
+        objective->known_loss = 0;
     return VFL_OK;
 }
 

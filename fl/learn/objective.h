@@ -44,10 +44,12 @@ VFL_MUST_USE vfl_status vfl_objective_open(vfl_objective *objective, vfl_error *
  * `sample` if the design has one. */
 VFL_MUST_USE vfl_status vfl_evaluate_start(vfl_objective *objective, vfl_error *err);
 
-/* The gradient of the smooth part of the objective, on a batch or on the sample. The loss is added
- * to that of any earlier batches. If the scores are too large, work->too_large is set instead. */
+/* The gradient of the smooth part of the objective, on a batch or on the sample. With `with_loss`,
+ * the loss is added to that of any earlier batches. If the scores are too large, work->too_large is
+ * set instead. */
 VFL_MUST_USE vfl_status vfl_evaluate(double *gradient, vfl_objective *objective, uint32_t part,
-                                     vfl_precision precision, const double *w, vfl_error *err);
+                                     vfl_precision precision, bool with_loss, const double *w,
+                                     vfl_error *err);
 
 /* The mean objective over the `rows` rows that were evaluated since last time. */
 VFL_MUST_USE vfl_status vfl_open_loss(double *out, vfl_objective *objective, size_t rows,

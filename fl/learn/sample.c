@@ -2,7 +2,6 @@
 
 #include "core/privacy/crowd.h"
 #include "core/privacy/exposure.h"
-#include "fl/mpc/layout.h"
 #include "fl/mpc/sample.h"
 
 #define LEAST_ROWS 16384
@@ -49,8 +48,6 @@ vfl_status vfl_choose_sample(vfl_problem *problem, vfl_error *err)
 
 bool vfl_fit_can_sample(const vfl_problem *problem)
 {
-    const vfl_layout *layout = problem->session->designs[VFL_TRAINING].layout;
-
-    return vfl_sample_rows(problem) > 0 && layout->ops->kind == VFL_LAYOUT_FEATURES &&
+    return vfl_sample_rows(problem) > 0 &&
            vfl_problem_job(problem)->train.max_passes >= (size_t)2 * VFL_MOST_SAMPLE_PASSES;
 }

@@ -1,51 +1,149 @@
+/* The choice of a layout, by a model of its seconds: the products of ciphertexts on the slowest
+ * party's device, and the bytes on the slowest link. */
 #include "fl/mpc/layout.h"
+
+#include "core/cost/cost.h"
+#include "fl/mpc/lanes.h"
+#include "fl/mpc/link_speed.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-/* For the cost model, in products of two ciphertexts for each row. */
 #define PASSES 8.0
 #define MOST_EPOCHS 20
-#define ENCRYPTION 100.0
-#define POWER 9.0 /* of a held ciphertext, to a share */
-#define CELL 3.0  /* of a residual, to a stored value */
-#define DENSE_LANE_BITS 78.0
+
+/* In products of two ciphertexts. */
+#define ENCRYPTION 75.0
+#define REPLY 2700.0 /* a full randomiser, and a decryption */
+#define POWER 9.0    /* of a held ciphertext, to a share */
+#define CELL 3.0     /* of packed residuals, to a stored value */
+
+#define DENSE_LANE_BITS 78.0 /* in a held row */
 #define SPARSE_LANE_BITS 48.0
-#define UNBOUNDED_BITS 26.0
 
-static bool features_are_cheaper(const vfl_design *design, const vfl_request *request)
+/* Bytes a second. Over any link, copying and enciphering them holds a party to the last. */
+#define SLOWEST_LINK 1e6
+#define USUAL_LINK 1.25e8
+#define FASTEST_LINK 5e8
+#define LEAST_MEASURED_BYTES 3e7 /* with less at stake, the link is taken for a usual one */
+#define PROBE_SHARE 32           /* of the bytes at stake */
+#define MOST_REPLY_COST 64
+
+typedef struct {
+    double seconds, ciphertexts; /* of computing, and on the wire */
+} cost;
+
+/* What the guest tells the others. */
+typedef struct {
+    uint32_t kind, reply_cost;
+} choice;
+
+static double stored_cells(const vfl_design *design)
 {
-    const vfl_job *job = design->party->job;
-    const double parties = (double)job->party_count - 1;
-    const double more_bits = request->options & VFL_BOUNDED ? 0 : UNBOUNDED_BITS;
-    double passes = PASSES, stored = 0;
+    double stored = 0;
 
-    if (job->train.solver == VFL_SOLVER_MINIBATCH)
-        passes = fmin((double)job->train.max_passes, MOST_EPOCHS);
-    const double products = (passes + 1) * request->models;
-    for (size_t party = VFL_GUEST; party < job->party_count; party++)
+    for (size_t party = VFL_GUEST; party < design->party->job->party_count; party++)
         stored += (double)design->blocks[party].stored;
-    const double unstored = (double)vfl_design_columns(design) - stored;
-    const double bits =
-        stored * (DENSE_LANE_BITS + more_bits) + unstored * (SPARSE_LANE_BITS + more_bits);
-    const double held = fmax(parties, bits / job->key_bits + parties / 2);
-    return held * (ENCRYPTION + products * (parties - 1) * POWER) <=
-           products * (parties * ENCRYPTION + stored * CELL);
+    return stored;
+}
+
+static cost cost_of_features(const vfl_layout *layout, double products, double product_seconds)
+{
+    const vfl_design *design = layout->design;
+    const vfl_job *job = design->party->job;
+    const double hosts = (double)vfl_party_hosts(design->party), stored = stored_cells(design);
+    const double columns = (double)vfl_design_columns(design);
+    const double bits = stored * DENSE_LANE_BITS + (columns - stored) * SPARSE_LANE_BITS +
+                        (layout->bounded ? 0 : columns * VFL_UNBOUNDED_BITS);
+    const double width = fmax(hosts + 1, bits / job->key_bits + (hosts + 1) / 2);
+    const double held = width * (double)design->rows;
+    const double replies = products * (double)design->batches * width * hosts;
+    const double shared = held * (ENCRYPTION + products * hosts * POWER) / (double)job->shards;
+
+    return (cost){(shared + replies * REPLY) * product_seconds, held * hosts + replies};
+}
+
+static cost cost_of_residuals(const vfl_layout *layout, double products, double product_seconds)
+{
+    const vfl_design *design = layout->design;
+    const vfl_lanes lanes = vfl_lanes_of(layout, vfl_ceil_div(design->rows, design->batches));
+    const double sent =
+        (double)(2 * vfl_party_hosts(design->party) * lanes.plaintexts * design->batches);
+    const double replies = (double)(vfl_design_columns(design) * lanes.count * design->batches);
+    const double raising = stored_cells(design) * (double)design->rows * CELL;
+
+    return (cost){products * (raising + 2 * sent * ENCRYPTION + replies * REPLY) * product_seconds,
+                  products * (sent + replies)};
+}
+
+/* The guest's. It measures the link only if the choice turns on that. */
+static vfl_status choose_kind(uint32_t *out, const vfl_layout *layout, const vfl_request *request,
+                              double product_seconds, vfl_error *err)
+{
+    vfl_party *party = layout->design->party;
+    const vfl_job *job = party->job;
+    const double passes = job->train.solver == VFL_SOLVER_MINIBATCH
+                              ? fmin((double)job->train.max_passes, MOST_EPOCHS)
+                              : PASSES;
+    const double products = (passes + 1) * request->models;
+    const cost features = cost_of_features(layout, products, product_seconds);
+    const cost residuals = cost_of_residuals(layout, products, product_seconds);
+    const double bytes = (features.ciphertexts - residuals.ciphertexts) * job->key_bits / 4;
+    const double seconds = residuals.seconds - features.seconds;
+    const bool turns = (bytes / SLOWEST_LINK > seconds) != (bytes / FASTEST_LINK > seconds);
+    const bool measured =
+        job->layout == VFL_LAYOUT_AUTO && turns && fabs(bytes) > LEAST_MEASURED_BYTES;
+    double speed = USUAL_LINK;
+
+    VFL_TRY(
+        vfl_measure_link(&speed, party, measured ? (size_t)(fabs(bytes) / PROBE_SHARE) : 0, err));
+    *out = bytes / fmin(speed, FASTEST_LINK) > seconds ? VFL_LAYOUT_RESIDUALS : VFL_LAYOUT_FEATURES;
+    if (job->layout != VFL_LAYOUT_AUTO)
+        *out = job->layout;
+    return VFL_OK;
+}
+
+static vfl_status choose(choice *out, vfl_layout *layout, const vfl_request *request,
+                         vfl_error *err)
+{
+    vfl_party *party = layout->design->party;
+    const vfl_job *job = party->job;
+    double by_party[VFL_MAX_PARTIES] = {0}, slowest = 0;
+
+    by_party[party->self] = vfl_product_seconds(&party->device, job->key_bits);
+    VFL_TRY(vfl_gather_to(party, VFL_GUEST, "device-speed", by_party, sizeof *by_party, err));
+    if (party->self == VFL_GUEST) {
+        const double sending = job->key_bits / 4.0 / USUAL_LINK;
+        for (size_t p = VFL_GUEST; p < job->party_count; p++)
+            slowest = fmax(slowest, fmin(by_party[p], 1));
+        layout->reply_cost = out->reply_cost =
+            (uint32_t)ceil((REPLY * slowest + sending) / (2 * ENCRYPTION * slowest + sending));
+        VFL_TRY(choose_kind(&out->kind, layout, request, slowest, err));
+    } else if (vfl_has_data(party)) {
+        VFL_TRY(vfl_echo_link(party, err));
+    }
+    VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_ARBITER, "layout", out, 1, sizeof *out, err));
+    const bool known = out->kind == VFL_LAYOUT_FEATURES || out->kind == VFL_LAYOUT_RESIDUALS;
+    if (!known || (job->layout != VFL_LAYOUT_AUTO && out->kind != job->layout) ||
+        out->reply_cost == 0 || out->reply_cost > MOST_REPLY_COST)
+        return vfl_out_of_range(party, VFL_GUEST, "layout", err);
+    return VFL_OK;
 }
 
 vfl_status vfl_layout_open(vfl_design *design, const vfl_request *request, vfl_error *err)
 {
-    const vfl_job *job = design->party->job;
-    const bool features = job->two_party || job->layout == VFL_LAYOUT_FEATURES ||
-                          (job->layout == VFL_LAYOUT_AUTO && features_are_cheaper(design, request));
-    const vfl_layout_ops *ops = features ? &vfl_held_features_layout : &vfl_residuals_layout;
+    vfl_layout layout = {.design = design, .bounded = request->options & VFL_BOUNDED};
+    choice chosen = {0};
 
-    design->layout = calloc(1, ops->size);
+    VFL_TRY(choose(&chosen, &layout, request, err));
+    layout.reply_cost = chosen.reply_cost;
+    layout.ops = chosen.kind == VFL_LAYOUT_FEATURES ? &vfl_held_features_layout
+                                                    : &vfl_packed_residuals_layout;
+    design->layout = calloc(1, layout.ops->size);
     if (design->layout == NULL)
         return vfl_no_memory(err);
-    *design->layout =
-        (vfl_layout){.ops = ops, .design = design, .bounded = request->options & VFL_BOUNDED};
-    return ops->open(design->layout, err);
+    *design->layout = layout;
+    return layout.ops->open(design->layout, err);
 }
 
 void vfl_layout_free(vfl_layout *layout)

@@ -34,12 +34,14 @@ typedef struct {
 struct vfl_layout {
     const vfl_layout_ops *ops;
     const vfl_design *design;
-    bool bounded; /* no r is over 1 in size; otherwise their mean is under 2^26 */
+    bool bounded; /* no r is over 1 in size; otherwise their mean is under 2^VFL_UNBOUNDED_BITS */
+    unsigned reply_cost; /* of a ciphertext that returns a sum, in those that bring residuals */
     vfl_arena arena;
 };
 
-/* Only held features can sum over the sample. */
-extern const vfl_layout_ops vfl_held_features_layout, vfl_residuals_layout;
+#define VFL_UNBOUNDED_BITS 26
+
+extern const vfl_layout_ops vfl_held_features_layout, vfl_packed_residuals_layout;
 
 /* Give the design the layout that the job names, or the one that should be quicker. */
 VFL_MUST_USE vfl_status vfl_layout_open(vfl_design *design, const vfl_request *request,

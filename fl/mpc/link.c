@@ -6,6 +6,7 @@
 #include "fl/mpc/lookups.h"
 #include "fl/mpc/range.h"
 #include "fl/mpc/scheme.h"
+#include "fl/mpc/table_link.h"
 
 #define VALUE_BITS (VFL_SHARE_BITS + 30)
 #define LOSS_BITS (VFL_SHARE_BITS + 48)
@@ -116,7 +117,7 @@ static vfl_status share_sigmoid(linking *l, vfl_arena *arena, vfl_error *err)
     VFL_TRY(vfl_arena_check(arena, err));
     while (l->scores.range > widest)
         VFL_TRY(vfl_clamp_scores(l->party, &l->scores, SIGMOID_MARGIN, excess, err));
-    const vfl_sigmoid_task task = {
+    vfl_sigmoid_task task = {
         .shape = (vfl_shape)l->request->shape,
         .precision = (vfl_precision)l->request->precision,
         .range = l->scores.range,
@@ -130,7 +131,12 @@ static vfl_status share_sigmoid(linking *l, vfl_arena *arena, vfl_error *err)
         .factors = l->scores.factors,
         .values = l->values,
         .integrals = l->with_integrals ? l->integrals : NULL};
-    VFL_TRY(scheme->sigmoid(l->party, &task, err));
+    if (vfl_table_link_serves(&task)) {
+        VFL_TRY(vfl_table_link_sigmoid(l->party, &task, err));
+    } else {
+        task.precision = vfl_is_noisy(task.precision) ? VFL_FINE : task.precision;
+        VFL_TRY(scheme->sigmoid(l->party, &task, err));
+    }
     if (!clamps || !l->with_integrals)
         return VFL_OK;
     VFL_TRY(vfl_to_data_parties(l->party, excess, l->count, LOSS_BITS, err));
@@ -252,7 +258,8 @@ static uint32_t own_range_of(const vfl_link_task *task, size_t count)
     double margin = SIGMOID_MARGIN;
 
     if (task->precision != VFL_FINEST)
-        margin = ceil(1 - log(vfl_precision_error(task->precision)));
+        margin = ceil(1 - log(vfl_precision_error(
+                              vfl_is_noisy(task->precision) ? VFL_FINE : task->precision)));
     return (uint32_t)fmin(vfl_coarse_range(vfl_norm_max(task->own, count)),
                           ceil(task->range * fabs(task->rate)) + margin);
 }

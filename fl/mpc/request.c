@@ -25,8 +25,8 @@ static bool in_range(const vfl_request *request)
 {
     return request->kind < VFL_REQUEST_KINDS && request->options < 2 * VFL_LAST_OPTION &&
            request->design < VFL_DESIGNS && request->shape <= VFL_SHAPE_SLOPE &&
-           request->precision <= VFL_FINEST && request->range <= VFL_MAX_SCORE_RANGE &&
-           request->own_range <= VFL_MAX_SCORE_RANGE &&
+           (request->precision <= VFL_FINEST || vfl_is_noisy((vfl_precision)request->precision)) &&
+           request->range <= VFL_MAX_SCORE_RANGE && request->own_range <= VFL_MAX_SCORE_RANGE &&
            request->factor_bits <= VFL_MAX_FACTOR_BITS && request->count <= UINT32_MAX &&
            fabs(request->rate) <= MOST_RATE;
 }

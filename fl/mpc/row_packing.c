@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#define UNBOUNDED_BITS 26
 #define MOST_LANE_BITS 256
 
 typedef struct {
@@ -12,7 +11,7 @@ typedef struct {
 
 static unsigned residual_bits(const vfl_layout *layout)
 {
-    return VFL_SHARE_BITS + (layout->bounded ? 0 : UNBOUNDED_BITS);
+    return VFL_SHARE_BITS + (layout->bounded ? 0 : VFL_UNBOUNDED_BITS);
 }
 
 static vfl_status describe_lanes(const vfl_packing *packing, vfl_layout *layout, vfl_error *err)

@@ -1,28 +1,44 @@
 #include "fl/mpc/transfers.h"
 
 #include "core/transfer/shuffle.h"
+#include "core/transfer/table_device.h"
 
+#include <math.h>
 #include <stdlib.h>
 
-#define CHUNK_BYTES ((size_t)16 << 20) /* of an answer */
+#define CHUNK_BYTES ((size_t)12 << 20) /* of a request and its answer */
 #define AHEAD 4                        /* requests under way */
+#define LEAST_GPU_ROWS 4096
 
 struct vfl_transfers {
     vfl_extension *extensions[2]; /* by whether we hold */
     uint64_t blocks;
-    vfl_arena arena; /* keeps the buffers warm */
-    vfl_u128 *room;
-    size_t room_values;
+    const vfl_table_link_device_ops *gpu; /* once a table link has run there */
+    void *gpu_state;
+    /* These stay, since fresh memory is slow. */
+    vfl_u128 *wire, *keys;
+    size_t wire_values, key_values;
+    vfl_arena arena; /* of the keys */
 };
+
+unsigned vfl_spare_bits(size_t rows)
+{
+    return (unsigned)vfl_min(48, vfl_max(40, 24 + (size_t)ilogb((double)rows)));
+}
 
 void vfl_transfers_free(vfl_party *party)
 {
-    if (party->transfers == NULL)
+    struct vfl_transfers *state = party->transfers;
+
+    if (state == NULL)
         return;
-    vfl_extension_free(party->transfers->extensions[0]);
-    vfl_extension_free(party->transfers->extensions[1]);
-    vfl_arena_free(&party->transfers->arena);
-    free(party->transfers);
+    if (state->gpu_state != NULL)
+        state->gpu->close(state->gpu_state);
+    vfl_extension_free(state->extensions[0]);
+    vfl_extension_free(state->extensions[1]);
+    vfl_device_buffer_free(&party->device, state->wire);
+    vfl_arena_free(&state->arena);
+    free(state);
 }
 
 static vfl_status make_base_transfers(vfl_party *party, vfl_extension **out, size_t holder,
@@ -52,71 +68,124 @@ static vfl_status make_base_transfers(vfl_party *party, vfl_extension **out, siz
 
 typedef struct {
     vfl_party *party;
+    struct vfl_transfers *state;
     vfl_extension *extension;
     const vfl_steps *steps;
+    bool on_gpu;
     size_t rows, step; /* in all, and in a chunk */
-    vfl_u128 *request, *keys;
+    vfl_u128 *request;
     uint8_t *answer;
 } run;
 
 static vfl_steps_rows chunk_at(const run *r, size_t first)
 {
     return (vfl_steps_rows){first, vfl_min(r->step, r->rows - first),
-                            r->party->transfers->blocks + vfl_steps_blocks(r->steps, first)};
+                            r->state->blocks + vfl_steps_blocks(r->steps, first)};
+}
+
+static vfl_u128 *keys_of(const run *r, vfl_steps_rows chunk)
+{
+    return r->state->keys +
+           chunk.first_row / r->step % AHEAD * vfl_steps_blocks(r->steps, r->step) * VFL_BLOCK;
+}
+
+static vfl_status ask(const run *r, vfl_steps_rows chunk, vfl_error *err)
+{
+    if (r->on_gpu)
+        VFL_TRY(r->state->gpu->ask(r->state->gpu_state, r->steps, r->request, chunk, err));
+    else if (!vfl_steps_ask(r->steps, r->extension, r->request, keys_of(r, chunk), chunk))
+        return vfl_no_memory(err);
+    return vfl_net_send(r->party->net, vfl_other_end(r->party, r->party->self), "transfer-request",
+                        r->request, vfl_steps_blocks(r->steps, chunk.count) * VFL_TREES,
+                        sizeof *r->request, err);
+}
+
+static vfl_status answer(const run *r, vfl_steps_rows chunk, vfl_error *err)
+{
+    const size_t partner = vfl_other_end(r->party, r->party->self);
+
+    VFL_TRY(vfl_net_receive(r->party->net, partner, "transfer-request", r->request,
+                            vfl_steps_blocks(r->steps, chunk.count) * VFL_TREES, sizeof *r->request,
+                            err));
+    if (r->on_gpu)
+        VFL_TRY(r->state->gpu->answer(r->state->gpu_state, r->steps, r->answer, r->request, chunk,
+                                      err));
+    else if (!vfl_steps_answer(r->steps, r->extension, r->answer, r->request, chunk))
+        return vfl_no_memory(err);
+    return vfl_net_send(r->party->net, partner, "transfer-answer", r->answer, chunk.count,
+                        vfl_steps_bytes(r->steps), err);
+}
+
+static vfl_status end(const run *r, vfl_steps_rows chunk, vfl_error *err)
+{
+    VFL_TRY(vfl_net_receive(r->party->net, vfl_other_end(r->party, r->party->self),
+                            "transfer-answer", r->answer, chunk.count, vfl_steps_bytes(r->steps),
+                            err));
+    if (r->on_gpu)
+        return r->state->gpu->end(r->state->gpu_state, r->steps, r->answer, chunk, err);
+    if (!vfl_steps_end(r->steps, r->extension, r->answer, keys_of(r, chunk), chunk))
+        return vfl_no_memory(err);
+    return VFL_OK;
 }
 
 static vfl_status hold(const run *r, vfl_error *err)
 {
-    const size_t partner = vfl_other_end(r->party, r->party->self);
-
-    for (size_t first = 0; first < r->rows; first += r->step) {
-        const vfl_steps_rows chunk = chunk_at(r, first);
-        VFL_TRY(vfl_net_receive(r->party->net, partner, "transfer-request", r->request,
-                                vfl_steps_blocks(r->steps, chunk.count) * VFL_TREES,
-                                sizeof *r->request, err));
-        if (!vfl_steps_answer(r->steps, r->extension, r->answer, r->request, chunk))
-            return vfl_no_memory(err);
-        VFL_TRY(vfl_net_send(r->party->net, partner, "transfer-answer", r->answer, chunk.count,
-                             vfl_steps_bytes(r->steps), err));
-    }
+    for (size_t first = 0; first < r->rows; first += r->step)
+        VFL_TRY(answer(r, chunk_at(r, first), err));
     return VFL_OK;
-}
-
-static vfl_u128 *keys_at(const run *r, size_t first)
-{
-    return r->keys + first / r->step % AHEAD * vfl_steps_blocks(r->steps, r->step) * VFL_BLOCK;
 }
 
 static vfl_status choose(const run *r, vfl_error *err)
 {
-    const size_t partner = vfl_other_end(r->party, r->party->self);
-
     for (size_t first = 0, asked = 0; first < r->rows; first += r->step) {
-        for (; asked < vfl_min(r->rows, first + AHEAD * r->step); asked += r->step) {
-            const vfl_steps_rows chunk = chunk_at(r, asked);
-            if (!vfl_steps_ask(r->steps, r->extension, r->request, keys_at(r, asked), chunk))
-                return vfl_no_memory(err);
-            VFL_TRY(vfl_net_send(r->party->net, partner, "transfer-request", r->request,
-                                 vfl_steps_blocks(r->steps, chunk.count) * VFL_TREES,
-                                 sizeof *r->request, err));
-        }
-        const vfl_steps_rows chunk = chunk_at(r, first);
-        VFL_TRY(vfl_net_receive(r->party->net, partner, "transfer-answer", r->answer, chunk.count,
-                                vfl_steps_bytes(r->steps), err));
-        if (!vfl_steps_end(r->steps, r->extension, r->answer, keys_at(r, first), chunk))
-            return vfl_no_memory(err);
+        for (; asked < vfl_min(r->rows, first + AHEAD * r->step); asked += r->step)
+            VFL_TRY(ask(r, chunk_at(r, asked), err));
+        VFL_TRY(end(r, chunk_at(r, first), err));
     }
     return VFL_OK;
+}
+
+/* Room for a chunk's messages, and for the keys that a chooser on the CPU keeps. */
+static vfl_status make_room(run *r, bool holds, vfl_error *err)
+{
+    struct vfl_transfers *state = r->state;
+    const size_t blocks = vfl_steps_blocks(r->steps, r->step);
+    const size_t wire = blocks * VFL_TREES + r->step * vfl_steps_bytes(r->steps) / 16 + 2;
+    const size_t keys = holds || r->on_gpu ? 0 : AHEAD * blocks * VFL_BLOCK;
+
+    if (state->wire_values < wire) {
+        const size_t values = vfl_max(wire, vfl_min(8 * wire, CHUNK_BYTES / 15));
+        vfl_device_buffer_free(&r->party->device, state->wire);
+        state->wire = vfl_device_buffer_new(&r->party->device, values * sizeof *state->wire);
+        state->wire_values = state->wire != NULL ? values : 0;
+    }
+    if (state->key_values < keys) {
+        vfl_arena_free(&state->arena);
+        state->key_values = keys + keys / 2;
+        state->keys = VFL_NEW(&state->arena, vfl_u128, state->key_values);
+    }
+    if (state->wire == NULL || state->arena.failed)
+        return vfl_no_memory(err);
+    r->request = state->wire;
+    r->answer = (uint8_t *)(state->wire + blocks * VFL_TREES);
+    return VFL_OK;
+}
+
+/* The guest holds in every table link, so one extension is all that the GPU needs. */
+static vfl_status start_gpu(const run *r, vfl_error *err)
+{
+    const vfl_extension_secrets secrets = vfl_extension_secrets_of(r->extension);
+
+    r->state->gpu = vfl_device_table(&r->party->device, "vfl_gpu_table_link", NULL);
+    return r->state->gpu->open(&r->state->gpu_state, &secrets, err);
 }
 
 vfl_status vfl_transfers_run(vfl_party *party, size_t holder, const vfl_steps *steps, size_t rows,
                              vfl_error *err)
 {
     const bool holds = party->self == holder;
-    const size_t most = vfl_min(vfl_ceil_div(rows, AHEAD), CHUNK_BYTES / vfl_steps_bytes(steps));
-    const size_t step = VFL_BLOCK * vfl_ceil_div(vfl_max(most, 1), VFL_BLOCK);
-    const size_t request = vfl_steps_blocks(steps, step) * VFL_BLOCK,
-                 needed = (1 + AHEAD) * request + step * vfl_steps_bytes(steps) / 16 + 1;
+    const size_t row_bytes = vfl_steps_bytes(steps) + steps->count * VFL_TRANSFER_BYTES;
+    const size_t most = vfl_min(vfl_ceil_div(rows, AHEAD), CHUNK_BYTES / row_bytes);
 
     if (party->transfers == NULL &&
         (party->transfers = calloc(1, sizeof *party->transfers)) == NULL)
@@ -124,20 +193,18 @@ vfl_status vfl_transfers_run(vfl_party *party, size_t holder, const vfl_steps *s
     struct vfl_transfers *state = party->transfers;
     if (state->extensions[holds] == NULL)
         VFL_TRY(make_base_transfers(party, &state->extensions[holds], holder, err));
-    if (state->room_values < needed) {
-        vfl_arena_free(&state->arena);
-        state->room = VFL_NEW(&state->arena, vfl_u128, state->room_values = needed + needed / 2);
-    }
-    VFL_TRY(vfl_arena_check(&state->arena, err));
 
-    const run r = {party,
-                   state->extensions[holds],
-                   steps,
-                   rows,
-                   step,
-                   state->room,
-                   state->room + request,
-                   (uint8_t *)(state->room + (1 + AHEAD) * request)};
+    run r = {.party = party,
+             .state = state,
+             .extension = state->extensions[holds],
+             .steps = steps,
+             .on_gpu = steps->table != NULL && holder == VFL_GUEST && rows >= LEAST_GPU_ROWS &&
+                       party->device.kind == VFL_DEVICE_GPU,
+             .rows = rows,
+             .step = VFL_BLOCK * vfl_ceil_div(vfl_max(most, 1), VFL_BLOCK)};
+    if (r.on_gpu && state->gpu_state == NULL)
+        VFL_TRY(start_gpu(&r, err));
+    VFL_TRY(make_room(&r, holds, err));
     const vfl_status status = holds ? hold(&r, err) : choose(&r, err);
     state->blocks += vfl_steps_blocks(steps, rows);
     return status;

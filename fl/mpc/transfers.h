@@ -15,6 +15,10 @@ VFL_MUST_USE vfl_status vfl_transfers_run(vfl_party *party, size_t holder, const
 VFL_MUST_USE vfl_status vfl_transfers_shuffle(vfl_party *party, vfl_u128 *shares, size_t count,
                                               size_t bytes, uint32_t *places, vfl_error *err);
 
+/* By how many bits the shares of so many rows are wider than their values. A share that wraps
+ * spoils a pass, and this keeps that to about one in 2^18 passes, whatever their size. */
+unsigned vfl_spare_bits(size_t rows);
+
 void vfl_transfers_free(vfl_party *party);
 
 #endif

@@ -58,7 +58,8 @@ static vfl_status start_early(vfl_attempt *attempt, vfl_error *err)
 
     if (expects_gpu(job, own->data))
         vfl_device_start_early(vfl_net_local_rank(party->net));
-    if (vfl_has_data(party) != (job->layout == VFL_LAYOUT_RESIDUALS))
+    if (job->two_party ||
+        job->layout != (vfl_has_data(party) ? VFL_LAYOUT_RESIDUALS : VFL_LAYOUT_FEATURES))
         VFL_TRY(vfl_keys_start(party, err));
     if (vfl_has_data(party))
         vfl_origin_start(&attempt->origin, own->data, own->validation);
@@ -140,7 +141,9 @@ static vfl_status stage_outputs(vfl_staged *out, vfl_attempt *attempt, const vfl
         return vfl_bad_request(party, err);
     record->layout = layout->ops->kind;
     VFL_TRY(vfl_key_of(&crypt, party,
-                       record->layout == VFL_LAYOUT_FEATURES ? party->self : VFL_ARBITER, 0, err));
+                       record->layout == VFL_LAYOUT_FEATURES || party->job->two_party ? party->self
+                                                                                      : VFL_ARBITER,
+                       0, err));
     record->federated = true;
     record->origin = &attempt->origin;
     record->device = vfl_device_name(&party->device);

@@ -4,7 +4,7 @@
 #include "core/transfer/lookup.h"
 #include "core/transfer/multiply.h"
 #include "core/transfer/shuffle.h"
-#include "tests/support/harness.h"
+#include "tests/support/transfers.h"
 
 #include <openssl/evp.h>
 #include <sodium.h>
@@ -12,68 +12,14 @@
 
 #define ROWS 1000
 
-typedef struct {
-    vfl_extension *holder, *chooser;
-    uint64_t block;
-    vfl_arena arena;
-    uint8_t *answer; /* of the last run, like the next */
-    vfl_u128 *request;
-} pair;
-
-static pair open_pair(void)
+static void run(test_transfers *two, const vfl_steps *holder, const vfl_steps *chooser)
 {
-    pair two = {0};
-    vfl_base_offer offer;
-    vfl_base_reply reply;
-    vfl_base_trees trees;
-
-    OK(vfl_extension_offer(&two.chooser, &offer, &test_err));
-    OK(vfl_extension_reply(&two.holder, &reply, &offer, &test_err));
-    OK(vfl_extension_grow(two.chooser, &trees, &reply, &test_err));
-    vfl_extension_finish(two.holder, &trees);
-    return two;
-}
-
-static void close_pair(pair *two)
-{
-    vfl_extension_free(two->holder);
-    vfl_extension_free(two->chooser);
-    vfl_arena_free(&two->arena);
-}
-
-static void run_rows(pair *two, const vfl_steps *holder, const vfl_steps *chooser, size_t count)
-{
-    const vfl_steps_rows rows = {0, count, two->block};
-    const size_t values = vfl_steps_blocks(holder, count) * VFL_BLOCK;
-    vfl_u128 *keys = VFL_NEW(&two->arena, vfl_u128, values);
-
-    two->request = VFL_NEW(&two->arena, vfl_u128, values);
-    two->answer = VFL_NEW(&two->arena, uint8_t, (count * vfl_steps_bytes(holder) + 16));
-    two->block += values / VFL_BLOCK;
-    ck_assert(vfl_steps_ask(chooser, two->chooser, two->request, keys, rows));
-    ck_assert(vfl_steps_answer(holder, two->holder, two->answer, two->request, rows));
-    ck_assert(vfl_steps_end(chooser, two->chooser, two->answer, keys, rows));
-}
-
-static void run(pair *two, const vfl_steps *holder, const vfl_steps *chooser)
-{
-    run_rows(two, holder, chooser, ROWS);
+    test_transfers_run(two, holder, chooser, ROWS);
 }
 
 static double draw(unsigned *seed, double low, double high)
 {
     return low + (high - low) * rand_r(seed) / RAND_MAX;
-}
-
-/* Each bit of the items is 1 about half the time. */
-static void assert_uniform(const void *items, size_t count, size_t size)
-{
-    for (size_t bit = 0; bit < 8 * size; bit++) {
-        double ones = 0;
-        for (size_t i = 0; i < count; i++)
-            ones += ((const uint8_t *)items)[i * size + bit / 8] >> bit % 8 & 1;
-        ck_assert_double_eq_tol(ones, (double)count / 2, 3.5 * sqrt((double)count));
-    }
 }
 
 static int compare(const void *a, const void *b)
@@ -93,7 +39,7 @@ START_TEST(the_chooser_has_just_one_pad_and_no_pad_comes_twice)
     const vfl_u128 choices[BLOCKS] = {0x1234567, ~(vfl_u128)0x89ab};
 
     for (size_t start = 0; start < 2; start++) { /* as when a job is resumed */
-        pair two = open_pair();
+        test_transfers two = test_transfers_open();
         ck_assert(vfl_extension_choose(two.chooser, message, keys[0], choices, 0, BLOCKS));
         ck_assert(vfl_extension_hold(two.holder, keys[1], message, 0, BLOCKS));
         for (size_t b = 0; b < BLOCKS; b++) {
@@ -110,8 +56,8 @@ START_TEST(the_chooser_has_just_one_pad_and_no_pad_comes_twice)
         /* With no hash, one difference would give the chooser every other pad. */
         for (size_t at = 0; at < PADS; at++)
             chosen[at] = all[start][0][0][at] ^ all[start][0][1][at];
-        assert_uniform(chosen, PADS, sizeof *chosen);
-        close_pair(&two);
+        test_assert_uniform(chosen, PADS, sizeof *chosen);
+        test_transfers_close(&two);
     }
     vfl_u128 *flat = &all[0][0][0][0];
     qsort(flat, sizeof all / sizeof *flat, sizeof *flat, compare);
@@ -205,7 +151,7 @@ static void split(vfl_i128 shares[2][ROWS], size_t row, double value)
     shares[1][row] = (vfl_i128)ldexp(value, VFL_SHARE_BITS) - shares[0][row];
 }
 
-static void run_halving(pair *two, halving_run *h, vfl_halving_request request)
+static void run_halving(test_transfers *two, halving_run *h, vfl_halving_request request)
 {
     for (size_t i = 0; i < ROWS; i++)
         split(h->shares, i, h->scores[1][i]);
@@ -238,7 +184,7 @@ START_TEST(the_halving_link_follows_its_shape_over_the_whole_range)
                                          !slope};
     const double range = request.range, error = vfl_precision_error(request.precision);
     unsigned seed = (unsigned)_i;
-    pair two = open_pair();
+    test_transfers two = test_transfers_open();
     double bias = 0;
 
     for (size_t i = 0; i < ROWS; i++) {
@@ -261,7 +207,7 @@ START_TEST(the_halving_link_follows_its_shape_over_the_whole_range)
                                     4 * allowed + 2e-9 * range * range);
     }
     ck_assert_double_eq_tol(bias, 0, error / 10);
-    close_pair(&two);
+    test_transfers_close(&two);
 }
 
 START_TEST(heavy_factors_cost_only_fractional_bits)
@@ -270,7 +216,7 @@ START_TEST(heavy_factors_cost_only_fractional_bits)
     vfl_halving_request request = {VFL_SHAPE_SIGMOID, VFL_FINEST, 12, 20, 44, true};
     const double error = vfl_precision_error(VFL_FINEST);
     unsigned seed = 1;
-    pair two = open_pair();
+    test_transfers two = test_transfers_open();
     double bias = 0;
 
     for (size_t i = 0; i < ROWS; i++) {
@@ -288,24 +234,24 @@ START_TEST(heavy_factors_cost_only_fractional_bits)
     ck_assert_double_eq_tol(bias, 0, 1e-5);
     request.factor_bits = 30;
     ck_assert_int_eq(vfl_halving_plan(h.links, &two.arena, request, &test_err), VFL_EINPUT);
-    close_pair(&two);
+    test_transfers_close(&two);
 }
 
 START_TEST(what_each_side_sees_of_equal_rows_is_uniform)
 {
     static halving_run h;
-    pair two = open_pair();
+    test_transfers two = test_transfers_open();
 
     run_halving(&two, &h, (vfl_halving_request){VFL_SHAPE_SIGMOID, VFL_COARSE, 4, 0, 40, true});
-    assert_uniform(two.request, vfl_steps_blocks(&h.links[0].steps, ROWS) * VFL_TREES,
-                   sizeof(vfl_u128));
-    assert_uniform(two.answer, ROWS, vfl_steps_bytes(&h.links[0].steps));
+    test_assert_uniform(two.request, vfl_steps_blocks(&h.links[0].steps, ROWS) * VFL_TREES,
+                        sizeof(vfl_u128));
+    test_assert_uniform(two.answer, ROWS, vfl_steps_bytes(&h.links[0].steps));
     for (size_t side = 0; side < 2; side++) {
         for (size_t i = 0; i < ROWS; i++)
             h.values[side][i] >>= VFL_SHARE_BITS - h.links[0].fraction_bits;
-        assert_uniform(h.values[side], ROWS, sizeof(vfl_i128));
+        test_assert_uniform(h.values[side], ROWS, sizeof(vfl_i128));
     }
-    close_pair(&two);
+    test_transfers_close(&two);
 }
 
 START_TEST(products_are_exact_but_for_their_last_place)
@@ -314,7 +260,7 @@ START_TEST(products_are_exact_but_for_their_last_place)
     double numbers[ROWS];
     vfl_multiplication sides[2];
     unsigned seed = 1;
-    pair two = open_pair();
+    test_transfers two = test_transfers_open();
 
     for (size_t i = 0; i < ROWS; i++) {
         numbers[i] = ldexp(round(draw(&seed, -1e9, 1e9)), -20);
@@ -333,8 +279,8 @@ START_TEST(products_are_exact_but_for_their_last_place)
     for (size_t i = 0; i < ROWS; i++)
         ck_assert_double_eq_tol(opened(shares, i), ldexp(numbers[i] * (double)factors[i], -16),
                                 0x1p-31);
-    assert_uniform(two.answer, ROWS, vfl_steps_bytes(&sides[0].steps));
-    close_pair(&two);
+    test_assert_uniform(two.answer, ROWS, vfl_steps_bytes(&sides[0].steps));
+    test_transfers_close(&two);
 }
 
 static void fill_table(const void *context, vfl_i128 *table, size_t row)
@@ -354,7 +300,7 @@ START_TEST(a_look_up_shares_the_chosen_entry_times_an_exponential)
 {
     static vfl_i128 shares[2][ROWS];
     vfl_lookup sides[2];
-    pair two = open_pair();
+    test_transfers two = test_transfers_open();
 
     for (size_t side = 0; side < 2; side++) {
         sides[side] = (vfl_lookup){.index_bits = 5,
@@ -372,13 +318,13 @@ START_TEST(a_look_up_shares_the_chosen_entry_times_an_exponential)
         ck_assert_double_eq_tol(opened(shares, i),
                                 entry * exp(ldexp(choose_cell(NULL, i).growth, -15)), 1e-8);
     }
-    assert_uniform(two.answer, ROWS, vfl_steps_bytes(&sides[0].steps));
-    close_pair(&two);
+    test_assert_uniform(two.answer, ROWS, vfl_steps_bytes(&sides[0].steps));
+    test_transfers_close(&two);
 }
 
 START_TEST(a_shuffle_of_any_length_puts_each_item_in_its_place)
 {
-    pair two = open_pair();
+    test_transfers two = test_transfers_open();
     unsigned seed = 1;
 
     for (size_t count = 1; count <= ROWS; count += count < 70 ? 1 : 465) {
@@ -397,18 +343,19 @@ START_TEST(a_shuffle_of_any_length_puts_each_item_in_its_place)
         OK(vfl_shuffle_route_var(&chooser, &two.arena, spoiled, &test_err));
         for (size_t layer = 0; layer < holder.layers; layer++) {
             vfl_shuffle_enter(&holder, layer);
-            run_rows(&two, &holder.steps, &chooser.steps, vfl_shuffle_enter(&chooser, layer));
+            test_transfers_run(&two, &holder.steps, &chooser.steps,
+                               vfl_shuffle_enter(&chooser, layer));
         }
         for (size_t i = 0; i < count; i++) {
             ck_assert_uint_eq((uint32_t)(shares[0][places[i]] + shares[1][places[i]]), 3 * i);
             held[i] = (uint32_t)shares[1][i];
         }
         if (count == ROWS) {
-            assert_uniform(held, count, sizeof *held);
-            assert_uniform(two.answer, count / 2, sizeof *held);
+            test_assert_uniform(held, count, sizeof *held);
+            test_assert_uniform(two.answer, count / 2, sizeof *held);
         }
     }
-    close_pair(&two);
+    test_transfers_close(&two);
 }
 
 void add_tests(TCase *tests)

@@ -1,198 +1,250 @@
-/* Shares of U'VU between two parties. Each block is summed under one party's key, and split under
- * masks. */
+/* Shares of U'VU between two parties. With g and h their shares of a row's v, and a and b their
+ * columns, the row's part of the matrix is
+ *
+ *     (g + h) a a'        (g a) b' + a (h b)'        (g + h) b b'.
+ *
+ * So each sends its share, and its share times each of its columns, packed under its own key. The
+ * other raises those to its columns, and the share to the products of its columns. The sums come
+ * back under masks that are uniform mod n, and each cuts its shares out of its own numbers. */
 #include "fl/mpc/two_party/two_party.h"
 
+#include "core/link/wide.h"
 #include "core/paillier/fixed_point.h"
-#include "core/paillier/number.h"
-#include "core/solver/vector.h"
 #include "fl/mpc/keys.h"
+#include "fl/mpc/layout.h"
 
-#include <sodium.h>
 #include <string.h>
 
-#define HOST VFL_FIRST_HOST
-#define CHUNK_CIPHERTEXTS ((size_t)1 << 17)
-#define OFFSET_BITS 113 /* exponents cannot be negative, so shares are moved up by 2^this */
-#define SUM_BITS (VFL_SHARE_BITS + 2 * VFL_FEATURE_BITS)
-#define ENTRY_BITS 36 /* fractional, once the sums are shared */
-#define MASK_BITS (SUM_BITS - ENTRY_BITS + 126)
-#define LANE_BITS (MASK_BITS + 2)
+#define CHUNK_CIPHERTEXTS ((size_t)1 << 16)
+#define SPARE_BITS 40     /* by which a share is wider than v, and n than the lanes */
+#define UNBOUNDED_BITS 20 /* whole ones of a v that may be over 1; the spare ones take the rest */
+#define ENTRY_BITS 36     /* fractional, once the sums are shared */
+#define DROPPED_BITS (VFL_SHARE_BITS + VFL_FEATURE_BITS - ENTRY_BITS)
+#define PARALLEL 1024
 
-/* One block of the Hessian: the sum over rows of v a b', under the key of a's owner. Between the
- * parties, a and b are their columns. For the other's own block, a is 1, and b its products of two
- * columns. */
+/* A party's packed rows. The share is in the first lane, and column j's product in lane j + 1. */
+typedef struct {
+    vfl_crypt *crypt;
+    size_t first, columns; /* among all the columns */
+    size_t width;          /* plaintexts in a row */
+} side;
+
 typedef struct {
     const vfl_hessian_task *task;
     vfl_party *party;
-    vfl_crypt *crypt;
-    size_t owner;
-    bool diagonal;
-    size_t lanes, capacity, width,
-        sets;           /* a's columns, in each and how many plaintexts; b's columns */
-    size_t first, rows; /* of this chunk */
-} block;
+    size_t peer;
+    side own, other;
+    size_t size, words;             /* of the matrix, and of a plaintext */
+    unsigned share_bits, lane_bits; /* the second is under DROPPED_BITS + 128 */
+    size_t lanes;                   /* in a plaintext */
+    vfl_span chunk;                 /* of the rows */
+    vfl_u128 *entries;              /* the lower triangle has our shares so far */
+    uint64_t *plain, *wire, *sums, *part;
+} hessian;
 
-static const double *column_of(const block *b, size_t j)
+static size_t triangle(size_t columns)
 {
-    return b->task->u + j * b->task->rows.x->rows + b->task->rows.span.first + b->first;
+    return columns * (columns + 1) / 2;
 }
 
-static void others_column(const void *context, vfl_i128 *out, size_t set)
+/* The ciphertexts that go back to a side: its rows by each of the other's columns, and then its
+ * shares by each product of two of those. */
+static size_t sum_count(const side *sender, const side *raiser)
 {
-    const block *b = context;
-    size_t j = set, k = set;
-
-    if (b->diagonal)
-        vfl_triangle_place(&j, &k, set);
-    for (size_t i = 0; i < b->rows; i++)
-        out[i] = vfl_to_fixed(column_of(b, j)[i] * (b->diagonal ? column_of(b, k)[i] : 1),
-                              VFL_FEATURE_BITS);
+    return raiser->columns * sender->width + triangle(raiser->columns);
 }
 
-/* a, and then a times our share less the offset. */
-static void pack_rows(const block *b, uint64_t *plain)
+static const double *column_of(const hessian *h, size_t j)
 {
-    const size_t words = vfl_crypt_key(b->crypt)->words, count = b->rows * b->width;
+    return h->task->u + j * h->task->rows.x->rows + h->task->rows.span.first + h->chunk.first;
+}
 
-    memset(plain, 0, count * words * sizeof *plain);
-#pragma omp parallel for
-    for (size_t at = 0; at < count; at++) {
-        const size_t i = at / b->width, first = at % b->width * b->capacity;
-        const vfl_i128 share = b->task->shares[b->first + i] - ((vfl_i128)1 << OFFSET_BITS);
-        uint64_t share_words[2];
-        mpz_t value;
-        mpz_t factor;
-        for (size_t l = first; l < vfl_min(b->lanes, first + b->capacity); l++)
-            vfl_plain_add(plain + at * words, words,
-                          vfl_to_fixed(b->diagonal ? 1 : column_of(b, l)[i], VFL_FEATURE_BITS),
-                          (l - first) * LANE_BITS);
-        memcpy(share_words, &share, sizeof share);
-        mpz_inits(value, factor, NULL);
-        vfl_number_read_signed(value, plain + at * words, words);
-        vfl_number_read_signed(factor, share_words, 2);
-        mpz_mul(value, value, factor);
-        vfl_plain_from_residue(plain + (count + at) * words, value, vfl_crypt_key(b->crypt));
-        mpz_clears(value, factor, NULL);
+static vfl_i128 share_of(const hessian *h, size_t i)
+{
+    return vfl_share_narrow(h->task->shares[h->chunk.first + i], h->share_bits);
+}
+
+static void write_column(const void *context, vfl_i128 *out, size_t j)
+{
+    const hessian *h = context;
+    const double *column = column_of(h, j);
+
+    for (size_t i = 0; i < h->chunk.count; i++)
+        out[i] = vfl_to_fixed(column[i], VFL_FEATURE_BITS);
+}
+
+static void write_products(const void *context, vfl_i128 *out, size_t pair)
+{
+    const hessian *h = context;
+    size_t j = 0, k = 0;
+
+    vfl_triangle_place(&j, &k, pair);
+    const double *first = column_of(h, j), *second = column_of(h, k);
+    for (size_t i = 0; i < h->chunk.count; i++)
+        out[i] = vfl_to_fixed(first[i] * second[i], VFL_FEATURE_BITS);
+}
+
+static vfl_u128 *entry_at(const hessian *h, size_t row, size_t column)
+{
+    return h->entries + vfl_max(row, column) * h->size + vfl_min(row, column);
+}
+
+/* Our shares' part of our own block, with the products rounded as write_products rounds them. */
+static void add_own_block(const hessian *h)
+{
+#pragma omp parallel for if (h->chunk.count > PARALLEL)
+    for (size_t pair = 0; pair < triangle(h->own.columns); pair++) {
+        size_t j = 0, k = 0;
+        vfl_u128 high = 0;
+        vfl_i128 low = 0;
+        vfl_triangle_place(&j, &k, pair);
+        const double *first = column_of(h, j), *second = column_of(h, k);
+        for (size_t i = 0; i < h->chunk.count; i++) {
+            const vfl_i128 product = vfl_to_fixed(first[i] * second[i], VFL_FEATURE_BITS);
+            const vfl_i128 share = share_of(h, i);
+            high += (vfl_u128)(share >> DROPPED_BITS) * (vfl_u128)product;
+            low += (vfl_i128)((uint32_t)share % (1U << DROPPED_BITS)) * product;
+        }
+        *entry_at(h, h->own.first + j, h->own.first + k) += high + (vfl_u128)(low >> DROPPED_BITS);
     }
 }
 
-static vfl_status sum_chunk(const block *b, uint64_t *sums, uint64_t *plain, uint64_t *wire,
-                            vfl_error *err)
+static vfl_status send_rows(const hessian *h, vfl_error *err)
 {
-    const size_t words = vfl_cipher_words(b->party), count = b->rows * b->width;
-    const bool owns = b->party->self == b->owner;
+    const size_t row_words = h->own.width * h->words, count = h->chunk.count * h->own.width;
 
-    if (owns) {
-        pack_rows(b, plain);
-        VFL_TRY(vfl_crypt_encrypt(b->crypt, wire, plain, words / 2, 2 * count, err));
+#pragma omp parallel for if (h->chunk.count > PARALLEL)
+    for (size_t i = 0; i < h->chunk.count; i++) {
+        uint64_t *row = h->plain + i * row_words;
+        const vfl_i128 share = share_of(h, i);
+        memset(row, 0, row_words * sizeof *row);
+        vfl_plain_add(row, h->words, share, 0);
+        for (size_t lane = 1; lane <= h->own.columns; lane++) {
+            const double cell = column_of(h, lane - 1)[i];
+            const vfl_i128 product = vfl_share_times(
+                share, (uint64_t)vfl_to_fixed(fabs(cell), VFL_FEATURE_BITS), VFL_FEATURE_BITS);
+            vfl_plain_add(row + lane / h->lanes * h->words, h->words, cell < 0 ? -product : product,
+                          lane % h->lanes * h->lane_bits);
+        }
     }
-    VFL_TRY(vfl_hand_over(b->party, b->owner, vfl_other_end(b->party, b->owner), "encrypted-rows",
-                          wire, 2 * count, words * sizeof *wire, err));
-    if (owns)
+    VFL_TRY(vfl_crypt_encrypt(h->own.crypt, h->wire, h->plain, h->words, count, err));
+    return vfl_net_send(h->party->net, h->peer, "encrypted-rows", h->wire, count,
+                        2 * h->words * sizeof *h->wire, err);
+}
+
+static vfl_status raise_rows(const hessian *h, vfl_error *err)
+{
+    const size_t wide = 2 * h->words, width = h->other.width, rows = h->chunk.count;
+    const size_t columns = h->own.columns;
+    uint64_t *out = h->chunk.first == 0 ? h->sums : h->part;
+
+    VFL_TRY(vfl_net_receive(h->party->net, h->peer, "encrypted-rows", h->wire, rows * width,
+                            wide * sizeof *h->wire, err));
+    VFL_TRY(vfl_crypt_combine(h->other.crypt, out, h->wire, rows, width, columns, write_column, h,
+                              err));
+    for (size_t i = 1; i < rows && width > 1; i++) /* keep the ciphertexts that have the shares */
+        memcpy(h->wire + i * wide, h->wire + i * width * wide, wide * sizeof *h->wire);
+    VFL_TRY(vfl_crypt_combine(h->other.crypt, out + columns * width * wide, h->wire, rows, 1,
+                              triangle(columns), write_products, h, err));
+    if (out == h->sums)
         return VFL_OK;
-    for (size_t at = 0; at < count; at++) {
-        const vfl_i128 exponent =
-            b->task->shares[b->first + at / b->width] + ((vfl_i128)1 << OFFSET_BITS);
-        memcpy(plain + 2 * at, &exponent, sizeof exponent);
-    }
-    VFL_TRY(vfl_crypt_multiply(b->crypt, wire, plain, OFFSET_BITS + 1, count, err));
-    VFL_TRY(vfl_crypt_add(b->crypt, wire, wire + count * words, count, err));
-    uint64_t *part = b->first == 0 ? sums : sums + b->sets * b->width * words;
-    VFL_TRY(
-        vfl_crypt_combine(b->crypt, part, wire, b->rows, b->width, b->sets, others_column, b, err));
-    return b->first == 0 ? VFL_OK : vfl_crypt_add(b->crypt, sums, part, b->sets * b->width, err);
+    return vfl_crypt_add(h->other.crypt, h->sums, out, sum_count(&h->other, &h->own), err);
 }
 
-/* The other party adds a wide mask to each lane, and keeps its negative as its share. */
-static vfl_status split_sums(const block *b, vfl_i128 *entries, size_t size, uint64_t *sums,
-                             uint64_t *plain, vfl_error *err)
+/* Add the lanes of h->plain to the entries, as the sender of the rows, or take them off. */
+static void cut_lanes(const hessian *h, const side *sender, const side *raiser)
 {
-    const size_t words = vfl_cipher_words(b->party) / 2, count = b->sets * b->width,
-                 guests = b->task->design->blocks[VFL_GUEST].columns;
-    const bool owns = b->party->self == b->owner;
-    const size_t offset = b->owner == VFL_GUEST ? guests : 0;
-    mpz_t value;
+    const vfl_u128 sign = sender == &h->own ? 1 : ~(vfl_u128)0;
+    const uint64_t *plain = h->plain;
 
-    memset(plain, 0, count * words * sizeof *plain);
-    for (size_t at = 0; at < count * b->capacity && !owns; at++) {
-        vfl_u128 mask[2];
-        randombytes_buf(mask, sizeof mask);
-        const size_t shift = at % b->capacity * LANE_BITS;
-        vfl_plain_add(plain + at / b->capacity * words, words,
-                      (vfl_i128)(mask[0] >> (128 - (SUM_BITS - ENTRY_BITS))), shift);
-        vfl_plain_add(plain + at / b->capacity * words, words,
-                      (vfl_i128)(mask[1] >> 2 | (vfl_u128)1 << 125), shift + SUM_BITS - ENTRY_BITS);
+    for (size_t j = 0; j < raiser->columns; j++, plain += sender->width * h->words)
+        for (size_t lane = 1; lane <= sender->columns; lane++)
+            *entry_at(h, raiser->first + j, sender->first + lane - 1) +=
+                sign * vfl_plain_bits(plain + lane / h->lanes * h->words, h->words,
+                                      lane % h->lanes * h->lane_bits + DROPPED_BITS);
+    for (size_t j = 0; j < raiser->columns; j++)
+        for (size_t k = 0; k <= j; k++, plain += h->words)
+            *entry_at(h, raiser->first + j, raiser->first + k) +=
+                sign * vfl_plain_bits(plain, h->words, DROPPED_BITS);
+}
+
+static vfl_status split_sums(const hessian *h, vfl_error *err)
+{
+    const size_t bytes = 2 * h->words * sizeof *h->sums;
+    const size_t given = sum_count(&h->other, &h->own), taken = sum_count(&h->own, &h->other);
+
+    if (given > 0) {
+        VFL_TRY(vfl_crypt_mask(h->other.crypt, h->sums, h->plain, given, err));
+        VFL_TRY(vfl_net_send(h->party->net, h->peer, "masked-hessian", h->sums, given, bytes, err));
+        cut_lanes(h, &h->other, &h->own);
     }
-    if (!owns)
-        VFL_TRY(vfl_crypt_seal(b->crypt, sums, plain, count, err));
-    VFL_TRY(vfl_hand_over(b->party, vfl_other_end(b->party, b->owner), b->owner, "masked-hessian",
-                          sums, count, 2 * words * sizeof *sums, err));
-    if (owns)
-        VFL_TRY(vfl_crypt_decrypt(b->crypt, plain, sums, count, err));
-    mpz_init(value);
-    for (size_t at = 0; at < b->sets * b->lanes; at++) {
-        const size_t set = at / b->lanes, lane = at % b->lanes;
-        size_t j = set, k = lane;
-        uint64_t low[2];
-        vfl_number_read(value, plain + (set * b->width + lane / b->capacity) * words, words);
-        mpz_fdiv_q_2exp(value, value, lane % b->capacity * LANE_BITS + SUM_BITS - ENTRY_BITS);
-        vfl_number_write(low, 2, value);
-        if (b->diagonal)
-            vfl_triangle_place(&j, &k, set);
-        k += b->diagonal ? offset : 0;
-        const vfl_i128 share = (vfl_i128)((vfl_u128)low[1] << 64 | low[0]);
-        entries[(j + offset) * size + k] = entries[k * size + j + offset] = owns ? share : -share;
+    if (taken > 0) {
+        VFL_TRY(
+            vfl_net_receive(h->party->net, h->peer, "masked-hessian", h->sums, taken, bytes, err));
+        VFL_TRY(vfl_crypt_decrypt(h->own.crypt, h->plain, h->sums, taken, err));
+        cut_lanes(h, &h->own, &h->other);
     }
-    mpz_clear(value);
+    /* An entry is far narrower than its lane, so these add up to it as integers. */
+    for (size_t j = 0; j < h->size; j++)
+        for (size_t k = 0; k <= j; k++)
+            h->entries[j * h->size + k] = h->entries[k * h->size + j] = (vfl_u128)vfl_share_narrow(
+                (vfl_i128)h->entries[j * h->size + k], h->lane_bits - DROPPED_BITS);
     return VFL_OK;
 }
 
-static vfl_status share_block(const vfl_hessian_task *task, vfl_arena *arena, vfl_i128 *entries,
-                              size_t owner, bool diagonal, vfl_error *err)
+static vfl_status share_entries(hessian *h, vfl_arena *arena, vfl_error *err)
 {
-    vfl_party *party = task->design->party;
-    const vfl_block *blocks = task->design->blocks;
-    const size_t others = blocks[vfl_other_end(party, owner)].columns,
-                 words = vfl_cipher_words(party), rows = task->rows.span.count;
-    block b = {.task = task,
-               .party = party,
-               .owner = owner,
-               .diagonal = diagonal,
-               .lanes = diagonal ? 1 : blocks[owner].columns,
-               .sets = diagonal ? others * (others + 1) / 2 : others};
+    const size_t rows = h->task->rows.span.count, widest = vfl_max(h->own.width, h->other.width);
+    const size_t step = vfl_min(rows, vfl_max(1, CHUNK_CIPHERTEXTS / widest));
+    const size_t sums = vfl_max(sum_count(&h->own, &h->other), sum_count(&h->other, &h->own));
 
-    if (b.sets == 0)
-        return VFL_OK;
-    b.capacity = vfl_min(b.lanes, (party->job->key_bits - 2) / LANE_BITS);
-    b.width = vfl_ceil_div(b.lanes, b.capacity);
-    const size_t step = vfl_min(rows, vfl_max(1, CHUNK_CIPHERTEXTS / b.width));
-    uint64_t *sums = VFL_NEW(arena, uint64_t, (2 * b.sets * b.width * words)),
-             *wire = VFL_NEW(arena, uint64_t, (2 * step * b.width * words));
-    uint64_t *plain = VFL_NEW(arena, uint64_t, (vfl_max(step, b.sets) * b.width * words));
+    h->plain = VFL_NEW(arena, uint64_t, (vfl_max(step * widest, sums) * h->words));
+    h->wire = VFL_NEW(arena, uint64_t, (step * widest * 2 * h->words));
+    h->sums = VFL_NEW(arena, uint64_t, (sums * 2 * h->words));
+    h->part = VFL_NEW(arena, uint64_t, (sums * 2 * h->words));
     VFL_TRY(vfl_arena_check(arena, err));
-    VFL_TRY(vfl_key_of(&b.crypt, party, owner, 0, err));
-    for (; b.first < rows; b.first += step) {
-        b.rows = vfl_min(step, rows - b.first);
-        VFL_TRY(sum_chunk(&b, sums, plain, wire, err));
+    /* Each party's next chunk travels while it raises the other's last. */
+    for (size_t first = 0; first < rows + step; first += step) {
+        h->chunk = (vfl_span){first, vfl_min(step, rows - vfl_min(first, rows))};
+        if (first < rows && h->other.columns > 0)
+            VFL_TRY(send_rows(h, err));
+        add_own_block(h);
+        if (first == 0 || h->own.columns == 0)
+            continue;
+        h->chunk = (vfl_span){first - step, vfl_min(step, rows - (first - step))};
+        VFL_TRY(raise_rows(h, err));
     }
-    return split_sums(&b, entries, vfl_design_columns(task->design), sums, plain, err);
+    return split_sums(h, err);
 }
 
 vfl_status vfl_two_party_hessian(vfl_shared_matrix *out, const vfl_hessian_task *task,
                                  vfl_error *err)
 {
-    static const struct {
-        size_t owner;
-        bool diagonal;
-    } blocks[] = {{VFL_GUEST, false}, {VFL_GUEST, true}, {HOST, true}};
-    vfl_status status = VFL_OK;
+    const vfl_design *design = task->design;
+    vfl_party *party = design->party;
+    const bool bounded = design->layout != NULL && design->layout->bounded;
+    const unsigned row_bits = (unsigned)ilogb((double)task->rows.span.count) + 1;
+    hessian h = {.task = task,
+                 .party = party,
+                 .peer = vfl_other_end(party, party->self),
+                 .size = out->size,
+                 .words = vfl_cipher_words(party) / 2,
+                 .share_bits = VFL_SHARE_BITS + SPARE_BITS + (bounded ? 0 : UNBOUNDED_BITS),
+                 .entries = out->entries};
+    vfl_arena arena = {0};
 
-    for (size_t k = 0; k < VFL_COUNT(blocks) && status == VFL_OK; k++) {
-        vfl_arena arena = {0};
-        status = share_block(task, &arena, (vfl_i128 *)out->entries, blocks[k].owner,
-                             blocks[k].diagonal, err);
-        vfl_arena_free(&arena);
+    h.lane_bits =
+        (unsigned)vfl_min(h.share_bits + VFL_FEATURE_BITS + row_bits + 4, DROPPED_BITS + 128);
+    h.lanes = (party->job->key_bits - SPARE_BITS) / h.lane_bits;
+    for (size_t owner = VFL_GUEST; owner <= VFL_FIRST_HOST; owner++) {
+        side *s = owner == party->self ? &h.own : &h.other;
+        s->first = vfl_columns_before(design, owner);
+        s->columns = design->blocks[owner].columns;
+        s->width = vfl_ceil_div(s->columns + 1, h.lanes);
+        VFL_TRY(vfl_key_of(&s->crypt, party, owner, 0, err));
     }
     out->fraction_bits = ENTRY_BITS;
+    const vfl_status status = share_entries(&h, &arena, err);
+    vfl_arena_free(&arena);
     return status;
 }

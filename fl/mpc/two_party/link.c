@@ -5,15 +5,7 @@
 #include "core/transfer/multiply.h"
 #include "fl/mpc/transfers.h"
 
-#include <math.h>
-
 #define SPARE_BITS 42 /* by which a product's shares are wider than it */
-
-/* A wrap spoils a pass. This keeps that to about one in 2^18 passes, whatever their size. */
-static unsigned spare_bits(size_t count)
-{
-    return (unsigned)vfl_min(48, vfl_max(40, 24 + (size_t)ilogb((double)count)));
-}
 
 vfl_status vfl_two_party_sigmoid(vfl_party *party, const vfl_sigmoid_task *task, vfl_error *err)
 {
@@ -21,7 +13,7 @@ vfl_status vfl_two_party_sigmoid(vfl_party *party, const vfl_sigmoid_task *task,
                                          .precision = task->precision,
                                          .range = task->range,
                                          .factor_bits = task->factored ? task->factor_bits : 0,
-                                         .spare_bits = spare_bits(task->count),
+                                         .spare_bits = vfl_spare_bits(task->count),
                                          .integral = task->integrals != NULL};
     vfl_arena arena = {0};
     vfl_halving link;

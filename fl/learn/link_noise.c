@@ -1,0 +1,66 @@
+#include "fl/learn/link_noise.h"
+
+#include "core/solver/vector.h"
+
+#define LEAST_LOSS_NOISE 1e-6
+#define FIRST_SHARE 0.7
+#define STEP_SHARE 0.004 /* of a step: the noise in the next, which is perhaps a tenth as long */
+#define LOSS_GAIN 12.0   /* three deviations of a row's loss, in those of its link */
+#define LONG_STEP 0.05   /* over which the loss is too far from a parabola to be inferred */
+#define NEAR 4.0         /* tolerances, within which noise could be what keeps steps long */
+#define STALLED 0.7
+
+vfl_link_noise vfl_link_noise_of(const vfl_objective *objective)
+{
+    const vfl_response *response = objective->response;
+    double squares = response->weight != NULL ? 0 : (double)response->rows;
+
+    for (size_t i = 0; i < response->rows && response->weight != NULL; i++)
+        squares += fmax(response->weight[i] * response->weight[i], 1);
+    return (vfl_link_noise){.row_gain =
+                                sqrt(squares / (double)response->rows / objective->variance),
+                            .share = FIRST_SHARE};
+}
+
+vfl_pass_plan vfl_plan_pass(const vfl_link_noise *noise, const vfl_lbfgs *solver, size_t rows,
+                            vfl_precision precise)
+{
+    const double size = (double)solver->size, least = vfl_lbfgs_least_curvature(solver);
+    const double length = solver->step * vfl_norm(vfl_lbfgs_direction(solver), solver->size);
+    const double of_coordinate = noise->row_gain / sqrt((double)rows);
+    const double of_step = of_coordinate * sqrt(size + 1 / (least * least));
+    const double last_bits = ceil(log2(of_step / (noise->share * vfl_lbfgs_tolerance(solver))));
+    const double bits =
+        fmax(fmin(last_bits, ceil(log2(of_step / (STEP_SHARE * length)))), VFL_NOISIEST);
+
+    if (precise == VFL_FINEST || rows < VFL_LEAST_NOISY_ROWS || bits > VFL_QUIETEST)
+        return (vfl_pass_plan){.precision = precise,
+                               .with_loss = true,
+                               .loss_noise = fmax(vfl_precision_error(precise), LEAST_LOSS_NOISE)};
+
+    const bool may_end = bits >= last_bits;
+    vfl_pass_plan plan = {.precision = (vfl_precision)bits,
+                          .gradient_noise = exp2(-bits) * of_coordinate * sqrt(size)};
+    plan.doubt = noise->doubt + length * (length * length + exp2(-bits) * of_coordinate);
+    plan.with_loss = solver->evaluations == 0 || solver->proximal || length > LONG_STEP ||
+                     solver->trial != VFL_LBFGS_SEARCHING ||
+                     (may_end && plan.doubt > fmax(LEAST_LOSS_NOISE, solver->tolerance / 10));
+    const double of_loss = fmax(LOSS_GAIN * exp2(-bits) * of_coordinate, LEAST_LOSS_NOISE);
+    if (plan.with_loss)
+        plan.doubt = may_end ? 0 : of_loss;
+    plan.loss_noise =
+        may_end ? fmin(of_loss, solver->tolerance / 2) : fmax(plan.doubt, solver->tolerance);
+    return plan;
+}
+
+void vfl_link_noise_learn(vfl_link_noise *noise, const vfl_lbfgs *solver, const vfl_pass_plan *pass,
+                          bool accepted)
+{
+    const bool near = solver->lengths[0] < NEAR * vfl_lbfgs_tolerance(solver);
+    const bool stalled = near && solver->lengths[0] > STALLED * solver->lengths[1];
+
+    if (accepted)
+        noise->doubt = pass->doubt;
+    if (pass->loss_noise < solver->tolerance && (stalled || !accepted))
+        noise->share /= 2;
+}

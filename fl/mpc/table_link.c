@@ -1,0 +1,65 @@
+#include "fl/mpc/table_link.h"
+
+#include "core/transfer/table_link.h"
+#include "fl/mpc/transfers.h"
+
+#define INTEGRAL_BITS 28 /* whole ones: it is under half of the guest's own score */
+
+_Static_assert(VFL_TABLE_SCORE_BITS == VFL_SHARE_BITS, "the table link reads and writes shares");
+
+bool vfl_table_link_serves(const vfl_sigmoid_task *task)
+{
+    return vfl_is_noisy(task->precision) && task->range <= VFL_TABLE_MAX_RANGE &&
+           task->factor_bits <= VFL_TABLE_MAX_FACTOR_BITS;
+}
+
+static vfl_status look_up(vfl_party *party, vfl_arena *arena, const vfl_sigmoid_task *task,
+                          vfl_error *err)
+{
+    const bool guest = party->self == VFL_GUEST;
+    const vfl_table_link_request request = {.shape = task->shape,
+                                            .noise_bits = task->precision,
+                                            .range = task->range,
+                                            .factor_bits = task->factored ? task->factor_bits : 0,
+                                            .wrap_bits = vfl_spare_bits(task->count),
+                                            .integral = task->integrals != NULL};
+    vfl_table_link_plan plan =
+        guest ? vfl_table_link_choose_plan(request) : (vfl_table_link_plan){0};
+    vfl_table_link link;
+
+    VFL_TRY(
+        vfl_hand_over(party, VFL_GUEST, party->partner, "table-plan", &plan, 1, sizeof plan, err));
+    if (!vfl_table_link_lay_out(&link, plan, request))
+        return vfl_out_of_range(party, VFL_GUEST, "table-plan", err);
+    VFL_TRY(vfl_table_link_prepare(&link, arena, request, task->count, guest, err));
+    link.rows.scores = task->scores;
+    link.rows.own = task->own;
+    link.rows.factors = task->factors;
+    link.rows.out[0] = task->values;
+    link.rows.out[1] = task->integrals;
+    uint8_t *flips = VFL_NEW(arena, uint8_t, vfl_table_link_flip_bytes(&link));
+    VFL_TRY(vfl_arena_check(arena, err));
+
+    VFL_TRY(vfl_transfers_run(party, VFL_GUEST, &link.steps, task->count, err));
+    if (!guest)
+        vfl_table_link_end_choosing(&link, flips);
+    VFL_TRY(vfl_hand_over(party, party->partner, VFL_GUEST, "transfer-flips", flips,
+                          vfl_table_link_flip_bytes(&link), 1, err));
+    if (guest)
+        vfl_table_link_end_holding(&link, flips);
+    return VFL_OK;
+}
+
+vfl_status vfl_table_link_sigmoid(vfl_party *party, const vfl_sigmoid_task *task, vfl_error *err)
+{
+    const unsigned bits = VFL_SHARE_BITS + task->factor_bits;
+    vfl_arena arena = {0};
+    const vfl_status status = vfl_holds_scores(party) ? look_up(party, &arena, task, err) : VFL_OK;
+
+    vfl_arena_free(&arena);
+    VFL_TRY(status);
+    VFL_TRY(vfl_to_data_parties(party, task->values, task->count, bits, err));
+    if (task->integrals == NULL)
+        return VFL_OK;
+    return vfl_to_data_parties(party, task->integrals, task->count, bits + INTEGRAL_BITS, err);
+}
