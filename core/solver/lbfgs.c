@@ -282,6 +282,8 @@ static bool has_converged(const vfl_lbfgs *solver, double length)
     /* Without a metric, or where the loss is flat, short steps may hide a long way. */
     if (!solver->has_metric || solver->flat || lengths[2] == 0)
         return false;
+    if (lengths[0] < solver->step_noise)
+        return true;
     const double shrink =
         fmax(fmax(lengths[0] / lengths[1], lengths[1] / lengths[2] / 2), LEAST_SHRINK);
     return shrink < 0.5 && lengths[0] * shrink < vfl_lbfgs_tolerance(solver) * (1 - shrink);

@@ -44,6 +44,7 @@ typedef struct {
     double noise;               /* in that loss */
     double
         gradient_noise[2]; /* its length: at the trial point, which the caller sets; at that one */
+    double step_noise; /* the caller sets it too: what that noise adds to the next direction */
     double step, max_step;
     double slope;          /* along the direction, at the last accepted point */
     double penalty_change; /* of the L1 term, over a whole step */

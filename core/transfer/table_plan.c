@@ -13,6 +13,7 @@
 #define DEGREES (VFL_TABLE_TERMS + 2)
 
 #define TYPICAL 0.7        /* a coefficient's root mean square near its peak, over that peak */
+#define UNBIASING 1.25 /* by which taking away the bias may raise the variance of the missing terms */
 #define MOST_CUT_OFF 0.7   /* the share of the variance that the missing terms may take */
 #define INTEGRAL_NOISE 4.0 /* times the values', in the integral's entries */
 
@@ -77,7 +78,7 @@ static bool size_plan(vfl_table_link_plan *plan, const double *sizes,
     vfl_table_link link;
 
     for (unsigned k = plan->terms; k < plan->terms + 2U; k++)
-        cut_off += sizes[k] * sizes[k] / (2 * k + 1);
+        cut_off += UNBIASING * sizes[k] * sizes[k] / (2 * k + 1);
     if (cut_off > MOST_CUT_OFF * variance)
         return false;
     const double each = (variance - cut_off) / (2 * plan->terms - 1);

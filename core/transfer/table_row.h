@@ -22,7 +22,7 @@
 
 #define VFL_TABLE_TERMS 7     /* the most in a cell's polynomial */
 #define VFL_TABLE_FUNCTIONS 2 /* a shape, and perhaps its integral */
-#define VFL_TABLE_ENTRIES 512 /* the most in a row's table */
+#define VFL_TABLE_ENTRIES 1024 /* the most in a row's table */
 #define VFL_TABLE_MOST_BITS 56
 
 #define VFL_TABLE_SCORE_BITS 32 /* fractional, of the shares that come in and go out */

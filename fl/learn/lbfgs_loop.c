@@ -83,6 +83,7 @@ static vfl_status evaluate(lbfgs_loop *d, vfl_error *err)
     d->pass = vfl_plan_pass(&d->link_noise, &d->solver, noisy_rows(d, d->sampling),
                             precision_for(d, far));
     d->solver.gradient_noise[0] = d->pass.gradient_noise;
+    d->solver.step_noise = d->pass.step_noise;
     VFL_TRY(vfl_evaluate(d->gradient, objective, d->sampling ? VFL_THE_SAMPLE : 0,
                          d->pass.precision, d->pass.with_loss, d->state->w, err));
     d->state->too_large = objective->work->too_large;

@@ -3,7 +3,12 @@
 #include "core/solver/vector.h"
 
 #define LEAST_LOSS_NOISE 1e-6
-#define FIRST_SHARE 0.7
+/* In tolerances: the noise in a step that does not keep the solver from ending, the most deviation in
+ * any coefficient, and the most noise in the last step. */
+#define UNSEEN_SHARE 0.7
+#define COEFFICIENT_SHARE 0.5
+#define LAST_STEP 3.0
+
 #define STEP_SHARE 0.004 /* of a step: the noise in the next, which is perhaps a tenth as long */
 #define LOSS_GAIN 12.0   /* three deviations of a row's loss, in those of its link */
 #define LONG_STEP 0.05   /* over which the loss is too far from a parabola to be inferred */
@@ -19,7 +24,20 @@ vfl_link_noise vfl_link_noise_of(const vfl_objective *objective)
         squares += fmax(response->weight[i] * response->weight[i], 1);
     return (vfl_link_noise){.row_gain =
                                 sqrt(squares / (double)response->rows / objective->variance),
-                            .share = FIRST_SHARE};
+                            .share = 1};
+}
+
+/* The most noise for a pass on which the fit may end. It scatters over all the directions, so a
+ * coefficient gets little of it. But only a metric makes the solver's steps good enough to end on
+ * when they are lost in noise. */
+static double last_noise(const vfl_lbfgs *solver, double of_coordinate, double of_step)
+{
+    const double unseen = UNSEEN_SHARE * vfl_lbfgs_tolerance(solver) / of_step;
+    const double of_coefficient = of_coordinate / sqrt(vfl_lbfgs_least_curvature(solver));
+
+    if (!solver->has_metric)
+        return unseen;
+    return fmax(unseen, solver->tolerance * fmin(COEFFICIENT_SHARE / of_coefficient, LAST_STEP / of_step));
 }
 
 vfl_pass_plan vfl_plan_pass(const vfl_link_noise *noise, const vfl_lbfgs *solver, size_t rows,
@@ -29,7 +47,7 @@ vfl_pass_plan vfl_plan_pass(const vfl_link_noise *noise, const vfl_lbfgs *solver
     const double length = solver->step * vfl_norm(vfl_lbfgs_direction(solver), solver->size);
     const double of_coordinate = noise->row_gain / sqrt((double)rows);
     const double of_step = of_coordinate * sqrt(size + 1 / (least * least));
-    const double last_bits = ceil(log2(of_step / (noise->share * vfl_lbfgs_tolerance(solver))));
+    const double last_bits = ceil(-log2(noise->share * last_noise(solver, of_coordinate, of_step)));
     const double bits =
         fmax(fmin(last_bits, ceil(log2(of_step / (STEP_SHARE * length)))), VFL_NOISIEST);
 
@@ -40,7 +58,8 @@ vfl_pass_plan vfl_plan_pass(const vfl_link_noise *noise, const vfl_lbfgs *solver
 
     const bool may_end = bits >= last_bits;
     vfl_pass_plan plan = {.precision = (vfl_precision)bits,
-                          .gradient_noise = exp2(-bits) * of_coordinate * sqrt(size)};
+                          .gradient_noise = exp2(-bits) * of_coordinate * sqrt(size),
+ .step_noise = exp2(-bits) * of_step};
     plan.doubt = noise->doubt + length * (length * length + exp2(-bits) * of_coordinate);
     plan.with_loss = solver->evaluations == 0 || solver->proximal || length > LONG_STEP ||
                      solver->trial != VFL_LBFGS_SEARCHING ||

@@ -12,14 +12,15 @@
 
 typedef struct {
     double row_gain; /* one row's noise in the solver's coordinates, for a unit of the link's */
-    double share;    /* of the tolerance, that the noise of a last step may take */
+    double share;    /* of what a last pass could bear. It falls if the fit stalls */
     double doubt; /* in the loss at the last accepted point, beyond what a last pass would have */
 } vfl_link_noise;
 
 typedef struct {
     vfl_precision precision;
     bool with_loss; /* or else the loss follows from the gradients at both ends of the step */
-    double gradient_noise, loss_noise; /* the second is over the tolerance if no fit may end here */
+    double gradient_noise, step_noise; /* bounds on their usual lengths */
+    double loss_noise; /* it is over the tolerance if no fit may end here */
     double doubt;
 } vfl_pass_plan;
 
