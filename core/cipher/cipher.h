@@ -109,6 +109,15 @@ struct vfl_cipher_ops {
     vfl_status (*powers_finish)(vfl_cipher *cipher, const vfl_powers *powers, uint64_t *wire,
                                 vfl_error *err);
 
+    /* The arithmetic of comb.h, or NULL where that does not pay. The first makes tables of some
+     * bases in wire form, for about `uses` products with exponents of `bits` bits. It sets the bits
+     * that an exponent is to take, or 0 if no tables fit. The second gives products in wire form,
+     * each from its exponents, which lie end to end in whole words. */
+    vfl_status (*comb_start)(vfl_cipher *cipher, unsigned *field_bits, const uint64_t *bases,
+                             size_t count, unsigned bits, size_t uses, vfl_error *err);
+    vfl_status (*comb_product)(vfl_cipher *cipher, uint64_t *wire, const uint64_t *exponents,
+                               size_t count, vfl_error *err);
+
     /* Operations may return before the device has done them. Only benchmarks need to wait. */
     vfl_status (*wait)(vfl_cipher *cipher, vfl_error *err);
 };

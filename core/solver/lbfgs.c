@@ -62,7 +62,7 @@ double vfl_lbfgs_tolerance(const vfl_lbfgs *solver)
 {
     const double length = point_length(solver);
 
-    return fmax(solver->tolerance * fmin(length, 1),
+    return fmax(fmin(solver->tolerance, fmax(solver->tolerance, solver->relative) * length),
                 fmin(GRADIENT_NOISE / solver->flattest, 1e-4 * length));
 }
 

@@ -23,12 +23,13 @@ typedef enum {
     VFL_LBFGS_UNBOUNDED, /* the loss flattens out along `direction`, and has no minimum */
 } vfl_lbfgs_state;
 
-/* Start it with the first four fields, `start_square` and `separated`, and call vfl_lbfgs_open. */
+/* Start it with the first five fields, `start_square` and `separated`, and call vfl_lbfgs_open. */
 typedef struct {
     size_t size;
     bool proximal;    /* the objective has an L1 term */
     bool may_escape;  /* nothing guarantees that it has a minimum */
-    double tolerance; /* of the answer, relative to its length */
+    double tolerance; /* of the answer. For one shorter than 1 it shrinks with the length, */
+    double relative;  /* though not below this share of that length */
 
     vfl_lbfgs_state state;
     size_t evaluations, pairs;
@@ -44,7 +45,7 @@ typedef struct {
     double noise;               /* in that loss */
     double
         gradient_noise[2]; /* its length: at the trial point, which the caller sets; at that one */
-    double step_noise; /* the caller sets it too: what that noise adds to the next direction */
+    double step_noise;     /* the caller sets it too: what that noise adds to the next direction */
     double step, max_step;
     double slope;          /* along the direction, at the last accepted point */
     double penalty_change; /* of the L1 term, over a whole step */

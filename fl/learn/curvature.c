@@ -11,11 +11,13 @@
 #define HESSIAN_A_PASS 8.0 /* what costs as much as a pass */
 #define GRAM_BUDGET 400.0
 #define TWO_PARTY_GRAM_BUDGET 48.0
-#define TWO_PARTY_HESSIAN_BUDGET 16.0
-#define ROTATION_BUDGET 30.0 /* in the cube of the columns */
-#define SMALL_WORK 2e8       /* rows times the square of the columns */
+#define TWO_PARTY_HESSIAN_BUDGET 4000.0 /* in its rows times the square of the columns */
+#define TWO_PARTY_LEAST_ROWS 8192       /* with fewer, more passes cost less than a Hessian */
+#define ROTATION_BUDGET 30.0            /* in the cube of the columns */
+#define SMALL_WORK 2e8                  /* rows times the square of the columns */
 #define MOST_METRIC_COLUMNS 1000
 #define STEADYING_L2 1e-7
+#define STEADYING_ROWS 0.1 /* or a penalty that weighs as much as this many rows */
 
 static size_t measured_rows(const vfl_problem *problem)
 {
@@ -43,23 +45,23 @@ vfl_curvature vfl_curvature_plan(const vfl_whitening *whitening)
     const double rows = (double)measured_rows(problem);
     const bool cheap = !job->two_party, small = rows * size * size < SMALL_WORK;
     const bool unsteady =
-        job->train.solver == VFL_SOLVER_DIRECT || (penalty.l2 < STEADYING_L2 && penalty.l1 == 0);
+        job->train.solver == VFL_SOLVER_DIRECT ||
+        (penalty.l2 < fmin(STEADYING_L2, STEADYING_ROWS / all) && penalty.l1 == 0);
     const double budget = cheap ? GRAM_BUDGET : TWO_PARTY_GRAM_BUDGET;
     vfl_curvature plan = {.whitening = whitening,
                           .hessian_price = VFL_LEAST_HESSIAN_PRICE,
                           .open = vfl_design_is_open(&problem->session->designs[VFL_TRAINING])};
 
     /* Two parties' Hessian is dear, and too rough to show a direction that is quite flat. */
-    const bool affordable =
-        cheap || (!unsteady && rows < all && rows * size <= TWO_PARTY_HESSIAN_BUDGET * all &&
-                  size * size * size <= ROTATION_BUDGET * all);
+    const bool affordable = cheap || (!unsteady && all >= TWO_PARTY_LEAST_ROWS &&
+                                      rows * size * size <= TWO_PARTY_HESSIAN_BUDGET * all &&
+                                      size * size * size <= ROTATION_BUDGET * all);
 
     plan.gram_pays = (plan.open || (affordable && can_stay_closed(whitening))) &&
                      size <= MOST_METRIC_COLUMNS &&
                      (unsteady || (cheap && small) || rows * size <= budget * all);
     plan.hessian_pays = plan.gram_pays && affordable &&
                         (problem->form.information.shape != VFL_SHAPE_ONE || problem->weighted);
-    plan.hessian_only = !cheap && !plan.open;
     if (!small)
         plan.hessian_price =
             vfl_max(plan.hessian_price, (size_t)(rows * size / all / HESSIAN_A_PASS));

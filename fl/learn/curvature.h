@@ -12,7 +12,6 @@
 typedef struct {
     const vfl_whitening *whitening;
     bool gram_pays, hessian_pays;
-    bool hessian_only;    /* there is no cheaper way to the Gram matrix */
     size_t hessian_price; /* in passes */
     bool open;
     vfl_metric metric; /* if so */

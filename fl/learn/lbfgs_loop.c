@@ -17,6 +17,8 @@
 #define COEFFICIENT_TOLERANCE 5e-5
 #define LEAST_TOLERANCE 2e-6
 #define ROUGH_TOLERANCE 2e-3
+#define SAMPLE_TOLERANCE                                                                           \
+    0.3 /* of the root of columns over rows: about how far its optimum is off */
 
 #define COARSE_FALL 2e-4 /* a step that gains less needs a finer link after it */
 #define METRIC_NOISE ((vfl_precision)10)
@@ -131,7 +133,7 @@ static vfl_status update_metric(lbfgs_loop *d, bool first, bool new_rows, vfl_er
     const bool uneven = !d->state->cold || d->problem->weighted; /* the rows' curvatures differ */
 
     if (first && plan->gram_pays)
-        return measure(d, plan->hessian_only || (plan->hessian_pays && uneven), err);
+        return measure(d, plan->hessian_pays && uneven, err);
     VFL_TRY(vfl_precondition(plan, &d->solver, d->whitened, err));
     if (!plan->hessian_pays || d->problem->form.information.shape == VFL_SHAPE_ONE)
         return VFL_OK;
@@ -251,6 +253,13 @@ static vfl_status descend(lbfgs_loop *d, vfl_error *err)
     return VFL_OK;
 }
 
+static double sample_tolerance(const vfl_problem *problem)
+{
+    const double share = (double)problem->size / (double)vfl_sample_rows(problem);
+
+    return fmax(ROUGH_TOLERANCE, SAMPLE_TOLERANCE * sqrt(share));
+}
+
 static vfl_status begin(lbfgs_loop *d, vfl_error *err)
 {
     const vfl_problem *problem = d->problem;
@@ -274,7 +283,8 @@ static vfl_status begin(lbfgs_loop *d, vfl_error *err)
                             .proximal = d->whitening.nonsmooth,
                             .may_escape = penalty.l1 == 0 && penalty.l2 == 0 &&
                                           problem->form.terms->shape != VFL_SHAPE_LINE,
-                            .tolerance = d->sampling ? ROUGH_TOLERANCE : d->tolerance,
+                            .tolerance = d->sampling ? sample_tolerance(problem) : d->tolerance,
+                            .relative = TOLERANCE,
                             .separated = -INFINITY,
                             .start_square = vfl_whitened_square(&d->whitening, d->start)};
     /* A row on the wrong side costs at least log 2. */

@@ -3,16 +3,17 @@
 #include "core/solver/vector.h"
 
 #define LEAST_LOSS_NOISE 1e-6
-/* In tolerances: the noise in a step that does not keep the solver from ending, the most deviation in
- * any coefficient, and the most noise in the last step. */
+/* In tolerances: the noise in a step that does not keep the solver from ending, the most deviation
+ * in any coefficient, and the most noise in the last step. */
 #define UNSEEN_SHARE 0.7
 #define COEFFICIENT_SHARE 0.5
 #define LAST_STEP 3.0
 
-#define STEP_SHARE 0.004 /* of a step: the noise in the next, which is perhaps a tenth as long */
-#define LOSS_GAIN 12.0   /* three deviations of a row's loss, in those of its link */
-#define LONG_STEP 0.05   /* over which the loss is too far from a parabola to be inferred */
-#define NEAR 4.0         /* tolerances, within which noise could be what keeps steps long */
+#define STEP_SHARE 0.01 /* of a step: the noise in the next, which is perhaps a tenth as long */
+#define LOSS_GAIN 4.0   /* times the noise in a coordinate: a bound on the noise in the loss */
+#define GOOD_LOSS 2e-5  /* a bound that is good enough for the report */
+#define LONG_STEP 0.05  /* over which the loss is too far from a parabola to be inferred */
+#define NEAR 4.0        /* tolerances, within which noise could be what keeps steps long */
 #define STALLED 0.7
 
 vfl_link_noise vfl_link_noise_of(const vfl_objective *objective)
@@ -22,9 +23,8 @@ vfl_link_noise vfl_link_noise_of(const vfl_objective *objective)
 
     for (size_t i = 0; i < response->rows && response->weight != NULL; i++)
         squares += fmax(response->weight[i] * response->weight[i], 1);
-    return (vfl_link_noise){.row_gain =
-                                sqrt(squares / (double)response->rows / objective->variance),
-                            .share = 1};
+    return (vfl_link_noise){
+        .row_gain = sqrt(squares / (double)response->rows / objective->variance), .share = 1};
 }
 
 /* The most noise for a pass on which the fit may end. It scatters over all the directions, so a
@@ -37,7 +37,8 @@ static double last_noise(const vfl_lbfgs *solver, double of_coordinate, double o
 
     if (!solver->has_metric)
         return unseen;
-    return fmax(unseen, solver->tolerance * fmin(COEFFICIENT_SHARE / of_coefficient, LAST_STEP / of_step));
+    return fmax(unseen,
+                solver->tolerance * fmin(COEFFICIENT_SHARE / of_coefficient, LAST_STEP / of_step));
 }
 
 vfl_pass_plan vfl_plan_pass(const vfl_link_noise *noise, const vfl_lbfgs *solver, size_t rows,
@@ -59,16 +60,18 @@ vfl_pass_plan vfl_plan_pass(const vfl_link_noise *noise, const vfl_lbfgs *solver
     const bool may_end = bits >= last_bits;
     vfl_pass_plan plan = {.precision = (vfl_precision)bits,
                           .gradient_noise = exp2(-bits) * of_coordinate * sqrt(size),
- .step_noise = exp2(-bits) * of_step};
+                          .step_noise = exp2(-bits) * of_step};
+    const double of_loss = fmax(LOSS_GAIN * exp2(-bits) * of_coordinate, LEAST_LOSS_NOISE);
+    const bool good = may_end || of_loss < GOOD_LOSS;
+
     plan.doubt = noise->doubt + length * (length * length + exp2(-bits) * of_coordinate);
     plan.with_loss = solver->evaluations == 0 || solver->proximal || length > LONG_STEP ||
                      solver->trial != VFL_LBFGS_SEARCHING ||
-                     (may_end && plan.doubt > fmax(LEAST_LOSS_NOISE, solver->tolerance / 10));
-    const double of_loss = fmax(LOSS_GAIN * exp2(-bits) * of_coordinate, LEAST_LOSS_NOISE);
+                     (good && plan.doubt > fmax(LEAST_LOSS_NOISE, solver->tolerance / 10));
     if (plan.with_loss)
-        plan.doubt = may_end ? 0 : of_loss;
-    plan.loss_noise =
-        may_end ? fmin(of_loss, solver->tolerance / 2) : fmax(plan.doubt, solver->tolerance);
+        plan.doubt = good ? 0 : of_loss;
+    plan.loss_noise = may_end ? fmin(of_loss, solver->tolerance / 2)
+                              : fmax(fmax(plan.doubt, of_loss), solver->tolerance);
     return plan;
 }
 

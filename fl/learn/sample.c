@@ -4,8 +4,8 @@
 #include "core/privacy/exposure.h"
 #include "fl/mpc/sample.h"
 
-#define LEAST_ROWS 16384
-#define FRACTION 32 /* of the rows, at first; at most a quarter */
+#define LEAST_ROWS 4096
+#define FRACTION 16 /* of the rows, at first; at most a quarter */
 #define MOST_COLUMNS 1000
 
 /* The sample may hold few people, since rows that the guest does not use have no weight. */

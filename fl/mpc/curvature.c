@@ -151,8 +151,8 @@ static vfl_status find_curvature(double *out, curvature *c, double unit, vfl_err
     vfl_party *party = c->party;
     vfl_shared_matrix shares;
 
-    if (party->job->two_party && !c->task.weighted)
-        return c->opened ? vfl_two_party_gram(out, &c->task, err) : vfl_bad_request(party, err);
+    if (party->job->two_party && !c->task.weighted && c->opened)
+        return vfl_two_party_gram(out, &c->task, err);
     VFL_TRY(share_hessian(&shares, c, err));
     if (c->opened)
         return vfl_open_matrix(out, party, VFL_GUEST, shares, err);

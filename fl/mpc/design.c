@@ -59,6 +59,23 @@ bool vfl_design_subset(vfl_subset *out, const vfl_design *design, uint32_t part)
     return design->party != NULL && (part == VFL_NO_ROWS || out->span.count > 0);
 }
 
+vfl_status vfl_design_space_rows(vfl_subset *out, vfl_design *design, size_t count, vfl_error *err)
+{
+    *out = (vfl_subset){.part = VFL_SPACED_ROWS, .x = &design->spaced, .span = {0, count}};
+    if (design->party->self == VFL_GUEST || design->spaced.rows == count)
+        return VFL_OK;
+
+    uint32_t *index = malloc(count * sizeof *index);
+    if (index == NULL)
+        return vfl_no_memory(err);
+    for (size_t i = 0; i < count; i++)
+        index[i] = (uint32_t)vfl_spaced_row(design, count, i);
+    vfl_matrix_free(&design->spaced);
+    const bool selected = vfl_matrix_select(&design->spaced, design->own.x, index, count);
+    free(index);
+    return selected ? VFL_OK : vfl_no_memory(err);
+}
+
 vfl_status vfl_mean_gram(double **out, vfl_arena *arena, const vfl_matrix *x, vfl_error *err)
 {
     const size_t size = vfl_matrix_columns(x);
@@ -288,6 +305,7 @@ void vfl_design_close(vfl_design *design)
         vfl_masked_columns_free(design->masked[host]);
     vfl_matrix_free(&design->extra);
     vfl_matrix_free(&design->sample.x);
+    vfl_matrix_free(&design->spaced);
     vfl_arena_free(&design->arena);
     *design = (vfl_design){0};
 }

@@ -63,7 +63,8 @@ typedef struct vfl_design {
         uint32_t *index;
         vfl_matrix x;
     } sample;
-    double *gram; /* once vfl_design_gram has found it */
+    vfl_matrix spaced; /* a host's: the rows of the last request for VFL_SPACED_ROWS */
+    double *gram;      /* once vfl_design_gram has found it */
     vfl_arena arena;
 } vfl_design;
 
@@ -76,6 +77,16 @@ void vfl_design_close(vfl_design *design);
 
 /* False if the design has no such part. */
 bool vfl_design_subset(vfl_subset *out, const vfl_design *design, uint32_t part);
+
+/* Number i of `count` rows that are evenly spaced among the design's. */
+static inline size_t vfl_spaced_row(const vfl_design *design, size_t count, size_t i)
+{
+    return i * design->rows / count;
+}
+
+/* Those rows. Only a host gets its columns of them. */
+VFL_MUST_USE vfl_status vfl_design_space_rows(vfl_subset *out, vfl_design *design, size_t count,
+                                              vfl_error *err);
 
 /* The number, among the design's rows, of a subset's row i. */
 static inline size_t vfl_subset_row(const vfl_subset *subset, size_t i)

@@ -231,7 +231,7 @@ static vfl_status operate(vfl_crypt *crypt, operation what, uint64_t *out, const
     const size_t in_words = what == MULTIPLY ? vfl_ceil_div(size, 64) : size;
     engine *e = NULL;
 
-    VFL_TRY(start_engine(&e, crypt, count, what == ENCRYPT, err));
+    VFL_TRY(start_engine(&e, crypt, count, what == ENCRYPT || what == SEAL, err));
     for (size_t at = 0; at < count; at += MANY)
         VFL_TRY(operate_once(e, what, out + at * out_words, in + at * in_words, size,
                              vfl_min(MANY, count - at), err));

@@ -3,7 +3,7 @@
 #ifndef VFL_MPC_KEYS_H
 #define VFL_MPC_KEYS_H
 
-#include "core/cipher/cipher.h"
+#include "core/cipher/comb.h"
 #include "fl/mpc/party.h"
 
 /* One party's key, and our cipher under it. */
@@ -59,9 +59,6 @@ void vfl_crypt_unmask(const vfl_crypt *crypt, uint64_t *residues, const uint64_t
                       size_t count);
 void vfl_crypt_add_plain(const vfl_crypt *crypt, uint64_t *residues, const uint64_t *plain,
                          size_t count);
-
-/* Write a scalar for each row of one set. Threads may call it at once. */
-typedef void (*vfl_scalars)(const void *context, vfl_i128 *out, size_t set);
 
 /* vfl_held_product, on `rows` rows of `width` bases that are not needed again. */
 VFL_MUST_USE vfl_status vfl_crypt_combine(vfl_crypt *crypt, uint64_t *out, const uint64_t *bases,

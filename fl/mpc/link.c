@@ -203,7 +203,7 @@ static bool makes_sense(const vfl_session *session, const vfl_request *request)
         return false;
     if (request->shape == VFL_SHAPE_SQUARE && !(request->options & VFL_AS_LOSS))
         return false;
-    return session->scored && session->rows.span.count > 0;
+    return session->scored && session->rows.span.count > 0 && session->rows.part != VFL_SPACED_ROWS;
 }
 
 static vfl_status run_link(vfl_session *session, const vfl_request *request,

@@ -2,6 +2,7 @@
 
 #include "core/link/wide.h"
 #include "core/paillier/fixed_point.h"
+#include "core/solver/vector.h"
 #include "fl/mpc/keys.h"
 #include "fl/mpc/sparse_rows.h"
 
@@ -10,10 +11,11 @@
 #define LANE_BITS 96
 #define COEFFICIENT_BITS 28 /* fractional */
 #define DROPPED_BITS (VFL_FEATURE_BITS + COEFFICIENT_BITS - VFL_SHARE_BITS)
-#define SPARE_BITS 32 /* above the lanes, so that the masked sum does not wrap mod n */
-#define REPLY_COST 15 /* sealing and decrypting a ciphertext, in encryptions */
-#define MIN_CHUNK 64  /* ciphertexts in a reply */
+#define SPARE_BITS 32  /* above the lanes, so that the masked sum does not wrap mod n */
+#define REPLY_COST 15  /* sealing and decrypting a ciphertext, in encryptions */
+#define MIN_CHUNK 4096 /* ciphertexts in a reply */
 #define MAX_CHUNK 16384
+#define PARALLEL 20000
 #define CHUNKS_WANTED 4 /* so that the guest decrypts one while the host makes the next */
 
 typedef struct {
@@ -24,6 +26,9 @@ typedef struct {
     size_t first, count; /* the ciphertexts of the current chunk */
     uint64_t *bases, *wire, *plain;
     vfl_sparse_rows sparse;
+    vfl_comb comb;
+    bool *missed;   /* by the comb, for each ciphertext of the chunk */
+    size_t skipped; /* the ciphertexts of the chunk before those that are being made */
 } exchange;
 
 /* Write a row's cells to every `stride`th place. */
@@ -46,7 +51,7 @@ static void find_exponents(const void *context, vfl_i128 *out, size_t set)
 
     memset(out, 0, e->product->columns * e->lanes * sizeof *out);
     for (size_t lane = 0; lane < e->lanes; lane++) {
-        size_t row = (e->first + set) * e->lanes + lane;
+        size_t row = (e->first + e->skipped + set) * e->lanes + lane;
         if (row >= e->rows)
             return;
         const vfl_packed_piece *piece = e->product->pieces;
@@ -61,6 +66,7 @@ static void cut_lanes(vfl_i128 *shares, const exchange *e, bool host)
 {
     const size_t first = e->first * e->lanes, end = vfl_min(e->rows, first + e->count * e->lanes);
 
+#pragma omp parallel for if (end - first > PARALLEL)
     for (size_t row = first; row < end; row++) {
         const uint64_t *plain = e->plain + (row - first) / e->lanes * e->words;
         vfl_i128 lane = 0;
@@ -92,13 +98,61 @@ static vfl_status take_chunk(vfl_i128 *shares, vfl_party *party, const exchange 
     return VFL_OK;
 }
 
+/* The bits of the largest of the first piece's cells, with its sign. */
+static unsigned cell_bits(const vfl_packed_piece *piece)
+{
+    const vfl_matrix *x = piece->x;
+    double largest = 1;
+
+#pragma omp parallel for reduction(max : largest) if (piece->span.count > PARALLEL)
+    for (size_t j = 0; j < x->dense_columns; j++)
+        largest = fmax(largest,
+                       vfl_norm_max(x->dense + j * x->rows + piece->span.first, piece->span.count));
+    for (size_t k = 0; k < x->sparse_columns; k++)
+        largest =
+            fmax(largest, vfl_norm_max(x->value + x->start[k], x->start[k + 1] - x->start[k]) +
+                              fabs(x->centre[k]));
+    return (unsigned)ilogb(largest) + VFL_FEATURE_BITS + 2;
+}
+
+static vfl_status start_comb(exchange *e, size_t replies, vfl_error *err)
+{
+    vfl_cipher *cipher = NULL;
+
+    VFL_TRY(vfl_crypt_cipher(&cipher, e->crypt, err));
+    if (cipher->ops->comb_start == NULL || e->product->pieces->span.count == 0)
+        return VFL_OK;
+    return vfl_comb_start(&e->comb, cipher, e->bases, e->product->columns * e->lanes,
+                          cell_bits(e->product->pieces), replies, err);
+}
+
+/* The comb may miss the rows of the second piece, or there may be none. */
+static vfl_status multiply_dense(exchange *e, vfl_error *err)
+{
+    size_t first = 0, end = e->count;
+
+    e->skipped = 0;
+    if (e->comb.field_bits > 0) {
+        VFL_TRY(vfl_comb_multiply(&e->comb, e->wire, e->missed, e->count, find_exponents, e, err));
+        while (first < end && !e->missed[first])
+            first++;
+        while (first < end && !e->missed[end - 1])
+            end--;
+    }
+    e->skipped = first;
+    if (first == end)
+        return VFL_OK;
+    return vfl_crypt_combine(e->crypt, e->wire + first * 2 * e->words, e->bases,
+                             e->product->columns * e->lanes, 1, end - first, find_exponents, e,
+                             err);
+}
+
 static vfl_status give_chunk(vfl_i128 *shares, vfl_party *party, exchange *e, vfl_error *err)
 {
     if (vfl_sparse_rows_pay(e->product))
         VFL_TRY(vfl_sparse_rows_multiply(e->wire, &e->sparse, (vfl_span){e->first, e->count}, err));
     else
-        VFL_TRY(vfl_crypt_combine(e->crypt, e->wire, e->bases, e->product->columns * e->lanes, 1,
-                                  e->count, find_exponents, e, err));
+        VFL_TRY(multiply_dense(e, err));
     VFL_TRY(vfl_crypt_mask(e->crypt, e->wire, e->plain, e->count, err));
     cut_lanes(shares, e, true);
     return vfl_net_send(party->net, VFL_GUEST, "encrypted-scores", e->wire, e->count,
@@ -119,8 +173,8 @@ static vfl_status multiply(vfl_i128 *shares, vfl_party *party, exchange *e, vfl_
 {
     const bool guest = party->self == VFL_GUEST;
     const size_t bases = e->product->columns * e->lanes, replies = vfl_ceil_div(e->rows, e->lanes);
-    const size_t chunk =
-        vfl_min(MAX_CHUNK, vfl_max(MIN_CHUNK, vfl_ceil_div(replies, CHUNKS_WANTED)));
+    const size_t chunk = vfl_min(vfl_min(MAX_CHUNK, replies),
+                                 vfl_max(MIN_CHUNK, vfl_ceil_div(replies, CHUNKS_WANTED)));
     vfl_packed_bases once = {.arena = arena};
     vfl_packed_bases *kept = e->product->kept != NULL ? e->product->kept : &once;
     const bool fresh = kept->bases == NULL;
@@ -130,6 +184,7 @@ static vfl_status multiply(vfl_i128 *shares, vfl_party *party, exchange *e, vfl_
     VFL_TRY(vfl_arena_check(kept->arena, err));
     e->bases = kept->bases;
     e->wire = VFL_NEW(arena, uint64_t, (2 * chunk * e->words));
+    e->missed = VFL_NEW(arena, bool, chunk);
     e->plain = VFL_NEW(arena, uint64_t, (vfl_max(bases, chunk) * e->words));
     VFL_TRY(vfl_arena_check(arena, err));
     VFL_TRY(vfl_key_of(&e->crypt, party, VFL_GUEST, 0, err));
@@ -140,6 +195,8 @@ static vfl_status multiply(vfl_i128 *shares, vfl_party *party, exchange *e, vfl_
                                 2 * e->words * sizeof *e->bases, err));
     e->sparse = (vfl_sparse_rows){
         .product = e->product, .crypt = e->crypt, .lanes = e->lanes, .coefficients = e->bases};
+    if (!guest && !vfl_sparse_rows_pay(e->product))
+        VFL_TRY(start_comb(e, replies, err));
     for (; e->first < replies; e->first += chunk) {
         e->count = vfl_min(chunk, replies - e->first);
         VFL_TRY(guest ? take_chunk(shares, party, e, err) : give_chunk(shares, party, e, err));

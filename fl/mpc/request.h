@@ -61,6 +61,7 @@ enum {
 #define VFL_ALL_ROWS UINT32_MAX
 #define VFL_THE_SAMPLE (UINT32_MAX - 1)
 #define VFL_NO_ROWS (UINT32_MAX - 2)
+#define VFL_SPACED_ROWS (UINT32_MAX - 3) /* `count` of them, for two parties' metrics alone */
 
 /* The designs that a session can have open at once. */
 typedef enum {

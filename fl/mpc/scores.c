@@ -134,6 +134,16 @@ vfl_status vfl_ask_scores(vfl_session *session, vfl_design_slot design, uint32_t
     return share_scores(session, &request, v, err);
 }
 
+vfl_status vfl_ask_spaced_scores(vfl_session *session, vfl_design_slot design, size_t count,
+                                 const double *v, vfl_error *err)
+{
+    const vfl_request request = {
+        .kind = VFL_ASK_SCORES, .design = design, .part = VFL_SPACED_ROWS, .count = count};
+
+    VFL_TRY(vfl_request_send(session->party, &request, err));
+    return share_scores(session, &request, v, err);
+}
+
 vfl_status vfl_answer_scores(vfl_session *session, const vfl_request *request, vfl_error *err)
 {
     return share_scores(session, request, NULL, err);

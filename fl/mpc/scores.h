@@ -8,6 +8,8 @@
 /* `v` has the coefficients of every host's columns, host after host. The shares are under 2^95. */
 VFL_MUST_USE vfl_status vfl_ask_scores(vfl_session *session, vfl_design_slot design, uint32_t part,
                                        const double *v, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_ask_spaced_scores(vfl_session *session, vfl_design_slot design,
+                                              size_t count, const double *v, vfl_error *err);
 VFL_MUST_USE vfl_status vfl_answer_scores(vfl_session *session, const vfl_request *request,
                                           vfl_error *err);
 

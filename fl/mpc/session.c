@@ -85,13 +85,22 @@ size_t vfl_session_tail_rows(const vfl_session *session)
     return vfl_party_hosts(session->party) * session->design->tail_rows;
 }
 
+static bool asks_for_spaced_rows(const vfl_session *session, const vfl_request *request)
+{
+    return request->kind == VFL_ASK_SCORES && request->part == VFL_SPACED_ROWS &&
+           session->party->job->two_party && request->count > 0 &&
+           request->count <= session->design->rows;
+}
+
 vfl_status vfl_session_select(vfl_session *session, const vfl_request *request, vfl_error *err)
 {
     vfl_arena *registers = &session->registers;
 
     session->scored = session->linked = session->penalised = false;
     session->design = &session->designs[request->design];
-    if (!vfl_design_subset(&session->rows, session->design, request->part))
+    if (asks_for_spaced_rows(session, request))
+        VFL_TRY(vfl_design_space_rows(&session->rows, session->design, request->count, err));
+    else if (!vfl_design_subset(&session->rows, session->design, request->part))
         return vfl_bad_request(session->party, err);
     const size_t penalties = 2 * vfl_session_penalty_rows(session);
     const size_t needed = session->rows.span.count + penalties + vfl_session_tail_rows(session);

@@ -6,8 +6,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define CHUNK_BYTES ((size_t)12 << 20) /* of a request and its answer */
-#define AHEAD 4                        /* requests under way */
+#define CHUNK_BYTES ((size_t)12 << 20)  /* of a request and its answer */
+#define AHEAD 4                         /* requests under way */
+#define MOST_SHUFFLED ((size_t)1 << 22) /* items times layers, in one round trip */
 #define LEAST_GPU_ROWS 4096
 
 struct vfl_transfers {
@@ -180,6 +181,15 @@ static vfl_status start_gpu(const run *r, vfl_error *err)
     return r->state->gpu->open(&r->state->gpu_state, &secrets, err);
 }
 
+static vfl_status need_extension(vfl_party *party, size_t holder, vfl_error *err)
+{
+    if (party->transfers == NULL &&
+        (party->transfers = calloc(1, sizeof *party->transfers)) == NULL)
+        return vfl_no_memory(err);
+    vfl_extension **extension = &party->transfers->extensions[party->self == holder];
+    return *extension == NULL ? make_base_transfers(party, extension, holder, err) : VFL_OK;
+}
+
 vfl_status vfl_transfers_run(vfl_party *party, size_t holder, const vfl_steps *steps, size_t rows,
                              vfl_error *err)
 {
@@ -187,13 +197,8 @@ vfl_status vfl_transfers_run(vfl_party *party, size_t holder, const vfl_steps *s
     const size_t row_bytes = vfl_steps_bytes(steps) + steps->count * VFL_TRANSFER_BYTES;
     const size_t most = vfl_min(vfl_ceil_div(rows, AHEAD), CHUNK_BYTES / row_bytes);
 
-    if (party->transfers == NULL &&
-        (party->transfers = calloc(1, sizeof *party->transfers)) == NULL)
-        return vfl_no_memory(err);
+    VFL_TRY(need_extension(party, holder, err));
     struct vfl_transfers *state = party->transfers;
-    if (state->extensions[holds] == NULL)
-        VFL_TRY(make_base_transfers(party, &state->extensions[holds], holder, err));
-
     run r = {.party = party,
              .state = state,
              .extension = state->extensions[holds],
@@ -210,18 +215,89 @@ vfl_status vfl_transfers_run(vfl_party *party, size_t holder, const vfl_steps *s
     return status;
 }
 
+/* Some layers of a shuffle, one after another in each message. */
+typedef struct {
+    vfl_shuffle shuffle;
+    vfl_span layers;
+    vfl_extension *extension;
+    uint64_t first_block;
+    vfl_u128 *request, *keys;
+    uint8_t *answer;
+    size_t blocks, switches; /* of the layers so far */
+} network;
+
+typedef enum {
+    MEASURE,
+    ASK,
+    ANSWER,
+    END
+} stage;
+
+static bool walk_layers(network *n, stage what)
+{
+    const vfl_steps *steps = &n->shuffle.steps;
+    bool ok = true;
+
+    n->blocks = n->switches = 0;
+    for (size_t layer = n->layers.first; layer < n->layers.first + n->layers.count && ok; layer++) {
+        const vfl_steps_rows rows = {0, vfl_shuffle_enter(&n->shuffle, layer),
+                                     n->first_block + n->blocks};
+        const size_t requested = n->blocks * VFL_TREES, kept = n->blocks * VFL_BLOCK;
+        const size_t answered = n->switches * vfl_steps_bytes(steps);
+        if (what == ASK)
+            ok = vfl_steps_ask(steps, n->extension, n->request + requested, n->keys + kept, rows);
+        if (what == ANSWER)
+            ok = vfl_steps_answer(steps, n->extension, n->answer + answered, n->request + requested,
+                                  rows);
+        if (what == END)
+            ok = vfl_steps_end(steps, n->extension, n->answer + answered, n->keys + kept, rows);
+        n->blocks += vfl_steps_blocks(steps, rows.count);
+        n->switches += rows.count;
+    }
+    return ok;
+}
+
+/* The chooser knows all its switches at the start, so many layers share a round trip. */
+static vfl_status run_network(vfl_party *party, network *n, vfl_arena *arena, size_t holder,
+                              vfl_error *err)
+{
+    const bool holds = party->self == holder;
+    const size_t chooser = vfl_other_end(party, holder), bytes = vfl_steps_bytes(&n->shuffle.steps);
+
+    VFL_TRY(need_extension(party, holder, err));
+    n->extension = party->transfers->extensions[holds];
+    n->first_block = party->transfers->blocks;
+    walk_layers(n, MEASURE);
+    party->transfers->blocks += n->blocks;
+    n->request = VFL_NEW(arena, vfl_u128, (n->blocks * VFL_TREES));
+    n->keys = VFL_NEW(arena, vfl_u128, (holds ? 0 : n->blocks * VFL_BLOCK));
+    n->answer = VFL_NEW(arena, uint8_t, (n->switches * bytes + sizeof *n->keys));
+    if (arena->failed || (!holds && !walk_layers(n, ASK)))
+        return vfl_no_memory(err);
+    VFL_TRY(vfl_hand_over(party, chooser, holder, "transfer-request", n->request,
+                          n->blocks * VFL_TREES, sizeof *n->request, err));
+    if (holds && !walk_layers(n, ANSWER))
+        return vfl_no_memory(err);
+    VFL_TRY(vfl_hand_over(party, holder, chooser, "transfer-answer", n->answer, n->switches, bytes,
+                          err));
+    return holds || walk_layers(n, END) ? VFL_OK : vfl_no_memory(err);
+}
+
 vfl_status vfl_transfers_shuffle(vfl_party *party, vfl_u128 *shares, size_t count, size_t bytes,
                                  uint32_t *places, vfl_error *err)
 {
     const size_t holder = places != NULL ? vfl_other_end(party, party->self) : party->self;
-    vfl_shuffle shuffle = vfl_shuffle_of(shares, count, bytes);
+    network n = {.shuffle = vfl_shuffle_of(shares, count, bytes)};
     vfl_arena arena = {0};
     vfl_status status =
-        places != NULL ? vfl_shuffle_route_var(&shuffle, &arena, places, err) : VFL_OK;
+        places != NULL ? vfl_shuffle_route_var(&n.shuffle, &arena, places, err) : VFL_OK;
 
-    for (size_t layer = 0; layer < shuffle.layers && status == VFL_OK; layer++) {
-        const size_t switches = vfl_shuffle_enter(&shuffle, layer);
-        status = vfl_transfers_run(party, holder, &shuffle.steps, switches, err);
+    for (size_t first = 0; first < n.shuffle.layers && status == VFL_OK; first += n.layers.count) {
+        vfl_arena room = {0};
+        n.layers = (vfl_span){
+            first, vfl_min(n.shuffle.layers - first, vfl_ceil_div(MOST_SHUFFLED, count))};
+        status = run_network(party, &n, &room, holder, err);
+        vfl_arena_free(&room);
     }
     vfl_arena_free(&arena);
     return status;

@@ -1,5 +1,6 @@
 // The GPU's cipher back ends: core/cipher/cipher.h over either engine.
 #include "gpu/cipher/buckets.cuh"
+#include "gpu/cipher/comb.cuh"
 #include "gpu/cipher/decryptor.cuh"
 #include "gpu/cipher/product.cuh"
 #include "gpu/cipher/randomiser.cuh"
@@ -215,6 +216,22 @@ class Cipher : public vfl_cipher
         return wire_.download(wire, count * wide(), err);
     }
 
+    vfl_status comb_start(unsigned *field_bits, const uint64_t *bases, size_t count, unsigned bits,
+                          size_t uses, vfl_error *err)
+    {
+        VFL_TRY(wire_.upload(bases, count * wide(), err));
+        return comb_.start(*ring_, field_bits, wire_.get(), count, bits, uses, memory_share_, err);
+    }
+
+    vfl_status comb_product(uint64_t *wire, const uint64_t *exponents, size_t count, vfl_error *err)
+    {
+        Slots products;
+
+        VFL_TRY(comb_.multiply(*ring_, products, exponents, count, err));
+        VFL_TRY(write_wire(products, count, err));
+        return wire_.download(wire, count * wide(), err);
+    }
+
     vfl_status wait(vfl_error *err)
     {
         VFL_CUDA(cudaStreamSynchronize(nullptr));
@@ -264,6 +281,7 @@ class Cipher : public vfl_cipher
     DeviceArray<uint64_t> constants_, operands_, wire_;
     DeviceArray<uint4> product_;
     Buckets buckets_;
+    Comb comb_;
 };
 
 // No exception may reach C. Every operation's last argument is its vfl_error.
@@ -344,6 +362,8 @@ constexpr vfl_cipher_ops back_end(const char *name, decltype(vfl_cipher_ops::sup
     ops.powers_start = call<&Cipher::powers_start>;
     ops.powers_feed = call<&Cipher::powers_feed>;
     ops.powers_finish = call<&Cipher::powers_finish>;
+    ops.comb_start = call<&Cipher::comb_start>;
+    ops.comb_product = call<&Cipher::comb_product>;
     ops.wait = call<&Cipher::wait>;
     return ops;
 }

@@ -1,6 +1,7 @@
 #include "gpu/cipher/randomiser.cuh"
 
 #include "core/link/chacha.h"
+#include "gpu/cipher/comb.cuh"
 #include "gpu/cipher/words.cuh"
 
 namespace vfl
@@ -90,15 +91,13 @@ vfl_status Randomiser::build_table(size_t uses, size_t bytes, vfl_error *err)
 {
     const unsigned width = choose_width(uses, bytes);
     const size_t windows = short_exponents().windows(width);
+    DeviceArray<uint4> room;
     Slots table, squares;
 
     VFL_TRY(ring_.reserve(table, table_, windows << width, err));
-    VFL_TRY(ring_.reserve(squares, powers_, windows * width, err));
+    VFL_TRY(ring_.reserve(squares, room, windows * width, err));
     VFL_TRY(read_squares(squares, windows * width, err));
-    for (size_t window = 0; window < windows; window++)
-        VFL_TRY(ring_.copy(table.from(window << width), ring_.one(), 1, err));
-    for (unsigned bit = 0; bit < width; bit++)
-        VFL_TRY(ring_.gather(TableGrowth{table, squares, width, bit}, windows << bit, err));
+    VFL_TRY(grow_table(ring_, table, squares, windows, width, err));
     width_ = width;
     return VFL_OK;
 }
@@ -110,17 +109,38 @@ vfl_status Randomiser::apply_table(Slots numbers, size_t count, vfl_error *err)
                         err);
 }
 
-vfl_status Randomiser::apply_full(Slots numbers, size_t count, vfl_error *err)
+// A whole wave takes no longer than one number, so that many are made at once.
+vfl_status Randomiser::restock(size_t wanted, vfl_error *err)
 {
+    const size_t wave = key_->bits >= SMALLEST_REAL_KEY ? ring_.wave() : 1;
+    const size_t count = vfl_ceil_div(wanted, wave) * wave;
     Slots powers;
 
     if (n_.get() == nullptr)
         VFL_TRY(upload_integers(n_, {mpz_class(key_->n)}, key_->words, err));
-    VFL_TRY(ring_.reserve(powers, powers_, count, err));
+    VFL_TRY(ring_.reserve(powers, stock_, count, err));
     VFL_TRY(draw_units(count, err));
     VFL_TRY(ring_.read(powers, random_.get(), count, err));
     VFL_TRY(ring_.power(powers, powers, Exponents{n_.get(), 0, key_->bits}, count, err));
-    return ring_.gather(Pairs{numbers, numbers, powers}, count, err);
+    stocked_ = count;
+    return VFL_OK;
+}
+
+vfl_status Randomiser::apply_full(Slots numbers, size_t count, vfl_error *err)
+{
+    while (count > 0) {
+        if (stocked_ == 0)
+            VFL_TRY(restock(count, err));
+
+        const size_t taken = vfl_min(count, stocked_);
+        stocked_ -= taken;
+        const Slots powers = ring_.slots(stock_).from(stocked_);
+        VFL_TRY(ring_.gather(Pairs{numbers, numbers, powers}, taken, err));
+        VFL_CUDA(cudaMemsetAsync(powers.first, 0, taken * ring_.slot_bytes()));
+        numbers = numbers.from(taken);
+        count -= taken;
+    }
+    return VFL_OK;
 }
 
 } // namespace vfl

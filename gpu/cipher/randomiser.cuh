@@ -1,5 +1,5 @@
-// Multiplies ciphertexts by fresh randomisers. Each call expands a new key from the system's
-// generator with ChaCha20 on the device, and no randomiser outlives its call.
+// Multiplies ciphertexts by fresh randomisers. Each batch expands a new key from the system's
+// generator with ChaCha20 on the device, and each randomiser is used once.
 #pragma once
 
 #include "gpu/cipher/ring.cuh"
@@ -36,11 +36,13 @@ class Randomiser
     vfl_status read_squares(Slots out, size_t count, vfl_error *err);
     vfl_status draw(size_t words, vfl_error *err);
     vfl_status draw_units(size_t count, vfl_error *err);
+    vfl_status restock(size_t wanted, vfl_error *err);
 
     const vfl_public_key *key_;
     Ring &ring_;
     unsigned width_ = 0;
-    DeviceArray<uint4> table_, powers_;
+    size_t stocked_ = 0; // the full randomisers, from the start of stock_, that are not used yet
+    DeviceArray<uint4> table_, stock_;
     DeviceArray<uint64_t> random_, n_;
 };
 

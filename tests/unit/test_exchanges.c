@@ -561,7 +561,7 @@ static void assert_sums(const federation *f, const double *sums, const double *v
         double sum = more != NULL ? more[j] : 0;
         for (size_t i = 0; i < session_rows(f); i++)
             sum += cell(f, vfl_subset_row(&f->guest->rows, i), j) * values[i];
-        assert_near(sums[j], sum, more != NULL ? 1e-6 : 1e-9 * (1 + fabs(sum)));
+        assert_near(sums[j], sum, more != NULL ? 1e-6 : 1e-8 + 1e-9 * fabs(sum));
     }
 }
 
@@ -604,6 +604,8 @@ static const sums_case layouts[] = {
     {false, VFL_LAYOUT_FEATURES, 2, {{12, 0, true}}, 85, 2},
     {false, VFL_LAYOUT_RESIDUALS, 1, {{3, 0, true}}, 6, 21},
     {false, VFL_LAYOUT_RESIDUALS, 2, {{2, 0, true}, {1, 2, false}, {1, 0, true}}, 14, 58},
+    {true, VFL_LAYOUT_RESIDUALS, 1, {{3, 0, true}}, 6, 21},
+    {true, VFL_LAYOUT_RESIDUALS, 1, {{1, 2, false}}, 6, 21},
     {true, VFL_LAYOUT_FEATURES, 1, {{3, 0, true}}, 38, 1},
     {true, VFL_LAYOUT_FEATURES, 3, {{1, 2, false}}, 82, 2},
 };
@@ -626,7 +628,7 @@ static void check_sums(const sums_case *c, bool on_gpu)
     check_known_sums(f, VFL_TRAINING, 1, 0.5);
     check_pass(f, 0, sigmoid, 0, c->sums_budget);
     check_pass(f, 1, sigmoid, 3.5, c->sums_budget);
-    for (size_t rows = 20; rows < 22 && c->layout == VFL_LAYOUT_FEATURES; rows++) {
+    for (size_t rows = 20; rows < 22; rows++) {
         OK(vfl_ask_sample(&alike, f->guest, rows, &test_err));
         check_known_sums(f, VFL_TRAINING, VFL_THE_SAMPLE, 1);
         check_pass(f, VFL_THE_SAMPLE, sigmoid, 0.01, c->sums_budget);

@@ -5,7 +5,9 @@
  *
  * So each sends its share, and its share times each of its columns, packed under its own key. The
  * other raises those to its columns, and the share to the products of its columns. The sums come
- * back under masks that are uniform mod n, and each cuts its shares out of its own numbers. */
+ * back under masks that are uniform mod n, and each cuts its shares out of its own numbers.
+ *
+ * If V is the identity, each party works out its own block, and only the guest sends its rows. */
 #include "fl/mpc/two_party/two_party.h"
 
 #include "core/link/wide.h"
@@ -26,7 +28,8 @@
 typedef struct {
     vfl_crypt *crypt;
     size_t first, columns; /* among all the columns */
-    size_t width;          /* plaintexts in a row */
+    size_t width;          /* plaintexts in a row; 0 if it sends none */
+    size_t pairs;          /* of its columns, to whose products it raises the other's shares */
 } side;
 
 typedef struct {
@@ -51,7 +54,7 @@ static size_t triangle(size_t columns)
  * shares by each product of two of those. */
 static size_t sum_count(const side *sender, const side *raiser)
 {
-    return raiser->columns * sender->width + triangle(raiser->columns);
+    return raiser->columns * sender->width + raiser->pairs;
 }
 
 static const double *column_of(const hessian *h, size_t j)
@@ -61,6 +64,8 @@ static const double *column_of(const hessian *h, size_t j)
 
 static vfl_i128 share_of(const hessian *h, size_t i)
 {
+    if (!h->task->weighted)
+        return (vfl_i128)1 << VFL_SHARE_BITS;
     return vfl_share_narrow(h->task->shares[h->chunk.first + i], h->share_bits);
 }
 
@@ -144,8 +149,9 @@ static vfl_status raise_rows(const hessian *h, vfl_error *err)
                               err));
     for (size_t i = 1; i < rows && width > 1; i++) /* keep the ciphertexts that have the shares */
         memcpy(h->wire + i * wide, h->wire + i * width * wide, wide * sizeof *h->wire);
-    VFL_TRY(vfl_crypt_combine(h->other.crypt, out + columns * width * wide, h->wire, rows, 1,
-                              triangle(columns), write_products, h, err));
+    if (h->own.pairs > 0)
+        VFL_TRY(vfl_crypt_combine(h->other.crypt, out + columns * width * wide, h->wire, rows, 1,
+                                  h->own.pairs, write_products, h, err));
     if (out == h->sums)
         return VFL_OK;
     return vfl_crypt_add(h->other.crypt, h->sums, out, sum_count(&h->other, &h->own), err);
@@ -162,7 +168,7 @@ static void cut_lanes(const hessian *h, const side *sender, const side *raiser)
             *entry_at(h, raiser->first + j, sender->first + lane - 1) +=
                 sign * vfl_plain_bits(plain + lane / h->lanes * h->words, h->words,
                                       lane % h->lanes * h->lane_bits + DROPPED_BITS);
-    for (size_t j = 0; j < raiser->columns; j++)
+    for (size_t j = 0; j < raiser->columns && raiser->pairs > 0; j++)
         for (size_t k = 0; k <= j; k++, plain += h->words)
             *entry_at(h, raiser->first + j, raiser->first + k) +=
                 sign * vfl_plain_bits(plain, h->words, DROPPED_BITS);
@@ -206,10 +212,10 @@ static vfl_status share_entries(hessian *h, vfl_arena *arena, vfl_error *err)
     /* Each party's next chunk travels while it raises the other's last. */
     for (size_t first = 0; first < rows + step; first += step) {
         h->chunk = (vfl_span){first, vfl_min(step, rows - vfl_min(first, rows))};
-        if (first < rows && h->other.columns > 0)
+        if (first < rows && sum_count(&h->own, &h->other) > 0)
             VFL_TRY(send_rows(h, err));
         add_own_block(h);
-        if (first == 0 || h->own.columns == 0)
+        if (first == 0 || sum_count(&h->other, &h->own) == 0)
             continue;
         h->chunk = (vfl_span){first - step, vfl_min(step, rows - (first - step))};
         VFL_TRY(raise_rows(h, err));
@@ -240,7 +246,8 @@ vfl_status vfl_two_party_hessian(vfl_shared_matrix *out, const vfl_hessian_task 
         side *s = owner == party->self ? &h.own : &h.other;
         s->first = vfl_columns_before(design, owner);
         s->columns = design->blocks[owner].columns;
-        s->width = vfl_ceil_div(s->columns + 1, h.lanes);
+        s->width = task->weighted || owner == VFL_GUEST ? vfl_ceil_div(s->columns + 1, h.lanes) : 0;
+        s->pairs = task->weighted ? triangle(s->columns) : 0;
         VFL_TRY(vfl_key_of(&s->crypt, party, owner, 0, err));
     }
     out->fraction_bits = ENTRY_BITS;

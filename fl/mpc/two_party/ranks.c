@@ -50,7 +50,7 @@
  * squares are opened. */
 static size_t sampled_row(const vfl_session *session, const vfl_request *request, size_t i)
 {
-    return i * session->designs[request->design].rows / request->count;
+    return vfl_spaced_row(&session->designs[request->design], request->count, i);
 }
 
 /* Each sampled row's person, numbered from 0. It is NULL when memory runs out. */
@@ -80,8 +80,7 @@ static vfl_leveling leveling_of(vfl_session *session, const vfl_request *request
 static vfl_status open_levels(uint32_t **list, vfl_leveling *rows, vfl_arena *arena,
                               vfl_session *session, const vfl_request *request, vfl_error *err)
 {
-    for (size_t i = 0; i < request->count; i++)
-        rows->scores.shares[i] = session->scores[sampled_row(session, request, i)];
+    memcpy(rows->scores.shares, session->scores, request->count * sizeof *session->scores);
     session->linked = false;
     VFL_TRY(vfl_share_levels(rows, err));
     return vfl_open_levels(list, rows, arena, err);
@@ -123,8 +122,8 @@ vfl_status vfl_two_party_answer_ranks(vfl_arena *scratch, vfl_session *session,
     uint32_t *list = NULL;
     uint64_t squares = 0;
 
-    if (!session->scored || session->design != design || session->rows.part != VFL_ALL_ROWS ||
-        request->count > design->rows ||
+    if (!session->scored || session->design != design || session->rows.part != VFL_SPACED_ROWS ||
+        request->count != session->rows.span.count ||
         request->count < vfl_max(1, vfl_min(design->rows, SAMPLE_ROWS)))
         return vfl_bad_request(session->party, err);
     if (request->options & VFL_GROUPED)
@@ -259,8 +258,7 @@ static void set_entry(const ranking *r, size_t i, uint32_t tag, size_t level, co
     r->list.scores[i] = s->centre + s->cell * cells;
 }
 
-/* Share the host's scores in cells, and bound them. A test covers every row, so for a sample it is
- * cheaper to clamp. */
+/* Share the host's scores in cells, and bound them. */
 static vfl_status share_cells(ranking *r, const scale *s, vfl_error *err)
 {
     const vfl_design *design = &r->session->designs[r->task->design];
@@ -271,10 +269,9 @@ static vfl_status share_cells(ranking *r, const scale *s, vfl_error *err)
 
     VFL_TRY(vfl_arena_check(r->arena, err));
     vfl_scale(v, r->task->unit / s->cell, r->task->v + r->outcome * columns, columns);
-    VFL_TRY(vfl_ask_scores(r->session, r->task->design, VFL_ALL_ROWS, v, err));
+    VFL_TRY(vfl_ask_spaced_scores(r->session, r->task->design, r->request.count, v, err));
     while (range < vfl_loose_range(design, v) && range * RANGE_STEP <= VFL_MAX_SCORE_RANGE) {
-        if (r->request.count == design->rows)
-            VFL_TRY(vfl_ask_range(&holds, r->session, range, 0, err));
+        VFL_TRY(vfl_ask_range(&holds, r->session, range, 0, err));
         if (holds)
             break;
         range *= RANGE_STEP;

@@ -1,0 +1,31 @@
+/* Many products of powers of the same few ciphertexts, by tables of their powers. It pays on a GPU
+ * when there are thousands of products. These calls count as uses of the cipher, which has one comb
+ * at a time. Addresses depend on the scalars. */
+#ifndef VFL_CIPHER_COMB_H
+#define VFL_CIPHER_COMB_H
+
+#include "core/base/basics.h"
+#include "core/cipher/cipher.h"
+
+/* Write a scalar for each base of one product. Threads may call it at once. */
+typedef void (*vfl_scalars)(const void *context, vfl_i128 *out, size_t set);
+
+typedef struct {
+    vfl_cipher *cipher;
+    size_t bases;
+    unsigned bits;       /* of a scalar, with its sign */
+    unsigned field_bits; /* 0 if there are no tables, and the caller must multiply otherwise */
+} vfl_comb;
+
+/* Make tables of `count` bases in wire form, if they pay for about `uses` products. A base that
+ * shares a factor with n is VFL_EPROTO. */
+VFL_MUST_USE vfl_status vfl_comb_start(vfl_comb *out, vfl_cipher *cipher, const uint64_t *bases,
+                                       size_t count, unsigned bits, size_t uses, vfl_error *err);
+
+/* The products of `sets` sets of scalars, in wire form and not re-randomised. A set with a scalar
+ * too wide for the comb gets no true product, and is marked in `missed`. */
+VFL_MUST_USE vfl_status vfl_comb_multiply(const vfl_comb *comb, uint64_t *wire, bool *missed,
+                                          size_t sets, vfl_scalars scalars, const void *context,
+                                          vfl_error *err);
+
+#endif
