@@ -75,6 +75,9 @@ double vfl_lbfgs_infer_loss(const vfl_lbfgs *solver, const double *gradient)
 {
     const double slope = vfl_dot(gradient, vfl_lbfgs_direction(solver), solver->size);
 
+    /* The other objective's loss will do only if its optimum is nearly this one's. */
+    if (solver->borrowed && solver->step == 1 && fabs(slope) < -solver->slope / 2)
+        return solver->borrowed_loss;
     return solver->loss + solver->step * (solver->slope + slope) / 2;
 }
 
@@ -370,6 +373,7 @@ void vfl_lbfgs_change_objective(vfl_lbfgs *solver, double tolerance, double pena
     vfl_add_scaled(direction, 1, displacement(solver), size);
     memset(displacement(solver), 0, size * sizeof *direction);
     memcpy(vfl_lbfgs_gradient(solver), first_gradient(solver), size * sizeof *direction);
+    solver->borrowed_loss = solver->loss;
     solver->state = VFL_LBFGS_RUNNING;
     solver->tolerance = tolerance;
     solver->loss = solver->lowest = solver->first_loss;

@@ -60,10 +60,10 @@ typedef struct {
 
     /* direction, gradient, displacement, first gradient, flattest step, Newton's step, pairs */
     double *vectors;
-    const vfl_metric *metric; /* if it is known here, as vfl_proximal_turn needs */
-    double metric_least;      /* its least curvature */
-    size_t metric_age;        /* in accepted points */
-    double first_loss;
+    const vfl_metric *metric;         /* if it is known here, as vfl_proximal_turn needs */
+    double metric_least;              /* its least curvature */
+    size_t metric_age;                /* in accepted points */
+    double first_loss, borrowed_loss; /* the second is the other objective's, where its line ends */
 } vfl_lbfgs;
 
 VFL_MUST_USE vfl_status vfl_lbfgs_open(vfl_lbfgs *solver, vfl_error *err);
@@ -91,7 +91,8 @@ double vfl_lbfgs_tolerance(const vfl_lbfgs *solver);
 /* The least curvature that the metric or any long step has shown, and at most 1. */
 double vfl_lbfgs_least_curvature(const vfl_lbfgs *solver);
 
-/* The smooth objective at the trial point, if it is a parabola along the step. */
+/* The smooth objective at the trial point, if it is a parabola along the step, or is as the last
+ * objective was. */
 double vfl_lbfgs_infer_loss(const vfl_lbfgs *solver, const double *gradient);
 
 /* Take the objective at the trial point, within `noise`, and the gradient of its smooth part. A

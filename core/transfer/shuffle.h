@@ -2,7 +2,7 @@
  * shares of a list, and end with fresh shares of it in an order that only the chooser
  * knows. The list passes through a Benes network, which can make any order: about 2 log2(count)
  * layers of switches, each of which swaps two items or leaves them. A switch is one transfer, and
- * costs 4 bytes more than an item. */
+ * costs 2 bytes more than an item. */
 #ifndef VFL_TRANSFER_SHUFFLE_H
 #define VFL_TRANSFER_SHUFFLE_H
 

@@ -23,6 +23,7 @@ struct vfl_extension {
     vfl_u128 seeds[2][VFL_BLOCK];           /* the holder has only the first row */
     vfl_u128 leaves[VFL_TREES][VFL_LEAVES]; /* the holder numbers them from the one that it lacks */
     vfl_u128 hash_key;
+    EVP_CIPHER *aes;
     size_t threads;
     ciphers by_thread[];
 };
@@ -32,11 +33,15 @@ static vfl_extension *new_extension(bool holds)
     const size_t threads = (size_t)omp_get_max_threads();
     vfl_extension *extension = calloc(1, sizeof *extension + threads * sizeof(ciphers));
 
-    if (extension != NULL) {
-        extension->holds = holds;
-        extension->threads = threads;
-    }
-    return extension;
+    if (extension == NULL)
+        return NULL;
+    extension->holds = holds;
+    extension->threads = threads;
+    extension->aes = EVP_CIPHER_fetch(NULL, "AES-128-ECB", NULL);
+    if (extension->aes != NULL)
+        return extension;
+    free(extension);
+    return NULL;
 }
 
 void vfl_extension_free(vfl_extension *extension)
@@ -50,6 +55,7 @@ void vfl_extension_free(vfl_extension *extension)
         EVP_CIPHER_CTX_free(own->key_maker);
         EVP_CIPHER_CTX_free(own->permutation);
     }
+    EVP_CIPHER_free(extension->aes);
     sodium_memzero(extension, sizeof *extension);
     free(extension);
 }
@@ -188,14 +194,14 @@ vfl_extension_secrets vfl_extension_secrets_of(const vfl_extension *extension)
 }
 
 /* AES on each value, with a context that is made on first use. */
-static bool encipher(EVP_CIPHER_CTX **context, const vfl_u128 *key, vfl_u128 *out,
-                     const vfl_u128 *in, size_t count)
+static bool encipher(const vfl_extension *extension, EVP_CIPHER_CTX **context, const vfl_u128 *key,
+                     vfl_u128 *out, const vfl_u128 *in, size_t count)
 {
     int written = 0;
 
     if (*context == NULL &&
         ((*context = EVP_CIPHER_CTX_new()) == NULL ||
-         !EVP_EncryptInit_ex(*context, EVP_aes_128_ecb(), NULL, (const uint8_t *)key, NULL)))
+         !EVP_EncryptInit_ex(*context, extension->aes, NULL, (const uint8_t *)key, NULL)))
         return false;
     return EVP_EncryptUpdate(*context, (uint8_t *)out, &written, (const uint8_t *)in,
                              (int)(count * sizeof *in)) > 0;
@@ -234,37 +240,70 @@ static void transpose(vfl_u128 block[VFL_BLOCK])
 }
 
 /* A tree gives VFL_TREE_DEPTH columns of each block: column i is the sum of the streams of the
- * leaves whose number has bit i. The sum of all its streams hides the choices. One of `sent` and
- * `heard` is NULL. */
+ * leaves whose number has bit i. The sum of all its streams hides the choices. */
+typedef struct {
+    size_t blocks;
+    vfl_u128 counters[VFL_MAX_BLOCKS];
+    vfl_u128 columns[VFL_TREE_DEPTH][VFL_MAX_BLOCKS];
+    /* By height, the sum under the last left child that is finished. The highest is the root's. */
+    vfl_u128 subtrees[VFL_TREE_DEPTH + 1][VFL_MAX_BLOCKS];
+} tree_sums;
+
+static void add_stream(vfl_u128 *restrict sum, const vfl_u128 *restrict stream, size_t blocks)
+{
+    uint8_t *out = (uint8_t *)sum;
+    const uint8_t *in = (const uint8_t *)stream;
+
+#pragma omp simd
+    for (size_t at = 0; at < blocks * sizeof *sum; at++)
+        out[at] ^= in[at];
+}
+
+static bool sum_tree(tree_sums *sums, vfl_extension *extension, size_t tree)
+{
+    ciphers *own = own_ciphers(extension);
+    const size_t blocks = sums->blocks;
+
+    for (size_t level = 0; level < VFL_TREE_DEPTH; level++)
+        memset(sums->columns[level], 0, blocks * sizeof(vfl_u128));
+    memset(sums->subtrees[0], 0,
+           blocks * sizeof(vfl_u128)); /* for the leaf that the holder lacks */
+    for (size_t leaf = extension->holds; leaf < VFL_LEAVES; leaf++) {
+        const size_t height = (size_t)__builtin_ctzl(~leaf); /* of the subtree that it finishes */
+        vfl_u128 *sum = sums->subtrees[height];
+        if (!encipher(extension, &own->generators[tree][leaf], &extension->leaves[tree][leaf], sum,
+                      sums->counters, blocks))
+            return false;
+        for (size_t level = 0; level < height; level++) {
+            add_stream(sums->columns[level], sum, blocks);
+            add_stream(sum, sums->subtrees[level], blocks);
+        }
+    }
+    return true;
+}
+
+/* One of `sent` and `heard` is NULL. */
 static bool extend(vfl_extension *extension, vfl_u128 *keys, vfl_u128 *sent,
                    const vfl_u128 *choices, const vfl_u128 *heard, uint64_t first, size_t blocks)
 {
-    ciphers *own = own_ciphers(extension);
-    vfl_u128 counters[VFL_MAX_BLOCKS], streams[VFL_LEAVES][VFL_MAX_BLOCKS];
+    tree_sums sums;
 
-    for (size_t b = 0; b < blocks; b++) {
-        counters[b] = first + b;
-        streams[0][b] = 0;
-    }
+    sums.blocks = blocks;
+    for (size_t b = 0; b < blocks; b++)
+        sums.counters[b] = first + b;
     for (size_t tree = 0; tree < VFL_TREES; tree++) {
-        for (size_t leaf = extension->holds; leaf < VFL_LEAVES; leaf++)
-            if (!encipher(&own->generators[tree][leaf], &extension->leaves[tree][leaf],
-                          streams[leaf], counters, blocks))
-                return false;
-        for (size_t level = VFL_TREE_DEPTH; level-- > 0;) {
-            const size_t k = tree * VFL_TREE_DEPTH + level, width = (size_t)1 << level;
+        if (!sum_tree(&sums, extension, tree))
+            return false;
+        for (size_t level = 0; level < VFL_TREE_DEPTH; level++) {
+            const size_t k = tree * VFL_TREE_DEPTH + level;
             const vfl_u128 chosen = -(extension->delta >> k & 1);
-            for (size_t b = 0; b < blocks; b++) {
-                vfl_u128 column = heard != NULL ? heard[b * VFL_TREES + tree] & chosen : 0;
-                for (size_t y = 0; y < width; y++) {
-                    column ^= streams[y + width][b];
-                    streams[y][b] ^= streams[y + width][b];
-                }
-                keys[b * VFL_BLOCK + k] = column;
-            }
+            for (size_t b = 0; b < blocks; b++)
+                keys[b * VFL_BLOCK + k] =
+                    sums.columns[level][b] ^
+                    (heard != NULL ? heard[b * VFL_TREES + tree] & chosen : 0);
         }
         for (size_t b = 0; b < blocks && sent != NULL; b++)
-            sent[b * VFL_TREES + tree] = streams[0][b] ^ choices[b];
+            sent[b * VFL_TREES + tree] = sums.subtrees[VFL_TREE_DEPTH][b] ^ choices[b];
     }
     for (size_t b = 0; b < blocks; b++)
         transpose(keys + b * VFL_BLOCK);
@@ -285,14 +324,14 @@ bool vfl_extension_hold(vfl_extension *extension, vfl_u128 *keys, const vfl_u128
 
 /* Give the permutation this block's key. Under one key for a whole run, a guess at delta could be
  * tried against billions of pads at once. */
-static bool rekey(ciphers *own, const vfl_u128 *hash_key, uint64_t block)
+static bool rekey(ciphers *own, const vfl_extension *extension, uint64_t block)
 {
     const vfl_u128 number = block / VFL_BLOCKS_A_KEY;
 
     if (own->permutation != NULL && number == own->key_number)
         return true;
     own->key_number = number;
-    if (!encipher(&own->key_maker, hash_key, &own->key, &number, 1))
+    if (!encipher(extension, &own->key_maker, &extension->hash_key, &own->key, &number, 1))
         return false;
     return own->permutation == NULL ||
            EVP_EncryptInit_ex(own->permutation, NULL, NULL, (const uint8_t *)&own->key, NULL);
@@ -304,15 +343,15 @@ bool vfl_extension_pads(vfl_extension *extension, vfl_u128 *pads, size_t stride,
     ciphers *own = own_ciphers(extension);
     vfl_u128 inner[VFL_BLOCK], outer[VFL_BLOCK];
 
-    if (!rekey(own, &extension->hash_key, block))
+    if (!rekey(own, extension, block))
         return false;
     for (size_t i = 0; i < VFL_BLOCK; i++)
         inner[i] = keys[i] ^ (bit ? extension->delta : 0);
-    bool ok = encipher(&own->permutation, &own->key, inner, inner, VFL_BLOCK);
+    bool ok = encipher(extension, &own->permutation, &own->key, inner, inner, VFL_BLOCK);
     for (size_t part = 0; part < length && ok; part++) {
         for (size_t i = 0; i < VFL_BLOCK; i++)
             outer[i] = inner[i] ^ ((vfl_u128)block << 64 | (uint64_t)part << 32 | i);
-        ok = encipher(&own->permutation, &own->key, outer, outer, VFL_BLOCK);
+        ok = encipher(extension, &own->permutation, &own->key, outer, outer, VFL_BLOCK);
         for (size_t i = 0; i < VFL_BLOCK; i++)
             pads[i * stride + part] = outer[i] ^ inner[i];
     }

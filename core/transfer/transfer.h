@@ -2,7 +2,7 @@
  * the one that its bit picks. It is secure against a party that follows the protocol.
  *
  * 128 base transfers on ristretto255 (Chou and Orlandi, eprint 2015/267) are extended by Roy's
- * SoftSpokenOT (eprint 2022/192), with k = 4, the repetition code, and AES-128 in counter mode as
+ * SoftSpokenOT (eprint 2022/192), with k = 8, the repetition code, and AES-128 in counter mode as
  * the generator. Pads are H(x, i) = P(P(x) ^ i) ^ P(x), the tweakable correlation-robust hash of
  * Guo, Katz, Wang and Yu (eprint 2019/074, section 7.4), where P is AES under a key that is public
  * but new for each 1,024 transfers. That hash loses a bit of security whenever the uses of one key
@@ -20,7 +20,7 @@
 
 #define VFL_BLOCK 128      /* transfers */
 #define VFL_MAX_BLOCKS 128 /* in one call */
-#define VFL_TREE_DEPTH 4   /* the paper's k */
+#define VFL_TREE_DEPTH 8   /* the paper's k */
 #define VFL_TREES (VFL_BLOCK / VFL_TREE_DEPTH)
 #define VFL_LEAVES ((size_t)1 << VFL_TREE_DEPTH)
 #define VFL_TRANSFER_BYTES (16 / VFL_TREE_DEPTH) /* that the chooser sends for each */

@@ -9,6 +9,10 @@
 /* What a metric may cost, in its rows times all the columns, for each training row. A small job can
  * afford any, and one that no penalty steadies needs the Gram matrix at any price. */
 #define HESSIAN_A_PASS 8.0 /* what costs as much as a pass */
+#define TWO_PARTY_HESSIAN_A_PASS 4.0
+#define TWO_PARTY_SAVED_PASSES 5  /* by a Hessian at the sample's optimum */
+#define TWO_PARTY_GRAM_COLUMNS 64 /* beyond these, more passes on the sample cost less */
+#define LEAST_HESSIAN_PRICE 2     /* passes */
 #define GRAM_BUDGET 400.0
 #define TWO_PARTY_GRAM_BUDGET 48.0
 #define TWO_PARTY_HESSIAN_BUDGET 4000.0 /* in its rows times the square of the columns */
@@ -47,9 +51,10 @@ vfl_curvature vfl_curvature_plan(const vfl_whitening *whitening)
     const bool unsteady =
         job->train.solver == VFL_SOLVER_DIRECT ||
         (penalty.l2 < fmin(STEADYING_L2, STEADYING_ROWS / all) && penalty.l1 == 0);
+    const double a_pass = cheap ? HESSIAN_A_PASS : TWO_PARTY_HESSIAN_A_PASS;
     const double budget = cheap ? GRAM_BUDGET : TWO_PARTY_GRAM_BUDGET;
     vfl_curvature plan = {.whitening = whitening,
-                          .hessian_price = VFL_LEAST_HESSIAN_PRICE,
+                          .hessian_price = LEAST_HESSIAN_PRICE,
                           .open = vfl_design_is_open(&problem->session->designs[VFL_TRAINING])};
 
     /* Two parties' Hessian is dear, and too rough to show a direction that is quite flat. */
@@ -62,9 +67,14 @@ vfl_curvature vfl_curvature_plan(const vfl_whitening *whitening)
                      (unsteady || (cheap && small) || rows * size <= budget * all);
     plan.hessian_pays = plan.gram_pays && affordable &&
                         (problem->form.information.shape != VFL_SHAPE_ONE || problem->weighted);
-    if (!small)
-        plan.hessian_price =
-            vfl_max(plan.hessian_price, (size_t)(rows * size / all / HESSIAN_A_PASS));
+    if (!small || !cheap)
+        plan.hessian_price = vfl_max(plan.hessian_price, (size_t)(rows * size / all / a_pass));
+    plan.sample_price =
+        cheap ? plan.hessian_price : vfl_max(plan.hessian_price, (size_t)(size / a_pass));
+    plan.hessian_after_sample =
+        plan.hessian_price <= (cheap ? LEAST_HESSIAN_PRICE : TWO_PARTY_SAVED_PASSES);
+    if (!cheap && !plan.open && size > TWO_PARTY_GRAM_COLUMNS && vfl_fit_can_sample(problem))
+        plan.gram_pays = false;
     return plan;
 }
 

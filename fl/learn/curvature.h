@@ -12,14 +12,12 @@
 typedef struct {
     const vfl_whitening *whitening;
     bool gram_pays, hessian_pays;
-    size_t hessian_price; /* in passes */
+    bool hessian_after_sample; /* at once; or else it waits until the steps shrink slowly */
+    size_t hessian_price, sample_price; /* in passes over all the rows, and over the sample */
     bool open;
     vfl_metric metric; /* if so */
     bool measured;
 } vfl_curvature;
-
-/* A Hessian that costs more than this many passes waits until the steps shrink slowly. */
-#define VFL_LEAST_HESSIAN_PRICE 2
 
 vfl_curvature vfl_curvature_plan(const vfl_whitening *whitening);
 void vfl_curvature_free(vfl_curvature *curvature);

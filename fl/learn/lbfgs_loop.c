@@ -20,7 +20,8 @@
 #define SAMPLE_TOLERANCE                                                                           \
     0.3 /* of the root of columns over rows: about how far its optimum is off */
 
-#define COARSE_FALL 2e-4 /* a step that gains less needs a finer link after it */
+#define COARSE_FALL 2e-4      /* a step that gains less needs a finer link after it */
+#define LEAST_NOISY_ROWS 8192 /* a smaller job's link is always precise */
 #define METRIC_NOISE ((vfl_precision)10)
 
 /* No step should change an exponential's argument by more than this, so that it stays near what was
@@ -64,7 +65,7 @@ static vfl_precision precision_for(const lbfgs_loop *d, bool may_be_coarse)
 /* How many rows may average a link's noise. */
 static size_t noisy_rows(const lbfgs_loop *d, bool sample)
 {
-    if (d->problem->form.terms->shape != VFL_SHAPE_SIGMOID)
+    if (d->problem->form.terms->shape != VFL_SHAPE_SIGMOID || d->problem->rows < LEAST_NOISY_ROWS)
         return 0;
     return sample ? vfl_sample_rows(d->problem) : d->problem->rows;
 }
@@ -87,7 +88,8 @@ static vfl_status evaluate(lbfgs_loop *d, vfl_error *err)
     d->solver.gradient_noise[0] = d->pass.gradient_noise;
     d->solver.step_noise = d->pass.step_noise;
     VFL_TRY(vfl_evaluate(d->gradient, objective, d->sampling ? VFL_THE_SAMPLE : 0,
-                         d->pass.precision, d->pass.with_loss, d->state->w, err));
+                         d->pass.precision, d->pass.with_loss ? VFL_OPEN_LOSS : VFL_NO_LOSS,
+                         d->state->w, err));
     d->state->too_large = objective->work->too_large;
     d->value = NAN;
     if (d->state->too_large)
@@ -117,7 +119,7 @@ static vfl_status measure(lbfgs_loop *d, bool hessian, vfl_error *err)
 {
     vfl_precision precision = precision_for(d, true);
 
-    if (precision == VFL_COARSE && noisy_rows(d, false) >= VFL_LEAST_NOISY_ROWS)
+    if (precision == VFL_COARSE && noisy_rows(d, false) > 0)
         precision = METRIC_NOISE;
     VFL_TRY(vfl_measure_curvature(&d->curvature, &d->solver, d->whitened,
                                   hessian ? d->state->w : NULL, precision, err));
@@ -137,8 +139,8 @@ static vfl_status update_metric(lbfgs_loop *d, bool first, bool new_rows, vfl_er
     VFL_TRY(vfl_precondition(plan, &d->solver, d->whitened, err));
     if (!plan->hessian_pays || d->problem->form.information.shape == VFL_SHAPE_ONE)
         return VFL_OK;
-    if ((new_rows && plan->hessian_price == VFL_LEAST_HESSIAN_PRICE) ||
-        vfl_lbfgs_wants_hessian(&d->solver, plan->hessian_price))
+    if ((new_rows && plan->hessian_after_sample) ||
+        vfl_lbfgs_wants_hessian(&d->solver, d->sampling ? plan->sample_price : plan->hessian_price))
         return measure(d, true, err);
     return VFL_OK;
 }

@@ -52,7 +52,7 @@ vfl_pass_plan vfl_plan_pass(const vfl_link_noise *noise, const vfl_lbfgs *solver
     const double bits =
         fmax(fmin(last_bits, ceil(log2(of_step / (STEP_SHARE * length)))), VFL_NOISIEST);
 
-    if (precise == VFL_FINEST || rows < VFL_LEAST_NOISY_ROWS || bits > VFL_QUIETEST)
+    if (precise == VFL_FINEST || rows == 0 || bits > VFL_QUIETEST)
         return (vfl_pass_plan){.precision = precise,
                                .with_loss = true,
                                .loss_noise = fmax(vfl_precision_error(precise), LEAST_LOSS_NOISE)};
@@ -65,7 +65,10 @@ vfl_pass_plan vfl_plan_pass(const vfl_link_noise *noise, const vfl_lbfgs *solver
     const bool good = may_end || of_loss < GOOD_LOSS;
 
     plan.doubt = noise->doubt + length * (length * length + exp2(-bits) * of_coordinate);
-    plan.with_loss = solver->evaluations == 0 || solver->proximal || length > LONG_STEP ||
+    if (solver->borrowed) /* a convex loss falls by no more than its tangent does */
+        plan.doubt = fabs(solver->slope);
+    plan.with_loss = solver->evaluations == 0 || solver->proximal ||
+                     (length > LONG_STEP && !solver->borrowed) ||
                      solver->trial != VFL_LBFGS_SEARCHING ||
                      (good && plan.doubt > fmax(LEAST_LOSS_NOISE, solver->tolerance / 10));
     if (plan.with_loss)

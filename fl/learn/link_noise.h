@@ -7,9 +7,6 @@
 #include "core/solver/lbfgs.h"
 #include "fl/learn/objective.h"
 
-/* With fewer rows than this, the link is always precise. */
-#define VFL_LEAST_NOISY_ROWS 8192
-
 typedef struct {
     double row_gain; /* one row's noise in the solver's coordinates, for a unit of the link's */
     double share;    /* of what a last pass could bear. It falls if the fit stalls */
@@ -20,13 +17,14 @@ typedef struct {
     vfl_precision precision;
     bool with_loss; /* or else the loss follows from the gradients at both ends of the step */
     double gradient_noise, step_noise; /* bounds on their usual lengths */
-    double loss_noise; /* it is over the tolerance if no fit may end here */
+    double loss_noise;                 /* it is over the tolerance if no fit may end here */
     double doubt;
 } vfl_pass_plan;
 
 vfl_link_noise vfl_link_noise_of(const vfl_objective *objective);
 
-/* The next pass, over so many rows. `precise` is for when no noise can be allowed. */
+/* The next pass, over so many rows. `precise` is for when no noise can be allowed, or `rows` is 0.
+ */
 vfl_pass_plan vfl_plan_pass(const vfl_link_noise *noise, const vfl_lbfgs *solver, size_t rows,
                             vfl_precision precise);
 

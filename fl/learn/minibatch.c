@@ -47,7 +47,8 @@ vfl_status vfl_solve_by_batches(vfl_fit_state *state, vfl_objective *objective,
 
     while (state->state == VFL_LBFGS_RUNNING) {
         for (uint32_t batch = 0; batch < problem->batches; batch++) {
-            VFL_TRY(vfl_evaluate(gradient, objective, batch, VFL_FINE, true, state->w, err));
+            VFL_TRY(
+                vfl_evaluate(gradient, objective, batch, VFL_FINE, VFL_ADD_LOSS, state->w, err));
             if (objective->work->too_large ||
                 !(vfl_norm_max(gradient, problem->size) < MOST_GRADIENT))
                 return vfl_diverged(problem, err);

@@ -262,12 +262,13 @@ static void complete(double *gradient, vfl_objective *objective, const vfl_linea
 }
 
 vfl_status vfl_evaluate(double *gradient, vfl_objective *objective, uint32_t part,
-                        vfl_precision precision, bool with_loss, const double *w, vfl_error *err)
+                        vfl_precision precision, vfl_loss_use loss, const double *w, vfl_error *err)
 {
     vfl_row_work *work = objective->work;
     const vfl_problem *problem = work->problem;
     vfl_session *session = problem->session;
-    const bool shares_loss = with_loss && !is_line(problem);
+    const bool shares_loss = loss != VFL_NO_LOSS && !is_line(problem);
+    double opened = 0;
 
     VFL_TRY(vfl_score_part(work, objective->response, part, w, err));
     const double rows = (double)session->rows.span.count;
@@ -281,10 +282,13 @@ vfl_status vfl_evaluate(double *gradient, vfl_objective *objective, uint32_t par
                                 shares_loss ? VFL_AS_LOSS : 0, err));
     if (shares_loss)
         VFL_TRY(vfl_ask_loss(NULL, session, VFL_ADD, err));
-    VFL_TRY(vfl_ask_sums(objective->served_sums, session, err));
+    objective->loss_is_open = shares_loss && loss == VFL_OPEN_LOSS;
+    VFL_TRY(vfl_ask_sums(objective->served_sums, objective->loss_is_open ? &opened : NULL, session,
+                         err));
+    objective->known_loss += opened;
     complete(gradient, objective,
              part == VFL_THE_SAMPLE ? &objective->sample : &objective->batches[part], rows, w);
-    if (!with_loss)
+    if (loss == VFL_NO_LOSS)
         objective->known_loss = 0;
     return VFL_OK;
 }
@@ -294,7 +298,7 @@ vfl_status vfl_open_loss(double *out, vfl_objective *objective, size_t rows, vfl
     const vfl_problem *problem = objective->work->problem;
     double shared = 0;
 
-    if (!is_line(problem))
+    if (!is_line(problem) && !objective->loss_is_open)
         VFL_TRY(vfl_ask_loss(&shared, problem->session, 0, err));
     *out = (shared + objective->known_loss) / (double)rows;
     objective->known_loss = 0;

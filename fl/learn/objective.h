@@ -34,6 +34,7 @@ typedef struct {
 
     double *sums, *served_sums;
     double known_loss; /* the guest's own part of the summed loss since it was last opened */
+    bool loss_is_open; /* so that nothing more is shared */
     double rows_evaluated;
 } vfl_objective;
 
@@ -44,11 +45,17 @@ VFL_MUST_USE vfl_status vfl_objective_open(vfl_objective *objective, vfl_error *
  * `sample` if the design has one. */
 VFL_MUST_USE vfl_status vfl_evaluate_start(vfl_objective *objective, vfl_error *err);
 
-/* The gradient of the smooth part of the objective, on a batch or on the sample. With `with_loss`,
- * the loss is added to that of any earlier batches. If the scores are too large, work->too_large is
- * set instead. */
+/* What an evaluation does with its loss. */
+typedef enum {
+    VFL_NO_LOSS,
+    VFL_ADD_LOSS,  /* to that of any earlier batches */
+    VFL_OPEN_LOSS, /* likewise, and vfl_open_loss will come next */
+} vfl_loss_use;
+
+/* The gradient of the smooth part of the objective, on a batch or on the sample. If the scores are
+ * too large, work->too_large is set instead. */
 VFL_MUST_USE vfl_status vfl_evaluate(double *gradient, vfl_objective *objective, uint32_t part,
-                                     vfl_precision precision, bool with_loss, const double *w,
+                                     vfl_precision precision, vfl_loss_use loss, const double *w,
                                      vfl_error *err);
 
 /* The mean objective over the `rows` rows that were evaluated since last time. */

@@ -4,7 +4,7 @@
 #include "core/privacy/exposure.h"
 #include "fl/mpc/sample.h"
 
-#define LEAST_ROWS 4096
+#define LEAST_ROWS 3072
 #define FRACTION 16 /* of the rows, at first; at most a quarter */
 #define MOST_COLUMNS 1000
 
@@ -33,8 +33,10 @@ vfl_status vfl_choose_sample(vfl_problem *problem, vfl_error *err)
 {
     if (problem->served > MOST_COLUMNS)
         return VFL_OK;
-    for (size_t rows = vfl_max(LEAST_ROWS, problem->rows / FRACTION); rows <= problem->rows / 4;
-         rows *= 2) {
+    for (size_t fraction = FRACTION; fraction >= 4; fraction /= 2) {
+        const size_t rows = problem->rows / fraction;
+        if (rows < LEAST_ROWS)
+            continue;
         bool alike = false, singled_out = false;
         VFL_TRY(vfl_ask_sample(&alike, problem->session, rows, err));
         if (alike)

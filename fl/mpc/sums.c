@@ -92,6 +92,29 @@ vfl_status vfl_answer_penalty(vfl_session *session, const vfl_request *request, 
                            : vfl_bad_request(session->party, err);
 }
 
+static vfl_status total_loss(double *out, vfl_session *session, const vfl_request *request,
+                             vfl_error *err)
+{
+    const size_t rows = request->options & VFL_ADD ? session->rows.span.count : 0;
+    vfl_u128 sum = 0;
+
+    if (request->options & VFL_ADD && !session->linked)
+        return vfl_bad_request(session->party, err);
+    if (vfl_has_data(session->party)) {
+#pragma omp parallel for reduction(+ : sum) if (rows > PARALLEL)
+        for (size_t i = 0; i < rows; i++)
+            sum += (vfl_u128)session->losses[i];
+    }
+    session->loss += sum << (VFL_SUM_BITS - VFL_SHARE_BITS);
+    if (!(request->options & VFL_OPENED))
+        return VFL_OK;
+    VFL_TRY(vfl_sum_integers(session->party, VFL_GUEST, "loss-shares", &session->loss, 1, err));
+    if (out != NULL)
+        *out = ldexp((double)(vfl_i128)session->loss, -VFL_SUM_BITS);
+    session->loss = 0;
+    return VFL_OK;
+}
+
 static vfl_status multiply(double *out, vfl_session *session, size_t from, vfl_error *err)
 {
     vfl_layout *layout = session->design->layout;
@@ -107,10 +130,19 @@ static vfl_status multiply(double *out, vfl_session *session, size_t from, vfl_e
     return layout->ops->multiply(layout, &task, err);
 }
 
-vfl_status vfl_ask_sums(double *out, vfl_session *session, vfl_error *err)
+static vfl_status open_sums(double *out, double *loss, vfl_session *session,
+                            const vfl_request *request, vfl_error *err)
 {
-    VFL_TRY(vfl_request_send(session->party, &(vfl_request){.kind = VFL_ASK_SUMS}, err));
-    return multiply(out, session, VFL_EVERYONE, err);
+    VFL_TRY(multiply(out, session, VFL_EVERYONE, err));
+    return total_loss(loss, session, request, err);
+}
+
+vfl_status vfl_ask_sums(double *out, double *loss, vfl_session *session, vfl_error *err)
+{
+    const vfl_request request = {.kind = VFL_ASK_SUMS, .options = loss != NULL ? VFL_OPENED : 0};
+
+    VFL_TRY(vfl_request_send(session->party, &request, err));
+    return open_sums(out, loss, session, &request, err);
 }
 
 vfl_status vfl_ask_known_sums(double *out, vfl_session *session, vfl_design_slot design,
@@ -133,31 +165,8 @@ vfl_status vfl_answer_sums(vfl_session *session, const vfl_request *request, vfl
         VFL_TRY(vfl_session_select(session, request, err));
         return multiply(NULL, session, VFL_GUEST, err);
     }
-    return session->linked ? multiply(NULL, session, VFL_EVERYONE, err)
+    return session->linked ? open_sums(NULL, NULL, session, request, err)
                            : vfl_bad_request(session->party, err);
-}
-
-static vfl_status total_loss(double *out, vfl_session *session, const vfl_request *request,
-                             vfl_error *err)
-{
-    const size_t rows = request->options & VFL_ADD ? session->rows.span.count : 0;
-    vfl_u128 sum = 0;
-
-    if (request->options & VFL_ADD && !session->linked)
-        return vfl_bad_request(session->party, err);
-    if (vfl_has_data(session->party)) {
-#pragma omp parallel for reduction(+ : sum) if (rows > PARALLEL)
-        for (size_t i = 0; i < rows; i++)
-            sum += (vfl_u128)session->losses[i];
-    }
-    session->loss += sum << (VFL_SUM_BITS - VFL_SHARE_BITS);
-    if (!(request->options & VFL_OPENED))
-        return VFL_OK;
-    VFL_TRY(vfl_sum_integers(session->party, VFL_GUEST, "loss-shares", &session->loss, 1, err));
-    if (out != NULL)
-        *out = ldexp((double)(vfl_i128)session->loss, -VFL_SUM_BITS);
-    session->loss = 0;
-    return VFL_OK;
 }
 
 vfl_status vfl_ask_loss(double *out, vfl_session *session, uint32_t options, vfl_error *err)

@@ -14,8 +14,10 @@ VFL_MUST_USE vfl_status vfl_answer_penalty(vfl_session *session, const vfl_reque
                                            vfl_error *err);
 
 /* Every party's columns times the session's `values`, which are spoiled. `out` has the guest's
- * columns and then the hosts'. All of it is NaN if a sum has overflowed. */
-VFL_MUST_USE vfl_status vfl_ask_sums(double *out, vfl_session *session, vfl_error *err);
+ * columns and then the hosts'. All of it is NaN if a sum has overflowed. Unless `loss` is NULL, the
+ * loss is opened too, as by vfl_ask_loss, in the same round trip. */
+VFL_MUST_USE vfl_status vfl_ask_sums(double *out, double *loss, vfl_session *session,
+                                     vfl_error *err);
 
 /* The same for numbers that the guest knows, one for each of the part's rows. It needs no scores.
  */

@@ -575,7 +575,7 @@ static void check_pass(federation *f, uint32_t part, link_case link, double weig
     if (weight > 0)
         OK(vfl_ask_penalty(f->guest, v, weight, 0, &test_err));
     assert_budget(f, "penalty", 4, 80);
-    OK(vfl_ask_sums(sums, f->guest, &test_err));
+    OK(vfl_ask_sums(sums, NULL, f->guest, &test_err));
     assert_budget(f, "sums", budget, budget);
     assert_sums(f, sums, values, weight > 0 ? penalty : NULL);
 }

@@ -152,7 +152,7 @@ START_TEST(a_row_takes_few_bytes)
         unsigned noise_bits;
         uint32_t range;
         size_t most;
-    } sizes[] = {{6, 8, 100}, {10, 8, 200}, {10, 16, 290}, {15, 16, 640}};
+    } sizes[] = {{6, 8, 70}, {10, 8, 160}, {10, 16, 240}, {15, 16, 540}};
 
     for (size_t k = 0; k < VFL_COUNT(sizes); k++) {
         const vfl_table_link_request request = {VFL_SHAPE_SIGMOID, sizes[k].noise_bits,

@@ -17,7 +17,8 @@
 
 #include <string.h>
 
-#define CHUNK_CIPHERTEXTS ((size_t)1 << 16)
+#define CHUNK_CIPHERTEXTS ((size_t)1 << 15)
+#define KEPT_ROWS ((size_t)1 << 17)
 #define SPARE_BITS 40     /* by which a share is wider than v, and n than the lanes */
 #define UNBOUNDED_BITS 20 /* whole ones of a v that may be over 1; the spare ones take the rest */
 #define ENTRY_BITS 36     /* fractional, once the sums are shared */
@@ -42,7 +43,8 @@ typedef struct {
     size_t lanes;                   /* in a plaintext */
     vfl_span chunk;                 /* of the rows */
     vfl_u128 *entries;              /* the lower triangle has our shares so far */
-    uint64_t *plain, *wire, *sums, *part;
+    uint64_t *plain, *wire, *sums, *part, *kept;
+    size_t kept_rows;
 } hessian;
 
 static size_t triangle(size_t columns)
@@ -137,24 +139,39 @@ static vfl_status send_rows(const hessian *h, vfl_error *err)
                         2 * h->words * sizeof *h->wire, err);
 }
 
-static vfl_status raise_rows(const hessian *h, vfl_error *err)
+/* Multiply some sums by the product of `bases` for each of `sets` sets of the chunk's scalars. */
+static vfl_status add_sums(const hessian *h, uint64_t *sums, const uint64_t *bases, size_t width,
+                           size_t sets, vfl_scalars scalars, vfl_error *err)
+{
+    VFL_TRY(vfl_crypt_combine(h->other.crypt, h->chunk.first == 0 ? sums : h->part, bases,
+                              h->chunk.count, width, sets, scalars, h, err));
+    return h->chunk.first == 0 ? VFL_OK
+                               : vfl_crypt_add(h->other.crypt, sums, h->part, sets * width, err);
+}
+
+/* The pairs of columns are many, and are cheaper over many rows. So the ciphertexts that have the
+ * other's shares are kept until there are enough. */
+static vfl_status raise_rows(hessian *h, vfl_error *err)
 {
     const size_t wide = 2 * h->words, width = h->other.width, rows = h->chunk.count;
-    const size_t columns = h->own.columns;
-    uint64_t *out = h->chunk.first == 0 ? h->sums : h->part;
+    const size_t end = h->chunk.first + rows;
 
     VFL_TRY(vfl_net_receive(h->party->net, h->peer, "encrypted-rows", h->wire, rows * width,
                             wide * sizeof *h->wire, err));
-    VFL_TRY(vfl_crypt_combine(h->other.crypt, out, h->wire, rows, width, columns, write_column, h,
-                              err));
-    for (size_t i = 1; i < rows && width > 1; i++) /* keep the ciphertexts that have the shares */
-        memcpy(h->wire + i * wide, h->wire + i * width * wide, wide * sizeof *h->wire);
-    if (h->own.pairs > 0)
-        VFL_TRY(vfl_crypt_combine(h->other.crypt, out + columns * width * wide, h->wire, rows, 1,
-                                  h->own.pairs, write_products, h, err));
-    if (out == h->sums)
+    VFL_TRY(add_sums(h, h->sums, h->wire, width, h->own.columns, write_column, err));
+    if (h->own.pairs == 0)
         return VFL_OK;
-    return vfl_crypt_add(h->other.crypt, h->sums, out, sum_count(&h->other, &h->own), err);
+#pragma omp parallel for if (rows > PARALLEL)
+    for (size_t i = 0; i < rows; i++)
+        memcpy(h->kept + (h->kept_rows + i) * wide, h->wire + i * width * wide,
+               wide * sizeof *h->wire);
+    h->kept_rows += rows;
+    if (h->kept_rows + rows <= KEPT_ROWS && end < h->task->rows.span.count)
+        return VFL_OK;
+    h->chunk = (vfl_span){end - h->kept_rows, h->kept_rows};
+    h->kept_rows = 0;
+    return add_sums(h, h->sums + h->own.columns * width * wide, h->kept, 1, h->own.pairs,
+                    write_products, err);
 }
 
 /* Add the lanes of h->plain to the entries, as the sender of the rows, or take them off. */
@@ -207,6 +224,8 @@ static vfl_status share_entries(hessian *h, vfl_arena *arena, vfl_error *err)
     h->plain = VFL_NEW(arena, uint64_t, (vfl_max(step * widest, sums) * h->words));
     h->wire = VFL_NEW(arena, uint64_t, (step * widest * 2 * h->words));
     h->sums = VFL_NEW(arena, uint64_t, (sums * 2 * h->words));
+    h->kept =
+        VFL_NEW(arena, uint64_t, (h->own.pairs > 0 ? vfl_min(rows, KEPT_ROWS) * 2 * h->words : 0));
     h->part = VFL_NEW(arena, uint64_t, (sums * 2 * h->words));
     VFL_TRY(vfl_arena_check(arena, err));
     /* Each party's next chunk travels while it raises the other's last. */
