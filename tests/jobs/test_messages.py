@@ -92,7 +92,7 @@ class Page(TrainingTest):
     def test_a_blind_host_can_read_nothing_but_sizes_rows_and_requests(self):
         readable = {"hello", "settings", "stance", "run-id", "row-counts", "checkpoints", "ready"}
         readable |= {"goodbye", "id-digest", "rows", "consent", "column-counts", "row-width"}
-        readable |= {"request", "series"}
+        readable |= {"request", "series", "layout", "link-probe"}
         self.federate(synthetic(rows=60))
         for protocol in ("arbiter", "two_party"):
             self.train("audit=true", f"protocol={protocol}", "model.standard_errors=true", *CLOSED)

@@ -241,9 +241,9 @@ class Transcripts(SpiedTest):
 
     def test_what_the_guest_and_the_arbiter_can_read(self):
         everyone = {"hello", "settings", "stance", "ready", "goodbye"}
-        guest = {"id-digest", "exposure", "column-outline", "row-lengths"}
+        guest = {"id-digest", "exposure", "column-outline", "row-lengths", "device-speed"}
         guest |= {"null-direction", "newton-step", "metrics"}
-        arbiter = {"run-id", "row-counts", "checkpoints", "request", "column-counts"}
+        arbiter = {"run-id", "row-counts", "checkpoints", "request", "column-counts", "layout"}
         arbiter |= {"hessian-scale", "hidden-gradient", "list-outline", "shuffled-labels"}
         self.federate(hosts=2)
         for way in (FEATURES, RESIDUALS):
