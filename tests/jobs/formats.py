@@ -51,6 +51,8 @@ def saved(book):
 class FormatTest(TableTest):
     """The host's file stays CSV, so any id that is spelt otherwise fails to match."""
 
+    ids = ["id"]
+
     def setUp(self):
         super().setUp()
         x, z = self.draw.normal(size=(2, ROWS))
@@ -71,6 +73,8 @@ class FormatTest(TableTest):
     def fit_clean(self, **guest):
         """Fit the book as CSV, for `assert_as_clean` to compare with."""
         self.use(self.book, self.host, guest={"date": "day"} | guest, model={"l2": 0.01})
+        for party in self.job["guest"], *self.job["hosts"]:
+            party["id"] = self.ids
         self.job["validation"] = {"after": "2024-05-31"}
         self.run_job("fit")
         self.clean = self.result()

@@ -125,6 +125,19 @@ class Statistical(FormatTest):
             with self.subTest(kind):
                 self.assert_as_clean(self.written(kind, numbered | {"x": x}, **options))
 
+    def test_dates_in_any_display_format_are_dates(self):
+        """Here they are part of the id, so each must be spelt as the host's CSV has it."""
+        months = [day.replace(day=1) for day in self.book["day"]]
+        self.book["day"] = self.host["day"] = months
+        self.ids = ["id", "day"]
+        self.fit_clean()
+        for kind, display, counts in (
+            ("sas7bdat", "YYMMN6.", [(day - datetime.date(1960, 1, 1)).days for day in months]),
+            ("dta", "%tmMon_CCYY", [(day.year - 1960) * 12 + day.month - 1 for day in months]),
+        ):
+            columns = self.book | {"day": counts}
+            self.assert_as_clean(self.written(kind, columns, variable_format={"day": display}))
+
     def test_labels_replace_the_codes_of_categories_only(self):
         codes = self.draw.choice([1, 2, 3, 9], ROWS)
         homes = {1: "rents", 2: "owns", 3: "other"}

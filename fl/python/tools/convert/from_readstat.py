@@ -1,10 +1,10 @@
 """SAS, Stata and SPSS files, read by ReadStat through pyreadstat.
 
-The library turns dates and times into Python's, and every kind of missing value, such as .A, into
-None.
+The library turns every kind of missing value, such as .A, into None.
 """
 
 import contextlib
+import datetime
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -29,6 +29,21 @@ BATCH_CELLS = 1 << 22
 XPORT_RECORD_BYTES = 80
 # Display formats that fill with zeros: Z8. in SAS, %08.0f in Stata, and N8 in SPSS.
 ZERO_FILLED = re.compile(r"[ZN](\d{1,2})(?:\.0?)?|%0(\d{1,2})\.0[fg]")
+
+# SAS and Stata count time from 1960, and only a column's display format shows in what unit. The
+# library converts the commonest formats, and leaves the others as numbers.
+EPOCH = datetime.datetime(1960, 1, 1)
+TIME_UNITS = {
+    "seconds": r"DATETIME|DATEAMPM|MDYAMPM|DT(DATE|MONYY|YEAR|YYQC)|NLDATM|(B|E|IS)8601D[TNZX]",
+    "days": r"%-?t?d|DATE|DDMMYY|MMDDYY|YYMM|MMYY|MONYY|YYMON|YYQ|YEAR|JULIAN|NLDATE"
+    r"|WEEKDAT|WORDDAT|EURDF(DD|DE|MY)|(B|E|IS)8601DA",
+    "milliseconds": r"%-?t[cC]",
+    "weeks": r"%-?tw",
+    "months": r"%-?tm",
+    "quarters": r"%-?tq",
+    "halves": r"%-?th",
+}
+MONTHS_IN = {"months": 1, "quarters": 3, "halves": 6}
 
 
 def read(request: Request, **options: Any) -> tuple[dict[str, Any], Any]:
@@ -108,6 +123,28 @@ def exact_bits(request: Request, metadata: Any, name: str) -> int:
     return 53
 
 
+def time_unit(display: str) -> str | None:
+    """None if the format is not that of a date. A user's own format may start like one."""
+    rest = r".*" if display.startswith("%") else r"(DD|[EX])?[BCDNPSR]?[\d.]*"
+    for unit, start in TIME_UNITS.items():
+        if re.fullmatch(f"(?:{start}){rest}", display):
+            return unit
+    return None
+
+
+def moment(count: object, unit: str) -> object:
+    """The start of the period that is `count` units from 1960. Any other cell stays as it is."""
+    if not isinstance(count, int | float) or count != count:
+        return count
+    if unit in MONTHS_IN:
+        years, month = divmod(int(count) * MONTHS_IN[unit], 12)
+        return datetime.date(EPOCH.year + years, month + 1, 1)
+    if unit == "weeks":  # each of Stata's years has 52
+        years, week = divmod(int(count), 52)
+        return datetime.date(EPOCH.year + years, 1, 1) + datetime.timedelta(weeks=week)
+    return EPOCH + datetime.timedelta(**{unit: count})
+
+
 def column_texts(
     request: Request, metadata: Any, name: str, cells: Sequence[Any], labels: dict[object, str]
 ) -> list[str]:
@@ -119,8 +156,11 @@ def column_texts(
     if metadata.readstat_variable_types[name] == "float":
         # The library has widened these, which makes 0.10000000149 of 0.1.
         values = [float(str(np.float32(c))) if isinstance(c, float) else c for c in cells]
+    display = metadata.original_variable_types.get(name) or ""
+    if request.format != "sav" and (unit := time_unit(display)):
+        values = [moment(value, unit) for value in values]
     texts = [cell_text(value, request.mark) for value in values]
-    if filled := ZERO_FILLED.fullmatch(metadata.original_variable_types.get(name) or ""):
+    if filled := ZERO_FILLED.fullmatch(display):
         width = int(filled[1] or filled[2])
         texts = [text.zfill(width) if text.isdigit() else text for text in texts]
     if labels:
