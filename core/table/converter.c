@@ -43,6 +43,16 @@ struct vfl_converter {
     uint64_t position, received; /* in the CSV: the next byte to give out, and the next to come */
 };
 
+const char *vfl_marker_column(const vfl_table_options *options, const vfl_schema *schema)
+{
+    if (schema == NULL)
+        return options->label;
+    if (schema->sparse)
+        return NULL;
+    const vfl_names features = schema->numbers.count > 0 ? schema->numbers : schema->text;
+    return features.count > 0 ? features.items[0] : NULL;
+}
+
 static void put_text(bool *ok, cJSON *parent, const char *key, const char *text)
 {
     vfl_json_put(ok, parent, key, text != NULL ? cJSON_CreateString(text) : cJSON_CreateNull());
@@ -71,7 +81,7 @@ static vfl_status write_request(vfl_converter *converter, vfl_error *err)
     vfl_json_put_number(&ok, request, "limit", (double)task->limit);
     put_names(&ok, request, "id", options->id);
     put_text(&ok, request, "group", options->group);
-    put_text(&ok, request, "label", options->label);
+    put_text(&ok, request, "marker", vfl_marker_column(options, task->schema));
     put_names(&ok, request, "roles", (vfl_names){VFL_COUNT(roles), roles});
     put_names(&ok, request, "text", task->schema ? task->schema->text : options->categorical);
     put_names(&ok, request, "missing_values", options->missing_values);

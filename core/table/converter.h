@@ -28,6 +28,10 @@ typedef struct {
     bool no_table;             /* opening failed because no sheet has the job's columns */
 } vfl_converted;
 
+/* The column that, with the id, tells the job's table from other sheets or files beside it: the
+ * label, or for a later file a feature of the model. NULL if the job names none. */
+const char *vfl_marker_column(const vfl_table_options *options, const vfl_schema *schema);
+
 /* Close the result even if this fails. A missing library is VFL_EINPUT, and the message gives the
  * command that adds it. */
 VFL_MUST_USE vfl_status vfl_converter_open(vfl_converter **out, const vfl_conversion *task,

@@ -45,12 +45,12 @@ static vfl_status name_member(vfl_table *table, const char *member, vfl_error *e
     return vfl_arena_check(&table->arena, err);
 }
 
-/* A file fits if its header names the id and, for training, any label. One that cannot be read may
+/* A file fits if its header names the id and any marker column. One that cannot be read may
  * be the table, or a part of it, so that is a failure. */
 static vfl_status try_member(bool *fits, const vfl_reader *reader, const char *path,
                              vfl_names members, size_t member, vfl_error *err)
 {
-    const char *label = reader->schema == NULL ? reader->options->label : NULL;
+    const char *marker = vfl_marker_column(reader->options, reader->schema);
     vfl_table table = *reader->table;
     vfl_reader trial = {.table = &table, .options = reader->options, .schema = reader->schema};
 
@@ -58,7 +58,7 @@ static vfl_status try_member(bool *fits, const vfl_reader *reader, const char *p
     vfl_status status = name_member(&table, members.items[member], err);
     if (status == VFL_OK)
         status = open_member(&trial, path, member, err);
-    *fits = status == VFL_OK && (label == NULL || vfl_names_hold(trial.fields, label));
+    *fits = status == VFL_OK && (marker == NULL || vfl_names_hold(trial.fields, marker));
     if (trial.headless || vfl_bytes_has_no_table(trial.source.file))
         status = VFL_OK;
     vfl_text_source_close(&trial.source);
@@ -70,6 +70,7 @@ static vfl_status choose_member(size_t *chosen, const vfl_reader *reader, const 
                                 vfl_names members, vfl_error *err)
 {
     const vfl_table *table = reader->table;
+    const char *marker = vfl_marker_column(reader->options, reader->schema);
     vfl_listing fitting = {0}, others = {0}, wanted = {0};
     size_t count = 0;
 
@@ -83,8 +84,8 @@ static vfl_status choose_member(size_t *chosen, const vfl_reader *reader, const 
         }
     }
     vfl_listing_add(&wanted, table->asked[VFL_ROLE_ID], 0);
-    if (reader->schema == NULL && table->asked[VFL_ROLE_LABEL] != NULL)
-        vfl_listing_add(&wanted, table->asked[VFL_ROLE_LABEL], 0);
+    if (marker != NULL)
+        vfl_listing_add(&wanted, marker, 0);
     if (count == 0)
         return vfl_refuse(err, "no file in its zip archive fits the job",
                           "%s holds no table with the job's columns (%s). Its files are: %s",

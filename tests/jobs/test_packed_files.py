@@ -65,6 +65,7 @@ class Packed(FormatTest):
         }
         said = self.assert_as_clean(zipped(extras | {"prêts.csv": plain}))
         self.assertRegex(said, "only prêts.csv has .* skipped: README.txt, dictionary.csv, logo")
+        self.assert_predicts_as_clean(zipped(extras | {"prêts.csv": plain}))
         self.assert_refused(zipped(extras), "no table with the job's columns .id, y.*README.txt")
         self.assert_refused(
             zipped({"a.csv": plain, "b.csv": plain}), "several tables.*a.csv, b.csv"

@@ -45,6 +45,21 @@ class Arrow(FormatTest):
         self.assert_predicts_as_clean(parquet(self.book))
         self.assertIn("240 rows; a Parquet file", self.run_job("check"))
 
+    def test_parties_train_on_typed_training_and_validation_files(self):
+        self.use(self.book, self.host, guest={"exclude": ["day"]}, model={"l2": 0.01})
+        guest, host = self.job["guest"], self.job["hosts"][0]
+        later = {"id": [f"v{i}" for i in range(ROWS)]}
+        guest["validation"] = self.table("later_guest.csv", self.book | later)
+        host["validation"] = self.table("later_host.csv", self.host | later)
+        self.run_job("fit")
+        expected = self.pooled()
+        guest["data"] = self.write("guest.parquet", parquet(self.book))
+        guest["validation"] = self.write("later.parquet", parquet(self.book | later))
+        host["data"] = self.write("host.arrow", arrow(self.host))
+        host["validation"] = self.write("host.xz", PACKINGS["xz"](parquet(self.host | later)))
+        self.vfl(*self.words("train"), ranks=3)
+        self.assert_near(self.pooled(), expected)
+
     def test_each_type_means_what_its_csv_would(self):
         zone = self.draw.choice([10, 20, 30], ROWS)
         rate = self.draw.normal(size=ROWS).astype("float32")
@@ -191,6 +206,7 @@ class Workbooks(FormatTest):
         rows, notes = self.cells(), [["column", "meaning"], ["id", "the customer"]]
         said = self.assert_as_clean(saved(workbook(Notes=notes, Loans=rows)))
         self.assertIn('the sheet "Loans" is read, and not "Notes"', said)
+        self.assert_predicts_as_clean(saved(workbook(Notes=notes, Loans=rows)))
         two = saved(workbook(Old=rows[:50], New=rows))
         self.assert_refused(two, 'several sheets .* "Old", "New". Set "sheet"')
         self.assert_as_clean(two, "guest.sheet=new")

@@ -38,7 +38,7 @@ class Request:
     limit: int  # on the bytes that the file may unpack to
     id: list[str]
     group: str | None
-    label: str | None
+    marker: str | None  # with the id, this column tells the job's sheet from the others
     roles: list[str]  # the columns that are no features, but for the id and the group
     text: list[str]  # the features that the job or the model takes as categories
     missing_values: list[str]

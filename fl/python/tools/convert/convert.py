@@ -5,7 +5,7 @@ is open as descriptor 3. Standard output gets a `Description` as one line of JSO
 After a failure, the exit status gives its kind, and the last line of standard error its cause.
 """
 
-import importlib
+import importlib.util
 import json
 import os
 import resource
@@ -25,15 +25,18 @@ READERS = {
 BASE_MEMORY = 1 << 30  # for Python, its libraries, and one batch of rows
 
 
-def install_command(library: str, packages: Path) -> str:
+def install_command(arguments: list[str], packages: Path) -> str:
     """pip may not add to a Python that the system manages, so then it fills vfl's own folder."""
-    words = [sys.executable, "-m", "pip", "install"]
+    pip = [sys.executable, "-m", "pip", "install"]
     marker = Path(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED")
-    if sys.prefix == sys.base_prefix and marker.exists():
-        words += ["--target", str(packages)]
-        if not os.access(packages.parent, os.W_OK):
-            words.insert(0, "sudo")
-    return shlex.join([*words, library])
+    if sys.prefix != sys.base_prefix or not marker.exists():
+        return shlex.join([*pip, *arguments])
+    command = shlex.join([*pip, "--target", str(packages), *arguments])
+    if not os.access(packages.parent, os.W_OK):
+        command = f"sudo {command}"
+    if importlib.util.find_spec("pip") is None:
+        command = f"sudo apt-get install python3-pip && {command}"
+    return command
 
 
 def bound_memory(limit: int) -> None:
@@ -52,17 +55,16 @@ def convert(request: Request) -> None:
     module, library = READERS[request.format]
     packages = Path(request.folder, "python")
     sys.path.append(str(packages))
-    sys.modules["pandas"] = None  # type: ignore[assignment]  # pyarrow would load it, slowly
     bound_memory(request.limit)
+    if importlib.util.find_spec(library) is None:
+        command = install_command([library], packages)
+        raise Refusal(f"reading it needs {library}. Add it with: {command}", NO_LIBRARY)
     try:
         reader = importlib.import_module(module)
-    except ModuleNotFoundError:
-        command = install_command(library, packages)
-        raise Refusal(f"reading it needs {library}. Add it with: {command}", NO_LIBRARY) from None
     except ImportError as error:
-        command = install_command(library, packages) + " --upgrade"
+        command = install_command(["--upgrade", "--force-reinstall", library], packages)
         raise Refusal(
-            f"{library} does not load ({error}). Repair it with: {command}", NO_LIBRARY
+            f"{library} does not load ({str(error)[:200]}). Repair it with: {command}", NO_LIBRARY
         ) from None
     with open(sys.stdout.fileno(), "wb", closefd=False) as out:
         reader.convert(request, out)

@@ -68,7 +68,7 @@ def texts_of(row: Sequence[Any], mark: str) -> list[str]:
 def find_header(sheet: Any, request: Request) -> tuple[int, int]:
     """How well the sheet's best row fits as a header, and its number.
 
-    The fit is 0 without the id, and 2 with any label too.
+    The fit is 0 without the id, and 2 with any marker column too.
     """
     best = (0, 0)
     last = request.header_line or SEARCH_ROWS
@@ -76,7 +76,7 @@ def find_header(sheet: Any, request: Request) -> tuple[int, int]:
         names = set(map(folded, texts_of(row, ".")))
         if number < request.header_line or folded(request.id[0]) not in names:
             continue
-        if request.label is None or folded(request.label) in names:
+        if request.marker is None or folded(request.marker) in names:
             return 2, number
         if best == (0, 0):
             best = (1, number)
@@ -84,7 +84,7 @@ def find_header(sheet: Any, request: Request) -> tuple[int, int]:
 
 
 def choose_sheet(workbook: Any, request: Request, description: Description) -> Any:
-    """The one sheet whose header has the job's columns. A later file needs no label."""
+    """The one sheet whose header has the job's columns."""
     sheets = workbook.worksheets
     titles = listing([sheet.title for sheet in sheets])
     if request.sheet is not None:
@@ -94,8 +94,7 @@ def choose_sheet(workbook: Any, request: Request, description: Description) -> A
 
     headers = {sheet: find_header(sheet, request) for sheet in sheets}
     fitting = [sheet for sheet in sheets if headers[sheet][0] > 0]
-    if request.training:
-        fitting = [sheet for sheet in fitting if headers[sheet][0] == 2] or fitting
+    fitting = [sheet for sheet in fitting if headers[sheet][0] == 2] or fitting
     fitting = [sheet for sheet in fitting if sheet.sheet_state == "visible"] or fitting
     if not fitting:
         raise Refusal(
