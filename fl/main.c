@@ -4,6 +4,7 @@
 #include "fl/cli/process.h"
 #include "fl/predict/predict.h"
 #include "fl/predict/serve.h"
+#include "fl/run/match.h"
 #include "fl/run/pooled.h"
 #include "fl/run/train.h"
 #include "fl/standing/command.h"
@@ -24,6 +25,9 @@ static const struct {
      "score one applicant at a time, over HTTP", vfl_command_serve, true},
     {"host", "POLICY.json", "stand ready for the guests that a policy names, until SIGTERM",
      vfl_command_host, false},
+    {"match", "JOB.json [--count] [--set KEY=VALUE]... [--party NAME]",
+     "find the rows that the parties share, or with --count only how many", vfl_command_match,
+     true},
     {"check", "JOB.json [--set KEY=VALUE]... [--party NAME]",
      "show how the data files are read, and whether training would be refused", vfl_command_check,
      true},

@@ -15,6 +15,9 @@
 #define GPU_PRODUCT 1e-9      /* of two ciphertexts, at 2048 bits */
 #define CPU_PRODUCT 7e-7
 
+/* To multiply a point of the curve on one such core, as an estimate. */
+#define CURVE_POINT 1e-5
+
 enum {
     COLUMNS_A_CIPHERTEXT = 29, /* at 2048 bits */
     WITHOUT_IFMA = 4,          /* how many times slower Paillier's arithmetic is */
@@ -53,6 +56,13 @@ double vfl_product_seconds(const vfl_device *device, unsigned key_bits)
     if (device->kind == VFL_DEVICE_GPU)
         return GPU_PRODUCT * key * key;
     return CPU_PRODUCT * key * key * (has_ifma() ? 1 : WITHOUT_IFMA) / omp_get_max_threads();
+}
+
+bool vfl_gpu_pays_for_curve(size_t multiplications)
+{
+    const double seconds = (double)multiplications * CURVE_POINT * (has_ifma() ? 1 : WITHOUT_IFMA);
+
+    return seconds / omp_get_max_threads() > CUDA_START;
 }
 
 bool vfl_gpu_pays_for_fit(const vfl_matrix *x, size_t fits)

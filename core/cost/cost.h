@@ -10,6 +10,7 @@
  * parties'.
  */
 bool vfl_gpu_pays_for_training(size_t rows, size_t columns, unsigned key_bits);
+bool vfl_gpu_pays_for_curve(size_t multiplications);
 bool vfl_gpu_pays_for_fit(const vfl_matrix *x, size_t fits);
 
 /* About how long a product of two ciphertexts takes on a device, when there are many to do. */

@@ -86,7 +86,7 @@ static void keep_raw(cursor *at, size_t field, const char *text, size_t length)
         if (at->reader->raw_fields[k] != field)
             continue;
         if (k < VFL_MAX_ID_PARTS && at->reader->options->id_zeros == VFL_ZEROS_IGNORE &&
-            length > 0 && strspn(text, "0123456789") == length)
+            !vfl_reads_keys(at->reader) && length > 0 && strspn(text, "0123456789") == length)
             zeros = vfl_min(strspn(text, "0"), length - 1);
         at->raw[k][0] = keep_text(at, text + zeros, length - zeros);
         at->raw[k][1] = length - zeros;
@@ -160,6 +160,12 @@ static bool place_raw(cursor *at)
     return whole;
 }
 
+static bool may_lack_id(const vfl_reader *reader)
+{
+    return vfl_reads_keys(reader) ||
+           (reader->options->loose_ids && reader->options->match.count > 0);
+}
+
 static void keep_row(cursor *at)
 {
     const vfl_reader *reader = at->reader;
@@ -176,8 +182,10 @@ static void keep_row(cursor *at)
              "\"row_names\" or \"format\"",
              at->field, at->field == 1 ? "" : "s", reader->table->header_line,
              reader->fields.count);
-    else if (!place_raw(at))
-        FAIL(at, VFL_EINPUT, "the row has no id. Remove any row of units, notes or totals");
+    else if (!place_raw(at) && !may_lack_id(reader))
+        FAIL(at, VFL_EINPUT,
+             "the row has no id. Remove any row of units, notes or totals. To join on a column "
+             "that may be blank, list it in \"match\"");
     if (block->status == VFL_OK)
         ((uint32_t *)block->row_lines.data)[block->rows++] = (uint32_t)block->lines + 1;
 }

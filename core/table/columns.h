@@ -70,6 +70,7 @@ struct vfl_table {
     vfl_dictionary names; /* a column's code is its place in `columns` */
     vfl_buffer lines;     /* a uint32_t a row */
     size_t id_parts;
+    bool loose_ids; /* some may be repeated or blank, as options.loose_ids allows */
     vfl_names missing_values, not_missing; /* as the options had them */
     bool decimal_is_known;                 /* from the job, the model or the cells */
     const char *asked[VFL_ROLE_FEATURE];   /* the job's name for each role, or NULL */

@@ -74,6 +74,43 @@ vfl_status vfl_ids_find_repeat(size_t *earlier, size_t *later, vfl_ids ids, vfl_
     return VFL_OK;
 }
 
+vfl_status vfl_ids_find_equal(uint32_t *out, vfl_ids ids, vfl_error *err)
+{
+    id_set set = {.ids = ids, .slot_count = ids.count + ids.count / 2 + 1};
+
+    set.slots = calloc(set.slot_count, sizeof *set.slots);
+    if (set.slots == NULL)
+        return vfl_no_memory(err);
+#pragma omp parallel for if (ids.count > 50000)
+    for (size_t row = 0; row < ids.count; row++)
+        out[row] = (uint32_t)insert(&set, row, vfl_text_hash(vfl_id_at(ids, row)));
+    free((void *)set.slots);
+    /* The threads may have let a later row stand for an id. It passes that on to the first. */
+    for (uint32_t row = 0; row < ids.count; row++) {
+        if (out[row] > row && out[out[row]] == out[row])
+            out[out[row]] = row;
+        out[row] = out[out[row]];
+    }
+    return VFL_OK;
+}
+
+vfl_status vfl_ids_count_repeated(size_t *out, vfl_ids ids, vfl_error *err)
+{
+    uint32_t *equal = calloc(2 * ids.count + 1, sizeof *equal);
+
+    if (equal == NULL)
+        return vfl_no_memory(err);
+    uint32_t *times = equal + ids.count;
+    const vfl_status status = vfl_ids_find_equal(equal, ids, err);
+    for (size_t row = 0; row < ids.count; row++)
+        times[equal[row]]++;
+    *out = 0;
+    for (size_t row = 0; row < ids.count; row++)
+        *out += times[equal[row]] > 1;
+    free(equal);
+    return status;
+}
+
 static bool is_number(const char *id)
 {
     return id[strspn(id, "0123456789")] == '\0';
@@ -136,19 +173,28 @@ static size_t width_of(const char *id)
     return vfl_id_prefix(id, 1);
 }
 
-size_t vfl_ids_padded_width(vfl_ids ids)
+void vfl_padding_add(vfl_padding *padding, vfl_ids ids)
 {
-    size_t width = 0, count = 0;
-
     for (size_t row = 0; row < ids.count; row++) {
         const char *id = vfl_id_at(ids, row);
         if (!is_padded(id))
             continue;
-        if (count++ > 0 && width_of(id) != width)
-            return 0;
-        width = width_of(id);
+        padding->uneven |= padding->count++ > 0 && width_of(id) != padding->width;
+        padding->width = width_of(id);
     }
-    return count >= 20 ? width : 0;
+}
+
+size_t vfl_padding_width(vfl_padding padding)
+{
+    return padding.count >= 20 && !padding.uneven ? padding.width : 0;
+}
+
+size_t vfl_ids_padded_width(vfl_ids ids)
+{
+    vfl_padding padding = {0};
+
+    vfl_padding_add(&padding, ids);
+    return vfl_padding_width(padding);
 }
 
 vfl_status vfl_ids_check_lost_zeros(vfl_ids own, vfl_rows matched, size_t padded_width,

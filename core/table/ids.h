@@ -7,7 +7,8 @@
 
 #include <assert.h>
 
-/* Row ids, as text without a NUL inside. They are distinct and not empty. */
+/* Row ids, as text without a NUL inside. A table's are distinct and not empty, unless it was
+ * read with `loose_ids`. */
 typedef struct {
     size_t count;
     const char *text;
@@ -51,6 +52,12 @@ VFL_MUST_USE vfl_status vfl_ids_sort(uint32_t *rows, size_t count, vfl_ids ids, 
 VFL_MUST_USE vfl_status vfl_ids_find_repeat(size_t *earlier, size_t *later, vfl_ids ids,
                                             vfl_error *err);
 
+/* The rows whose id another row has too. */
+VFL_MUST_USE vfl_status vfl_ids_count_repeated(size_t *out, vfl_ids ids, vfl_error *err);
+
+/* For each row, the first row that has its id. */
+VFL_MUST_USE vfl_status vfl_ids_find_equal(uint32_t *out, vfl_ids ids, vfl_error *err);
+
 /* Call this after matching, with a party's own ids and those of its rows that matched. It is
  * VFL_EINPUT if the ids that start with 0 alone failed to match, as when a spreadsheet has taken
  * the zeros from another party's file. Only the party that kept its zeros can tell. The message
@@ -62,6 +69,16 @@ VFL_MUST_USE vfl_status vfl_ids_check_zeros(vfl_ids own, vfl_rows matched,
  * other tells it the length of its ids that start with 0, if 20 or more have one length, or else 0.
  */
 size_t vfl_ids_padded_width(vfl_ids ids);
+
+/* The same for ids that come in batches. Start it as {0}. */
+typedef struct {
+    size_t count, width;
+    bool uneven;
+} vfl_padding;
+
+void vfl_padding_add(vfl_padding *padding, vfl_ids ids);
+size_t vfl_padding_width(vfl_padding padding);
+
 VFL_MUST_USE vfl_status vfl_ids_check_lost_zeros(vfl_ids own, vfl_rows matched, size_t padded_width,
                                                  const vfl_table_options *options, vfl_error *err);
 

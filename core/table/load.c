@@ -21,6 +21,8 @@ typedef struct {
     size_t block_bytes, most_blocks;
     batch now, next;
     size_t lines, footer_line; /* of the file */
+    bool choosing;             /* only some lines are wanted */
+    size_t lines_read;         /* counted only then */
     vfl_buffer last_row;       /* for each index of a sparse file, 1 + the last row that had it */
 } loader;
 
@@ -31,6 +33,9 @@ static vfl_status read_batch(loader *load, batch *to, vfl_error *err)
         VFL_TRY(vfl_text_source_next(&load->reader->source, block, load->block_bytes, err));
         if (block->text.bytes == 0)
             break;
+        block->lines_before = load->lines_read;
+        if (load->choosing)
+            load->lines_read += vfl_count_lines(block->text.data, block->text.bytes);
         if (block->unfinished) { /* it will be refused */
             to->count++;
             break;
@@ -200,7 +205,7 @@ static vfl_status place_block(loader *load, vfl_text_block *block, vfl_error *er
         lines[i] += (uint32_t)load->lines;
     if (!vfl_buffer_append(&table->lines, lines, block->rows * sizeof *lines))
         return vfl_no_memory(err);
-    if (table->sparse)
+    if (table->sparse && !load->reader->ids_only)
         VFL_TRY(append_pairs(load, block, err));
     load->lines += block->lines;
     table->rows += block->rows;
@@ -231,28 +236,6 @@ static vfl_status append_batch(loader *load, vfl_error *err)
     return VFL_OK;
 }
 
-static vfl_status run(loader *load, bool sample, vfl_error *err)
-{
-    VFL_TRY(read_batch(load, &load->now, err));
-    while (load->now.count > 0) {
-        const batch now = load->now;
-        vfl_status read = VFL_OK;
-
-#pragma omp parallel for schedule(dynamic) if (now.count > 1)
-        for (size_t task = 0; task <= now.count; task++) {
-            if (task > 0)
-                vfl_text_block_parse(&now.blocks[task - 1], load->reader);
-            else if (!sample)
-                read = read_batch(load, &load->next, err);
-        }
-        VFL_TRY(append_batch(load, err));
-        VFL_TRY(read);
-        load->now = load->next;
-        load->next = now;
-    }
-    return VFL_OK;
-}
-
 static bool clear(vfl_table *table)
 {
     static const size_t first_entry = 0;
@@ -269,6 +252,41 @@ static bool clear(vfl_table *table)
     return vfl_buffer_append(&table->entry_start, &first_entry, sizeof first_entry);
 }
 
+static vfl_status hand_on(const vfl_reader *reader, vfl_error *err)
+{
+    vfl_table *table = reader->table;
+
+    if (table->rows > 0)
+        VFL_TRY(reader->on_batch(reader->context, vfl_table_ids(table), table->lines.data, err));
+    return clear(table) ? VFL_OK : vfl_no_memory(err);
+}
+
+static vfl_status run(loader *load, bool sample, vfl_error *err)
+{
+    VFL_TRY(read_batch(load, &load->now, err));
+    while (load->now.count > 0) {
+        const batch now = load->now;
+        vfl_status read = VFL_OK;
+
+#pragma omp parallel for schedule(dynamic) if (now.count > 1)
+        for (size_t task = 0; task <= now.count; task++) {
+            if (task > 0 && load->choosing)
+                vfl_text_block_keep_chosen(&now.blocks[task - 1], load->reader);
+            if (task > 0)
+                vfl_text_block_parse(&now.blocks[task - 1], load->reader);
+            else if (!sample)
+                read = read_batch(load, &load->next, err);
+        }
+        VFL_TRY(append_batch(load, err));
+        VFL_TRY(read);
+        if (load->reader->on_batch != NULL)
+            VFL_TRY(hand_on(load->reader, err));
+        load->now = load->next;
+        load->next = now;
+    }
+    return VFL_OK;
+}
+
 vfl_status vfl_load_rows(vfl_reader *reader, bool sample, vfl_error *err)
 {
     const size_t most = sample ? 1 : BLOCKS_PER_THREAD * (size_t)omp_get_max_threads();
@@ -283,7 +301,9 @@ vfl_status vfl_load_rows(vfl_reader *reader, bool sample, vfl_error *err)
                    .most_blocks = most,
                    .now.blocks = blocks,
                    .next.blocks = blocks + most,
-                   .lines = reader->data_line};
+                   .lines = reader->data_line,
+                   .choosing = !sample && reader->options->lines != NULL,
+                   .lines_read = reader->data_line};
     const vfl_status status = run(&load, sample, err);
     reader->footer_line = load.footer_line;
     for (size_t b = 0; b < 2 * most; b++)

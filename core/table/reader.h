@@ -8,6 +8,7 @@
  *   source.c     cuts that into blocks of whole rows
  *   header.c     finds the header and the separator
  *   select.c     matches the job's names to the header's
+ *   chosen.c     empties the rows of a block that are not wanted
  *   block.c      parses one block, on any thread
  *   load.c       runs the blocks through the threads, and joins their cells into columns
  *   judge.c      decides from the cells what each column is, and refuses what is ambiguous
@@ -42,7 +43,12 @@ typedef struct {
     size_t footer_line; /* from which remarks follow the rows, or 0 */
     /* The fields that are kept as written: the id's parts, the group and the date. */
     uint32_t raw_fields[VFL_RAW_FIELDS];
-    bool *is_raw; /* by field */
+    bool *is_raw;  /* by field */
+    bool ids_only; /* no label or feature is read */
+    /* Unless NULL, this gets each batch of rows, which the table then forgets. The parts of the
+     * table's id are then the columns of `match`, if there are any. */
+    vfl_batch_reader *on_batch;
+    void *context;
 } vfl_reader;
 
 typedef union {
@@ -60,7 +66,8 @@ typedef struct {
     vfl_buffer text;
     bool unfinished; /* no row ended within the limit */
     size_t rows, lines;
-    size_t capacity; /* cell (row, column) is at [column * capacity + row] */
+    size_t lines_before; /* in the file; counted only if some lines are chosen */
+    size_t capacity;     /* cell (row, column) is at [column * capacity + row] */
     vfl_buffer slots,
         kinds; /* for each cell a vfl_slot, and a byte: its kind, plus 16 times its unit */
     vfl_buffer row_lines, pool, pairs;
@@ -98,6 +105,14 @@ VFL_MUST_USE vfl_status vfl_header_find(vfl_reader *reader, vfl_error *err);
 /* Make the table's columns from the header. A sparse file's features follow once it is loaded. */
 VFL_MUST_USE vfl_status vfl_select_columns(vfl_reader *reader, vfl_error *err);
 VFL_MUST_USE vfl_status vfl_select_indices(vfl_reader *reader, vfl_error *err);
+
+/* Leave only the rows on the lines that the options choose. The others become empty lines. */
+void vfl_text_block_keep_chosen(vfl_text_block *block, const vfl_reader *reader);
+
+static inline bool vfl_reads_keys(const vfl_reader *reader)
+{
+    return reader->on_batch != NULL && reader->options->match.count > 0;
+}
 
 void vfl_text_block_parse(vfl_text_block *block, const vfl_reader *reader);
 void vfl_text_block_free(vfl_text_block *block);

@@ -124,12 +124,16 @@ static vfl_status mark_raw(selection *s, vfl_error *err)
     for (size_t k = 0; k < VFL_RAW_FIELDS; k++) {
         const vfl_column_role role =
             k < VFL_MAX_ID_PARTS ? VFL_ROLE_ID : (vfl_column_role)(k + 1 - VFL_MAX_ID_PARTS);
-        const char *name = k == 0 || role != VFL_ROLE_ID ? table->asked[role]
-                           : k < table->id_parts         ? reader->options->id.items[k]
-                                                         : NULL;
+        const char *name = k == 0 || role != VFL_ROLE_ID ? table->asked[role] : NULL;
+        if (k < table->id_parts && vfl_reads_keys(reader))
+            name = reader->options->match.items[k].column;
+        else if (k > 0 && k < table->id_parts)
+            name = reader->options->id.items[k];
         field *found = NULL;
-        if (name != NULL)
-            VFL_TRY(role == VFL_ROLE_ID || reader->schema == NULL
+        if (name != NULL && role == VFL_ROLE_ID && vfl_reads_keys(reader))
+            VFL_TRY(need(&found, s, name, "match", err));
+        else if (name != NULL)
+            VFL_TRY(role == VFL_ROLE_ID || (reader->schema == NULL && !reader->ids_only)
                         ? need(&found, s, name, vfl_role_key(role), err)
                         : find(&found, s, name, err));
         reader->raw_fields[k] = found != NULL ? (uint32_t)(found - s->fields) : VFL_NO_CODE;
@@ -148,7 +152,7 @@ static vfl_status mark_roles(selection *s, vfl_error *err)
     VFL_TRY(mark_raw(s, err));
     for (vfl_column_role role = VFL_ROLE_LABEL; role < VFL_ROLE_FEATURE; role++) {
         field *found = NULL;
-        if (table->asked[role] == NULL)
+        if (table->asked[role] == NULL || s->reader->ids_only)
             continue;
         if (s->reader->schema == NULL)
             VFL_TRY(need(&found, s, table->asked[role], vfl_role_key(role), err));
@@ -184,6 +188,10 @@ static vfl_status mark_chosen(selection *s, vfl_error *err)
     for (size_t i = 0; i < options->exclude.count; i++) {
         VFL_TRY(need(&found, s, options->exclude.items[i], "exclude", err));
         found->excluded = true;
+    }
+    for (size_t i = 0; i < options->match.count && !s->reader->table->sparse; i++) {
+        VFL_TRY(need(&found, s, options->match.items[i].column, "match", err));
+        found->excluded |= !found->chosen;
     }
     for (size_t i = 0; i < options->categorical.count; i++) {
         VFL_TRY(need(&found, s, options->categorical.items[i], "categorical", err));
@@ -276,7 +284,7 @@ static vfl_status select_columns(selection *s, vfl_error *err)
 
     VFL_TRY(index_names(s, err));
     VFL_TRY(mark_roles(s, err));
-    if (s->reader->table->sparse)
+    if (s->reader->table->sparse || s->reader->ids_only)
         return make_columns(s, err);
     if (schema == NULL) {
         VFL_TRY(mark_chosen(s, err));

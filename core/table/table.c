@@ -96,8 +96,23 @@ static vfl_status check_rounding(const vfl_table *table, vfl_error *err)
     return VFL_OK;
 }
 
-static vfl_status check_ids(const vfl_table *table, vfl_error *err)
+/* Whether a host goes on without the rows whose ids are repeated. */
+static vfl_status allow_repeats(const vfl_reader *reader, vfl_error *err)
 {
+    vfl_table *table = reader->table;
+    size_t repeated = 0;
+
+    table->loose_ids = reader->options->loose_ids && reader->options->lines != NULL;
+    if (!reader->options->loose_ids || table->loose_ids)
+        return VFL_OK;
+    VFL_TRY(vfl_ids_count_repeated(&repeated, vfl_table_ids(table), err));
+    table->loose_ids = vfl_repeats_are_few(repeated, table->rows);
+    return VFL_OK;
+}
+
+static vfl_status check_ids(const vfl_reader *reader, vfl_error *err)
+{
+    const vfl_table *table = reader->table;
     const vfl_ids ids = vfl_table_ids(table);
     size_t earlier = 0, later = 0;
 
@@ -106,9 +121,14 @@ static vfl_status check_ids(const vfl_table *table, vfl_error *err)
     if (ends_in_totals(table))
         return vfl_fail(err, VFL_EINPUT, "%s, line %zu: this is a row of totals: remove it",
                         table->path, vfl_table_line(table, table->rows - 1));
+    reader->table->loose_ids = reader->options->loose_ids && reader->options->match.count > 0;
+    if (table->loose_ids)
+        return VFL_OK;
     VFL_TRY(check_rounding(table, err));
     VFL_TRY(vfl_ids_find_repeat(&earlier, &later, ids, err));
-    if (later == ids.count)
+    if (later < ids.count)
+        VFL_TRY(allow_repeats(reader, err));
+    if (later == ids.count || table->loose_ids)
         return VFL_OK;
     return vfl_fail(err, VFL_EINPUT,
                     "%s: the id \"%s\" is on line %zu and again on line %zu. If several columns "
@@ -117,14 +137,27 @@ static vfl_status check_ids(const vfl_table *table, vfl_error *err)
                     vfl_table_line(table, earlier), vfl_table_line(table, later));
 }
 
-static vfl_status read_file(vfl_reader *reader, const char *path, vfl_error *err)
+static vfl_status open_file(vfl_reader *reader, const char *path, vfl_error *err)
 {
     vfl_table *table = reader->table;
 
     VFL_TRY(keep_options(table, path, reader->options, err));
+    if (vfl_reads_keys(reader))
+        table->id_parts = reader->options->match.count;
     table->later = reader->schema != NULL;
     VFL_TRY(vfl_reader_open(reader, path, err));
-    VFL_TRY(vfl_select_columns(reader, err));
+    return vfl_select_columns(reader, err);
+}
+
+static vfl_status read_file(vfl_reader *reader, const char *path, vfl_error *err)
+{
+    vfl_table *table = reader->table;
+
+    VFL_TRY(open_file(reader, path, err));
+    if (reader->ids_only) {
+        VFL_TRY(vfl_load_rows(reader, false, err));
+        return check_ids(reader, err);
+    }
 
     /* The first rows nearly always show what the columns are. If not, the file is read again. */
     VFL_TRY(vfl_load_rows(reader, true, err));
@@ -133,7 +166,7 @@ static vfl_status read_file(vfl_reader *reader, const char *path, vfl_error *err
     if (vfl_judge_kinds(reader))
         VFL_TRY(vfl_load_rows(reader, false, err));
 
-    VFL_TRY(check_ids(table, err));
+    VFL_TRY(check_ids(reader, err));
     VFL_TRY(vfl_judge_cells(reader, err));
     if (table->header_line > 1 && reader->options->header_line == 0)
         vfl_note(reader->notes, "%s: the header is on line %zu, and what is above it is skipped",
@@ -144,12 +177,10 @@ static vfl_status read_file(vfl_reader *reader, const char *path, vfl_error *err
     return table->sparse ? vfl_select_indices(reader, err) : VFL_OK;
 }
 
-vfl_status vfl_table_read_as(vfl_table **out, const char *path, const vfl_table_options *options,
-                             const vfl_schema *schema, vfl_notes *notes, vfl_error *err)
+static vfl_status read_table(vfl_table **out, vfl_reader reader, const char *path, vfl_error *err)
 {
-    vfl_reader reader = {calloc(1, sizeof(vfl_table)), options, schema, .notes = notes};
-
     *out = NULL;
+    reader.table = calloc(1, sizeof(vfl_table));
     if (reader.table == NULL)
         return vfl_no_memory(err);
     const vfl_status status = read_file(&reader, path, err);
@@ -158,6 +189,59 @@ vfl_status vfl_table_read_as(vfl_table **out, const char *path, const vfl_table_
         *out = reader.table;
     else
         vfl_table_free(reader.table);
+    return status;
+}
+
+vfl_status vfl_table_read_as(vfl_table **out, const char *path, const vfl_table_options *options,
+                             const vfl_schema *schema, vfl_notes *notes, vfl_error *err)
+{
+    return read_table(out, (vfl_reader){.options = options, .schema = schema, .notes = notes}, path,
+                      err);
+}
+
+vfl_status vfl_table_read_ids(vfl_table **out, const char *path, const vfl_table_options *options,
+                              vfl_notes *notes, vfl_error *err)
+{
+    return read_table(out, (vfl_reader){.options = options, .notes = notes, .ids_only = true}, path,
+                      err);
+}
+
+typedef struct {
+    vfl_reader reader;
+    vfl_batch_reader *read;
+    void *context;
+    size_t rows;
+} scan;
+
+static vfl_status check_batch(void *context, vfl_ids keys, const uint32_t *lines, vfl_error *err)
+{
+    scan *self = context;
+
+    self->rows += keys.count;
+    if (!vfl_reads_keys(&self->reader))
+        VFL_TRY(check_rounding(self->reader.table, err));
+    return self->read(self->context, keys, lines, err);
+}
+
+vfl_status vfl_table_scan_keys(const char *path, const vfl_table_options *options,
+                               vfl_batch_reader *read, void *context, vfl_error *err)
+{
+    scan self = {.reader = {.table = calloc(1, sizeof(vfl_table)),
+                            .options = options,
+                            .ids_only = true,
+                            .on_batch = check_batch,
+                            .context = &self},
+                 .read = read,
+                 .context = context};
+    vfl_status status =
+        self.reader.table != NULL ? open_file(&self.reader, path, err) : vfl_no_memory(err);
+
+    if (status == VFL_OK)
+        status = vfl_load_rows(&self.reader, false, err);
+    if (status == VFL_OK && self.rows == 0)
+        status = vfl_fail(err, VFL_EINPUT, "%s has no rows of data", self.reader.table->path);
+    vfl_text_source_close(&self.reader.source);
+    vfl_table_free(self.reader.table);
     return status;
 }
 

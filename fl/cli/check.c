@@ -8,11 +8,13 @@
 #include "fl/cli/describe.h"
 #include "fl/cli/describe_plan.h"
 #include "fl/data/join.h"
+#include "fl/job/match_keys.h"
 #include "fl/privacy/guards.h"
 #include "fl/privacy/needs.h"
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 static vfl_status all_rows(vfl_rows *out, vfl_dataset *data, vfl_error *err)
 {
@@ -29,40 +31,57 @@ static vfl_status all_rows(vfl_rows *out, vfl_dataset *data, vfl_error *err)
 
 /* What the check of the guest leaves for those of the hosts. */
 typedef struct {
-    vfl_arena arena;
-    vfl_ids ids;
+    bool guest_is_read;
 } checked;
 
-static vfl_status compare_ids(const vfl_dataset *host, const checked *before, vfl_dictionary *known,
-                              vfl_arena *arena, vfl_error *err)
+static bool is_in_same_order(vfl_ids ours, vfl_ids theirs)
 {
-    const vfl_ids ids = vfl_table_ids(host->table);
-    const size_t parts = host->table->id_parts,
-                 guests_parts = host->job->parties[VFL_GUEST].table.id.count;
-    vfl_ids guests = before->ids;
-    size_t common = 0, in_place = 0;
-    uint32_t *number = NULL;
+    bool same = ours.count == theirs.count;
 
-    VFL_TRY(vfl_check_id_parts(guests_parts, parts, host->notes->speaker, err));
-    VFL_TRY(vfl_ids_shorten(&guests, &number, arena, guests, parts, err));
-    for (size_t i = 0; i < guests.count; i++)
-        if (vfl_dictionary_add(known, vfl_id_at(guests, i)) == VFL_NO_CODE)
-            return vfl_no_memory(err);
-    for (size_t i = 0; i < ids.count; i++) {
-        const uint32_t row = vfl_dictionary_find(known, vfl_id_at(ids, i));
-        common += row != VFL_NO_CODE;
-        in_place += row == i;
-    }
+    for (size_t i = 0; i < ours.count && same; i++)
+        same = strcmp(vfl_id_at(ours, i), vfl_id_at(theirs, i)) == 0;
+    return same;
+}
+
+static vfl_status compare_with(const vfl_dataset *host, vfl_dataset *guest, vfl_error *err)
+{
+    size_t common = 0;
+
+    VFL_TRY(vfl_dataset_read_ids(guest, err));
+    VFL_TRY(vfl_count_joined(&common, guest, host, err));
     printf("  %zu of its ids are the guest's too\n", common);
+    if (common == 0 && host->job->parties[VFL_GUEST].table.match.count > 0)
+        return vfl_fail(err, VFL_EINPUT, "no key of \"match\" joins any of the guest's rows");
     if (common == 0)
         return vfl_fail(err, VFL_EINPUT,
                         "there are no common ids with the guest. Ids are compared "
                         "as text, so 007 and 7.0 are not 7");
-    if (host->job->same_order && (in_place != ids.count || in_place != before->ids.count))
+    if (host->job->same_order &&
+        !is_in_same_order(vfl_table_ids(guest->table), vfl_table_ids(host->table)))
         return vfl_fail(err, VFL_EINPUT,
                         "\"align\" is \"same_order\", but the file does not list "
                         "the guest's ids in the guest's order");
     return VFL_OK;
+}
+
+static vfl_status compare_ids(const vfl_dataset *host, vfl_error *err)
+{
+    vfl_notes unspoken = {0}; /* the guest's own check has said the same */
+    vfl_dataset guest = {.job = host->job, .party = VFL_GUEST, .notes = &unspoken};
+    const vfl_status status = compare_with(host, &guest, err);
+
+    vfl_dataset_free(&guest);
+    vfl_notes_free(&unspoken);
+    return status;
+}
+
+static vfl_status check_own_keys(vfl_dataset *data, vfl_error *err)
+{
+    vfl_match_rules rules;
+    vfl_row_keys keys;
+
+    VFL_TRY(vfl_match_agree(&rules, data->job, data->party, NULL, err));
+    return vfl_dataset_keys(&keys, &data->arena, data, &rules, err);
 }
 
 /* The guest cannot know a host's columns, so it leaves out the tests that need them. */
@@ -112,22 +131,15 @@ static vfl_status join_alone(vfl_rows *rows, vfl_row_groups *row_groups, vfl_dat
     return data->party == VFL_GUEST ? vfl_dataset_group_rows(row_groups, data, *rows, err) : VFL_OK;
 }
 
-static vfl_status run_steps(vfl_dataset *data, checked *before, vfl_dictionary *known,
-                            vfl_error *err)
+static vfl_status run_steps(vfl_dataset *data, checked *before, vfl_error *err)
 {
-    const bool guest = data->party == VFL_GUEST,
-               federated = data->job->party_count > VFL_FIRST_HOST;
     vfl_rows rows;
     vfl_row_groups row_groups;
-    uint32_t *number = NULL;
 
     VFL_TRY(vfl_dataset_read(data, err));
     VFL_TRY(join_alone(&rows, &row_groups, data, err));
-    if (guest && federated)
-        VFL_TRY(vfl_ids_shorten(&before->ids, &number, &before->arena, vfl_table_ids(data->table),
-                                VFL_MAX_ID_PARTS, err));
-    if (!guest && before->ids.count > 0)
-        VFL_TRY(compare_ids(data, before, known, &data->arena, err));
+    VFL_TRY(before->guest_is_read ? compare_ids(data, err) : check_own_keys(data, err));
+    before->guest_is_read |= data->party == VFL_GUEST;
     VFL_TRY(vfl_dataset_split(data, rows, row_groups, err));
     VFL_TRY(prepare(data, err));
     printf("  features: %zu\n", vfl_encoder_features(data->encoder, NULL));
@@ -143,11 +155,9 @@ static int check_party(const vfl_job *job, size_t party, checked *before)
 {
     vfl_notes notes = {.speaker = job->parties[party].name};
     vfl_dataset data = {.job = job, .party = party, .notes = &notes};
-    vfl_dictionary known = {0};
     vfl_error err;
-    const vfl_status status = run_steps(&data, before, &known, &err);
+    const vfl_status status = run_steps(&data, before, &err);
 
-    vfl_dictionary_free(&known);
     vfl_dataset_free(&data);
     vfl_notes_free(&notes);
     return vfl_exit_status(status, job->parties[party].name, &err);
@@ -222,7 +232,6 @@ static int check_parties(const vfl_job *job)
             worst = worse(worst, vfl_exit_status(vfl_check_keys(job, party, &err),
                                                  job->parties[party].name, &err));
     }
-    vfl_arena_free(&before.arena);
     return worse(worst, check_plan(job));
 }
 

@@ -52,7 +52,7 @@ static void describe_column(const vfl_table *table, const vfl_column *column, in
 
     printf("  %-*s  %-8s  %7zu  ", width, vfl_excerpt_of(column->name).text,
            feature ? kinds[column->kind] : vfl_role_key(column->role), missing_cells(column));
-    if (column->role == VFL_ROLE_ID)
+    if (column->role == VFL_ROLE_ID && !table->loose_ids)
         printf("%s", table->id_parts > 1 ? "with the id's other columns, all different"
                                          : "all different");
     else if (column->role < VFL_ROLE_LABEL)

@@ -20,13 +20,52 @@ static const vfl_job_party *own(const vfl_dataset *data)
     return &data->job->parties[data->party];
 }
 
-static vfl_status read_file(vfl_dataset *data, const char *path, vfl_error *err)
+static vfl_status read_table(vfl_dataset *data, const vfl_table_options *options, vfl_error *err)
 {
-    const vfl_table_options *options = &own(data)->table;
+    const char *path = data->path;
 
     if (data->encoder != NULL)
         return vfl_encoder_read_table(data->encoder, &data->table, path, options, data->notes, err);
     return vfl_table_read(&data->table, path, options, data->notes, err);
+}
+
+static void open_file(vfl_dataset *data, const char *path)
+{
+    data->path = path;
+    data->as_opened = vfl_fingerprint_of(path, &own(data)->table, "");
+}
+
+static vfl_status read_file(vfl_dataset *data, const char *path, vfl_error *err)
+{
+    open_file(data, path);
+    return data->streamed ? VFL_OK : read_table(data, &own(data)->table, err);
+}
+
+vfl_status vfl_dataset_read_ids(vfl_dataset *data, vfl_error *err)
+{
+    VFL_TRY(vfl_job_need_data(data->job, data->party, err));
+    open_file(data, own(data)->data);
+    return vfl_table_read_ids(&data->table, data->path, &own(data)->table, data->notes, err);
+}
+
+vfl_status vfl_dataset_read_lines(vfl_dataset *data, vfl_rows lines, vfl_error *err)
+{
+    vfl_table_options options = own(data)->table;
+
+    options.lines = lines.index;
+    options.line_count = lines.count;
+    return read_table(data, &options, err);
+}
+
+vfl_status vfl_dataset_check_unchanged(const vfl_dataset *data, vfl_error *err)
+{
+    return vfl_check_unchanged(&data->as_opened, data->path, &own(data)->table, err);
+}
+
+void vfl_dataset_count_keys(vfl_dataset *guest, const size_t by_key[VFL_MAX_MATCH_KEYS])
+{
+    if (!guest->table->later)
+        memcpy(guest->by_key, by_key, sizeof guest->by_key);
 }
 
 vfl_status vfl_dataset_read(vfl_dataset *data, vfl_error *err)

@@ -5,6 +5,7 @@
 #define VFL_DATA_DATASET_H
 
 #include "core/encode/drift.h"
+#include "core/match/fingerprint.h"
 #include "core/table/dictionary.h"
 #include "fl/job/row_groups.h"
 #include "fl/output/model.h"
@@ -26,8 +27,12 @@ typedef struct {
     vfl_arena arena;
     vfl_table *table; /* the file that was read last, until it is dropped */
     bool borrowed;    /* the table and the labels are another dataset's, as in a fold */
-    vfl_rows joined;  /* of the data file */
-    size_t used_rows; /* of those, the trained on and the held out */
+    bool streamed;    /* a host's file is not read until its joined lines are known */
+    const char *path; /* of that file */
+    vfl_fingerprint as_opened;
+    vfl_rows joined;                   /* of the data file */
+    size_t by_key[VFL_MAX_MATCH_KEYS]; /* the guest's: how many of those each key joined */
+    size_t used_rows;                  /* of those, the trained on and the held out */
     vfl_grouped_rows training_rows, held_out_rows; /* the second may be of the validation file */
     vfl_ids held_out_ids;                          /* the guest's, once the table is dropped */
     vfl_encoder_limits limits;                     /* that privacy sets for the encoder */
@@ -43,6 +48,18 @@ typedef struct {
 
 /* Read the party's data file: as it was read in training, if the dataset has an encoder. */
 VFL_MUST_USE vfl_status vfl_dataset_read(vfl_dataset *data, vfl_error *err);
+
+/* The same for its ids and groups alone. */
+VFL_MUST_USE vfl_status vfl_dataset_read_ids(vfl_dataset *data, vfl_error *err);
+
+/* Read the rows on these lines of a streamed file. They are in rising order. */
+VFL_MUST_USE vfl_status vfl_dataset_read_lines(vfl_dataset *data, vfl_rows lines, vfl_error *err);
+
+/* VFL_EINPUT if the file has changed, so that two readings of it may not agree. */
+VFL_MUST_USE vfl_status vfl_dataset_check_unchanged(const vfl_dataset *data, vfl_error *err);
+
+/* Keep the counts of a join, unless it is a validation file's. */
+void vfl_dataset_count_keys(vfl_dataset *guest, const size_t by_key[VFL_MAX_MATCH_KEYS]);
 
 /* The guest finds the groups of the joined rows of the file that was read last. Those of a
  * validation file that were trained on are left out. */

@@ -9,26 +9,10 @@
 static vfl_status join(vfl_rows *rows, vfl_row_groups *row_groups, vfl_pool *pool, bool validation,
                        vfl_error *err)
 {
-    const vfl_job *job = pool->members[0].job;
-    vfl_ids ids[VFL_MAX_MEMBERS] = {0};
-    const char *paths[VFL_MAX_MEMBERS];
-
-    for (size_t m = 0; m < pool->count; m++) {
-        const vfl_job_party *party = &job->parties[VFL_GUEST + m];
-
+    for (size_t m = 0; m < pool->count; m++)
         VFL_TRY(validation ? vfl_dataset_read_validation(&pool->members[m], err)
                            : vfl_dataset_read(&pool->members[m], err));
-        ids[m] = vfl_table_ids(pool->members[m].table);
-        paths[m] = validation && party->validation != NULL ? party->validation : party->data;
-    }
-    VFL_TRY(vfl_join(rows, &pool->members[0].arena, ids, paths, job, err));
-    for (size_t m = 0; m < pool->count; m++)
-        VFL_TRY(vfl_ids_check_zeros(ids[m], rows[m],
-                                    &pool->members->job->parties[VFL_GUEST + m].table, err));
-    for (size_t m = 0; m < pool->count; m++)
-        if (rows[m].count < ids[m].count)
-            vfl_note(&pool->notes[m], "%zu of the %zu ids in %s are common to all parties",
-                     rows[m].count, ids[m].count, paths[m]);
+    VFL_TRY(vfl_join(rows, pool->members, err));
     return vfl_dataset_group_rows(row_groups, pool->members, rows[0], err);
 }
 

@@ -97,7 +97,7 @@ static vfl_status join_validation_files(vfl_rows *joined, vfl_party *party, vfl_
                                         vfl_error *err)
 {
     VFL_TRY(vfl_dataset_read_validation(data, err));
-    return vfl_align(joined, &data->arena, party, vfl_table_ids(data->table), err);
+    return vfl_align(joined, party, data, err);
 }
 
 vfl_status vfl_ask_validation_file(vfl_rows *joined, vfl_party *party, vfl_dataset *guest,

@@ -5,6 +5,7 @@
 #include "core/link/link.h"
 #include "fl/job/arguments.h"
 #include "fl/job/keys.h"
+#include "fl/job/match_keys.h"
 #include "fl/job/rules.h"
 
 #include <stdio.h>
@@ -410,6 +411,8 @@ static vfl_status read_job(vfl_job *job, vfl_names arguments, vfl_error *err)
     }
 
     choose_solver(job);
+    for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++)
+        job->parties[host].table.loose_ids = !job->same_order;
     if (given.party != NULL)
         VFL_TRY(choose_party(job, given.party, err));
     vfl_job_place(job, !job->one_party);
@@ -469,8 +472,7 @@ void vfl_job_for_serving(vfl_job *job)
 vfl_party_options vfl_job_party_options(const vfl_job *job, size_t party)
 {
     const vfl_job_party *own = &job->parties[party];
-
-    return (vfl_party_options){
+    vfl_party_options options = {
         .warns = job->privacy.warn,
         .one_machine = job->one_machine,
         .binned = own->encoding.bins.count > 0,
@@ -488,7 +490,11 @@ vfl_party_options vfl_job_party_options(const vfl_job *job, size_t party)
         .disclose_columns = own->disclose_columns,
         .share_model = party == VFL_GUEST && job->share_model,
         .disclose = (uint8_t)own->disclose,
+        .file_size = party == VFL_GUEST ? vfl_file_size_class(own->data) : 0,
     };
+
+    vfl_match_options_fill(&options, own->table.match);
+    return options;
 }
 
 bool vfl_party_options_is_valid(vfl_party_options s)
@@ -497,7 +503,8 @@ bool vfl_party_options_is_valid(vfl_party_options s)
                            s.min_iv | s.validation_file | s.weighted | s.noisy | s.logged |
                            s.disclose_reasons | s.disclose_columns | s.share_model;
 
-    return flags <= 1 && s.reasons <= VFL_MAX_REASONS && s.disclose <= VFL_DISCLOSE_MODEL;
+    return flags <= 1 && s.reasons <= VFL_MAX_REASONS && s.disclose <= VFL_DISCLOSE_MODEL &&
+           vfl_match_options_are_valid(&s);
 }
 
 vfl_distribution vfl_job_distribution(const vfl_job *job)

@@ -190,6 +190,9 @@ typedef struct {
     uint8_t logged, disclose_reasons, disclose_columns; /* a host's */
     uint8_t share_model;                                /* the guest's */
     uint8_t disclose;                                   /* a host's: a vfl_disclosure */
+    /* The entries of `match`, with the vfl_match_kind and the vfl_digest_kind of each. */
+    uint8_t match_keys, match_kinds[VFL_MAX_MATCH_KEYS], match_digests[VFL_MAX_MATCH_KEYS];
+    uint8_t file_size; /* the guest's, as vfl_file_size_class gives it */
 } vfl_party_options;
 
 vfl_party_options vfl_job_party_options(const vfl_job *job, size_t party);

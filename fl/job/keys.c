@@ -48,6 +48,7 @@ const vfl_key vfl_keys[] = {
     {"data", VFL_IN_DATA_PARTY, VFL_KEY_INPUT, PARTY(data)},
     {"validation", VFL_IN_DATA_PARTY, VFL_KEY_INPUT, PARTY(validation)},
     {"id", VFL_IN_DATA_PARTY, VFL_KEY_NAMES, PARTY(table.id), DEFAULT("id")},
+    {"match", VFL_IN_DATA_PARTY, VFL_KEY_MATCH, PARTY(table.match)},
     {"id_zeros", VFL_IN_DATA_PARTY, VFL_KEY_ENUM, PARTY(table.id_zeros),
      ONE_OF("check", "keep", "ignore")},
     {"label", VFL_IN_GUEST, VFL_KEY_TEXT, PARTY(table.label), DEFAULT("y")},

@@ -38,6 +38,7 @@ typedef enum {
     VFL_KEY_NUMBERS,  /* vfl_numbers */
     VFL_KEY_PENALTY,  /* double: a number, VFL_L2_AUTO or VFL_L2_DEFAULT */
     VFL_KEY_DATE,     /* const char * */
+    VFL_KEY_MATCH,    /* vfl_match_keys */
     /* vfl_by_column: an object with a value for each column, or one value for all. */
     VFL_KEY_COLUMN_BINS, /* a count, or a list of cuts */
     VFL_KEY_COLUMN_NUMBERS,

@@ -102,7 +102,7 @@ static vfl_status check_settings(const vfl_job *job, vfl_error *err)
     const bool direct = job->train.solver == VFL_SOLVER_DIRECT;
     const bool folds = job->validation.folds > 0;
     bool tries_l1 = false, validation_files = false, needs_bins = false, needs_events = false,
-         monotone = false;
+         monotone = false, matches = false;
     bool any_auto = false, auto_needs_bins = false, merges_lines = false;
 
     for (size_t i = 0; i < job->validation.l1.count; i++)
@@ -115,6 +115,7 @@ static vfl_status check_settings(const vfl_job *job, vfl_error *err)
             encoding->bins.count == 0 && (encoding->special_values.count > 0 ||
                                           encoding->min_iv > 0 || encoding->binning != VFL_STEPS);
         needs_events |= encoding->min_iv > 0 || encoding->binning == VFL_WOE;
+        matches |= party->table.match.count > 0;
         monotone |= encoding->monotone.count > 0;
         any_auto |= vfl_any_auto(encoding->bins) || vfl_any_auto(encoding->monotone);
         auto_needs_bins |= encoding->bins.count == 0 &&
@@ -129,6 +130,8 @@ static vfl_status check_settings(const vfl_job *job, vfl_error *err)
         {job->output == NULL, "output is required: the folder for the results"},
         {job->two_party && job->party_count > VFL_FIRST_HOST + 1,
          "protocol \"two_party\" takes one host; more need an arbiter"},
+        {matches && job->same_order,
+         "\"match\" cannot go with align \"same_order\", which joins the rows by their places"},
         {direct && job->model.family != VFL_GAUSSIAN,
          "train.solver \"direct\" needs model.family \"gaussian\""},
         {direct && job->model.l1 > 0, "train.solver \"direct\" cannot fit model.l1; use \"lbfgs\""},

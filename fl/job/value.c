@@ -4,6 +4,7 @@
 #include "core/base/json.h"
 #include "core/table/cell.h"
 #include "core/table/dates.h"
+#include "fl/job/match_keys.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -28,6 +29,7 @@ static const size_t field_bytes[] = {
     [VFL_KEY_NUMBERS] = sizeof(vfl_numbers),
     [VFL_KEY_PENALTY] = sizeof(double),
     [VFL_KEY_DATE] = sizeof(char *),
+    [VFL_KEY_MATCH] = sizeof(vfl_match_keys),
     [VFL_KEY_COLUMN_BINS] = sizeof(vfl_by_column),
     [VFL_KEY_COLUMN_NUMBERS] = sizeof(vfl_by_column),
     [VFL_KEY_COLUMN_TEXT] = sizeof(vfl_by_column),
@@ -37,6 +39,7 @@ static bool has_type(const vfl_key *key, const cJSON *value)
 {
     switch (key->type) {
     case VFL_KEY_SECTION:
+    case VFL_KEY_MATCH:
         return cJSON_IsObject(value) || cJSON_IsArray(value);
     case VFL_KEY_FLAG:
         return cJSON_IsBool(value);
@@ -270,6 +273,8 @@ static vfl_status store(const vfl_key *key, void *field, vfl_arena *arena, const
         VFL_TRY(read_number(key, &number, value, err));
         *(size_t *)field = (size_t)number;
         return VFL_OK;
+    case VFL_KEY_MATCH:
+        return vfl_match_keys_read(field, arena, value, err);
     case VFL_KEY_NAMES:
         return store_names(field, arena, value, err);
     case VFL_KEY_NUMBERS:

@@ -30,6 +30,7 @@ static vfl_status find_unmatched(vfl_rows *out, vfl_baseline *self, vfl_error *e
     self->coverage = (vfl_coverage){
         .rows = rows, .matched = guest->joined.count, .matched_mean = vfl_target_mean(&matched)};
     VFL_TRY(vfl_target_read(&others, &self->arena, guest->table, *out, &guest->labels, false, err));
+    memcpy(self->coverage.by_key, guest->by_key, sizeof guest->by_key);
     self->coverage.unmatched_mean = vfl_target_mean(&others);
     out->count = 0;
     for (size_t i = 0; i < others.rows; i++)

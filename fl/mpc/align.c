@@ -1,6 +1,8 @@
 #include "fl/mpc/align.h"
 
+#include "core/match/hint.h"
 #include "fl/data/join.h"
+#include "fl/job/match_keys.h"
 #include "fl/mpc/psi.h"
 
 #include <inttypes.h>
@@ -8,7 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define BLOCK_IDS 16384 /* hashed by one thread */
+#define STREAMED_CLASSES 2 /* of a file's size: so about four times the guest's, and 16 MiB */
+#define BLOCK_IDS 16384    /* hashed by one thread */
 
 /* A party's list of ids, as the others may see it. */
 typedef struct {
@@ -92,32 +95,154 @@ static vfl_status confirm(vfl_party *party, vfl_ids ids, vfl_rows rows, vfl_erro
     return VFL_OK;
 }
 
-vfl_status vfl_align(vfl_rows *out, vfl_arena *arena, vfl_party *party, vfl_ids ids, vfl_error *err)
+vfl_status vfl_align_in_order(vfl_rows *out, vfl_arena *arena, vfl_party *party, vfl_ids ids,
+                              vfl_error *err)
 {
-    const vfl_job *job = party->job;
-    uint32_t *rows = NULL;
-    size_t count = ids.count, distinct = 0;
+    uint32_t *rows = VFL_NEW(arena, uint32_t, ids.count);
 
-    for (size_t host = VFL_FIRST_HOST; host < job->party_count; host++)
-        VFL_TRY(vfl_check_id_parts(party->options[VFL_GUEST].id_parts,
-                                   party->options[host].id_parts, job->parties[host].name, err));
-    if (job->same_order) {
-        rows = VFL_NEW(arena, uint32_t, count);
-        VFL_TRY(vfl_arena_check(arena, err));
-        for (size_t i = 0; i < count; i++)
-            rows[i] = (uint32_t)i;
-    } else {
-        VFL_TRY(vfl_psi(&rows, &count, arena, party, ids, err));
-        VFL_TRY(vfl_ids_sort(rows, count, ids, err));
-    }
-    *out = (vfl_rows){count, rows};
-    VFL_TRY(confirm(party, ids, *out, err));
-    if (count == 0)
-        return vfl_fail(err, VFL_EINPUT, "no common ids: the files have no rows");
-    VFL_TRY(vfl_ids_check_zeros(ids, *out, &job->parties[party->self].table, err));
-    for (size_t i = 0; i < count; i++)
-        distinct += i == 0 || rows[i] != rows[i - 1];
-    if (distinct < ids.count)
-        vfl_note(party->notes, "%zu of our %zu ids are common to all parties", distinct, ids.count);
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (uint32_t i = 0; i < ids.count; i++)
+        rows[i] = i;
+    *out = (vfl_rows){ids.count, rows};
+    return confirm(party, ids, *out, err);
+}
+
+bool vfl_streams_file(const vfl_party *party)
+{
+    return party->self >= VFL_FIRST_HOST && !party->job->same_order &&
+           vfl_file_size_class(party->job->parties[party->self].data) >=
+               party->options[VFL_GUEST].file_size + STREAMED_CLASSES;
+}
+
+/* What a party that has all its ids can tell from those that matched. */
+static vfl_status review_ids(const vfl_party *party, vfl_ids ids, vfl_rows rows, vfl_error *err)
+{
+    const vfl_table_options *options = &party->job->parties[party->self].table;
+
+    if (options->match.count > 0)
+        return VFL_OK;
+    VFL_TRY(vfl_ids_check_zeros(ids, rows, options, err));
+    return vfl_warn_of_spellings(party->notes, ids, rows, options, err);
+}
+
+vfl_status vfl_match_guest(vfl_matches *out, vfl_arena *arena, vfl_party *party, vfl_ids ids,
+                           const vfl_row_keys *keys, vfl_error *err)
+{
+    const vfl_table_options *options = &party->job->parties[VFL_GUEST].table;
+    size_t padded_width = 0;
+
+    VFL_TRY(vfl_psi_ask(out, &padded_width, arena, party, keys, err));
+    if (out->count == 0)
+        return vfl_no_common_ids(ids, options,
+                                 out->empty_host < out->hosts
+                                     ? party->job->parties[VFL_FIRST_HOST + out->empty_host].name
+                                     : "all the hosts at once",
+                                 err);
+    const vfl_rows rows = {out->count, out->rows};
+    if (padded_width > 0)
+        VFL_TRY(vfl_ids_check_lost_zeros(ids, rows, padded_width, options, err));
+    vfl_note_join(party->notes, options, rows.count, ids.count, out->by_key);
+    return review_ids(party, ids, rows, err);
+}
+
+static vfl_status align_guest(vfl_rows *out, vfl_arena *scratch, vfl_party *party,
+                              vfl_dataset *data, const vfl_match_rules *rules, vfl_error *err)
+{
+    vfl_row_keys keys;
+    vfl_matches matches;
+
+    VFL_TRY(vfl_dataset_keys(&keys, scratch, data, rules, err));
+    VFL_TRY(vfl_match_guest(&matches, &data->arena, party, vfl_table_ids(data->table), &keys, err));
+    *out = (vfl_rows){matches.count, matches.rows};
+    vfl_dataset_count_keys(data, matches.by_key);
     return VFL_OK;
+}
+
+vfl_status vfl_distinct_lines(vfl_rows *out, vfl_arena *arena, vfl_rows lines, vfl_error *err)
+{
+    uint32_t *index = VFL_NEW(arena, uint32_t, lines.count);
+    size_t words = 1;
+
+    for (size_t i = 0; i < lines.count; i++)
+        words = vfl_max(words, lines.index[i] / 64 + 1);
+    uint64_t *marks = VFL_NEW(arena, uint64_t, words);
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t i = 0; i < lines.count; i++)
+        marks[lines.index[i] / 64] |= UINT64_C(1) << lines.index[i] % 64;
+    *out = (vfl_rows){0, index};
+    for (size_t word = 0; word < words; word++)
+        for (uint64_t left = marks[word]; left != 0; left &= left - 1)
+            index[out->count++] = (uint32_t)(64 * word + (size_t)__builtin_ctzll(left));
+    return VFL_OK;
+}
+
+static int compare_lines(const void *a, const void *b)
+{
+    return (*(const uint32_t *)a > *(const uint32_t *)b) -
+           (*(const uint32_t *)a < *(const uint32_t *)b);
+}
+
+static vfl_status rows_on_lines(vfl_rows *out, vfl_dataset *data, vfl_rows lines, vfl_error *err)
+{
+    const uint32_t *all = data->table->lines.data;
+    uint32_t *rows = VFL_NEW(&data->arena, uint32_t, lines.count);
+    bool whole = true;
+
+    VFL_TRY(vfl_arena_check(&data->arena, err));
+#pragma omp parallel for reduction(&& : whole) if (lines.count > 10000)
+    for (size_t i = 0; i < lines.count; i++) {
+        const uint32_t *found =
+            bsearch(&lines.index[i], all, data->table->rows, sizeof *all, compare_lines);
+        whole = whole && found != NULL;
+        rows[i] = found != NULL ? (uint32_t)(found - all) : 0;
+    }
+    *out = (vfl_rows){lines.count, rows};
+    return whole ? VFL_OK : vfl_fail(err, VFL_EINPUT, "%s changed while it was read", data->path);
+}
+
+static vfl_status take_rows(vfl_rows *out, vfl_host_tags *tags, vfl_party *party, vfl_dataset *data,
+                            vfl_error *err)
+{
+    const vfl_table_options *options = &party->job->parties[party->self].table;
+    vfl_rows lines, distinct;
+
+    VFL_TRY(vfl_psi_answer(&lines, &tags->arena, party, tags, !data->streamed, err));
+    VFL_TRY(vfl_distinct_lines(&distinct, &tags->arena, lines, err));
+    vfl_note_join(party->notes, options, distinct.count, tags->file->head.rows, NULL);
+    if (data->streamed)
+        VFL_TRY(vfl_dataset_read_lines(data, distinct, err));
+    if (data->streamed || options->match.count > 0 || tags->kept != NULL)
+        VFL_TRY(vfl_dataset_check_unchanged(data, err));
+    VFL_TRY(rows_on_lines(out, data, lines, err));
+    return data->streamed ? VFL_OK : review_ids(party, vfl_table_ids(data->table), *out, err);
+}
+
+static vfl_status align_host(vfl_rows *out, vfl_party *party, vfl_dataset *data,
+                             const vfl_match_rules *rules, vfl_error *err)
+{
+    const vfl_tag_source source = {.path = data->path, .table = data->table, .rules = rules};
+    vfl_host_tags tags;
+    vfl_status status = vfl_host_tags_open(&tags, party, &source, err);
+
+    if (status == VFL_OK)
+        status = take_rows(out, &tags, party, data, err);
+    vfl_host_tags_close(&tags);
+    return status;
+}
+
+vfl_status vfl_align(vfl_rows *out, vfl_party *party, vfl_dataset *data, vfl_error *err)
+{
+    vfl_match_rules rules;
+    vfl_arena scratch = {0};
+
+    VFL_TRY(vfl_match_agree(&rules, party->job, party->self, party->options, err));
+    if (party->job->same_order)
+        return vfl_align_in_order(out, &data->arena, party, vfl_table_ids(data->table), err);
+    const vfl_status status = party->self == VFL_GUEST
+                                  ? align_guest(out, &scratch, party, data, &rules, err)
+                                  : align_host(out, party, data, &rules, err);
+    vfl_arena_free(&scratch);
+    VFL_TRY(status);
+    /* Under `match`, the parties' ids are their own. */
+    return rules.keys.count == 0 ? confirm(party, vfl_table_ids(data->table), *out, err) : VFL_OK;
 }

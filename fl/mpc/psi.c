@@ -1,39 +1,271 @@
 #include "fl/mpc/psi.h"
 
-#include "core/curve/blind.h"
+#include "fl/mpc/oblivious_tags.h"
 
 #include <sodium.h>
+#include <stdio.h>
 #include <string.h>
 
-#define NO_MATCH UINT32_MAX
-#define MOST_IDS ((size_t)UINT32_MAX - 1)
-
-/* Half of a twice-blinded point: enough that no two of 2^32 ids meet by chance. */
-typedef struct {
-    uint64_t words[2];
-} tag;
+/* Two counts that differ by one id show whether the host has it, so a list must be long. */
+#define LEAST_COUNTED 1000
 
 typedef struct {
-    vfl_arena arena;
-    const vfl_job *job;
-    vfl_net *net;
-    const vfl_party_options *options;
-    vfl_ids ids;
-    vfl_scalar scalar;
-    const vfl_curve_ops *curve;
-    void *blinder;
-    uint32_t *order; /* our rows, as we sent them */
-} psi;
+    vfl_tag_asker asker;
+    const vfl_row_keys *keys;
+} guest;
 
-static tag tag_of(const vfl_curve_point *point)
+static bool has_match_keys(const vfl_party *party)
 {
-    tag half;
-
-    memcpy(&half, point->bytes + 8, sizeof half); /* the first and last bytes have fixed bits */
-    return half;
+    return party->options[VFL_GUEST].match_keys > 0;
 }
 
-static void shuffle_rows(uint32_t *order, size_t count)
+/* Whether the host's id is only the first parts of the guest's. */
+static bool has_shorter_id(const vfl_party *party, size_t host)
+{
+    return !has_match_keys(party) &&
+           party->options[host].id_parts < party->options[VFL_GUEST].id_parts;
+}
+
+/* The list that a host is asked about, and the place in it of each of our rows' keys. */
+typedef struct {
+    vfl_ids keys;
+    const uint32_t *slot; /* NULL if it is the row's own number */
+} question;
+
+/* The list has a slot for each row. A key that is wanted stands in its holder's, and every other
+ * slot has a text that is no key. Once blinded, they all look alike. */
+static vfl_status pad_keys(question *out, vfl_arena *arena, const vfl_row_keys *keys, size_t k,
+                           const bool *wanted, vfl_error *err)
+{
+    char *text = vfl_arena_alloc(arena, keys->rows, VFL_MATCH_KEY_BYTES);
+
+    VFL_TRY(vfl_arena_check(arena, err));
+    *out = (question){{keys->rows, text, keys->values[k].start}, keys->holder[k]};
+    for (size_t row = 0; row < keys->rows; row++)
+        if (wanted[row])
+            memcpy(text + out->keys.start[out->slot[row]], vfl_id_at(keys->values[k], row),
+                   VFL_MATCH_KEY_BYTES);
+#pragma omp parallel for if (keys->rows > 10000)
+    for (size_t row = 0; row < keys->rows; row++)
+        if (*vfl_id_at(out->keys, row) == '\0')
+            snprintf(text + out->keys.start[row], VFL_MATCH_KEY_BYTES, "padding %zu", row);
+    return VFL_OK;
+}
+
+static vfl_status pose(question *out, vfl_arena *arena, const guest *self, size_t host, size_t k,
+                       const bool *wanted, vfl_error *err)
+{
+    const vfl_party *party = self->asker.party;
+    uint32_t *slot = NULL;
+
+    *out = (question){.keys = self->keys->values[k]};
+    if (has_match_keys(party))
+        return pad_keys(out, arena, self->keys, k, wanted, err);
+    if (has_shorter_id(party, host))
+        VFL_TRY(vfl_ids_shorten(&out->keys, &slot, arena, out->keys, party->options[host].id_parts,
+                                err));
+    out->slot = slot;
+    return VFL_OK;
+}
+
+/* *answers has one for each slot. */
+static vfl_status ask(uint32_t **answers, question *asked, vfl_arena *arena, guest *self,
+                      size_t host, size_t k, const bool *wanted, vfl_error *err)
+{
+    VFL_TRY(pose(asked, arena, self, host, k, wanted, err));
+    *answers = VFL_NEW(arena, uint32_t, asked->keys.count);
+    VFL_TRY(vfl_arena_check(arena, err));
+    return vfl_ask_places(*answers, &self->asker, host, asked->keys, err);
+}
+
+static vfl_status find_places(void *context, uint32_t *places, size_t host, size_t k,
+                              const bool *wanted, vfl_error *err)
+{
+    guest *self = context;
+    vfl_arena arena = {0};
+    uint32_t *answers = NULL;
+    question asked;
+    const vfl_status status =
+        ask(&answers, &asked, &arena, self, VFL_FIRST_HOST + host, k, wanted, err);
+
+    for (size_t row = 0; row < self->keys->rows && status == VFL_OK; row++)
+        if (wanted[row])
+            places[row] = answers[asked.slot != NULL ? asked.slot[row] : row];
+    vfl_arena_free(&arena);
+    return status;
+}
+
+static vfl_status send_claims(vfl_party *party, const vfl_matches *matches, size_t keys,
+                              vfl_error *err)
+{
+    for (size_t host = 0; host < matches->hosts; host++)
+        for (size_t k = 0, first = 0; k < keys; first += matches->by_key[k++])
+            VFL_TRY(vfl_net_send(party->net, VFL_FIRST_HOST + host, "common-ids",
+                                 matches->places[host] + first, matches->by_key[k],
+                                 sizeof(uint32_t), err));
+    return VFL_OK;
+}
+
+/* Only a host can tell that two keys are of one row, and only we whether two rows are one person's.
+ */
+static vfl_status settle_claims(vfl_matches *matches, vfl_arena *arena, vfl_party *party,
+                                const vfl_row_keys *keys, vfl_error *err)
+{
+    uint32_t *winners = VFL_NEW(arena, uint32_t, matches->count);
+    bool *lost = VFL_NEW(arena, bool, matches->count);
+
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++) {
+        VFL_TRY(vfl_net_receive(party->net, host, "best-claims", winners, matches->count,
+                                sizeof *winners, err));
+        for (size_t i = 0; i < matches->count; i++)
+            if (winners[i] > i)
+                return vfl_out_of_range(party, host, "best-claims", err);
+        vfl_mark_losers(lost, matches, keys, winners);
+    }
+    VFL_TRY(vfl_broadcast(party, VFL_GUEST, VFL_GUEST, "common-ids", lost, matches->count,
+                          sizeof *lost, err));
+    vfl_matches_drop(matches, lost);
+    return VFL_OK;
+}
+
+vfl_status vfl_psi_ask(vfl_matches *out, size_t *padded_width, vfl_arena *arena, vfl_party *party,
+                       const vfl_row_keys *keys, vfl_error *err)
+{
+    guest self = {.asker = {.party = party, .device = *VFL_CPU}, .keys = keys};
+    const vfl_status status =
+        vfl_waterfall(out, arena, keys, vfl_party_hosts(party), find_places, &self, err);
+
+    vfl_curve_device_wait(&self.asker.device);
+    *padded_width = self.asker.padded_width;
+    if (status != VFL_OK || out->count == 0)
+        return status;
+    VFL_TRY(send_claims(party, out, keys->count, err));
+    return keys->count > 1 ? settle_claims(out, arena, party, keys, err) : VFL_OK;
+}
+
+/* Add the lines that the guest claims by key k. */
+static vfl_status hear_claims(vfl_buffer *lines, vfl_party *party, vfl_tag_file *file, size_t k,
+                              size_t most, vfl_error *err)
+{
+    size_t count = 0;
+
+    VFL_TRY(vfl_net_peek(party->net, VFL_GUEST, "common-ids", &count,
+                         most - lines->bytes / sizeof(uint32_t), sizeof(uint32_t), err));
+    uint32_t *claims = VFL_EXTEND(lines, uint32_t, count);
+    if (claims == NULL)
+        return vfl_no_memory(err);
+    VFL_TRY(
+        vfl_net_receive(party->net, VFL_GUEST, "common-ids", claims, count, sizeof *claims, err));
+    for (size_t i = 0; i < count; i++)
+        if (claims[i] >= file->head.rows)
+            return vfl_out_of_range(party, VFL_GUEST, "common-ids", err);
+    VFL_TRY(vfl_tag_file_find_lines(claims, count, file, k, err));
+    for (size_t i = 0; i < count; i++)
+        if (claims[i] == 0)
+            return vfl_out_of_range(party, VFL_GUEST, "common-ids", err);
+    return VFL_OK;
+}
+
+static vfl_status keep_claims(vfl_rows *out, vfl_arena *arena, vfl_party *party, vfl_rows claims,
+                              bool contested, vfl_error *err)
+{
+    uint32_t *kept = VFL_NEW(arena, uint32_t, claims.count);
+    uint8_t *lost = VFL_NEW(arena, uint8_t, claims.count);
+
+    VFL_TRY(vfl_arena_check(arena, err));
+    if (contested) {
+        VFL_TRY(vfl_find_winners(kept, claims.index, claims.count, err));
+        VFL_TRY(vfl_net_send(party->net, VFL_GUEST, "best-claims", kept, claims.count, sizeof *kept,
+                             err));
+        VFL_TRY(vfl_net_receive(party->net, VFL_GUEST, "common-ids", lost, claims.count, 1, err));
+    }
+    *out = (vfl_rows){0, kept};
+    for (size_t i = 0; i < claims.count; i++)
+        if (!lost[i])
+            kept[out->count++] = claims.index[i];
+    return out->count > 0 ? VFL_OK : vfl_out_of_range(party, VFL_GUEST, "common-ids", err);
+}
+
+vfl_status vfl_psi_answer(vfl_rows *lines, vfl_arena *arena, vfl_party *party, vfl_host_tags *tags,
+                          bool checks_zeros, vfl_error *err)
+{
+    const vfl_tag_head *head = &tags->file->head;
+    vfl_places_answer answer = {.padded_width = checks_zeros ? 0 : head->padded_width};
+    vfl_buffer claims = {0};
+    vfl_status status = VFL_OK;
+
+    for (; answer.key < head->keys; answer.key++) {
+        VFL_TRY(vfl_count_asked(&answer.count, party, err));
+        VFL_TRY(vfl_answer_places(party, tags, answer, err));
+    }
+    const size_t most = has_shorter_id(party, party->self) ? VFL_MAX_TAGS : answer.count;
+    for (size_t k = 0; k < head->keys && status == VFL_OK; k++)
+        status = hear_claims(&claims, party, tags->file, k, most, err);
+    if (status == VFL_OK)
+        status = keep_claims(lines, arena, party,
+                             (vfl_rows){claims.bytes / sizeof(uint32_t), claims.data},
+                             head->keys > 1, err);
+    vfl_buffer_free(&claims);
+    return status;
+}
+
+/* Counting */
+
+/* Padding would let a list that is long enough hide a key that few rows have. */
+static vfl_status check_crowd(const vfl_party *party, size_t k, size_t count, vfl_error *err)
+{
+    const vfl_match_keys match = party->job->parties[party->self].table.match;
+
+    if (count >= LEAST_COUNTED || party->job->one_machine)
+        return VFL_OK;
+    return vfl_refuse(err, "a count needs at least 1000 ids, for each key",
+                      "a count needs at least %d ids, or it would tell who is shared, but the "
+                      "guest has %zu%s%s",
+                      LEAST_COUNTED, count, match.count > 0 ? " for " : "",
+                      match.count > 0 ? match.items[k].column : "");
+}
+
+static vfl_status count_matches(size_t *by_key, vfl_arena *arena, guest *self, vfl_error *err)
+{
+    const vfl_row_keys *keys = self->keys;
+    bool *wanted = VFL_NEW(arena, bool, keys->rows), *joined = VFL_NEW(arena, bool, keys->rows);
+
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t k = 0; k < keys->count; k++) {
+        uint32_t *answers = NULL;
+        question asked;
+        for (size_t row = 0; row < keys->rows; row++)
+            wanted[row] = vfl_has_key(keys, k, row);
+        VFL_TRY(ask(&answers, &asked, arena, self, VFL_FIRST_HOST, k, wanted, err));
+        by_key[k] = 0;
+        for (size_t i = 0; i < asked.keys.count; i++) {
+            by_key[k] += !joined[i] && answers[i] != VFL_NO_ROW;
+            joined[i] |= answers[i] != VFL_NO_ROW;
+        }
+    }
+    return VFL_OK;
+}
+
+vfl_status vfl_psi_ask_count(size_t by_key[VFL_MAX_MATCH_KEYS], vfl_party *party,
+                             const vfl_row_keys *keys, vfl_error *err)
+{
+    guest self = {.asker = {.party = party, .device = *VFL_CPU}, .keys = keys};
+    vfl_arena arena = {0};
+
+    for (size_t k = 0; k < keys->count; k++) {
+        size_t distinct = 0;
+        for (size_t row = 0; row < keys->rows; row++)
+            distinct += keys->holder[k] == NULL || keys->holder[k][row] == row;
+        VFL_TRY(check_crowd(party, k, distinct, err));
+    }
+    const vfl_status status = count_matches(by_key, &arena, &self, err);
+    vfl_curve_device_wait(&self.asker.device);
+    vfl_arena_free(&arena);
+    return status;
+}
+
+static void shuffle(uint32_t *order, size_t count)
 {
     uint64_t draws[512];
 
@@ -47,202 +279,17 @@ static void shuffle_rows(uint32_t *order, size_t count)
     sodium_memzero(draws, sizeof draws);
 }
 
-/* From now on, `ids` are the ones that we blind. */
-static vfl_status blind_ours(psi *self, vfl_curve_point **points, vfl_ids ids, vfl_error *err)
+/* Every key's answers are in one order, so that the guest counts a row under its best key alone. */
+vfl_status vfl_psi_answer_count(vfl_party *party, vfl_host_tags *tags, vfl_error *err)
 {
-    self->curve->close(self->blinder);
-    self->blinder = NULL;
-    self->order = VFL_NEW(&self->arena, uint32_t, ids.count);
-    *points = VFL_NEW(&self->arena, vfl_curve_point, ids.count);
-    VFL_TRY(vfl_arena_check(&self->arena, err));
-    VFL_TRY(self->curve->open(&self->blinder, &self->scalar, ids, err));
-    shuffle_rows(self->order, ids.count);
-    return self->curve->blind_ids(self->blinder, *points, (vfl_rows){ids.count, self->order}, err);
-}
+    vfl_places_answer answer = {0};
 
-/* Whether the host's id is only the first parts of the guest's, so that one of its rows may join
- * several of the guest's. */
-static bool joins_many(const psi *self, size_t host)
-{
-    return self->options[host].id_parts < self->options[VFL_GUEST].id_parts;
-}
-
-/* Receive a party's blinded ids, and blind them again. */
-static vfl_status tag_their_ids(psi *self, tag **out, size_t *count, size_t party, vfl_error *err)
-{
-    VFL_TRY(vfl_net_peek(self->net, party, "blinded-ids", count, MOST_IDS, sizeof(vfl_curve_point),
-                         err));
-    vfl_curve_point *points = VFL_NEW(&self->arena, vfl_curve_point, *count);
-    *out = VFL_NEW(&self->arena, tag, *count);
-    VFL_TRY(vfl_arena_check(&self->arena, err));
-    VFL_TRY(vfl_net_receive(self->net, party, "blinded-ids", points, *count, sizeof *points, err));
-    bool valid = false;
-    VFL_TRY(self->curve->blind_points(self->blinder, points, &valid, *count, err));
-    if (!valid)
-        return vfl_fail(err, VFL_EPROTO, "%s sent a blinded id that is not a point of the group",
-                        self->job->parties[party].name);
-    for (size_t i = 0; i < *count; i++)
-        (*out)[i] = tag_of(&points[i]);
+    VFL_TRY(vfl_count_asked(&answer.count, party, err));
+    VFL_TRY(check_crowd(party, 0, answer.count, err));
+    uint32_t *order = VFL_NEW(&tags->arena, uint32_t, answer.count);
+    VFL_TRY(vfl_arena_check(&tags->arena, err));
+    shuffle(order, answer.count);
+    for (answer.order = order; answer.key < tags->file->head.keys; answer.key++)
+        VFL_TRY(vfl_answer_places(party, tags, answer, err));
     return VFL_OK;
-}
-
-/* The slot of an open-addressed table that holds `wanted`, or else the empty one where it belongs.
- * A slot holds a position in `tags`, or NO_MATCH. */
-static uint32_t *find_slot(uint32_t *slots, size_t capacity, const tag *tags, tag wanted)
-{
-    size_t at = (size_t)((vfl_u128)wanted.words[0] * capacity >> 64);
-
-    while (slots[at] != NO_MATCH && memcmp(&tags[slots[at]], &wanted, sizeof wanted) != 0)
-        at = at + 1 < capacity ? at + 1 : 0;
-    return &slots[at];
-}
-
-/* What the guest knows of one host. */
-typedef struct {
-    size_t sent;      /* our ids, cut down to the host's parts */
-    uint32_t *order;  /* of those */
-    uint32_t *number; /* each of our rows' among them, or NULL if they are whole */
-    size_t count;     /* of its ids */
-    uint32_t *match;  /* for each of those that we sent, its position among the host's */
-} host_ids;
-
-static uint32_t match_of(const host_ids *host, size_t row)
-{
-    return host->match[host->number != NULL ? host->number[row] : row];
-}
-
-static vfl_status send_to_hosts(psi *self, host_ids *hosts, vfl_error *err)
-{
-    vfl_curve_point *points = NULL;
-
-    for (size_t host = VFL_FIRST_HOST; host < self->job->party_count; host++) {
-        vfl_ids ids = self->ids;
-        if (host > VFL_FIRST_HOST &&
-            self->options[host].id_parts == self->options[host - 1].id_parts) {
-            hosts[host] = hosts[host - 1];
-        } else {
-            if (joins_many(self, host))
-                VFL_TRY(vfl_ids_shorten(&ids, &hosts[host].number, &self->arena, ids,
-                                        self->options[host].id_parts, err));
-            VFL_TRY(blind_ours(self, &points, ids, err));
-            hosts[host].sent = ids.count;
-            hosts[host].order = self->order;
-        }
-        VFL_TRY(vfl_net_send(self->net, host, "blinded-ids", points, hosts[host].sent,
-                             sizeof *points, err));
-    }
-    return VFL_OK;
-}
-
-static vfl_status match_host(psi *self, host_ids *out, size_t host, vfl_error *err)
-{
-    const size_t count = out->sent;
-    tag *theirs = NULL, *ours = VFL_NEW(&self->arena, tag, count);
-
-    VFL_TRY(tag_their_ids(self, &theirs, &out->count, host, err));
-    const size_t capacity = 2 * out->count + 1;
-    uint32_t *slots = VFL_NEW(&self->arena, uint32_t, capacity);
-    out->match = VFL_NEW(&self->arena, uint32_t, count);
-    VFL_TRY(vfl_arena_check(&self->arena, err));
-    memset(slots, 0xff, capacity * sizeof *slots);
-    for (size_t i = 0; i < out->count; i++)
-        *find_slot(slots, capacity, theirs, theirs[i]) = (uint32_t)i;
-
-    VFL_TRY(vfl_net_receive(self->net, host, "reblinded-ids", ours, count, sizeof *ours, err));
-#pragma omp parallel for
-    for (size_t i = 0; i < count; i++)
-        out->match[out->order[i]] = *find_slot(slots, capacity, theirs, ours[i]);
-    return VFL_OK;
-}
-
-static vfl_status no_common_ids(const psi *self, const char *with, vfl_error *err)
-{
-    return vfl_refuse(
-        err, "there are no common ids. Ids are compared as text",
-        "no common ids between the guest and %s. Ids are compared as text, so 007 and "
-        "7.0 are not 7, and case matters; the guest's first id is \"%.80s\"",
-        with, self->ids.count > 0 ? self->ids.text + self->ids.start[0] : "");
-}
-
-static vfl_status run_guest(psi *self, uint32_t **out, size_t *count, vfl_arena *arena,
-                            vfl_error *err)
-{
-    const size_t parties = self->job->party_count;
-    host_ids *hosts = VFL_NEW(&self->arena, host_ids, parties);
-    uint32_t *rows = *out = VFL_NEW(arena, uint32_t, self->ids.count);
-
-    if (hosts == NULL || rows == NULL)
-        return vfl_no_memory(err);
-    VFL_TRY(send_to_hosts(self, hosts, err));
-    for (*count = 0; *count < self->ids.count; ++*count)
-        rows[*count] = (uint32_t)*count;
-    for (size_t host = VFL_FIRST_HOST; host < parties; host++) {
-        size_t kept = 0, held = 0;
-        VFL_TRY(match_host(self, &hosts[host], host, err));
-        for (size_t i = 0; i < hosts[host].sent; i++)
-            held += hosts[host].match[i] != NO_MATCH;
-        for (size_t i = 0; i < *count; i++)
-            if (match_of(&hosts[host], rows[i]) != NO_MATCH)
-                rows[kept++] = rows[i];
-        *count = kept;
-        if (kept == 0)
-            return no_common_ids(
-                self, held == 0 ? self->job->parties[host].name : "all the hosts at once", err);
-    }
-    for (size_t host = VFL_FIRST_HOST; host < parties; host++) {
-        uint32_t *joined = VFL_NEW(&self->arena, uint32_t, hosts[host].count);
-        VFL_TRY(vfl_arena_check(&self->arena, err));
-        for (size_t i = 0; i < *count; i++)
-            joined[match_of(&hosts[host], rows[i])]++;
-        VFL_TRY(vfl_net_send(self->net, host, "common-ids", joined, hosts[host].count,
-                             sizeof *joined, err));
-    }
-    return VFL_OK;
-}
-
-static vfl_status run_host(psi *self, uint32_t **rows, size_t *count, vfl_arena *arena,
-                           vfl_error *err)
-{
-    uint32_t *joined = VFL_NEW(&self->arena, uint32_t, self->ids.count);
-    vfl_curve_point *points = NULL;
-    tag *tags = NULL;
-    size_t guest_count = 0, total = 0;
-
-    VFL_TRY(blind_ours(self, &points, self->ids, err));
-    VFL_TRY(vfl_net_send(self->net, VFL_GUEST, "blinded-ids", points, self->ids.count,
-                         sizeof *points, err));
-    VFL_TRY(tag_their_ids(self, &tags, &guest_count, VFL_GUEST, err));
-    VFL_TRY(
-        vfl_net_send(self->net, VFL_GUEST, "reblinded-ids", tags, guest_count, sizeof *tags, err));
-    VFL_TRY(vfl_net_receive(self->net, VFL_GUEST, "common-ids", joined, self->ids.count,
-                            sizeof *joined, err));
-    for (size_t i = 0; i < self->ids.count; i++)
-        total += joined[i];
-    if (total > (joins_many(self, vfl_net_party(self->net)) ? MOST_IDS : guest_count))
-        return vfl_fail(err, VFL_EPROTO, "the guest joins more rows than it has");
-    *rows = VFL_NEW(arena, uint32_t, total);
-    VFL_TRY(vfl_arena_check(arena, err));
-    *count = 0;
-    for (size_t i = 0; i < self->ids.count; i++)
-        for (size_t k = 0; k < joined[i]; k++)
-            (*rows)[(*count)++] = self->order[i];
-    return VFL_OK;
-}
-
-vfl_status vfl_psi(uint32_t **rows, size_t *count, vfl_arena *arena, vfl_party *party, vfl_ids ids,
-                   vfl_error *err)
-{
-    psi self = {.job = party->job,
-                .net = party->net,
-                .options = party->options,
-                .ids = ids,
-                .curve = vfl_curve_on(&party->device)};
-
-    crypto_core_ristretto255_scalar_random(self.scalar.bytes);
-    const vfl_status status = party->self == VFL_GUEST ? run_guest(&self, rows, count, arena, err)
-                                                       : run_host(&self, rows, count, arena, err);
-    self.curve->close(self.blinder);
-    sodium_memzero(&self.scalar, sizeof self.scalar);
-    vfl_arena_free(&self.arena);
-    return status;
 }

@@ -1,17 +1,33 @@
-/* Private set intersection, by Diffie-Hellman on ristretto255. For align.c alone.
+/* Private set intersection, by Diffie-Hellman on ristretto255.
  *
- * Each party hashes its ids to points, multiplies them by a fresh secret scalar and sends them in a
- * random order. Each multiplies what it gets by its own scalar, so equal ids end as equal points,
- * and only the guest sees both sides' results. The guest learns which of its ids each host holds,
- * a host learns the ids that all parties hold, and each learns how many ids the other has. A host
- * with a shorter id also learns how many of the guest's rows each of its own joins. */
+ * A host's tag for a key comes from the key's point times the host's secret. The guest gets the
+ * tags of its own keys obliviously: it blinds their points, the host multiplies them, and it
+ * unblinds them. The host then sends all its tags, sorted, and the guest finds its own among them.
+ * So the guest does no work on the curve for a host's rows, and a host's tags can be kept.
+ *
+ * The guest learns which of its rows each host holds, and by which key. It asks about a worse key
+ * only for rows that are still unmatched, and fills the rest of the list with padding. A host
+ * learns which of its rows all parties hold, by which key, and how many of the guest's rows each
+ * joins. Each learns how many rows the other has. */
 #ifndef VFL_MPC_PSI_H
 #define VFL_MPC_PSI_H
 
-#include "fl/mpc/align.h"
+#include "core/match/waterfall.h"
+#include "fl/mpc/host_tags.h"
 
-/* Our rows for the common ids, in `arena` and in no particular order. */
-VFL_MUST_USE vfl_status vfl_psi(uint32_t **rows, size_t *count, vfl_arena *arena, vfl_party *party,
-                                vfl_ids ids, vfl_error *err);
+/* The guest's matches, in `arena`. It may have none, and must then fail. *padded_width is as in
+ * core/table/ids.h, from the hosts that cannot check their own ids. */
+VFL_MUST_USE vfl_status vfl_psi_ask(vfl_matches *out, size_t *padded_width, vfl_arena *arena,
+                                    vfl_party *party, const vfl_row_keys *keys, vfl_error *err);
+
+/* A host gets the line of its row for each of those matches, in `arena`. */
+VFL_MUST_USE vfl_status vfl_psi_answer(vfl_rows *lines, vfl_arena *arena, vfl_party *party,
+                                       vfl_host_tags *tags, bool checks_zeros, vfl_error *err);
+
+/* The size of the join alone, with one host, whose tags must be fresh. It returns the guest's
+ * points shuffled, so the guest cannot tell whose are found, and the host is told nothing. */
+VFL_MUST_USE vfl_status vfl_psi_ask_count(size_t by_key[VFL_MAX_MATCH_KEYS], vfl_party *party,
+                                          const vfl_row_keys *keys, vfl_error *err);
+VFL_MUST_USE vfl_status vfl_psi_answer_count(vfl_party *party, vfl_host_tags *tags, vfl_error *err);
 
 #endif

@@ -68,7 +68,8 @@ typedef struct {
 
 bool vfl_command_scores(const char *command)
 {
-    return strcmp(command, "predict") == 0 || strcmp(command, "serve") == 0;
+    return strcmp(command, "predict") == 0 || strcmp(command, "serve") == 0 ||
+           strncmp(command, "match", strlen("match")) == 0;
 }
 
 static vfl_status pack_settings(meeting *meet, const char *command, vfl_error *err)

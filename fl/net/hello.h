@@ -10,7 +10,8 @@
 
 #define VFL_SETTINGS_LIMIT 65536 /* bytes */
 
-/* Whether a command scores with a saved model, so that fewer settings must be agreed. */
+/* Whether a command scores with a saved model or only matches, so that fewer settings must be
+ * agreed. */
 bool vfl_command_scores(const char *command);
 
 /* Wait for every linked rank, for the job's `wait` at most, and compare `command` and the settings.

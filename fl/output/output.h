@@ -41,7 +41,7 @@ typedef struct {
 
 /* How many of the guest's rows every host holds, and the mean label of those and of the others. */
 typedef struct {
-    size_t rows, matched;
+    size_t rows, matched, by_key[VFL_MAX_MATCH_KEYS];
     double matched_mean, unmatched_mean;
 } vfl_coverage;
 

@@ -120,6 +120,14 @@ static void put_worth(bool *ok, cJSON *parent, const vfl_results *results)
                         (double)record->coverage.matched / (double)record->coverage.rows);
     vfl_json_put_number(ok, coverage, "matched", record->coverage.matched_mean);
     vfl_json_put_number(ok, coverage, "unmatched", record->coverage.unmatched_mean);
+    vfl_json_put_number(ok, coverage, "rows", (double)record->coverage.rows);
+    vfl_json_put_number(ok, coverage, "matched_rows", (double)record->coverage.matched);
+    cJSON *by_key = vfl_json_put(ok, coverage, "by_key", cJSON_CreateArray());
+    const size_t keys = job->parties[VFL_GUEST].table.match.count;
+    for (size_t k = 0; k < vfl_max(keys, 1); k++)
+        vfl_json_put_number(
+            ok, by_key, NULL,
+            (double)(keys > 0 ? record->coverage.by_key[k] : record->coverage.matched));
     put_gain(ok, parent, "uplift", results, results->uplift);
     put_gain(ok, parent, "book_uplift", results, results->all_guest_rows);
     put_metrics(ok, parent, "unmatched_metrics", results->unmatched, &results->model->labels);

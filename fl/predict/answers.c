@@ -73,13 +73,16 @@ static vfl_status read_rows(scoring *s, const cJSON *json, vfl_error *err)
 
 static vfl_status ask_hosts(scoring *s, vfl_error *err)
 {
+    vfl_names keys;
+
     s->met = vfl_lookup_queue_enter(&s->model->queue);
     if (s->met == NULL) {
         vfl_served_model_state(s->model, err);
         return VFL_EPROTO;
     }
+    VFL_TRY(vfl_request_keys(&keys, &s->request, &s->met->rules, err));
     s->refusal = MHD_HTTP_TOO_MANY_REQUESTS;
-    VFL_TRY(vfl_look_up(&s->model->queue, s->hosts, s->request.ids, err));
+    VFL_TRY(vfl_look_up(&s->model->queue, s->hosts, keys, err));
     vfl_predictor_add_hosts(s->met, &s->scored[JOINT], s->hosts);
     return VFL_OK;
 }

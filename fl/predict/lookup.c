@@ -1,6 +1,6 @@
 #include "fl/predict/lookup.h"
 
-#include "fl/data/join.h"
+#include "fl/job/match_keys.h"
 
 #include <sodium.h>
 #include <string.h>
@@ -30,10 +30,7 @@ vfl_status vfl_lookup_open(vfl_lookup_session *out, vfl_predictor *predictor, vf
                                 .predictor = predictor,
                                 .batch = batch,
                                 .sharing = {.party = party, .model = &predictor->model}};
-    for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++)
-        VFL_TRY(vfl_check_id_parts(party->options[VFL_GUEST].id_parts,
-                                   party->options[host].id_parts, party->job->parties[host].name,
-                                   err));
+    VFL_TRY(vfl_match_agree(&predictor->rules, party->job, party->self, party->options, err));
     VFL_TRY(vfl_predictor_meet(predictor, party, err));
     if (batch)
         VFL_TRY(pass_seed(party, &out->mask_seed, err));

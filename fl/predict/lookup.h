@@ -6,7 +6,10 @@
  * ids sends just their records.
  *
  * They speak in rounds. In each, the guest asks about some ids, or none, and a host answers and
- * adds a piece of any table that the guest still lacks. */
+ * adds a piece of any table that the guest still lacks.
+ *
+ * Under `match`, a host has a record for each of a row's keys, which stand for its id. The guest
+ * takes a round for each key, in which it asks about the rows that no better key has matched. */
 #ifndef VFL_PREDICT_LOOKUP_H
 #define VFL_PREDICT_LOOKUP_H
 

@@ -1,10 +1,13 @@
 #include "fl/predict/lookup_client.h"
 
+#include "core/base/log.h"
+
 #include <math.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 
+#define PROGRESS_SECONDS 5.0
 #define FEW_IDS 8 /* are not worth sharing among threads */
 
 /* One round's look-ups at one host. */
@@ -141,13 +144,6 @@ static vfl_status open_records(const lookup_request *r, const vfl_lookup_client 
     return sound ? VFL_OK : vfl_out_of_range(party, r->host, "reblinded-ids", err);
 }
 
-static void free_table(vfl_sealed_table *table)
-{
-    free(table->entries);
-    free(table->shares);
-    *table = (vfl_sealed_table){0};
-}
-
 static vfl_status take_piece(vfl_lookup_client *client, size_t host, const vfl_answer *answer,
                              vfl_error *err)
 {
@@ -175,7 +171,7 @@ static vfl_status take_piece(vfl_lookup_client *client, size_t host, const vfl_a
                             table->entries + table->received * stride, answer->piece, stride, err));
     table->received += answer->piece;
     if (table->received == table->rows) {
-        free_table(&client->held[host]);
+        vfl_sealed_table_free(&client->held[host]);
         client->held[host] = *table;
         *table = (vfl_sealed_table){0};
     }
@@ -208,7 +204,8 @@ static vfl_status hear(const lookup_request *r, vfl_lookup_client *client, vfl_e
     return VFL_OK;
 }
 
-/* Add up the hosts' records for one id, and the guest's shares. */
+/* Add up the hosts' records for look-up number i, and the guest's shares, into the first of `out`.
+ */
 static vfl_status add_records(vfl_host_scores out, const vfl_lookup_session *session,
                               const lookup_request *requests, size_t parties, size_t i,
                               vfl_error *err)
@@ -216,13 +213,13 @@ static vfl_status add_records(vfl_host_scores out, const vfl_lookup_session *ses
     const vfl_predictor *predictor = session->predictor;
     const size_t outcomes = session->sharing.outcomes;
     vfl_u128 sums[VFL_MAX_CLASSES + 1], numbers[VFL_MAX_CLASSES + 1];
-    vfl_reason *reasons = out.reasons + i * predictor->wanted, theirs[VFL_MAX_REASONS];
+    vfl_reason *reasons = out.reasons, theirs[VFL_MAX_REASONS];
     double scores[VFL_MAX_CLASSES + 1];
 
-    out.matched[i] = true;
+    *out.matched = true;
     for (size_t host = VFL_FIRST_HOST; host < parties; host++)
-        out.matched[i] &= requests[host].found[i] != 0;
-    if (!out.matched[i])
+        *out.matched &= requests[host].found[i] != 0;
+    if (!*out.matched)
         return VFL_OK;
     memset(sums, 0, (outcomes + 1) * sizeof *sums);
     for (size_t k = 0; k < predictor->wanted; k++)
@@ -241,26 +238,75 @@ static vfl_status add_records(vfl_host_scores out, const vfl_lookup_session *ses
     }
     for (size_t k = 0; k <= outcomes; k++)
         scores[k] = session->sharing.unit * ldexp((double)(vfl_i128)sums[k], -VFL_RECORD_BITS);
-    memcpy(out.scores + i * outcomes, scores, outcomes * sizeof *scores);
+    memcpy(out.scores, scores, outcomes * sizeof *scores);
     vfl_predictor_add_silent_hosts(predictor, reasons, scores[0], scores[outcomes]);
     return VFL_OK;
 }
 
-static vfl_status play_round(vfl_lookup_client *client, vfl_arena *arena, vfl_host_scores out,
-                             vfl_names ids, size_t room, vfl_error *err)
+/* Look-up number i is for the row rows[i] of `out`, or for none if that is SIZE_MAX. */
+static vfl_status exchange(vfl_lookup_client *client, vfl_arena *arena, vfl_host_scores out,
+                           vfl_names ids, const size_t *rows, size_t room, vfl_error *err)
 {
-    const size_t parties = client->session.predictor->job->party_count;
+    const vfl_predictor *predictor = client->session.predictor;
+    const size_t parties = predictor->job->party_count;
     lookup_request requests[VFL_MAX_PARTIES];
 
     client->ready = true;
     client->loading = false;
-    client->refusal = (vfl_lookup_refusal){0};
     for (size_t host = VFL_FIRST_HOST; host < parties; host++)
         VFL_TRY(ask(&requests[host], arena, &client->session, host, ids, room, err));
     for (size_t host = VFL_FIRST_HOST; host < parties; host++)
         VFL_TRY(hear(&requests[host], client, err));
     for (size_t i = 0; i < ids.count; i++)
-        VFL_TRY(add_records(out, &client->session, requests, parties, i, err));
+        if (rows[i] != SIZE_MAX)
+            VFL_TRY(add_records(vfl_host_scores_from(predictor, out, rows[i]), &client->session,
+                                requests, parties, i, err));
+    return VFL_OK;
+}
+
+/* Key number k of a row, in `arena`, which the caller checks; or without `match`, its id. */
+static const char *key_in(vfl_arena *arena, const vfl_match_rules *rules, const char *id, size_t k)
+{
+    if (rules->keys.count == 0)
+        return id;
+    id += k > 0 ? vfl_id_prefix(id, k) + 1 : 0;
+    const char *key = vfl_arena_printf(arena, "%.*s", (int)vfl_id_prefix(id, 1), id);
+    return key != NULL ? key : "";
+}
+
+static bool hides_ids(const vfl_lookup_session *session)
+{
+    bool hides = false;
+
+    for (size_t host = VFL_FIRST_HOST; host < session->party->job->party_count; host++)
+        hides |= !vfl_lookup_shows_ids(session, host);
+    return hides;
+}
+
+/* A host must not learn how many rows are still unmatched, so the others are asked for as "". */
+static vfl_status play_round(vfl_lookup_client *client, vfl_arena *arena, vfl_host_scores out,
+                             vfl_names ids, size_t room, vfl_error *err)
+{
+    const vfl_match_rules *rules = &client->session.predictor->rules;
+    const bool padded = hides_ids(&client->session);
+    const char **keys = VFL_NEW(arena, const char *, ids.count);
+    size_t *rows = VFL_NEW(arena, size_t, ids.count);
+
+    VFL_TRY(vfl_arena_check(arena, err));
+    client->refusal = (vfl_lookup_refusal){0};
+    for (size_t i = 0; i < ids.count; i++)
+        out.matched[i] = false;
+    for (size_t k = 0; k < vfl_match_key_count(rules) && client->refusal.cause == 0; k++) {
+        size_t count = 0;
+        for (size_t i = 0; i < ids.count; i++) {
+            keys[count] = out.matched[i] ? "" : key_in(arena, rules, ids.items[i], k);
+            rows[count] = *keys[count] != '\0' ? i : SIZE_MAX;
+            count += padded || rows[count] != SIZE_MAX;
+        }
+        VFL_TRY(vfl_arena_check(arena, err));
+        if (k == 0 || count > 0)
+            VFL_TRY(exchange(client, arena, out, (vfl_names){count, keys}, rows, room, err));
+    }
     return VFL_OK;
 }
 
@@ -288,7 +334,8 @@ static vfl_status announce_batch(const vfl_lookup_session *session, size_t host,
                                  vfl_error *err)
 {
     vfl_party *party = session->party;
-    const uint64_t count = ids.count;
+    const size_t keys = vfl_match_key_count(&session->predictor->rules);
+    const uint64_t count = ids.count * keys;
     const char *room[VFL_MOST_LOOKUPS];
     vfl_status status = vfl_net_send(party->net, host, "query", &count, 1, sizeof count, err);
 
@@ -296,14 +343,52 @@ static vfl_status announce_batch(const vfl_lookup_session *session, size_t host,
         return status;
     for (size_t first = 0; first < count && status == VFL_OK; first += VFL_MOST_LOOKUPS) {
         vfl_arena arena = {0};
-        vfl_names some;
-        status = shorten_ids(&some, &arena, ids_from(room, ids, first),
-                             party->options[host].id_parts, err);
+        vfl_names some = {vfl_min(VFL_MOST_LOOKUPS, count - first), room};
+        for (size_t at = first; at < first + some.count; at++)
+            room[at - first] =
+                key_in(&arena, &session->predictor->rules, vfl_id_at(ids, at / keys), at % keys);
+        status = shorten_ids(&some, &arena, some, party->options[host].id_parts, err);
         if (status == VFL_OK)
             status = vfl_pass_names(party, VFL_GUEST, host, "ids", &some, &arena, err);
         vfl_arena_free(&arena);
     }
     return status;
+}
+
+vfl_status vfl_lookup_show_ticket(vfl_lookup_client *client, vfl_error *err)
+{
+    if (!vfl_uses_tickets(&client->session))
+        return VFL_OK;
+    client->ticket = vfl_sealed_table_find(&client->held[VFL_FIRST_HOST], &client->session);
+    return vfl_net_send(client->session.party->net, VFL_FIRST_HOST, "table-ticket", &client->ticket,
+                        1, sizeof client->ticket, err);
+}
+
+/* A host that honours our ticket sends it back, and then sends no table. */
+static vfl_status load_tables(vfl_lookup_client *client, vfl_host_scores out, vfl_error *err)
+{
+    vfl_sealed_table *table = &client->held[VFL_FIRST_HOST];
+    vfl_ticket ticket = {0};
+
+    if (vfl_uses_tickets(&client->session))
+        VFL_TRY(vfl_net_receive(client->session.party->net, VFL_FIRST_HOST, "table-ticket", &ticket,
+                                1, sizeof ticket, err));
+    const bool is_new = memcmp(&ticket, &client->ticket, sizeof ticket) != 0;
+    if (is_new)
+        vfl_sealed_table_free(table);
+    for (double told = vfl_now(); !client->ready;) {
+        VFL_TRY(vfl_lookup_round(client, out, (vfl_names){0}, VFL_MOST_PIECE_ROWS, err));
+        const vfl_sealed_table *coming = &client->incoming[VFL_FIRST_HOST];
+        const char *speaker = client->session.party->notes->speaker;
+        if (coming->rows > 0 && speaker != NULL && vfl_now() > told + PROGRESS_SECONDS) {
+            vfl_log(speaker, "%zu%% of the sealed table has come",
+                    100 * coming->received / coming->rows);
+            told = vfl_now();
+        }
+    }
+    if (is_new && !sodium_is_zero(ticket.bytes, sizeof ticket.bytes))
+        vfl_sealed_table_keep(table, &client->session, ticket);
+    return VFL_OK;
 }
 
 vfl_status vfl_lookup_batch(vfl_lookup_client *client, vfl_host_scores out, vfl_ids ids,
@@ -316,8 +401,7 @@ vfl_status vfl_lookup_batch(vfl_lookup_client *client, vfl_host_scores out, vfl_
 
     for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++)
         VFL_TRY(announce_batch(&client->session, host, ids, err));
-    while (!client->ready)
-        VFL_TRY(vfl_lookup_round(client, out, (vfl_names){0}, VFL_MOST_PIECE_ROWS, err));
+    VFL_TRY(load_tables(client, out, err));
     for (size_t first = 0; first < ids.count; first += VFL_MOST_LOOKUPS)
         VFL_TRY(vfl_lookup_round(client, vfl_host_scores_from(predictor, out, first),
                                  ids_from(room, ids, first), VFL_MOST_PIECE_ROWS, err));
@@ -327,8 +411,8 @@ vfl_status vfl_lookup_batch(vfl_lookup_client *client, vfl_host_scores out, vfl_
 void vfl_lookup_client_close(vfl_lookup_client *client)
 {
     for (size_t host = VFL_FIRST_HOST; host < VFL_MAX_PARTIES; host++) {
-        free_table(&client->held[host]);
-        free_table(&client->incoming[host]);
+        vfl_sealed_table_free(&client->held[host]);
+        vfl_sealed_table_free(&client->incoming[host]);
     }
     vfl_lookup_close(&client->session);
 }

@@ -2,15 +2,7 @@
 #ifndef VFL_PREDICT_LOOKUP_CLIENT_H
 #define VFL_PREDICT_LOOKUP_CLIENT_H
 
-#include "fl/predict/lookup.h"
-
-/* The guest's copy of a host's table, as far as it has come. */
-typedef struct {
-    size_t rows, received;
-    uint64_t nonce;
-    uint8_t *entries; /* each a tag and a sealed record, in the order of the tags */
-    vfl_u128 *shares; /* the guest's own, rows x outcomes, unless the model is shared */
-} vfl_sealed_table;
+#include "fl/predict/kept_table.h"
 
 /* A host that refused a round's look-ups, which then have no results. */
 typedef struct {
@@ -22,6 +14,7 @@ typedef struct {
 typedef struct {
     vfl_lookup_session session;
     vfl_sealed_table held[VFL_MAX_PARTIES], incoming[VFL_MAX_PARTIES];
+    vfl_ticket ticket; /* of a table that was kept */
     /* As of the last round. */
     bool ready;   /* it has a table from every host that sends one */
     bool loading; /* a table is on its way */
@@ -31,9 +24,13 @@ typedef struct {
 } vfl_lookup_client;
 
 /* One round: look up at most VFL_MOST_LOOKUPS ids, and take up to `room` more rows of each table.
- * There may be no ids until the client is ready. */
+ * There may be no ids until the client is ready. Under `match`, an id is a row's keys, joined as
+ * an id's parts are, and this takes a round for each. */
 VFL_MUST_USE vfl_status vfl_lookup_round(vfl_lookup_client *client, vfl_host_scores out,
                                          vfl_names ids, size_t room, vfl_error *err);
+
+/* A batch starts with this, so that a host need not wait for the guest's file. */
+VFL_MUST_USE vfl_status vfl_lookup_show_ticket(vfl_lookup_client *client, vfl_error *err);
 
 /* All the rounds of `vfl predict`. */
 VFL_MUST_USE vfl_status vfl_lookup_batch(vfl_lookup_client *client, vfl_host_scores out,

@@ -3,10 +3,12 @@
 #include "core/base/log.h"
 #include "core/base/utf8.h"
 #include "fl/mpc/align.h"
+#include "fl/predict/kept_table.h"
 #include "fl/predict/quota.h"
 
 #include <math.h>
 #include <sodium.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define MOST_STRANGE_ID_BYTES 256 /* that are logged of an id which we lack */
@@ -51,6 +53,8 @@ static vfl_status hear_shown_ids(shown_ids *out, connection *c, vfl_arena *arena
         if (!out->found[i])
             out->ids.items[i] =
                 vfl_arena_printf(arena, "%.*s", vfl_utf8_cut(id, MOST_STRANGE_ID_BYTES), id);
+        else if (c->next->logged_ids != NULL)
+            out->ids.items[i] = c->next->logged_ids[c->next->row_of[index[out->rows.count - 1]]];
     }
     return vfl_arena_check(arena, err);
 }
@@ -81,7 +85,7 @@ static vfl_status send_piece(connection *c, vfl_arena *arena, const vfl_answer *
 
     VFL_TRY(vfl_arena_check(arena, err));
     for (size_t i = 0; i < count; i++)
-        index[i] = tagged[i].row;
+        index[i] = tagged[i].entry;
     VFL_TRY(vfl_score_table_records(entries + VFL_TAG_BYTES, stride, &c->session, c->next,
                                     (vfl_rows){count, index}, err));
     for (size_t i = 0; i < count; i++) {
@@ -109,7 +113,7 @@ static vfl_status keep_up(connection *c, bool shows_ids, vfl_error *err)
 {
     vfl_score_table *newest = NULL;
 
-    if (c->next != NULL && c->sent < c->next->ids.count && !shows_ids)
+    if (c->next != NULL && c->sent < c->next->entries && !shows_ids)
         return VFL_OK;
     if (c->next != NULL && c->held != c->next) {
         vfl_score_table_release(c->held);
@@ -143,7 +147,7 @@ static vfl_status record_lookups(uint64_t *capped, connection *c, size_t count,
                                  const shown_ids *shown, vfl_error *err)
 {
     const vfl_party *party = c->session.party;
-    vfl_spending spending = spending_of(c, c->next->ids.count, count);
+    vfl_spending spending = spending_of(c, c->next->entries, count);
     bool over = false;
 
     if (party->job->parties[party->self].logged) {
@@ -196,7 +200,7 @@ static vfl_status answer_round(connection *c, vfl_arena *arena, vfl_error *err)
     if (query.count > 0)
         VFL_TRY(record_lookups(&capped, c, query.count, &shown, err));
 
-    const size_t rows = c->next->ids.count;
+    const size_t rows = c->next->entries;
     const vfl_answer answer = {.capped = capped,
                                .rows = rows,
                                .nonce = c->nonce,
@@ -244,50 +248,106 @@ static vfl_status hear_ids(vfl_dictionary *out, vfl_party *party, size_t count, 
     return status;
 }
 
-/* A batch has a table of its own, so it can open no more records than that has. But each id that is
- * logged counts, so that the cap bounds the log too. */
-static vfl_status prepare_batch(connection *c, vfl_party *party, vfl_table **file,
-                                vfl_dictionary *asked, vfl_error *err)
+/* What a batch needs until its table is made. */
+typedef struct {
+    vfl_host_file file;
+    vfl_dictionary asked;
+    vfl_table_key kept;
+    vfl_ticket ticket;
+} preparation;
+
+static vfl_status make_table(connection *c, preparation *p, vfl_error *err)
+{
+    vfl_party *party = c->session.party;
+    const bool shows_ids = vfl_lookup_shows_ids(&c->session, party->self);
+    const bool streamed = shows_ids && vfl_streams_file(party);
+    vfl_score_table *table = NULL;
+    vfl_rows all;
+
+    if (!streamed)
+        VFL_TRY(vfl_host_file_read(&p->file, &c->predictor, NULL, party->notes, err));
+    if (party->job->same_order)
+        VFL_TRY(vfl_align_in_order(&all, &c->predictor.arena, party, p->file.keys.values[0], err));
+    VFL_TRY(
+        vfl_net_receive(party->net, VFL_GUEST, "query", &c->prepaid, 1, sizeof c->prepaid, err));
+    if (shows_ids)
+        VFL_TRY(hear_ids(&p->asked, party, c->prepaid, err));
+    if (streamed)
+        VFL_TRY(vfl_host_file_read(&p->file, &c->predictor, &p->asked, party->notes, err));
+    const vfl_status status =
+        vfl_score_table_make(&table, &c->predictor, &p->file, shows_ids ? &p->asked : NULL,
+                             !shows_ids, party->notes, err);
+    begin_table(c, table);
+    VFL_TRY(status);
+    p->kept = (vfl_table_key){.source = p->kept.source,
+                              .key = table->key,
+                              .entries = table->entries,
+                              .file_rows = p->file.rows,
+                              .padded_width = table->padded_width,
+                              .drift = table->drift};
+    return VFL_OK;
+}
+
+/* The guest has the whole table, so ours needs only the key. */
+static vfl_status recall_table(connection *c, const vfl_table_key *kept, vfl_error *err)
+{
+    vfl_party *party = c->session.party;
+    vfl_score_table *table = calloc(1, sizeof *table);
+
+    if (table == NULL)
+        return vfl_no_memory(err);
+    *table = (vfl_score_table){.entries = kept->entries,
+                               .drift = kept->drift,
+                               .padded_width = kept->padded_width,
+                               .key = kept->key,
+                               .users = 1};
+    begin_table(c, table);
+    c->sent = table->entries;
+    vfl_note(party->notes, "the guest has kept its sealed table");
+    return vfl_net_receive(party->net, VFL_GUEST, "query", &c->prepaid, 1, sizeof c->prepaid, err);
+}
+
+/* A batch can open no more records than its table has. But each id that is logged counts, so that
+ * the cap bounds the log too. */
+static vfl_status prepare_batch(connection *c, vfl_party *party, preparation *p, vfl_error *err)
 {
     vfl_predictor *predictor = &c->predictor;
     const vfl_job_party *own = &party->job->parties[party->self];
-    vfl_score_table *table = NULL;
-    bool over = false;
-    vfl_rows all;
+    bool over = false, recalled = false;
 
     VFL_TRY(vfl_predictor_open(predictor, party->job, party->self, party->notes, err));
     VFL_TRY(vfl_job_need_data(party->job, party->self, err));
     VFL_TRY(vfl_quota_open(&c->quota, party->job, party->self, err));
     VFL_TRY(vfl_lookup_open(&c->session, predictor, party, true, err));
     predictor->wanted = vfl_record_reasons(&c->session, party->self);
-    VFL_TRY(vfl_encoder_read_table(predictor->model.encoder, file, own->data, &own->table,
-                                   party->notes, err));
-    const vfl_ids ids = vfl_table_ids(*file);
-    const bool shows_ids = vfl_lookup_shows_ids(&c->session, party->self);
-    if (party->job->same_order)
-        VFL_TRY(vfl_align(&all, &predictor->arena, party, ids, err));
-    VFL_TRY(
-        vfl_net_receive(party->net, VFL_GUEST, "query", &c->prepaid, 1, sizeof c->prepaid, err));
-    if (shows_ids)
-        VFL_TRY(hear_ids(asked, party, c->prepaid, err));
-    const vfl_status status = vfl_score_table_make(
-        &table, predictor, *file, shows_ids ? asked : NULL, !shows_ids, party->notes, err);
-    begin_table(c, table);
-    VFL_TRY(status);
-    const size_t counted = own->logged ? c->prepaid : vfl_min(c->prepaid, table->ids.count);
-    const vfl_spending spending = spending_of(c, ids.count, counted);
-    return vfl_quota_spend(&over, &c->quota, &spending, err);
+    const bool tickets = vfl_uses_tickets(&c->session);
+    if (tickets) {
+        const vfl_fingerprint source = p->kept.source = vfl_table_fingerprint(&c->session);
+        VFL_TRY(vfl_net_receive(party->net, VFL_GUEST, "table-ticket", &p->ticket, 1,
+                                sizeof p->ticket, err));
+        recalled = vfl_table_key_find(&p->kept, party, p->ticket, &source);
+    }
+    VFL_TRY(recalled ? recall_table(c, &p->kept, err) : make_table(c, p, err));
+    const size_t counted = own->logged ? c->prepaid : vfl_min(c->prepaid, p->kept.entries);
+    const vfl_spending spending = spending_of(c, p->kept.file_rows, counted);
+    VFL_TRY(vfl_quota_spend(&over, &c->quota, &spending, err));
+    if (!tickets)
+        return VFL_OK;
+    if (!recalled)
+        p->ticket = vfl_table_key_keep(party, &p->kept);
+    return vfl_net_send(party->net, VFL_GUEST, "table-ticket", &p->ticket, 1, sizeof p->ticket,
+                        err);
 }
 
 vfl_status vfl_answer_batch(vfl_party *party, vfl_error *err)
 {
     connection c = {0};
-    vfl_table *file = NULL;
-    vfl_dictionary asked = {0};
-    vfl_status status = prepare_batch(&c, party, &file, &asked, err);
+    preparation p = {0};
+    vfl_status status = prepare_batch(&c, party, &p, err);
 
-    vfl_table_free(file);
-    vfl_dictionary_free(&asked);
+    vfl_host_file_free(&p.file);
+    vfl_dictionary_free(&p.asked);
+    sodium_memzero(&p, sizeof p);
     status = answer_rounds(&c, status, err);
     vfl_predictor_free(&c.predictor);
     return status;
@@ -343,6 +403,10 @@ vfl_status vfl_lookup_server_run(vfl_lookup_server *server, vfl_party *party, vf
 
     if (status == VFL_OK)
         status = vfl_lookup_open(&c.session, &c.predictor, party, false, err);
+    if (status == VFL_OK && c.predictor.rules.md5_keys != server->predictor.rules.md5_keys)
+        status = vfl_fail(err, VFL_EINPUT,
+                          "a serving host makes its keys before it meets the guest, so its copy of "
+                          "the job must show which keys of \"match\" another party has as md5");
     status = answer_rounds(&c, status, err);
     vfl_arena_free(&c.predictor.arena);
     sodium_memzero(&c.predictor, sizeof c.predictor);

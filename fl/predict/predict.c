@@ -2,6 +2,7 @@
  * own part of their scores. Only the parties' leaders take part. */
 #include "fl/predict/predict.h"
 
+#include "core/match/hint.h"
 #include "fl/mpc/align.h"
 #include "fl/output/files.h"
 #include "fl/output/runs.h"
@@ -17,6 +18,7 @@ typedef struct {
     vfl_table *table, *lone_table;
     vfl_drift drift, lone_drift;
     vfl_origin origin;
+    vfl_fingerprint as_opened; /* of the file */
     vfl_folder_lock lock;
     vfl_predictions all;
 } run;
@@ -30,6 +32,7 @@ static vfl_status read_rows(run *self, vfl_error *err)
     VFL_TRY(vfl_job_need_data(job, VFL_GUEST, err));
     VFL_TRY(vfl_folder_claim(&self->lock, folder, own->name, err));
     vfl_origin_start(&self->origin, own->data, NULL);
+    self->as_opened = vfl_fingerprint_of(own->data, &own->table, "");
     self->drift.encoder = self->predictor.model.encoder;
     VFL_TRY(vfl_encoder_read_table(self->drift.encoder, &self->table, own->data, &own->table,
                                    self->notes, err));
@@ -51,13 +54,40 @@ static vfl_status choose_rows(vfl_rows *out, run *self, const bool *matched, boo
     return VFL_OK;
 }
 
+/* Each row's usable keys, as vfl_lookup_round takes them. */
+static vfl_status join_keys(vfl_ids *out, run *self, vfl_error *err)
+{
+    const vfl_job_party *own = &self->predictor.job->parties[VFL_GUEST];
+    vfl_row_keys keys;
+
+    VFL_TRY(vfl_row_keys_read(&keys, &self->arena, self->table, own->data, &own->table,
+                              &self->predictor.rules, err));
+    VFL_TRY(vfl_check_unchanged(&self->as_opened, own->data, &own->table, err));
+    vfl_note_unusable_keys(self->notes, &own->table, keys.rows, keys.blank, keys.shared);
+    char *text = vfl_arena_alloc(&self->arena, keys.rows * keys.count, VFL_MATCH_KEY_BYTES);
+    size_t *start = VFL_NEW(&self->arena, size_t, keys.rows);
+    VFL_TRY(vfl_arena_check(&self->arena, err));
+    *out = (vfl_ids){keys.rows, text, start};
+    for (size_t row = 0; row < keys.rows; row++) {
+        start[row] = (size_t)(text - out->text);
+        for (size_t k = 0; k < keys.count; k++) {
+            text = stpcpy(text, vfl_has_key(&keys, k, row) ? vfl_id_at(keys.values[k], row) : "");
+            *text++ = k + 1 < keys.count ? VFL_ID_JOINT : '\0';
+        }
+    }
+    return VFL_OK;
+}
+
 static vfl_status look_up(vfl_host_scores out, run *self, vfl_error *err)
 {
+    vfl_ids ids = self->all.ids;
     vfl_rows all;
 
+    if (self->predictor.rules.keys.count > 0)
+        VFL_TRY(join_keys(&ids, self, err));
     if (self->party->job->same_order)
-        VFL_TRY(vfl_align(&all, &self->arena, self->party, self->all.ids, err));
-    return vfl_lookup_batch(&self->client, out, self->all.ids, err);
+        VFL_TRY(vfl_align_in_order(&all, &self->arena, self->party, self->all.ids, err));
+    return vfl_lookup_batch(&self->client, out, ids, err);
 }
 
 static vfl_status score_matched(run *self, vfl_host_scores hosts, vfl_error *err)
@@ -71,13 +101,12 @@ static vfl_status score_matched(run *self, vfl_host_scores hosts, vfl_error *err
 
     VFL_TRY(choose_rows(&rows, self, hosts.matched, true, err));
     if (rows.count == 0 && ids.count > 0 && !own->guest_only)
-        return vfl_refuse(
-            err, "there are no common ids. Ids are compared as text",
-            "no common ids between the guest and %s. Ids are compared as text, so 007 and "
-            "7.0 are not 7, and case matters; the guest's first id is \"%.80s\"",
-            whom, vfl_id_at(ids, 0));
-    VFL_TRY(vfl_ids_check_zeros(ids, rows, &own->table, err));
-    VFL_TRY(vfl_ids_check_lost_zeros(ids, rows, self->client.padded_width, &own->table, err));
+        return vfl_no_common_ids(ids, &own->table, whom, err);
+    if (own->table.match.count == 0) {
+        VFL_TRY(vfl_ids_check_zeros(ids, rows, &own->table, err));
+        VFL_TRY(vfl_ids_check_lost_zeros(ids, rows, self->client.padded_width, &own->table, err));
+        VFL_TRY(vfl_warn_of_spellings(self->notes, ids, rows, &own->table, err));
+    }
     VFL_TRY(vfl_predictor_score(&self->all.matched, &self->arena, &self->predictor, self->table,
                                 rows, &self->drift, self->notes, err));
     vfl_predictor_add_hosts(&self->predictor, &self->all.matched, hosts);
@@ -127,6 +156,8 @@ static vfl_status predict(run *self, const vfl_job *job, vfl_error *err)
         VFL_TRY(vfl_lookup_open(&self->client.session, &self->predictor, self->party, true, err));
     else
         VFL_TRY(vfl_predictor_go_alone(&self->predictor, err));
+    if (self->party != NULL)
+        VFL_TRY(vfl_lookup_show_ticket(&self->client, err));
     VFL_TRY(read_rows(self, err));
     VFL_TRY(vfl_host_scores_new(&hosts, &self->arena, &self->predictor, self->all.ids.count, err));
     if (self->party != NULL)

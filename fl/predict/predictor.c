@@ -4,6 +4,7 @@
 #include "core/solver/vector.h"
 #include "core/table/columns.h"
 #include "fl/job/exit.h"
+#include "fl/job/match_keys.h"
 #include "fl/learn/models.h"
 #include "fl/net/mpi.h"
 #include "fl/output/runs.h"
@@ -115,6 +116,7 @@ vfl_status vfl_predictor_open_run(vfl_predictor *out, const vfl_job *job, size_t
     if (self != VFL_GUEST && own->disclose_reasons && !model->shared)
         vfl_warn(notes, "disclose_reasons has no effect, because the model was trained without "
                         "guest.share_model: we are one reason");
+    VFL_TRY(vfl_match_agree(&out->rules, job, self, NULL, err));
     if (self == VFL_GUEST)
         out->wanted = own->reasons;
     return self == VFL_GUEST ? check_guest(job, model, err) : VFL_OK;

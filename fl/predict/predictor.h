@@ -2,6 +2,7 @@
 #ifndef VFL_PREDICT_PREDICTOR_H
 #define VFL_PREDICT_PREDICTOR_H
 
+#include "core/match/normalise.h"
 #include "fl/mpc/party.h"
 #include "fl/net/launch.h"
 #include "fl/output/predictions.h"
@@ -13,7 +14,8 @@ typedef struct {
     vfl_arena arena;
     const char *folder; /* the output folder that has the model */
     vfl_model model;
-    size_t wanted; /* reasons for a row. A host's caller sets it */
+    vfl_match_rules rules; /* by our copy of the job, until the parties have met */
+    size_t wanted;         /* reasons for a row. A host's caller sets it */
     /* The guest's: what a reason may name. Its own model's columns come first, then those of its
      * model alone, each host's that are disclosed, and last the hosts that disclose none. */
     vfl_names reasons;

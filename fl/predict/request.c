@@ -188,6 +188,59 @@ static vfl_status read_id(const char **out, vfl_score_request *request, size_t r
     return vfl_arena_check(arena, err);
 }
 
+/* A key is found as any column is, but may be left out. */
+static vfl_status read_key(char out[VFL_MATCH_KEY_BYTES], const cJSON *row, size_t number,
+                           const vfl_match_rules *rules, size_t k, vfl_error *err)
+{
+    const char *name = rules->keys.items[k].column;
+    const cJSON *value = cJSON_GetObjectItemCaseSensitive(row, name);
+
+    if (value == NULL)
+        value = cJSON_GetObjectItem(row, name);
+    /* As a number, a phone or a code would have lost its leading zeros. */
+    if (value != NULL && !cJSON_IsNull(value) && !cJSON_IsString(value))
+        return vfl_fail(err, VFL_EINPUT, "\"%s\" in row %zu must be text, in quotes, or null",
+                        vfl_excerpt_of(name).text, number);
+    const char *cell = cJSON_IsString(value) ? value->valuestring : "";
+    vfl_match_key_of(out, rules, k, cell, strlen(cell));
+    return VFL_OK;
+}
+
+static vfl_status read_keys(const char **out, vfl_arena *arena, const cJSON *row, size_t number,
+                            const vfl_match_rules *rules, vfl_error *err)
+{
+    char *text = vfl_arena_alloc(arena, rules->keys.count, VFL_MATCH_KEY_BYTES);
+    bool named = false;
+
+    VFL_TRY(vfl_arena_check(arena, err));
+    *out = text;
+    for (size_t k = 0; k < rules->keys.count; k++) {
+        VFL_TRY(read_key(text, row, number, rules, k, err));
+        named |= cJSON_HasObjectItem(row, rules->keys.items[k].column) != 0;
+        text += strlen(text);
+        *text++ = k + 1 < rules->keys.count ? VFL_ID_JOINT : '\0';
+    }
+    if (named)
+        return VFL_OK;
+    return vfl_fail(err, VFL_EINPUT, "row %zu has no key of \"match\", such as \"%s\"", number,
+                    vfl_excerpt_of(rules->keys.items[0].column).text);
+}
+
+vfl_status vfl_request_keys(vfl_names *out, vfl_score_request *request,
+                            const vfl_match_rules *rules, vfl_error *err)
+{
+    const cJSON *row = request->rows->child;
+
+    *out = request->ids;
+    if (rules->keys.count == 0)
+        return VFL_OK;
+    out->items = VFL_NEW(&request->arena, const char *, out->count);
+    VFL_TRY(vfl_arena_check(&request->arena, err));
+    for (size_t i = 0; i < out->count; i++, row = row->next)
+        VFL_TRY(read_keys(&out->items[i], &request->arena, row, i + 1, rules, err));
+    return VFL_OK;
+}
+
 static void write_quoted(FILE *csv, const char *text)
 {
     fputs(*text ? ",\"" : ",", csv);
@@ -245,6 +298,7 @@ static vfl_status read_rows(vfl_score_request *out, key_index *index, const cJSO
     if (count == 0 || count > VFL_MOST_REQUEST_ROWS)
         return vfl_fail(err, VFL_EINPUT, "the request must be {\"rows\": [...]}, with 1 to %d rows",
                         VFL_MOST_REQUEST_ROWS);
+    out->rows = rows;
     VFL_TRY(list_columns(out, index, predictor, err));
     if (count * out->columns.count > MOST_CELLS)
         return vfl_fail(err, VFL_EINPUT, "the rows would have more than %d cells", MOST_CELLS);

@@ -10,6 +10,7 @@ typedef struct {
      * leave that out if no row has it. */
     vfl_names columns;
     size_t id_columns, used_columns;
+    const cJSON *rows;
     const cJSON **cells; /* for each row, a cell for each of those, or NULL if it has none */
     vfl_names ids;       /* their parts joined, as in a table */
     char decimal;
@@ -23,6 +24,11 @@ VFL_MUST_USE vfl_status vfl_request_parse(cJSON **out, const char *body, size_t 
 /* Start `out` as {.file = -1}. VFL_EINPUT names what is wrong. `json` must outlive it. */
 VFL_MUST_USE vfl_status vfl_request_read(vfl_score_request *out, const cJSON *json,
                                          const vfl_predictor *predictor, vfl_error *err);
+
+/* What the hosts are asked for each row: its id, or under `match` its keys, as vfl_lookup_round
+ * takes them. They live in the request's arena. */
+VFL_MUST_USE vfl_status vfl_request_keys(vfl_names *out, vfl_score_request *request,
+                                         const vfl_match_rules *rules, vfl_error *err);
 
 /* The rows as a table for this encoder, which the caller frees. VFL_EINPUT if a row lacks
  * a column, or has a cell that cannot be read. */

@@ -136,7 +136,7 @@ static void blur_row(vfl_matrix *served, vfl_u128 *shares, double *room,
     double width = model->blur.step;
 
     vfl_matrix_expand(asked->features, cells, row, 1);
-    draw_noise(noise, size + sharing->outcomes, model, vfl_dictionary_text(asked->ids, row), cells);
+    draw_noise(noise, size + sharing->outcomes, model, asked->names[row], cells);
     for (size_t j = 0; j < size; j++)
         cells[j] += model->blur.widths[j] * noise[j];
     if (model->basis != NULL) {

@@ -8,7 +8,6 @@
 #ifndef VFL_PREDICT_SHARES_H
 #define VFL_PREDICT_SHARES_H
 
-#include "core/table/dictionary.h"
 #include "fl/mpc/packed_rows.h"
 #include "fl/output/model.h"
 
@@ -40,7 +39,7 @@ typedef struct {
     size_t table_rows; /* from which they are taken */
     vfl_rows rows;
     const vfl_matrix *features;
-    const vfl_dictionary *ids; /* in the order of `features` */
+    const char *const *names; /* that key each row's noise, in the order of `features` */
 } vfl_rows_to_share;
 
 /* The guest and that host call it together. `out` is rows x outcomes. */

@@ -109,6 +109,7 @@ vfl_status vfl_attempt_begin(vfl_attempt *attempt, vfl_error *err)
                  "a key of %u bits is too weak for real data; it is only for comparing with "
                  "published results",
                  job->key_bits);
+    attempt->data.streamed = vfl_streams_file(party);
     if (vfl_has_data(party))
         VFL_TRY(vfl_dataset_read(&attempt->data, err));
     VFL_TRY(introduce(attempt, err));
@@ -127,7 +128,7 @@ vfl_status vfl_attempt_join(vfl_attempt *attempt, vfl_error *err)
 {
     vfl_dataset *data = &attempt->data;
 
-    return vfl_align(&data->joined, &data->arena, &attempt->party, vfl_table_ids(data->table), err);
+    return vfl_align(&data->joined, &attempt->party, data, err);
 }
 
 static vfl_status stage_outputs(vfl_staged *out, vfl_attempt *attempt, const vfl_model *model,

@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 const char *const vfl_call_commands[VFL_CALL_KINDS] = {
-    [VFL_CALL_TO_TRAIN] = "train",
-    [VFL_CALL_TO_PREDICT] = "predict",
-    [VFL_CALL_TO_SERVE] = "serve",
+    [VFL_CALL_TO_TRAIN] = "train",         [VFL_CALL_TO_PREDICT] = "predict",
+    [VFL_CALL_TO_SERVE] = "serve",         [VFL_CALL_TO_MATCH] = "match",
+    [VFL_CALL_TO_COUNT] = "match --count",
 };
 
 /* These messages hold only what the guest sent, and its own limits. */
@@ -242,6 +242,8 @@ static vfl_status apply_limits(vfl_job *job, const vfl_job *policy, vfl_call_kin
         return kind == VFL_CALL_TO_SERVE ? refuse(err, "the arbiter has no part in serving")
                                          : VFL_OK;
     VFL_TRY(narrow_columns(job, allowed, err));
+    if (kind == VFL_CALL_TO_MATCH || kind == VFL_CALL_TO_COUNT)
+        return VFL_OK;
     if (kind == VFL_CALL_TO_TRAIN)
         return place_training(job, runs, err);
     if (kind == VFL_CALL_TO_SERVE)

@@ -12,6 +12,8 @@ typedef enum {
     VFL_CALL_TO_TRAIN,
     VFL_CALL_TO_PREDICT,
     VFL_CALL_TO_SERVE,
+    VFL_CALL_TO_MATCH,
+    VFL_CALL_TO_COUNT,
     VFL_CALL_KINDS,
 } vfl_call_kind;
 

@@ -7,6 +7,7 @@
 #include "fl/net/visit.h"
 #include "fl/predict/lookup_host.h"
 #include "fl/predict/predict.h"
+#include "fl/run/match.h"
 #include "fl/run/train.h"
 #include "fl/service/memory.h"
 #include "fl/service/priority.h"
@@ -136,6 +137,8 @@ static vfl_status open_job(vfl_job **job, worker *w, const vfl_call *call, vfl_e
     static const vfl_command *const commands[VFL_CALL_KINDS] = {
         [VFL_CALL_TO_TRAIN] = &vfl_train,
         [VFL_CALL_TO_PREDICT] = &vfl_predict,
+        [VFL_CALL_TO_MATCH] = &vfl_match,
+        [VFL_CALL_TO_COUNT] = &vfl_match_count,
     };
     vfl_call_kind kind = VFL_CALL_KINDS;
 
@@ -143,6 +146,8 @@ static vfl_status open_job(vfl_job **job, worker *w, const vfl_call *call, vfl_e
     VFL_TRY(vfl_admit(job, &w->policy, w->guest, call, err));
     if (kind == VFL_CALL_TO_TRAIN)
         VFL_TRY(prepare_training(*job, &call->head.runs, err));
+    if (kind == VFL_CALL_TO_MATCH || kind == VFL_CALL_TO_COUNT)
+        VFL_TRY(vfl_check_run_count(*job, err));
     w->command = *commands[kind];
     w->command.speaker = w->speaker;
     return vfl_visit_open(&w->visit, *job, &w->command, &call->head, err);

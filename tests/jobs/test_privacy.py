@@ -39,6 +39,7 @@ class Recoveries(PrivacyTest):
         hidden = {
             "blinded-ids",
             "reblinded-ids",
+            "host-tags",
             "encrypted-rows",
             "encrypted-shares",
             "masked-rows",

@@ -241,7 +241,7 @@ class Transcripts(SpiedTest):
 
     def test_what_the_guest_and_the_arbiter_can_read(self):
         everyone = {"hello", "settings", "stance", "ready", "goodbye"}
-        guest = {"id-digest", "exposure", "column-outline", "row-lengths", "device-speed"}
+        guest = {"tag-count", "id-digest", "exposure", "column-outline", "row-lengths", "device-speed"}
         guest |= {"null-direction", "newton-step", "metrics"}
         arbiter = {"run-id", "row-counts", "checkpoints", "request", "column-counts", "layout"}
         arbiter |= {"hessian-scale", "hidden-gradient", "list-outline", "shuffled-labels"}

@@ -188,7 +188,7 @@ static vfl_status chatter(stage *on, vfl_error *err)
     return VFL_OK;
 }
 
-static vfl_status list_common_ids(stage *on, vfl_ids ids, vfl_error *err)
+static vfl_status list_common_ids(stage *on, vfl_dataset *data, vfl_error *err)
 {
     vfl_rows rows = {0};
 
@@ -196,7 +196,9 @@ static vfl_status list_common_ids(stage *on, vfl_ids ids, vfl_error *err)
 
     for (size_t p = VFL_GUEST; p < on->job->party_count; p++)
         party.options[p] = vfl_job_party_options(on->job, p);
-    VFL_TRY(vfl_align(&rows, &on->arena, &party, ids, err));
+    VFL_TRY(vfl_dataset_read(data, err));
+    VFL_TRY(vfl_align(&rows, &party, data, err));
+    const vfl_ids ids = vfl_table_ids(data->table);
     FILE *list = fopen(on->job->parties[on->party].name, "w");
     if (list == NULL)
         return vfl_fail(err, VFL_EIO, "cannot write the list");
@@ -209,15 +211,12 @@ static vfl_status list_common_ids(stage *on, vfl_ids ids, vfl_error *err)
 /* Each data party lists the common ids in a file of its own name. */
 static vfl_status align(stage *on, vfl_error *err)
 {
-    const vfl_job_party *party = &on->job->parties[on->party];
-    vfl_table *table = NULL;
+    vfl_dataset data = {.job = on->job, .party = on->party, .notes = on->notes};
 
     if (on->party == VFL_ARBITER)
         return VFL_OK;
-    VFL_TRY(vfl_job_need_data(on->job, on->party, err));
-    VFL_TRY(vfl_table_read(&table, party->data, &party->table, on->notes, err));
-    const vfl_status status = list_common_ids(on, vfl_table_ids(table), err);
-    vfl_table_free(table);
+    const vfl_status status = list_common_ids(on, &data, err);
+    vfl_dataset_free(&data);
     return status;
 }
 
