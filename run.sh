@@ -28,6 +28,8 @@ need() { "${@:2}" &>/dev/null || missing+=("$1"); }
 
 has_header() { "${CC:-cc}" -E -x c - <<<"#include <$1>"; }
 
+has_library() { [[ $("${CC:-cc}" -print-file-name="$1") == /* ]]; }
+
 find_missing() {
     need make command -v make
     need gcc command -v "${CC:-cc}"
@@ -46,7 +48,8 @@ find_missing() {
     need libmicrohttpd-dev pkg-config --exists libmicrohttpd
     need libsqlite3-dev pkg-config --exists sqlite3
     need libopenmpi-dev pkg-config --exists ompi-c
-    if $may_install || [[ $1 == test ]]; then # building needs neither
+    if $may_install || [[ $1 == test ]]; then # building needs none of these
+        need libphonenumber8 has_library libphonenumber.so.8 # for phone keys of "match"
         need openmpi-bin command -v mpirun
         need openssh-client command -v ssh # mpirun wants it even for one machine
     fi

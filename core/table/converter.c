@@ -80,6 +80,9 @@ static vfl_status write_request(vfl_converter *converter, vfl_error *err)
     put_text(&ok, request, "folder", converter->folder);
     vfl_json_put_number(&ok, request, "limit", (double)task->limit);
     put_names(&ok, request, "id", options->id);
+    /* A key of `match` identifies a person as an id does, so its numbers are written alike. */
+    for (size_t k = 0; k < options->match.count; k++)
+        put_text(&ok, cJSON_GetObjectItem(request, "id"), NULL, options->match.items[k].column);
     put_text(&ok, request, "group", options->group);
     put_text(&ok, request, "marker", vfl_marker_column(options, task->schema));
     put_names(&ok, request, "roles", (vfl_names){VFL_COUNT(roles), roles});

@@ -5,7 +5,7 @@ _vfl() {
     local word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD - 1]} offers=
 
     if ((COMP_CWORD == 1)); then
-        offers="train predict serve host check fit experiment benchmark bench identity paillier --help --version"
+        offers="train predict serve match host check fit experiment benchmark bench identity paillier --help --version"
     else
         case ${COMP_WORDS[1]}:$before:$word in
         bench:--device:*) offers="auto cpu gpu reference" ;;
@@ -16,6 +16,7 @@ _vfl() {
         paillier:*:-*) [[ ${COMP_WORDS[2]} == keygen ]] && offers=--key-bits || offers=--device ;;
         train:*:-*) offers="--set --resume --party" ;;
         serve:*:-*) offers="--set --party --http" ;;
+        match:*:-*) offers="--count --set --party" ;;
         fit:*:-*) offers="--set" ;;
         predict:*:-* | check:*:-*) offers="--set --party" ;;
         benchmark:*:-*) offers="--link --data --rows --repeats --set --program --folder" ;;

@@ -48,7 +48,7 @@ Architecture: $architecture
 Maintainer: $maintainer
 Installed-Size: $(du -sk usr | cut -f 1)
 Depends: ${depends#shlibs:Depends=}, passwd
-Recommends: libarchive13
+Recommends: libphonenumber8, libarchive13
 Suggests: openmpi-bin, python3, python3-pip
 Section: science
 Priority: optional

@@ -275,3 +275,12 @@ class Standing(StandingTest):
         changed = self.bank.predict()
         self.assertGreater(changed[0], first[0])
         self.assert_near(changed[1:], first[1:], 1e-6)
+
+
+class Benchmark(TableTest):
+    def test_the_named_jobs_run_and_check_their_matches(self):
+        names = ("match-million", "match-bureau-kept", "predict-again")
+        options = ("--rows=400", "--repeats=1", "--set=crypto.key_bits=1024")
+        said = self.vfl("benchmark", *names, *options).stdout
+        for stage in ("match", "with kept tags", "predict again"):
+            self.assertRegex(said, rf"\n    {stage}: [\d.]+ s, .* GB at the host")

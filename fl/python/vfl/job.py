@@ -39,9 +39,16 @@ def id_columns(party: Mapping[str, Any]) -> list[str]:
     return listed(party.get("id")) or ["id"]
 
 
+def key_columns(party: Mapping[str, Any]) -> list[str]:
+    """The columns of `match`, which may be given as its one entry."""
+    keys = party.get("match")
+    entries = [keys] if isinstance(keys, Mapping) else listed(keys)
+    return [key["column"] for key in entries if isinstance(key, Mapping) and "column" in key]
+
+
 def categories(frame: pd.DataFrame, party: Mapping[str, Any]) -> list[str]:
     """The frame's features that are of the type `category`."""
-    roles = [*id_columns(party), *(party.get(role) for role in ROLES)]
+    roles = [*id_columns(party), *key_columns(party), *(party.get(role) for role in ROLES)]
     return [str(name) for name in frame.select_dtypes("category") if not is_among(name, roles)]
 
 
@@ -101,7 +108,8 @@ class Files(ExitStack):
                     f"the {key} of {name} is a {kind}: give a path, or a table of pandas, polars "
                     "or Arrow"
                 )
-            frame = as_table(given, [*id_columns(keys), *listed(keys.get("group"))], title)
+            identifying = [*id_columns(keys), *key_columns(keys), *listed(keys.get("group"))]
+            frame = as_table(given, identifying, title)
             if only_frames:
                 keys |= {"decimal": ".", "separator": ",", "header_line": 1, "charset": None}
                 keys |= {"quotes": "standard", "format": "table"}

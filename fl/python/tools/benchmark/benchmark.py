@@ -21,10 +21,12 @@ from pathlib import Path
 from typing import Any
 
 from answer import TOLERANCE, Gap, measure_gap, read_summary
-from launch import Failed, Job, Usage, fit_pooled, train_apart, train_together
+from launch import Failed, Job, Usage, fit_pooled, run_apart, train_together
 from link import Link, parse_link
+from match_jobs import MATCH_JOBS, measure_match, write_match_job
 from named_jobs import JOBS, BadData, check_data, write_job
 
+NAMES = [*JOBS, *MATCH_JOBS]
 USUAL_JOBS = ["credit", "flights"]
 JOBS_WITHOUT_DATA = ["million-two-party"]
 MOST_ROWS = 1_000_000_000
@@ -43,7 +45,9 @@ def measure(job: Job, folder: Path, apart: bool, options: argparse.Namespace) ->
     pooled: dict[float, Path] = {}
     for number in range(1, options.repeats + 1):
         output = folder / f"run-{number}"
-        usage = train_apart(job, output, options.link) if apart else train_together(job, output)
+        usage = (
+            run_apart(job, "train", output, options.link) if apart else train_together(job, output)
+        )
         summary = read_summary(output)
         # A penalty that is chosen from rough fits varies a little, so the pooled fit is given it.
         l2 = summary["l2"]
@@ -106,6 +110,26 @@ def report(name: str, job: Job, folder: Path, options: argparse.Namespace) -> bo
     return right
 
 
+def report_match(name: str, job: Job, folder: Path, options: argparse.Namespace) -> bool:
+    """The same for a job that times matching."""
+    try:
+        stages = measure_match(name, job, folder, options.repeats, options.link)
+    except Failed as error:
+        print(f"  {job.program}: FAILED: {error}", flush=True)
+        return False
+    lines = []
+    for stage, usages in stages.items():
+        figures = [spread((usage.seconds for usage in usages), ".2f", "s")]
+        if usages[0].bytes_sent > 0:
+            figures.append(spread((usage.bytes_sent / 1e6 for usage in usages), ",.1f", "MB sent"))
+        for party in sorted(usages[0].memory):
+            most = max(usage.memory[party] for usage in usages)
+            figures.append(f"{most / 1e9:.2f} GB at the {party}")
+        lines.append(f"{stage}: {', '.join(figures)}")
+    print(f"  {job.program}:", *lines, sep="\n    ", flush=True)
+    return True
+
+
 def describe_machine() -> str:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
@@ -127,10 +151,15 @@ def run_all(options: argparse.Namespace, folder: Path) -> bool:
     well = True
     for name in options.jobs:
         print(name, flush=True)
-        file = write_job(name, options.data, options.rows, folder) if name in JOBS else Path(name)
+        file = Path(name)
+        if name in JOBS:
+            file = write_job(name, options.data, options.rows, folder)
+        elif name in MATCH_JOBS:
+            file = write_match_job(name, options.rows, folder)
         for program in options.program:
             outputs = new_folder(folder, file.stem)
-            well &= report(name, Job(program, file, options.set), outputs, options)
+            reporter = report_match if name in MATCH_JOBS else report
+            well &= reporter(name, Job(program, file, options.set), outputs, options)
             if options.folder is not None:
                 print(f"    logs and outputs: {outputs}", flush=True)
     return well
@@ -164,7 +193,7 @@ def parse_arguments() -> argparse.Namespace:
         "jobs",
         nargs="*",
         metavar="NAME|JOB.json",
-        help=f"{' and '.join(USUAL_JOBS)} by default. The names are {', '.join(JOBS)}",
+        help=f"{' and '.join(USUAL_JOBS)} by default. The names are {', '.join(NAMES)}",
     )
     add(
         "--link",
@@ -194,8 +223,8 @@ def parse_arguments() -> argparse.Namespace:
         if shutil.which(program) is None:
             parser.error(f"{program} is not a program")
     for name in options.jobs:
-        if name not in JOBS and not Path(name).is_file():
-            parser.error(f"{name} is neither a job file nor any of {', '.join(JOBS)}")
+        if name not in NAMES and not Path(name).is_file():
+            parser.error(f"{name} is neither a job file nor any of {', '.join(NAMES)}")
     return options
 
 

@@ -59,6 +59,7 @@ class Usage:
     seconds: float = 0.0  # from the first start to the last exit
     cpu_seconds: float = 0.0  # of all the processes
     memory: dict[str, int] = field(default_factory=dict)  # each process's peak, in bytes
+    bytes_sent: int = 0  # by all the parties, if it is known
     link_bytes: int = 0  # all that crossed the link, with TLS's own bytes
     busiest_seconds: float = 0.0  # how long the busiest direction of any party's line was busy
 
@@ -77,6 +78,8 @@ def run(commands: dict[str, list[str]], folder: Path) -> Usage:
             running[process.pid] = name, process
         while running:
             pid, status, used = os.wait4(-1, 0)
+            if pid not in running:
+                raise Failed("the standing host ended")
             name, process = running.pop(pid)
             process.returncode = os.waitstatus_to_exitcode(status)
             if process.returncode != 0:
@@ -111,7 +114,7 @@ def make_identity(program: str, file: Path) -> str:
     return made.stdout.strip()
 
 
-def train_apart(job: Job, folder: Path, link: Link | None) -> Usage:
+def run_apart(job: Job, verb: str, folder: Path, link: Link | None) -> Usage:
     """Each party is a process with its own identity, as between companies. The guest only dials
     out. With a link, each party has one line out and one line in, whomever it talks to."""
     folder.mkdir()
@@ -133,7 +136,7 @@ def train_apart(job: Job, folder: Path, link: Link | None) -> Usage:
                     relay = Relay(port, link.delay, (our_out, their_in), (their_out, our_in))
                     port = relays.enter_context(contextlib.closing(relay)).port
                 own.append(f"{parties[other]}.address={LOOPBACK}:{port}")
-            commands[name] = [*job.command("train", folder, *common, *own), f"--party={name}"]
+            commands[name] = [*job.command(verb, folder, *common, *own), f"--party={name}"]
         usage = run(commands, folder)
 
     if link is not None:
