@@ -4,6 +4,7 @@
 #include "core/solver/vector.h"
 #include "core/table/cell.h"
 #include "fl/data/apply_weights.h"
+#include "fl/host/bin_counts.h"
 #include "fl/mpc/sums.h"
 #include "fl/privacy/consent.h"
 
@@ -21,7 +22,8 @@ enum {
     COUNTS,
     SQUARES,
     NOISE_MAP,
-    DROPS
+    DROPS,
+    TALLY
 };
 
 /* What a host sends before its columns' outlines and its steps. */
@@ -234,8 +236,7 @@ static vfl_status keep_all_columns(vfl_dataset *data, vfl_error *err)
                       vfl_dataset_columns(data), VFL_MAX_PARTY_COLUMNS);
 }
 
-static vfl_status answer_outline(vfl_matrix *offered, vfl_host *host, const vfl_request *request,
-                                 vfl_error *err)
+static vfl_status answer_outline(vfl_host *host, const vfl_request *request, vfl_error *err)
 {
     vfl_party *party = host->session->party;
     const vfl_encoder_options *options = &party->job->parties[party->self].encoding;
@@ -258,12 +259,36 @@ static vfl_status answer_outline(vfl_matrix *offered, vfl_host *host, const vfl_
         VFL_TRY(vfl_dataset_check_width(data, err));
         VFL_TRY(vfl_dataset_encode(data, true, err));
     }
-    VFL_TRY(send_outline(host, data, with_steps && open, err));
-    offered->rows = data->training_rows.rows.count;
-    if (!open || !vfl_encoder_is_binned(data->encoder))
-        return VFL_OK;
-    return vfl_statistics_matrix(offered, data->encoder, VFL_STATISTICS_BINS, data->table,
-                                 data->training_rows.rows, err);
+    return send_outline(host, data, with_steps && open, err);
+}
+
+vfl_status vfl_ask_bin_counts(vfl_party_statistics *statistics, vfl_arena *arena, vfl_party *party,
+                              uint32_t options, const vfl_target *target, vfl_error *err)
+{
+    const bool fractions = target->weight != NULL || party->job->parties[VFL_GUEST].proportions;
+
+    VFL_TRY(ask(party, TALLY, options | (fractions ? VFL_WEIGHTED : 0), 0, err));
+    return vfl_hear_bin_counts(statistics, arena, party, target, fractions, err);
+}
+
+static vfl_status answer_tally(vfl_host *host, const vfl_request *request, vfl_error *err)
+{
+    vfl_party *party = host->session->party;
+    const vfl_dataset *data = vfl_host_dataset(host, request);
+    vfl_matrix bins = {0};
+    vfl_status status = VFL_OK;
+
+    if (data == NULL || data->table == NULL)
+        return vfl_bad_request(party, err);
+    if (is_open(party, party->self) && vfl_encoder_is_binned(data->encoder)) {
+        VFL_TRY(vfl_host_count_passes(host, 1, err));
+        status = vfl_statistics_matrix(&bins, data->encoder, VFL_STATISTICS_BINS, data->table,
+                                       data->training_rows.rows, err);
+    }
+    if (status == VFL_OK)
+        status = vfl_sum_bins(party, &bins, request->options & VFL_WEIGHTED, err);
+    vfl_matrix_free(&bins);
+    return status;
 }
 
 vfl_status vfl_give_counts(vfl_party *party, uint32_t options,
@@ -470,8 +495,10 @@ vfl_status vfl_answer_statistics(vfl_host *host, const vfl_request *request, vfl
     if (request->part == DROPS)
         return take_drops(host, request, err);
     if (request->part == OUTLINE)
-        VFL_TRY(answer_outline(offered, host, request, err));
-    else if (request->part == SQUARES && host->data != NULL)
+        return answer_outline(host, request, err);
+    if (request->part == TALLY)
+        return answer_tally(host, request, err);
+    if (request->part == SQUARES && host->data != NULL)
         VFL_TRY(offer_squares(offered, host, err));
     else if (request->part == NOISE_MAP && host->data != NULL)
         VFL_TRY(offer_noise_map(offered, host, request->count, err));

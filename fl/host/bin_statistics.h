@@ -1,6 +1,6 @@
 /* Sums over the guest's weights and labels that a host's encoding needs
- * (core/encode/bin_statistics.h). The host offers a matrix as the design VFL_FOR_STATISTICS, and
- * the guest gets that matrix's sums.
+ * (core/encode/bin_statistics.h). Bins are counted as bin_counts.h says. For the other sums, the
+ * host offers a matrix as the design VFL_FOR_STATISTICS, and the guest gets that matrix's sums.
  *
  * Only a trusting guest (fl/privacy/consent.h) gives a host weights or counts. Any other applies
  * them by itself (fl/learn/ties.h). A closed host offers no sums by column, and gets none. */
@@ -46,10 +46,15 @@ VFL_MUST_USE vfl_status vfl_statistics_own(vfl_party_statistics *out, vfl_arena 
                                            const uint8_t *secret, vfl_error *err);
 
 /* Hear every host's, into out[host]. `options` may have VFL_PART. `weights` is the training rows',
- * or NULL, and goes to the open hosts if the guest trusts them. The hosts then offer their bins. */
+ * or NULL, and goes to the open hosts if the guest trusts them. */
 VFL_MUST_USE vfl_status vfl_ask_outlines(vfl_party_statistics *out, vfl_arena *arena,
                                          vfl_party *party, uint32_t options, vfl_numbers weights,
                                          vfl_error *err);
+
+/* Then fill in their `counts`, from the labels and weights of the rows that they see. */
+VFL_MUST_USE vfl_status vfl_ask_bin_counts(vfl_party_statistics *statistics, vfl_arena *arena,
+                                           vfl_party *party, uint32_t options,
+                                           const vfl_target *target, vfl_error *err);
 
 /* A trusting guest gives each host its bins' counts, and the deviation of their noise. */
 VFL_MUST_USE vfl_status vfl_give_counts(vfl_party *party, uint32_t options,

@@ -7,20 +7,27 @@
 #include "fl/host/start.h"
 
 /* Each pass opens one number for each of our columns, which is one row's worth. */
-static vfl_status answer_sums(vfl_host *host, const vfl_request *request, vfl_error *err)
+vfl_status vfl_host_count_passes(vfl_host *host, double passes, vfl_error *err)
 {
     const vfl_party *party = host->session->party;
     const size_t limit = party->job->parties[party->self].max_passes;
-    const vfl_design *design = &host->session->designs[VFL_TRAINING];
 
-    host->passes += 1 / (double)vfl_max(design->batches, 1);
-    host->answered++;
+    host->passes += passes;
     if (host->passes > (double)limit + 1e-6)
         return vfl_refuse(
             err, "the run needs more passes than its hosts[].max_passes allows",
             "the guest asks for more than %zu passes in one run. To allow that, raise "
             "our max_passes",
             limit);
+    return VFL_OK;
+}
+
+static vfl_status answer_sums(vfl_host *host, const vfl_request *request, vfl_error *err)
+{
+    const vfl_design *design = &host->session->designs[VFL_TRAINING];
+
+    host->answered++;
+    VFL_TRY(vfl_host_count_passes(host, 1 / (double)vfl_max(design->batches, 1), err));
     return vfl_session_answer(host->session, request, err);
 }
 

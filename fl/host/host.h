@@ -42,7 +42,10 @@ typedef struct {
 VFL_MUST_USE vfl_status vfl_host_serve(vfl_host *host, vfl_error *err);
 void vfl_host_free(vfl_host *host);
 
-/* The same for the arbiter. *answered counts the requests for sums. */
+/* Add to the passes that we have answered, and refuse once they are over our max_passes. */
+VFL_MUST_USE vfl_status vfl_host_count_passes(vfl_host *host, double passes, vfl_error *err);
+
+/* The arbiter's vfl_host_serve. *answered counts the requests for sums. */
 VFL_MUST_USE vfl_status vfl_arbiter_serve(vfl_session *session, uint64_t *answered, vfl_error *err);
 
 /* The dataset that a request is about: with VFL_PART the fold's or the trial's, and otherwise the

@@ -1,52 +1,17 @@
 #include "fl/learn/bin_statistics.h"
 
-#include "core/solver/vector.h"
 #include "fl/data/apply_weights.h"
 #include "fl/learn/label_noise.h"
 #include "fl/privacy/consent.h"
-
-/* `target` is of the shown rows, and `numbers` has room for one beside each. The weights are summed
- * with a mean of 1, whatever their unit. */
-static vfl_status sum_hosts_bins(vfl_problem *problem, const vfl_target *target, double *numbers,
-                                 vfl_error *err)
-{
-    vfl_session *session = problem->session;
-    const vfl_design *design = &session->designs[VFL_FOR_STATISTICS];
-    const double mean = vfl_target_weight(target) / (double)target->rows;
-    double *weights = NULL, *events = NULL;
-
-    for (size_t i = 0; i < target->rows; i++)
-        numbers[i] = target->weight != NULL ? target->weight[i] / mean : 1;
-    VFL_TRY(vfl_sum_design(&weights, &problem->arena, session, VFL_FOR_STATISTICS, numbers, err));
-    for (size_t i = 0; i < target->rows; i++)
-        numbers[i] *= target->y[i];
-    VFL_TRY(vfl_sum_design(&events, &problem->arena, session, VFL_FOR_STATISTICS, numbers, err));
-    vfl_scale(weights, mean, weights, vfl_design_columns(design));
-    vfl_scale(events, mean, events, vfl_design_columns(design));
-
-    for (size_t host = VFL_FIRST_HOST; host < vfl_problem_job(problem)->party_count; host++) {
-        vfl_bin_counts *counts = &problem->statistics[host].counts;
-        if (design->blocks[host].columns != counts->bins)
-            return vfl_out_of_range(session->party, host, "column-counts", err);
-        counts->weights = weights + vfl_columns_before(design, host);
-        counts->events = events + vfl_columns_before(design, host);
-    }
-    return VFL_OK;
-}
 
 static vfl_status count_hosts_bins(vfl_problem *problem, vfl_arena *scratch, vfl_error *err)
 {
     const vfl_target target =
         vfl_cover_target(&problem->training.cover, scratch, &problem->data->training.target);
-    const vfl_matrix none = {.rows = target.rows};
-    double *numbers = VFL_NEW(scratch, double, target.rows);
 
     VFL_TRY(vfl_arena_check(scratch, err));
-    vfl_status status = vfl_open_statistics(problem->session, &none, target.weight == NULL, err);
-    if (status == VFL_OK)
-        status = sum_hosts_bins(problem, &target, numbers, err);
-    vfl_design_close(&problem->session->designs[VFL_FOR_STATISTICS]);
-    return status;
+    return vfl_ask_bin_counts(problem->statistics, &problem->arena, problem->session->party,
+                              problem->asked.options & VFL_PART, &target, err);
 }
 
 /* Judge a host's columns as the host would, if it had their counts. */
