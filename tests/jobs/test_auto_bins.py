@@ -114,6 +114,14 @@ class AutoBins(ConsentTest):
         self.assertEqual([row["bin"] for row in found], [row["bin"] for row in expected])
         self.assert_near(*([float(r["points"]) for r in card] for card in (found, expected)), 0.02)
 
+    def test_noisy_labels_go_through_merged_bins(self):
+        """With so large an epsilon the noise is slight, so a wrong map of it would stand out."""
+        self.made_rows(host={"disclose": "sums"}, protocol="two_party", model={"l2": 0.05})
+        self.run_job("fit")
+        expected = self.predictions()
+        self.run_job("train", "privacy.label_epsilon=100")
+        self.assertLess(np.abs(self.predictions() - expected).mean(), 0.02)
+
     def test_a_wide_host_needs_consent_to_be_screened(self):
         wide = {f"x{k}": column for k, column in enumerate(self.draw.normal(size=(280, ROWS)))}
         keys = {"bins": "auto", "min_iv": 0.3, "disclose": "sums"}
