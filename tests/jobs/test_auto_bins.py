@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 
+from serving import ServingTest
 from tables import logistic, np
 from test_consent import SHARE, WARN, ConsentTest
 
@@ -90,7 +91,10 @@ class AutoBins(ConsentTest):
         self.assertEqual((self.counts("guest"), self.counts("host")), expected[1:])
 
     def test_a_blind_host_hears_nothing_of_the_merges(self):
-        for protocol, keys in (("two_party", {"monotone": "auto"}), ("arbiter", {"binning": "woe"})):
+        for protocol, keys in (
+            ("two_party", {"monotone": "auto"}),
+            ("arbiter", {"binning": "woe"}),
+        ):
             with self.subTest(protocol=protocol):
                 keys |= {"disclose": "sums"}
                 self.made_rows(host=keys, protocol=protocol, model={"l2": 0.002})
@@ -171,3 +175,15 @@ class AutoBins(ConsentTest):
             self.assertGreaterEqual(min(rows for rows, _ in self.counts("guest")), 200)
         self.run_job("fit", "guest.min_bin_share=0.1")
         self.assertGreaterEqual(min(float(row["rows"]) for row in self.bins("guest")["x"]), 330)
+
+
+class Served(ServingTest):
+    def test_a_blind_host_s_merged_bins_are_served_as_predict_scores_them(self):
+        self.train(guest={"bins": "auto"}, host={"bins": "auto", "disclose": "sums"})
+        self.job["guest"]["share_model"] = False
+        self.run_job("train", "model.l2=0.05")
+        self.run_job("predict")
+        self.serve()
+        found = [row["prediction"] for row in self.score(*range(360))]
+        self.assert_near(found, self.column("prediction"), 1e-6)
+        self.assertLess(len(set(np.round(found, 6))), 30)
