@@ -1,4 +1,4 @@
-"""Compare `"bins": "auto"` with optbinning's scorecard of the joined files, on the same held-out rows.
+"""Compare `"bins": "auto"` with optbinning's pooled scorecard, on the same held-out rows.
 
     python3 tests/jobs/measure_bins.py JOB.json [--seeds 3] [KEY=VALUE ...]
 
