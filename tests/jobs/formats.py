@@ -5,6 +5,8 @@ import datetime
 import gzip
 import io
 import lzma
+import os
+import sys
 import zipfile
 
 from tables import TableTest, logistic, np
@@ -12,6 +14,7 @@ from tables import TableTest, logistic, np
 import openpyxl  # isort: skip (the harness finds these)
 import pyarrow as pa
 
+os.environ["VFL_PYTHON"] = sys.executable  # the libraries in build/python are for this one
 ROWS = 240
 
 

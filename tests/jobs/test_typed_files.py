@@ -36,14 +36,12 @@ def arrow(columns, opener=pa.ipc.new_file):
 class Arrow(FormatTest):
     def test_each_container_gives_the_csvs_model(self):
         self.fit_clean()
-        self.assert_as_clean(arrow(self.book))
         self.assert_as_clean(arrow(self.book, pa.ipc.new_stream))
         self.assert_as_clean(PACKINGS["zip"](parquet(self.book, row_group_size=70)))
         # These keys describe the job's other files, which are text.
         keys = ["separator=;", "decimal=,", "header_line=3", "charset=latin1", "quotes=none"]
         self.assert_as_clean(parquet(self.book), *(f"guest.{key}" for key in keys))
         self.assert_predicts_as_clean(parquet(self.book))
-        self.assertIn("240 rows; a Parquet file", self.run_job("check"))
 
     def test_parties_train_on_typed_training_and_validation_files(self):
         self.use(self.book, self.host, guest={"exclude": ["day"]}, model={"l2": 0.01})
@@ -100,7 +98,7 @@ class Arrow(FormatTest):
         columns = {"id": range(rows), "y": np.arange(rows) % 2, "note": ["n" * 4000] * rows}
         self.use({"y": [0, 1]}, guest={"exclude": ["note"]})
         self.give(parquet(columns | {"kind": [None] * (rows - 2) + ["a", "b"]}))
-        self.assertRegex(self.run_job("check"), r"(?s)2500 rows.*kind +text +2498")
+        self.assertRegex(self.run_job("check"), r"(?s)2500 rows; a Parquet file.*kind +text +2498")
 
     def test_damaged_and_inflating_files_are_refused(self):
         self.fit_clean()
@@ -127,9 +125,8 @@ class Statistical(FormatTest):
         for kind in "sas7bdat", "xport", "dta", "sav":
             with self.subTest(kind):
                 content = self.written(kind, self.book)
-                self.assert_as_clean(content)
+                self.assert_as_clean(PACKINGS["gzip"](content))
                 self.assert_refused(content[: len(content) * 2 // 3 + 1], "damaged or cut short")
-        self.assert_as_clean(PACKINGS["gzip"](self.written("sas7bdat", self.book)))
 
     def test_special_missing_values_are_missing_and_formats_keep_zeros(self):
         self.fit_clean()

@@ -25,6 +25,14 @@ READERS = {
 BASE_MEMORY = 1 << 30  # for Python, its libraries, and one batch of rows
 
 
+class WithoutPandas:
+    """pyarrow imports pandas if it is there. That takes longer than reading most files."""
+
+    def find_spec(self, fullname: str, path: object, target: object = None) -> None:
+        if fullname == "pandas":
+            raise ModuleNotFoundError("pandas is not used here", name=fullname)
+
+
 def install_command(arguments: list[str], packages: Path) -> str:
     """pip may not add to a Python that the system manages, so then it fills vfl's own folder."""
     pip = [sys.executable, "-m", "pip", "install"]
@@ -55,6 +63,7 @@ def convert(request: Request) -> None:
     module, library = READERS[request.format]
     packages = Path(request.folder, "python")
     sys.path.append(str(packages))
+    sys.meta_path.insert(0, WithoutPandas())
     bound_memory(request.limit)
     if importlib.util.find_spec(library) is None:
         command = install_command([library], packages)
