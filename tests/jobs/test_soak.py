@@ -346,6 +346,9 @@ class Soak(TableTest):
                 time.sleep(IDLE_SECONDS / 5)
 
     def memory(self):
+        """The host's process for a job outlasts the guest's by a moment, so wait until it goes."""
+        host = self.host.process.pid
+        self.until(lambda: not any("jobs" in command_of(pid) for pid in children(host)))
         parties = {"bureau": self.host} | {r.name: r.process for r in self.replicas}
         return {name: resident_megabytes(party.process.pid) for name, party in parties.items()}
 
