@@ -9,6 +9,7 @@ static void merge_bin(vfl_bin *upper, vfl_bin lower)
     upper->predicted = (upper->predicted * upper->share + lower.predicted * lower.share) / share;
     upper->observed = (upper->observed * upper->share + lower.observed * lower.share) / share;
     upper->lift = lower.lift;
+    upper->lowest = lower.lowest;
     upper->share = share;
 }
 

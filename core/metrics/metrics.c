@@ -144,6 +144,19 @@ static sums sum_rows(vfl_distribution kind, const vfl_ranked *rows, size_t count
     return sum;
 }
 
+/* The number with the fewest binary digits in the middle half of a gap. */
+static double roundest_between(double low, double high)
+{
+    const double middle = (low + high) / 2, reach = (high - low) / 4;
+
+    for (int digits = 0; digits < 48; digits++) {
+        const double rounded = ldexp(rint(ldexp(middle, digits)), -digits);
+        if (fabs(rounded - middle) <= reach)
+            return rounded;
+    }
+    return middle;
+}
+
 /* Fill in the bins, and give the sums over all of them. */
 static sums fill_bins(vfl_outcome_metrics *out, vfl_distribution family, const vfl_ranked *rows,
                       size_t count)
@@ -163,8 +176,14 @@ static sums fill_bins(vfl_outcome_metrics *out, vfl_distribution family, const v
         all.y += bin->y;
         all.squared_error += bin->squared_error;
         all.deviance += bin->deviance;
-        out->bins[out->bin_count++] = (vfl_bin){bin->weight, bin->prediction / bin->weight,
-                                                bin->y / bin->weight, all.y / all.weight};
+        const size_t end = edges[bin - in + 1];
+        out->bins[out->bin_count++] =
+            (vfl_bin){.share = bin->weight,
+                      .predicted = bin->prediction / bin->weight,
+                      .observed = bin->y / bin->weight,
+                      .lift = all.y / all.weight,
+                      .lowest = end < count ? roundest_between(rows[end].score, rows[end - 1].score)
+                                            : -INFINITY};
     }
     for (vfl_bin *bin = out->bins; bin < out->bins + out->bin_count; bin++) {
         bin->share /= all.weight;
@@ -298,7 +317,8 @@ static void classify(vfl_metrics *out, const vfl_labels *labels, const vfl_targe
 
 static vfl_metrics start_metrics(const vfl_target *target)
 {
-    vfl_metrics metrics = {.overall = undefined, .accuracy = NAN, .gain_squares = NAN};
+    vfl_metrics metrics = {
+        .overall = undefined, .accuracy = NAN, .gain_squares = NAN, .advantage_squares = NAN};
 
     for (size_t i = 0; i < target->rows; i++)
         metrics.rows += isnan(target->y[i]) ? 0 : 1;

@@ -18,6 +18,9 @@ typedef struct {
     double share;               /* of all the weight */
     double predicted, observed; /* the mean prediction, and the mean label */
     double lift; /* the mean label in this bin and the higher ones, over that of all rows */
+    /* A round score between this bin's and the next one's, and no row's own. -INFINITY in the last.
+     */
+    double lowest;
 } vfl_bin;
 
 /* The figures of one model, or of one class against the rest. */
@@ -30,6 +33,14 @@ typedef struct {
     vfl_point roc[VFL_ROC_STEPS + 2]; /* false and true positive rates, thinned for drawing */
 } vfl_outcome_metrics;
 
+/* The models that one is set against, on held-out rows. */
+enum {
+    VFL_GUEST_ALONE,  /* the job's model, on the guest's columns */
+    VFL_GUEST_BINNED, /* a model of those columns in bins */
+    VFL_INCUMBENT,    /* the score in use today */
+    VFL_CHALLENGERS
+};
+
 /* Its arrays live in the caller's arena. */
 typedef struct vfl_metrics {
     size_t rows; /* that have a label */
@@ -40,11 +51,12 @@ typedef struct vfl_metrics {
     double accuracy;
     /* Binomial, else NULL: the weight of true class t predicted as p, at [t * classes + p]. */
     double *confusion;
-    /* What a protocol finds in the place of the scores, when it compares this model with another.
+    /* What a protocol finds in the place of the scores, when it compares this model's AUC with the
+     * baseline's and with the best challenger's: the squares of core/metrics/influence.h, or NaN.
      */
-    double gain_squares; /* of the difference of their AUCs (core/metrics/influence.h), or NaN */
-    /* If the rows were ranked only roughly: the other model's ranking, just as rough. Else NULL. */
-    const struct vfl_metrics *rough_baseline;
+    double gain_squares, advantage_squares;
+    /* If the rows were ranked only roughly: the others' rankings, just as rough. Else NULL. */
+    const struct vfl_metrics *rough_baseline, *rough_challengers[VFL_CHALLENGERS];
 } vfl_metrics;
 
 /* Scores are on the link's scale, and outcome k's start at k * target->rows. */

@@ -18,6 +18,10 @@ vfl_target vfl_view_target(double *y, const vfl_score_list *list, size_t view)
 
     for (size_t i = 0; i < target.rows; i++)
         y[i] = is_within(list->view[i], view) ? target.y[i] : NAN;
+    for (size_t c = 0; c < list->segment_columns && view >= VFL_FIRST_SLICE; c++)
+        for (size_t i = 0; i < target.rows; i++)
+            if (list->segments[c * target.rows + i] == view)
+                y[i] = target.y[i];
     target.y = y;
     return target;
 }

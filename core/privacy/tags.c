@@ -8,7 +8,8 @@
 enum {
     BY_CLASS,
     BY_VIEW,
-    BY_LABEL,
+    BY_SEGMENT, /* and a step for each further column */
+    BY_LABEL = BY_SEGMENT + VFL_MAX_SEGMENT_COLUMNS,
     BY_WEIGHT,
     STEPS
 };
@@ -44,6 +45,8 @@ static int32_t key_of(const vfl_tag_request *request, size_t step, size_t row)
         return request->classes && y > 0;
     if (step == BY_VIEW)
         return request->view[row];
+    if (step < BY_LABEL)
+        return request->segments[(step - BY_SEGMENT) * request->target.rows + row];
     return size_of(step == BY_LABEL ? y : weight_of(&request->target, row));
 }
 
@@ -98,6 +101,8 @@ static void note_merger(tagger *t, size_t step, const keyed *rows, size_t count)
 /* The rows are of enough people. */
 static void divide(tagger *t, size_t step, keyed *rows, size_t count) // NOLINT(misc-no-recursion)
 {
+    if (step == BY_SEGMENT + t->request->segment_columns)
+        step = BY_LABEL;
     if (step == STEPS) {
         add_tag(t, rows, count);
         return;

@@ -2,8 +2,9 @@
  * tell the guest whose row it is. Rows that are alike share a tag, and are taken to have its mean
  * label and weight.
  *
- * Rows are divided by class, then by view, then by the size of a label that is no class, and last
- * by the size of the weight. At each step, a part of too few people is merged with the next. */
+ * Rows are divided by class, then by view, by each segment, by the size of a label that is no
+ * class, and last by the size of the weight. At each step, a part of too few people is merged with
+ * the next. */
 #ifndef VFL_PRIVACY_TAGS_H
 #define VFL_PRIVACY_TAGS_H
 
@@ -24,11 +25,13 @@ typedef struct {
 } vfl_tagging;
 
 typedef struct {
-    vfl_target target;      /* labels are from 0 up */
-    const uint8_t *view;    /* by row */
-    const uint32_t *person; /* by row: a number under target.rows */
-    bool classes;           /* each label is 0 or 1 */
-    size_t least_people;    /* in a tag. If there are fewer in all, every view is lost */
+    vfl_target target;       /* labels are from 0 up */
+    const uint8_t *view;     /* by row */
+    const uint32_t *person;  /* by row: a number under target.rows */
+    bool classes;            /* each label is 0 or 1 */
+    size_t least_people;     /* in a tag. If there are fewer in all, every view is lost */
+    const uint8_t *segments; /* as in vfl_score_list */
+    size_t segment_columns;
 } vfl_tag_request;
 
 /* Its arrays live in `arena`. */

@@ -74,7 +74,7 @@ static void keep_cell(cursor *at, size_t column, const char *text, size_t length
         kind = VFL_CELL_DASH;
     ((uint8_t *)at->block->kinds.data)[place] = (uint8_t)(kind + 16 * unit);
     if (kind != VFL_CELL_MISSING && (levels || !vfl_cell_has_value(kind, table->decimal)))
-        slot->text = levels && table->columns[column].role == VFL_ROLE_FEATURE
+        slot->text = levels && table->columns[column].role >= VFL_ROLE_FEATURE
                          ? keep_level(at, text, length)
                          : keep_text(at, text, length);
 }

@@ -22,7 +22,9 @@ typedef enum {
     VFL_ROLE_WEIGHT,
     VFL_ROLE_EXPOSURE,
     VFL_ROLE_OFFSET,
+    VFL_ROLE_INCUMBENT,
     VFL_ROLE_FEATURE,
+    VFL_ROLE_SEGMENT, /* text that only divides the metrics */
 } vfl_column_role;
 
 typedef enum {

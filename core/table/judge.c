@@ -207,8 +207,8 @@ vfl_status vfl_judge_cells(const vfl_reader *reader, vfl_error *err)
     vfl_listing dates = {0};
 
     for (const vfl_column *c = table->columns; c < table->columns + table->column_count; c++) {
-        if (reader->schema != NULL && c->role == VFL_ROLE_WEIGHT)
-            continue; /* scoring does not need it */
+        if (reader->schema != NULL && (c->role == VFL_ROLE_WEIGHT || c->role == VFL_ROLE_INCUMBENT))
+            continue; /* scoring does not need them */
         if (c->kind == VFL_COLUMN_NUMBER)
             VFL_TRY(judge_numbers(reader, c, sure_points, err));
         else if (c->kind == VFL_COLUMN_DATE)

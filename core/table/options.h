@@ -52,6 +52,8 @@ typedef struct {
     vfl_match_keys match; /* these are no features, unless `columns` lists them */
     /* The guest's columns that are not features. The last two may be among the id's. */
     const char *label, *weight, *exposure, *offset, *group, *date;
+    const char *incumbent;   /* the guest's score in use today, which is no feature either */
+    vfl_names segments;      /* its columns that are read even if they are no features */
     const char *date_format; /* as for strptime; or "excel" or "epoch" */
     const char *format;      /* "table" or "sparse" */
     const char *charset;     /* a name that iconv knows; UTF-8 if NULL */

@@ -224,6 +224,24 @@ static vfl_status mark_trained(selection *s, vfl_names names, bool text, vfl_err
     return vfl_arena_check(&s->reader->table->arena, err);
 }
 
+/* The segments that are not features. A later file may lack them. */
+static vfl_status mark_segments(selection *s, vfl_error *err)
+{
+    const vfl_names names = s->reader->options->segments;
+
+    for (size_t i = 0; i < names.count; i++) {
+        field *found = NULL;
+        if (s->reader->schema == NULL)
+            VFL_TRY(need(&found, s, names.items[i], "segments", err));
+        else
+            VFL_TRY(find(&found, s, names.items[i], err));
+        if (found != NULL && !found->taken)
+            *found =
+                (field){found->name, .taken = true, .categorical = true, .role = VFL_ROLE_SEGMENT};
+    }
+    return VFL_OK;
+}
+
 static vfl_status add_column(vfl_table *table, vfl_column column, vfl_error *err)
 {
     const uint32_t code = vfl_dictionary_add(&table->names, column.name);
@@ -259,12 +277,12 @@ static vfl_status make_columns(selection *s, vfl_error *err)
                 (vfl_column){.name = name, .role = role, .kind = VFL_COLUMN_TEXT, .settled = true},
                 err));
     }
-    for (vfl_column_role role = VFL_ROLE_LABEL; role <= VFL_ROLE_FEATURE; role++) {
+    for (vfl_column_role role = VFL_ROLE_LABEL; role <= VFL_ROLE_SEGMENT; role++) {
         for (size_t i = 0; i < s->names.count; i++) {
             const field *f = &s->fields[i];
             if (!f->taken || f->role != role)
                 continue;
-            const bool amount = role != VFL_ROLE_LABEL && role != VFL_ROLE_FEATURE;
+            const bool amount = role != VFL_ROLE_LABEL && role < VFL_ROLE_FEATURE;
             const bool text = f->categorical && !amount;
             const bool trained = role == VFL_ROLE_FEATURE && reader->schema != NULL;
             const vfl_column column = {.name = f->name,
@@ -292,6 +310,7 @@ static vfl_status select_columns(selection *s, vfl_error *err)
         VFL_TRY(mark_trained(s, schema->numbers, false, err));
         VFL_TRY(mark_trained(s, schema->text, true, err));
     }
+    VFL_TRY(mark_segments(s, err));
     return make_columns(s, err);
 }
 

@@ -18,7 +18,8 @@ static vfl_status keep_options(vfl_table *table, const char *path, const vfl_tab
                                            options->label,
                                            options->weight,
                                            options->exposure,
-                                           options->offset};
+                                           options->offset,
+                                           options->incumbent};
 
     table->missing_values = vfl_names_join(&table->arena, options->missing_values, (vfl_names){0});
     table->not_missing = vfl_names_join(&table->arena, options->not_missing, (vfl_names){0});
@@ -304,8 +305,8 @@ const vfl_column *vfl_table_role(const vfl_table *table, vfl_column_role role)
 
 const char *vfl_role_key(vfl_column_role role)
 {
-    static const char *const keys[] = {"id",     "group",    "date",   "label",
-                                       "weight", "exposure", "offset", "columns"};
+    static const char *const keys[] = {"id",       "group",  "date",      "label",   "weight",
+                                       "exposure", "offset", "incumbent", "columns", "segments"};
 
     return keys[role];
 }

@@ -431,9 +431,19 @@ void vfl_dataset_drop_table(vfl_dataset *data)
 {
     if (!data->borrowed && data->table != NULL && data->party == VFL_GUEST)
         keep_held_out_ids(data);
-    if (!data->borrowed)
+    if (!data->borrowed && data->table != NULL && data->keeps_tables)
+        data->kept[data->kept[0] != NULL] = data->table;
+    else if (!data->borrowed)
         vfl_table_free(data->table);
     data->table = NULL;
+}
+
+void vfl_dataset_free_kept_tables(vfl_dataset *data)
+{
+    for (size_t k = 0; k < VFL_COUNT(data->kept); k++) {
+        vfl_table_free(data->kept[k]);
+        data->kept[k] = NULL;
+    }
 }
 
 static vfl_status encode_later(vfl_dataset *data, vfl_rows rows, bool labelled, vfl_drift *drift,
@@ -473,6 +483,7 @@ vfl_status vfl_dataset_encode_new(vfl_dataset *data, vfl_rows joined, vfl_drift 
 void vfl_dataset_free(vfl_dataset *data)
 {
     vfl_dataset_drop_table(data);
+    vfl_dataset_free_kept_tables(data);
     vfl_encoder_free(data->encoder);
     vfl_dictionary_free(&data->trained);
     vfl_matrix_free(&data->training.x);

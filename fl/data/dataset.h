@@ -27,6 +27,10 @@ typedef struct {
     vfl_arena arena;
     vfl_table *table; /* the file that was read last, until it is dropped */
     bool borrowed;    /* the table and the labels are another dataset's, as in a fold */
+    /* With `keeps_tables`, the tables that are dropped stay here: the data file's, and then any
+     * validation file's. */
+    bool keeps_tables;
+    vfl_table *kept[2];
     bool streamed;    /* a host's file is not read until its joined lines are known */
     const char *path; /* of that file */
     vfl_fingerprint as_opened;
@@ -110,6 +114,7 @@ VFL_MUST_USE vfl_status vfl_dataset_check_extremes(const vfl_dataset *data, vfl_
 VFL_MUST_USE vfl_status vfl_dataset_encode(vfl_dataset *data, bool quietly, vfl_error *err);
 
 void vfl_dataset_drop_table(vfl_dataset *data);
+void vfl_dataset_free_kept_tables(vfl_dataset *data);
 
 /* The same for the party's validation file, or if it has none its data file again: read it, join
  * it, and encode the joined rows. */

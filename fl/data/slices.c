@@ -1,8 +1,15 @@
 #include "fl/data/slices.h"
 
+#include "core/privacy/differencing.h"
+#include "core/table/cell.h"
 #include "core/table/dates.h"
 
+#include <stdlib.h>
+
 #define LEAST_BLOCKS 3
+
+_Static_assert(VFL_MAX_MONTHS + VFL_MAX_SEGMENTS <= VFL_MAX_SETS, "each slice is a set");
+_Static_assert(1 + VFL_MAX_SEGMENT_COLUMNS <= VFL_MAX_DIVISIONS, "in a division");
 
 vfl_status vfl_check_validation_file(const vfl_job *job, size_t party, bool guest_has_one,
                                      vfl_error *err)
@@ -80,18 +87,21 @@ static vfl_status list_slices(vfl_slice **out, size_t *count, vfl_dataset *data,
 {
     const vfl_grouped_rows grouped_rows = data->held_out_rows;
     uint32_t *index = VFL_NEW(&data->arena, uint32_t, 2 * grouped_rows.rows.count);
-    vfl_slice *slices = VFL_NEW(&data->arena, vfl_slice, blocks + VFL_MAX_MONTHS);
+    vfl_slice *slices =
+        VFL_NEW(&data->arena, vfl_slice, blocks + VFL_MAX_MONTHS + VFL_MAX_SEGMENTS);
     size_t p = 0;
 
     VFL_TRY(vfl_arena_check(&data->arena, err));
     for (; p < blocks; p++) {
-        slices[p] = (vfl_slice){.rows = block_rows(index, grouped_rows, p, blocks)};
+        slices[p] =
+            (vfl_slice){.division = VFL_BLOCKS, .rows = block_rows(index, grouped_rows, p, blocks)};
         index += slices[p].rows.count;
     }
     for (uint32_t month = month_after(grouped_rows, 0);
          month != UINT32_MAX && p < blocks + VFL_MAX_MONTHS;
          month = month_after(grouped_rows, month), p++) {
-        slices[p] = (vfl_slice){.month = month, .rows = month_rows(index, grouped_rows, month)};
+        slices[p] = (vfl_slice){
+            .division = VFL_MONTHS, .month = month, .rows = month_rows(index, grouped_rows, month)};
         index += slices[p].rows.count;
     }
     *out = slices;
@@ -122,52 +132,98 @@ static size_t count_blocks(const vfl_dataset *guest, uint32_t *scratch)
     return 0;
 }
 
-/* The held-out rows that are in no month with figures. `index` is room for every row. */
-static vfl_rows rows_unshown(uint32_t *index, size_t rows, const vfl_slice *months, size_t count)
+/* Whether the figures of these slices leave every group that they reach of enough people. */
+static vfl_status are_safe(bool *out, vfl_slices slices, const vfl_dataset *guest, vfl_error *err)
 {
-    size_t kept = 0;
+    const size_t rows = guest->held_out_rows.rows.count;
+    uint64_t *sets = calloc(rows, sizeof *sets);
 
-    for (size_t i = 0; i < rows; i++)
-        index[i] = 1;
-    for (const vfl_slice *month = months; month < months + count; month++)
-        for (size_t i = 0; i < month->rows.count && !month->withheld; i++)
-            index[month->rows.index[i]] = 0;
-    for (uint32_t i = 0; i < rows; i++)
-        if (index[i] != 0)
-            index[kept++] = i;
-    return (vfl_rows){kept, index};
+    if (sets == NULL)
+        return vfl_no_memory(err);
+    for (size_t p = 0; p < slices.count; p++) {
+        const vfl_slice *slice = &slices.items[p];
+        for (size_t i = 0; i < slice->rows.count && !slice->withheld; i++)
+            sets[slice->rows.index[i]] |= (uint64_t)(p + 1) << 8 * (slice->division - VFL_MONTHS);
+    }
+    const vfl_status status =
+        vfl_survives_differencing(out,
+                                  &(vfl_row_sets){.rows = rows,
+                                                  .sets_of_row = sets,
+                                                  .sets = slices.count,
+                                                  .weight = guest->validation.target.weight,
+                                                  .group = guest->held_out_rows.group},
+                                  err);
+    free(sets);
+    return status;
 }
 
-static void withhold_months(vfl_slice *months, size_t count, const vfl_dataset *guest,
-                            uint32_t *scratch)
+/* The slices from `first` on are of one division, and those before it are safe already. */
+static vfl_status withhold_until_safe(vfl_slices slices, size_t first, const vfl_dataset *guest,
+                                      vfl_error *err)
 {
-    for (size_t m = 0; m < count; m++)
-        months[m].withheld = !is_enough(guest, months[m].rows);
     for (;;) {
-        const vfl_rows rest = rows_unshown(scratch, guest->held_out_rows.rows.count, months, count);
         vfl_slice *smallest = NULL;
-        for (vfl_slice *month = months; month < months + count; month++)
-            if (!month->withheld && (smallest == NULL || month->rows.count < smallest->rows.count))
-                smallest = month;
-        if (smallest == NULL || rest.count == 0 || is_enough(guest, rest))
-            return;
+        bool safe = false;
+        for (vfl_slice *one = slices.items + first; one < slices.items + slices.count; one++)
+            if (!one->withheld && (smallest == NULL || one->rows.count < smallest->rows.count))
+                smallest = one;
+        if (smallest == NULL)
+            return VFL_OK;
+        VFL_TRY(are_safe(&safe, slices, guest, err));
+        if (safe)
+            return VFL_OK;
         smallest->withheld = true;
     }
 }
 
-vfl_status vfl_slices_choose(vfl_slice **out, size_t *count, vfl_dataset *guest, vfl_error *err)
+static void note_withheld(const vfl_slice *slices, size_t count, vfl_notes *notes)
+{
+    vfl_listing levels = {0};
+
+    for (const vfl_slice *one = slices; one < slices + count; one++) {
+        if (one->withheld && one->division == VFL_MONTHS)
+            vfl_note(notes,
+                     "%s gets no figures, so that none can be worked out for fewer than %d people",
+                     vfl_month_named(one->month).text, VFL_LEAST_PEOPLE);
+        else if (one->withheld)
+            vfl_listing_add(&levels, one->level, 0);
+    }
+    if (levels.count > 0)
+        vfl_note(notes,
+                 "these segments of \"%s\" get no figures, so that none can be worked out for "
+                 "fewer than %d people: %s",
+                 vfl_excerpt_of(slices->column).text, VFL_LEAST_PEOPLE, levels.text);
+}
+
+/* The slices are the months and the segments. Each division yields to those before it. */
+static vfl_status withhold(vfl_slices slices, const vfl_dataset *guest, vfl_error *err)
+{
+    const bool hidden = vfl_job_hides_scores(guest->job);
+
+    for (size_t first = 0, end = 0; first < slices.count; first = end) {
+        const size_t division = slices.items[first].division;
+        for (; end < slices.count && slices.items[end].division == division; end++)
+            slices.items[end].withheld =
+                (hidden || division != VFL_MONTHS) && !is_enough(guest, slices.items[end].rows);
+        if (hidden)
+            VFL_TRY(withhold_until_safe((vfl_slices){end, slices.items}, first, guest, err));
+        note_withheld(slices.items + first, end - first, guest->notes);
+    }
+    return VFL_OK;
+}
+
+vfl_status vfl_slices_choose(vfl_run_record *record, vfl_dataset *guest, vfl_error *err)
 {
     uint32_t *scratch = VFL_NEW(&guest->arena, uint32_t, guest->held_out_rows.rows.count);
+    vfl_slice *slices = NULL;
+    size_t count = 0;
 
     VFL_TRY(vfl_arena_check(&guest->arena, err));
     const size_t blocks = count_blocks(guest, scratch);
-    VFL_TRY(list_slices(out, count, guest, blocks, err));
-    if (vfl_job_hides_scores(guest->job))
-        withhold_months(*out + blocks, *count - blocks, guest, scratch);
-    for (const vfl_slice *month = *out + blocks; month < *out + *count; month++)
-        if (month->withheld)
-            vfl_note(guest->notes,
-                     "%s gets no figures, so that none can be worked out for fewer than %d people",
-                     vfl_month_named(month->month).text, VFL_LEAST_PEOPLE);
-    return VFL_OK;
+    VFL_TRY(list_slices(&slices, &count, guest, blocks, err));
+    for (size_t s = 0; s < record->segments.count; s++)
+        slices[count++] = record->segments.items[s];
+    record->slices = slices;
+    record->slice_count = count;
+    return withhold((vfl_slices){count - blocks, slices + blocks}, guest, err);
 }

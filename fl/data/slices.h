@@ -15,11 +15,14 @@ VFL_MUST_USE vfl_status vfl_check_validation_file(const vfl_job *job, size_t par
 /* VFL_EINPUT if a few people hold nearly all the weight of the guest's encoded held-out rows. */
 VFL_MUST_USE vfl_status vfl_check_held_out_weights(const vfl_dataset *guest, vfl_error *err);
 
-/* Blocks of people, and then the months in order, in the dataset's arena. The uplift's interval
- * needs the blocks: none for an AUC, and otherwise as many as have enough people each. Where the
- * hosts' scores are hidden, months of too few people are withheld. The whole less the other months
- * would give those away, so they are withheld with enough more. */
-VFL_MUST_USE vfl_status vfl_slices_choose(vfl_slice **out, size_t *count, vfl_dataset *guest,
+/* Give the record its slices, in the dataset's arena: blocks of people, the months in order, and
+ * then its segments. The uplift's interval needs the blocks: none for an AUC, and otherwise as many
+ * as have enough people each.
+ *
+ * A segment of too few people is withheld. Where the hosts' scores are hidden, so is such a month.
+ * Sums and differences of the other slices could give those people away, or a few who are in one
+ * slice and not in another, so the smallest slices are then withheld until none can. */
+VFL_MUST_USE vfl_status vfl_slices_choose(vfl_run_record *record, vfl_dataset *guest,
                                           vfl_error *err);
 
 #endif

@@ -56,6 +56,8 @@ const vfl_key vfl_keys[] = {
     {"weight", VFL_IN_GUEST, VFL_KEY_TEXT, PARTY(table.weight)},
     {"exposure", VFL_IN_GUEST, VFL_KEY_TEXT, PARTY(table.exposure)},
     {"offset", VFL_IN_GUEST, VFL_KEY_TEXT, PARTY(table.offset)},
+    {"incumbent", VFL_IN_GUEST, VFL_KEY_TEXT, PARTY(table.incumbent)},
+    {"segments", VFL_IN_GUEST, VFL_KEY_NAMES, PARTY(table.segments)},
     {"group", VFL_IN_GUEST, VFL_KEY_TEXT, PARTY(table.group)},
     {"date", VFL_IN_GUEST, VFL_KEY_TEXT, PARTY(table.date)},
     {"date_format", VFL_IN_GUEST, VFL_KEY_TEXT, PARTY(table.date_format)},

@@ -3,7 +3,7 @@
  * The scores are shuffled before they are opened: to the arbiter (arbiter/ranks.c), or coarsely to
  * the guest (two_party/ranks.c). One exchange covers all the rows of a design, and gives every view
  * of them (core/metrics/views.h). So a host is not told which rows are used or in which month, nor
- * how many months or unmatched rows there are. */
+ * how many months, segments or unmatched rows there are. */
 #ifndef VFL_MPC_RANKS_H
 #define VFL_MPC_RANKS_H
 
@@ -24,9 +24,12 @@ typedef struct {
     /* The scores to compare with, laid out as the list's: of the guest's own model, and of the one
      * that it is judged by among all the guest's rows. */
     const double *baseline, *all_guest_rows_baseline;
+    /* Likewise the challengers', each of which may be NULL. With `paired`, the best is not. */
+    const double *challengers[VFL_CHALLENGERS];
+    size_t best_challenger;
     /* These two follow from the job's settings, since the hosts see them. */
     bool held_out; /* the rows deserve a larger sample */
-    bool paired;   /* find the joined view's `gain_squares`, against the baseline */
+    bool paired;   /* find the joined view's `gain_squares` and `advantage_squares` */
     bool guarded;  /* or else the guest may see scores of fewer than VFL_LEAST_PEOPLE */
 } vfl_ranking;
 

@@ -258,8 +258,11 @@ const vfl_message_kind vfl_message_kinds[] = {
     {"shuffled-weights", GUEST, ARBITER, VFL_FORM_PLAIN, NULL, "The weights in that order."},
     {"shuffled-months", GUEST, ARBITER, VFL_FORM_PLAIN, NULL,
      "A number for each held-out row's month, in that order."},
+    {"shuffled-segments", GUEST, ARBITER, VFL_FORM_PLAIN, NULL,
+     "A number for each held-out row's level in each column of segments, in that order."},
     {"shuffled-baseline", GUEST, ARBITER, VFL_FORM_PLAIN, NULL,
-     "Each held-out row's influence on the AUC of the guest's own model, in that order."},
+     "Each held-out row's influence on the AUCs of the guest's own model and of its best "
+     "challenger, in that order."},
     {"shuffled-people", GUEST, ARBITER, VFL_FORM_PLAIN, NULL,
      "Which held-out rows of the shuffled list are one person's."},
     {"metrics", ARBITER, GUEST, VFL_FORM_PLAIN, NULL,
@@ -268,7 +271,8 @@ const vfl_message_kind vfl_message_kinds[] = {
      "The guest learns the coarse scores of each crowd of at least 20 people, but not whose they "
      "are."},
     {"gain-squares", HOST, GUEST, VFL_FORM_MASKED, NULL,
-     "The guest learns the variance of the uplift."},
+     "The guest learns the variances of the gains over its own model and over its best "
+     "challenger."},
 
     /* The model. */
     {"shared-model", GUEST, HOST, VFL_FORM_PLAIN, NULL,

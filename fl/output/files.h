@@ -24,7 +24,7 @@ void vfl_folder_release(vfl_folder_lock *lock);
 typedef struct {
     const char *output, *party;
     size_t count;
-    vfl_file items[8];
+    vfl_file items[16];
 } vfl_files;
 
 /* Start a file. Errors in writing to *stream are reported by vfl_files_finish. */

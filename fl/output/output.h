@@ -3,7 +3,7 @@
 #define VFL_OUTPUT_OUTPUT_H
 
 #include "core/link/link.h"
-#include "core/metrics/metrics.h"
+#include "core/metrics/views.h"
 #include "fl/job/row_groups.h"
 #include "fl/net/kinds.h"
 #include "fl/output/model.h"
@@ -18,14 +18,30 @@ typedef struct {
     const vfl_metrics *metrics; /* and has these instead */
     const double *baseline;     /* the guest-only model's; may be NULL */
     const uint32_t *group;      /* each row's person, whose rows follow one another; may be NULL */
+    const double *challengers[VFL_CHALLENGERS]; /* of held-out rows; each may be NULL */
+    bool one_band; /* the rows are a segment, which is not cut into bands of score */
 } vfl_scored;
 
-/* Some held-out rows, by their positions: those of a month, or for month 0 a block of people. */
+/* The ways in which the held-out rows are divided. */
+enum {
+    VFL_BLOCKS, /* of people, for the interval of an amount's gain */
+    VFL_MONTHS,
+    VFL_FIRST_SEGMENT_COLUMN
+};
+
+/* Some held-out rows, by their positions. The slices of one division do not overlap. */
 typedef struct {
+    size_t division;
     uint32_t month;
+    const char *column, *level; /* a segment's */
     vfl_rows rows;
     bool withheld; /* it gets no figures */
 } vfl_slice;
+
+typedef struct {
+    size_t count;
+    vfl_slice *items;
+} vfl_slices;
 
 /* One pair of penalties in cross-validation: the held-out mean loss, and its standard error over
  * the folds. */
@@ -63,8 +79,13 @@ typedef struct vfl_run_record {
     vfl_numbers loss;    /* the objective after each pass, averaged over the outcomes */
     vfl_scored training; /* its target has no rows at a host */
     vfl_scored validation;
-    vfl_ids held_out; /* the guest's */
-    /* The held-out rows again, in slices. Training gives their metrics, since it has no scores.
+    size_t best_challenger; /* the one of the validation rows' that the model must beat */
+    vfl_ids held_out;       /* the guest's */
+    /* For each of the guest's columns, its stability index in the held-out rows. It may be NULL. */
+    const double *drift;
+    vfl_slices segments; /* as they were read; the slices below end with them */
+    /* The held-out rows again, in order of division. Training gives their metrics, since it has no
+     * scores.
      */
     size_t slice_count;
     const vfl_slice *slices;

@@ -30,6 +30,12 @@ const vfl_figure vfl_figures[VFL_FIGURES] = {
     [DEVIANCE] = {"deviance", "deviance", false, false, offsetof(vfl_metrics, overall.deviance)},
 };
 
+const vfl_challenger_names vfl_challengers_named[VFL_CHALLENGERS] = {
+    [VFL_GUEST_ALONE] = {"guest", "Guest alone", "the guest's own model"},
+    [VFL_GUEST_BINNED] = {"guest_binned", "Guest alone, binned", "the guest's own binned model"},
+    [VFL_INCUMBENT] = {"incumbent", "Incumbent", "the incumbent score"},
+};
+
 double vfl_figure_value(const vfl_figure *figure, const vfl_metrics *metrics)
 {
     double value = NAN;
@@ -72,7 +78,8 @@ static vfl_status measure(vfl_metrics **out, vfl_arena *arena, const vfl_labels 
     *out = VFL_NEW(arena, vfl_metrics, 1);
     VFL_TRY(vfl_arena_check(arena, err));
     VFL_TRY(vfl_metrics_of_scores(*out, arena, labels, &rows->target, scores, err));
-    vfl_metrics_widen_bands(*out, vfl_labels_outcomes(labels), crowd.few_share);
+    vfl_metrics_widen_bands(*out, vfl_labels_outcomes(labels),
+                            rows->one_band ? VFL_ONE_BAND : crowd.few_share);
     return VFL_OK;
 }
 
@@ -83,21 +90,41 @@ static void copy_ranking(vfl_outcome_metrics *to, const vfl_outcome_metrics *fro
     to->ks = from->ks;
 }
 
-/* If the model's rows were ranked only roughly, the baseline's figures are made as rough. */
+/* A model that the job's is compared with. If that was ranked only roughly, so is this one. */
+static vfl_status measure_other(const vfl_metrics **out, vfl_arena *arena, const vfl_labels *labels,
+                                const vfl_scored *rows, const double *scores,
+                                const vfl_metrics *rough, vfl_error *err)
+{
+    vfl_metrics *metrics = NULL;
+
+    VFL_TRY(measure(&metrics, arena, labels, rows, scores, err));
+    *out = metrics;
+    if (metrics == NULL || rough == NULL)
+        return VFL_OK;
+    copy_ranking(&metrics->overall, &rough->overall);
+    for (size_t k = 0; k < labels->classes.count && rough->by_class != NULL; k++)
+        copy_ranking(&metrics->by_class[k], &rough->by_class[k]);
+    return VFL_OK;
+}
+
 static vfl_status evaluate(vfl_evaluation *out, vfl_arena *arena, const vfl_labels *labels,
                            const vfl_scored *scored, vfl_error *err)
 {
-    vfl_metrics *model = NULL, *baseline = NULL;
+    static const vfl_metrics exact;
+    vfl_metrics *model = NULL;
 
     VFL_TRY(measure(&model, arena, labels, scored, scored->scores, err));
-    VFL_TRY(measure(&baseline, arena, labels, scored, scored->baseline, err));
-    *out = (vfl_evaluation){model != NULL ? model : scored->metrics, baseline};
-    if (out->model == NULL || out->model->rough_baseline == NULL || baseline == NULL)
-        return VFL_OK;
-    const vfl_metrics *rough = out->model->rough_baseline;
-    copy_ranking(&baseline->overall, &rough->overall);
-    for (size_t k = 0; k < labels->classes.count && rough->by_class != NULL; k++)
-        copy_ranking(&baseline->by_class[k], &rough->by_class[k]);
+    *out = (vfl_evaluation){.model = model != NULL ? model : scored->metrics};
+    const vfl_metrics *ranked = out->model != NULL ? out->model : &exact;
+    VFL_TRY(measure_other(&out->baseline, arena, labels, scored, scored->baseline,
+                          ranked->rough_baseline, err));
+    for (size_t c = 0; c < VFL_CHALLENGERS; c++) {
+        if (scored->challengers[c] == scored->baseline)
+            out->challengers[c] = out->baseline;
+        else
+            VFL_TRY(measure_other(&out->challengers[c], arena, labels, scored,
+                                  scored->challengers[c], ranked->rough_challengers[c], err));
+    }
     return VFL_OK;
 }
 
@@ -122,21 +149,28 @@ vfl_scored vfl_scored_select(vfl_arena *arena, const vfl_scored *all, vfl_rows r
 
     for (size_t i = 0; i < rows.count && group != NULL; i++)
         group[i] = all->group[rows.index[i]];
-    return (vfl_scored){.target = vfl_target_select(arena, &all->target, rows),
-                        .scores = scores_of(arena, all->scores, all->target.rows, rows, outcomes),
-                        .baseline =
-                            scores_of(arena, all->baseline, all->target.rows, rows, outcomes),
-                        .group = group};
+    vfl_scored some = {.target = vfl_target_select(arena, &all->target, rows),
+                       .scores = scores_of(arena, all->scores, all->target.rows, rows, outcomes),
+                       .baseline =
+                           scores_of(arena, all->baseline, all->target.rows, rows, outcomes),
+                       .group = group};
+    for (size_t c = 0; c < VFL_CHALLENGERS; c++)
+        some.challengers[c] =
+            all->challengers[c] == all->baseline
+                ? some.baseline
+                : scores_of(arena, all->challengers[c], all->target.rows, rows, outcomes);
+    return some;
 }
 
 static vfl_status evaluate_some(vfl_evaluation *out, vfl_arena *arena, const vfl_labels *labels,
-                                const vfl_scored *all, vfl_rows rows, const vfl_metrics *known,
-                                vfl_error *err)
+                                const vfl_scored *all, vfl_rows rows, bool segment,
+                                const vfl_metrics *known, vfl_error *err)
 {
     vfl_scored some = vfl_scored_select(arena, all, rows, vfl_labels_outcomes(labels));
 
     VFL_TRY(vfl_arena_check(arena, err));
     some.metrics = known;
+    some.one_band = segment;
     return evaluate(out, arena, labels, &some, err);
 }
 
@@ -147,29 +181,39 @@ static vfl_gain gain_between(const vfl_figure *figure, double with, double alone
     return (vfl_gain){.with = with, .alone = alone, .gain = gain, .low = NAN, .high = NAN};
 }
 
-vfl_gain vfl_gain_of(const vfl_results *results, vfl_evaluation evaluation)
+vfl_gain vfl_gain_of(const vfl_results *results, const vfl_metrics *with,
+                     const vfl_metrics *without)
 {
     const vfl_figure *figure = vfl_main_figure(results->model->labels.family);
 
-    return gain_between(figure, vfl_figure_value(figure, evaluation.model),
-                        vfl_figure_value(figure, evaluation.baseline));
+    return gain_between(figure, vfl_figure_value(figure, with), vfl_figure_value(figure, without));
+}
+
+/* The other side of a comparison is a challenger, by its number, or this. */
+#define BASELINE VFL_CHALLENGERS
+
+static const vfl_metrics *other_in(const vfl_evaluation *evaluation, size_t other)
+{
+    return other == BASELINE ? evaluation->baseline : evaluation->challengers[other];
 }
 
 /* Half the width of the gain's interval: DeLong's, by person. Training opens no scores, and finds
  * the squares itself. */
-static vfl_status find_auc_reach(double *out, const vfl_results *results, vfl_arena *arena,
-                                 vfl_error *err)
+static vfl_status find_auc_reach(double *out, const vfl_results *results, size_t other,
+                                 vfl_arena *arena, vfl_error *err)
 {
     const vfl_scored *rows = &results->record->validation;
     const vfl_labels *labels = &results->model->labels;
+    const vfl_metrics *model = results->validation.model;
     const size_t count = rows->target.rows;
-    double squares = results->validation.model->gain_squares;
+    double squares = other == BASELINE ? model->gain_squares : model->advantage_squares;
 
     if (rows->scores != NULL) {
+        const double *others = other == BASELINE ? rows->baseline : rows->challengers[other];
         double *influences = VFL_NEW(arena, double, count);
         VFL_TRY(vfl_arena_check(arena, err));
         VFL_TRY(vfl_add_auc_influences(influences, 1, labels, &rows->target, rows->scores, err));
-        VFL_TRY(vfl_add_auc_influences(influences, -1, labels, &rows->target, rows->baseline, err));
+        VFL_TRY(vfl_add_auc_influences(influences, -1, labels, &rows->target, others, err));
         squares = vfl_squares_by_person(influences, rows->group, count);
     }
     *out = vfl_interval_reach(
@@ -193,20 +237,21 @@ static double squares_about(double mean, const vfl_target *target, vfl_rows rows
 
 /* The blocks hold different people, so their falls in deviance vary as independent samples do. A
  * gain in R2 is the whole fall over the labels' squares, and a block has its part in both. */
-static double deviance_reach(const vfl_results *results)
+static double deviance_reach(const vfl_results *results, size_t other, double gain)
 {
     const vfl_run_record *record = results->record;
     const vfl_target *target = &record->validation.target;
-    const double gain = results->uplift.gain, mean = vfl_target_mean(target);
+    const double mean = vfl_target_mean(target);
     const double total = squares_about(mean, target, (vfl_rows){target->rows, NULL});
     double squares = 0;
     size_t blocks = 0;
 
-    while (blocks < record->slice_count && record->slices[blocks].month == 0)
+    while (blocks < record->slice_count && record->slices[blocks].division == VFL_BLOCKS)
         blocks++;
     for (size_t b = 0; b < blocks; b++) {
-        const double fall = vfl_figure_value(&vfl_figures[DEVIANCE], results->slices[b].baseline) -
-                            vfl_figure_value(&vfl_figures[DEVIANCE], results->slices[b].model);
+        const double fall =
+            vfl_figure_value(&vfl_figures[DEVIANCE], other_in(&results->slices[b], other)) -
+            vfl_figure_value(&vfl_figures[DEVIANCE], results->slices[b].model);
         if (results->model->labels.family == VFL_GAUSSIAN)
             squares +=
                 pow((fall - gain * squares_about(mean, target, record->slices[b].rows)) / total, 2);
@@ -216,18 +261,22 @@ static double deviance_reach(const vfl_results *results)
     return vfl_interval_reach(squares, blocks);
 }
 
-static vfl_status find_interval(vfl_results *results, vfl_arena *arena, vfl_error *err)
+/* The gain on the rows that are judged, with its interval if those are held out. */
+static vfl_status compare(vfl_gain *out, const vfl_results *results, size_t other, vfl_arena *arena,
+                          vfl_error *err)
 {
+    const vfl_evaluation *judged = vfl_results_judged(results);
     double reach = NAN;
 
-    if (results->validation.model == NULL || results->validation.baseline == NULL)
+    *out = vfl_gain_of(results, judged->model, other_in(judged, other));
+    if (results->validation.model == NULL || other_in(judged, other) == NULL)
         return VFL_OK;
     if (results->model->labels.family == VFL_BINOMIAL)
-        VFL_TRY(find_auc_reach(&reach, results, arena, err));
+        VFL_TRY(find_auc_reach(&reach, results, other, arena, err));
     else
-        reach = deviance_reach(results);
-    results->uplift.low = results->uplift.gain - reach;
-    results->uplift.high = results->uplift.gain + reach;
+        reach = deviance_reach(results, other, out->gain);
+    out->low = out->gain - reach;
+    out->high = out->gain + reach;
     return VFL_OK;
 }
 
@@ -243,7 +292,7 @@ static vfl_status find_noise_cost(vfl_results *results, vfl_arena *arena, vfl_er
             measure(&exact, arena, &results->model->labels, rows, record->noiseless_baseline, err));
         VFL_TRY(measure(&noisy, arena, &results->model->labels, rows, rows->baseline, err));
     }
-    results->noise_cost = vfl_gain_of(results, (vfl_evaluation){exact, noisy});
+    results->noise_cost = vfl_gain_of(results, exact, noisy);
     return VFL_OK;
 }
 
@@ -282,9 +331,9 @@ static vfl_status evaluate_all_guest_rows(vfl_results *results, vfl_arena *arena
     VFL_TRY(evaluate_some(
         &unmatched, arena, labels, &record->all_guest_rows,
         (vfl_rows){all_guest_rows.target.rows - joined->target.rows, index + joined->target.rows},
-        NULL, err));
+        false, NULL, err));
     results->unmatched = unmatched.baseline;
-    results->all_guest_rows = vfl_gain_of(results, whole);
+    results->all_guest_rows = vfl_gain_of(results, whole.model, whole.baseline);
     if (labels->family == VFL_BINOMIAL || whole.baseline == NULL)
         return VFL_OK;
     const vfl_outcome_metrics *alone = &whole.baseline->overall;
@@ -311,15 +360,19 @@ static vfl_status evaluate_record(vfl_results *results, vfl_arena *arena, vfl_er
     VFL_TRY(vfl_arena_check(arena, err));
     for (size_t p = 0; p < record->slice_count; p++)
         if (!record->slices[p].withheld)
-            VFL_TRY(evaluate_some(
-                &results->slices[p], arena, labels, &record->validation, record->slices[p].rows,
-                record->slice_metrics != NULL ? &record->slice_metrics[p] : NULL, err));
-    results->all_guest_rows = results->uplift = vfl_gain_of(results, *vfl_results_judged(results));
-    VFL_TRY(find_interval(results, arena, err));
+            VFL_TRY(evaluate_some(&results->slices[p], arena, labels, &record->validation,
+                                  record->slices[p].rows, record->slices[p].column != NULL,
+                                  record->slice_metrics != NULL ? &record->slice_metrics[p] : NULL,
+                                  err));
+    results->best_challenger = record->best_challenger;
+    VFL_TRY(compare(&results->uplift, results, BASELINE, arena, err));
+    VFL_TRY(compare(&results->advantage, results, record->best_challenger, arena, err));
+    results->all_guest_rows = results->uplift;
+    results->all_guest_rows.low = results->all_guest_rows.high = NAN;
     VFL_TRY(find_noise_cost(results, arena, err));
     for (size_t host = 0; host < results->model->hosts; host++)
-        results->hosts[host] = vfl_gain_of(
-            results, (vfl_evaluation){vfl_results_judged(results)->model, record->without[host]});
+        results->hosts[host] =
+            vfl_gain_of(results, vfl_results_judged(results)->model, record->without[host]);
     return record->all_guest_rows.target.rows > 0 ? evaluate_all_guest_rows(results, arena, err)
                                                   : VFL_OK;
 }
@@ -339,6 +392,8 @@ vfl_status vfl_results_evaluate(vfl_results *results, vfl_arena *arena, vfl_erro
         return VFL_OK;
     VFL_TRY(evaluate_record(&trial, arena, err));
     results->uplift = trial.uplift;
+    results->advantage = trial.advantage;
+    results->best_challenger = trial.best_challenger;
     results->all_guest_rows = trial.all_guest_rows;
     memcpy(results->hosts, trial.hosts, sizeof trial.hosts);
     return VFL_OK;

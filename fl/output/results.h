@@ -8,6 +8,7 @@
 /* Metrics on one set of rows. Each is NULL if it is not known. */
 typedef struct {
     const vfl_metrics *model, *baseline;
+    const vfl_metrics *challengers[VFL_CHALLENGERS];
 } vfl_evaluation;
 
 /* The main figure with the hosts' columns and without, and a 95% interval of the gain. A gain is
@@ -23,6 +24,9 @@ typedef struct {
     vfl_evaluation training, validation;
     vfl_evaluation *slices; /* beside the record's */
     vfl_gain uplift;        /* on the rows that are judged */
+    /* The same against the best challenger, on held-out rows. Its gain is NaN without one. */
+    vfl_gain advantage;
+    size_t best_challenger;
     /* If there are unmatched rows: the guest's own model on those, and the uplift over all rows. */
     const vfl_metrics *unmatched;
     vfl_gain all_guest_rows;
@@ -49,6 +53,13 @@ static inline bool vfl_figure_applies(const vfl_figure *figure, vfl_family_kind 
             vfl_family_of(family)->log_link);
 }
 
+/* A challenger's key in the summary, its name in a table, and its name in a sentence. */
+typedef struct {
+    const char *key, *title, *phrase;
+} vfl_challenger_names;
+
+extern const vfl_challenger_names vfl_challengers_named[VFL_CHALLENGERS];
+
 /* NaN if `metrics` is NULL. */
 double vfl_figure_value(const vfl_figure *figure, const vfl_metrics *metrics);
 
@@ -61,7 +72,9 @@ static inline const vfl_evaluation *vfl_results_judged(const vfl_results *result
     return results->validation.model != NULL ? &results->validation : &results->training;
 }
 
-vfl_gain vfl_gain_of(const vfl_results *results, vfl_evaluation evaluation);
+/* The gain in the main figure, with no interval. Either may be NULL. */
+vfl_gain vfl_gain_of(const vfl_results *results, const vfl_metrics *with,
+                     const vfl_metrics *without);
 
 /* Work out the metrics, in `arena`. */
 VFL_MUST_USE vfl_status vfl_results_evaluate(vfl_results *results, vfl_arena *arena,

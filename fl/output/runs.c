@@ -66,9 +66,10 @@ static vfl_status copy_file(vfl_files *files, const char *output, const char *na
 vfl_status vfl_run_keep(const char *output, const char *party, vfl_error *err)
 {
     /* The model is last, so that a folder which has it has the rest. */
-    static const char *const names[] = {"bins.csv",    "host_bins.csv", "scorecard.csv",
-                                        "record.json", "report.html",   "summary.json",
-                                        "model.json"};
+    static const char *const names[] = {"bins.csv",           "host_bins.csv", "scorecard.csv",
+                                        "host_scorecard.csv", "scorecard.sql", "cutoffs.csv",
+                                        "segments.csv",       "stability.csv", "record.json",
+                                        "report.html",        "summary.json",  "model.json"};
     char run[VFL_RUN_ID_BYTES], folder[PATH_MAX];
     vfl_files files = {.output = folder, .party = party};
     vfl_status status = VFL_OK;

@@ -23,6 +23,11 @@ double vfl_points(const vfl_job *job, double score)
     return job->scorecard.points + vfl_part_points(job, score + log(job->scorecard.odds));
 }
 
+double vfl_base_points(const vfl_job *job, const vfl_model *model)
+{
+    return vfl_points(job, model->w[0] + vfl_recalibration(job, model));
+}
+
 static void start_line(FILE *csv, const char *column, const char *bin)
 {
     vfl_csv_cell(csv, "", column);
@@ -65,21 +70,49 @@ void vfl_write_bins(FILE *csv, vfl_arena *arena, const vfl_encoder *encoder)
     }
 }
 
-void vfl_write_scorecard(FILE *csv, vfl_arena *arena, const vfl_job *job, const vfl_model *model)
+/* Each line starts with `host`, unless that is NULL. */
+static void write_points(FILE *csv, vfl_arena *arena, const vfl_job *job, const vfl_model *model,
+                         const char *host)
 {
-    fputs("column,bin,points\n", csv);
-    if (model->guest)
-        fprintf(csv, "(base),,%.15g\n",
-                vfl_points(job, model->w[0] + vfl_recalibration(job, model)));
     for (size_t c = 0; c < vfl_encoder_columns(model->encoder); c++) {
         const vfl_column_summary column = vfl_column_about(model->encoder, c);
         vfl_card_line *lines = NULL;
         const size_t count =
             vfl_column_card(&lines, arena, model->encoder, c, model->w + model->guest);
         for (size_t k = 0; k < count && column.dropped == NULL; k++) {
+            if (host != NULL) {
+                vfl_csv_cell(csv, "", host);
+                fputc(',', csv);
+            }
             start_line(csv, column.name, lines[k].label);
             vfl_csv_number(csv, vfl_part_points(job, lines[k].score));
             fputc('\n', csv);
         }
     }
+}
+
+void vfl_write_scorecard(FILE *csv, vfl_arena *arena, const vfl_job *job, const vfl_model *model)
+{
+    fputs("column,bin,points\n", csv);
+    if (model->guest)
+        fprintf(csv, "(base),,%.15g\n", vfl_base_points(job, model));
+    write_points(csv, arena, job, model, NULL);
+}
+
+bool vfl_has_host_scorecard(const vfl_job *job, const vfl_model *model)
+{
+    for (size_t h = 0; h < model->hosts; h++)
+        if (model->host_parts[h].disclosed != NULL)
+            return job->scorecard.wanted;
+    return false;
+}
+
+void vfl_write_host_scorecard(FILE *csv, vfl_arena *arena, const vfl_job *job,
+                              const vfl_model *model)
+{
+    fputs("host,column,bin,points\n", csv);
+    for (size_t h = 0; h < model->hosts; h++)
+        if (model->host_parts[h].disclosed != NULL)
+            write_points(csv, arena, job, model->host_parts[h].disclosed,
+                         model->host_parts[h].name);
 }

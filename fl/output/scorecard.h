@@ -15,6 +15,9 @@ double vfl_recalibration(const vfl_job *job, const vfl_model *model);
 double vfl_points(const vfl_job *job, double score);
 double vfl_part_points(const vfl_job *job, double part);
 
+/* What the guest's scorecard starts with. */
+double vfl_base_points(const vfl_job *job, const vfl_model *model);
+
 /* A host's bin, as a guest knows it that has the counts but no names. Columns and bins count
  * from 1. */
 typedef struct {
@@ -32,5 +35,10 @@ void vfl_write_host_bins(FILE *csv, const vfl_job *job, vfl_host_bins bins);
 /* The caller checks `arena`. */
 void vfl_write_bins(FILE *csv, vfl_arena *arena, const vfl_encoder *encoder);
 void vfl_write_scorecard(FILE *csv, vfl_arena *arena, const vfl_job *job, const vfl_model *model);
+
+/* The same for the hosts that disclose their models to this guest, and whether there are any. */
+bool vfl_has_host_scorecard(const vfl_job *job, const vfl_model *model);
+void vfl_write_host_scorecard(FILE *csv, vfl_arena *arena, const vfl_job *job,
+                              const vfl_model *model);
 
 #endif

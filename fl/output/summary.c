@@ -1,7 +1,9 @@
 #include "fl/output/summary.h"
 
 #include "core/base/json.h"
+#include "core/encode/bins.h"
 #include "core/table/dates.h"
+#include "fl/output/validation.h"
 
 #include <math.h>
 
@@ -94,8 +96,8 @@ static void put_cross_validation(bool *ok, cJSON *parent, const vfl_run_record *
     }
 }
 
-static void put_gain(bool *ok, cJSON *parent, const char *key, const vfl_results *results,
-                     vfl_gain gain)
+static cJSON *put_gain(bool *ok, cJSON *parent, const char *key, const vfl_results *results,
+                       vfl_gain gain)
 {
     cJSON *json = vfl_json_put(ok, parent, key, cJSON_CreateObject());
 
@@ -107,6 +109,7 @@ static void put_gain(bool *ok, cJSON *parent, const char *key, const vfl_results
         vfl_json_put_number(ok, json, "low", gain.low);
         vfl_json_put_number(ok, json, "high", gain.high);
     }
+    return json;
 }
 
 static void put_worth(bool *ok, cJSON *parent, const vfl_results *results)
@@ -149,22 +152,55 @@ static void put_worth(bool *ok, cJSON *parent, const vfl_results *results)
     }
 }
 
-static void put_months(bool *ok, cJSON *parent, const vfl_results *results)
+/* The object of that key, which is added if there is none yet. */
+static cJSON *object_at(bool *ok, cJSON *parent, const char *key)
 {
-    const vfl_run_record *record = results->record;
-    cJSON *months = NULL;
+    cJSON *json = cJSON_GetObjectItemCaseSensitive(parent, key);
 
-    for (size_t p = 0; p < record->slice_count; p++) {
-        if (record->slices[p].month == 0 || record->slices[p].withheld)
+    return json != NULL ? json : vfl_json_put(ok, parent, key, cJSON_CreateObject());
+}
+
+static void put_challengers(bool *ok, cJSON *parent, const vfl_evaluation *found,
+                            const vfl_labels *labels)
+{
+    for (size_t c = 0; c < VFL_CHALLENGERS; c++)
+        if (found->challengers[c] != NULL)
+            put_metrics(ok, object_at(ok, parent, "challengers"), vfl_challengers_named[c].key,
+                        found->challengers[c], labels);
+}
+
+static void put_slices(bool *ok, cJSON *parent, const vfl_results *results)
+{
+    const vfl_labels *labels = &results->model->labels;
+
+    for (size_t p = 0; p < results->record->slice_count; p++) {
+        const vfl_slice *slice = &results->record->slices[p];
+        cJSON *json = NULL;
+        if (slice->division == VFL_BLOCKS || slice->withheld)
             continue;
-        if (months == NULL)
-            months = vfl_json_put(ok, parent, "by_month", cJSON_CreateObject());
-        cJSON *json = vfl_json_put(ok, months, vfl_month_named(record->slices[p].month).text,
-                                   cJSON_CreateObject());
-        put_metrics(ok, json, "metrics", results->slices[p].model, &results->model->labels);
-        put_metrics(ok, json, "baseline_metrics", results->slices[p].baseline,
-                    &results->model->labels);
+        if (slice->division == VFL_MONTHS)
+            json = object_at(ok, object_at(ok, parent, "by_month"),
+                             vfl_month_named(slice->month).text);
+        else
+            json =
+                vfl_json_put(ok, object_at(ok, object_at(ok, parent, "by_segment"), slice->column),
+                             slice->level, cJSON_CreateObject());
+        put_metrics(ok, json, "metrics", results->slices[p].model, labels);
+        put_metrics(ok, json, "baseline_metrics", results->slices[p].baseline, labels);
+        put_challengers(ok, json, &results->slices[p], labels);
     }
+}
+
+static void put_stability(bool *ok, cJSON *parent, const vfl_results *results)
+{
+    const vfl_encoder *encoder = results->model->encoder;
+    cJSON *json = vfl_json_put(ok, parent, "stability", cJSON_CreateObject());
+
+    vfl_json_put_number(ok, json, "score", vfl_results_stability(results));
+    cJSON *columns = vfl_json_put(ok, json, "columns", cJSON_CreateObject());
+    for (size_t c = 0; c < vfl_encoder_columns(encoder); c++)
+        vfl_json_put_number(ok, columns, vfl_column_about(encoder, c).name,
+                            results->record->drift[c]);
 }
 
 static void put_budget(bool *ok, cJSON *parent, const vfl_results *results)
@@ -252,7 +288,13 @@ cJSON *vfl_training_summary(const vfl_results *results)
         vfl_json_put_number(&ok, json, "dispersion", results->model->dispersion);
     if (results->model->hosts > 0)
         put_worth(&ok, json, results);
-    put_months(&ok, json, results);
+    put_challengers(&ok, json, &results->validation, labels);
+    if (isfinite(results->advantage.gain))
+        put_text(&ok, put_gain(&ok, json, "advantage", results, results->advantage), "challenger",
+                 vfl_challengers_named[results->best_challenger].key);
+    put_slices(&ok, json, results);
+    if (record->drift != NULL)
+        put_stability(&ok, json, results);
     if (record->noisy)
         put_budget(&ok, json, results);
     if (record->federated) {

@@ -1,11 +1,13 @@
 #include "fl/run/driver.h"
 
 #include "fl/data/trial.h"
+#include "fl/learn/challengers.h"
 
-/* A stage that is judged, and the guest's own model that it is compared with. */
+/* A stage that is judged, and the models that it is compared with. */
 typedef struct {
     vfl_run_record *record;
     vfl_baseline baseline;
+    vfl_challengers challengers;
 } judged_stage;
 
 void vfl_end_phase(vfl_source *source, const char *name)
@@ -96,12 +98,15 @@ static vfl_status fit_and_evaluate(judged_stage *out, vfl_source *source, size_t
     VFL_TRY(source->ops->encode(source, stage, &guest, err));
     if (has_hosts)
         VFL_TRY(vfl_baseline_prepare(&out->baseline, guest, err));
+    vfl_challengers_prepare(&out->challengers, guest);
     VFL_TRY(source->ops->combine(source, err));
+    VFL_TRY(vfl_challengers_start(&out->challengers, out->record, err));
     if (has_hosts)
         VFL_TRY(start_baseline(&out->baseline, source, penalty, err));
     VFL_TRY(source->ops->fit(source, penalty, err));
     if (has_hosts)
         VFL_TRY(vfl_baseline_finish(&out->baseline, out->record, source->run, err));
+    VFL_TRY(vfl_challengers_finish(&out->challengers, out->record, err));
     return source->ops->evaluate(source, out->record, err);
 }
 
@@ -138,6 +143,8 @@ vfl_status vfl_drive(vfl_source *source, vfl_error *err)
     source->fold_losses = VFL_NEW(&source->arena, double, source->fold_loss_count);
     VFL_TRY(vfl_arena_check(&source->arena, err));
     const vfl_status status = drive(source, &trial, &whole, err);
+    vfl_challengers_free(&trial.challengers);
+    vfl_challengers_free(&whole.challengers);
     vfl_baseline_free(&trial.baseline);
     vfl_baseline_free(&whole.baseline);
     source->record.trial = NULL;

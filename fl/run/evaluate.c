@@ -1,5 +1,6 @@
 #include "fl/run/evaluate.h"
 
+#include "core/metrics/bands.h"
 #include "core/solver/vector.h"
 #include "fl/learn/losses.h"
 #include "fl/learn/models.h"
@@ -8,8 +9,10 @@
 
 #include <string.h>
 
-_Static_assert(VFL_FIRST_SLICE + VFL_MAX_MONTHS <= VFL_MAX_VIEWS, "each month is a view");
+_Static_assert(VFL_FIRST_SLICE + VFL_MAX_MONTHS + VFL_MAX_SEGMENTS <= VFL_MAX_VIEWS,
+               "each month and segment is a view");
 _Static_assert(VFL_MAX_MONTHS < VFL_MAX_SLICES, "and a slice");
+_Static_assert(VFL_MAX_SEGMENTS < VFL_MAX_SLICES, "and a slice");
 
 /* One evaluation. Its views are the joined rows, all the guest's rows, and then each of the slices.
  */
@@ -20,7 +23,7 @@ typedef struct {
     const vfl_row_set *rows;
     const vfl_scored *joined, *all_guest_rows; /* the second may be NULL */
     const vfl_slice *slices;
-    size_t slice_count;
+    size_t slice_count, best_challenger;
     vfl_metrics *views;
     vfl_arena *scratch;
 } evaluation;
@@ -94,6 +97,40 @@ static vfl_target ranked_target(const evaluation *e)
     return rates;
 }
 
+static size_t segment_columns(const evaluation *e)
+{
+    const size_t last = e->slice_count > 0 ? e->slices[e->slice_count - 1].division : VFL_BLOCKS;
+
+    return last >= VFL_FIRST_SEGMENT_COLUMN ? last + 1 - VFL_FIRST_SEGMENT_COLUMN : 0;
+}
+
+/* Each slice becomes a view. A segment gets no bands, which would cut it into smaller groups. */
+static vfl_status list_slices(vfl_ranking *task, const evaluation *e, const double *weights,
+                              vfl_error *err)
+{
+    vfl_score_list *list = &task->list;
+
+    list->segment_columns = segment_columns(e);
+    list->segments = VFL_NEW(e->scratch, uint8_t, (list->segment_columns * list->target.rows));
+    VFL_TRY(vfl_arena_check(e->scratch, err));
+    for (const vfl_slice *slice = e->slices; slice < e->slices + e->slice_count; slice++) {
+        const size_t view = task->views.count++;
+        double share = VFL_ONE_BAND;
+        uint8_t *view_of_row = list->view;
+        if (slice->division == VFL_MONTHS) {
+            share = vfl_crowd_of(weights, e->rows->group, slice->rows).few_share;
+        } else {
+            view_of_row =
+                list->segments + (slice->division - VFL_FIRST_SEGMENT_COLUMN) * list->target.rows;
+            task->views.segments++;
+        }
+        task->views.band_share[view] = slice->withheld ? NAN : share;
+        for (size_t i = 0; i < slice->rows.count && !slice->withheld; i++)
+            view_of_row[place_of(&e->rows->cover, slice->rows.index[i])] = (uint8_t)view;
+    }
+    return VFL_OK;
+}
+
 static vfl_status list_labels(vfl_ranking *task, const evaluation *e, vfl_error *err)
 {
     const vfl_cover *cover = &e->rows->cover;
@@ -120,19 +157,11 @@ static vfl_status list_labels(vfl_ranking *task, const evaluation *e, vfl_error 
     shares[VFL_VIEW_JOINED] =
         vfl_crowd_of(given.weight, e->rows->group, (vfl_rows){cover->used, NULL}).few_share;
     /* All the guest's rows together get no bands: the guest could take its own rows out of them. */
-    shares[VFL_VIEW_ALL_GUEST_ROWS] = e->all_guest_rows != NULL ? 1 : NAN;
+    shares[VFL_VIEW_ALL_GUEST_ROWS] = e->all_guest_rows != NULL ? VFL_ONE_BAND : NAN;
     task->views.count = VFL_FIRST_SLICE;
-    for (size_t p = 0; p < e->slice_count && e->labels->family == VFL_BINOMIAL; p++) {
-        const vfl_slice *month = &e->slices[p];
-        const size_t view = task->views.count++;
-        shares[view] = NAN;
-        if (month->withheld)
-            continue;
-        shares[view] = vfl_crowd_of(given.weight, e->rows->group, month->rows).few_share;
-        for (size_t i = 0; i < month->rows.count; i++)
-            task->list.view[place_of(cover, month->rows.index[i])] = (uint8_t)view;
-    }
-    return VFL_OK;
+    if (e->slices == NULL || e->labels->family != VFL_BINOMIAL)
+        return VFL_OK;
+    return list_slices(task, e, given.weight, err);
 }
 
 static vfl_status list_own_scores(vfl_ranking *task, const evaluation *e, vfl_error *err)
@@ -144,6 +173,13 @@ static vfl_status list_own_scores(vfl_ranking *task, const evaluation *e, vfl_er
     VFL_TRY(vfl_own_scores(&own, e->scratch, e->problem, e->how.states, e->rows->used, err));
     task->list.scores = list_scores(e, own, cover->used);
     task->baseline = list_scores(e, e->joined->baseline, cover->used);
+    for (size_t c = 0; c < VFL_CHALLENGERS && e->how.in_full; c++) {
+        const double *scores = e->joined->challengers[c];
+        if (scores == e->joined->baseline)
+            task->challengers[c] = task->baseline;
+        else if (scores != NULL)
+            task->challengers[c] = list_scores(e, scores, cover->used);
+    }
     if (e->all_guest_rows != NULL)
         task->all_guest_rows_baseline =
             list_scores(e, e->all_guest_rows->baseline, e->all_guest_rows->target.rows);
@@ -184,6 +220,7 @@ static vfl_status rank(const evaluation *e, vfl_error *err)
                         .unit = problem->unit,
                         .centre = problem->centre,
                         .host_spreads = spreads,
+                        .best_challenger = e->best_challenger,
                         .held_out = e->how.held_out,
                         .paired =
                             e->how.held_out && e->how.in_full && e->labels->family == VFL_BINOMIAL,
@@ -206,22 +243,25 @@ static vfl_status measure_amounts(const evaluation *e, vfl_error *err)
     vfl_row_work *work = &e->how.fit->work;
     vfl_rows *slices = VFL_NEW(e->scratch, vfl_rows, e->slice_count);
     double *losses = VFL_NEW(e->scratch, double, 1 + e->slice_count);
-    vfl_division divisions[2] = {{.slices = slices}}; /* the blocks, and the months */
+    const bool by_month = vfl_problem_job(e->problem)->validation.after != NULL;
+    vfl_division divisions[VFL_FIRST_SEGMENT_COLUMN + VFL_MAX_SEGMENT_COLUMNS] = {0};
     vfl_loss_request request = {.rows = e->rows, .w = e->how.states->w, .divisions = divisions};
     size_t count = 0;
     double squared_error = NAN;
 
     VFL_TRY(vfl_arena_check(e->scratch, err));
-    for (size_t p = 0; p < e->slice_count; p++) {
-        if (e->slices[p].withheld)
-            continue;
-        slices[count++] = e->slices[p].rows;
-        divisions[e->slices[p].month != 0].count++;
-    }
-    divisions[1].slices = slices + divisions[0].count;
     /* The hosts see how many divisions there are, so that follows from the job's settings. */
-    if (e->slices != NULL)
-        request.division_count = vfl_problem_job(e->problem)->validation.after != NULL ? 2 : 1;
+    for (size_t d = 0; d < VFL_FIRST_SEGMENT_COLUMN + segment_columns(e) && e->slices != NULL;
+         d++) {
+        if (d == VFL_MONTHS && !by_month)
+            continue;
+        vfl_division *division = &divisions[request.division_count++];
+        division->slices = slices + count;
+        for (size_t p = 0; p < e->slice_count; p++)
+            if (e->slices[p].division == d && !e->slices[p].withheld)
+                slices[count + division->count++] = e->slices[p].rows;
+        count += division->count;
+    }
     if (e->how.losses != NULL)
         losses[0] = e->how.losses[0];
     else
@@ -288,6 +328,7 @@ vfl_status vfl_evaluate_model(const vfl_metrics **out, vfl_run_record *record, v
                     .labels = &data->labels,
                     .rows = how.held_out ? &problem->held_out : &problem->training,
                     .joined = how.held_out ? &record->validation : &record->training,
+                    .best_challenger = record->best_challenger,
                     .scratch = &scratch};
 
     if (how.in_full && how.held_out) {

@@ -1,5 +1,6 @@
 #include "fl/run/fitted.h"
 
+#include "core/base/log.h"
 #include "core/solver/vector.h"
 #include "fl/data/apply_weights.h"
 #include "fl/learn/inference.h"
@@ -29,6 +30,7 @@ static vfl_status find_errors(vfl_fitted *out, vfl_fit *fit, vfl_error *err)
 {
     vfl_problem *problem = &fit->problem;
     const size_t own = problem->blocks[VFL_GUEST].size;
+    const char *speaker = problem->session->party->notes->speaker;
     double *errors = VFL_NEW(&problem->arena, double, (problem->outcomes * problem->served));
     double *factors = VFL_NEW(&problem->arena, double, problem->outcomes);
 
@@ -38,6 +40,12 @@ static vfl_status find_errors(vfl_fitted *out, vfl_fit *fit, vfl_error *err)
         return VFL_OK;
     for (size_t k = 0; k < problem->outcomes; k++) {
         vfl_inference found = {.errors = errors + k * problem->served};
+        if (speaker != NULL && problem->outcomes > 1)
+            vfl_log(speaker, "finding the standard errors of class %zu of %zu", k + 1,
+                    problem->outcomes);
+        else if (speaker != NULL)
+            vfl_log(speaker,
+                    "finding the standard errors, which can take as long as several passes");
         VFL_TRY(vfl_infer(&found, &fit->objectives[k], fit->states[k].w, out->losses[0], err));
         memcpy(out->model.standard_errors + k * own, found.errors, own * sizeof *errors);
         vfl_model_set_dispersion(&out->model, found.dispersion, found.freedom, found.clusters);

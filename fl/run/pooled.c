@@ -294,12 +294,10 @@ static vfl_status evaluate(vfl_source *source, vfl_run_record *record, vfl_error
 {
     pooled *self = (pooled *)source;
     vfl_pool *pool = &self->open->pool;
-    vfl_slice *slices = NULL;
 
     VFL_TRY(score(&record->training, self, self->open->fits, &pool->training, err));
     VFL_TRY(score(&record->validation, self, self->open->fits, &pool->validation, err));
-    VFL_TRY(vfl_slices_choose(&slices, &record->slice_count, pool->members, err));
-    record->slices = slices;
+    VFL_TRY(vfl_slices_choose(record, pool->members, err));
     if (pool->count <= 2) /* the guest's own model already shows what one host adds */
         return VFL_OK;
     for (size_t m = 1; m < pool->count; m++)

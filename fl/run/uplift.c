@@ -48,11 +48,9 @@ vfl_status vfl_measure_uplift(vfl_run_record *record, vfl_fit *fit, vfl_error *e
 {
     const vfl_party *party = fit->problem.session->party;
     const vfl_judging how = {.fit = fit, .states = fit->states, .held_out = true, .in_full = true};
-    vfl_slice *slices = NULL;
 
     if (fit->problem.held_out.cover.used > 0) {
-        VFL_TRY(vfl_slices_choose(&slices, &record->slice_count, fit->problem.data, err));
-        record->slices = slices;
+        VFL_TRY(vfl_slices_choose(record, fit->problem.data, err));
         VFL_TRY(vfl_evaluate_model(&record->validation.metrics, record, how, err));
     }
     if (vfl_party_hosts(party) == 1 || party->job->train.solver == VFL_SOLVER_MINIBATCH)

@@ -45,8 +45,8 @@ class Browser(TableTest):
         self.use(guest, {"arrears": b}, validation={"fraction": 0.3}, scorecard={})
         self.vfl("train", self.write_job(self.job), "--set=guest.bins=4", "--set=hosts.0.bins=4")
         for party, width, headline, column, charts in (
-            ("guest", 1200, "The partner’s data improves AUC", MARKUP, 5),
-            ("guest", 400, "The partner’s data improves AUC", MARKUP, 5),
+            ("guest", 1200, "The joint model beats", MARKUP, 5),
+            ("guest", 400, "The joint model beats", MARKUP, 5),
             ("host", 1200, "The part of the model that host holds", "arrears", 1),
         ):
             with self.subTest(party=party, width=width):

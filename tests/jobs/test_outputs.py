@@ -78,7 +78,7 @@ class Metrics(OutputTest):
                 self.assertTrue(summary["converged"])
                 self.assertEqual(len(summary["loss"]), summary["passes"])
                 self.assertLessEqual({"total", "pass"}, summary["seconds"].keys())
-                self.assertIn("The partner’s data", self.page("guest").text)
+                self.assertIn("the joint model", self.page("guest").text)
 
     def test_a_plaintext_fit_agrees_with_scikit_learn(self):
         self.check("fit", 1e-6)

@@ -76,7 +76,7 @@ class Gain(UpliftTest):
             self.assert_near(cost["with_noise"], self.summary["uplift"]["without"], 0.01)
             self.assertGreater(cost["loss"], 0.01)
             self.assertIn(
-                "Both models have the noise", (self.out / "guest/report.html").read_text()
+                "The joint model has the noise", (self.out / "guest/report.html").read_text()
             )
 
 

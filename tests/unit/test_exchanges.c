@@ -976,6 +976,7 @@ START_TEST(ranks_give_the_auc_of_each_view)
         .host_spreads = &spread,
         .baseline = own,
         .held_out = true,
+        .challengers = {own},
         .paired = true,
         .guarded = true};
     for (size_t i = 0; i < rows; i++) {

@@ -38,8 +38,8 @@ START_TEST(each_view_is_ranked_within_its_budget)
         list.view[i] = i % 3 == 0 ? VFL_FIRST_SLICE : VFL_VIEW_JOINED;
     }
     const vfl_ranking task = {.labels = &labels,
-                              .list = {list.target, own, list.view},
-                              .views = {VFL_COUNT(found), {0.01, NAN, 0.03}},
+                              .list = {.target = list.target, .scores = own, .view = list.view},
+                              .views = {.count = VFL_COUNT(found), .band_share = {0.01, NAN, 0.03}},
                               .v = &v,
                               .unit = 1,
                               .host_spreads = &v,

@@ -25,7 +25,7 @@
 
 /* What the guest tells the arbiter alone. */
 typedef struct {
-    uint64_t unmatched, classes, weighted, paired;
+    uint64_t unmatched, classes, weighted, paired, segment_columns;
     double unit, centre;
     vfl_views views;
 } outline;
@@ -98,7 +98,7 @@ static vfl_status pass_figures(vfl_metrics *metrics, const exchange *x, size_t c
 {
     vfl_party *party = x->party;
     const size_t by_class = x->outcomes > 1 ? x->outcomes : 0;
-    double whole[] = {metrics->accuracy, metrics->gain_squares};
+    double whole[] = {metrics->accuracy, metrics->gain_squares, metrics->advantage_squares};
 
     VFL_TRY(vfl_hand_over(party, VFL_ARBITER, VFL_GUEST, "metrics", whole, VFL_COUNT(whole),
                           sizeof *whole, err));
@@ -112,7 +112,8 @@ static vfl_status pass_figures(vfl_metrics *metrics, const exchange *x, size_t c
                               classes * classes, sizeof *metrics->confusion, err));
     metrics->accuracy = whole[0];
     metrics->gain_squares = whole[1];
-    if (whole[0] < 0 || whole[0] > 1 + 1e-9 || whole[1] < 0)
+    metrics->advantage_squares = whole[2];
+    if (whole[0] < 0 || whole[0] > 1 + 1e-9 || whole[1] < 0 || whole[2] < 0)
         return vfl_out_of_range(party, VFL_ARBITER, "metrics", err);
     for (size_t k = 0; k <= by_class; k++) {
         const vfl_outcome_metrics *figures = k == 0 ? &metrics->overall : &metrics->by_class[k - 1];
@@ -170,27 +171,46 @@ static vfl_status send_shuffled(const exchange *x, const char *kind, const doubl
     return vfl_net_send(x->party->net, VFL_ARBITER, kind, list, x->listed, sizeof *list, err);
 }
 
+static vfl_status send_views(const exchange *x, const char *kind, const uint8_t *of_row,
+                             vfl_error *err)
+{
+    uint8_t *views = (uint8_t *)x->words;
+
+    for (size_t i = 0; i < x->rows; i++)
+        views[i] = of_row[x->order[i]];
+    return vfl_net_send(x->party->net, VFL_ARBITER, kind, views, x->rows, 1, err);
+}
+
 static vfl_status send_labels(const exchange *x, const vfl_ranking *task, vfl_error *err)
 {
     const vfl_target *target = &task->list.target;
-    uint8_t *views = (uint8_t *)x->words;
 
     VFL_TRY(send_shuffled(x, "shuffled-labels", target->y, task->labels->classes.count == 0, err));
     if (target->weight != NULL)
         VFL_TRY(send_shuffled(x, "shuffled-weights", target->weight, false, err));
-    if (task->views.count <= VFL_FIRST_SLICE)
-        return VFL_OK;
-    for (size_t i = 0; i < x->rows; i++)
-        views[i] = task->list.view[x->order[i]];
-    return vfl_net_send(x->party->net, VFL_ARBITER, "shuffled-months", views, x->rows, 1, err);
+    for (size_t c = 0; c < task->list.segment_columns; c++)
+        VFL_TRY(send_views(x, "shuffled-segments", task->list.segments + c * x->listed, err));
+    if (task->views.count > VFL_FIRST_SLICE + task->views.segments)
+        VFL_TRY(send_views(x, "shuffled-months", task->list.view, err));
+    return VFL_OK;
 }
 
-/* Each row's influence on the AUC of the guest's own model, and its person. People are numbered as
- * they first appear in the list. */
-static vfl_status send_baseline(const exchange *x, const vfl_ranking *task, vfl_error *err)
+/* Each row's influence on the AUC of a model that the guest has by itself. */
+static vfl_status send_influences(const exchange *x, const vfl_ranking *task, const double *scores,
+                                  vfl_error *err)
+{
+    double *influences = VFL_NEW(x->arena, double, x->listed);
+
+    VFL_TRY(vfl_arena_check(x->arena, err));
+    const vfl_target joined = vfl_view_target((double *)x->masks, &task->list, VFL_VIEW_JOINED);
+    VFL_TRY(vfl_add_auc_influences(influences, 1, task->labels, &joined, scores, err));
+    return send_shuffled(x, "shuffled-baseline", influences, false, err);
+}
+
+/* Each row's person. People are numbered as they first appear in the list. */
+static vfl_status send_people(const exchange *x, const vfl_ranking *task, vfl_error *err)
 {
     const uint32_t *group = x->session->designs[task->design].own.group;
-    double *influences = VFL_NEW(x->arena, double, x->listed);
     uint32_t *first_row = VFL_NEW(x->arena, uint32_t, x->rows);
     uint32_t *people = VFL_NEW(x->arena, uint32_t, x->rows);
     uint32_t *number = VFL_NEW(x->arena, uint32_t, x->rows); /* from 1, by first row */
@@ -198,8 +218,6 @@ static vfl_status send_baseline(const exchange *x, const vfl_ranking *task, vfl_
 
     VFL_TRY(vfl_arena_check(x->arena, err));
     const vfl_target joined = vfl_view_target((double *)x->masks, &task->list, VFL_VIEW_JOINED);
-    VFL_TRY(vfl_add_auc_influences(influences, -1, task->labels, &joined, task->baseline, err));
-    VFL_TRY(send_shuffled(x, "shuffled-baseline", influences, false, err));
     for (uint32_t row = 0; row < x->rows; row++) {
         const bool same = row > 0 && group != NULL && group[row] == group[row - 1];
         first_row[row] = same ? first_row[row - 1] : row;
@@ -227,6 +245,7 @@ vfl_status vfl_arbiter_ask_ranks(vfl_metrics *out, vfl_arena *arena, vfl_arena *
                           .classes = classes,
                           .weighted = task->list.target.weight != NULL,
                           .paired = task->paired,
+                          .segment_columns = task->list.segment_columns,
                           .unit = task->unit,
                           .centre = task->centre,
                           .views = task->views};
@@ -239,8 +258,11 @@ vfl_status vfl_arbiter_ask_ranks(vfl_metrics *out, vfl_arena *arena, vfl_arena *
     for (size_t k = 0; k < x.outcomes; k++)
         VFL_TRY(send_scores(&x, task, k, err));
     VFL_TRY(send_labels(&x, task, err));
-    if (task->paired)
-        VFL_TRY(send_baseline(&x, task, err));
+    if (task->paired) {
+        VFL_TRY(send_people(&x, task, err));
+        VFL_TRY(send_influences(&x, task, task->baseline, err));
+        VFL_TRY(send_influences(&x, task, task->challengers[task->best_challenger], err));
+    }
 
     for (size_t view = 0; view < task->views.count; view++) {
         if (isnan(task->views.band_share[view]))
@@ -291,6 +313,7 @@ static vfl_status receive_outline(outline *out, vfl_labels *labels, vfl_party *p
                            .classes.count = out->classes,
                            .parameter = vfl_job_distribution(party->job).parameter};
     bool valid = out->unmatched <= INT32_MAX && out->views.count <= VFL_MAX_VIEWS &&
+                 out->segment_columns <= VFL_MAX_SEGMENT_COLUMNS &&
                  vfl_labels_outcomes(labels) == request->models &&
                  (labels->family == VFL_BINOMIAL ? out->classes >= 2 : out->classes == 0) &&
                  isfinite(out->unit) && isfinite(out->centre);
@@ -333,35 +356,49 @@ static vfl_status receive_labels(const vfl_score_list *list, const exchange *x, 
     if (told->weighted)
         VFL_TRY(vfl_net_receive(net, VFL_GUEST, "shuffled-weights", list->target.weight, x->listed,
                                 sizeof(double), err));
-    if (told->views.count > VFL_FIRST_SLICE)
+    for (size_t c = 0; c < list->segment_columns; c++)
+        VFL_TRY(vfl_net_receive(net, VFL_GUEST, "shuffled-segments", list->segments + c * x->listed,
+                                x->rows, 1, err));
+    if (told->views.count > VFL_FIRST_SLICE + told->views.segments)
         VFL_TRY(vfl_net_receive(net, VFL_GUEST, "shuffled-months", list->view, x->rows, 1, err));
     memset(list->view + x->rows, VFL_VIEW_ALL_GUEST_ROWS, x->listed - x->rows);
     return VFL_OK;
 }
 
-/* The `gain_squares` of the joined rows, from the list and the guest's baseline. */
-static vfl_status compare(double *out, const exchange *x, const vfl_labels *labels,
-                          const vfl_score_list *list, vfl_error *err)
+/* The squares of a difference of AUCs: the list's, whose `influences` these are, less that of the
+ * model that the guest sends next. */
+static vfl_status find_squares(double *out, const exchange *x, const double *influences,
+                               const uint32_t *people, vfl_error *err)
 {
-    vfl_net *net = x->party->net;
-    double *influences = VFL_NEW(x->arena, double, x->listed);
+    double *others = (double *)x->words;
     double *by_person = VFL_NEW(x->arena, double, x->rows);
-    uint32_t *people = VFL_NEW(x->arena, uint32_t, x->rows);
 
     VFL_TRY(vfl_arena_check(x->arena, err));
-    VFL_TRY(vfl_net_receive(net, VFL_GUEST, "shuffled-baseline", influences, x->listed,
-                            sizeof *influences, err));
-    VFL_TRY(
-        vfl_net_receive(net, VFL_GUEST, "shuffled-people", people, x->rows, sizeof *people, err));
-    const vfl_target joined = vfl_view_target((double *)x->masks, list, VFL_VIEW_JOINED);
-    VFL_TRY(vfl_add_auc_influences(influences, 1, labels, &joined, list->scores, err));
+    VFL_TRY(vfl_net_receive(x->party->net, VFL_GUEST, "shuffled-baseline", others, x->listed,
+                            sizeof *others, err));
     for (size_t i = 0; i < x->rows; i++) {
-        if (people[i] >= x->rows || !isfinite(influences[i]))
+        if (people[i] >= x->rows || !isfinite(influences[i] - others[i]))
             return vfl_out_of_range(x->party, VFL_GUEST, "shuffled-baseline", err);
-        by_person[people[i]] += influences[i];
+        by_person[people[i]] += influences[i] - others[i];
     }
     *out = vfl_squares_by_person(by_person, NULL, x->rows);
     return VFL_OK;
+}
+
+/* The joined rows' squares, against the guest's baseline and then its best challenger. */
+static vfl_status compare(vfl_metrics *out, const exchange *x, const vfl_labels *labels,
+                          const vfl_score_list *list, vfl_error *err)
+{
+    double *influences = VFL_NEW(x->arena, double, x->listed);
+    uint32_t *people = VFL_NEW(x->arena, uint32_t, x->rows);
+
+    VFL_TRY(vfl_arena_check(x->arena, err));
+    VFL_TRY(vfl_net_receive(x->party->net, VFL_GUEST, "shuffled-people", people, x->rows,
+                            sizeof *people, err));
+    const vfl_target joined = vfl_view_target((double *)x->masks, list, VFL_VIEW_JOINED);
+    VFL_TRY(vfl_add_auc_influences(influences, 1, labels, &joined, list->scores, err));
+    VFL_TRY(find_squares(&out->gain_squares, x, influences, people, err));
+    return find_squares(&out->advantage_squares, x, influences, people, err);
 }
 
 static vfl_status answer_as_arbiter(vfl_arena *arena, vfl_session *session,
@@ -376,7 +413,9 @@ static vfl_status answer_as_arbiter(vfl_arena *arena, vfl_session *session,
     vfl_metrics *found = VFL_NEW(arena, vfl_metrics, VFL_MAX_VIEWS);
     vfl_score_list list = {.target = {.rows = x.listed, .y = VFL_NEW(arena, double, x.listed)},
                            .scores = VFL_NEW(arena, double, (x.outcomes * x.listed)),
-                           .view = VFL_NEW(arena, uint8_t, x.listed)};
+                           .view = VFL_NEW(arena, uint8_t, x.listed),
+                           .segments = VFL_NEW(arena, uint8_t, (told.segment_columns * x.listed)),
+                           .segment_columns = told.segment_columns};
     if (told.weighted)
         list.target.weight = VFL_NEW(arena, double, x.listed);
     VFL_TRY(vfl_arena_check(arena, err));
@@ -388,7 +427,7 @@ static vfl_status answer_as_arbiter(vfl_arena *arena, vfl_session *session,
     VFL_TRY(receive_labels(&list, &x, &told, err));
     VFL_TRY(vfl_measure_views(found, arena, &labels, &list, &told.views, err));
     if (told.paired)
-        VFL_TRY(compare(&found[VFL_VIEW_JOINED].gain_squares, &x, &labels, &list, err));
+        VFL_TRY(compare(&found[VFL_VIEW_JOINED], &x, &labels, &list, err));
     for (size_t view = 0; view < told.views.count; view++)
         if (!isnan(told.views.band_share[view]))
             VFL_TRY(pass_figures(&found[view], &x, told.classes, err));

@@ -6,8 +6,8 @@
  *    a row.
  * 2. A look-up turns each shared score into shares of its *level*: a step of a quarter of the
  *    spread, within four spreads of the middle. Rows that are not used all get one level.
- * 3. A tag (core/privacy/tags.h) stands for a row's class, month and weight, and is of at least
- *    VFL_LEAST_PEOPLE people. Tags and levels are shuffled in an order that the host draws.
+ * 3. A tag (core/privacy/tags.h) stands for a row's class, month, segments and weight, and is of at
+ * least VFL_LEAST_PEOPLE people. Tags and levels are shuffled in an order that the host draws.
  * 4. The guest has only an estimate of the spread, which a few far scores can inflate. If the list
  *    shows that the levels were much too wide, it starts again with narrower ones.
  *
@@ -18,9 +18,11 @@
  * whether a few of its scores are so far out that they must be clamped, and whether the guest
  * starts again.
  *
- * Levels and tags cost a little AUC, so the guest rounds its own model's scores in the very same
- * way, and a host that adds nothing changes nothing. For the gain's interval, a second look-up
- * shares each row's influence, and only the sum of the people's squares is opened. */
+ * Levels and tags cost a little AUC, so the guest rounds its own model's scores, and its
+ * challengers', in the very same way, and a host that adds nothing changes nothing. For the gain's
+ * interval, a second look-up shares each row's influence, and only the sum of the people's squares
+ * is opened. The guest then moves its shares from its own model to its best challenger, and that
+ * sum is opened too. */
 #include "fl/mpc/ranks.h"
 #include "core/metrics/influence.h"
 #include "core/privacy/crowd.h"
@@ -29,6 +31,7 @@
 #include "fl/mpc/range.h"
 #include "fl/mpc/scores.h"
 #include "fl/mpc/two_party/levels.h"
+#include "fl/mpc/two_party/segments.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -86,7 +89,15 @@ static vfl_status open_levels(uint32_t **list, vfl_leveling *rows, vfl_arena *ar
     return vfl_open_levels(list, rows, arena, err);
 }
 
-static vfl_status open_squares(uint64_t *out, vfl_arena *arena, vfl_session *session,
+/* The guest's side of the two gains. The host's stays empty. */
+typedef struct {
+    /* By row: its influence on the gain over the challenger, less that on the gain over the
+     * baseline. */
+    int64_t *moves;
+    uint64_t baseline_squares, challenger_squares;
+} comparison;
+
+static vfl_status open_squares(comparison *gains, vfl_arena *arena, vfl_session *session,
                                const vfl_request *request, vfl_error *err)
 {
     const uint32_t *people = number_people(arena, session, request);
@@ -96,11 +107,14 @@ static vfl_status open_squares(uint64_t *out, vfl_arena *arena, vfl_session *ses
     for (size_t i = 0; i < request->count; i++)
         blocks[people[i] % MOST_BLOCKS] += (uint64_t)session->values[i];
     const size_t count = vfl_min(people[request->count - 1] + 1, MOST_BLOCKS);
-    return vfl_open_squares(out, session->party, blocks, count, arena, err);
+    VFL_TRY(vfl_open_squares(&gains->baseline_squares, session->party, blocks, count, arena, err));
+    for (size_t i = 0; i < request->count && gains->moves != NULL; i++)
+        blocks[people[i] % MOST_BLOCKS] += (uint64_t)gains->moves[i];
+    return vfl_open_squares(&gains->challenger_squares, session->party, blocks, count, arena, err);
 }
 
 /* Only the guest has `fill` and its context. */
-static vfl_status share_influences(uint64_t *squares, vfl_arena *arena, vfl_session *session,
+static vfl_status share_influences(comparison *gains, vfl_arena *arena, vfl_session *session,
                                    const vfl_request *request, vfl_by_level fill,
                                    const void *context, vfl_error *err)
 {
@@ -110,7 +124,7 @@ static vfl_status share_influences(uint64_t *squares, vfl_arena *arena, vfl_sess
         memset(session->values, 0, request->count * sizeof *session->values);
     VFL_TRY(vfl_look_up_levels(session->values, &rows, fill, context, arena, err));
     if (request->options & VFL_OPENED)
-        return open_squares(squares, arena, session, request, err);
+        return open_squares(gains, arena, session, request, err);
     return VFL_OK;
 }
 
@@ -120,18 +134,26 @@ vfl_status vfl_two_party_answer_ranks(vfl_arena *scratch, vfl_session *session,
     const vfl_design *design = &session->designs[request->design];
     vfl_leveling rows = leveling_of(session, request);
     uint32_t *list = NULL;
-    uint64_t squares = 0;
+    comparison gains = {0};
 
     if (!session->scored || session->design != design || session->rows.part != VFL_SPACED_ROWS ||
         request->count != session->rows.span.count ||
         request->count < vfl_max(1, vfl_min(design->rows, SAMPLE_ROWS)))
         return vfl_bad_request(session->party, err);
     if (request->options & VFL_GROUPED)
-        return share_influences(&squares, scratch, session, request, NULL, NULL, err);
+        return share_influences(&gains, scratch, session, request, NULL, NULL, err);
     return open_levels(&list, &rows, scratch, session, request, err);
 }
 
-/* The rest is the guest's, for one outcome at a time. */
+/* The rest is the guest's, for one outcome at a time. It ranks the joint model, the baseline, and
+ * each challenger. */
+enum {
+    JOINT,
+    BASELINE,
+    FIRST_CHALLENGER,
+    MODELS = FIRST_CHALLENGER + VFL_CHALLENGERS
+};
+
 typedef struct {
     vfl_session *session;
     const vfl_ranking *task;
@@ -140,14 +162,16 @@ typedef struct {
     size_t outcome;
     vfl_labels labels; /* of that outcome alone */
     vfl_tagging tagging;
+    vfl_tag_shares segments;
     vfl_leveling rows;
     /* The sampled rows, as their tags have them, and then the unmatched ones as they are. */
     vfl_score_list list;
+    uint32_t *tags; /* of the list's entries */
     /* The weight of the other rows at each level of the joint model, and then of the events. */
     double totals[2 * LEVELS];
-    double *sorted;   /* room for a number a row */
-    uint64_t squares; /* of the influences, after the last outcome */
-    bool withheld;    /* a view of some outcome has got no figures */
+    double *sorted; /* room for a number a row */
+    comparison gains;
+    bool withheld; /* a view of some outcome has got no figures */
 } ranking;
 
 /* How scores become cells. */
@@ -170,9 +194,13 @@ static vfl_status tag_sample(ranking *r, vfl_error *err)
                              .scores = VFL_NEW(r->arena, double, listed),
                              .view = VFL_NEW(r->arena, uint8_t, listed)};
     r->sorted = VFL_NEW(r->arena, double, count);
+    r->tags = VFL_NEW(r->arena, uint32_t, listed);
+    uint8_t *segments = VFL_NEW(r->arena, uint8_t, (all->segment_columns * count));
     const vfl_tag_request request = {
         .target = {.rows = count, .y = list->target.y, .weight = list->target.weight},
         .view = list->view,
+        .segments = segments,
+        .segment_columns = all->segment_columns,
         .person = number_people(r->arena, r->session, &r->request),
         .classes = r->labels.family == VFL_BINOMIAL && !r->labels.proportions,
         .least_people = r->task->guarded ? VFL_LEAST_PEOPLE : 1};
@@ -188,7 +216,12 @@ static vfl_status tag_sample(ranking *r, vfl_error *err)
             list->scores[i] = all->scores[r->outcome * all->target.rows + row];
         list->view[i] = all->view[row];
     }
-    return vfl_tag_rows(&r->tagging, r->arena, &request, err);
+    for (size_t c = 0; c < all->segment_columns; c++)
+        for (size_t i = 0; i < count; i++)
+            segments[c * count + i] =
+                all->segments[c * all->target.rows + sampled_row(r->session, &r->request, i)];
+    VFL_TRY(vfl_tag_rows(&r->tagging, r->arena, &request, err));
+    return vfl_share_out_tags(&r->segments, r->arena, &request, &r->tagging, &r->task->views, err);
 }
 
 /* One of the task's lists of scores, at a sampled row. */
@@ -252,6 +285,7 @@ static void set_entry(const ranking *r, size_t i, uint32_t tag, size_t level, co
 {
     const double cells = ((double)level + 0.5) * level_width(r) - VFL_LEVEL_REACH;
 
+    r->tags[i] = tag;
     r->list.target.y[i] = r->tagging.tags[tag].y;
     r->list.target.weight[i] = r->tagging.tags[tag].weight;
     r->list.view[i] = r->tagging.tags[tag].view;
@@ -330,13 +364,14 @@ static vfl_status list_joint(ranking *r, scale *s, vfl_error *err)
 }
 
 /* Make it that of a baseline, in the rows' own order. One of about the joint model's spread gets
- * the very same levels. A narrower one gets those that it would have with no host. */
+ * the very same levels. Any other gets those that it would have with no host. */
 static void list_baseline(const ranking *r, const double *scores, const scale *joint)
 {
     const double joint_spread = joint->cell * CELLS_A_SPREAD;
     scale s = statistics_scores(r, scores);
 
-    set_cell(&s, r, s.spread > 0.7 * joint_spread ? joint_spread : s.spread);
+    const bool alike = s.spread > 0.7 * joint_spread && 0.7 * s.spread < joint_spread;
+    set_cell(&s, r, alike ? joint_spread : s.spread);
     for (size_t i = 0; i < r->request.count; i++) {
         const size_t level = vfl_level_of(&r->rows, i, in_cells(&s, score_at(r, scores, i)));
         set_entry(r, i, r->tagging.of_row[i], level, &s);
@@ -346,7 +381,7 @@ static void list_baseline(const ranking *r, const double *scores, const scale *j
 typedef struct {
     const vfl_target *target;
     double joint[2 * LEVELS]; /* the influence of a unit of weight, laid out as the totals */
-    double *baseline;         /* by row */
+    const double *baseline;   /* by row */
     double unit;
 } influences;
 
@@ -366,19 +401,16 @@ static double influence_unit(const vfl_ranking *task)
     return INFLUENCE_UNIT * (double)vfl_labels_outcomes(task->labels);
 }
 
-/* Share each row's influence on the gain in AUC. The list is the baseline's. */
-static vfl_status share_gains(ranking *r, vfl_error *err)
+/* Share each row's influence on the gain in AUC, given those on the others' AUCs. */
+static vfl_status share_gains(ranking *r, const double *baseline, const double *challenger,
+                              vfl_error *err)
 {
     vfl_request request = r->request;
     double y[2 * LEVELS], levels[2 * LEVELS];
     const vfl_target by_level = {.rows = VFL_COUNT(y), .y = y, .weight = r->totals};
-    vfl_target sample = r->list.target;
-    influences of = {.target = &sample,
-                     .baseline = VFL_NEW(r->arena, double, r->request.count),
-                     .unit = influence_unit(r->task)};
+    influences of = {
+        .target = &r->list.target, .baseline = baseline, .unit = influence_unit(r->task)};
 
-    VFL_TRY(vfl_arena_check(r->arena, err));
-    sample.rows = r->request.count;
     for (size_t at = 0; at < VFL_COUNT(y); at++) {
         y[at] = at >= LEVELS;
         levels[at] = (double)(at % LEVELS);
@@ -386,7 +418,8 @@ static vfl_status share_gains(ranking *r, vfl_error *err)
     VFL_TRY(vfl_add_auc_influences(of.joint, 1, &r->labels, &by_level, levels, err));
     for (size_t at = 0; at < VFL_COUNT(y); at++)
         of.joint[at] /= r->totals[at] > 0 ? r->totals[at] : 1;
-    VFL_TRY(vfl_add_auc_influences(of.baseline, 1, &r->labels, &sample, r->list.scores, err));
+    for (size_t i = 0; i < r->request.count; i++)
+        r->gains.moves[i] += llrint((baseline[i] - challenger[i]) / of.unit);
 
     request.options = VFL_GROUPED;
     if (r->outcome > 0)
@@ -394,39 +427,93 @@ static vfl_status share_gains(ranking *r, vfl_error *err)
     if (r->outcome + 1 == vfl_labels_outcomes(r->task->labels))
         request.options |= VFL_OPENED;
     VFL_TRY(vfl_request_send(r->session->party, &request, err));
-    return share_influences(&r->squares, r->arena, r->session, &request, fill_gains, &of, err);
+    return share_influences(&r->gains, r->arena, r->session, &request, fill_gains, &of, err);
 }
 
-/* `joint` and `rough` get each view's metrics for this outcome, with their arrays in `arena`. */
-static vfl_status rank_outcome(vfl_metrics *joint, vfl_metrics *rough, vfl_arena *arena, ranking *r,
-                               vfl_error *err)
+/* The metrics of the list as it stands. Segments are the last views, and follow from the tags. */
+static vfl_status measure_list(vfl_metrics *out, vfl_arena *arena, const ranking *r,
+                               vfl_views views, vfl_error *err)
+{
+    for (size_t view = r->segments.first_view; view < views.count; view++)
+        views.band_share[view] = NAN;
+    VFL_TRY(vfl_measure_views(out, arena, &r->labels, &r->list, &views, err));
+    return vfl_measure_segments(out, arena, &r->labels, &r->list, r->tags, &r->segments, err);
+}
+
+/* Each sampled row's influence on the AUC of the list, which is in the rows' own order. */
+static vfl_status find_influences(double **out, const ranking *r, vfl_error *err)
+{
+    vfl_target sample = r->list.target;
+
+    sample.rows = r->request.count;
+    *out = VFL_NEW(r->arena, double, sample.rows);
+    VFL_TRY(vfl_arena_check(r->arena, err));
+    return vfl_add_auc_influences(*out, 1, &r->labels, &sample, r->list.scores, err);
+}
+
+/* The model whose metrics a challenger has: itself, or the baseline. */
+static size_t model_of(const vfl_ranking *task, size_t challenger)
+{
+    return task->challengers[challenger] == task->baseline ? BASELINE
+                                                           : FIRST_CHALLENGER + challenger;
+}
+
+/* The scores of one of the guest's own models, or NULL if it need not be ranked. */
+static const double *scores_of(const vfl_ranking *task, size_t model)
+{
+    if (model == BASELINE)
+        return task->baseline;
+    const size_t challenger = model - FIRST_CHALLENGER;
+    return model_of(task, challenger) == model ? task->challengers[challenger] : NULL;
+}
+
+static vfl_status rank_all_guest_rows(vfl_metrics *out, vfl_arena *arena, const ranking *r,
+                                      double band_share, const scale *joint, vfl_error *err)
+{
+    const vfl_views views = {.count = VFL_VIEW_ALL_GUEST_ROWS + 1, .band_share = {NAN, band_share}};
+    vfl_metrics found[VFL_VIEW_ALL_GUEST_ROWS + 1];
+
+    list_baseline(r, r->task->all_guest_rows_baseline, joint);
+    VFL_TRY(vfl_measure_views(found, arena, &r->labels, &r->list, &views, err));
+    *out = found[VFL_VIEW_ALL_GUEST_ROWS];
+    return VFL_OK;
+}
+
+/* `out` gets each view's metrics for this outcome, model after model, with their arrays in `arena`.
+ */
+static vfl_status rank_outcome(vfl_metrics *out, vfl_arena *arena, ranking *r, vfl_error *err)
 {
     const vfl_ranking *task = r->task;
+    const size_t best = model_of(task, task->best_challenger);
     vfl_views views = task->views;
+    double *influences_of[MODELS] = {NULL};
     scale s;
 
     VFL_TRY(tag_sample(r, err));
     for (size_t view = 0; view < views.count; view++)
-        if (r->tagging.lost[view] && !isnan(views.band_share[view])) {
+        if ((r->tagging.lost[view] || r->segments.blurred[view]) &&
+            !isnan(views.band_share[view])) {
             views.band_share[view] = NAN;
             r->withheld = true;
         }
     VFL_TRY(list_joint(r, &s, err));
-    VFL_TRY(vfl_measure_views(joint, arena, &r->labels, &r->list, &views, err));
+    VFL_TRY(measure_list(out + JOINT * views.count, arena, r, views, err));
 
-    const vfl_views all_guest_rows = {
-        .count = VFL_VIEW_ALL_GUEST_ROWS + 1,
-        .band_share = {NAN, views.band_share[VFL_VIEW_ALL_GUEST_ROWS]}};
-    vfl_metrics of_all_guest_rows[VFL_VIEW_ALL_GUEST_ROWS + 1];
-    if (task->all_guest_rows_baseline != NULL)
-        list_baseline(r, task->all_guest_rows_baseline, &s);
-    VFL_TRY(
-        vfl_measure_views(of_all_guest_rows, arena, &r->labels, &r->list, &all_guest_rows, err));
+    const double share_of_all = views.band_share[VFL_VIEW_ALL_GUEST_ROWS];
     views.band_share[VFL_VIEW_ALL_GUEST_ROWS] = NAN;
-    list_baseline(r, task->baseline, &s);
-    VFL_TRY(vfl_measure_views(rough, arena, &r->labels, &r->list, &views, err));
-    rough[VFL_VIEW_ALL_GUEST_ROWS] = of_all_guest_rows[VFL_VIEW_ALL_GUEST_ROWS];
-    return task->paired ? share_gains(r, err) : VFL_OK;
+    for (size_t model = BASELINE; model < MODELS; model++) {
+        if (scores_of(task, model) == NULL)
+            continue;
+        list_baseline(r, scores_of(task, model), &s);
+        VFL_TRY(measure_list(out + model * views.count, arena, r, views, err));
+        if (task->paired && (model == BASELINE || model == best))
+            VFL_TRY(find_influences(&influences_of[model], r, err));
+    }
+    if (task->all_guest_rows_baseline != NULL)
+        VFL_TRY(rank_all_guest_rows(out + BASELINE * views.count + VFL_VIEW_ALL_GUEST_ROWS, arena,
+                                    r, share_of_all, &s, err));
+    return task->paired ? share_gains(r, influences_of[BASELINE], influences_of[best], err)
+                        : VFL_OK;
 }
 
 /* One view's metrics, from each outcome's, which lie `stride` apart. */
@@ -446,14 +533,37 @@ static vfl_status join_outcomes(vfl_metrics *out, vfl_arena *arena, const vfl_me
     return VFL_OK;
 }
 
+/* A view's metrics, and the other models' beside them. `found` points at its first outcome's. */
+static vfl_status join_view(vfl_metrics *out, vfl_arena *arena, const vfl_ranking *task,
+                            const vfl_metrics *found, vfl_error *err)
+{
+    const size_t outcomes = vfl_labels_outcomes(task->labels), views = task->views.count;
+    vfl_metrics *rough[MODELS] = {NULL};
+
+    VFL_TRY(join_outcomes(out, arena, found + JOINT * views, outcomes, MODELS * views, err));
+    if (isnan(out->overall.gini))
+        return VFL_OK;
+    for (size_t model = BASELINE; model < MODELS; model++) {
+        if (scores_of(task, model) == NULL)
+            continue;
+        rough[model] = VFL_NEW(arena, vfl_metrics, 1);
+        VFL_TRY(vfl_arena_check(arena, err));
+        VFL_TRY(join_outcomes(rough[model], arena, found + model * views, outcomes, MODELS * views,
+                              err));
+    }
+    out->rough_baseline = rough[BASELINE];
+    for (size_t c = 0; c < VFL_CHALLENGERS; c++)
+        out->rough_challengers[c] = rough[model_of(task, c)];
+    return VFL_OK;
+}
+
 vfl_status vfl_two_party_ask_ranks(vfl_metrics *out, vfl_arena *arena, vfl_arena *scratch,
                                    vfl_session *session, const vfl_ranking *task, vfl_error *err)
 {
     const size_t outcomes = vfl_labels_outcomes(task->labels), views = task->views.count;
     const vfl_family_kind family = task->labels->family;
-    vfl_metrics *joint = VFL_NEW(scratch, vfl_metrics, (outcomes * views));
-    vfl_metrics *rough = VFL_NEW(scratch, vfl_metrics, (outcomes * views));
-    vfl_metrics *baselines = VFL_NEW(arena, vfl_metrics, views);
+    const size_t stride = MODELS * views; /* between outcomes */
+    vfl_metrics *found = VFL_NEW(scratch, vfl_metrics, (outcomes * stride));
     ranking r = {.session = session,
                  .task = task,
                  .request = {.kind = VFL_ASK_RANKS,
@@ -463,8 +573,8 @@ vfl_status vfl_two_party_ask_ranks(vfl_metrics *out, vfl_arena *arena, vfl_arena
                  .labels = *task->labels};
     size_t ranked = 0; /* the outcomes that have an AUC, whose mean is the figure */
 
+    r.gains.moves = VFL_NEW(scratch, int64_t, r.request.count);
     VFL_TRY(vfl_arena_check(scratch, err));
-    VFL_TRY(vfl_arena_check(arena, err));
     if (family != VFL_BINOMIAL && family != VFL_POISSON && family != VFL_NEGATIVE_BINOMIAL)
         return VFL_OK;
     r.labels.classes.count = vfl_min(r.labels.classes.count, 2);
@@ -472,26 +582,24 @@ vfl_status vfl_two_party_ask_ranks(vfl_metrics *out, vfl_arena *arena, vfl_arena
         vfl_arena of_outcome = {0};
         r.arena = &of_outcome;
         r.outcome = k;
-        const vfl_status status =
-            rank_outcome(joint + k * views, rough + k * views, arena, &r, err);
+        const vfl_status status = rank_outcome(found + k * stride, arena, &r, err);
         vfl_arena_free(&of_outcome);
         VFL_TRY(status);
-        if (!isnan(joint[k * views].overall.auc))
+        if (!isnan(found[k * stride].overall.auc))
             ranked++;
     }
     if (r.withheld)
         vfl_note(session->party->notes,
                  "some %s rows get no AUC or bands: without an arbiter, each class needs %d people "
-                 "in them, and in each month",
+                 "in them, and in each month or segment",
                  task->held_out ? "held-out" : "training", VFL_LEAST_PEOPLE);
 
-    for (size_t view = 0; view < views; view++) {
-        VFL_TRY(join_outcomes(&out[view], arena, joint + view, outcomes, views, err));
-        VFL_TRY(join_outcomes(&baselines[view], arena, rough + view, outcomes, views, err));
-        if (!isnan(out[view].overall.gini))
-            out[view].rough_baseline = &baselines[view];
+    for (size_t view = 0; view < views; view++)
+        VFL_TRY(join_view(&out[view], arena, task, found + view, err));
+    if (task->paired && ranked > 0) {
+        const double unit = pow(influence_unit(task) / (double)ranked, 2);
+        out->gain_squares = (double)r.gains.baseline_squares * unit;
+        out->advantage_squares = (double)r.gains.challenger_squares * unit;
     }
-    if (task->paired && ranked > 0)
-        out->gain_squares = (double)r.squares * pow(influence_unit(task) / (double)ranked, 2);
     return VFL_OK;
 }

@@ -1,41 +1,10 @@
-/* What a scorecard's reviewer looks for: each column's bins, and the rows by band of score. */
+/* What a scorecard's reviewer looks for: each column's bins, with their rows and events. */
 #include "core/encode/bins.h"
 #include "fl/output/report/chart.h"
 #include "fl/output/report/sections.h"
 
 #define MOST_COLUMNS 200
 #define MOST_BINS 40
-
-void vfl_report_bands(FILE *page, const vfl_results *results)
-{
-    const vfl_outcome_metrics *metrics = &vfl_results_judged(results)->model->overall;
-    double rate = 0, taken = 0, events = 0;
-
-    if (results->model->labels.classes.count != 2 || metrics->bin_count == 0)
-        return;
-    for (size_t b = 0; b < metrics->bin_count; b++)
-        rate += metrics->bins[b].share * metrics->bins[b].observed;
-    fputs("<h3>By band of score, the riskiest first</h3>\n<div "
-          "class='table'><table><thead><tr><th>Band</th><th class='plot'></th><th>Event "
-          "rate</th><th>Predicted</th><th>Rows so far</th><th>Events so "
-          "far</th><th>KS</th></tr></thead><tbody>\n",
-          page);
-    for (size_t b = 0; b < metrics->bin_count; b++) {
-        const vfl_bin *band = &metrics->bins[b];
-        taken += band->share;
-        events += band->share * band->observed;
-        fprintf(page, "<tr><th>%zu</th>", b + 1);
-        vfl_chart_bar(page, (vfl_range){0, fmax(metrics->bins->observed, band->observed)},
-                      band->observed);
-        fprintf(
-            page, "<td>%s</td><td>%s</td><td>%s</td><td>%s</td><td>%s</td></tr>\n",
-            vfl_show_metric(band->observed).text, vfl_show_metric(band->predicted).text,
-            vfl_show_metric(taken).text, vfl_show_metric(events / rate).text,
-            vfl_show_metric(rint(1e6 * (events / rate - (taken - events) / (1 - rate))) / 1e6 + 0.0)
-                .text);
-    }
-    fputs("</tbody></table></div>\n", page);
-}
 
 static void write_column(FILE *page, vfl_arena *arena, const vfl_encoder *encoder, size_t c)
 {

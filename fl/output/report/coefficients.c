@@ -137,7 +137,7 @@ static void introduce(FILE *page, const vfl_model *model)
     if (model->dispersion >= 0)
         fprintf(page, " The dispersion is %s.", vfl_show(model->dispersion).text);
     if (model->hosts > 0)
-        fputs(" Each party’s report has its own columns only.", page);
+        fputs(" These are this party’s own columns.", page);
     fputs("</p>\n", page);
 }
 
@@ -156,10 +156,11 @@ void vfl_report_coefficients(FILE *page, vfl_arena *arena, const vfl_results *re
     introduce(page, model);
     name_bases(page, vfl_encoder_bases(model->encoder));
     if (shown < count)
-        fprintf(page,
-                "<p>These are the strongest %zu of %s columns. <a href='#others'>The others</a> "
-                "are at the end.</p>\n",
-                shown, vfl_show((double)count).text);
+        fprintf(
+            page,
+            "<p>These are the strongest %zu of %s coefficients. <a href='#others'>The others</a> "
+            "are at the end.</p>\n",
+            shown, vfl_show((double)count).text);
     for (size_t k = 0; k < vfl_labels_outcomes(&model->labels); k++) {
         name_outcome(page, model, k);
         write_table(page, arena, model, k, 0, shown);
@@ -176,7 +177,7 @@ void vfl_report_other_coefficients(FILE *page, vfl_arena *arena, const vfl_resul
         return;
     fputs("<h2 id='others'>The other coefficients</h2>\n", page);
     if (end < vfl_model_estimates(model))
-        fprintf(page, "<p>The weakest %s columns are in model.json only.</p>\n",
+        fprintf(page, "<p>The weakest %s are in model.json only.</p>\n",
                 vfl_show((double)(vfl_model_estimates(model) - end)).text);
     for (size_t k = 0; k < vfl_labels_outcomes(&model->labels); k++) {
         name_outcome(page, model, k);

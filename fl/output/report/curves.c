@@ -2,7 +2,7 @@
 #include "fl/output/report/chart.h"
 #include "fl/output/report/sections.h"
 
-/* The lines of a chart: the model and the guest-only baseline, or one for each class. */
+/* The lines of a chart: the model and its best rival, or one for each class. */
 typedef struct {
     size_t count;
     const vfl_outcome_metrics *metrics[VFL_MAX_CLASSES];
@@ -20,13 +20,17 @@ static void choose_lines(lines *all, const vfl_results *results)
 {
     const vfl_evaluation *judged = vfl_results_judged(results);
     const vfl_names classes = results->model->labels.classes;
+    const size_t best = results->best_challenger;
 
     if (judged->model->by_class != NULL) {
         for (size_t k = 0; k < classes.count; k++)
             add_line(all, &judged->model->by_class[k], classes.items[k], false);
     } else if (judged->model->overall.bin_count > 0) {
         add_line(all, &judged->model->overall, vfl_report_model_name(results), false);
-        if (judged->baseline != NULL)
+        if (judged->challengers[best] != NULL)
+            add_line(all, &judged->challengers[best]->overall, vfl_challengers_named[best].title,
+                     true);
+        else if (judged->baseline != NULL)
             add_line(all, &judged->baseline->overall, "Guest alone", true);
     }
 }

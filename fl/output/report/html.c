@@ -67,6 +67,13 @@ vfl_shown vfl_show_metric(double value)
     return size >= 10 && size < 1e3 ? shown_as("%.2f", value) : vfl_show(value);
 }
 
+vfl_shown vfl_show_share(double value)
+{
+    if (!isfinite(value))
+        return vfl_show(value);
+    return shown_as(value == 0 || value >= 0.01 ? "%.1f%%" : "%.2g%%", 100 * value);
+}
+
 vfl_shown vfl_show_seconds(double value)
 {
     if (!isfinite(value))

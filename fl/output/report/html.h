@@ -18,6 +18,7 @@ typedef struct {
 /* A value that is not finite is shown as a dash. */
 vfl_shown vfl_show(double value);         /* four significant digits, or 1,234,567 */
 vfl_shown vfl_show_metric(double value);  /* four decimals, where that suits its size */
+vfl_shown vfl_show_share(double value);   /* as a percentage */
 vfl_shown vfl_show_seconds(double value); /* with a unit */
 vfl_shown vfl_show_bytes(double value);   /* with a unit */
 

@@ -6,7 +6,10 @@
 #include "fl/output/report/report.h"
 #include "fl/output/runs.h"
 #include "fl/output/scorecard.h"
+#include "fl/output/sql.h"
 #include "fl/output/summary.h"
+#include "fl/output/validation.h"
+#include "fl/output/verdict.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -24,6 +27,22 @@ static void announce_figure(FILE *text, const char *speaker, const vfl_figure *f
         snprintf(aside, sizeof aside, " (%.4f from the guest's columns alone)", alone);
     if (isfinite(value))
         fprintf(text, "%s: %s %.4f on the %s rows%s\n", speaker, figure->title, value, rows, aside);
+}
+
+static void announce_verdict(FILE *text, const char *speaker, const vfl_results *results)
+{
+    const vfl_verdict verdict = vfl_verdict_of(results);
+    const vfl_gain advantage = results->advantage;
+
+    if (verdict.claim[0] == '\0')
+        return;
+    fprintf(text, "%s: %s, with %s %.4f against %.4f", speaker, verdict.claim,
+            vfl_main_figure(results->model->labels.family)->title, advantage.with, advantage.alone);
+    if (isfinite(advantage.low))
+        fprintf(text, " (95%% interval of the gain: %.4g to %.4g)", advantage.low, advantage.high);
+    fputc('\n', text);
+    if (verdict.advice_count > 0)
+        fprintf(text, "%s: %s\n", speaker, verdict.advice[0]);
 }
 
 static vfl_status word_announcement(char **out, const vfl_results *results, vfl_error *err)
@@ -59,6 +78,7 @@ static vfl_status word_announcement(char **out, const vfl_results *results, vfl_
                 "%s: both models have the labels' noise, which takes the guest's own from an AUC "
                 "of %.4f to %.4f\n",
                 speaker, results->noise_cost.with, results->noise_cost.alone);
+    announce_verdict(text, speaker, results);
     fprintf(text, "%s: wrote model.json%s and report.html in %s/%s\n", speaker,
             results->model->guest ? ", summary.json" : "", results->job->output, party);
     return fclose(text) == 0 ? VFL_OK : vfl_no_memory(err);
@@ -93,6 +113,10 @@ static vfl_status write_tables(vfl_files *files, vfl_arena *arena, const vfl_res
         VFL_TRY(vfl_files_add(files, &csv, "scorecard.csv", err));
         vfl_write_scorecard(csv, arena, results->job, model);
     }
+    if (vfl_has_host_scorecard(results->job, model)) {
+        VFL_TRY(vfl_files_add(files, &csv, "host_scorecard.csv", err));
+        vfl_write_host_scorecard(csv, arena, results->job, model);
+    }
     if (model->guest && held_out.count > 0) {
         VFL_TRY(vfl_files_add(files, &csv, "held_out.csv", err));
         vfl_csv_id_header(csv, results->job->parties[VFL_GUEST].table.id);
@@ -102,6 +126,29 @@ static vfl_status write_tables(vfl_files *files, vfl_arena *arena, const vfl_res
     return vfl_arena_check(arena, err);
 }
 
+/* The guest's other files for a validator. */
+static vfl_status write_validation(vfl_files *files, const vfl_results *results, vfl_error *err)
+{
+    FILE *file = NULL;
+
+    if (results->model->labels.classes.count == 2) {
+        VFL_TRY(vfl_files_add(files, &file, "cutoffs.csv", err));
+        vfl_write_cutoffs(file, results);
+    }
+    if (results->record->segments.count > 0) {
+        VFL_TRY(vfl_files_add(files, &file, "segments.csv", err));
+        vfl_write_segments(file, results);
+    }
+    if (results->record->drift != NULL) {
+        VFL_TRY(vfl_files_add(files, &file, "stability.csv", err));
+        vfl_write_stability(file, results);
+    }
+    if (!vfl_scorecard_has_sql(results->job, results->model))
+        return VFL_OK;
+    VFL_TRY(vfl_files_add(files, &file, "scorecard.sql", err));
+    return vfl_write_scorecard_sql(file, results->job, results->model, err);
+}
+
 static vfl_status write_files(vfl_files *files, vfl_arena *arena, const vfl_results *results,
                               vfl_error *err)
 {
@@ -109,6 +156,8 @@ static vfl_status write_files(vfl_files *files, vfl_arena *arena, const vfl_resu
     FILE *page = NULL;
 
     VFL_TRY(write_tables(files, arena, results, err));
+    if (results->model->guest)
+        VFL_TRY(write_validation(files, results, err));
     if (record->origin != NULL)
         VFL_TRY(
             vfl_files_add_json(files, "record.json",
@@ -146,8 +195,9 @@ vfl_status vfl_output_stage(vfl_staged *out, const vfl_job *job, const vfl_model
 /* What described the earlier model goes, and its predictions are kept under another name. */
 static void clear_stale(const vfl_files *files)
 {
-    static const char *const tables[] = {"bins.csv", "host_bins.csv", "scorecard.csv",
-                                         "held_out.csv", "drift.csv"};
+    static const char *const tables[] = {
+        "bins.csv",    "host_bins.csv", "scorecard.csv", "host_scorecard.csv", "scorecard.sql",
+        "cutoffs.csv", "segments.csv",  "stability.csv", "held_out.csv",       "drift.csv"};
     static const char *const kept[] = {"predictions.csv", "unmatched.csv",
                                        "prediction_summary.json", "prediction_record.json"};
     char path[PATH_MAX], stale[PATH_MAX];

@@ -23,7 +23,8 @@ static void write_head(FILE *page, const vfl_results *results)
             taylor ? ", with the Taylor approximation" : "");
     if (vfl_model_has_coefficients(model))
         fprintf(page, " · l2 = %g, l1 = %g", model->l2, model->l1);
-    fputs("</div>\n", page);
+    const vfl_timestamp now = vfl_timestamp_now();
+    fprintf(page, " · <time>%.10s %.5s UTC</time></div>\n", now.text, now.text + 11);
 }
 
 static void write_time(FILE *page, const vfl_run_record *record, bool guest)
@@ -65,16 +66,20 @@ vfl_status vfl_report_write(FILE *page, const vfl_results *results, vfl_error *e
     vfl_arena arena = {0};
 
     write_head(page, results);
-    vfl_report_verdict(page, results);
+    vfl_report_headline(page, &arena, results);
     if (results->model->guest) {
         vfl_report_curves(page, &arena, results);
         vfl_report_metrics(page, results);
-        vfl_report_bands(page, results);
         vfl_report_worth(page, results);
+        vfl_report_cutoffs(page, results);
+        vfl_report_segments(page, results);
+        vfl_report_stability(page, &arena, results);
         vfl_report_cross_validation(page, results);
     }
+    vfl_report_scorecard(page, &arena, results);
     vfl_report_bins(page, &arena, results);
     vfl_report_coefficients(page, &arena, results);
+    vfl_report_settings(page, &arena, results);
     write_time(page, results->record, results->model->guest);
     if (notes->first != NULL) {
         fputs("<h2 id='notes'>Warnings and notes</h2>\n", page);

@@ -16,6 +16,8 @@ static const char *const rules[] = {
     "font-weight:600;text-decoration:none}",
     ".good{background:#dff3e8;color:#0b5f3c}.bad{background:#fde7d7;color:#8f3c00}",
     "li.bad{list-style:none;margin:6px 0;padding:6px 12px;border-radius:6px}.warnings{padding:0}",
+    ".advice{margin-top:12px;padding:10px 14px;border-left:4px solid #d55e00;background:#fdf4ec}",
+    ".advice ul{margin:2px 0;padding-left:20px}time{white-space:nowrap}",
     ".tiles{display:flex;flex-wrap:wrap;gap:12px;margin-top:16px}",
     ".tiles div{flex:1 1 120px;padding:10px 14px;border-radius:8px;background:#f2f5f9;",
     "font-size:13px;color:#5a6675}",
@@ -46,12 +48,21 @@ static const char *const rules[] = {
     ".narrow td.plot{width:60%}thead th{overflow-wrap:break-word;max-width:160px}",
     "td.plot,th.plot{width:22%;min-width:110px;text-align:center}",
     ".plot svg{display:block;width:100%;height:16px;overflow:visible}",
+    ".facts td{overflow-wrap:anywhere}.facts th{width:1%}code{font-size:13px}",
+    ".cards{columns:230px;column-gap:28px}.cards table{margin-bottom:16px;break-inside:avoid}",
+    ".cards th{overflow-wrap:anywhere}.cards thead th:first-child{color:#1c2530}",
+    ".cards thead th+th{width:1%;white-space:nowrap}",
+
+    "@media screen and (max-width:600px){body{padding:16px 14px}h1{font-size:22px}",
+    "table{font-size:13px}th,td{padding:4px 6px}td.plot,th.plot{min-width:60px}",
+    "tbody th{min-width:108px}.narrow{width:100%}}",
 
     "@page{margin:14mm}",
     "@media print{body{padding:0;font-size:12px}h1{font-size:22px}table,thead th{font-size:11px}",
-    "th,td{padding:2px 6px}.table{overflow:visible}.tiles b{font-size:17px}",
+    "th,td{padding:2px 6px}.table{overflow:visible;break-inside:avoid}.tiles b{font-size:17px}",
     ".charts{gap:8px;grid-template-columns:repeat(4,1fr)}svg text{font-size:13px}",
-    "figcaption,.tiles div,footer{font-size:10px}tbody th{max-width:170px}}",
+    "figcaption,.tiles div,footer,code{font-size:10px}tbody th{max-width:170px}",
+    ".cards{columns:190px}}",
 };
 
 void vfl_html_style(FILE *page)

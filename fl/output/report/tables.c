@@ -28,7 +28,14 @@ static void write_comparison(FILE *page, const vfl_results *results)
             fprintf(page, "<th class='title'>%s</th>", figure->title);
     fputs("</tr></thead><tbody>\n", page);
     write_figures(page, family, "validation", name, validation->model, true);
-    write_figures(page, family, "validation", "Guest alone", validation->baseline, false);
+    for (size_t c = 0; c < VFL_CHALLENGERS; c++) {
+        const vfl_metrics *metrics = validation->challengers[c];
+        /* Under label privacy, the baseline has the noise and the challenger has none. */
+        if (c == VFL_GUEST_ALONE && metrics != validation->baseline)
+            write_figures(page, family, "validation", "Guest alone, with the noise",
+                          validation->baseline, false);
+        write_figures(page, family, "validation", vfl_challengers_named[c].title, metrics, false);
+    }
     write_figures(page, family, "training", name, training->model, validation->model == NULL);
     write_figures(page, family, "training", "Guest alone", training->baseline, false);
     fputs("</tbody></table></div>\n", page);

@@ -33,9 +33,10 @@ void vfl_report_worth(FILE *page, const vfl_results *results)
     if (results->model->hosts == 0 && results->job->validation.after == NULL)
         return;
     fprintf(page,
-            "<h2>What the hosts add</h2>\n<div "
-            "class='table'><table><thead><tr><th>%s</th><th>Without</th><th>With</th><th>Gain</"
-            "th></tr></thead><tbody>\n",
+            "<h2>What the hosts add</h2>\n<p class='muted'>This compares the job’s model with and "
+            "without the hosts’ columns, under the same settings.</p>\n"
+            "<div class='table'><table><thead><tr><th class='title'>%s</th><th>Without</th>"
+            "<th>With</th><th>Gain</th></tr></thead><tbody>\n",
             figure->title);
     write_gain(page, record->revisits ? "In the trial: matched " : "Matched ",
                results->validation.model != NULL ? "validation rows" : "training rows",
@@ -52,7 +53,7 @@ void vfl_report_worth(FILE *page, const vfl_results *results)
         if (record->slices[p].month > 0 && !record->slices[p].withheld)
             write_gain(page, record->revisits ? "Known people, in " : "Rows of ",
                        vfl_month_named(record->slices[p].month).text,
-                       vfl_gain_of(results, results->slices[p]));
+                       vfl_gain_of(results, results->slices[p].model, results->slices[p].baseline));
     fputs("</tbody></table></div>\n", page);
     if (results->unmatched != NULL)
         fprintf(page,

@@ -53,6 +53,9 @@ class Run:
             )
         return read_table(self.path("scorecard.csv", party), ["column", "bin"])
 
+    def cutoffs(self) -> pd.DataFrame:
+        return read_table(self.path("cutoffs.csv", "guest"), [])
+
     def report(self, party: str | None = None) -> str:
         return self.path("report.html", party).read_text(encoding="utf-8")
 

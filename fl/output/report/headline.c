@@ -1,5 +1,7 @@
-/* The top of the page: whether the fit can be trusted, and what the partners' data adds. */
+/* The top of the page: whether the fit can be trusted, and whether the model beats its rivals. */
+#include "core/encode/bins.h"
 #include "fl/output/report/sections.h"
+#include "fl/output/verdict.h"
 
 #include <math.h>
 #include <string.h>
@@ -34,23 +36,48 @@ static const vfl_figure *known_figure(const vfl_metrics *metrics, vfl_family_kin
     return NULL;
 }
 
+static void write_verdict(FILE *page, const vfl_results *results, const vfl_verdict *verdict)
+{
+    const vfl_gain advantage = results->advantage;
+    size_t challengers = 0;
+
+    for (size_t c = 0; c < VFL_CHALLENGERS; c++)
+        challengers += results->validation.challengers[c] != NULL;
+    vfl_html_between(page, "<h1 class='title'>", verdict->claim, ": ");
+    fprintf(page, "%s %s against %s</h1>\n<p>",
+            vfl_main_figure(results->model->labels.family)->title,
+            vfl_show_metric(advantage.with).text, vfl_show_metric(advantage.alone).text);
+    if (challengers > 1)
+        fprintf(page, "That is the best of %zu challengers that need no partner. ", challengers);
+    fprintf(page, "The gain over it is %s", vfl_show_metric(advantage.gain).text);
+    if (isfinite(advantage.low))
+        fprintf(page, ", with a 95%% interval from %s to %s", vfl_show_metric(advantage.low).text,
+                vfl_show_metric(advantage.high).text);
+    fputs(".</p>\n", page);
+}
+
+static void write_advice(FILE *page, const vfl_verdict *verdict)
+{
+    if (verdict->advice_count == 0)
+        return;
+    fputs("<div class='advice'><b>What to try</b><ul>\n", page);
+    for (size_t i = 0; i < verdict->advice_count; i++)
+        vfl_html_between(page, "<li>", verdict->advice[i], "</li>\n");
+    fputs("</ul></div>\n", page);
+}
+
+/* Without held-out rows there is no challenger, but only the same model without the hosts. */
 static void write_headline(FILE *page, const vfl_results *results, const vfl_figure *figure)
 {
     const vfl_evaluation *judged = vfl_results_judged(results);
-    const bool tried = results->record->revisits && isfinite(results->uplift.gain);
-    const double with = tried ? results->uplift.with : vfl_figure_value(figure, judged->model);
-    const double alone = results->record->revisits ? results->uplift.alone
-                                                   : vfl_figure_value(figure, judged->baseline);
+    const double with = vfl_figure_value(figure, judged->model);
+    const double alone =
+        results->record->revisits ? NAN : vfl_figure_value(figure, judged->baseline);
     const vfl_shown to = vfl_show_metric(with), from = vfl_show_metric(alone);
     const char *whose = results->model->hosts == 1 ? "partner’s" : "partners’";
 
     if (!isfinite(alone))
         fprintf(page, "<h1>The model’s %s is %s</h1>\n", figure->title, to.text);
-    else if (results->uplift.low <= 0 && results->uplift.high >= 0)
-        fprintf(
-            page,
-            "<h1>The %s data makes no clear difference: %s is %s with it, and %s without</h1>\n",
-            whose, figure->title, to.text, from.text);
     else if (strcmp(from.text, to.text) == 0)
         fprintf(page, "<h1>The %s data leaves %s at %s</h1>\n", whose, figure->title, to.text);
     else
@@ -65,9 +92,9 @@ static void write_caveats(FILE *page, const vfl_results *results)
 
     fprintf(page, "<p class='muted'>Measured on %s %s rows", vfl_show((double)metrics->rows).text,
             vfl_report_judged_name(results));
-    fputs(results->validation.model != NULL
-              ? ", which the fit did not see."
-              : ", which flatters a model: validation rows give a fairer figure.",
+    fputs(results->validation.model != NULL ? ", which the fit did not see."
+                                            : ", which flatters a model. Set validation.fraction "
+                                              "for a fair figure, against stronger challengers.",
           page);
     if (results->record->revisits)
         fputs(
@@ -79,18 +106,20 @@ static void write_caveats(FILE *page, const vfl_results *results)
             page);
     if (metrics->by_class != NULL)
         fputs(" Figures are means over the classes.", page);
-    if (isfinite(results->uplift.low))
-        fprintf(page, " The gain is %s, with a 95%% interval from %s to %s.",
+    if (isfinite(results->uplift.low) && results->uplift.alone != results->advantage.alone)
+        fprintf(page,
+                " Against the same model without the hosts’ columns, the gain is %s, with a 95%% "
+                "interval from %s to %s.",
                 vfl_show_metric(results->uplift.gain).text,
                 vfl_show_metric(results->uplift.low).text,
                 vfl_show_metric(results->uplift.high).text);
     if (results->record->noisy)
-        fprintf(page,
-                " Both models have the noise that protects the labels. That noise takes the "
-                "guest’s own "
-                "model from an AUC of %s to %s.",
-                vfl_show_metric(results->noise_cost.with).text,
-                vfl_show_metric(results->noise_cost.alone).text);
+        fprintf(
+            page,
+            " The joint model has the noise that protects the labels, and so has the guest’s own "
+            "model where it shows what the hosts add. That noise takes it from an AUC of %s to %s.",
+            vfl_show_metric(results->noise_cost.with).text,
+            vfl_show_metric(results->noise_cost.alone).text);
     fputs("</p>\n", page);
 }
 
@@ -115,23 +144,31 @@ static void write_coverage(FILE *page, const vfl_results *results)
             write_tile(page, vfl_show(mean),
                        unmatched ? "mean label, unmatched rows" : "mean label, matched rows");
     }
-    if (isfinite(results->all_guest_rows.gain))
-        fprintf(page, "<div><b>%s</b>gain in %s over the whole book</div>",
+    if (results->unmatched != NULL && isfinite(results->all_guest_rows.gain))
+        fprintf(page, "<div><b>%s</b>gain in %s over the whole book, against the guest alone</div>",
                 vfl_show_metric(results->all_guest_rows.gain).text,
                 vfl_main_figure(results->model->labels.family)->title);
     fputs("</div>\n", page);
 }
 
-static void write_tiles(FILE *page, const vfl_results *results)
+static void write_tiles(FILE *page, vfl_arena *arena, const vfl_results *results)
 {
     const vfl_run_record *record = results->record;
     const vfl_model *model = results->model;
-    const size_t columns = vfl_model_estimates(model);
+    const size_t columns = vfl_encoder_columns(model->encoder);
+    size_t bins = 0;
 
+    for (size_t c = 0; c < columns; c++) {
+        const vfl_column_summary column = vfl_column_about(model->encoder, c);
+        for (size_t b = 0; b < column.bins && column.coding != VFL_PLAIN; b++)
+            bins += vfl_bin_about(model->encoder, arena, c, b).label != NULL;
+    }
     fputs("<div class='tiles'>", page);
     write_tile(page, vfl_show((double)record->rows), "common rows used");
     write_tile(page, vfl_show((double)columns),
                model->guest ? "guest’s columns" : "host’s columns");
+    if (bins > 0)
+        write_tile(page, vfl_show((double)bins), "bins in those columns");
     write_tile(page, vfl_show((double)model->hosts), model->hosts == 1 ? "host" : "hosts");
     if (record->federated)
         fprintf(page, "<div><b>%u-bit</b>Paillier key</div>", results->job->key_bits);
@@ -139,14 +176,17 @@ static void write_tiles(FILE *page, const vfl_results *results)
     fputs("</div>\n", page);
 }
 
-void vfl_report_verdict(FILE *page, const vfl_results *results)
+void vfl_report_headline(FILE *page, vfl_arena *arena, const vfl_results *results)
 {
     const vfl_model *model = results->model;
     const vfl_figure *figure =
         known_figure(vfl_results_judged(results)->model, model->labels.family);
+    const vfl_verdict verdict = vfl_verdict_of(results);
 
     write_badges(page, results->record, model);
-    if (figure != NULL)
+    if (verdict.claim[0] != '\0')
+        write_verdict(page, results, &verdict);
+    else if (figure != NULL)
         write_headline(page, results, figure);
     else
         vfl_html_between(page, "<h1>The part of the model that ", model->party, " holds</h1>\n");
@@ -158,7 +198,8 @@ void vfl_report_verdict(FILE *page, const vfl_results *results)
               page);
     if (!results->record->converged && vfl_model_has_coefficients(model))
         fputs("<p><b>The coefficients may be far from the optimum.</b></p>\n", page);
+    write_advice(page, &verdict);
     if (model->guest && model->hosts > 0 && results->record->coverage.rows > 0)
         write_coverage(page, results);
-    write_tiles(page, results);
+    write_tiles(page, arena, results);
 }
