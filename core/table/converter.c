@@ -45,6 +45,9 @@ struct vfl_converter {
 
 const char *vfl_marker_column(const vfl_table_options *options, const vfl_schema *schema)
 {
+    /* The keys are read in a pass of their own, with no schema, which must find the same table. */
+    if (options->match.count > 0)
+        return options->match.items[0].column;
     if (schema == NULL)
         return options->label;
     if (schema->sparse)
@@ -83,6 +86,9 @@ static vfl_status write_request(vfl_converter *converter, vfl_error *err)
     /* A key of `match` identifies a person as an id does, so its numbers are written alike. */
     for (size_t k = 0; k < options->match.count; k++)
         put_text(&ok, cJSON_GetObjectItem(request, "id"), NULL, options->match.items[k].column);
+    cJSON *keys = vfl_json_put(&ok, request, "keys", cJSON_CreateArray());
+    for (size_t k = 0; k < options->match.count; k++)
+        put_text(&ok, keys, NULL, options->match.items[k].column);
     put_text(&ok, request, "group", options->group);
     put_text(&ok, request, "marker", vfl_marker_column(options, task->schema));
     put_names(&ok, request, "roles", (vfl_names){VFL_COUNT(roles), roles});

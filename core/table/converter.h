@@ -29,7 +29,8 @@ typedef struct {
 } vfl_converted;
 
 /* The column that, with the id, tells the job's table from other sheets or files beside it: the
- * label, or for a later file a feature of the model. NULL if the job names none. */
+ * first key of `match`, or else the label, or for a later file a feature of the model. NULL if the
+ * job names none. */
 const char *vfl_marker_column(const vfl_table_options *options, const vfl_schema *schema);
 
 /* Close the result even if this fails. A missing library is VFL_EINPUT, and the message gives the

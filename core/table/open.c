@@ -95,8 +95,9 @@ static vfl_status choose_member(size_t *chosen, const vfl_reader *reader, const 
                           "%s holds several tables with the job's columns (%s): %s. Unpack the one "
                           "that is meant, or join them if they are parts of one",
                           table->path, wanted.text, fitting.text);
-    vfl_note(reader->notes, "%s: only %s has the job's columns (%s), so these are skipped: %s",
-             table->path, fitting.text, wanted.text, others.text);
+    if (reader->notes != NULL)
+        vfl_note(reader->notes, "%s: only %s has the job's columns (%s), so these are skipped: %s",
+                 table->path, fitting.text, wanted.text, others.text);
     return VFL_OK;
 }
 
@@ -114,9 +115,11 @@ vfl_status vfl_reader_open(vfl_reader *reader, const char *path, vfl_error *err)
     VFL_TRY(open_member(reader, path, chosen, err));
 
     const vfl_converted *converted = vfl_bytes_converted(reader->source.file);
-    for (size_t i = 0; converted != NULL && i < converted->notes.count; i++)
+    if (converted == NULL || reader->notes == NULL)
+        return VFL_OK;
+    for (size_t i = 0; i < converted->notes.count; i++)
         vfl_note(reader->notes, "%s: %s", table->path, converted->notes.items[i]);
-    for (size_t i = 0; converted != NULL && i < converted->warnings.count; i++)
+    for (size_t i = 0; i < converted->warnings.count; i++)
         vfl_warn(reader->notes, "%s: %s", table->path, converted->warnings.items[i]);
     return VFL_OK;
 }

@@ -58,6 +58,21 @@ class Arrow(FormatTest):
         self.vfl(*self.words("train"), ranks=3)
         self.assert_near(self.pooled(), expected)
 
+    def test_a_host_matches_on_a_typed_key_in_a_zip_of_several_files(self):
+        cards = np.arange(ROWS) + 10.0**14
+        keys = {"match": [{"column": "card", "kind": "code"}]}
+        self.book["card"] = self.host["card"] = cards.astype("int64")
+        self.use(self.book, self.host, guest=keys | {"exclude": ["day"]}, host=keys)
+        self.run_job("fit")
+        expected = self.pooled()
+        files = {"notes.csv": "column,meaning\nid,person\n"}
+        for scale, status in (1, 0), (100, 2):
+            packed = zipped(files | {"rows": parquet(self.host | {"card": cards * scale})})
+            self.job["hosts"][0]["data"] = self.write("host.zip", packed)
+            said = self.run_job("train", status=status)
+            self.assert_near(self.pooled(), expected)
+        self.assertIn("could join another person", said)
+
     def test_each_type_means_what_its_csv_would(self):
         zone = self.draw.choice([10, 20, 30], ROWS)
         rate = self.draw.normal(size=ROWS).astype("float32")

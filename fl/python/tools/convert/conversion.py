@@ -37,9 +37,10 @@ class Request:
     folder: str  # the program's
     limit: int  # on the bytes that the file may unpack to
     id: list[str]
+    keys: list[str]  # the columns of "match"
     group: str | None
     marker: str | None  # with the id, this column tells the job's sheet from the others
-    roles: list[str]  # the columns that are no features, but for the id and the group
+    roles: list[str]  # the columns that are no features, but for those above
     text: list[str]  # the features that the job or the model takes as categories
     missing_values: list[str]
     training: bool
@@ -51,7 +52,8 @@ class Request:
     def __post_init__(self) -> None:
         self.id = self.id or ["id"]
         self.mark = self.decimal or "."
-        self.identifying = {folded(name) for name in [*self.id, self.group] if name is not None}
+        identifying = [*self.id, *self.keys, self.group]
+        self.identifying = {folded(name) for name in identifying if name is not None}
         self.no_features = self.identifying | set(map(folded, self.roles))
         self.categories = set(map(folded, self.text))
 

@@ -94,8 +94,8 @@ def choose_sheet(workbook: Any, request: Request, description: Description) -> A
 
     headers = {sheet: find_header(sheet, request) for sheet in sheets}
     fitting = [sheet for sheet in sheets if headers[sheet][0] > 0]
-    fitting = [sheet for sheet in fitting if headers[sheet][0] == 2] or fitting
     fitting = [sheet for sheet in fitting if sheet.sheet_state == "visible"] or fitting
+    fitting = [sheet for sheet in fitting if headers[sheet][0] == 2] or fitting
     if not fitting:
         raise Refusal(
             f'no header names the id column "{request.id[0]}" in the sheets '
