@@ -12,18 +12,18 @@ static const char *standing(vfl_gain advantage)
     return advantage.gain > 0 ? "does not clearly beat" : "does not beat";
 }
 
-static void advise(vfl_verdict *verdict, bool applies, const char *advice)
+static void advise(vfl_model_verdict *verdict, bool applies, const char *advice)
 {
     if (applies)
         verdict->advice[verdict->advice_count++] = advice;
 }
 
-vfl_verdict vfl_verdict_of(const vfl_results *results)
+vfl_model_verdict vfl_verdict_of(const vfl_results *results)
 {
     const vfl_gain advantage = results->advantage;
     const vfl_model *model = results->model;
     const size_t best = results->best_challenger;
-    vfl_verdict verdict = {0};
+    vfl_model_verdict verdict = {0};
 
     if (!model->guest || !isfinite(advantage.gain))
         return verdict;

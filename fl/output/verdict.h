@@ -12,8 +12,8 @@ typedef struct {
     char claim[120];
     size_t advice_count;
     const char *advice[VFL_MOST_ADVICE]; /* whole sentences, the most promising first */
-} vfl_verdict;
+} vfl_model_verdict;
 
-vfl_verdict vfl_verdict_of(const vfl_results *results);
+vfl_model_verdict vfl_verdict_of(const vfl_results *results);
 
 #endif

@@ -125,7 +125,7 @@ class Coverage(unittest.TestCase):
         known = {path for path, _ in job_keys()}
         known |= {path.replace("guest.", "hosts[].") for path, shared in job_keys() if shared}
         sections = r"guest|hosts\[\]|model|train|validation|crypto|privacy|scorecard|serve"
-        named = rf"`((?:{sections})\.(?!json|csv|[ch]`)\w+)`"
+        named = rf"`((?:{sections})\.(?!json|csv|sql|[ch]`)\w+)`"
         for page in PAGES:
             self.assertLessEqual(
                 set(re.findall(named, page.read_text())),

@@ -36,7 +36,7 @@ static const vfl_figure *known_figure(const vfl_metrics *metrics, vfl_family_kin
     return NULL;
 }
 
-static void write_verdict(FILE *page, const vfl_results *results, const vfl_verdict *verdict)
+static void write_verdict(FILE *page, const vfl_results *results, const vfl_model_verdict *verdict)
 {
     const vfl_gain advantage = results->advantage;
     size_t challengers = 0;
@@ -56,7 +56,7 @@ static void write_verdict(FILE *page, const vfl_results *results, const vfl_verd
     fputs(".</p>\n", page);
 }
 
-static void write_advice(FILE *page, const vfl_verdict *verdict)
+static void write_advice(FILE *page, const vfl_model_verdict *verdict)
 {
     if (verdict->advice_count == 0)
         return;
@@ -181,7 +181,7 @@ void vfl_report_headline(FILE *page, vfl_arena *arena, const vfl_results *result
     const vfl_model *model = results->model;
     const vfl_figure *figure =
         known_figure(vfl_results_judged(results)->model, model->labels.family);
-    const vfl_verdict verdict = vfl_verdict_of(results);
+    const vfl_model_verdict verdict = vfl_verdict_of(results);
 
     write_badges(page, results->record, model);
     if (verdict.claim[0] != '\0')

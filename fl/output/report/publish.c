@@ -31,7 +31,7 @@ static void announce_figure(FILE *text, const char *speaker, const vfl_figure *f
 
 static void announce_verdict(FILE *text, const char *speaker, const vfl_results *results)
 {
-    const vfl_verdict verdict = vfl_verdict_of(results);
+    const vfl_model_verdict verdict = vfl_verdict_of(results);
     const vfl_gain advantage = results->advantage;
 
     if (verdict.claim[0] == '\0')
