@@ -1,0 +1,165 @@
+#include "core/lattice/rlwe.h"
+
+#include <math.h>
+#include <sodium.h>
+#include <string.h>
+
+#define N VFL_LATTICE_DEGREE
+#define PRIMES VFL_LATTICE_PRIMES
+#define UNSENT_BITS (128 - 8 * VFL_LATTICE_PLACE_BYTES)
+#define PARTIAL_SUMS 8 /* which the compiler keeps in vectors */
+
+/* Small integers as coefficients. */
+static void lift(const vfl_lattice_ring *ring, vfl_polynomial *out, const double *numbers)
+{
+    for (size_t k = 0; k < PRIMES; k++)
+        ring->engine->lift(&ring->primes[k], out->residues[k], numbers, 1);
+}
+
+static void add(const vfl_lattice_ring *ring, vfl_polynomial *sum, const vfl_polynomial *x)
+{
+    for (size_t k = 0; k < PRIMES; k++)
+        ring->engine->scale_add(&ring->primes[k], sum->residues[k], x->residues[k], 1);
+}
+
+static void draw_ternary_values(const vfl_lattice_ring *ring, vfl_polynomial *out, double *numbers)
+{
+    vfl_lattice_draw_ternary(numbers);
+    lift(ring, out, numbers);
+    vfl_polynomial_forward(ring, out, PRIMES);
+}
+
+void vfl_rlwe_generate(const vfl_lattice_ring *ring, vfl_rlwe_secret *out,
+                       vfl_rlwe_scratch *scratch)
+{
+    draw_ternary_values(ring, &out->negated, scratch->numbers);
+}
+
+void vfl_rlwe_encrypt(const vfl_lattice_ring *ring, uint8_t *wire, const vfl_rlwe_secret *secret,
+                      const vfl_u128 *fractions, vfl_rlwe_scratch *scratch)
+{
+    vfl_polynomial *b = &scratch->first, *a = &scratch->second;
+
+    vfl_lattice_draw_errors(scratch->numbers);
+    lift(ring, b, scratch->numbers);
+    if (fractions != NULL)
+        vfl_polynomial_add_fractions(ring, b, fractions, a);
+    vfl_polynomial_forward(ring, b, PRIMES);
+    randombytes_buf(wire, VFL_LATTICE_SEED_BYTES);
+    vfl_lattice_expand_seed(ring, a, wire);
+    vfl_polynomial_multiply_add(ring, b, a, &secret->negated, PRIMES);
+    vfl_polynomial_pack(wire + VFL_LATTICE_SEED_BYTES, b, PRIMES);
+}
+
+bool vfl_rlwe_parse(const vfl_lattice_ring *ring, vfl_rlwe_ciphertext *out, const uint8_t *wire)
+{
+    vfl_lattice_expand_seed(ring, &out->a, wire);
+    return vfl_polynomial_unpack(ring, &out->b, wire + VFL_LATTICE_SEED_BYTES, PRIMES);
+}
+
+void vfl_rlwe_add_plain(const vfl_lattice_ring *ring, vfl_rlwe_ciphertext *x,
+                        const vfl_u128 *fractions, vfl_rlwe_scratch *scratch)
+{
+    memset(&scratch->first, 0, sizeof scratch->first);
+    vfl_polynomial_add_fractions(ring, &scratch->first, fractions, &scratch->second);
+    vfl_polynomial_forward(ring, &scratch->first, PRIMES);
+    add(ring, &x->b, &scratch->first);
+}
+
+static double sum_of_sizes(const double *numbers)
+{
+    double sums[PARTIAL_SUMS] = {0}, total = 0;
+
+    for (size_t i = 0; i < N; i += PARTIAL_SUMS)
+#pragma GCC unroll 8
+        for (size_t lane = 0; lane < PARTIAL_SUMS; lane++)
+            sums[lane] += fabs(numbers[i + lane]);
+    for (size_t lane = 0; lane < PARTIAL_SUMS; lane++)
+        total += sums[lane];
+    return total;
+}
+
+static void lift_large_var(uint64_t *out, const double *numbers, double scale, uint64_t p)
+{
+    for (size_t i = 0; i < N; i++) {
+        const double rest = fmod(rint(numbers[i] * scale), (double)p);
+        out[i] = (uint64_t)(rest < 0 ? rest + (double)p : rest);
+    }
+}
+
+double vfl_rlwe_multiply_add(const vfl_lattice_ring *ring, vfl_rlwe_ciphertext *sum,
+                             const vfl_rlwe_ciphertext *x, double scale, vfl_rlwe_scratch *scratch)
+{
+    const vfl_lattice_engine *engine = ring->engine;
+    const double weight = sum_of_sizes(scratch->numbers) * scale + N / 2.0;
+    uint64_t *values = scratch->first.residues[0];
+
+    for (size_t k = 0; k < PRIMES && isfinite(weight); k++) {
+        const vfl_lattice_prime *prime = &ring->primes[k];
+        if (weight <= VFL_LATTICE_LIFT_LIMIT)
+            engine->lift(prime, values, scratch->numbers, scale);
+        else
+            lift_large_var(values, scratch->numbers, scale, prime->p);
+        engine->forward(prime, values);
+        engine->multiply_add(prime, sum->b.residues[k], x->b.residues[k], values);
+        engine->multiply_add(prime, sum->a.residues[k], x->a.residues[k], values);
+    }
+    return weight;
+}
+
+/* Add a fresh encryption of zeros, and leave coefficients. The flood will be the error of its b. */
+static void rerandomise(const vfl_lattice_ring *ring, vfl_rlwe_ciphertext *x,
+                        const vfl_rlwe_ciphertext *public_key, vfl_rlwe_scratch *scratch)
+{
+    draw_ternary_values(ring, &scratch->first, scratch->numbers);
+    vfl_polynomial_multiply_add(ring, &x->b, &public_key->b, &scratch->first, PRIMES);
+    vfl_polynomial_multiply_add(ring, &x->a, &public_key->a, &scratch->first, PRIMES);
+    vfl_polynomial_inverse(ring, &x->b, PRIMES);
+    vfl_polynomial_inverse(ring, &x->a, PRIMES);
+    vfl_lattice_draw_errors(scratch->numbers);
+    lift(ring, &scratch->first, scratch->numbers);
+    add(ring, &x->a, &scratch->first);
+}
+
+void vfl_rlwe_reply(const vfl_lattice_ring *ring, uint8_t *wire, vfl_u128 *shares,
+                    vfl_rlwe_ciphertext *sum, const vfl_rlwe_ciphertext *public_key,
+                    vfl_rlwe_places places, vfl_rlwe_scratch *scratch)
+{
+    rerandomise(ring, sum, public_key, scratch);
+    vfl_polynomial_drop_prime(ring, &scratch->first, &sum->a);
+    vfl_polynomial_pack(wire, &scratch->first, VFL_LATTICE_REPLY_PRIMES);
+    wire += VFL_LATTICE_REPLY_HEAD_BYTES;
+
+    vfl_lattice_draw_masks(shares, places.count);
+    for (size_t i = 0; i < places.count; i++, wire += VFL_LATTICE_PLACE_BYTES) {
+        const vfl_u128 b = vfl_polynomial_fraction(&ring->whole, &sum->b, (i + 1) * places.stride - 1);
+        const vfl_u128 sent = (b + shares[i]) >> UNSENT_BITS;
+        memcpy(wire, &sent, VFL_LATTICE_PLACE_BYTES);
+        shares[i] = -(shares[i] >> VFL_LATTICE_FLOOD_BITS);
+    }
+}
+
+bool vfl_rlwe_decrypt(const vfl_lattice_ring *ring, vfl_u128 *fractions, const uint8_t *wire,
+                      const vfl_rlwe_secret *secret, vfl_rlwe_places places,
+                      vfl_rlwe_scratch *scratch)
+{
+    const size_t primes = VFL_LATTICE_REPLY_PRIMES;
+    vfl_polynomial *a = &scratch->first, *product = &scratch->second;
+
+    if (!vfl_polynomial_unpack(ring, a, wire, primes))
+        return false;
+    wire += VFL_LATTICE_REPLY_HEAD_BYTES;
+    vfl_polynomial_forward(ring, a, primes);
+    memset(product, 0, primes * sizeof product->residues[0]);
+    vfl_polynomial_multiply_add(ring, product, a, &secret->negated, primes);
+    vfl_polynomial_inverse(ring, product, primes);
+
+    /* The bits that were not sent are taken as a half, so that the error has no bias. */
+    for (size_t i = 0; i < places.count; i++, wire += VFL_LATTICE_PLACE_BYTES) {
+        vfl_u128 b = 0;
+        memcpy(&b, wire, VFL_LATTICE_PLACE_BYTES);
+        fractions[i] = ((2 * b + 1) << (UNSENT_BITS - 1)) -
+                       vfl_polynomial_fraction(&ring->reply, product, (i + 1) * places.stride - 1);
+    }
+    return true;
+}
