@@ -2,7 +2,6 @@
 
 #include "core/solver/vector.h"
 #include "fl/mpc/checkpoint.h"
-#include "fl/mpc/keys.h"
 #include "fl/mpc/packed_rows.h"
 
 #include <stdlib.h>
@@ -106,10 +105,9 @@ vfl_status vfl_ask_start(double *out, vfl_session *session, const vfl_model *sav
                                  .part = (uint32_t)candidate,
                                  .models = (uint32_t)outcomes};
     vfl_arena arena = {0};
-    vfl_crypt *crypt = NULL;
 
     VFL_TRY(vfl_request_send(party, &request, err));
-    vfl_status status = vfl_key_of(&crypt, party, VFL_GUEST, 0, err);
+    vfl_status status = vfl_packed_rows_prepare(party, err);
     for (size_t host = VFL_FIRST_HOST; host < party->job->party_count && status == VFL_OK; host++)
         status = ask_host(out, session, &arena, host, saved, outcomes, err);
     vfl_arena_free(&arena);
@@ -163,11 +161,10 @@ vfl_status vfl_answer_start(vfl_host *host, const vfl_request *request, vfl_erro
 {
     vfl_party *party = host->session->party;
     uint64_t told[2]; /* whether the guest has the coefficients, and how many */
-    vfl_crypt *crypt = NULL;
 
     if (host->data == NULL || request->models == 0 || request->models > VFL_MAX_CLASSES)
         return vfl_bad_request(party, err);
-    VFL_TRY(vfl_key_of(&crypt, party, VFL_GUEST, 0, err));
+    VFL_TRY(vfl_packed_rows_prepare(party, err));
     VFL_TRY(vfl_net_receive(party->net, VFL_GUEST, "start-size", told, 2, sizeof *told, err));
     if (told[0] > 1 || told[1] > VFL_MAX_PARTY_COLUMNS)
         return vfl_out_of_range(party, VFL_GUEST, "start-size", err);

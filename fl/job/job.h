@@ -81,6 +81,12 @@ typedef enum {
     VFL_LAYOUT_RESIDUALS, /* the residuals, in every pass */
 } vfl_layout_kind;
 
+/* What encrypts the products over all the rows; see docs/lattice.md. */
+typedef enum {
+    VFL_CIPHER_PAILLIER,
+    VFL_CIPHER_LATTICE,
+} vfl_cipher_kind;
+
 typedef struct {
     vfl_arena arena; /* owns everything below */
     size_t party_count;
@@ -120,6 +126,7 @@ typedef struct {
     } scorecard;
     unsigned key_bits;
     vfl_layout_kind layout;
+    vfl_cipher_kind cipher;
     bool two_party; /* "protocol": "two_party": party VFL_ARBITER keeps its number, but is absent */
     bool same_order; /* "align": "same_order" */
     vfl_device_kind device;

@@ -177,6 +177,8 @@ const vfl_key vfl_keys[] = {
      ONE_OF("1024", "2048", "3072", "4096"), AGREED_FOR_SCORING},
     {"layout", VFL_IN_CRYPTO, VFL_KEY_ENUM, JOB(layout), ONE_OF("auto", "features", "residuals"),
      AGREED},
+    {"cipher", VFL_IN_CRYPTO, VFL_KEY_ENUM, JOB(cipher), ONE_OF("paillier", "lattice"),
+     AGREED_IF_USED, .scoring = true},
 };
 
 const size_t vfl_key_count = VFL_COUNT(vfl_keys);

@@ -132,6 +132,8 @@ static vfl_status check_settings(const vfl_job *job, vfl_error *err)
          "protocol \"two_party\" takes one host; more need an arbiter"},
         {matches && job->same_order,
          "\"match\" cannot go with align \"same_order\", which joins the rows by their places"},
+        {job->cipher == VFL_CIPHER_LATTICE && job->layout == VFL_LAYOUT_FEATURES,
+         "crypto.layout \"features\" needs crypto.cipher \"paillier\""},
         {direct && job->model.family != VFL_GAUSSIAN,
          "train.solver \"direct\" needs model.family \"gaussian\""},
         {direct && job->model.l1 > 0, "train.solver \"direct\" cannot fit model.l1; use \"lbfgs\""},

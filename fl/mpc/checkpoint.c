@@ -48,7 +48,7 @@ static void digest_settings(uint8_t *out, const vfl_job *job, uint64_t format,
                             unsigned old_defaults)
 {
     static const char *const free_to_change[] = {
-        "--resume=", "shards=", "protocol=", "crypto.layout="};
+        "--resume=", "shards=", "protocol=", "crypto.layout=", "crypto.cipher="};
     static const char *const changed[][2] = {{"model.l2=default", "model.l2=0.01"},
                                              {"train.max_score=4096", "train.max_score=512"}};
     crypto_generichash_state digest;

@@ -4,8 +4,8 @@
 #include "core/dense/dense.h"
 #include "core/solver/vector.h"
 #include "fl/mpc/arbiter/masked_columns.h"
-#include "fl/mpc/keys.h"
 #include "fl/mpc/layout.h"
+#include "fl/mpc/packed_rows.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -263,13 +263,12 @@ static vfl_status trade_blocks(vfl_design *design, vfl_error *err)
 static vfl_status prepare_scores(vfl_design *design, vfl_error *err)
 {
     vfl_party *party = design->party;
-    vfl_crypt *crypt = NULL;
 
     for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++) {
         if (vfl_masked_columns_pay(design, host))
             VFL_TRY(vfl_masked_columns_open(&design->masked[host], design, host, err));
         else if (vfl_has_data(party))
-            VFL_TRY(vfl_key_of(&crypt, party, VFL_GUEST, 0, err));
+            VFL_TRY(vfl_packed_rows_prepare(party, err));
     }
     return VFL_OK;
 }

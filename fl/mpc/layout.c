@@ -4,6 +4,8 @@
 
 #include "core/cost/cost.h"
 #include "fl/mpc/lanes.h"
+#include "fl/mpc/lattice/advice.h"
+#include "fl/mpc/lattice/lattice.h"
 #include "fl/mpc/link_speed.h"
 
 #include <math.h>
@@ -16,6 +18,7 @@
 #define ENCRYPTION 75.0
 #define REPLY 2700.0 /* a full randomiser, and a decryption */
 #define POWER 9.0    /* of a held ciphertext, to a share */
+#define SCORE 150.0  /* of a row, between two parties */
 #define CELL 3.0     /* of packed residuals, to a stored value */
 
 #define DENSE_LANE_BITS 78.0 /* in a held row */
@@ -100,6 +103,11 @@ static vfl_status choose_kind(uint32_t *out, const vfl_layout *layout, const vfl
     *out = bytes / fmin(speed, FASTEST_LINK) > seconds ? VFL_LAYOUT_RESIDUALS : VFL_LAYOUT_FEATURES;
     if (job->layout != VFL_LAYOUT_AUTO)
         *out = job->layout;
+
+    const double scoring = job->two_party ? (double)layout->design->rows * SCORE : 0;
+    vfl_lattice_advise(layout->design, products,
+                       fmin(features.seconds, residuals.seconds) +
+                           products * scoring * product_seconds);
     return VFL_OK;
 }
 
@@ -135,10 +143,14 @@ vfl_status vfl_layout_open(vfl_design *design, const vfl_request *request, vfl_e
     vfl_layout layout = {.design = design, .bounded = request->options & VFL_BOUNDED};
     choice chosen = {0};
 
-    VFL_TRY(choose(&chosen, &layout, request, err));
-    layout.reply_cost = chosen.reply_cost;
-    layout.ops = chosen.kind == VFL_LAYOUT_FEATURES ? &vfl_held_features_layout
-                                                    : &vfl_packed_residuals_layout;
+    if (vfl_uses_lattice(design->party)) {
+        layout.ops = &vfl_lattice_layout;
+    } else {
+        VFL_TRY(choose(&chosen, &layout, request, err));
+        layout.reply_cost = chosen.reply_cost;
+        layout.ops = chosen.kind == VFL_LAYOUT_FEATURES ? &vfl_held_features_layout
+                                                        : &vfl_packed_residuals_layout;
+    }
     design->layout = calloc(1, layout.ops->size);
     if (design->layout == NULL)
         return vfl_no_memory(err);

@@ -4,6 +4,7 @@
 #include "core/paillier/fixed_point.h"
 #include "core/solver/vector.h"
 #include "fl/mpc/keys.h"
+#include "fl/mpc/lattice/lattice.h"
 #include "fl/mpc/sparse_rows.h"
 
 #include <math.h>
@@ -204,6 +205,13 @@ static vfl_status multiply(vfl_i128 *shares, vfl_party *party, exchange *e, vfl_
     return VFL_OK;
 }
 
+vfl_status vfl_packed_rows_prepare(vfl_party *party, vfl_error *err)
+{
+    vfl_crypt *crypt = NULL;
+
+    return vfl_uses_lattice(party) ? VFL_OK : vfl_key_of(&crypt, party, VFL_GUEST, 0, err);
+}
+
 vfl_status vfl_packed_rows_multiply(vfl_i128 *shares, vfl_party *party,
                                     const vfl_packed_product *product, vfl_error *err)
 {
@@ -215,6 +223,8 @@ vfl_status vfl_packed_rows_multiply(vfl_i128 *shares, vfl_party *party,
     memset(shares, 0, e.rows * sizeof *shares);
     if (e.rows == 0 || product->columns == 0)
         return VFL_OK;
+    if (vfl_uses_lattice(party))
+        return vfl_lattice_scores(shares, party, product, e.rows, err);
     e.lanes =
         lane_count(party, product->kept != NULL ? product->kept->rows : e.rows, product->columns);
     const vfl_status status = multiply(shares, party, &e, &arena, err);

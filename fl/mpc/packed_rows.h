@@ -33,9 +33,12 @@ typedef struct {
     vfl_packed_bases *kept; /* NULL sends them anew */
 } vfl_packed_product;
 
-/* The guest and that host call it together, once vfl_key_of has given them the guest's key. Each
- * gets an integer share of each row's score, under 2^76, with VFL_SHARE_BITS. A score of size s
- * comes out wrong with a chance of s / 2^43. */
+/* Every data party calls this together before the first product, to get the guest's key. */
+VFL_MUST_USE vfl_status vfl_packed_rows_prepare(vfl_party *party, vfl_error *err);
+
+/* The guest and that host call it together. Each gets an integer share of each row's score, under
+ * 2^76, with VFL_SHARE_BITS. A score of size s comes out wrong with a chance of s / 2^43. If the
+ * job names the lattice cipher, lattice/scores.c does the work. */
 VFL_MUST_USE vfl_status vfl_packed_rows_multiply(vfl_i128 *shares, vfl_party *party,
                                                  const vfl_packed_product *product, vfl_error *err);
 

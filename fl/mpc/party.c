@@ -3,6 +3,7 @@
 #include "core/dense/blas.h"
 #include "fl/mpc/arbiter/arbiter.h"
 #include "fl/mpc/keys.h"
+#include "fl/mpc/lattice/exchange.h"
 #include "fl/mpc/transfers.h"
 
 #include <sodium.h>
@@ -90,6 +91,7 @@ void vfl_party_close(vfl_party *party)
     vfl_fourier_free(party);
     vfl_transfers_free(party);
     vfl_keys_free(party);
+    vfl_lattice_keys_free(party);
     /* CUDA can hang when a thread ends while its stream still has memory to free. */
     if (party->device.kind == VFL_DEVICE_GPU)
         party->device.runtime->wait();

@@ -27,8 +27,10 @@ typedef struct {
     /* How often the seeds have been used. All parties count alike, so that no stream repeats. */
     uint64_t uses;
 
-    /* What keys.c, arbiter/sigmoid.c and transfers.c keep between calls. */
+    /* What keys.c, lattice/, arbiter/sigmoid.c and transfers.c keep between calls. */
     struct vfl_keys *keys;
+    struct vfl_lattice_keys *lattice;
+    bool advised;
     struct vfl_fourier *fourier;
     struct vfl_transfers *transfers;
 

@@ -2,6 +2,7 @@
 
 #include "core/paillier/fixed_point.h"
 #include "fl/mpc/arbiter/arbiter.h"
+#include "fl/mpc/lattice/lattice.h"
 #include "fl/mpc/sum.h"
 #include "fl/mpc/two_party/two_party.h"
 
@@ -10,6 +11,13 @@
 #include <string.h>
 
 #define WEIGHED_ROWS ((size_t)1 << 17) /* at once */
+
+static vfl_status two_party_hessian(vfl_shared_matrix *out, const vfl_hessian_task *task,
+                                    vfl_error *err)
+{
+    return vfl_uses_lattice(task->design->party) ? vfl_lattice_hessian(out, task, err)
+                                                 : vfl_two_party_hessian(out, task, err);
+}
 
 const vfl_scheme *vfl_scheme_of(const vfl_party *party)
 {
@@ -22,7 +30,7 @@ const vfl_scheme *vfl_scheme_of(const vfl_party *party)
     static const vfl_scheme two_party = {.widest_range = 64,
                                          .sigmoid = vfl_two_party_sigmoid,
                                          .scale = vfl_two_party_scale,
-                                         .hessian = vfl_two_party_hessian,
+                                         .hessian = two_party_hessian,
                                          .square = vfl_two_party_square,
                                          .variances = vfl_two_party_variances};
 

@@ -299,6 +299,8 @@ cJSON *vfl_training_summary(const vfl_results *results)
         put_budget(&ok, json, results);
     if (record->federated) {
         put_text(&ok, json, "protocol", results->job->two_party ? "two_party" : "arbiter");
+        put_text(&ok, json, "cipher",
+                 results->job->cipher == VFL_CIPHER_LATTICE ? "lattice" : "paillier");
         put_text(&ok, json, "layout",
                  record->layout == VFL_LAYOUT_FEATURES ? "features" : "residuals");
     }

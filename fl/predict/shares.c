@@ -3,7 +3,6 @@
 #include "core/cost/cost.h"
 #include "core/paillier/fixed_point.h"
 #include "core/solver/vector.h"
-#include "fl/mpc/keys.h"
 
 #include <omp.h>
 #include <sodium.h>
@@ -79,7 +78,6 @@ vfl_status vfl_score_sharing_open(vfl_score_sharing *sharing, vfl_error *err)
 {
     vfl_party *party = sharing->party;
     uint64_t outcomes = vfl_labels_outcomes(&sharing->model->labels);
-    vfl_crypt *crypt = NULL;
 
     sharing->outcomes = outcomes;
     sharing->unit = 1;
@@ -90,7 +88,7 @@ vfl_status vfl_score_sharing_open(vfl_score_sharing *sharing, vfl_error *err)
     if (outcomes == 0 || outcomes > VFL_MAX_CLASSES)
         return vfl_out_of_range(party, VFL_GUEST, "outcomes", err);
     sharing->outcomes = outcomes;
-    VFL_TRY(vfl_key_of(&crypt, party, VFL_GUEST, 0, err));
+    VFL_TRY(vfl_packed_rows_prepare(party, err));
     if (party->self != VFL_GUEST)
         return tell_terms(sharing, err);
     sharing->unit = unit_of(sharing->model);

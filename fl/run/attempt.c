@@ -5,6 +5,7 @@
 #include "fl/data/slices.h"
 #include "fl/mpc/align.h"
 #include "fl/mpc/keys.h"
+#include "fl/mpc/lattice/exchange.h"
 #include "fl/mpc/layout.h"
 #include "fl/mpc/shards.h"
 #include "fl/output/report/publish.h"
@@ -58,8 +59,9 @@ static vfl_status start_early(vfl_attempt *attempt, vfl_error *err)
 
     if (expects_gpu(job, own->data))
         vfl_device_start_early(vfl_net_local_rank(party->net));
-    if (job->two_party ||
-        job->layout != (vfl_has_data(party) ? VFL_LAYOUT_RESIDUALS : VFL_LAYOUT_FEATURES))
+    if (!vfl_uses_lattice(party) &&
+        (job->two_party ||
+         job->layout != (vfl_has_data(party) ? VFL_LAYOUT_RESIDUALS : VFL_LAYOUT_FEATURES)))
         VFL_TRY(vfl_keys_start(party, err));
     if (vfl_has_data(party))
         vfl_origin_start(&attempt->origin, own->data, own->validation);
@@ -131,24 +133,33 @@ vfl_status vfl_attempt_join(vfl_attempt *attempt, vfl_error *err)
     return vfl_align(&data->joined, &attempt->party, data, err);
 }
 
+static vfl_status name_back_end(vfl_run_record *record, vfl_party *party, vfl_error *err)
+{
+    const bool own_key = record->layout == VFL_LAYOUT_FEATURES || party->job->two_party;
+    vfl_crypt *crypt = NULL;
+
+    if (vfl_uses_lattice(party)) {
+        record->back_end = vfl_lattice_fastest()->name;
+        return VFL_OK;
+    }
+    VFL_TRY(vfl_key_of(&crypt, party, own_key ? party->self : VFL_ARBITER, 0, err));
+    record->back_end = vfl_cipher_fastest(&party->device, vfl_crypt_key(crypt))->name;
+    return VFL_OK;
+}
+
 static vfl_status stage_outputs(vfl_staged *out, vfl_attempt *attempt, const vfl_model *model,
                                 vfl_run_record *record, vfl_error *err)
 {
     vfl_party *party = &attempt->party;
     const vfl_layout *layout = attempt->session.designs[VFL_TRAINING].layout;
-    vfl_crypt *crypt = NULL;
 
     if (layout == NULL)
         return vfl_bad_request(party, err);
     record->layout = layout->ops->kind;
-    VFL_TRY(vfl_key_of(&crypt, party,
-                       record->layout == VFL_LAYOUT_FEATURES || party->job->two_party ? party->self
-                                                                                      : VFL_ARBITER,
-                       0, err));
+    VFL_TRY(name_back_end(record, party, err));
     record->federated = true;
     record->origin = &attempt->origin;
     record->device = vfl_device_name(&party->device);
-    record->back_end = vfl_cipher_fastest(&party->device, vfl_crypt_key(crypt))->name;
     record->hardware = party->device.hardware;
     record->notes = party->notes;
     if (model->guest || model->shared)

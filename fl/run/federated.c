@@ -176,8 +176,11 @@ static vfl_status combine(vfl_source *source, vfl_error *err)
     VFL_TRY(vfl_check_held_out_weights(source->guest, err));
     vfl_end_phase(source, "encode");
     VFL_TRY(vfl_fit_open(&self->fit, err));
-    vfl_note(self->party->notes, "training on %zu rows and %zu columns, with %u-bit keys, on %s",
-             problem->training.cover.used, problem->size - 1, source->job->key_bits,
+    char cipher[32] = "the lattice cipher";
+    if (source->job->cipher == VFL_CIPHER_PAILLIER)
+        snprintf(cipher, sizeof cipher, "%u-bit keys", source->job->key_bits);
+    vfl_note(self->party->notes, "training on %zu rows and %zu columns, with %s, on %s",
+             problem->training.cover.used, problem->size - 1, cipher,
              vfl_device_name(&self->party->device));
     vfl_end_phase(source, "setup");
     return VFL_OK;

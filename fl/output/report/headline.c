@@ -170,7 +170,9 @@ static void write_tiles(FILE *page, vfl_arena *arena, const vfl_results *results
     if (bins > 0)
         write_tile(page, vfl_show((double)bins), "bins in those columns");
     write_tile(page, vfl_show((double)model->hosts), model->hosts == 1 ? "host" : "hosts");
-    if (record->federated)
+    if (record->federated && results->job->cipher == VFL_CIPHER_LATTICE)
+        fputs("<div><b>Lattice</b>cipher</div>", page);
+    else if (record->federated)
         fprintf(page, "<div><b>%u-bit</b>Paillier key</div>", results->job->key_bits);
     write_tile(page, vfl_show_seconds(record->total_seconds), "total time");
     fputs("</div>\n", page);

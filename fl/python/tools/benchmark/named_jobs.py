@@ -45,6 +45,8 @@ DEFAULT_CREDIT = RealSet("default_credit_hetero", "fate")
 FLIGHTS = RealSet("flights", "flights")
 MILLION = 1_000_000
 TWO_PARTY = {"protocol": "two_party"}
+ON_CPU = {**TWO_PARTY, "device": "cpu"}
+LATTICE = {**ON_CPU, "crypto": {"cipher": "lattice"}}
 TEN_BINS = {"bins": 10}
 PENALISED = {"model": {"l2": 0.01}}
 IN_ORDER = {**PENALISED, "align": "same_order"}
@@ -60,7 +62,10 @@ JOBS = {
     "credit-ten-million": NamedJob(DEFAULT_CREDIT, 10 * MILLION, TWO_PARTY),
     "flights": NamedJob(FLIGHTS, None, TWO_PARTY),
     "flights-arbiter": NamedJob(FLIGHTS, None),
-    "default-credit-cpu": NamedJob(DEFAULT_CREDIT, None, {**TWO_PARTY, "device": "cpu"}),
+    "default-credit-cpu": NamedJob(DEFAULT_CREDIT, None, ON_CPU),
+    "default-credit-lattice": NamedJob(DEFAULT_CREDIT, None, LATTICE),
+    "credit-cpu": NamedJob(DEFAULT_CREDIT, MILLION, ON_CPU),
+    "credit-lattice": NamedJob(DEFAULT_CREDIT, MILLION, LATTICE),
     # These need no data, and are much easier to fit than real rows.
     "small": NamedJob((13, 10), 30_000, IN_ORDER),
     "million": NamedJob((14, 13), MILLION, IN_ORDER),
