@@ -51,7 +51,8 @@ vfl_curvature vfl_curvature_plan(const vfl_whitening *whitening)
     const bool unsteady =
         job->train.solver == VFL_SOLVER_DIRECT ||
         (penalty.l2 < fmin(STEADYING_L2, STEADYING_ROWS / all) && penalty.l1 == 0);
-    const double a_pass = cheap ? HESSIAN_A_PASS : TWO_PARTY_HESSIAN_A_PASS;
+    const bool lattice = job->cipher == VFL_CIPHER_LATTICE;
+    const double a_pass = cheap || lattice ? HESSIAN_A_PASS : TWO_PARTY_HESSIAN_A_PASS;
     const double budget = cheap ? GRAM_BUDGET : TWO_PARTY_GRAM_BUDGET;
     vfl_curvature plan = {.whitening = whitening,
                           .hessian_price = LEAST_HESSIAN_PRICE,
@@ -60,7 +61,7 @@ vfl_curvature vfl_curvature_plan(const vfl_whitening *whitening)
     /* Two parties' Hessian is dear, and too rough to show a direction that is quite flat. */
     const bool affordable = cheap || (!unsteady && all >= TWO_PARTY_LEAST_ROWS &&
                                       rows * size * size <= TWO_PARTY_HESSIAN_BUDGET * all &&
-                                      size * size * size <= ROTATION_BUDGET * all);
+                                      (lattice || size * size * size <= ROTATION_BUDGET * all));
 
     plan.gram_pays = (plan.open || (affordable && can_stay_closed(whitening))) &&
                      size <= MOST_METRIC_COLUMNS &&

@@ -3,6 +3,7 @@
 #include "core/dense/blas.h"
 #include "core/paillier/fixed_point.h"
 #include "core/solver/vector.h"
+#include "fl/mpc/lattice/lattice.h"
 #include "fl/mpc/scheme.h"
 #include "fl/mpc/two_party/two_party.h"
 
@@ -156,6 +157,9 @@ static vfl_status find_curvature(double *out, curvature *c, double unit, vfl_err
     VFL_TRY(share_hessian(&shares, c, err));
     if (c->opened)
         return vfl_open_matrix(out, party, VFL_GUEST, shares, err);
+    if (party->job->two_party && vfl_uses_lattice(party))
+        return vfl_lattice_invert(&c->session->inverse, out, party, shares, c->task.rows.span.count,
+                                  unit, err);
     if (party->job->two_party)
         return vfl_two_party_invert(&c->session->inverse, out, party, shares, unit, err);
 

@@ -119,6 +119,7 @@ static void read_job(test_federation *f)
              vfl_max(f->plan.shards, 1));
     OK(vfl_job_from_arguments(&f->job, (vfl_names){1, &(const char *){text}}, &test_err));
     f->job->layout = f->plan.layout;
+    f->job->cipher = f->plan.cipher;
     f->job->device = f->plan.on_gpu ? VFL_DEVICE_GPU : VFL_DEVICE_CPU;
 }
 

@@ -22,6 +22,7 @@ typedef struct {
     size_t rows;
     test_host hosts[TEST_MAX_HOSTS];
     vfl_layout_kind layout;
+    vfl_cipher_kind cipher;
     size_t shards;      /* 0 for 1 */
     size_t person_rows; /* in each person's run of rows; 0 if there are no groups */
     bool on_gpu;

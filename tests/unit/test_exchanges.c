@@ -3,6 +3,7 @@
  * cases. VFL_TEST_VERBOSE=1 prints the bytes. */
 #include "core/solver/vector.h"
 #include "fl/mpc/curvature.h"
+#include "fl/mpc/lattice/exchange.h"
 #include "fl/mpc/link.h"
 #include "fl/mpc/range.h"
 #include "fl/mpc/ranks.h"
@@ -26,11 +27,16 @@ typedef test_federation federation;
 
 static const test_host closed = {.dense = 3, .closed = true}, opened = {.dense = 1, .sparse = 2};
 
+static vfl_cipher_kind cipher; /* of the running test */
+
 /* With an arbiter, there is also a second host. */
 static test_plan plan_of(int two_party, test_host first, test_host second)
 {
-    test_plan plan = {
-        .two_party = two_party, .rows = ROWS, .hosts = {first}, .layout = VFL_LAYOUT_FEATURES};
+    test_plan plan = {.two_party = two_party,
+                      .rows = ROWS,
+                      .hosts = {first},
+                      .layout = VFL_LAYOUT_FEATURES,
+                      .cipher = cipher};
 
     if (!two_party)
         plan.hosts[1] = second;
@@ -66,6 +72,8 @@ static void assert_bytes_within(federation *f, const char *what, size_t least, s
 
     if (getenv("VFL_TEST_VERBOSE") != NULL)
         printf("%s, %s: %zu bytes\n", what, f->plan.two_party ? "two parties" : "arbiter", bytes);
+    if (cipher == VFL_CIPHER_LATTICE) /* on so few rows, its ciphertexts are nearly empty */
+        return;
     ck_assert_msg(bytes >= least && bytes <= most + FRAMES, "%s: %zu bytes, not %zu to %zu", what,
                   bytes, least, most);
 }
@@ -615,6 +623,7 @@ static void check_sums(const sums_case *c, bool on_gpu)
     test_plan plan = {.two_party = c->two_party,
                       .rows = ROWS / 2,
                       .layout = c->layout,
+                      .cipher = cipher,
                       .shards = c->shards,
                       .on_gpu = on_gpu};
     const link_case sigmoid = {.shape = VFL_SHAPE_SIGMOID};
@@ -1179,8 +1188,67 @@ START_TEST(random_links_are_answered)
 }
 END_TEST
 
+/* ---- The lattice cipher ---- */
+
+static void use_paillier(void)
+{
+    cipher = VFL_CIPHER_PAILLIER;
+}
+
+START_TEST(the_lattice_cipher_does_the_same)
+{
+    const struct {
+        const TTest *test;
+        int cases;
+    } tests[] = {{scores_of_every_part, 2},
+                 {scores_of_a_sparse_host, 1},
+                 {sums_on_every_layout, 7},
+                 {an_overflow_gives_no_sums, 2},
+                 {open_hosts_give_the_matrix, 2},
+                 {closed_hosts_give_newtons_step, 3},
+                 {open_hosts_give_the_hessian_and_the_meat, 2},
+                 {closed_hosts_give_single_variances, 2}};
+
+    cipher = VFL_CIPHER_LATTICE;
+    for (int index = 0; index < tests[_i].cases; index++)
+        tests[_i].test->fn(index);
+}
+END_TEST
+
+/* The rows take two slabs, and the host's further rows start within a ciphertext. */
+START_TEST(the_lattice_cipher_fills_its_ciphertexts_on_many_rows)
+{
+    const size_t rows = VFL_LATTICE_SLAB + 777;
+    federation *f = start((test_plan){.two_party = true,
+                                      .rows = rows,
+                                      .hosts = {{.dense = 1, .sparse = 1}},
+                                      .cipher = VFL_CIPHER_LATTICE},
+                          1, VFL_WITH_SUMS | VFL_BOUNDED);
+    const double *v = ask_scores(f, VFL_ALL_ROWS, 1);
+    double *values = test_numbers(f, rows), sums[MOST], worst = 0;
+
+    assert_bytes_within(f, "lattice scores", 30 * rows, 34 * rows);
+    for (size_t i = 0; i < rows; i++) {
+        const vfl_i128 mask = (vfl_i128)test_random() << 8;
+        worst = fmax(worst, fabs(shared_score(f, i) - score(f, v, i)));
+        values[i] = (double)(i % 5) / 4;
+        f->guest->values[i] = (vfl_i128)ldexp(values[i], VFL_SHARE_BITS) - mask;
+        f->sessions[VFL_FIRST_HOST].values[i] = mask;
+    }
+    ck_assert_double_le(worst, 1e-9);
+    f->guest->linked = f->sessions[VFL_FIRST_HOST].linked = true;
+    OK(vfl_ask_sums(sums, NULL, f->guest, &test_err));
+    assert_bytes_within(f, "lattice sums", 50 * rows, 53 * rows);
+    assert_sums(f, sums, values, NULL);
+    finish(f);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_checked_fixture(tests, use_paillier, NULL);
+    tcase_add_loop_test(tests, the_lattice_cipher_does_the_same, 0, 8);
+    tcase_add_test(tests, the_lattice_cipher_fills_its_ciphertexts_on_many_rows);
     tcase_add_loop_test(tests, scores_of_every_part, 0, 2);
     tcase_add_test(tests, scores_of_a_sparse_host);
     tcase_add_loop_test(tests, scores_of_a_wide_host, 0, 2);

@@ -12,7 +12,6 @@
 
 #include "core/link/wide.h"
 #include "core/paillier/fixed_point.h"
-#include "fl/mpc/two_party/two_party.h"
 
 #include <sodium.h>
 #include <string.h>

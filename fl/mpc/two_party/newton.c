@@ -6,6 +6,7 @@
 #include "core/paillier/fixed_point.h"
 #include "core/solver/metric.h"
 #include "core/solver/vector.h"
+#include "fl/mpc/lattice/lattice.h"
 #include "fl/mpc/two_party/rotation.h"
 
 #include <sodium.h>
@@ -128,6 +129,9 @@ static vfl_status guest_multiplies(double *out, const stepping *s, const double 
 vfl_status vfl_two_party_newton_step(double *out, const vfl_shared_inverse *inverse,
                                      vfl_party *party, const double *gradient, vfl_error *err)
 {
+    if (vfl_uses_lattice(party))
+        return vfl_lattice_newton_step(out, inverse, party, gradient, err);
+
     const size_t size = inverse->size, words = vfl_cipher_words(party) / 2;
     vfl_arena arena = {0};
     stepping s = {.inverse = inverse,

@@ -25,6 +25,7 @@ VFL_MUST_USE vfl_status vfl_two_party_variances(vfl_variance_task *task, vfl_err
 typedef struct {
     size_t size;
     vfl_i128 *shares;
+    double *factor, gain; /* in their place, under the lattice cipher: see lattice/newton.c */
     vfl_arena arena;
 } vfl_shared_inverse;
 
