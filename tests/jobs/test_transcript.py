@@ -10,6 +10,7 @@ from tables import logistic, np
 
 FEATURES, RESIDUALS = "crypto.layout=features", "crypto.layout=residuals"
 TWO_PARTY = "protocol=two_party"
+LATTICE = "crypto.cipher=lattice"
 WAYS = (FEATURES, RESIDUALS, TWO_PARTY)
 ROWS = 240
 WIDE = 80  # columns, whose sums take enough ciphertexts for a test of their seals
@@ -45,6 +46,8 @@ def random_part(kind, items):
     """The first and last bytes of a point, or of a number under a modulus, are not uniform."""
     if kind in INTEGERS:
         return items[:, :8]
+    if kind == "lattice-shares":
+        return items[:, 6:]
     return items[:, 1:-1] if items.shape[1] >= 32 else items
 
 
@@ -76,9 +79,26 @@ def has_fresh_randomisers(view, kind):
     return True
 
 
+def lattice_flaws(view):
+    """In the replies that a party has made, and in those that it has decrypted."""
+    found = set()
+    added = view.own.get("lattice-randomisers")
+    if added and not is_uniform([items[:, :6] for items in added]):
+        found.add("lattice randomisers")
+    if "lattice-plaintexts" in view.own:
+        fractions = np.concatenate(view.own["lattice-plaintexts"])
+        if not is_uniform([fractions[:, 6:]]):
+            found.add("lattice masks")
+        # A sum of labels ends in zeros, so without a flood only the noise lies below its share.
+        below = fractions[:, 4:6].copy().view(np.int16)
+        if np.sum((below == 0) | (below == -1)) > 5:
+            found.add("floods")
+    return found
+
+
 def flaws(view, opened):
     """What is not as random as it should be, in all that a party has and cannot read."""
-    found = set()
+    found = lattice_flaws(view)
     for kind, messages in view.received.items():
         if view.forms[kind] == "plain" or kind == "public-key":
             continue
@@ -289,6 +309,21 @@ class Transcripts(SpiedTest):
                 self.federate(columns=WIDE if fault == "guest's r^n" else 3)
                 self.spy(way, "train.max_passes=4", fault=fault, status=None)
                 self.assertLessEqual(set(shown), self.flaws())
+
+    def test_a_hosts_view_is_alike_under_the_lattice_cipher(self):
+        self.assertEqual(self.differences(LATTICE, TWO_PARTY), set())
+        self.assertEqual(self.differences(LATTICE, hosts=2), set())
+
+    def test_a_missing_protection_of_a_lattice_reply_shows(self):
+        self.federate(columns=12)
+        for fault, party in (
+            ("lattice randomisers", HOST),
+            ("lattice masks", GUEST),
+            ("floods", GUEST),
+        ):
+            with self.subTest(fault):
+                self.spy(LATTICE, TWO_PARTY, "train.max_passes=2", fault=fault, status=None)
+                self.assertEqual(lattice_flaws(self.view(party)), {fault})
 
     def test_the_sums_of_a_wide_host_are_sealed(self):
         self.federate(columns=WIDE)

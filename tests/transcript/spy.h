@@ -2,6 +2,7 @@
  *
  *     spy.c       writes each party's view into the working directory
  *     faults.c    leaves out the protection, or spoils the message, that VFL_SPY_FAULT names
+ *     lattice.c   does both for the lattice cipher
  *     schedule.c  fixes what a request may tell of a fit, if VFL_SPY_SCHEDULE is set
  */
 #ifndef VFL_TESTS_SPY_H

@@ -2,9 +2,11 @@
  * them. The program starts itself again under Valgrind, which cannot run the IFMA engine. */
 #include "core/cipher/back_ends.h"
 #include "core/cipher/decrypt.h"
+#include "core/lattice/rlwe.h"
 #include "tests/support/harness.h"
 
 #include <limits.h>
+#include <sodium.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -84,6 +86,59 @@ START_TEST(nothing_depends_on_a_plaintext_a_scalar_or_the_key)
 }
 END_TEST
 
+static uint8_t lattice_wire[VFL_LATTICE_CIPHERTEXT_BYTES];
+
+/* In the place of the system's generator. Only a ciphertext's public seed goes straight to the
+ * wire, and all else is secret. */
+static void draw_secrets(void *const out, const size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at++)
+        ((uint8_t *)out)[at] = (uint8_t)test_random();
+    if (out != lattice_wire)
+        VALGRIND_MAKE_MEM_UNDEFINED(out, bytes);
+}
+
+/* The key, the errors, the randomiser and the masks all come from the generator. */
+START_TEST(nothing_in_the_lattice_cipher_depends_on_a_secret)
+{
+    static vfl_lattice_ring ring;
+    static vfl_rlwe_secret secret;
+    static vfl_rlwe_scratch scratch;
+    static vfl_rlwe_ciphertext key, x;
+    static vfl_u128 plain[VFL_LATTICE_DEGREE];
+    const vfl_lattice_engine *engine = _i == 0 ? vfl_lattice_portable() : vfl_lattice_fastest();
+    const vfl_rlwe_places places = {1, 1};
+    randombytes_implementation generator = randombytes_sysrandom_implementation;
+    vfl_u128 share = 0, fraction = 0;
+
+    vfl_lattice_ring_set(&ring, engine);
+    generator.buf = draw_secrets;
+    randombytes_set_implementation(&generator);
+    plain[0] = (vfl_u128)21 << VFL_LATTICE_FLOOD_BITS;
+    SECRET(plain);
+
+    const unsigned before = VALGRIND_COUNT_ERRORS;
+    vfl_rlwe_generate(&ring, &secret, &scratch);
+    for (int k = 0; k < 2; k++) {
+        vfl_rlwe_encrypt(&ring, lattice_wire, &secret, k == 0 ? NULL : plain, &scratch);
+        REVEAL(lattice_wire);
+        vfl_rlwe_parse(&ring, k == 0 ? &key : &x, lattice_wire);
+    }
+    vfl_rlwe_add_plain(&ring, &x, plain, &scratch);
+    vfl_rlwe_reply(&ring, lattice_wire, &share, &x, &key, places, &scratch);
+    REVEAL(lattice_wire);
+    vfl_rlwe_decrypt(&ring, &fraction, lattice_wire, &secret, places, &scratch);
+    randombytes_set_implementation(&randombytes_sysrandom_implementation);
+    ck_assert_uint_eq(VALGRIND_COUNT_ERRORS, before);
+
+    uint8_t hidden = 0;
+    ck_assert(VALGRIND_GET_VBITS(&secret, &hidden, 1) == 1 && hidden != 0);
+    REVEAL(share);
+    REVEAL(fraction);
+    ck_assert_uint_eq((uint64_t)(share + (fraction >> VFL_LATTICE_FLOOD_BITS)), 42);
+}
+END_TEST
+
 /* The control: the same check does catch the textbook power. */
 START_TEST(the_reference_depends_on_a_scalar)
 {
@@ -138,6 +193,7 @@ void add_tests(TCase *tests)
     if (RUNNING_ON_VALGRIND) {
         tcase_add_loop_test(tests, nothing_depends_on_a_plaintext_a_scalar_or_the_key, VFL_BY_TABLE,
                             VFL_FULL + 1);
+        tcase_add_loop_test(tests, nothing_in_the_lattice_cipher_depends_on_a_secret, 0, 2);
         tcase_add_test(tests, the_reference_depends_on_a_scalar);
     } else {
         tcase_add_test(tests, under_valgrind);
