@@ -1,6 +1,6 @@
-# The programs behind two figures in docs/performance.md. The second needs nvcc.
+# The programs behind some figures in docs/performance.md and docs/lattice.md. The last needs nvcc.
 
-$(BUILD)/bench/load: $(call objects,tests/bench/load.c) $(CORE)
+$(BUILD)/bench/load $(BUILD)/bench/lattice: $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.c.o $(CORE)
 	@mkdir -p $(@D)
 	@echo "LINK $@"
 	@$(LINK)

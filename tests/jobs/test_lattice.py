@@ -48,7 +48,7 @@ class Jobs(TableTest):
         found = []
         for cipher in ("crypto.cipher=paillier", LATTICE):
             self.run_job("predict", cipher, *unshared)
-            found.append(self.column("probability"))
+            found.append(self.column("prediction"))
         self.assert_near(*found, 1e-6)
 
     def test_held_features_are_refused(self):
