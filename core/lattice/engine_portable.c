@@ -72,7 +72,8 @@ static void multiply_add(const vfl_lattice_prime *prime, uint64_t *sum, const ui
 
     for (size_t i = 0; i < N; i++) {
         const vfl_u128 product = (vfl_u128)a[i] * b[i];
-        const uint64_t quotient = (uint64_t)((vfl_u128)(uint64_t)(product >> 36) * reciprocal >> 64);
+        const uint64_t quotient =
+            (uint64_t)((vfl_u128)(uint64_t)(product >> 36) * reciprocal >> 64);
         sum[i] = reduce(reduce(sum[i] + (uint64_t)product - quotient * p, 2 * p), p);
     }
 }

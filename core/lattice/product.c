@@ -110,7 +110,8 @@ static void lay_out(vfl_u128 *out, const vfl_lattice_tiling *t, const vfl_u128 *
     memset(out, 0, N * sizeof *out);
     for (size_t v = 0; v < vectors.count; v++, out += t->tile.outer * t->tile.inner)
         for (size_t i = 0; i < inner.count; i++)
-            out[t->tile.inner - 1 - i] = all[(vectors.first + v) * t->whole.inner + inner.first + i];
+            out[t->tile.inner - 1 - i] =
+                all[(vectors.first + v) * t->whole.inner + inner.first + i];
 }
 
 /* Add one reply's places, without their low bits, to the results that they stand for. */
@@ -167,10 +168,10 @@ static double multiply(const vfl_lattice *lattice, workspace *w, const vfl_latti
                        const vfl_lattice_matrix *matrix, size_t index)
 {
     const vfl_rlwe_ciphertext *asked = lattice->asked + index / t->counts.outer * t->counts.inner;
-    vfl_lattice_cells cells = {
-        .out = w->scratch.numbers,
-        .stride = t->tile.inner,
-        .outer = covered(index % t->counts.outer, t->tile.outer, t->whole.outer)};
+    vfl_lattice_cells cells = {.out = w->scratch.numbers,
+                               .stride = t->tile.inner,
+                               .outer =
+                                   covered(index % t->counts.outer, t->tile.outer, t->whole.outer)};
     double weight = 0;
 
     memset(&w->sum, 0, sizeof w->sum);

@@ -132,7 +132,8 @@ void vfl_rlwe_reply(const vfl_lattice_ring *ring, uint8_t *wire, vfl_u128 *share
 
     vfl_lattice_draw_masks(shares, places.count);
     for (size_t i = 0; i < places.count; i++, wire += VFL_LATTICE_PLACE_BYTES) {
-        const vfl_u128 b = vfl_polynomial_fraction(&ring->whole, &sum->b, (i + 1) * places.stride - 1);
+        const vfl_u128 b =
+            vfl_polynomial_fraction(&ring->whole, &sum->b, (i + 1) * places.stride - 1);
         const vfl_u128 sent = (b + shares[i]) >> UNSENT_BITS;
         memcpy(wire, &sent, VFL_LATTICE_PLACE_BYTES);
         shares[i] = -(shares[i] >> VFL_LATTICE_FLOOD_BITS);

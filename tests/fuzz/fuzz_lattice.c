@@ -1,5 +1,5 @@
-/* The input, repeated to the right length, is read as a ciphertext and as a reply. A ciphertext that
- * is accepted must be written back as the same bytes. */
+/* The input, repeated to the right length, is read as a ciphertext and as a reply. A ciphertext
+ * that is accepted must be written back as the same bytes. */
 #include "core/lattice/rlwe.h"
 #include "tests/fuzz/input.h"
 
@@ -23,11 +23,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         memcpy(wire + at, data, vfl_min(size, sizeof wire - at));
     if (vfl_rlwe_parse(&ring, &x, wire)) {
         vfl_polynomial_pack(again, &x.b, VFL_LATTICE_PRIMES);
-        assert(memcmp(again, wire + VFL_LATTICE_SEED_BYTES, sizeof wire - VFL_LATTICE_SEED_BYTES) == 0);
+        assert(memcmp(again, wire + VFL_LATTICE_SEED_BYTES, sizeof wire - VFL_LATTICE_SEED_BYTES) ==
+               0);
         secret.negated = x.b;
     }
-    vfl_rlwe_decrypt(&ring, fractions, wire, &secret,
-                     (vfl_rlwe_places){VFL_COUNT(fractions), VFL_LATTICE_DEGREE / VFL_COUNT(fractions)},
-                     &scratch);
+    vfl_rlwe_decrypt(
+        &ring, fractions, wire, &secret,
+        (vfl_rlwe_places){VFL_COUNT(fractions), VFL_LATTICE_DEGREE / VFL_COUNT(fractions)},
+        &scratch);
     return 0;
 }

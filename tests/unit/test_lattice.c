@@ -1,5 +1,6 @@
 /* The lattice cipher: its engines, known answers from SEAL, its noise, and its products. */
 #include "core/lattice/product.h"
+#include "fl/mpc/lattice/advice.h"
 #include "tests/support/emulated_ifma.h"
 #include "tests/support/harness.h"
 #include "tests/unit/test_lattice_known.h"
@@ -330,7 +331,11 @@ static void write_cells(const void *context, const vfl_lattice_cells *cells)
                cells->inner.count * sizeof *cells->out);
 }
 
-typedef enum { INTACT, BAD_CIPHERTEXT, BAD_REPLY } damage;
+typedef enum {
+    INTACT,
+    BAD_CIPHERTEXT,
+    BAD_REPLY
+} damage;
 
 /* It checks each result, and gives the mean error in units of the last place. */
 static vfl_status multiply(double *bias, vfl_lattice_shape shape, double size, damage damaged)
@@ -381,7 +386,7 @@ static vfl_status multiply(double *bias, vfl_lattice_shape shape, double size, d
 }
 
 static const vfl_lattice_shape shapes[] = {
-    {1, 1, 1},    {1, 8192, 1}, {8192, 1, 1}, {3, 8193, 1}, {8193, 3, 1},
+    {1, 1, 1},      {1, 8192, 1},  {8192, 1, 1}, {3, 8193, 1}, {8193, 3, 1},
     {14, 30000, 1}, {200, 300, 1}, {7, 2500, 5}, {2, 2, 8193}, {91, 91, 3}};
 
 START_TEST(shares_add_up_to_the_product)
@@ -438,8 +443,37 @@ START_TEST(every_tiling_fits_and_covers)
 }
 END_TEST
 
+static size_t notes_after_advice(vfl_device_kind device, size_t columns, double seconds)
+{
+    const vfl_job job = {.party_count = VFL_FIRST_HOST + 1};
+    vfl_notes notes = {0};
+    vfl_party party = {.job = &job, .notes = &notes, .device = {.kind = device}};
+    const vfl_design design = {.party = &party,
+                               .rows = 100000,
+                               .batches = 1,
+                               .blocks = {[VFL_FIRST_HOST] = {.columns = columns}}};
+    size_t count = 0;
+
+    vfl_lattice_advise(&design, 9, seconds);
+    vfl_lattice_advise(&design, 9, seconds);
+    for (const vfl_note_entry *note = notes.first; note != NULL; note = note->next)
+        count += strstr(note->text, "crypto.cipher") != NULL;
+    vfl_notes_free(&notes);
+    return count;
+}
+
+START_TEST(a_slow_run_on_the_cpu_is_advised_once)
+{
+    ck_assert_uint_eq(notes_after_advice(VFL_DEVICE_CPU, 20, 60), 1);
+    ck_assert_uint_eq(notes_after_advice(VFL_DEVICE_GPU, 20, 60), 0);
+    ck_assert_uint_eq(notes_after_advice(VFL_DEVICE_CPU, 20, 2), 0);
+    ck_assert_uint_eq(notes_after_advice(VFL_DEVICE_CPU, 1000000, 60), 0);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_slow_run_on_the_cpu_is_advised_once);
     tcase_add_test(tests, the_modulus_is_seals_and_within_the_standard);
     tcase_add_loop_test(tests, each_step_gives_seals_answer, 0, ENGINES);
     tcase_add_loop_test(tests, an_engine_agrees_with_the_reference_at_the_edges, 0, ENGINES);

@@ -1,7 +1,8 @@
 /* From Microsoft SEAL, by make_lattice_known.py. The digests are SHA-256. */
 #define SEAL_MOST_BITS 218
 #define SEAL_PLAIN_BITS 40
-static const uint64_t seal_primes[] = {1125899905351681, 1125899905744897, 1125899906629633, 1125899906826241};
+static const uint64_t seal_primes[] = {1125899905351681, 1125899905744897, 1125899906629633,
+                                       1125899906826241};
 static const char seal_transform[] =
     "5b9971fb61d002c3ab297e2ba6885993c9fdd657fb7fcfe94be96338b5b1211b";
 static const char seal_product[] =

@@ -126,7 +126,8 @@ void vfl_lattice_write_column(double *out, size_t stride, const vfl_matrix *x, s
                 out[i * stride] = cells[i];
         return;
     }
-    const size_t k = column - x->dense_columns, end = vfl_matrix_seek(x, k, rows.first + rows.count);
+    const size_t k = column - x->dense_columns,
+                 end = vfl_matrix_seek(x, k, rows.first + rows.count);
     for (size_t i = 0; i < rows.count; i++)
         out[i * stride] = -x->centre[k];
     for (size_t at = vfl_matrix_seek(x, k, rows.first); at < end; at++)

@@ -7,11 +7,12 @@
  * multiplies those by its own columns. For a party's own block, the other encrypts its share, and
  * it multiplies the sum of the two by the products of its columns.
  *
- * If V is the identity, g is 1 and h is 0. */
+ * If V is the identity, g is 1 and h is 0, and each party works out its own block. */
 #include "fl/mpc/lattice/lattice.h"
 
 #include "core/link/wide.h"
 #include "core/paillier/fixed_point.h"
+#include "core/solver/vector.h"
 
 #include <sodium.h>
 #include <string.h>
@@ -47,7 +48,7 @@ static const double *column_of(const hessian *h, size_t j)
 static vfl_i128 share_of(const hessian *h, size_t i)
 {
     if (!h->task->weighted)
-        return (vfl_i128)(h->party->self == VFL_GUEST) << VFL_SHARE_BITS;
+        return (vfl_i128)1 << VFL_SHARE_BITS;
     return vfl_share_narrow(h->task->shares[h->slab.first + i], h->share_bits);
 }
 
@@ -77,9 +78,9 @@ static void weigh_columns(const hessian *h)
     for (size_t j = 0; j < h->own.count; j++) {
         const double *column = column_of(h, j);
         for (size_t i = 0; i < h->slab.count; i++) {
-            const vfl_i128 size =
-                vfl_share_times(share_of(h, i), (uint64_t)vfl_to_fixed(fabs(column[i]), VFL_FEATURE_BITS),
-                                VFL_FEATURE_BITS);
+            const vfl_i128 size = vfl_share_times(
+                share_of(h, i), (uint64_t)vfl_to_fixed(fabs(column[i]), VFL_FEATURE_BITS),
+                VFL_FEATURE_BITS);
             h->vectors[j * h->slab.count + i] =
                 vfl_lattice_fraction(column[i] < 0 ? -size : size, VFL_SHARE_BITS, h->whole_bits);
         }
@@ -142,6 +143,17 @@ static void set_block(const hessian *h, vfl_span columns, const vfl_u128 *shares
     }
 }
 
+static void find_own_block(hessian *h)
+{
+    h->slab = (vfl_span){0, h->task->rows.span.count};
+    for (size_t pair = 0, j = 0, k = 0; pair < triangle(h->own.count); pair++) {
+        vfl_triangle_place(&j, &k, pair);
+        h->answered[pair] =
+            (vfl_u128)vfl_to_fixed(vfl_dot(column_of(h, j), column_of(h, k), h->slab.count),
+                                   ENTRY_BITS - (int)h->row_bits);
+    }
+}
+
 static vfl_status share_own_blocks(hessian *h, vfl_error *err)
 {
     const size_t rows = h->task->rows.span.count, slabs = vfl_ceil_div(rows, VFL_LATTICE_SLAB);
@@ -150,7 +162,9 @@ static vfl_status share_own_blocks(hessian *h, vfl_error *err)
 
     memset(h->asked, 0, theirs * sizeof *h->asked);
     memset(h->answered, 0, ours * sizeof *h->answered);
-    for (size_t slab = 0; slab < slabs; slab++) {
+    if (!h->task->weighted)
+        find_own_block(h);
+    for (size_t slab = 0; slab < slabs && h->task->weighted; slab++) {
         h->slab = vfl_span_part((vfl_span){0, rows}, slab, slabs);
         for (size_t i = 0; i < h->slab.count; i++)
             h->vectors[i] = vfl_lattice_fraction(share_of(h, i), VFL_SHARE_BITS, h->whole_bits);

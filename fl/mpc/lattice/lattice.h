@@ -20,7 +20,8 @@ extern const vfl_layout_ops vfl_lattice_layout;
 VFL_MUST_USE vfl_status vfl_lattice_hessian(vfl_shared_matrix *out, const vfl_hessian_task *task,
                                             vfl_error *err);
 
-/* As vfl_two_party_invert, for a matrix that is a sum over `rows`, and vfl_two_party_newton_step. */
+/* As vfl_two_party_invert, for a matrix that is a sum over `rows`, and vfl_two_party_newton_step.
+ */
 VFL_MUST_USE vfl_status vfl_lattice_invert(vfl_shared_inverse *out, double *least, vfl_party *party,
                                            vfl_shared_matrix hessian, size_t rows, double unit,
                                            vfl_error *err);

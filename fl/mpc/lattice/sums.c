@@ -177,7 +177,8 @@ static vfl_status multiply(vfl_layout *layout, const vfl_product_task *task, vfl
                  .design = design,
                  .party = design->party,
                  .bound_bits = (unsigned)vfl_min(needed, MOST_WHOLE_BITS) - CHECK_BITS,
-                 .whole_bits = (unsigned)vfl_min(vfl_max(needed, LEAST_WHOLE_BITS), MOST_WHOLE_BITS)};
+                 .whole_bits =
+                     (unsigned)vfl_min(vfl_max(needed, LEAST_WHOLE_BITS), MOST_WHOLE_BITS)};
     vfl_arena arena = {0};
     const vfl_status status = multiply_in(&p, &arena, err);
 
