@@ -4,6 +4,7 @@
 #include "core/encode/partition.h"
 #include "core/solver/vector.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 /* The log-likelihood that a bin must add to be worth having. Twice this is about the 1% point of
@@ -287,6 +288,7 @@ bool vfl_judge_bins(vfl_bin_verdict *out, vfl_bin_counts counts, vfl_column_outl
 {
     size_t used = 0;
 
+    assert(column.intervals > 0 && column.intervals <= counts.bins);
     if (!find_homes(out, counts, column, terms))
         return false;
     for (size_t bin = 0; bin < counts.bins; bin++)
