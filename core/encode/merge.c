@@ -12,17 +12,17 @@
 #define PRICE_OF_A_BIN 3.3
 #define ROUNDING 1e-7 /* of a count that was summed under encryption, as a share of the total */
 
-static vfl_tally tally_of(vfl_bin_counts counts, size_t bin)
+static vfl_events events_of(vfl_bin_counts counts, size_t bin)
 {
-    return (vfl_tally){counts.weights[bin], counts.events[bin]};
+    return (vfl_events){counts.weights[bin], counts.events[bin]};
 }
 
-static vfl_tally total_of(vfl_bin_counts counts)
+static vfl_events total_of(vfl_bin_counts counts)
 {
-    vfl_tally all = {0};
+    vfl_events all = {0};
 
     for (size_t bin = 0; bin < counts.bins; bin++)
-        all = vfl_tally_sum(all, tally_of(counts, bin));
+        all = vfl_events_sum(all, events_of(counts, bin));
     return all;
 }
 
@@ -35,9 +35,9 @@ static void move_counts(vfl_bin_counts counts, size_t from, size_t to)
 
 /* The variance of the events in a weight of 1, had they all the same rate. Weights count as having
  * a mean of 1, so that their unit changes nothing. */
-static double unit_variance(vfl_tally all, vfl_bin_terms terms)
+static double unit_variance(vfl_events all, vfl_bin_terms terms)
 {
-    const double rate = vfl_tally_rate(all);
+    const double rate = vfl_events_rate(all);
 
     return fmax(rate * (1 - rate), ROUNDING) * all.weight / terms.rows;
 }
@@ -45,7 +45,7 @@ static double unit_variance(vfl_tally all, vfl_bin_terms terms)
 /* Noise on the counts makes their differences less telling, so it raises the price. */
 static vfl_partition_rule rule_for(vfl_bin_counts counts, vfl_bin_terms terms)
 {
-    const vfl_tally all = total_of(counts);
+    const vfl_events all = total_of(counts);
     const double chance = unit_variance(all, terms) * all.weight / (double)counts.bins;
 
     return (vfl_partition_rule){
@@ -60,12 +60,12 @@ static vfl_partition_rule rule_for(vfl_bin_counts counts, vfl_bin_terms terms)
 static bool partition_intervals(vfl_bin_verdict *out, vfl_bin_counts counts,
                                 vfl_column_outline column, vfl_partition_rule rule)
 {
-    vfl_tally items[VFL_MAX_INTERVALS] = {0};
+    vfl_events items[VFL_MAX_INTERVALS] = {0};
     uint32_t falling[VFL_MAX_INTERVALS];
     double value = 0, value_falling = 0;
 
     for (size_t bin = 0; bin < column.intervals; bin++)
-        items[bin] = tally_of(counts, bin);
+        items[bin] = events_of(counts, bin);
     out->trend = rule.trend = column.finds_trend ? VFL_SIGN_UP : (vfl_sign)column.trend;
     if (!vfl_partition(out->homes, &value, items, column.intervals, rule))
         return false;
@@ -89,15 +89,15 @@ static bool partition_intervals(vfl_bin_verdict *out, vfl_bin_counts counts,
 static void join_specials(uint32_t *homes, vfl_bin_counts counts, vfl_column_outline column,
                           vfl_partition_rule rule)
 {
-    vfl_tally base = {0};
+    vfl_events base = {0};
 
     for (size_t bin = 0; bin < column.intervals; bin++)
         if (homes[bin] == homes[column.base])
-            base = vfl_tally_sum(base, tally_of(counts, bin));
+            base = vfl_events_sum(base, events_of(counts, bin));
     for (size_t bin = column.intervals; bin < counts.bins; bin++) {
-        const vfl_tally own = tally_of(counts, bin);
-        const double gain = vfl_tally_likelihood(own) + vfl_tally_likelihood(base) -
-                            vfl_tally_likelihood(vfl_tally_sum(own, base));
+        const vfl_events own = events_of(counts, bin);
+        const double gain = vfl_events_likelihood(own) + vfl_events_likelihood(base) -
+                            vfl_events_likelihood(vfl_events_sum(own, base));
         if (own.weight > 0 && (own.weight >= rule.least_weight || gain > rule.price))
             continue;
         move_counts(counts, bin, column.base);
@@ -137,7 +137,7 @@ static bool find_trend(vfl_bin_verdict *out, vfl_bin_counts counts, vfl_column_o
 
 typedef struct {
     uint32_t bin;
-    vfl_tally tally;
+    vfl_events counted;
     double rank; /* its rate, rounded so that equal rates stay equal after encrypted sums */
 } level;
 
@@ -155,27 +155,27 @@ static int compare_levels(const void *a, const void *b)
  * Bayes, with DerSimonian and Laird's estimate of the true spread). */
 static void shrink_levels(level *levels, vfl_bin_counts counts, vfl_bin_terms terms)
 {
-    const vfl_tally all = total_of(counts);
-    const double mean = vfl_tally_rate(all), unit = unit_variance(all, terms);
+    const vfl_events all = total_of(counts);
+    const double mean = vfl_events_rate(all), unit = unit_variance(all, terms);
     double excess = 1, precisions = 0, squares = 0;
 
     for (size_t bin = 0; bin < counts.bins; bin++) {
-        const vfl_tally own = tally_of(counts, bin);
+        const vfl_events own = events_of(counts, bin);
         if (!(own.weight > 0))
             continue;
         const double precision = pow(own.weight, 2) / (unit * own.weight + pow(terms.noise, 2));
-        excess += precision * pow(vfl_tally_rate(own) - mean, 2) - 1;
+        excess += precision * pow(vfl_events_rate(own) - mean, 2) - 1;
         precisions += precision;
         squares += precision * precision;
     }
     const double scale = precisions - squares / precisions;
     const double spread = excess > 0 && scale > 0 ? excess / scale : 0;
     for (uint32_t bin = 0; bin < counts.bins; bin++) {
-        const vfl_tally own = tally_of(counts, bin);
+        const vfl_events own = events_of(counts, bin);
         const double signal = spread * own.weight * own.weight;
         const double trust =
             signal > 0 ? signal / (signal + unit * own.weight + pow(terms.noise, 2)) : 0;
-        const double rate = mean + trust * (vfl_tally_rate(own) - mean);
+        const double rate = mean + trust * (vfl_events_rate(own) - mean);
         levels[bin] = (level){bin, {own.weight, rate * own.weight}, rint(rate / ROUNDING)};
     }
 }
@@ -186,13 +186,13 @@ static bool partition_levels(uint32_t *homes, const level *sorted, size_t count,
                              vfl_partition_rule rule)
 {
     const size_t items = vfl_min(count, VFL_MAX_BINS);
-    vfl_tally tallies[VFL_MAX_BINS] = {0};
+    vfl_events pooled[VFL_MAX_BINS] = {0};
     uint32_t group_of[VFL_MAX_BINS], first_level[VFL_MAX_BINS];
     double value = 0;
 
     for (size_t k = 0; k < count; k++)
-        tallies[k * items / count] = vfl_tally_sum(tallies[k * items / count], sorted[k].tally);
-    if (!vfl_partition(group_of, &value, tallies, items, rule))
+        pooled[k * items / count] = vfl_events_sum(pooled[k * items / count], sorted[k].counted);
+    if (!vfl_partition(group_of, &value, pooled, items, rule))
         return false;
     for (size_t item = 0; item < items; item++)
         first_level[item] = UINT32_MAX;
@@ -298,10 +298,10 @@ bool vfl_judge_bins(vfl_bin_verdict *out, vfl_bin_counts counts, vfl_column_outl
     if (!weigh_evidence(out->woe, counts, column.intervals, kept_to))
         return false;
 
-    const vfl_tally all = total_of(counts);
+    const vfl_events all = total_of(counts);
     out->iv = 0;
     for (size_t bin = 0; bin < counts.bins; bin++) {
-        const vfl_tally own = tally_of(counts, bin);
+        const vfl_events own = events_of(counts, bin);
         out->iv += vfl_bin_evidence(own.weight, own.events, all.weight, all.events).iv;
         out->woe[bin] = out->woe[out->homes[bin]];
         used += own.weight > 0;

@@ -10,18 +10,18 @@ typedef struct {
     size_t start_before;
 } ending;
 
-double vfl_tally_rate(vfl_tally tally)
+double vfl_events_rate(vfl_events counted)
 {
-    return tally.weight > 0 ? fmin(fmax(tally.events / tally.weight, 0), 1) : 0;
+    return counted.weight > 0 ? fmin(fmax(counted.events / counted.weight, 0), 1) : 0;
 }
 
-double vfl_tally_likelihood(vfl_tally tally)
+double vfl_events_likelihood(vfl_events counted)
 {
-    const double rate = vfl_tally_rate(tally);
+    const double rate = vfl_events_rate(counted);
 
     if (rate == 0 || rate == 1)
         return 0;
-    return tally.weight * (rate * log(rate) + (1 - rate) * log1p(-rate));
+    return counted.weight * (rate * log(rate) + (1 - rate) * log1p(-rate));
 }
 
 static bool keeps_to(vfl_sign trend, double rate_before, double rate)
@@ -32,9 +32,9 @@ static bool keeps_to(vfl_sign trend, double rate_before, double rate)
 }
 
 /* Add a run to the best of the `start` endings just before it that it may follow. */
-static ending extend(const ending *before, size_t start, vfl_tally run, vfl_partition_rule rule)
+static ending extend(const ending *before, size_t start, vfl_events run, vfl_partition_rule rule)
 {
-    ending best = {.value = start == 0 ? 0 : -INFINITY, .rate = vfl_tally_rate(run)};
+    ending best = {.value = start == 0 ? 0 : -INFINITY, .rate = vfl_events_rate(run)};
 
     for (size_t k = 0; k < start; k++) {
         if (before[k].value > best.value && keeps_to(rule.trend, before[k].rate, best.rate)) {
@@ -42,11 +42,11 @@ static ending extend(const ending *before, size_t start, vfl_tally run, vfl_part
             best.start_before = k;
         }
     }
-    best.value += vfl_tally_likelihood(run) - rule.price;
+    best.value += vfl_events_likelihood(run) - rule.price;
     return best;
 }
 
-bool vfl_partition(uint32_t *first, double *value, const vfl_tally *items, size_t count,
+bool vfl_partition(uint32_t *first, double *value, const vfl_events *items, size_t count,
                    vfl_partition_rule rule)
 {
     /* Row `end` has the endings of the items before `end`, by the start of their last run. */
@@ -56,9 +56,9 @@ bool vfl_partition(uint32_t *first, double *value, const vfl_tally *items, size_
     if (table == NULL)
         return false;
     for (size_t end = 1; end <= count; end++) {
-        vfl_tally run = {0};
+        vfl_events run = {0};
         for (size_t from = end; from-- > 0;) {
-            run = vfl_tally_sum(run, items[from]);
+            run = vfl_events_sum(run, items[from]);
             const bool enough = run.weight > 0 && run.weight >= rule.least_weight;
             table[end * count + from].value = -INFINITY;
             if (enough || end - from == count)

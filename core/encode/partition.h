@@ -10,16 +10,16 @@
 /* The weight of some rows, and of the events among them. Noise may put the second out of bounds. */
 typedef struct {
     double weight, events;
-} vfl_tally;
+} vfl_events;
 
-static inline vfl_tally vfl_tally_sum(vfl_tally a, vfl_tally b)
+static inline vfl_events vfl_events_sum(vfl_events a, vfl_events b)
 {
-    return (vfl_tally){a.weight + b.weight, a.events + b.events};
+    return (vfl_events){a.weight + b.weight, a.events + b.events};
 }
 
 /* The share of events, from 0 to 1; and the rows' binomial log-likelihood at that rate. */
-double vfl_tally_rate(vfl_tally tally);
-double vfl_tally_likelihood(vfl_tally tally);
+double vfl_events_rate(vfl_events counted);
+double vfl_events_likelihood(vfl_events counted);
 
 typedef struct {
     double least_weight; /* of a group, unless it is the only one */
@@ -30,7 +30,7 @@ typedef struct {
 /* Divide `count` items, at least one, into runs that keep to the rule. *value is the runs'
  * log-likelihood less their prices, which no other such division exceeds. first[i] gets the first
  * item of i's run. The time grows with the cube of `count`. False when memory runs out. */
-bool vfl_partition(uint32_t *first, double *value, const vfl_tally *items, size_t count,
+bool vfl_partition(uint32_t *first, double *value, const vfl_events *items, size_t count,
                    vfl_partition_rule rule);
 
 #endif

@@ -6,24 +6,25 @@
 #define MOST_ITEMS 9
 
 /* Bit i of `cuts` ends a run after item i. -INFINITY if the runs break the rule. */
-static double value_of(unsigned cuts, const vfl_tally *items, size_t count, vfl_partition_rule rule)
+static double value_of(unsigned cuts, const vfl_events *items, size_t count,
+                       vfl_partition_rule rule)
 {
-    vfl_tally run = {0};
+    vfl_events run = {0};
     double value = 0, rate_before = NAN;
 
     for (size_t i = 0; i < count; i++) {
-        run = vfl_tally_sum(run, items[i]);
+        run = vfl_events_sum(run, items[i]);
         if (i + 1 < count && !(cuts >> i & 1))
             continue;
-        const double rate = vfl_tally_rate(run);
+        const double rate = vfl_events_rate(run);
         if (cuts != 0 && (run.weight == 0 || run.weight < rule.least_weight))
             return -INFINITY;
         if ((rule.trend == VFL_SIGN_UP && rate <= rate_before) ||
             (rule.trend == VFL_SIGN_DOWN && rate >= rate_before))
             return -INFINITY;
-        value += vfl_tally_likelihood(run) - rule.price;
+        value += vfl_events_likelihood(run) - rule.price;
         rate_before = rate;
-        run = (vfl_tally){0};
+        run = (vfl_events){0};
     }
     return value;
 }
@@ -35,7 +36,7 @@ START_TEST(no_other_division_is_better)
         const vfl_partition_rule rule = {.least_weight = (double)(test_random() % 60),
                                          .price = (double)(test_random() % 4),
                                          .trend = (vfl_sign)(trial % 3)};
-        vfl_tally items[MOST_ITEMS];
+        vfl_events items[MOST_ITEMS];
         uint32_t first[MOST_ITEMS];
         double value = 0, best = -INFINITY;
         unsigned found = 0;
