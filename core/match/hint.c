@@ -51,8 +51,8 @@ static shape shape_of(const char *id, vfl_match_kind kind)
 
     if (kind == VFL_MATCH_EMAIL) {
         const bool usable = vfl_normalise(normal, &(vfl_match_key){.kind = kind}, id);
-        out.family[0] = usable ? '@' : '?';
-        out.spelling[0] = !usable ? '?' : strcmp(normal, id) == 0 ? 'a' : 'A';
+        out.family[0] = (char)(usable ? '@' : '?');
+        out.spelling[0] = (char)(!usable ? '?' : strcmp(normal, id) == 0 ? 'a' : 'A');
         return out;
     }
     for (const unsigned char *at = (const unsigned char *)id;

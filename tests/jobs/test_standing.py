@@ -280,7 +280,9 @@ class Faults(StandingTest):
 
         os.kill(lookups, signal.SIGKILL)
         self.until(lambda: self.workers(host, "lookups") not in ([], [lookups]))
-        self.until(lambda: self.shop.look_up(replica, 1, 2) == answer)
+        self.until(lambda: self.shop.look_up(replica, 1, 2)[0] == 200)
+        # The shares are new, and may differ in their last bit.
+        self.assert_near(self.shop.look_up(replica, 1, 2)[1], answer[1], 1e-8)
 
     def test_a_training_outlasts_cut_connections_and_a_killed_host(self):
         relay = Relay(self.ports["bureau"])

@@ -278,8 +278,12 @@ class Book(TableTest):
                 "match_rate": known.mean(),
                 "matched": y[known].mean(),
                 "unmatched": y[~known].mean(),
+                "rows": len(known),
+                "matched_rows": known.sum(),
             }
-            self.assert_near(self.summary["coverage"], expected, 1e-12)
+            coverage = self.summary["coverage"]
+            self.assertEqual(coverage.pop("by_key"), [known.sum()])
+            self.assert_near(coverage, expected, 1e-12)
             self.assertIn(
                 f"{100 * known.mean():.1f}%", (self.out / "guest/report.html").read_text()
             )
