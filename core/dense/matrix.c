@@ -1,7 +1,6 @@
 #include "core/dense/matrix.h"
 
 #include "core/base/basics.h"
-#include "core/solver/vector.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -205,8 +204,13 @@ void vfl_matrix_sums(const vfl_matrix *x, double *out, const double *numbers, si
     for (size_t i = 0; i < count; i++)
         total += numbers[i];
 #pragma omp parallel for if (count > 10000)
-    for (size_t j = 0; j < x->dense_columns; j++)
-        out[j] = vfl_dot(x->dense + j * x->rows + first, numbers, count);
+    for (size_t j = 0; j < x->dense_columns; j++) {
+        double sum = 0;
+#pragma omp simd reduction(+ : sum)
+        for (size_t i = 0; i < count; i++)
+            sum += x->dense[j * x->rows + first + i] * numbers[i];
+        out[j] = sum;
+    }
 #pragma omp parallel for schedule(dynamic) if (count > 10000)
     for (size_t k = 0; k < x->sparse_columns; k++) {
         const size_t end = vfl_matrix_seek(x, k, first + count);

@@ -62,6 +62,24 @@ static inline vfl_i128 vfl_share_narrow(vfl_i128 share, unsigned bits)
     return (vfl_i128)((vfl_u128)share << (128 - bits)) >> (128 - bits);
 }
 
+/* Write `bytes` bytes of each number, from byte `skipped` up. */
+static inline void vfl_shorten_numbers(uint8_t *out, const vfl_u128 *numbers, size_t count,
+                                       size_t skipped, size_t bytes)
+{
+#pragma omp parallel for if (count > 50000)
+    for (size_t i = 0; i < count; i++)
+        memcpy(out + i * bytes, (const uint8_t *)(numbers + i) + skipped, bytes);
+}
+
+/* Read one of those, below whatever follows it. There must be 16 bytes to read. */
+static inline vfl_u128 vfl_shortened_number(const uint8_t *numbers, size_t i, size_t bytes)
+{
+    vfl_u128 number = 0;
+
+    memcpy(&number, numbers + i * bytes, sizeof number);
+    return number;
+}
+
 /* share * factor / 2^shift, rounded down, modulo 2^128. The shift is from 1 to 64. */
 static inline vfl_i128 vfl_share_times(vfl_i128 share, uint64_t factor, unsigned shift)
 {

@@ -159,6 +159,7 @@ static bool search_line(vfl_lbfgs *solver, double loss, double noise, const doub
         return true;
 
     const double secant = spoiled ? 0 : slope > 0 ? solver->slope / (solver->slope - slope) : 0.5;
+    const bool twice = solver->bracketed;
     solver->bracketed = true;
     solver->step *= fmin(fmax(secant, 0.1), 0.7);
     const double whole = vfl_norm(direction, solver->size) / vfl_lbfgs_tolerance(solver);
@@ -167,7 +168,34 @@ static bool search_line(vfl_lbfgs *solver, double loss, double noise, const doub
              whole < NEAR && solver->small_steps > 0 ? VFL_LBFGS_CONVERGED : VFL_LBFGS_STOPPED);
     else if (solver->trials >= MAX_TRIALS)
         stop(solver, VFL_LBFGS_STOPPED);
+    if (solver->blurred && !spoiled && (twice || solver->state != VFL_LBFGS_RUNNING)) {
+        stop(solver, VFL_LBFGS_RUNNING);
+        solver->trial = VFL_LBFGS_REFRESHING;
+    }
     return false;
+}
+
+static void take_point(vfl_lbfgs *solver, double loss, double noise, const double *gradient,
+                       bool afresh)
+{
+    memcpy(vfl_lbfgs_gradient(solver), gradient, solver->size * sizeof *gradient);
+    solver->loss = loss;
+    solver->noise = noise;
+    solver->lowest = afresh ? loss + noise : fmin(loss + noise, solver->lowest);
+    solver->gradient_noise[1] = solver->gradient_noise[0];
+    solver->blurred = (solver->blurred && !afresh) || solver->gradient_noise[0] > 0;
+}
+
+/* The steps that led to the failed line tell nothing of how near the optimum is. */
+static bool refresh(vfl_lbfgs *solver, double loss, double noise, const double *gradient)
+{
+    if (isnan(loss))
+        return false;
+    take_point(solver, loss, noise, gradient, true);
+    solver->trial = VFL_LBFGS_SEARCHING;
+    solver->small_steps = 0;
+    solver->lengths[0] = solver->lengths[1] = 0;
+    return true;
 }
 
 static void end_probe(vfl_lbfgs *solver, const double *gradient)
@@ -186,6 +214,10 @@ vfl_status vfl_lbfgs_judge(vfl_lbfgs *solver, bool *accepted, double loss, doubl
 {
     const bool first = solver->evaluations == 0;
 
+    if (solver->trial == VFL_LBFGS_REFRESHING) {
+        *accepted = refresh(solver, loss, noise, gradient);
+        return VFL_OK;
+    }
     if (solver->trial != VFL_LBFGS_SEARCHING) {
         *accepted = solver->trial == VFL_LBFGS_RETURNING;
         end_probe(solver, gradient);
@@ -210,11 +242,7 @@ vfl_status vfl_lbfgs_judge(vfl_lbfgs *solver, bool *accepted, double loss, doubl
     } else {
         VFL_TRY(remember_step(solver, gradient, err));
     }
-    memcpy(vfl_lbfgs_gradient(solver), gradient, solver->size * sizeof *gradient);
-    solver->loss = loss;
-    solver->noise = noise;
-    solver->gradient_noise[1] = solver->gradient_noise[0];
-    solver->lowest = first ? loss + noise : fmin(loss + noise, solver->lowest);
+    take_point(solver, loss, noise, gradient, first);
     return VFL_OK;
 }
 
@@ -383,6 +411,8 @@ void vfl_lbfgs_change_objective(vfl_lbfgs *solver, double tolerance, double pena
     solver->trials = solver->small_steps = 0;
     solver->bracketed = false;
     solver->borrowed = true;
+    solver->blurred = false;
+    solver->gradient_noise[1] = 0;
     solver->lengths[0] = vfl_norm(direction, size);
     solver->lengths[1] = 0;
 }

@@ -36,6 +36,7 @@ typedef struct {
     size_t trials, small_steps; /* in this line search; in a row */
     bool bracketed, spoiled;    /* this line search; the last evaluation */
     bool flat;                  /* some step has found very little curvature */
+    bool blurred;               /* a gradient with noise has been accepted since the last refresh */
     bool borrowed;              /* the line was found on another objective */
     bool has_metric;            /* or else it is the identity */
     bool new_pair;              /* the last one waits for vfl_lbfgs_precondition */
@@ -55,7 +56,9 @@ typedef struct {
     enum {
         VFL_LBFGS_SEARCHING,
         VFL_LBFGS_PROBING,
-        VFL_LBFGS_RETURNING
+        VFL_LBFGS_RETURNING,
+        VFL_LBFGS_REFRESHING /* the last accepted point again, since noise may have misled us there
+                              */
     } trial;
 
     /* direction, gradient, displacement, first gradient, flattest step, Newton's step, pairs */

@@ -9,19 +9,22 @@
 /* What a metric may cost, in its rows times all the columns, for each training row. A small job can
  * afford any, and one that no penalty steadies needs the Gram matrix at any price. */
 #define HESSIAN_A_PASS 8.0 /* what costs as much as a pass */
-#define TWO_PARTY_HESSIAN_A_PASS 4.0
-#define TWO_PARTY_SAVED_PASSES 5  /* by a Hessian at the sample's optimum */
-#define TWO_PARTY_GRAM_COLUMNS 64 /* beyond these, more passes on the sample cost less */
-#define LEAST_HESSIAN_PRICE 2     /* passes */
 #define GRAM_BUDGET 400.0
-#define TWO_PARTY_GRAM_BUDGET 48.0
-#define TWO_PARTY_HESSIAN_BUDGET 4000.0 /* in its rows times the square of the columns */
-#define TWO_PARTY_LEAST_ROWS 8192       /* with fewer, more passes cost less than a Hessian */
-#define ROTATION_BUDGET 30.0            /* in the cube of the columns */
-#define SMALL_WORK 2e8                  /* rows times the square of the columns */
+#define LEAST_HESSIAN_PRICE 2 /* passes */
+#define SMALL_WORK 2e8        /* rows times the square of the columns */
 #define MOST_METRIC_COLUMNS 1000
 #define STEADYING_L2 1e-7
 #define STEADYING_ROWS 0.1 /* or a penalty that weighs as much as this many rows */
+
+/* The same between two parties, who raise a ciphertext for each row and pair of columns. */
+#define TWO_PARTY_HESSIAN_A_PASS 4.0
+#define GPU_GAIN 4.0 /* by which a GPU speeds that more than it does a pass over all the rows */
+#define TWO_PARTY_GRAM_BUDGET 48.0
+#define TWO_PARTY_HESSIAN_BUDGET 16000.0 /* in its rows times the square of the columns */
+#define ROTATION_BUDGET 30.0             /* in the cube of the columns */
+#define LEAST_TWO_PARTY_ROWS 8192        /* with fewer, more passes cost less than a Hessian */
+#define SAVED_PASSES 5                   /* by a Hessian at the sample's optimum */
+#define MOST_GRAM_COLUMNS 64             /* beyond these, more passes on the sample cost less */
 
 static size_t measured_rows(const vfl_problem *problem)
 {
@@ -40,42 +43,72 @@ static bool can_stay_closed(const vfl_whitening *whitening)
     return can;
 }
 
+/* What decides a plan. */
+typedef struct {
+    double size, rows, all; /* columns; the rows that are measured, and those of the fit */
+    bool possible;          /* to have any metric */
+    bool varies;            /* the curvature, from row to row */
+    bool unsteady;          /* the loss may have a direction that is quite flat */
+} sizes;
+
+static size_t price_of(double passes)
+{
+    return vfl_max(LEAST_HESSIAN_PRICE, (size_t)passes);
+}
+
+static void plan_with_arbiter(vfl_curvature *plan, sizes s)
+{
+    const bool small = s.rows * s.size * s.size < SMALL_WORK;
+
+    plan->gram_pays = s.possible && (s.unsteady || small || s.rows * s.size <= GRAM_BUDGET * s.all);
+    plan->hessian_pays = plan->gram_pays && s.varies;
+    plan->hessian_price = price_of(small ? 0 : s.rows * s.size / s.all / HESSIAN_A_PASS);
+    plan->sample_price = plan->hessian_price;
+    plan->hessian_after_sample = plan->hessian_price == LEAST_HESSIAN_PRICE;
+}
+
+/* Two parties' Hessian is dear, and too rough to show a direction that is quite flat. */
+static void plan_for_two_parties(vfl_curvature *plan, sizes s, const vfl_problem *problem)
+{
+    const bool lattice = vfl_problem_job(problem)->cipher == VFL_CIPHER_LATTICE;
+    const double a_pass = lattice ? HESSIAN_A_PASS : TWO_PARTY_HESSIAN_A_PASS;
+    const bool affordable = !s.unsteady && s.all >= LEAST_TWO_PARTY_ROWS &&
+                            s.rows * s.size * s.size <= TWO_PARTY_HESSIAN_BUDGET * s.all &&
+                            (lattice || s.size * s.size * s.size <= ROTATION_BUDGET * s.all);
+    const bool too_wide = s.size > MOST_GRAM_COLUMNS && s.varies && vfl_fit_can_sample(problem);
+    const double gain =
+        !lattice && problem->session->party->device.kind == VFL_DEVICE_GPU ? GPU_GAIN : 1;
+
+    plan->gram_pays = s.possible && (plan->open || (affordable && !too_wide)) &&
+                      (s.unsteady || s.rows * s.size <= TWO_PARTY_GRAM_BUDGET * s.all);
+    plan->hessian_pays = s.possible && affordable && s.varies;
+    plan->hessian_price = price_of(s.rows * s.size / s.all / a_pass / gain);
+    plan->sample_price = price_of(s.size / a_pass);
+    plan->hessian_after_sample = plan->hessian_price <= SAVED_PASSES;
+}
+
 vfl_curvature vfl_curvature_plan(const vfl_whitening *whitening)
 {
     const vfl_problem *problem = whitening->problem;
     const vfl_job *job = vfl_problem_job(problem);
     const vfl_penalty penalty = whitening->objective->penalty;
-    const double size = (double)problem->served, all = (double)problem->rows;
-    const double rows = (double)measured_rows(problem);
-    const bool cheap = !job->two_party, small = rows * size * size < SMALL_WORK;
-    const bool unsteady =
-        job->train.solver == VFL_SOLVER_DIRECT ||
-        (penalty.l2 < fmin(STEADYING_L2, STEADYING_ROWS / all) && penalty.l1 == 0);
-    const bool lattice = job->cipher == VFL_CIPHER_LATTICE;
-    const double a_pass = cheap || lattice ? HESSIAN_A_PASS : TWO_PARTY_HESSIAN_A_PASS;
-    const double budget = cheap ? GRAM_BUDGET : TWO_PARTY_GRAM_BUDGET;
+    const double all = (double)problem->rows;
     vfl_curvature plan = {.whitening = whitening,
-                          .hessian_price = LEAST_HESSIAN_PRICE,
                           .open = vfl_design_is_open(&problem->session->designs[VFL_TRAINING])};
+    const sizes s = {
+        .size = (double)problem->served,
+        .rows = (double)measured_rows(problem),
+        .all = all,
+        .possible =
+            (plan.open || can_stay_closed(whitening)) && problem->served <= MOST_METRIC_COLUMNS,
+        .varies = problem->form.information.shape != VFL_SHAPE_ONE || problem->weighted,
+        .unsteady = job->train.solver == VFL_SOLVER_DIRECT ||
+                    (penalty.l2 < fmin(STEADYING_L2, STEADYING_ROWS / all) && penalty.l1 == 0)};
 
-    /* Two parties' Hessian is dear, and too rough to show a direction that is quite flat. */
-    const bool affordable = cheap || (!unsteady && all >= TWO_PARTY_LEAST_ROWS &&
-                                      rows * size * size <= TWO_PARTY_HESSIAN_BUDGET * all &&
-                                      (lattice || size * size * size <= ROTATION_BUDGET * all));
-
-    plan.gram_pays = (plan.open || (affordable && can_stay_closed(whitening))) &&
-                     size <= MOST_METRIC_COLUMNS &&
-                     (unsteady || (cheap && small) || rows * size <= budget * all);
-    plan.hessian_pays = plan.gram_pays && affordable &&
-                        (problem->form.information.shape != VFL_SHAPE_ONE || problem->weighted);
-    if (!small || !cheap)
-        plan.hessian_price = vfl_max(plan.hessian_price, (size_t)(rows * size / all / a_pass));
-    plan.sample_price =
-        cheap ? plan.hessian_price : vfl_max(plan.hessian_price, (size_t)(size / a_pass));
-    plan.hessian_after_sample =
-        plan.hessian_price <= (cheap ? LEAST_HESSIAN_PRICE : TWO_PARTY_SAVED_PASSES);
-    if (!cheap && !plan.open && size > TWO_PARTY_GRAM_COLUMNS && vfl_fit_can_sample(problem))
-        plan.gram_pays = false;
+    if (job->two_party)
+        plan_for_two_parties(&plan, s, problem);
+    else
+        plan_with_arbiter(&plan, s);
     return plan;
 }
 

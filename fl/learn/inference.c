@@ -6,6 +6,10 @@
 #include "fl/mpc/curvature.h"
 #include "fl/mpc/inverse.h"
 
+/* If every direction's rows have this mean curvature, the quietest noisy link moves a standard
+ * error by about 1e-4 of itself where it rests on 20 rows, and by less where it rests on more. */
+#define WELL_CURVED 0.01
+
 typedef struct {
     vfl_objective *objective;
     const vfl_problem *problem;
@@ -28,7 +32,8 @@ static vfl_status share_rows(const inquiry *q, const double *w, vfl_error *err)
         VFL_TRY(vfl_share_terms(work, form, VFL_FINEST, VFL_AS_LOSS, err));
         VFL_TRY(vfl_share_term(work, &linear, VFL_FINEST, VFL_AS_LOSS | VFL_ADD, err));
     }
-    return vfl_share_curvatures(work, VFL_FINEST, 0, err);
+    const bool curved = q->objective->least_curvature * q->objective->variance > WELL_CURVED;
+    return vfl_share_curvatures(work, curved ? VFL_QUIETEST : VFL_FINEST, 0, err);
 }
 
 static vfl_status invert_openly(inquiry *q, vfl_error *err)

@@ -20,9 +20,9 @@
 #define SAMPLE_TOLERANCE                                                                           \
     0.3 /* of the root of columns over rows: about how far its optimum is off */
 
-#define COARSE_FALL 2e-4      /* a step that gains less needs a finer link after it */
-#define LEAST_NOISY_ROWS 8192 /* a smaller job's link is always precise */
-#define METRIC_NOISE ((vfl_precision)10)
+#define COARSE_FALL 2e-4                 /* a step that gains less needs a finer link after it */
+#define LEAST_NOISY_ROWS 8192            /* a smaller job's link is always precise */
+#define METRIC_NOISE ((vfl_precision)13) /* so little that no row's curvature falls below 0 */
 
 /* No step should change an exponential's argument by more than this, so that it stays near what was
  * tried. The hosts' scores are unseen, and are taken to reach so many standard deviations. */
@@ -39,7 +39,7 @@ typedef struct {
     vfl_lbfgs solver;
     vfl_link_noise link_noise;
     double tolerance;
-    bool sampling;
+    bool sampling, has_hessian;
     size_t passes;
 
     double value;                     /* at the trial point, which is state->w */
@@ -123,6 +123,7 @@ static vfl_status measure(lbfgs_loop *d, bool hessian, vfl_error *err)
         precision = METRIC_NOISE;
     VFL_TRY(vfl_measure_curvature(&d->curvature, &d->solver, d->whitened,
                                   hessian ? d->state->w : NULL, precision, err));
+    d->has_hessian = hessian;
     vfl_unwhiten_step(&d->whitening, d->gradient, d->whitened);
     note_trouble(d, VFL_COPIES, d->gradient, 1.0 / 16);
     return vfl_precondition(&d->curvature, &d->solver, d->whitened, err);
@@ -307,6 +308,9 @@ vfl_status vfl_solve_by_lbfgs(vfl_fit_state *state, vfl_objective *objective,
 
     if (status == VFL_OK)
         status = descend(&d, err);
+    objective->least_curvature = 0;
+    if (status == VFL_OK && d.has_hessian && vfl_is_noisy(d.pass.precision))
+        objective->least_curvature = vfl_lbfgs_least_curvature(&d.solver);
     vfl_lbfgs_free(&d.solver);
     vfl_curvature_free(&d.curvature);
     vfl_arena_free(&d.arena);

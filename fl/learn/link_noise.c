@@ -11,7 +11,8 @@
 
 #define STEP_SHARE 0.01 /* of a step: the noise in the next, which is perhaps a tenth as long */
 #define LOSS_GAIN 4.0   /* times the noise in a coordinate: a bound on the noise in the loss */
-#define GOOD_LOSS 2e-5  /* a bound that is good enough for the report */
+#define ROUGH 1e-4      /* a fit with a wider tolerance needs no better loss than that */
+#define GOOD_LOSS 5e-6  /* a bound that is good enough for the report */
 #define LONG_STEP 0.05  /* over which the loss is too far from a parabola to be inferred */
 #define NEAR 4.0        /* tolerances, within which noise could be what keeps steps long */
 #define STALLED 0.7
@@ -41,38 +42,54 @@ static double last_noise(const vfl_lbfgs *solver, double of_coordinate, double o
                 solver->tolerance * fmin(COEFFICIENT_SHARE / of_coefficient, LAST_STEP / of_step));
 }
 
+/* How far off the loss at the trial point would be, if it were inferred. */
+static double inferred_doubt(const vfl_link_noise *noise, const vfl_lbfgs *solver, double length,
+                             double of_slope)
+{
+    if (solver->borrowed) /* a convex loss falls by no more than its tangent does */
+        return fabs(solver->slope);
+    return noise->doubt + length * (length * length + of_slope);
+}
+
 vfl_pass_plan vfl_plan_pass(const vfl_link_noise *noise, const vfl_lbfgs *solver, size_t rows,
                             vfl_precision precise)
 {
+    const vfl_pass_plan exact = {.precision = precise,
+                                 .with_loss = true,
+                                 .loss_noise =
+                                     fmax(vfl_precision_error(precise), LEAST_LOSS_NOISE)};
+
+    if (precise == VFL_FINEST || rows == 0)
+        return exact;
     const double size = (double)solver->size, least = vfl_lbfgs_least_curvature(solver);
     const double length = solver->step * vfl_norm(vfl_lbfgs_direction(solver), solver->size);
     const double of_coordinate = noise->row_gain / sqrt((double)rows);
     const double of_step = of_coordinate * sqrt(size + 1 / (least * least));
     const double last_bits = ceil(-log2(noise->share * last_noise(solver, of_coordinate, of_step)));
-    const double bits =
-        fmax(fmin(last_bits, ceil(log2(of_step / (STEP_SHARE * length)))), VFL_NOISIEST);
+    double bits = fmax(fmin(last_bits, ceil(log2(of_step / (STEP_SHARE * length)))), VFL_NOISIEST);
 
-    if (precise == VFL_FINEST || rows == 0 || bits > VFL_QUIETEST)
-        return (vfl_pass_plan){.precision = precise,
-                               .with_loss = true,
-                               .loss_noise = fmax(vfl_precision_error(precise), LEAST_LOSS_NOISE)};
-
+    /* The loss that a fit ends with comes from one good measurement, and short steps after it. */
     const bool may_end = bits >= last_bits;
-    vfl_pass_plan plan = {.precision = (vfl_precision)bits,
-                          .gradient_noise = exp2(-bits) * of_coordinate * sqrt(size),
-                          .step_noise = exp2(-bits) * of_step};
-    const double of_loss = fmax(LOSS_GAIN * exp2(-bits) * of_coordinate, LEAST_LOSS_NOISE);
-    const bool good = may_end || of_loss < GOOD_LOSS;
+    const double good_loss = solver->tolerance > ROUGH ? solver->tolerance : GOOD_LOSS;
+    const double good_bits = ceil(log2(LOSS_GAIN * of_coordinate / good_loss));
+    const double doubt = inferred_doubt(noise, solver, length, exp2(-bits) * of_coordinate);
+    const bool settles = (may_end || bits >= good_bits) && doubt > good_loss / 5;
+    const bool with_loss = settles || solver->evaluations == 0 || solver->proximal ||
+                           (length > LONG_STEP && !solver->borrowed) ||
+                           solver->trial != VFL_LBFGS_SEARCHING;
+    if (with_loss && may_end)
+        bits = fmax(bits, good_bits);
+    if (bits > VFL_QUIETEST)
+        return exact;
 
-    plan.doubt = noise->doubt + length * (length * length + exp2(-bits) * of_coordinate);
-    if (solver->borrowed) /* a convex loss falls by no more than its tangent does */
-        plan.doubt = fabs(solver->slope);
-    plan.with_loss = solver->evaluations == 0 || solver->proximal ||
-                     (length > LONG_STEP && !solver->borrowed) ||
-                     solver->trial != VFL_LBFGS_SEARCHING ||
-                     (good && plan.doubt > fmax(LEAST_LOSS_NOISE, solver->tolerance / 10));
-    if (plan.with_loss)
-        plan.doubt = good ? 0 : of_loss;
+    const double of_loss = fmax(LOSS_GAIN * exp2(-bits) * of_coordinate, LEAST_LOSS_NOISE);
+    vfl_pass_plan plan = {.precision = (vfl_precision)bits,
+                          .with_loss = with_loss,
+                          .gradient_noise = exp2(-bits) * of_coordinate * sqrt(size),
+                          .step_noise = exp2(-bits) * of_step,
+                          .doubt = doubt};
+    if (with_loss)
+        plan.doubt = bits >= good_bits ? 0 : of_loss;
     plan.loss_noise = may_end ? fmin(of_loss, solver->tolerance / 2)
                               : fmax(fmax(plan.doubt, of_loss), solver->tolerance);
     return plan;

@@ -36,6 +36,8 @@ typedef struct {
     double known_loss; /* the guest's own part of the summed loss since it was last opened */
     bool loss_is_open; /* so that nothing more is shared */
     double rows_evaluated;
+    double least_curvature; /* in the solver's coordinates, if a fit with a noisy link found it;
+                               else 0 */
 } vfl_objective;
 
 /* Find the label gradients. */

@@ -16,9 +16,10 @@
 #define HIGH_BYTES 5    /* a score beyond the range passes with a chance of about 2^-40 */
 #define INVERSE_BITS 32 /* fractional, of the cells in a unit of score */
 #define NARROW 8        /* no range is less: finer ones would show more of the fit than they save */
-#define LOOSE 48        /* and one this large is worth testing on every row */
-#define MOST_DRIFT 16   /* by which a sample's range may grow untested */
-#define STEP 1.2        /* from one guess to the next */
+#define NARROW_SAMPLE 12  /* on which a wider link costs less than a second test */
+#define LOOSE 48          /* and one this large is worth testing on every row */
+#define MOST_DRIFT 16     /* by which a sample's range may grow untested */
+#define STEP 1.2          /* from one guess to the next */
 #define STEPS_TO_DOUBLE 4 /* guesses, after which each is twice the last */
 
 typedef struct {
@@ -178,8 +179,8 @@ static vfl_status search_range(uint32_t *out, vfl_session *session, const double
     vfl_design *design = session->design;
     const bounds known = bounds_of(design, v);
     const bool tails = vfl_session_tail_rows(session) > 0 && known.body < LOOSE;
-    const double least =
-        fmax(NARROW, tails ? known.body / (double)vfl_party_hosts(design->party) : 0);
+    const double least = fmax(session->rows.part == VFL_THE_SAMPLE ? NARROW_SAMPLE : NARROW,
+                              tails ? known.body / (double)vfl_party_hosts(design->party) : 0);
     double guess = fmax(least, design->range_ratio * known.length / STEP), range = known.longest;
 
     for (size_t tries = 0; guess * STEP < known.longest; tries++) {

@@ -1,11 +1,13 @@
 #include "fl/mpc/scores.h"
 
+#include "core/link/wide.h"
 #include "fl/mpc/arbiter/masked_columns.h"
 #include "fl/mpc/packed_rows.h"
 
 #include <string.h>
 
 #define EXTRA_BITS (VFL_MASKED_BITS - VFL_SHARE_BITS)
+#define KEPT_BYTES (sizeof(vfl_u128) - EXTRA_BITS / 8)
 #define PARALLEL 50000 /* rows that are worth a team of threads */
 
 /* How many of a host's further rows are scored. */
@@ -28,26 +30,33 @@ static vfl_status multiply_packed(vfl_i128 *out, vfl_session *session, size_t ho
     return vfl_packed_rows_multiply(out, session->party, &product, err);
 }
 
-/* The host hands its part to the arbiter under a mask c, which the guest adds to its own. */
+/* The host hands its part to the arbiter under a mask c, which the guest adds to its own. The bits
+ * that would be rounded away afterwards do not travel. */
 static vfl_status hand_to_arbiter(vfl_u128 *part, vfl_session *session, size_t host, size_t count,
                                   vfl_error *err)
 {
     vfl_party *party = session->party;
-    vfl_u128 *more = (vfl_u128 *)session->scratch[1];
+    vfl_u128 *masks = (vfl_u128 *)session->scratch[1];
+    uint8_t *wire = (uint8_t *)session->scratch[2];
 
     party->uses++;
-    if (party->self == VFL_ARBITER)
-        VFL_TRY(vfl_net_receive(party->net, host, "masked-scores", more, count, sizeof *more, err));
-    else if (party->self == host || party->self == VFL_GUEST)
-        vfl_party_stream(party, more, count * sizeof *more, &party->mask_seed, 0);
-    else
+    if (party->self == VFL_ARBITER) {
+        VFL_TRY(vfl_net_receive(party->net, host, "masked-scores", wire, count, KEPT_BYTES, err));
+#pragma omp parallel for if (count > PARALLEL)
+        for (size_t i = 0; i < count; i++)
+            part[i] += (vfl_shortened_number(wire, i, KEPT_BYTES) << EXTRA_BITS) +
+                       ((vfl_u128)1 << (EXTRA_BITS - 1));
+    }
+    if (party->self != host && party->self != VFL_GUEST)
         return VFL_OK;
+    vfl_party_stream(party, masks, count * sizeof *masks, &party->mask_seed, 0);
 #pragma omp parallel for if (count > PARALLEL)
     for (size_t i = 0; i < count; i++)
-        part[i] += party->self == host ? -more[i] : more[i];
+        part[i] += party->self == host ? -masks[i] : masks[i];
     if (party->self != host)
         return VFL_OK;
-    return vfl_net_send(party->net, VFL_ARBITER, "masked-scores", part, count, sizeof *part, err);
+    vfl_shorten_numbers(wire, part, count, EXTRA_BITS / 8, KEPT_BYTES);
+    return vfl_net_send(party->net, VFL_ARBITER, "masked-scores", wire, count, KEPT_BYTES, err);
 }
 
 /* The guest's and the arbiter's shares of one host's scores, modulo 2^128, with VFL_MASKED_BITS. */

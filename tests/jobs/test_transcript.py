@@ -52,7 +52,7 @@ def random_part(kind, items):
 
 
 def decrypted(view, kind):
-    """Some of each message, as the party's own key opens it. A Hessian's shares are integers."""
+    """Some of each message, as the party's own key opens it. An inverse's shares are integers."""
     ciphertexts = integers([items[:4] for items in view.received[kind][:8]])
     length = 16 if kind == "masked-hessian" else 127
     plaintexts = [view.decrypt(c).to_bytes(128, "little")[:length] for c in ciphertexts]
@@ -324,6 +324,18 @@ class Transcripts(SpiedTest):
             with self.subTest(fault):
                 self.spy(LATTICE, TWO_PARTY, "train.max_passes=2", fault=fault, status=None)
                 self.assertEqual(lattice_flaws(self.view(party)), {fault})
+
+    def test_packed_residuals_between_two_parties_are_masked_and_sealed(self):
+        self.assertEqual(self.differences(TWO_PARTY, RESIDUALS, columns=8), set())
+        for fault, shown in (
+            ("guest's masks modulo n", (HOST, "plaintexts of masked-sums")),
+            ("host's masks modulo n", (GUEST, "plaintexts of masked-sums")),
+            ("host's r^n", (GUEST, "seals of masked-sums")),
+            ("guest's randomisers", (HOST, "randomisers of encrypted-shares")),
+        ):
+            with self.subTest(fault):
+                self.spy(TWO_PARTY, RESIDUALS, "train.max_passes=4", fault=fault, status=None)
+                self.assertIn(shown, self.flaws())
 
     def test_the_sums_of_a_wide_host_are_sealed(self):
         self.federate(columns=WIDE)

@@ -283,7 +283,7 @@ START_TEST(scores_cost_their_bytes_and_have_fresh_shares)
     assert_bytes(f, "design", _i ? public_key : rows * 3 * 16);
     const double *v = ask_scores(f, VFL_ALL_ROWS, 1);
     assert_bytes(f, "scores",
-                 _i ? (3 * 10 + vfl_ceil_div(rows, 10)) * CIPHERTEXT : (3 + rows) * 16);
+                 _i ? (3 * 10 + vfl_ceil_div(rows, 10)) * CIPHERTEXT : (size_t)3 * 16 + rows * 12);
     memcpy(first, f->guest->scores, sizeof first);
     OK(vfl_ask_scores(f->guest, VFL_TRAINING, VFL_ALL_ROWS, v, &test_err));
     for (size_t i = 0; i < ROWS; i++)

@@ -7,6 +7,7 @@
 #include "core/link/wide.h"
 
 #define SPARE_BITS 40 /* by which a host's share is wider than the result */
+#define HOST_BITS 6   /* by which the sum of all the hosts' shares may be wider than one */
 #define SUM_BITS 6    /* by which the sum of all the hosts' shares may be wider still */
 
 typedef struct {
@@ -166,19 +167,27 @@ static void add_host_shares(vfl_party *party, vfl_i128 *shares, vfl_i128 *drawn,
 vfl_status vfl_arbiter_reshare(vfl_party *party, vfl_i128 *shares, size_t count, unsigned bits,
                                vfl_error *err)
 {
+    const size_t bytes = vfl_min(sizeof *shares, vfl_ceil_div(bits + SPARE_BITS + HOST_BITS, 8));
     vfl_arena arena = {0};
-    vfl_i128 *more = VFL_NEW(&arena, vfl_i128, count);
+    vfl_i128 *more = VFL_NEW(&arena, vfl_i128, count + 1);
+    uint8_t *wire = (uint8_t *)more;
 
     VFL_TRY(vfl_arena_check(&arena, err));
     party->uses++;
     for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++)
         if (party->self == VFL_ARBITER || party->self == host)
             add_host_shares(party, shares, more, count, bits, host);
+    if (party->self == VFL_ARBITER)
+        vfl_shorten_numbers(wire, (const vfl_u128 *)shares, count, 0, bytes);
     const vfl_status status =
-        vfl_hand_over(party, VFL_ARBITER, VFL_GUEST, "remainders",
-                      party->self == VFL_GUEST ? more : shares, count, sizeof *more, err);
-    for (size_t i = 0; i < count && party->self == VFL_GUEST; i++)
-        shares[i] = (vfl_i128)((vfl_u128)shares[i] + (vfl_u128)more[i]);
+        vfl_hand_over(party, VFL_ARBITER, VFL_GUEST, "remainders", wire, count, bytes, err);
+    if (party->self == VFL_GUEST) {
+#pragma omp parallel for if (count > 50000)
+        for (size_t i = 0; i < count; i++)
+            shares[i] = vfl_share_narrow(
+                (vfl_i128)((vfl_u128)shares[i] + vfl_shortened_number(wire, i, bytes)),
+                8 * (unsigned)bytes);
+    }
     vfl_arena_free(&arena);
     return status;
 }

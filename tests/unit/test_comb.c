@@ -1,0 +1,96 @@
+/* Products of powers of a few bases, against GMP. */
+#include "core/cipher/comb.h"
+#include "core/paillier/number.h"
+#include "tests/support/ciphers.h"
+
+#include <stdlib.h>
+
+#define BASES 7
+#define SETS 1500
+#define BITS 29
+#define TOO_WIDE 700 /* a set with a scalar beyond those bits */
+
+static void write_scalars(const void *context, vfl_i128 *out, size_t set)
+{
+    const int64_t *all = context;
+
+    for (size_t k = 0; k < BASES; k++)
+        out[k] = all[set * BASES + k];
+}
+
+static void find_product(uint64_t *out, const subject *s, const uint64_t *bases,
+                         const int64_t *scalars)
+{
+    mpz_t product, power, exponent;
+
+    mpz_inits(product, power, exponent, NULL);
+    mpz_set_ui(product, 1);
+    for (size_t k = 0; k < BASES; k++) {
+        vfl_number_read(power, bases + k * s->width, s->width);
+        mpz_set_si(exponent, scalars[k]);
+        mpz_powm(power, power, exponent, s->key->n_squared);
+        mpz_mul(product, product, power);
+        mpz_mod(product, product, s->key->n_squared);
+    }
+    vfl_number_write(out, s->width, product);
+    mpz_clears(product, power, exponent, NULL);
+}
+
+static void a_comb_gives_the_products_or_says_that_it_cannot(subject *s)
+{
+    const int64_t limit = INT64_C(1) << (BITS - 1), edges[] = {0, -limit, limit - 1, -1, 1};
+    uint64_t *bases = oracle_encrypt(s, new_words(s, BASES * s->words), BASES);
+    int64_t *scalars = VFL_NEW(&s->arena, int64_t, ((size_t)SETS * BASES));
+    uint64_t *wire = new_words(s, SETS * s->width), *wanted = new_words(s, s->width);
+    bool missed[SETS];
+    vfl_comb comb;
+
+    OK(vfl_comb_start(&comb, s->cipher, bases, BASES, BITS, SETS, &test_err));
+    ck_assert((comb.field_bits > 0) == s->on_gpu);
+    if (!s->on_gpu)
+        return;
+    for (size_t at = 0; at < (size_t)SETS * BASES; at++)
+        scalars[at] = at / BASES < VFL_COUNT(edges) ? edges[at / BASES]
+                                                    : (int64_t)test_random() >> (64 - BITS);
+    scalars[TOO_WIDE * BASES + 3] = limit;
+    OK(vfl_comb_multiply(&comb, wire, missed, SETS, write_scalars, scalars, &test_err));
+    for (size_t set = 0; set < SETS; set++) {
+        ck_assert(missed[set] == (set == TOO_WIDE));
+        if (set == TOO_WIDE || (set > 20 && set % 37 != 0 && set + 1 < SETS))
+            continue;
+        find_product(wanted, s, bases, scalars + set * BASES);
+        expect_equal(s, "a comb's product", wire + set * s->width, wanted, s->width, 1);
+    }
+    vfl_number_write(bases, s->width, s->key->n);
+    FAILS(vfl_comb_start(&comb, s->cipher, bases, BASES, BITS, SETS, &test_err), VFL_EPROTO,
+          "factor");
+}
+
+/* A GPU makes full randomisers ahead. Calls of many sizes must never get one twice. */
+static void no_full_randomiser_comes_twice(subject *s)
+{
+    const size_t total = batch(s, 12, 30000);
+    const uint64_t *zeros = new_words(s, total);
+    uint64_t *wire = new_words(s, total * s->width);
+    double *heads = VFL_NEW(&s->arena, double, total);
+    vfl_vector *vector = new_vector(s, total);
+
+    for (size_t done = 0, count = 1; done < total; done += count) {
+        count = vfl_min(3 * count, total - done);
+        DO(s, encrypt, vector, zeros, 1, count, VFL_FULL);
+        DO(s, to_wire, wire + done * s->width, vector, count);
+    }
+    for (size_t i = 0; i < total; i++)
+        heads[i] = (double)(wire[i * s->width + 1] >> 11);
+    qsort(heads, total, sizeof *heads, vfl_compare_numbers);
+    ck_assert(heads[0] > 0);
+    for (size_t i = 1; i < total; i++)
+        ck_assert(heads[i] > heads[i - 1]);
+    expect_plaintexts(s, "the last", wire + (total - 1) * s->width, new_words(s, s->words), 1);
+}
+
+void add_tests(TCase *tests)
+{
+    CIPHER_TEST(tests, a_comb_gives_the_products_or_says_that_it_cannot, KEY_1024 | KEY_2048);
+    CIPHER_TEST(tests, no_full_randomiser_comes_twice, KEY_2048);
+}
