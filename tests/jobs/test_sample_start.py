@@ -22,14 +22,14 @@ class SampleStart(TableTest):
         pooled, loss = self.pooled(), self.summary["loss"][-1]
         self.run_job("train", *settings, *ways)
         self.assertTrue(self.summary["converged"])
-        # A pass over the sample counts as a quarter of a full one.
-        self.assertLess(self.summary["full_passes"], self.summary["passes"] - 1)
         self.assert_near(self.pooled(), pooled, 1e-4)
         self.assert_near(self.summary["loss"][-1], loss, 1e-5)
 
     def test_two_parties_reach_the_pooled_fit_in_few_passes_and_bytes(self):
         ways = ("protocol=two_party", "hosts.0.disclose=nothing", "crypto.layout=residuals")
         self.assert_pooled_fit((), ways)
+        # A pass over the sample counts as a quarter of a full one.
+        self.assertLess(self.summary["full_passes"], self.summary["passes"] - 1)
         self.assertLess(self.summary["full_passes"], 6)
         self.assertLess(self.summary["bytes_sent"], 3500 * ROWS)
 
