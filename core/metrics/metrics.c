@@ -144,10 +144,11 @@ static sums sum_rows(vfl_distribution kind, const vfl_ranked *rows, size_t count
     return sum;
 }
 
-/* The number with the fewest binary digits in the middle half of a gap. */
+/* The number with the fewest binary digits near the middle of a gap. Between coarse scores, the
+ * middle is where the true ones divide. */
 static double roundest_between(double low, double high)
 {
-    const double middle = (low + high) / 2, reach = (high - low) / 4;
+    const double middle = (low + high) / 2, reach = (high - low) / 32;
 
     for (int digits = 0; digits < 48; digits++) {
         const double rounded = ldexp(rint(ldexp(middle, digits)), -digits);
