@@ -19,12 +19,13 @@ WIDE = 80  # columns, whose sums take enough ciphertexts for a test of their sea
 INTEGERS = {"remainders", "penalty-shares"}
 # Ciphertexts that go back to their key's owner.
 RETURNED = {"masked-sums", "masked-hessian", "encrypted-scores", "encrypted-gradient"}
-RETURNED |= {"rotated-hessian", "encrypted-variances", "encrypted-step"}
+RETURNED |= {"rotated-hessian", "encrypted-variances", "encrypted-step", "encrypted-counts"}
 # What the guest and the arbiter are meant to learn something from. A host has no such list.
 OPENED = {
     GUEST: {
         "loss-shares",
         "encrypted-gradient",
+        "encrypted-counts",
         "encrypted-step",
         "rotated-hessian",
         "encrypted-variances",
@@ -217,6 +218,9 @@ class Transcripts(SpiedTest):
     def test_an_open_hosts_view_is_alike_although_the_guest_bins_it_by_the_labels(self):
         self.assert_blind("hosts.0.disclose=sums", "hosts.0.bins=3", "hosts.0.binning=woe")
 
+    def test_an_open_hosts_view_is_alike_although_the_guest_merges_and_drops_its_bins(self):
+        self.assert_blind("hosts.0.disclose=sums", "hosts.0.bins=auto", "hosts.0.min_iv=0.1")
+
     def test_a_host_is_not_told_which_rows_of_a_validation_file_were_trained_on(self):
         self.federate()
         y, told = logistic(self.draw, self.a), []
@@ -261,7 +265,14 @@ class Transcripts(SpiedTest):
 
     def test_what_the_guest_and_the_arbiter_can_read(self):
         everyone = {"hello", "settings", "stance", "ready", "goodbye"}
-        guest = {"tag-count", "id-digest", "exposure", "column-outline", "row-lengths", "device-speed"}
+        guest = {
+            "tag-count",
+            "id-digest",
+            "exposure",
+            "column-outline",
+            "row-lengths",
+            "device-speed",
+        }
         guest |= {"null-direction", "newton-step", "metrics"}
         arbiter = {"run-id", "row-counts", "checkpoints", "request", "column-counts", "layout"}
         arbiter |= {"hessian-scale", "hidden-gradient", "list-outline", "shuffled-labels"}
