@@ -201,7 +201,7 @@ static vfl_status read_key(char out[VFL_MATCH_KEY_BYTES], const cJSON *row, size
     if (value != NULL && !cJSON_IsNull(value) && !cJSON_IsString(value))
         return vfl_fail(err, VFL_EINPUT, "\"%s\" in row %zu must be text, in quotes, or null",
                         vfl_excerpt_of(name).text, number);
-    const char *cell = cJSON_IsString(value) ? value->valuestring : "";
+    const char *cell = value != NULL && cJSON_IsString(value) ? value->valuestring : "";
     vfl_match_key_of(out, rules, k, cell, strlen(cell));
     return VFL_OK;
 }

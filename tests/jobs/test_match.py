@@ -187,13 +187,22 @@ class Streaming(MatchTest):
         model, scores = self.pooled(), self.predictions()
         with open(self.folder / "host0.csv", "w", newline="") as file:
             rows = (
-                [i, "x" * 4500 + '\n"' * (i % 3), b[i] if i % 20 == 0 else "?!"]
+                [i, "x" * 4500 + '\n"' * (i % 3), b[i] if i % 10 == 0 else "?!"]
                 for i in range(4000)
             )
             csv.writer(file).writerows([["id", "note", "b"], *rows])
         self.job["hosts"][0] |= {"columns": ["b"], "quotes": "standard"}
         self.assertIn("200 of our 4000 ids", self.run_job("train"))
         self.assert_near(self.pooled(), model)
+        self.assert_near(self.predictions(), scores, 0.02)
+
+        for party in (self.job["guest"], self.job["hosts"][0]):
+            party["match"] = [{"column": "id", "kind": "code"}]
+        later = {"id": range(10, 4000, 20), "y": logistic(self.draw, b[10::20])}
+        self.job["guest"]["validation"] = self.table("later.csv", later)
+        self.run_job("train")
+        self.assert_near(self.pooled(), model)
+        self.assertEqual(self.summary["coverage"]["by_key"], [200])
         self.assert_near(self.predictions(), scores, 0.02)
 
 
