@@ -273,7 +273,7 @@ class Transcripts(SpiedTest):
             "row-lengths",
             "device-speed",
         }
-        guest |= {"tag-count", "null-direction", "newton-step", "metrics"}
+        guest |= {"null-direction", "newton-step", "metrics"}
         arbiter = {"run-id", "row-counts", "checkpoints", "request", "column-counts", "layout"}
         arbiter |= {"hessian-scale", "hidden-gradient", "list-outline", "shuffled-labels"}
         self.federate(hosts=2)
