@@ -1,6 +1,7 @@
 #include "core/transfer/transfer.h"
 
 #include "core/curve/point.h"
+#include "core/transfer/vaes.h"
 
 #include <omp.h>
 #include <openssl/evp.h>
@@ -24,6 +25,8 @@ struct vfl_extension {
     vfl_u128 leaves[VFL_TREES][VFL_LEAVES]; /* the holder numbers them from the one that it lacks */
     vfl_u128 hash_key;
     EVP_CIPHER *aes;
+    const vfl_vaes_ops *vaes; /* if the processor has it, it takes the generators' place */
+    vfl_round_keys leaf_keys[VFL_TREES][VFL_LEAVES];
     size_t threads;
     ciphers by_thread[];
 };
@@ -37,6 +40,7 @@ static vfl_extension *new_extension(bool holds)
         return NULL;
     extension->holds = holds;
     extension->threads = threads;
+    extension->vaes = vfl_vaes();
     extension->aes = EVP_CIPHER_fetch(NULL, "AES-128-ECB", NULL);
     if (extension->aes != NULL)
         return extension;
@@ -144,6 +148,14 @@ static void branch(vfl_u128 *nodes, vfl_u128 sums[2], size_t first, size_t width
     sodium_memzero(children, sizeof children);
 }
 
+static void expand_leaves(vfl_extension *extension)
+{
+    for (size_t tree = 0; tree < VFL_TREES && extension->vaes != NULL; tree++)
+        for (size_t leaf = 0; leaf < VFL_LEAVES; leaf++)
+            extension->vaes->expand(&extension->leaf_keys[tree][leaf],
+                                    &extension->leaves[tree][leaf]);
+}
+
 vfl_status vfl_extension_grow(vfl_extension *extension, vfl_base_trees *trees,
                               const vfl_base_reply *reply, vfl_error *err)
 {
@@ -166,6 +178,7 @@ vfl_status vfl_extension_grow(vfl_extension *extension, vfl_base_trees *trees,
         if (level > 0)
             branch(extension->leaves[tree], pads, 0, (size_t)1 << level, 0);
     }
+    expand_leaves(extension);
     return seal_base(extension, reply, ok, err);
 }
 
@@ -183,6 +196,7 @@ void vfl_extension_finish(vfl_extension *extension, const vfl_base_trees *trees)
         extension->leaves[tree][width] = known[1];
         sodium_memzero(known, sizeof known);
     }
+    expand_leaves(extension);
 }
 
 vfl_extension_secrets vfl_extension_secrets_of(const vfl_extension *extension)
@@ -242,11 +256,11 @@ static void transpose(vfl_u128 block[VFL_BLOCK])
 /* A tree gives VFL_TREE_DEPTH columns of each block: column i is the sum of the streams of the
  * leaves whose number has bit i. The sum of all its streams hides the choices. */
 typedef struct {
-    size_t blocks;
-    vfl_u128 counters[VFL_MAX_BLOCKS];
+    _Alignas(64) vfl_u128 counters[VFL_MAX_BLOCKS];
     vfl_u128 columns[VFL_TREE_DEPTH][VFL_MAX_BLOCKS];
     /* By height, the sum under the last left child that is finished. The highest is the root's. */
     vfl_u128 subtrees[VFL_TREE_DEPTH + 1][VFL_MAX_BLOCKS];
+    size_t blocks;
 } tree_sums;
 
 static void add_stream(vfl_u128 *restrict sum, const vfl_u128 *restrict stream, size_t blocks)
@@ -262,6 +276,8 @@ static void add_stream(vfl_u128 *restrict sum, const vfl_u128 *restrict stream, 
 static bool sum_tree(tree_sums *sums, vfl_extension *extension, size_t tree)
 {
     ciphers *own = own_ciphers(extension);
+    const vfl_vaes_ops *vaes = extension->vaes;
+    __typeof__(add_stream) *add = vaes != NULL ? vaes->add : add_stream;
     const size_t blocks = sums->blocks;
 
     for (size_t level = 0; level < VFL_TREE_DEPTH; level++)
@@ -271,12 +287,14 @@ static bool sum_tree(tree_sums *sums, vfl_extension *extension, size_t tree)
     for (size_t leaf = extension->holds; leaf < VFL_LEAVES; leaf++) {
         const size_t height = (size_t)__builtin_ctzl(~leaf); /* of the subtree that it finishes */
         vfl_u128 *sum = sums->subtrees[height];
-        if (!encipher(extension, &own->generators[tree][leaf], &extension->leaves[tree][leaf], sum,
-                      sums->counters, blocks))
+        if (vaes != NULL)
+            vaes->encipher(sum, &extension->leaf_keys[tree][leaf], sums->counters, blocks);
+        else if (!encipher(extension, &own->generators[tree][leaf], &extension->leaves[tree][leaf],
+                           sum, sums->counters, blocks))
             return false;
         for (size_t level = 0; level < height; level++) {
-            add_stream(sums->columns[level], sum, blocks);
-            add_stream(sum, sums->subtrees[level], blocks);
+            add(sums->columns[level], sum, blocks);
+            add(sum, sums->subtrees[level], blocks);
         }
     }
     return true;
@@ -288,8 +306,8 @@ static bool extend(vfl_extension *extension, vfl_u128 *keys, vfl_u128 *sent,
 {
     tree_sums sums;
 
-    sums.blocks = blocks;
-    for (size_t b = 0; b < blocks; b++)
+    sums.blocks = 4 * vfl_ceil_div(blocks, 4); /* the streams of any further blocks are not used */
+    for (size_t b = 0; b < sums.blocks; b++)
         sums.counters[b] = first + b;
     for (size_t tree = 0; tree < VFL_TREES; tree++) {
         if (!sum_tree(&sums, extension, tree))

@@ -182,8 +182,11 @@ START_TEST(a_tag_is_of_twenty_people_and_keeps_the_totals)
         people[i] = i / 2;
     }
     y[7] = NAN;
-    const vfl_tag_request request = {
-        {COUNT, y, weights, NULL}, views, people, classes, VFL_LEAST_PEOPLE};
+    const vfl_tag_request request = {.target = {COUNT, y, weights, NULL},
+                                     .view = views,
+                                     .person = people,
+                                     .classes = classes,
+                                     .least_people = VFL_LEAST_PEOPLE};
     OK(vfl_tag_rows(&found, &arena, &request, &test_err));
     ck_assert_uint_eq(found.of_row[7], 0);
     ck_assert_uint_gt(found.count, 10);

@@ -4,6 +4,7 @@
 #include "core/transfer/lookup.h"
 #include "core/transfer/multiply.h"
 #include "core/transfer/shuffle.h"
+#include "core/transfer/vaes.h"
 #include "tests/support/transfers.h"
 
 #include <openssl/evp.h>
@@ -63,6 +64,28 @@ START_TEST(the_chooser_has_just_one_pad_and_no_pad_comes_twice)
     qsort(flat, sizeof all / sizeof *flat, sizeof *flat, compare);
     for (size_t at = 1; at < sizeof all / sizeof *flat; at++)
         ck_assert(flat[at] != flat[at - 1]);
+}
+
+START_TEST(the_wide_aes_is_openssls)
+{
+    const vfl_vaes_ops *vaes = vfl_vaes();
+    vfl_u128 key, text[12], ours[12], theirs[12];
+    vfl_round_keys keys;
+    int written = 0;
+
+    if (vaes == NULL) {
+        test_skip("this processor has no VAES");
+        return;
+    }
+    randombytes_buf(&key, sizeof key);
+    randombytes_buf(text, sizeof text);
+    EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
+    ck_assert(EVP_EncryptInit_ex(cipher, EVP_aes_128_ecb(), NULL, (uint8_t *)&key, NULL));
+    ck_assert(EVP_EncryptUpdate(cipher, (uint8_t *)theirs, &written, (uint8_t *)text, sizeof text));
+    EVP_CIPHER_CTX_free(cipher);
+    vaes->expand(&keys, &key);
+    vaes->encipher(ours, &keys, text, VFL_COUNT(text));
+    ck_assert_mem_eq(ours, theirs, sizeof ours);
 }
 
 START_TEST(a_base_message_must_be_points)
@@ -362,6 +385,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_shuffle_of_any_length_puts_each_item_in_its_place);
     tcase_add_test(tests, the_chooser_has_just_one_pad_and_no_pad_comes_twice);
+    tcase_add_test(tests, the_wide_aes_is_openssls);
     tcase_add_test(tests, a_base_message_must_be_points);
     tcase_add_test(tests, a_point_with_its_top_bit_set_is_refused);
     tcase_add_test(tests, the_pads_of_each_1024_transfers_are_hashed_under_their_own_key);
