@@ -1,5 +1,50 @@
 /* The "gmp" and "ifma" back ends: the same methods on two engines. A vector is an array of the
- * ring's numbers, and a task is one batch of it. */
+ * ring's numbers, and a task is one batch of it.
+ *
+ * ifma and gmp are the same code over two engines. An engine (core/cipher/ring.h) only multiplies,
+ * squares, selects from a table, and moves numbers to and from memory.
+ *
+ * WHAT IS CONSTANT-TIME
+ *
+ * "Yes" means that no branch and no memory address depends on the secret.
+ *
+ *   Step                 Secret               gmp                  ifma                  reference
+ *   -------------------  -------------------  -------------------  --------------------  ---------
+ *   Decryption           The key, the         Yes, checked         Yes, by design        No
+ *                        plaintext
+ *
+ *   Encryption           The plaintext and    Yes, checked         Yes, by design        No
+ *                        its sign
+ *
+ *   Multiplying by a     The scalar           Yes, checked         Yes, by design        No
+ *   scalar
+ *
+ *   Raising r to n       r                    Yes, once r is       Yes, once r is drawn  No
+ *                                             drawn
+ *
+ *   The table's h^a      a                    No: addresses        No, likewise          Not used
+ *                                             depend on a
+ *
+ *   Products on held     The party's shares,  No                   No                    No
+ *   features, or on      or its columns
+ *   residuals
+ *
+ *   Making a key, and    The primes           No, once a run       No, once a run        No
+ *   opening a cipher
+ *   with it
+ *
+ * Checked: tests/unit/test_constant_time.c marks the secrets as undefined and runs these steps
+ * under Valgrind, which reports any branch or address that depends on them. A control shows that
+ * it does catch reference. Valgrind cannot run AVX-512, so for ifma it checks everything but the
+ * engine. That engine's loops depend on sizes alone, and it reads every entry of a power's table.
+ *
+ * A program that shares a data party's caches could learn about a, and so about what the party
+ * encrypts, or about its columns. Give a party a machine that runs nothing hostile. A peer sees
+ * the total time of a product, which depends on how many values are zero or distinct.
+ *
+ * GMP's memory is wiped when it is freed, and so are the decryption key and the plans. With gmp
+ * and ifma, a thread wipes its stack after it encrypts, decrypts or multiplies by a scalar.
+ * Registers, GMP's stack while it makes a key, and swap are not covered. */
 #include "core/base/basics.h"
 #include "core/cipher/back_ends.h"
 #include "core/cipher/buckets.h"

@@ -1,4 +1,7 @@
-/* c^(p - 1) = 1 + u p mod p^2, so u is the high digit of that power, and m = -u / q mod p. */
+/* c^(p - 1) = 1 + u p mod p^2, so u is the high digit of that power, and m = -u / q mod p.
+ *
+ * The two primes are separate tasks, which halves the wait for a short batch. Powers use fixed
+ * windows. */
 #include "core/cipher/decrypt.h"
 
 #include "core/base/basics.h"

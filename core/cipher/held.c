@@ -1,6 +1,11 @@
 /* Where held rows live, and how a product is cut up for the back end. Rows [0, resident) are in a
  * vector. The rest stay in wire form, first in host memory and then in the file, and pass through
- * a staging vector a block at a time. */
+ * a staging vector a block at a time.
+ *
+ * Each pass raises them to new scalars by Pippenger's buckets (core/cipher/powers.h), so the sort
+ * into buckets is redone each time, on the card if there is one.
+ *
+ * Rows in host memory take at most a quarter of what the process may use. */
 #include "core/cipher/held.h"
 
 #include "core/base/arena.h"

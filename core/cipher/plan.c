@@ -1,3 +1,37 @@
+/* [[X'd]] raises each ciphertext to its row's value and multiplies down each column. For packed
+ * residuals the matrix is first folded, so that it has a row for each ciphertext and a column for
+ * each column and lane.
+ *
+ * Signs (product.c, for the GPU too). Exponents must not be negative, so a dense column is shifted
+ * by its least value, and a sparse one is split by sign. A column of ones gives [[sum d]], which
+ * corrects for the shifts and for the sparse columns' centres without being decrypted.
+ *
+ * The plan (plan.c) is made once for a matrix, and takes two bytes a cell and window. It cuts each
+ * column into windows of bits, with a bucket for each digit that occurs. A cost model picks each
+ * column's cut:
+ *
+ *   Column                                  Cut                             Products a stored cell
+ *   --------------------------------------  ------------------------------  ----------------------
+ *   0/1, or up to 32,768 distinct values    One window for the whole value  1
+ *   that repeat
+ *
+ *   28 bits, 1,000,000 rows                 Two windows                     About 2
+ *
+ *   28 bits, 30,000 rows                    Three windows                   About 3
+ *
+ *   28 bits, 569 rows                       Four or five windows            About 5
+ *
+ * Zero digits are skipped, so rare outliers cost little. Buckets take about 700 MB at most, and a
+ * wide matrix gets narrower windows to fit.
+ *
+ * Each pass multiplies every ciphertext into its buckets as the chunks arrive. What remains, each
+ * bucket raised to its digit, is a smaller problem of the same kind, and the plan has further
+ * stages for it. The last stage leaves one bucket for each bit of each column, and Horner's rule
+ * joins those.
+ *
+ * A chunk's products are sorted by bucket and cut into equal slices, which the lanes of all
+ * threads take as they become free (accumulate.c). So the work stays even when one bucket gets
+ * every row. */
 #include "core/cipher/plan.h"
 
 #include "core/base/basics.h"

@@ -1,3 +1,17 @@
+/* A ciphertext is (1 + m n) times a fresh randomiser, which is never stored or used again.
+ *
+ *   Randomiser                      Used for                        Cost at 2048 bits
+ *   ------------------------------  ------------------------------  ------------------------------
+ *   h^a, with a random a of at      Rows and residuals              One product for each window of
+ *   least half n's length                                           a: 74 with the largest table
+ *
+ *   r^n, with r uniform mod n       Sums that go back to the key's  About 2,050 squares and 420
+ *                                   owner, which a short exponent   products
+ *                                   does not cover
+ *
+ * The table holds every power of h that one window of a can give. Its width, from 4 to 16 bits, is
+ * the one that makes building it and the job's expected encryptions quickest together. It takes
+ * under 1 GB at each data party: at most 776 MB for ifma at 2048 bits, with 14-bit windows. */
 #include "core/cipher/randomiser.h"
 
 #include "core/base/basics.h"

@@ -1,3 +1,22 @@
+/* A number mod n^2 is kept in Montgomery's form, as two digits x0 + x1 n. If Montgomery's step on
+ * the low digits is x0 y0 + q n = t R, then
+ *
+ *     x y / R = t + n ((x0 y1 + x1 y0 - q) / R mod n)   (mod n^2)
+ *
+ * That is five half-size products in place of eight, and 3.5 for a square. The same holds mod p^2.
+ * Vectors stay in this form between operations. Converting to or from the wire costs two to three
+ * products with ifma.
+ *
+ *   Engine  R                             Digits stay under          Bytes a ciphertext, 2048 bits
+ *   ------  ----------------------------  -------------------------  -----------------------------
+ *   gmp     2^bits                        n, by masked subtractions  512
+ *
+ *   ifma    2^(520 bits / 512), at least  2 n, with no subtraction   640
+ *           256 n
+ *
+ * For ifma, digits under 2 n give t < 4 n^2 / R + n and a high digit under 8 n^2 / R + n, both
+ * under 2 n. A 64-bit column sums at most 480 halves of limb products, each under 2^52, so carries
+ * wait until the end. Ten limbs of one operand stay in registers while the other streams past. */
 #include "core/cipher/ring.h"
 
 #include "core/base/basics.h"

@@ -1,3 +1,7 @@
+/* vfl finds the merging that has the highest likelihood, after a charge of 3.3 for each bin. So a
+ * cut stays only if it is significant at about the 1% level. Levels are ordered by their event
+ * rates, which are first drawn towards the mean by as much as chance explains. Levels of under 20
+ * rows start as one, (other). Weights count as having a mean of 1. */
 #include "core/encode/partition.h"
 
 #include <math.h>

@@ -1,4 +1,27 @@
-/* An encoder as JSON. docs/data.md describes the keys. */
+/* An encoder as JSON.
+ *
+ * preprocessing in model.json has format (3 if any column has homes or featureless, and otherwise
+ * 2), how the file was written, missing, constants, with low_rank also rank and ridge, and a list
+ * of columns:
+ *
+ *   Key                                     Meaning
+ *   --------------------------------------  ------------------------------------------------------
+ *   name, type, missing_cells               The type is number, text or sparse
+ *   mean, scale                             The feature is (value - mean) / scale
+ *   lower, upper                            The bounds of winsorising
+ *   levels, shares, pooled                  The levels, base first, with "" for missing; their
+ *                                           shares of the rows; whether the last is the pool
+ *   coding, cuts, special_values, rows      The bins and their training counts. A plain number has
+ *                                           them too, to measure drift
+ *   homes                                   After auto bins are merged: for each bin or level, the
+ *                                           number of the one that it counts as, from 0
+ *   fine                                    The bins are a host's fine ones, which the guest has
+ *                                           merged by their coefficients
+ *   dropped, featureless                    Why the column scores nothing; and that it has no
+ *                                           features, as it was dropped before the fit
+ *   log_mean, log_spread                    The usual size of its numbers
+ *   observed_mean, observed_scale, factors  The units of the factorisation, and the column's v
+ */
 #include "core/base/json.h"
 #include "core/encode/rules.h"
 #include "core/solver/vector.h"

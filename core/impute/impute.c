@@ -1,3 +1,16 @@
+/* A party factorises its own standardised numeric columns as x(i, j) = u(i) . v(j), by 40 epochs
+ * of stochastic gradient descent over the observed cells. Nothing leaves the party. The rank is
+ * imputation_rank, or else the number of columns up to 32, and a penalty removes weak components.
+ *
+ * Only the column factors v are saved. A row is filled by a ridge regression of its observed cells
+ * on them, so training and prediction fill equal rows equally. The ridge is the one that best
+ * restores cells hidden for a trial; where the columns say little about each other, that leaves
+ * about the mean. With fewer than two numeric columns, the mean is used. With a fifth of breast's
+ * cells hidden, the error is 0.48 of the mean's (build/tests/test_impute).
+ *
+ * The work is divided into bands of rows, with a warp for each factor vector. On an H100, the
+ * textbook's square grid of blocks was over a hundred times slower, since it is nearly empty when
+ * workers outnumber columns. */
 #include "core/impute/descent.h"
 
 #include <math.h>

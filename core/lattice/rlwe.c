@@ -1,3 +1,93 @@
+/* PARAMETERS
+ *
+ * The cipher rests on ring learning with errors. It only adds ciphertexts and multiplies them by
+ * plaintexts, so it has no relinearisation or rotation keys.
+ *
+ *   ------------------------------------  --------------------------------------------------------
+ *   Ring                                  Polynomials modulo X^N + 1, with N = 8,192
+ *   Modulus q                             Four primes of 50 bits: just under 2^200
+ *   Secret s, and a reply's randomiser u  Uniform on -1, 0 and 1
+ *   Errors                                Centred binomial, from -21 to 21, with a deviation of
+ *                                         3.24
+ *
+ * For this N, such a secret and a deviation of 3.2, the Homomorphic Encryption Standard allows 218
+ * bits at 128-bit classical security. Each party makes its key for one job, and wipes it at the
+ * end.
+ *
+ * core/lattice has three engines that give the same bits: portable C, AVX2 and AVX-512 IFMA.
+ * tests/unit/test_lattice.c holds each to Microsoft SEAL's answers for the transform, the product,
+ * dropping a prime and decryption. No branch or address depends on a key, plaintext, error or
+ * mask, which tests/unit/test_constant_time.c checks under Valgrind for the first two engines. A
+ * product's time does show whether its cells are very large.
+ *
+ * A PRODUCT
+ *
+ * Each product sends at least 360 kB. The asker has vectors and a key, and the other party has a
+ * matrix, whose cells are integers. A plaintext m is N fractions modulo 1, each of 128 bits.
+ *
+ * 1. The asker sends b = floor(q m) + e - a s, and a fresh seed that stands for the uniform a. The
+ *    other party may add its own shares to m.
+ * 2. That party lays a tile of its matrix in a polynomial x, so that some coefficients of x m are
+ *    whole rows times the vector (core/lattice/tiling.h). It adds up (x b, x a) over its tiles.
+ * 3. It re-randomises the sum: it adds u times the asker's public key, and a fresh error to a. It
+ *    then divides a by the last prime, which shortens the reply.
+ * 4. It turns each wanted coefficient of b into a fraction of q, and adds a fresh uniform
+ *    fraction. The top 80 bits of that are the mask, and its share is minus those. The low 48 bits
+ *    are the flood, and it forgets them. It sends no other coefficient.
+ * 5. The asker decrypts, and keeps the top 80 bits as its share.
+ *
+ * What the asker decrypts is uniform. The shares add up to the product, which the flood has
+ * rounded up or down without bias.
+ *
+ * THE NOISE BOUND
+ *
+ * Count in units of 2^-128, so that one unit is q / 2^128, about 2^72, in a coefficient. The flood
+ * is uniform over 2^48 units. Let W be the sum of the sizes of all the integer cells in one reply.
+ *
+ *   Source                                                At most         In units, when W is 2^74
+ *   ----------------------------------------------------  --------------  ------------------------
+ *   The asker's errors, and rounding both parties' q m,   (21 + 1 + 1) W  92.1
+ *   times the cells
+ *
+ *   Re-randomising: the key's error times u, and the      2 * 21 N        under 2^-53
+ *   fresh error times s
+ *
+ *   Dropping a prime from a: half of that prime, times s  2^49 N          2^-10
+ *
+ *   Turning b and a s into fractions                                      5 and 5
+ *
+ * These are worst cases, not estimates, and they come to under 2^7 units. A shift of that size
+ * moves the flood's distribution by under 2^-41. So even a party that later learns the other's
+ * share of a result learns nothing from its noise, but with that chance for each result. This
+ * protects the cells, and the asker's key too. The reply leaves out the low 32 bits of each
+ * fraction, which is done after the flood, and changes the rounding by under 2^-17 of a share's
+ * last place.
+ *
+ * The replying party adds up W, and stops the job with status 2 before it sends a reply in which W
+ * is over 2^74. Cells have 24 fractional bits, so their true sizes may add up to 1e15. A
+ * standardised column's add up to no more than its rows, and a reply covers at most 2^20 rows.
+ * tests/unit/test_lattice.c builds the worst case, with every error and rounding at its limit and
+ * of one sign, and measures its noise.
+ *
+ *   Result                   Fractional bits of its 80          What can go wrong
+ *   -----------------------  ---------------------------------  ----------------------------------
+ *   A score                  32                                 As under Paillier, a score of size
+ *                                                               s is wrong with a chance of s /
+ *                                                               2^43
+ *
+ *   A sum                    40; 26 for a million unbounded     A sum beyond its bound gives no
+ *                            residuals, such as amounts; fewer  result
+ *                            for more
+ *
+ *   An entry of the Hessian  36 of its mean over the rows       A mean of size h is wrong with a
+ *                                                               chance of about h / 2^43
+ *
+ *   Newton's step            40 of the longest step that such   Each entry is wrong with a chance
+ *                            a gradient could give              of at most 2^-39
+ *
+ * tests/jobs/test_transcript.py records what each party decrypts, and what re-randomising has
+ * added to each reply. It finds both uniform, and shows that it notices a missing randomiser, mask
+ * or flood. */
 #include "core/lattice/rlwe.h"
 
 #include <math.h>

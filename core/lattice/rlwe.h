@@ -2,7 +2,7 @@
  *
  * A ciphertext (b, a) under the secret s holds N fractions m, with b + a s = q m + noise. The key's
  * owner encrypts; another party multiplies by polynomials of integers, and sends back a *reply*,
- * from which the two get shares of some of the product's coefficients. docs/lattice.md derives the
+ * from which the two get shares of some of the product's coefficients. rlwe.c derives the
  * bounds. Time depends on no key, plaintext, error or mask. Threads need a scratch space each. */
 #ifndef VFL_LATTICE_RLWE_H
 #define VFL_LATTICE_RLWE_H

@@ -1,5 +1,5 @@
 /* The link's integer arithmetic on one term of one row, which the CPU and the GPU both compile.
- * Nothing here branches on a secret or looks one up. docs/arithmetic.md derives the bounds. */
+ * Nothing here branches on a secret or looks one up. series.c derives the bounds. */
 #ifndef VFL_LINK_ARITHMETIC_H
 #define VFL_LINK_ARITHMETIC_H
 

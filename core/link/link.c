@@ -1,4 +1,89 @@
-/* Keys and masks, which every device shares, and the cutting of a call into batches. */
+/* Keys and masks, which every device shares, and the cutting of a call into batches.
+ *
+ * METHOD
+ *
+ * For |z| <= R, take a half period P a little beyond R. Over odd k, with f = pi k / P and
+ * b = (2 pi / P) / sinh(pi f):
+ *
+ *     sigmoid(z) - 1/2              = sum b sin(f z)              the mean
+ *     log(1 + e^z) - log 2 - z/2    = sum (b / f) (1 - cos(f z))  the loss
+ *     sigmoid'(z)                   = sum b f cos(f z)            the variance
+ *
+ * A score is held as a 32-bit angle that wraps at 2P.
+ *
+ * 1. Mask. The guest and the arbiter each make their share of z an angle. The guest adds a uniform
+ *    mask r to its own, and sends it to the arbiter. The mask comes from a seed that the data
+ *    parties share.
+ * 2. Split. The arbiter adds the angles to get u = z + r, and splits each sin(f u) and cos(f u)
+ *    into additive parts. A host's parts come from a seed that it shares with the arbiter. The
+ *    guest is sent the remainders.
+ * 3. Combine. sin(f z) = sin(f u) cos(f r) - cos(f u) sin(f r), and likewise for the cosine. So a
+ *    party's share is the dot product of its parts with weights that depend on r alone.
+ *
+ * The weights multiply parts of 87 bits, so parties whose weights differed in the last place would
+ * get noise. The guest therefore sends the hosts its table of coefficients, and all later
+ * arithmetic is in integers. core/link/arithmetic.h holds that arithmetic for both the CPU and the
+ * GPU, and parties may use different devices. The variance always runs on the CPU. The figures
+ * below are for the usual precision. Early passes take a coarser series with fewer terms, and rare
+ * events a finer one.
+ *
+ * The remainders are most of a pass's traffic. Their size follows R, which is the range of the
+ * hosts' summed score plus that of the guest's own. If the first is over 160, the scores are
+ * clamped beforehand.
+ *
+ *   Range R                                     8   16  32  64   128  180  512  4096
+ *   Terms for the mean and loss, 22 bytes each  16  21  32  54   97   133  358  2785
+ *   Terms for the variance, 26 bytes each       57  68  91  138  234  312  809  6176
+ *
+ * FORMATS
+ *
+ * Integers are little-endian two's complement. H is the number of hosts, from 1 to 32.
+ *
+ *                                     Mean and loss               Variance
+ *   Half period P                     R + 15                      R + 28
+ *   Angle                             round(z 2^31 / P) mod 2^32  the same
+ *   Fractional bits of a coefficient  60, and 50 for the loss     60
+ *   Fractional bits of a sine         30                          44
+ *   Bits of a host's part, w          87 - ceil(log2 H)           103 - ceil(log2 H)
+ *   Bytes of a remainder              11                          13
+ *   Fractional bits of a share        32                          48
+ *   Magnitude of a share              under 2^100                 under 2^106
+ *
+ * Series. Four 32-bit words (kind, range, terms, precision), then two 64-bit coefficients a term.
+ * A host accepts the table if the header is the one it would write, and each coefficient is within
+ * one unit plus a relative 2^-45 of its own.
+ *
+ * Keys. A stream's key is the 32-byte BLAKE2b hash, keyed with the seed, of five 64-bit words:
+ * purpose (1 for masks, 2 for parts), kind (0 for the mean, 1 for the variance), range, evaluation
+ * and lane. Streams are ChaCha20 with a 64-bit nonce and a 64-bit block counter. A row's number
+ * fixes its place in the stream, so rows can be cut into calls in any way.
+ *
+ * Masks. The mask of row i is 32-bit word i of its stream, whose nonce is zero.
+ *
+ * Parts. The nonce is zero, and row i begins at block i ceil(terms / 2). Each term takes two
+ * 64-bit words for its sine and then two for its cosine. The part is high 2^44 + low, where low is
+ * the first word's low 44 bits and high is the second word's top w - 44 bits, signed.
+ *
+ * Remainders. Row by row and term by term: the sine, rounded to the nearest, less the hosts'
+ * parts; then the cosine likewise.
+ *
+ * WHAT EACH PARTY SEES
+ *
+ * The following treats ChaCha20's output as uniform.
+ *
+ *   Party    Sees                          Which reveals
+ *   Arbiter  The range, and masked angles  Only the range: each angle is uniform
+ *   Host     The series                    The range
+ *   Guest    Remainders                    Almost nothing: see below
+ *
+ * A sine spans 2^31 and a host's part spans 2^w. Whatever the score, a remainder's distribution
+ * thus changes by a statistical distance of at most 2^(31 - w). That is 2^-56 with one host and
+ * 2^-51 with 32; for the variance, 2^-58 and 2^-53. One host's part is enough, so the bound also
+ * holds if the guest colludes with all the other hosts. Distances add: 20 evaluations of 1,000,000
+ * rows at a range of 128, with one host, total under 2^-24.
+ *
+ * An arbiter that colludes with any data party learns the masks, and so every score. An
+ * evaluation, lane and row must never be used twice with the same seeds. */
 #include "core/link/arithmetic.h"
 #include "core/link/backend.h"
 

@@ -10,7 +10,7 @@
  *
  * All of it is integer arithmetic on counter-based streams, identical to the bit on every device
  * and however the rows are cut into calls. Seeds, scores, remainders and shares are secret.
- * docs/arithmetic.md has the formats, and the bounds on error and on what the remainders give away.
+ * link.c has the formats and what the remainders give away, and series.c the bounds on error.
  */
 #ifndef VFL_LINK_LINK_H
 #define VFL_LINK_LINK_H

@@ -1,4 +1,31 @@
-/* The Fourier series: its coefficients, and how many of them the error bound needs. */
+/* The Fourier series: its coefficients, and how many of them the error bound needs.
+ *
+ * ERROR
+ *
+ * These bounds hold at the sum of the two rounded shares. Rounding to an angle moves each share by
+ * at most P / 2^32, which is 5e-8 at a range of 180.
+ *
+ *   Source              Mean      Loss                                        Variance
+ *   The series          0.992e-6  0.82e-6                                     0.9e-12
+ *   Sines and weights   2e-9      1.65e-10 P                                  4e-14
+ *   Rounding 33 shares  4e-9      4e-9                                        6e-14
+ *   Total               1e-6      1e-6 up to a range of 1024; 1.5e-6 at 4096  1e-12
+ *
+ * The series has two errors. Its period puts mirror images of the function at P and -P, which add
+ * at most e^(z - P) + e^(-z - P). The terms left out add at most the sum of their amplitudes, and
+ * also, by Abel's inequality, at most the first amplitude over |sin(pi z / P)|. This file takes
+ * the fewest terms for which these stay within the table's first row over the whole range. For no
+ * range does that comparison come within a relative 6e-7 of a tie, so machines agree on the count.
+ * Every frequency left out is above 4.2, so the terms left out cost the loss under half as much as
+ * the mean.
+ *
+ * Sines come from a Taylor series and complex products with 62 fractional bits. The tests hold
+ * harmonic k within k 2^-56 of the truth. Dot products are exact: the two halves of the parts are
+ * summed in separate 128-bit integers, which stay under 2^119, and each share is rounded once.
+ *
+ * The dot products use wide integers, reduced once at the end. FP64 with FMA is up to twice as
+ * fast, but these products are under 1% of a pass, and it needs instructions that a portable build
+ * lacks. Residues cost more to convert than to multiply. */
 #include "core/link/arithmetic.h"
 #include "core/link/backend.h"
 

@@ -1,3 +1,21 @@
+/* How each step of the plaintext fit is solved depends on the data.
+ *
+ *   Data                                            Each step
+ *   ----------------------------------------------  ----------------------------------------------
+ *   Up to 1,024 sparse (one-hot or index:value)     The normal equations, by Cholesky. Each step
+ *   columns, and any dense ones                     solves for the gradient that is left, so the
+ *                                                   last ones are iterative refinement
+ *   More sparse columns                             Conjugate gradients, preconditioned by blocks
+ *                                                   of 64 columns. Standard errors stop at 8,192
+ *                                                   such columns
+ *   An l1 penalty, or monotone                      Coordinate descent, with exact zeros
+ *
+ * On a GPU, dense rows beyond a third of the card's free memory are streamed in every pass.
+ * Conjugate gradients need all of X on the card, at 24 bytes a sparse value.
+ *
+ * On an H100, Householder QR took twelve times as long as the normal equations. Blocks of 64
+ * columns need the fewest iterations where neighbouring columns share rows, and cost nothing
+ * elsewhere. */
 #include "core/model/glm.h"
 
 #include "core/base/basics.h"

@@ -1,3 +1,10 @@
+/* Making and checking keys. Each thread tests independent candidates from the system's generator,
+ * by Baillie-PSW and five rounds of Miller-Rabin.
+ *
+ * A party refuses a public key if n has the wrong length, has a factor under 65,536, is not 1 mod
+ * 4, or is a prime or a power; or if h is not under n^2, has a Jacobi symbol other than 1, or
+ * squares to 1 modulo a factor of n. These checks catch damage. They do not prove that a key was
+ * made honestly: without the factors, nobody can tell whether h is an n-th power. */
 #include "core/paillier/key.h"
 
 #include "core/base/basics.h"

@@ -1,4 +1,19 @@
-/* A column's kind follows from all its cells, so the order of the rows never changes it. */
+/* A column's kind follows from all its cells, so the order of the rows never changes it.
+ *
+ * The decimal mark: 1.234 and 1,234 are different numbers under each mark, so other cells must
+ * show which the file uses.
+ *
+ *   Cells                                           Show the mark for
+ *   ----------------------------------------------  ----------------------------------------------
+ *   -1.5, 0.125, 1.5%, 1,234.5                      The whole file
+ *   1.5, 401.90                                     The whole of a comma-separated file. In any
+ *                                                   other, their own column only, since they may
+ *                                                   be versions or codes
+ *   1,5, 1.234,5                                    The whole file. In a comma-separated one,
+ *                                                   their own column only, since they may be lists
+ *   Ids, dates, a column of months such as          Nothing
+ *   01.2023, and columns in categorical or exclude
+ */
 #include "core/table/reader.h"
 
 #define FEW_LEVELS 12 /* "36 months" and "60 months" are levels; many such texts are amounts */

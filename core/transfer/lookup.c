@@ -1,3 +1,31 @@
+/* How training uses look-ups. The guest is the holder. The partner is the arbiter, or else the
+ * host. The index is the cell of the circle in which the partner's share lies, and the guest knows
+ * the score at the start of each cell.
+ *
+ *   Use              Cells                     The entry                 Afterwards
+ *   ---------------  ------------------------  ------------------------  -------------------------
+ *   The exponential  Of length 2, for R up to  factor x e^z at the       27 more steps multiply by
+ *                    63                        cell's start              e^x, for the partner's
+ *                                                                        place x in its cell. The
+ *                                                                        result is good to 8
+ *                                                                        digits or to 2^-31, and
+ *                                                                        is capped between 2^27
+ *                                                                        and 2^30
+ *
+ *   Clamping         32                        The score at the cell's   The partner adds its
+ *                                              start, held within 24 of  place in the cell. Each
+ *                                              zero for the sigmoid or   round shrinks the range
+ *                                              40 for the exponential;   about 15 times
+ *                                              and the loss that this
+ *                                              removes
+ *
+ *   Testing a range  32                        The carry out of the      The high parts cancel
+ *                                              shares' low five bits,    unless the score is too
+ *                                              in units of R / 17        large. One that is passes
+ *                                                                        with a chance of about
+ *                                                                        2^-40
+ *
+ * Scores are clamped before the halving link if their range is over 64. */
 #include "core/transfer/lookup.h"
 
 #include "core/link/wide.h"

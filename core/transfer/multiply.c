@@ -1,3 +1,5 @@
+/* Between two parties, a shared number is multiplied by one party's factor by Gilboa's method,
+ * with a step for each bit of the factor. The owner of the factor is the chooser. */
 #include "core/transfer/multiply.h"
 
 #include "core/link/wide.h"

@@ -1,3 +1,7 @@
+/* The cost and the range of a step. A transfer costs the chooser 2 bytes, by Roy's SoftSpokenOT
+ * with trees of depth 8. Except in the table link, every state is kept modulo a power of two that
+ * is at least 40 bits wider than its values, so its shares add up as integers. A value wraps, and
+ * spoils its pass, with a chance of about 2^-40 or less. */
 #include "core/transfer/steps.h"
 
 #include "core/base/arena.h"

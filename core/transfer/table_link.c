@@ -1,3 +1,30 @@
+/* The method of the table link. The guest is the holder, and the range R is at most 64.
+ *
+ * 1. Both reduce their shares round a circle of cells, which is one cell longer than 2 R. The
+ *    partner's share is uniform, so it falls at a random place in a random cell.
+ * 2. For every cell, the guest makes a series of 2 to 7 Legendre polynomials. It first divides the
+ *    sigmoid's spectrum by the share of each wave that such a series keeps on average. So the
+ *    series' mean over the place is the sigmoid itself.
+ * 3. A look-up shares the coefficients of the partner's cell. The partner rounds each polynomial's
+ *    value at its place, and a step for each bit multiplies by that.
+ * 4. All this happens in rings of 10 to 30 bits, with no spare ones. The result lies in the lower
+ *    half of its ring, so its shares have wrapped exactly if either has its top bit set. One more
+ *    step shares that, which makes them integer shares.
+ *
+ * Every rounding is random. For each request, the guest tries all the cell lengths and degrees,
+ * and takes the plan with the fewest bytes. Values have a deviation under the one asked for, and a
+ * bias under 1e-6.
+ *
+ *   Bytes a row, both ways   Noise of 2^-6  2^-9  2^-12  2^-15
+ *   R = 8                    61             128   236    352
+ *   The same, with the loss  106            233   412    644
+ *   R = 32                   138            283   512    804
+ *
+ * On a GPU, the extension, the pads and the tables are kernels with a thread for each transfer or
+ * row (gpu/transfer). The messages are the CPU's, so the two parties may have different devices.
+ * The kernels' AES looks up a table that has a copy in each bank of shared memory, so its time
+ * does not depend on the key. On either device, addresses depend on the guest's scores and on the
+ * partner's cell. */
 #include "core/transfer/table_link.h"
 
 #include "core/paillier/fixed_point.h"

@@ -1,4 +1,11 @@
-/* vfl paillier: the library's operations on keys and numbers in python-paillier's formats. */
+/* vfl paillier: the library's operations on keys and numbers in python-paillier's formats.
+ *
+ * A ciphertext stands for an integer times 16 to the exponent. Integers of any length and doubles
+ * are encoded exactly. The exponent is public; encrypt uses -32 for all but the tiniest numbers,
+ * so that it does not show their sizes. Multiplying by a fraction lowers it and lengthens the
+ * integer. decrypt reports an overflow if that lies between n/3 and 2n/3. One that has wrapped
+ * further looks random, so a product's integer is also refused within 32 bits of n/3, and multiply
+ * refuses an exponent that has outrun the key. */
 #include "core/base/key_file.h"
 #include "fl/cli/commands.h"
 #include "fl/cli/operand.h"

@@ -1,3 +1,19 @@
+/* A gradient is a mean over the rows, so noise that has no bias hardly moves it. From 8,192 rows
+ * on, a logistic fit therefore uses the table link, which costs about a seventh of a precise one.
+ * The guest sets the noise of each pass:
+ *
+ * - It may add a hundredth of the last step's length to the next step. So early passes are noisy
+ *   and cheap.
+ * - A fit ends only on a pass whose noise gives no standardised coefficient a deviation over
+ *   2.5e-5.
+ * - The loss is one more function in the table. It is measured once, with a deviation of about
+ *   1e-6, and after long steps. The other passes' losses follow from their gradients.
+ * - If noise misleads the line search, the last point is evaluated again, more precisely.
+ *
+ * The precise links serve smaller jobs, events rarer than about one in 200, a loss that is nearly
+ * flat in some direction, a weight over 4,096 times the mean, and any pass that needs less noise
+ * than 2^-15. They are good to 1e-4 in early passes, 1e-6 near the end, and 2e-8 where events are
+ * rare or the loss is flat. */
 #include "fl/learn/link_noise.h"
 
 #include "core/solver/vector.h"

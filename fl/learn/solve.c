@@ -1,3 +1,20 @@
+/* lbfgs is a quasi-Newton method on whitened columns. With l1 or monotone it takes proximal steps,
+ * whose zeros are exact. It saves passes in four ways:
+ *
+ * - At the start the hosts' scores are zero, so no link is needed.
+ * - It starts from the pooled Gram matrix or Hessian. If every host is open, the guest gets that.
+ *   If every host is closed, it gets only Newton's steps. An arbiter works those out in the secret
+ *   bases. Two parties share its inverse, found as for standard errors (fl/mpc/inverse.c). With
+ *   hosts of both kinds, or a closed host between two parties with under 8,192 rows or very many
+ *   columns, there is none, and the fit takes more passes.
+ * - From 12,288 rows on, it first converges on a sample, and takes its Hessian there. The sample
+ *   is a 16th, an 8th or a quarter of the rows: the least that has 3,072 and resembles the whole.
+ *   If none does, there is no sample.
+ * - The last step needs no pass to confirm it.
+ *
+ * direct is the same for a gaussian model, and uses the Gram matrix wherever it may. sgd,
+ * momentum, adagrad, rmsprop and adam step after each mini-batch. With "sigmoid": "taylor" this is
+ * the algorithm of FATE's HeteroLR. */
 #include "fl/learn/solve.h"
 
 #include <math.h>

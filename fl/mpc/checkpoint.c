@@ -1,3 +1,17 @@
+/* What each party saves, so that a run can be resumed:
+ *
+ *   Party        Saves                                    When
+ *   -----------  ---------------------------------------  ----------------------------------------
+ *   The guest    Every party's coefficients, the folds'   After each pass, in the two files by
+ *                losses, and the secret from which any    turns
+ *                label noise is drawn
+ *
+ *   A host       The secret from which its basis is       Once, at the start
+ *                drawn
+ *
+ *   The arbiter  Nothing
+ *
+ * For a warm start, a host maps the old coefficients into its new basis under encryption. */
 #include "fl/mpc/checkpoint.h"
 
 #include "core/base/file.h"

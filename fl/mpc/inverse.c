@@ -1,3 +1,10 @@
+/* How standard errors are found. The parties share each row's variance, and from that the Hessian.
+ * Two parties each send one ciphertext a row for every 16 of their columns, with their share times
+ * each column, and raise the other's to their own columns. If every host is open, the guest
+ * inverts it. Otherwise an arbiter inverts it in the secret bases. Between two parties, the host
+ * rotates it under encryption, so that the guest sees only its eigenvalues. The inverse then
+ * travels encrypted, and only single variances are decrypted. Sandwich errors do the same with
+ * each person's shared gradient. */
 #include "fl/mpc/inverse.h"
 
 #include "core/dense/blas.h"

@@ -1,5 +1,27 @@
 /* The choice of a layout, by a model of its seconds: the products of ciphertexts on the slowest
- * party's device, and the bytes on the slowest link. */
+ * party's device, and the bytes on the slowest link.
+ *
+ * Every party's columns are multiplied by the shares, and the sums are opened to the guest alone.
+ * A closed host's penalty has the gradient l2 B'B v, which neither side knows. So the rows of B'B
+ * are scored like any others, and the result joins the sums as shares.
+ *
+ * There are two layouts. The guest takes the one that should be quicker, from the sizes, the
+ * slowest party's device and the network. If the choice turns on the network, it first times a
+ * message of up to 4 MB. Large jobs on GPUs get packed residuals, and so do very wide files. Most
+ * jobs on CPUs get held features, unless the network is slow. crypto.layout overrides the choice.
+ *
+ * - Held features. Each party with data encrypts its rows under its own key, and sends them to the
+ *   others once. In a pass, those raise the rows to their shares, and return the product. The
+ *   guest first masks a host's sums, so the host decrypts noise, adds its own part and sends that
+ *   back. Shards divide this work.
+ * - Packed residuals. In each pass the parties encrypt their shares, about 26 rows to a
+ *   ciphertext, under the arbiter's key or else their own. Each owner of columns adds them up, and
+ *   takes a product for each column and lane, of which only that lane is wanted. It masks the
+ *   results, and the key's owner decrypts noise. Both then cut out the wanted lanes, add a little
+ *   noise to hide the carries, and give the guest their shares of the sums.
+ *
+ * Held features cost a ciphertext of 512 bytes or more for each row and party, once. Packed
+ * residuals cost 20 bytes for each in every pass, and three or four times the arithmetic. */
 #include "fl/mpc/layout.h"
 
 #include "core/cost/cost.h"

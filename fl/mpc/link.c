@@ -1,3 +1,21 @@
+/* The link turns the scores into shares of mean(z) and of the loss. A family is a sum of a few
+ * shapes of the score, each times a factor (core/family/form.h). The guest folds its own score,
+ * weights, offsets and labels into those, so none of them travels.
+ *
+ *   Shape                                With an arbiter                       Between two parties
+ *   -----------------------------------  ------------------------------------  -------------------
+ *   A line                               The scores are shares already         The same
+ *
+ *   The sigmoid and its slope, with      The table link                        The same
+ *   noise
+ *
+ *   The same, precisely                  A Fourier series on masked angles     The halving link
+ *
+ *   The exponential                      A look-up by oblivious transfer       The same
+ *
+ *   Times a factor                       The arbiter multiplies masked         Gilboa's product
+ *                                        numbers
+ */
 #include "fl/mpc/link.h"
 
 #include "core/link/wide.h"

@@ -1,3 +1,7 @@
+/* For predict and serve, the guest and a host share a blurred score for every row, as two parties
+ * do in training. A host that has its coefficients simply works the scores out. It seals each
+ * result under an oblivious function of the id, and sends the guest the whole table. A look-up
+ * evaluates that function on a blinded id, which opens one entry. */
 #include "fl/mpc/lookups.h"
 
 #include "core/link/wide.h"

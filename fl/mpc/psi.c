@@ -1,3 +1,16 @@
+/* A host's tag for an id is 80 bits of the id's point on ristretto255, times the host's secret.
+ * The guest gets the tags of its own ids obliviously, by blinding their points, and finds them
+ * among the host's sorted tags. It then tells each host which of its rows all parties hold. Rows
+ * are sorted by id, so their order says nothing of any file's. docs/matching.md covers several
+ * keys and large files.
+ *
+ * The guest then lists the rows of each fit. Holdouts and folds follow from the id and a public
+ * seed. Weights and dates are secret, so a job with guest.weight or validation.after lists all the
+ * common rows, and the guest gives the unused ones no weight. A host then learns its scales and
+ * cuts from all of them, later months included.
+ *
+ * A host's tags take 7 to 9 bytes each on the wire. Past four million tags, their sort goes
+ * through files. */
 #include "fl/mpc/psi.h"
 
 #include "fl/mpc/oblivious_tags.h"

@@ -1,7 +1,13 @@
 /* Each share is divided by a 17th of the range, and cut into its low 5 bits and the rest. If the
  * score is small, the two high parts cancel but for the carry out of the low ones, which a look-up
  * shares. So the parties hold equal lists unless a score is too large. They compare hashes of those
- * by Diffie-Hellman, so that unequal lists show nothing else. */
+ * by Diffie-Hellman, so that unequal lists show nothing else.
+ *
+ * The next step needs a bound on scores that nobody sees. Each host declares coarse lengths for
+ * its rows, which give a loose bound. The guest then tries tighter ones. A test compares blinded
+ * hashes of the shares' high parts, and tells the guest one bit. From 4,096 rows on, it usually
+ * covers only a host's tail, the longest 64th of its rows. If the range is still wide, look-ups
+ * clamp the extreme scores first. */
 #include "fl/mpc/range.h"
 
 #include "core/link/wide.h"

@@ -1,3 +1,23 @@
+/* Call a host's encoded columns Z. An open host, which discloses sums or its model, serves Z
+ * itself. A closed host serves U = Z B. Its secret basis B whitens the columns and turns them by a
+ * random rotation, new for each fit. A host with hundreds of sparse columns turns them in blocks
+ * of 64, so that U stays sparse. It names the few directions that this leaves nearly flat, for the
+ * solver. The guest holds v, the coefficients of the served columns.
+ *
+ * The guest and its partner get shares of the hosts' summed score U v.
+ *
+ * - With an arbiter, a host sends the guest U - A once, where it shares the mask A with the
+ *   arbiter. In each pass the guest sends the arbiter v - b, for a fresh mask b that the host
+ *   knows, and the host sends it A b under another mask.
+ * - Between two parties, or for a very large host, the guest sends v encrypted. The host raises
+ *   that to its cells, with many rows in each ciphertext, and adds a uniform mask. The guest
+ *   decrypts its share.
+ *
+ * FIXED POINT AND LANES
+ *
+ * Features are rounded once, to 24 fractional bits, and shares have 32. Labels that are amounts
+ * are first divided by a power of two near their spread or mean. A plaintext holds many sums or
+ * scores side by side, in lanes. */
 #include "fl/mpc/scores.h"
 
 #include "core/link/wide.h"

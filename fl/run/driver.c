@@ -1,3 +1,31 @@
+/* The guest's code has four levels, and each reads without the ones below it:
+ *
+ *   Level          Start at                                It does
+ *   -------------  --------------------------------------  ---------------------------------------
+ *   The driver     fl/run/driver.c                         Cross-validation, a trial if one is
+ *                                                          needed, the fit beside the guest's own
+ *                                                          model, and the outputs. It knows
+ *                                                          nothing of the model but its penalties
+ *
+ *   A source       fl/run/federated.c for vfl train;       Loads, encodes, fits and measures one
+ *                  fl/run/pooled.c for vfl fit             list of training rows. The second has
+ *                                                          all the files, and calls the plaintext
+ *                                                          fit in core/model
+ *
+ *   The solver     fl/learn/lbfgs_loop.c or                Takes sums, and gives steps. It sees no
+ *                  fl/learn/minibatch.c, over              ciphertext
+ *                  fl/learn/objective.c
+ *
+ *   The exchanges  fl/mpc/session.h                        One pass: scores, range, link, penalty,
+ *                                                          sums and loss. Only the last two open
+ *                                                          anything, to the guest alone
+ *
+ * Each kind of request has a vfl_ask_ function, which the guest calls, and a vfl_answer_ function
+ * beside it. A host's whole part in training is the loop in fl/host/host.c, which looks each
+ * request up in a table of answers. fl/mpc/request.h lists the kinds, and all that a request may
+ * hold.
+ *
+ * Only a party's first shard runs this code. Its others run the loop in fl/mpc/shards.c. */
 #include "fl/run/driver.h"
 
 #include "fl/data/trial.h"

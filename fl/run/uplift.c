@@ -1,3 +1,7 @@
+/* An AUC's 95% interval is DeLong's paired one, with each person's rows taken together. For R^2
+ * and deviance it comes from the gain's spread over up to 64 blocks of held-out people.
+ *
+ * With several hosts, a rough fit without each gives what it adds to the others. */
 #include "fl/run/uplift.h"
 
 #include "fl/data/slices.h"

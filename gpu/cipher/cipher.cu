@@ -1,4 +1,61 @@
 // The GPU's cipher back ends: core/cipher/cipher.h over either engine.
+//
+// "device": "gpu" takes tensor where it can, and cuda elsewhere. Both give the same bytes on the
+// wire as the CPU's back ends.
+//
+//   Back end  Needs                       Arithmetic                   Bytes a ciphertext, 2048
+//                                                                      bits
+//   --------  --------------------------  ---------------------------  ---------------------------
+//   tensor    Compute capability 9.0      Residues, on the tensor      1,152
+//             (H100, H200), and a         cores
+//             2048-bit key
+//
+//   cuda      Compute capability 7.5 or   29-bit limbs, on the         576
+//             later; any key size         integer units
+//
+// They are the same code over two engines. An engine (gpu/cipher/ring.cuh) multiplies modulo s^2,
+// where s is n, p or q, and converts between words and its own form. Ciphertexts stay on the card
+// in that form. Both use two base-s digits, as core/cipher/ring.c explains.
+//
+// OPERATIONS
+//
+// Two kernels (kernels.cuh) do every product. One gathers: it multiplies a list of numbers,
+// keeping the running product in registers. The other raises to a power, by fixed windows.
+//
+//   Operation                  Method
+//   -------------------------  -------------------------------------------------------------------
+//   Add                        A gather of two
+//   Encrypt                    A gather of 1 + m n and one table entry for each window of a: 64
+//                              products with the largest table
+//   Multiply; r^n              A power
+//   Decrypt                    A power mod p^2 and one mod q^2, joined by the Chinese remainder
+//                              theorem
+//   Products on held features  A sort into buckets on the card, and rounds of gathers
+//                              (buckets.cuh)
+//   Scores                     A table of every digit's power of each encrypted coefficient, and a
+//                              gather of about three entries a cell (comb.cuh)
+//   Products on residuals      Rounds of gathers (schedule.cuh). The host sorts each column into
+//                              buckets once, and every pass reuses that order
+//
+// Randomisers are ChaCha20's output, made on the card under a key that the system's generator
+// gives afresh for every batch. One r^n takes as long as a few thousand, so they are made that
+// many at a time, and each is wiped when it is used.
+//
+// The parties may share a card. A party's table takes at most an eighth of the memory that is free
+// when it starts, and its product a quarter; longer vectors and matrices go through in blocks.
+// Running out of memory ends the job with a message. The cuBLAS products use cublasDgemm even for
+// Gram matrices, since cublasDsyrk is far slower on tall, skinny ones.
+//
+// WHAT IS CONSTANT-TIME
+//
+// Neither engine's products branch on values, and a power does the same products for every
+// exponent of a given length. But addresses depend on secrets: the key's windows in decryption,
+// the scalar's in multiplying, and a in encryption. A product's work depends on the party's shares
+// or columns. Key set-up uses GMP's ordinary functions on the host. No tool has checked any of
+// this on the GPU.
+//
+// So do not share a card with a program that you do not trust. Device memory is zeroed before it
+// is freed.
 #include "gpu/cipher/buckets.cuh"
 #include "gpu/cipher/comb.cuh"
 #include "gpu/cipher/decryptor.cuh"

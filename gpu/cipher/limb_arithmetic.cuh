@@ -3,7 +3,21 @@
 // A number x is held as two base-s digits of x R, where R = 2^(29 * limbs). A group of threads in
 // one warp shares it, LIMBS limbs of each digit to a thread. Limbs have 29 bits, so that 64-bit
 // sums need no carries, and R exceeds 2^10 s, so that digits need no final subtraction. The size of
-// the group is the only thing that depends on the key. docs/arithmetic.md has the bounds.
+// the group is the only thing that depends on the key.
+//
+// A group of threads in one warp shares a number, nine limbs of each digit to a thread: eight
+// threads at 2048 bits. Montgomery's R is 2^(261 x threads), at least 2^10 s.
+//
+// - Digits. If the operands' digits are under 16 s, the product's are under
+//   2 (16 s)^2 / R + s + 2, which is under 2 s. So nothing is ever subtracted. Reading a
+//   ciphertext adds up at most four such products.
+// - Sums. A 64-bit sum stays with a thread for nine rows. Each row adds at most three products of
+//   limbs, about 2^58 each, and 27 of those with a carry stay under 2^63.
+//
+// The products are schoolbook ones. In large batches on an H100, Karatsuba breaks even between
+// 8,192 and 16,384 bits, and cuFFT between 16,384 and 32,768. Paillier's digits are smaller. A
+// thread a number is a little faster on small powers, but does not fit its registers at every key
+// size.
 #pragma once
 
 #include "gpu/cipher/multiply_add.cuh"

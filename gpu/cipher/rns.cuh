@@ -3,7 +3,89 @@
 // A number x is held as two base-s digits of x M, where M is the product of the first base's
 // primes. Each digit has a 32-bit word for every prime of both bases; words of the second base
 // carry a factor 2^32 / M. Four threads share a number, and thread t has the residues 4 l + t.
-// docs/arithmetic.md explains the product and proves its bounds.
+//
+// THE FORM
+//
+// Every modulus m is a prime c 2^16 - 1 with c from 8,669 to 10,064, just over 2^29. Then -1 / m
+// is m + 2 mod 2^32, and dividing by 2^16 mod m is multiplying by c. There are two bases of such
+// primes, with products M and M'.
+//
+//   s       Primes in the bases  M         M'
+//   n       72 and 71            2^2097.9  2^2076.8
+//   p or q  36 and 36            2^1052.0  2^1053.9
+//
+// A number x is two integers with x0 + x1 s = x M mod s^2, each held as a 32-bit word for every
+// prime. Neither digits nor words are fully reduced. Four threads share a number.
+//
+// A PRODUCT
+//
+// 1. Quotients. In the first base, find u and v mod M that make both of these whole:
+//
+//     t0 = (x0 y0 + u s) / M        t1 = (x0 y1 + x1 y0 - u + v s) / M
+//
+// Then t0 + t1 s = x y M mod s^2. 2. Extend them to the second base. By the Chinese remainder
+// theorem, u is congruent mod M to a sum, over the bytes of its words, of byte x weight x M / m,
+// with each weight under its m. That sum is taken as u, with no correction. Its residues are a
+// matrix product of bytes with constants. 3. Divide. In the second base M has an inverse, which
+// gives t0 and t1 there. 4. Extend those to the first base, by a second matrix product. This one
+// must be exact. The same kind of sum is t + k M', and the sum of byte x weight / m is k + t / M'.
+// A third, narrow product estimates that with 16-bit fractions. Rounding it gives k, which enters
+// the extension as one more input.
+//
+// A number's two digits are two rows of a wgmma product of bytes, and the constants stay in shared
+// memory. Their columns are ordered so that each result arrives in the thread that owns its
+// residue.
+//
+// BOUNDS
+//
+// The proof is an induction: operands within the bounds below give a product within them. It holds
+// for all operands, and Rns::is_sound_for evaluates the inequalities in exact integers for each s
+// before use, with the fractions' error in double precision. It also checks that no prime of the
+// bases divides s. If n fails, cuda serves. Figures here are for s = n; those for p are smaller.
+//
+// Words. In units of 2^26, every prime is under 9.85. Reducing a 64-bit sum by one gives at most
+// sum / 2^32 + m. Assume that words of the first base are under 20, and those of the second under
+// 13 for the low digit and 22 for the high.
+//
+//   Value                       Is at most                   Which is  Must be under
+//   --------------------------  ---------------------------  --------  ---------------------------
+//   A word of u                 20^2, reduced                16.1      25: a top byte of at most
+//                                                                      99
+//
+//   A word of v                 2 x 20^2 + 16.1 m, reduced   24.9      25
+//
+//   S, the sum of the bytes     72 x (3 x 255 + 99)          62,208    2^16
+//   that enter an extension
+//
+//   A column's sum              255 S                        2^23.92   2^24
+//
+//   Two columns, joined         257 x 255 S                  2^31.93   2^32 - 2^15
+//
+//   E, all four columns of an                                2^45.25
+//   output
+//
+//   F, that over 2^16 mod m: a  E / 2^16 + c 2^16            19.4      20
+//   new word of the first base
+//
+//   A new low word of the       13^2 + E, reduced            12.5      13
+//   second base
+//
+//   A new high word             2 x 13 x 22 + E + F m,       21.8      22
+//                               reduced
+//
+// The high digit's word is the largest that enters step 4, and is under 25 too. The correction k
+// is under S, so it counts as one more word.
+//
+// Digits. Assume that they are under D = 2^17 s in magnitude. The uncorrected u and v are under
+// S M, so both new digits are under 2 D^2 / M + S (s + 1) + 1. With M over 2^49 s, that is under
+// 0.48 D. For p, M is over 2^28 s, and it is under 0.25 D.
+//
+// Rounding. M' is over 16 D, so |t / M'| is under 1/16. Each fraction's error, times the largest
+// value of its byte, adds up to 0.236. Together they are under 1/2, so the rounded sum is k.
+//
+// Conversions. Reading takes each of a ciphertext's 512 bytes times the two digits of its place
+// value, so digits start under 512 x 255 s, which is under D. Writing uses the sum of step 4 with
+// 32-bit fractions. Each is one more matrix product of bytes.
 #pragma once
 
 #include "gpu/cipher/integers.cuh"

@@ -1,6 +1,6 @@
 // Montgomery products mod s^2 in the residue number system of rns.cuh. The two base extensions are
 // byte matrix products, in which a number's two digits are two rows. A team of four warps has 32
-// numbers. docs/arithmetic.md derives each step, and shows that no word overflows.
+// numbers. rns.cuh derives each step, and shows that no word overflows.
 #pragma once
 
 #include "gpu/cipher/hopper.cuh"

@@ -1,4 +1,4 @@
-# The programs behind some figures in docs/performance.md and docs/lattice.md. The last needs nvcc.
+# The programs behind some figures in docs/performance.md. The last needs nvcc.
 
 $(BUILD)/bench/load $(BUILD)/bench/lattice: $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.c.o $(CORE)
 	@mkdir -p $(@D)

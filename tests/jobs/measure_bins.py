@@ -3,7 +3,7 @@
     python3 tests/jobs/measure_bins.py JOB.json [--seeds 3] [KEY=VALUE ...]
 
 The job has one host and two classes, and both files call their id "id". Each KEY=VALUE is set for
-both parties. It needs optbinning, which the tests do not. docs/scorecards.md has the results.
+both parties. It needs optbinning, which the tests do not. docs/performance.md has the results.
 """
 
 import argparse

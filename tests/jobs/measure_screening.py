@@ -2,7 +2,7 @@
 
     python3 tests/jobs/measure_screening.py
 
-Two parties start apart, with 1,000 rows and 1,024-bit keys. docs/scorecards.md has the results.
+Two parties start apart, with 1,000 rows and 1,024-bit keys. docs/performance.md has the results.
 """
 
 import resource

@@ -1,9 +1,11 @@
 """The manual's commands work, and it covers the job's keys and the source tree."""
 
+import csv
 import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import unittest
@@ -87,20 +89,36 @@ class Commands(JobTest):
         predictions = (self.out / "loans/guest/predictions.csv").read_text()
         self.assertEqual(len(predictions.splitlines()), 1 + 120)
 
+    @unittest.skipUnless(shutil.which("curl"), "the tutorial needs curl")
     def test_the_tutorial(self):
-        printed = self.follow("docs/tutorial.md", first=f"PORT={free_port()}\n")
-        trained, pooled = map(float, re.findall(r'"utilisation":\t([\d.]+)', printed))
-        self.assertAlmostEqual(trained, pooled, delta=1e-4)
-        self.assertNotRegex(printed, "warning: (?!a key of 1024)")
+        (self.folder / "build/vfl").unlink()  # a standing host refuses the short key
+        (self.folder / "build/vfl").symlink_to(VFL)
+        first = f"PORT={free_port()} HTTP_PORT={free_port()}\n"
+        first += "trap 'jobs -p | xargs -r kill' EXIT\n"
+        printed = self.follow("docs/tutorial.md", first)
+        self.assertNotIn("warning:", printed)
+
+        results = self.out / "tutorial/results/guest"
+        with open(results / "predictions.csv", newline="") as file:
+            predicted = next(csv.DictReader(file))
+        (decision,) = (results / "decisions.jsonl").read_text().splitlines()
+        served = json.loads(decision)["answer"]
+        self.assertAlmostEqual(served["points"], float(predicted["points"]), delta=1e-4)
+
+        summary = json.loads((results / "summary.json").read_text())
+        self.assertAlmostEqual(summary["advantage"]["with"], 0.71, delta=0.01)
+        self.assertAlmostEqual(summary["advantage"]["without"], 0.63, delta=0.01)
+        self.assertGreater(summary["coverage"]["unmatched"], summary["coverage"]["matched"])
 
     def test_the_scorecard_page(self):
-        self.follow("docs/scorecards.md", first='PATH="$PWD/build:$PATH" samples=$PWD/datasets\n')
+        (self.folder / "configs").symlink_to(ROOT / "configs")
+        self.follow("docs/scorecards.md")
 
     def test_the_python_page(self):
         (script,) = blocks("docs/python.md", "python")
         paths = {"PYTHONPATH": f"{ROOT}/fl/python:{PACKAGES}", "VFL_PROGRAM": str(VFL)}
         done = self.run_command([sys.executable, "-c", script + "print(len(scores))"], **paths)
-        self.assertRegex(done.stdout, r"'low': 0\.1.*\n100\n")
+        self.assertRegex(done.stdout, r"'gain': 0\.1\d*, 'low': 0\.\d.*\n100\n")
 
     def test_the_library_page(self):
         self.follow("docs/library.md", first='PATH="$PWD/build:$PATH"\n')
@@ -154,6 +172,10 @@ class Coverage(unittest.TestCase):
                     self.assertTrue(target.exists())
                     if anchor:
                         self.assertIn(anchor, anchors(target))
+
+    def test_the_manual_stays_short(self):
+        pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+        self.assertLess(sum(len(page.read_text().split()) for page in pages), 24_000)
 
     def test_the_readme_lists_every_page(self):
         for page in PAGES[1:]:

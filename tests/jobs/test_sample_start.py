@@ -1,4 +1,4 @@
-"""A large fit first converges on a sample, and its link has noise: see docs/protocol.md."""
+"""A large fit first converges on a sample, and its link has noise: see fl/learn/solve.c."""
 
 from tables import TableTest, logistic
 

@@ -268,7 +268,7 @@ START_TEST(cutting_the_rows_changes_nothing)
 }
 END_TEST
 
-/* The digest comes from the formats in docs/arithmetic.md, worked through in Python with its own
+/* The digest comes from the formats in core/link/link.c, worked through in Python with its own
  * sines, BLAKE2b and ChaCha20. All the scores are zero. */
 START_TEST(remainders_match_a_known_answer)
 {

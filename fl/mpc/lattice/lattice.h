@@ -1,5 +1,5 @@
 /* The products of the protocol under "cipher": "lattice". Each gives what its Paillier counterpart
- * does. docs/lattice.md has the design. */
+ * does. core/lattice/rlwe.c has the design. */
 #ifndef VFL_MPC_LATTICE_H
 #define VFL_MPC_LATTICE_H
 
