@@ -231,11 +231,12 @@ static vfl_status read_as_given(date_column *column, vfl_error *err)
         const char *text = vfl_dictionary_text(&column->texts, code);
         column->days[code] = day_as_given(table->date_format, text);
         if (!is_in_calendar(column->days[code]))
-            return vfl_fail(err, VFL_EINPUT,
-                            "%s, line %zu: the date \"%s\" has \"%s\", which is no day from 1800 "
-                            "to 2100 in the guest.date_format \"%s\"",
-                            table->path, line_of(column, code), table->asked[VFL_ROLE_DATE],
-                            vfl_excerpt_of(text).text, table->date_format);
+            return vfl_fail(
+                err, VFL_EINPUT,
+                "%s, line %zu: the date column \"%s\" has \"%s\", which is no day from 1800 "
+                "to 2100 in the guest.date_format \"%s\"",
+                table->path, line_of(column, code), table->asked[VFL_ROLE_DATE],
+                vfl_excerpt_of(text).text, table->date_format);
     }
     return VFL_OK;
 }
@@ -282,16 +283,16 @@ static vfl_status read_as_found(date_column *column, uint32_t *trial, vfl_error 
 
     const char *text = vfl_dictionary_text(&column->texts, furthest);
     if (*text == '\0')
-        return vfl_fail(err, VFL_EINPUT, "%s, line %zu: the date \"%s\" is missing", table->path,
-                        line_of(column, furthest), table->asked[VFL_ROLE_DATE]);
-    return vfl_fail(err, VFL_EINPUT,
-                    "%s, line %zu: the date \"%s\" has \"%s\", which is no date%s. Correct it, or "
-                    "set guest.date_format: to a format such as \"%%d%%m%%Y\", to \"excel\" for a "
-                    "spreadsheet's day numbers, or to \"epoch\" for seconds since 1970",
-                    table->path, line_of(column, furthest), table->asked[VFL_ROLE_DATE],
-                    vfl_excerpt_of(text).text,
-                    furthest > 0 ? ", or is not written like those above it"
-                                 : " in a usual format");
+        return vfl_fail(err, VFL_EINPUT, "%s, line %zu: the date column \"%s\" is missing",
+                        table->path, line_of(column, furthest), table->asked[VFL_ROLE_DATE]);
+    return vfl_fail(
+        err, VFL_EINPUT,
+        "%s, line %zu: the date column \"%s\" has \"%s\", which is no date%s. Correct it, or "
+        "set guest.date_format: to a format such as \"%%d%%m%%Y\", to \"excel\" for a "
+        "spreadsheet's day numbers, or to \"epoch\" for seconds since 1970",
+        table->path, line_of(column, furthest), table->asked[VFL_ROLE_DATE],
+        vfl_excerpt_of(text).text,
+        furthest > 0 ? ", or is not written like those above it" : " in a usual format");
 }
 
 /* `days` holds each row's code until the texts are read. */

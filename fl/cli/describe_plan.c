@@ -5,7 +5,8 @@
 static void describe_guest(const vfl_job *job)
 {
     static const char *const learns[] = {
-        [VFL_DISCLOSE_NOTHING] = "sums in a secret basis (disclose: nothing)",
+        [VFL_DISCLOSE_NOTHING] =
+            "sums over its columns, mixed in a secret basis (disclose: nothing)",
         [VFL_DISCLOSE_SUMS] = "sums and coefficients by numbered column (disclose: sums)",
         [VFL_DISCLOSE_MODEL] = "sums, coefficients, names, cuts and levels (disclose: model)",
     };
@@ -34,7 +35,7 @@ static void describe_host(const vfl_job *job, const vfl_job_party *host)
     if (host->min_rows > 0)
         printf("    it refuses a join of under %zu people (min_rows)\n", host->min_rows);
     if (host->max_passes != SIZE_MAX)
-        printf("    it opens at most %zu sums in a run (max_passes)\n", host->max_passes);
+        printf("    it answers at most %zu passes in a run (max_passes)\n", host->max_passes);
 }
 
 void vfl_describe_plan(const vfl_job *job)

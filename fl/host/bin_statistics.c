@@ -228,8 +228,8 @@ static vfl_status keep_all_columns(vfl_dataset *data, vfl_error *err)
     if (status == VFL_OK || !could_shrink)
         return status;
     return vfl_refuse(err,
-                      "its bins are too many to serve, unless guest.share_model lets it hear which "
-                      "columns are dropped",
+                      "it has too many bins to train on. With guest.share_model it could leave out "
+                      "the columns that are dropped",
                       "our bins make %zu encoded columns, over the limit of %d in training. We "
                       "must serve even those that the guest drops or merges, unless it sets "
                       "guest.share_model. Use that, or fewer columns or bins",
@@ -382,7 +382,8 @@ static vfl_status take_drops(vfl_host *host, const vfl_request *request, vfl_err
         if (drops[c] != 0)
             vfl_listing_add(&names, vfl_column_about(data->encoder, c).name, 0);
     if (names.count > 0)
-        vfl_note(data->notes, "the guest drops these, which say too little of the label: %s",
+        vfl_note(data->notes,
+                 "the guest drops these columns, because they say too little about the label: %s",
                  names.text);
     VFL_TRY(vfl_statistics_take_drops(data->encoder, drops, err));
     VFL_TRY(vfl_dataset_check_width(data, err));

@@ -54,7 +54,8 @@ static vfl_status receive_rows(vfl_grouped_rows *out, vfl_arena *arena, vfl_part
     }
     *out = (vfl_grouped_rows){{count, index}, people < count ? group : NULL, NULL};
     if (people > 0 && people < VFL_LEAST_PEOPLE && !vfl_is_trusting(party))
-        return vfl_refuse(err, "it takes no part in a figure over so few people",
+        return vfl_refuse(err,
+                          "a figure would cover so few people that it could give their scores away",
                           "the guest asks for figures over %zu people, and the least is %d", people,
                           VFL_LEAST_PEOPLE);
     return VFL_OK;

@@ -34,7 +34,8 @@ vfl_status vfl_response_of(vfl_response *out, vfl_arena *arena, const vfl_proble
         const double total = vfl_norm_1(weights, rows);
         if (!(total > 0))
             return vfl_fail(err, VFL_EINPUT,
-                            "all the weight lies in one of the validation.folds, or none does");
+                            "one of the validation.folds has all of the weight, or none of it. Use "
+                            "fewer folds, or more even weights");
         vfl_scale(weights, (double)rows / total, weights, rows);
     }
     *out = (vfl_response){rows, y, weights, line ? NULL : target->offset};

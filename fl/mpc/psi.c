@@ -232,7 +232,7 @@ static vfl_status check_crowd(const vfl_party *party, size_t k, size_t count, vf
 
     if (count >= LEAST_COUNTED || party->job->one_machine)
         return VFL_OK;
-    return vfl_refuse(err, "a count needs at least 1000 ids, for each key",
+    return vfl_refuse(err, "a count needs at least 1000 ids for each key",
                       "a count needs at least %d ids, or it would tell who is shared, but the "
                       "guest has %zu%s%s",
                       LEAST_COUNTED, count, match.count > 0 ? " for " : "",

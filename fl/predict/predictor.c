@@ -45,7 +45,7 @@ static vfl_status check_guest(const vfl_job *job, const vfl_model *model, vfl_er
                         job->party_count - VFL_FIRST_HOST);
     if (!model->exposure && guest->table.exposure != NULL)
         return vfl_fail(err, VFL_EINPUT,
-                        "the model was trained without an exposure: guest.exposure must agree");
+                        "the model was trained without an exposure, so leave guest.exposure out");
     if (model->offset != (guest->table.offset != NULL))
         return vfl_fail(err, VFL_EINPUT,
                         "the model was trained %s an offset: guest.offset must agree",
@@ -115,7 +115,7 @@ vfl_status vfl_predictor_open_run(vfl_predictor *out, const vfl_job *job, size_t
         replace_blur(model, own->score_rounding);
     if (self != VFL_GUEST && own->disclose_reasons && !model->shared)
         vfl_warn(notes, "disclose_reasons has no effect, because the model was trained without "
-                        "guest.share_model: we are one reason");
+                        "guest.share_model. All our columns together count as one reason");
     VFL_TRY(vfl_match_agree(&out->rules, job, self, NULL, err));
     if (self == VFL_GUEST)
         out->wanted = own->reasons;

@@ -48,7 +48,9 @@ static vfl_status hear_terms(vfl_score_sharing *sharing, size_t host, vfl_error 
     VFL_TRY(vfl_model_host_coefficients(&kept, sharing->model, name, err));
     VFL_TRY(vfl_net_receive(party->net, host, "blur", &terms, 2, sizeof(double), err));
     if (terms.columns * (double)sharing->outcomes != (double)kept.count)
-        return vfl_fail(err, VFL_EINPUT, "the model of %s has other columns than the guest's says",
+        return vfl_fail(err, VFL_EINPUT,
+                        "the model of %s does not have the number of columns that the guest's "
+                        "model expects. Restore both from one run, or train again",
                         name);
     const size_t columns = kept.count / sharing->outcomes + serves_noise(sharing->model);
     double *v = VFL_NEW(&sharing->arena, double, (sharing->outcomes * columns));
@@ -59,7 +61,8 @@ static vfl_status hear_terms(vfl_score_sharing *sharing, size_t host, vfl_error 
     sharing->hosts[host].columns = columns;
     sharing->hosts[host].v = v;
     if (!(vfl_norm_max(v, sharing->outcomes * columns) < 0x1p32))
-        return vfl_fail(err, VFL_EINPUT, "the coefficients or the score_rounding of %s are huge",
+        return vfl_fail(err, VFL_EINPUT,
+                        "the coefficients or the score_rounding of %s are too large to score with",
                         name);
     return VFL_OK;
 }

@@ -150,15 +150,16 @@ static vfl_status judge_exposure(vfl_exposure exposure, const vfl_dataset *guest
                         part.name, floor(exposure.people), VFL_LEAST_PEOPLE, part.remedy);
     if (exposure.people < people_a_column * (double)columns)
         return vfl_fail(err, VFL_EINPUT,
-                        "it would get %zu sums of them, but the %.0f people in %s are enough for "
+                        "the guest has %zu features, but the %.0f people in %s are only enough for "
                         "%.0f. Use %s, or fewer columns at the guest",
                         columns, floor(exposure.people), part.name,
                         floor(exposure.people / people_a_column), part.remedy);
     if (exposure.singled_out > 0)
-        return vfl_fail(err, VFL_EINPUT,
-                        "its columns and weights single out rows or people in %s, which pooling "
-                        "and clipping did not cure. Use %s, fewer columns or more even weights",
-                        part.name, part.remedy);
+        return vfl_fail(
+            err, VFL_EINPUT,
+            "the guest's columns and weights single out rows or people in %s, even with rare "
+            "levels pooled and extreme values clipped. Use %s, fewer columns or more even weights",
+            part.name, part.remedy);
     return VFL_OK;
 }
 
@@ -334,12 +335,13 @@ static vfl_status judge_sharing(const sharing *shared, size_t host, double dista
                         "or privacy.label_epsilon",
                         name, parameters, most);
     if (distance < needed)
-        return vfl_fail(err, VFL_EINPUT,
-                        "\"%s\" could work out labels from the difference of two models: an "
-                        "earlier run gave it a model of these rows but for about %.0f. Set "
-                        "guest.share_model to false, or use the same rows, rows that differ in at "
-                        "least %.0f, or privacy.label_epsilon",
-                        name, distance, ceil(needed));
+        return vfl_fail(
+            err, VFL_EINPUT,
+            "\"%s\" could work out labels from the difference of two models: an earlier run gave "
+            "it a model of nearly the same data, in which only about %.0f rows differ. Set "
+            "guest.share_model to false, or use the same rows, rows that differ in at "
+            "least %.0f, or privacy.label_epsilon",
+            name, distance, ceil(needed));
     return VFL_OK;
 }
 

@@ -482,4 +482,4 @@ class Ledger(ConsentTest):
         (self.out / "guest/cohorts.json").write_text(json.dumps(cohorts))
         lines = (self.folder / "guest.csv").read_text().splitlines(keepends=True)
         self.write("guest.csv", "".join(lines[:-5]))
-        self.assertIn("but for about 5.", self.apart(SHARE, status=2)["guest"])
+        self.assertIn("only about 5 rows differ.", self.apart(SHARE, status=2)["guest"])
