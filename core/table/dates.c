@@ -283,7 +283,7 @@ static vfl_status read_as_found(date_column *column, uint32_t *trial, vfl_error 
 
     const char *text = vfl_dictionary_text(&column->texts, furthest);
     if (*text == '\0')
-        return vfl_fail(err, VFL_EINPUT, "%s, line %zu: the date column \"%s\" is missing",
+        return vfl_fail(err, VFL_EINPUT, "%s, line %zu: the date column \"%s\" is blank",
                         table->path, line_of(column, furthest), table->asked[VFL_ROLE_DATE]);
     return vfl_fail(
         err, VFL_EINPUT,

@@ -72,7 +72,7 @@ static const struct {
     {"45413", NULL, "set guest.date_format"},
     {"1714607999", NULL, "set guest.date_format"},
     {"2024-01-31|2023-02-29", NULL, "line 3: the date column \"day\" has \"2023-02-29\""},
-    {"2024-01-31|", NULL, "line 3: the date column \"day\" is missing"},
+    {"2024-01-31|", NULL, "line 3: the date column \"day\" is blank"},
     {"2024.05|2024.1", NULL, "line 3"},
     {"01/05/24", "%d/%m/%Y", "no day from 1800 to 2100"},
     {"01/05/2024", "%d/%m/%y", "no day"},
