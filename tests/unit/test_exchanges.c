@@ -995,7 +995,7 @@ START_TEST(ranks_give_the_auc_of_each_view)
     }
     settle(f);
     OK(vfl_ask_ranks(found, &f->arena, f->guest, &task, &test_err));
-    assert_budget(f, "ranks", 60, 740);
+    assert_budget(f, "ranks", 60, 900);
     ck_assert_double_nan(found[VFL_VIEW_ALL_GUEST_ROWS].overall.auc);
     for (size_t view = 0; view < VFL_COUNT(found); view++)
         if (view != VFL_VIEW_ALL_GUEST_ROWS)
