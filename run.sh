@@ -62,6 +62,7 @@ find_missing() {
     if [[ $1 == test ]]; then
         need check pkg-config --exists check
         need iproute2 command -v ip
+        need curl command -v curl
         need git command -v git
         need python3-pip python3 -c 'import pip'
         if command -v dpkg >/dev/null; then

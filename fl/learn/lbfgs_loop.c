@@ -212,7 +212,7 @@ static void go_on_to_all_rows(lbfgs_loop *d)
     }
     vfl_lbfgs_change_objective(&d->solver, d->tolerance,
                                d->objective->penalty.l1 * vfl_open_norm_1(d->problem, w));
-    d->link_noise = vfl_link_noise_of(d->objective);
+    d->link_noise = vfl_link_noise_of(d->objective, d->how->rough);
     d->sampling = false;
 }
 
@@ -275,7 +275,7 @@ static vfl_status begin(lbfgs_loop *d, vfl_error *err)
     memcpy(d->start, d->state->w, problem->size * sizeof *d->start);
     memcpy(d->base, d->start, problem->size * sizeof *d->start);
     d->curvature = vfl_curvature_plan(&d->whitening);
-    d->link_noise = vfl_link_noise_of(d->objective);
+    d->link_noise = vfl_link_noise_of(d->objective, d->how->rough);
     d->sampling = d->state->cold && vfl_fit_can_sample(problem);
 
     const double gain = sqrt(fmax(vfl_whitening_gain(&d->whitening) / 2, 1));

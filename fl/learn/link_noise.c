@@ -29,19 +29,22 @@
 #define LOSS_GAIN 4.0   /* times the noise in a coordinate: a bound on the noise in the loss */
 #define ROUGH 1e-4      /* a fit with a wider tolerance needs no better loss than that */
 #define GOOD_LOSS 5e-6  /* a bound that is good enough for the report */
-#define LONG_STEP 0.05  /* over which the loss is too far from a parabola to be inferred */
-#define NEAR 4.0        /* tolerances, within which noise could be what keeps steps long */
+#define REPEATABLE_BITS 13
+#define LONG_STEP 0.05 /* over which the loss is too far from a parabola to be inferred */
+#define NEAR 4.0       /* tolerances, within which noise could be what keeps steps long */
 #define STALLED 0.7
 
-vfl_link_noise vfl_link_noise_of(const vfl_objective *objective)
+vfl_link_noise vfl_link_noise_of(const vfl_objective *objective, bool rough)
 {
     const vfl_response *response = objective->response;
     double squares = response->weight != NULL ? 0 : (double)response->rows;
 
     for (size_t i = 0; i < response->rows && response->weight != NULL; i++)
         squares += fmax(response->weight[i] * response->weight[i], 1);
-    return (vfl_link_noise){
-        .row_gain = sqrt(squares / (double)response->rows / objective->variance), .share = 1};
+    return (vfl_link_noise){.row_gain =
+                                sqrt(squares / (double)response->rows / objective->variance),
+                            .least_bits = rough ? REPEATABLE_BITS : VFL_NOISIEST,
+                            .share = 1};
 }
 
 /* The most noise for a pass on which the fit may end. It scatters over all the directions, so a
@@ -82,7 +85,8 @@ vfl_pass_plan vfl_plan_pass(const vfl_link_noise *noise, const vfl_lbfgs *solver
     const double of_coordinate = noise->row_gain / sqrt((double)rows);
     const double of_step = of_coordinate * sqrt(size + 1 / (least * least));
     const double last_bits = ceil(-log2(noise->share * last_noise(solver, of_coordinate, of_step)));
-    double bits = fmax(fmin(last_bits, ceil(log2(of_step / (STEP_SHARE * length)))), VFL_NOISIEST);
+    double bits =
+        fmax(fmin(last_bits, ceil(log2(of_step / (STEP_SHARE * length)))), noise->least_bits);
 
     /* The loss that a fit ends with comes from one good measurement, and short steps after it. */
     const bool may_end = bits >= last_bits;

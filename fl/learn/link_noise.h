@@ -8,8 +8,9 @@
 #include "fl/learn/objective.h"
 
 typedef struct {
-    double row_gain; /* one row's noise in the solver's coordinates, for a unit of the link's */
-    double share;    /* of what a last pass could bear. It falls if the fit stalls */
+    double row_gain;   /* one row's noise in the solver's coordinates, for a unit of the link's */
+    double least_bits; /* of any pass's precision */
+    double share;      /* of what a last pass could bear. It falls if the fit stalls */
     double doubt; /* in the loss at the last accepted point, beyond what a last pass would have */
 } vfl_link_noise;
 
@@ -21,7 +22,9 @@ typedef struct {
     double doubt;
 } vfl_pass_plan;
 
-vfl_link_noise vfl_link_noise_of(const vfl_objective *objective);
+/* A `rough` fit stops far from its optimum, so noise would change where. It chooses a penalty,
+ * which should be the same in every run, so all its passes are quiet. */
+vfl_link_noise vfl_link_noise_of(const vfl_objective *objective, bool rough);
 
 /* The next pass, over so many rows. `precise` is for when no noise can be allowed, or `rows` is 0.
  */

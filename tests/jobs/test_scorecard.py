@@ -164,7 +164,8 @@ class Scorecards(TableTest):
                 named = re.findall(r'(?m)^(\w+): .*"monotone" trend: (.*)', said)
                 self.assertEqual(sorted(named), [("guest", "use"), ("host", "debt")], keys)
                 self.assertIn("does not move", (self.out / "host/report.html").read_text())
-                self.assertNotIn("debt", (self.out / "guest/report.html").read_text())
+                page = (self.out / "guest/report.html").read_text()
+                self.assertEqual(re.findall(r"trend: ([^<]*)", page), ["use"])
 
     def test_columns_are_dropped_for_little_information_or_inflation(self):
         for said in self.each_way("hosts.0.min_iv=0.05"):

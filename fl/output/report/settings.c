@@ -29,12 +29,31 @@ static void write_rows(FILE *page, const vfl_results *results)
     fprintf(page, "<tr><th>Seed</th><td>%zu</td></tr>\n", results->job->train.seed);
 }
 
+/* A party's files go by their titles, since a data frame's path tells a reader nothing. */
+static bool name_files(cJSON *party)
+{
+    static const char *const keys[] = {"data", "validation"};
+    bool named = true;
+
+    for (size_t k = 0; k < VFL_COUNT(keys); k++) {
+        cJSON *path = cJSON_GetObjectItemCaseSensitive(party, keys[k]);
+        if (cJSON_IsString(path))
+            named &= cJSON_SetValuestring(path, vfl_file_name(path->valuestring).text) != NULL;
+    }
+    return named;
+}
+
 static void write_job(FILE *page, vfl_arena *arena, const vfl_job *job)
 {
     cJSON *json = cJSON_Parse(job->text);
-    const cJSON *section = NULL;
+    const cJSON *section = NULL, *hosts = cJSON_GetObjectItemCaseSensitive(json, "hosts");
+    cJSON *host = NULL;
 
-    arena->failed |= json == NULL;
+    arena->failed |= json == NULL || !name_files(cJSON_GetObjectItemCaseSensitive(json, "guest"));
+    cJSON_ArrayForEach(host, hosts)
+    {
+        arena->failed |= !name_files(host);
+    }
     cJSON_ArrayForEach(section, json)
     {
         char *text = cJSON_PrintUnformatted(section);
