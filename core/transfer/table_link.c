@@ -164,7 +164,8 @@ void vfl_table_link_end_choosing(const vfl_table_link *link, uint8_t *flips)
         for (size_t row = first; row < vfl_min(link->count, first + ROWS_A_BYTE); row++) {
             for (unsigned f = 0; f < t->functions; f++) {
                 const uint64_t share = (uint64_t)t->out[f][row];
-                const unsigned flip = ((unsigned)(share >> 63) ^ link->coins[row] >> f) & 1U;
+                const unsigned flip =
+                    ((unsigned)(share >> 63) ^ (unsigned)link->coins[row] >> f) & 1U;
                 const int64_t wraps = (1 - 2 * (int64_t)flip) * coin_share(t, t->out[f][row]);
                 byte |= flip << ((row - first) * VFL_TABLE_FUNCTIONS + f);
                 t->out[f][row] = unwrapped(t, f, share, wraps);
