@@ -43,7 +43,8 @@ typedef enum {
     VFL_COLUMN_FLAT, /* its bins have all merged into one */
 } vfl_column_fate;
 
-#define VFL_WHY_FLAT "no bins that min_bin_share and monotone allow differ enough in their rates of events"
+#define VFL_WHY_FLAT                                                                               \
+    "no bins that min_bin_share and monotone allow differ enough in their rates of events"
 
 /* The caller gives `homes` and `woe` room for each bin. */
 typedef struct {

@@ -13,7 +13,7 @@
 #define DEGREES (VFL_TABLE_TERMS + 2)
 
 #define TYPICAL 0.7        /* a coefficient's root mean square near its peak, over that peak */
-#define UNBIASING 1.25 /* by which taking away the bias may raise the variance of the missing terms */
+#define UNBIASING 1.25     /* by which taking away the bias raises the missing terms' variance */
 #define MOST_CUT_OFF 0.7   /* the share of the variance that the missing terms may take */
 #define INTEGRAL_NOISE 4.0 /* times the values', in the integral's entries */
 

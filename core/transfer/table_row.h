@@ -20,8 +20,8 @@
 #include <stdbool.h>
 #include <string.h>
 
-#define VFL_TABLE_TERMS 7     /* the most in a cell's polynomial */
-#define VFL_TABLE_FUNCTIONS 2 /* a shape, and perhaps its integral */
+#define VFL_TABLE_TERMS 7      /* the most in a cell's polynomial */
+#define VFL_TABLE_FUNCTIONS 2  /* a shape, and perhaps its integral */
 #define VFL_TABLE_ENTRIES 1024 /* the most in a row's table */
 #define VFL_TABLE_MOST_BITS 56
 

@@ -2,8 +2,7 @@
 
 #include <math.h>
 
-#define SUM_FRACTION_BITS 42 /* of a residual over the number of rows: it sets a gradient's noise  \
-                              */
+#define SUM_FRACTION_BITS 42 /* of a residual over the number of rows, in a gradient */
 #define LEAST_FRACTION_BITS 20
 #define COLUMN_BITS 5      /* bound the mean size of a standardised column */
 #define RAW_COLUMN_BITS 12 /* and of one whose statistics are wanted */
@@ -29,7 +28,8 @@ vfl_lanes vfl_lanes_of(const vfl_layout *layout, size_t rows)
 
     const size_t needed = vfl_min(MOST_BITS, lanes.fraction_bits + VFL_FEATURE_BITS +
                                                  lanes.whole_bits + CHECK_BITS + 1);
-    const size_t balanced = (size_t)sqrt((double)(rows * streams / columns / layout->reply_cost));
+    const size_t balanced_squared = rows * streams / columns / layout->reply_cost;
+    const size_t balanced = (size_t)sqrt((double)balanced_squared);
     lanes.count = vfl_max(1, vfl_min(balanced, room / needed + 1));
     lanes.plaintexts = vfl_ceil_div(rows, lanes.count);
     lanes.bits = (unsigned)vfl_min(MOST_BITS, room / vfl_max(1, lanes.count - 1));

@@ -63,7 +63,7 @@ START_TEST(a_small_cell_that_nothing_isolates_is_allowed_and_people_are_counted_
     bool safe = false;
 
     for (uint32_t i = 0; i < ROWS; i++) {
-        sets_of_row[i] = (i < 100 ? 1 : 2) | (i < 50 || i >= 197 ? 3 : 4) << 8;
+        sets_of_row[i] = (i < 100 ? 1U : 2U) | (i < 50 || i >= 197 ? 3U : 4U) << 8;
         group[i] = i / 3;
     }
     OK(vfl_survives_differencing(&safe, &sets, &test_err));
