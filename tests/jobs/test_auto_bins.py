@@ -131,7 +131,10 @@ class AutoBins(ConsentTest):
         keys = {"bins": "auto", "min_iv": 0.3, "disclose": "sums"}
         self.simple(ROWS, host=wide)
         self.job["hosts"][0] |= keys
-        self.assertIn("unless guest.share_model", self.apart(WARN, status=2)["guest"])
+        said = self.apart(WARN, status=2)
+        self.assertIn("too many bins to train on. With guest.share_model", said["guest"])
+        self.assertRegex(said["host"], r"\d+ encoded columns, over the limit.*guest.share_model")
+        self.assertNotIn("encoded columns", said["guest"])
 
     def test_settings_that_cannot_work_are_refused(self):
         self.made_rows()
