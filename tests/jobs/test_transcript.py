@@ -97,6 +97,9 @@ def lattice_flaws(view):
     return found
 
 
+CLOCK = re.compile(r"\d{4}-\d\d-\d\d(T[\d:]+Z| \d\d:\d\d UTC)|[\d.]+ m?s\b")
+
+
 def flaws(view, opened):
     """What is not as random as it should be, in all that a party has and cannot read."""
     found = lattice_flaws(view)
@@ -138,7 +141,7 @@ def readable(view):
         model["basis"] = (basis @ basis.T).round(6).tolist()
     files["model.json"] = model
     for name in ("record.json", "report.html"):
-        files[name] = re.sub(r"\d{4}-\d\d-\d\dT[\d:]+Z|[\d.]+ m?s\b", "", files[name])
+        files[name] = CLOCK.sub("", files[name])
     files["audit.csv"] = sorted(files["audit.csv"].splitlines())  # greetings come in any order
     lines = [items.tobytes() for items in view.own["lines"]]
     return plain | files | {"order": view.order, "lines": lines}
