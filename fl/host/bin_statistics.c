@@ -489,7 +489,7 @@ vfl_status vfl_answer_statistics(vfl_host *host, const vfl_request *request, vfl
 
     vfl_design_close(&session->designs[VFL_FOR_STATISTICS]);
     session->offered[VFL_FOR_STATISTICS] = (vfl_columns){0};
-    session->scored = session->linked = false;
+    vfl_session_forget_rows(session);
     vfl_matrix_free(offered);
     if (request->part == COUNTS)
         return take_counts(host, request, err);

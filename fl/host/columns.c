@@ -117,7 +117,7 @@ void vfl_host_withdraw_columns(vfl_host *host)
         host->session->offered[slot] = (vfl_columns){0};
         vfl_matrix_free(&host->served[slot]);
     }
-    host->session->scored = host->session->linked = false;
+    vfl_session_forget_rows(host->session);
     vfl_matrix_free(&host->sample);
     vfl_arena_free(&host->arena);
     host->data = NULL;

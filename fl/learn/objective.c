@@ -268,23 +268,22 @@ vfl_status vfl_evaluate(double *gradient, vfl_objective *objective, uint32_t par
     const vfl_problem *problem = work->problem;
     vfl_session *session = problem->session;
     const bool shares_loss = loss != VFL_NO_LOSS && !is_line(problem);
+    const uint32_t options =
+        (shares_loss ? VFL_WITH_INTEGRALS : 0) | (problem->form.count == 1 ? VFL_BEFORE_SUMS : 0);
     double opened = 0;
 
     VFL_TRY(vfl_score_part(work, objective->response, part, w, err));
     const double rows = (double)session->rows.span.count;
     objective->rows_evaluated += rows;
-    VFL_TRY(vfl_share_terms(work, &problem->form, precision, shares_loss ? VFL_WITH_INTEGRALS : 0,
-                            err));
+    VFL_TRY(vfl_share_terms(work, &problem->form, precision, options, err));
     if (work->too_large)
         return VFL_OK;
-    if (objective->penalty.l2 > 0)
-        VFL_TRY(vfl_ask_penalty(session, vfl_hosts_coefficients(work), rows * objective->penalty.l2,
-                                shares_loss ? VFL_AS_LOSS : 0, err));
-    if (shares_loss)
-        VFL_TRY(vfl_ask_loss(NULL, session, VFL_ADD, err));
     objective->loss_is_open = shares_loss && loss == VFL_OPEN_LOSS;
-    VFL_TRY(vfl_ask_sums(objective->served_sums, objective->loss_is_open ? &opened : NULL, session,
-                         err));
+    const vfl_sums_task sums = {
+        .penalty = {vfl_hosts_coefficients(work), rows * objective->penalty.l2},
+        .adds_loss = shares_loss,
+        .loss = objective->loss_is_open ? &opened : NULL};
+    VFL_TRY(vfl_ask_sums(objective->served_sums, session, &sums, err));
     objective->known_loss += opened;
     complete(gradient, objective,
              part == VFL_THE_SAMPLE ? &objective->sample : &objective->batches[part], rows, w);
@@ -312,9 +311,8 @@ vfl_status vfl_find_squares(double *out, vfl_row_work *work, const double *w, vf
 
     if (!vfl_design_is_open(&problem->session->designs[VFL_TRAINING])) {
         VFL_TRY(vfl_score_part(work, problem->responses, VFL_NO_ROWS, w, err));
-        VFL_TRY(
-            vfl_ask_penalty(problem->session, vfl_hosts_coefficients(work), 2, VFL_AS_LOSS, err));
-        VFL_TRY(vfl_ask_loss(&closed, problem->session, 0, err));
+        const vfl_closed_penalty squares = {vfl_hosts_coefficients(work), 2};
+        VFL_TRY(vfl_ask_penalty(&closed, problem->session, squares, err));
     }
     *out = closed + open_squares(problem, w);
     return VFL_OK;

@@ -52,9 +52,15 @@ typedef struct vfl_design {
     size_t tail_rows;
     vfl_matrix extra;
     double range_ratio; /* the guest's: the last range that held, over the coefficients' length */
-    /* The guest's: coefficients that were tested on the sample, or NULL, and the range found. */
-    double *tested;
-    uint32_t tested_range;
+    /* The guest's: the last search for a range, from which those of nearby coefficients follow. */
+    struct {
+        uint32_t range; /* that it found; 0 if there was none */
+        uint32_t part;
+        bool tight;   /* whether the next narrower one failed */
+        bool tails;   /* whether `bound` is on those alone */
+        double bound; /* on the scores */
+        double *v;
+    } tested;
 
     struct vfl_masked_columns *masked[VFL_MAX_PARTIES]; /* by host; NULL for packed rows */
     struct vfl_layout *layout;                          /* NULL if there are no sums */

@@ -24,6 +24,7 @@
 #include "fl/mpc/lookups.h"
 #include "fl/mpc/range.h"
 #include "fl/mpc/scheme.h"
+#include "fl/mpc/scores.h"
 #include "fl/mpc/table_link.h"
 
 #define VALUE_BITS (VFL_SHARE_BITS + 30)
@@ -50,6 +51,8 @@ typedef struct {
     size_t count;
     bool factored, with_integrals;
     vfl_shared_scores scores;
+    vfl_packed_rows *scoring; /* if it works on the session's own scores as they come; or NULL */
+    vfl_table_lookup *later;  /* where a table link may wait for the sums to end it; or NULL */
     vfl_i128 *values, *integrals;
 } linking;
 
@@ -123,17 +126,21 @@ static vfl_status share_square(const linking *l, vfl_error *err)
     return VFL_OK;
 }
 
+static bool needs_clamping(const linking *l)
+{
+    const uint32_t widest = vfl_scheme_of(l->party)->widest_range;
+
+    return l->scores.range > fmin(widest, fmax(l->party->job->train.max_score, LEAST_CLAMPED));
+}
+
 /* What clamping takes off the sigmoid's integrals is added to them again at the end. */
 static vfl_status share_sigmoid(linking *l, vfl_arena *arena, vfl_error *err)
 {
-    const vfl_scheme *scheme = vfl_scheme_of(l->party);
-    const double widest =
-        fmin(scheme->widest_range, fmax(l->party->job->train.max_score, LEAST_CLAMPED));
-    const bool clamps = l->scores.range > widest;
+    const bool clamps = needs_clamping(l);
     vfl_i128 *excess = clamps ? VFL_NEW(arena, vfl_i128, l->count) : NULL;
 
     VFL_TRY(vfl_arena_check(arena, err));
-    while (l->scores.range > widest)
+    while (needs_clamping(l))
         VFL_TRY(vfl_clamp_scores(l->party, &l->scores, SIGMOID_MARGIN, excess, err));
     vfl_sigmoid_task task = {
         .shape = (vfl_shape)l->request->shape,
@@ -145,21 +152,24 @@ static vfl_status share_sigmoid(linking *l, vfl_arena *arena, vfl_error *err)
         .factor_bits = l->request->factor_bits,
         .count = l->count,
         .scores = l->scores.shares,
+        .scoring = l->scoring,
         .own = l->scores.own,
         .factors = l->scores.factors,
         .values = l->values,
         .integrals = l->with_integrals ? l->integrals : NULL};
+    if (vfl_table_link_serves(&task) && l->later != NULL)
+        return vfl_table_lookup_begin(l->later, l->party, &task, err);
     if (vfl_table_link_serves(&task)) {
         VFL_TRY(vfl_table_link_sigmoid(l->party, &task, err));
     } else {
         task.precision = vfl_is_noisy(task.precision) ? VFL_FINE : task.precision;
-        VFL_TRY(scheme->sigmoid(l->party, &task, err));
+        VFL_TRY(vfl_scheme_of(l->party)->sigmoid(l->party, &task, err));
     }
     if (!clamps || !l->with_integrals)
         return VFL_OK;
     VFL_TRY(vfl_to_data_parties(l->party, excess, l->count, LOSS_BITS, err));
     for (size_t i = 0; i < l->count; i++)
-        l->integrals[i] += excess[i];
+        l->integrals[i] = (vfl_i128)((vfl_u128)l->integrals[i] + (vfl_u128)excess[i]);
     return VFL_OK;
 }
 
@@ -221,7 +231,28 @@ static bool makes_sense(const vfl_session *session, const vfl_request *request)
         return false;
     if (request->shape == VFL_SHAPE_SQUARE && !(request->options & VFL_AS_LOSS))
         return false;
-    return session->scored && session->rows.span.count > 0 && session->rows.part != VFL_SPACED_ROWS;
+    return session->scored && !session->lookup.begun && session->rows.span.count > 0 &&
+           session->rows.part != VFL_SPACED_ROWS;
+}
+
+/* Two parties' sigmoid leaves its scores as they are, so it need not wait for all of them. Any
+ * other link works on a copy. */
+static vfl_status take_scores(linking *l, vfl_session *session, vfl_error *err)
+{
+    const vfl_request *request = l->request;
+    const bool sigmoid = request->shape == VFL_SHAPE_SIGMOID || request->shape == VFL_SHAPE_SLOPE;
+
+    if (session->scoring != NULL && sigmoid && request->rate == 1 && !needs_clamping(l)) {
+        l->scores.shares = session->scores;
+        l->scoring = session->scoring;
+        if (request->options & VFL_BEFORE_SUMS && !(request->options & VFL_ADD))
+            l->later = &session->lookup;
+        return VFL_OK;
+    }
+    VFL_TRY(vfl_await_scores(session, err));
+    if (vfl_holds_scores(session->party))
+        multiply_shares(l->scores.shares, session->scores, l->count, request->rate);
+    return VFL_OK;
 }
 
 static vfl_status run_link(vfl_session *session, const vfl_request *request,
@@ -245,12 +276,11 @@ static vfl_status run_link(vfl_session *session, const vfl_request *request,
 
     if (!makes_sense(session, request))
         return vfl_bad_request(session->party, err);
-    if (vfl_holds_scores(session->party))
-        multiply_shares(l.scores.shares, session->scores, count, request->rate);
+    VFL_TRY(take_scores(&l, session, err));
     const vfl_status status = share_shape(&l, &arena, err);
     vfl_arena_free(&arena);
     VFL_TRY(status);
-    session->linked = true;
+    session->linked = !session->lookup.begun;
     if (l.with_integrals && request->rate != 1)
         multiply_shares(l.integrals, l.integrals, count, 1 / request->rate);
     if (l.with_integrals)
@@ -307,6 +337,16 @@ vfl_status vfl_ask_link(vfl_session *session, const vfl_link_task *task, vfl_err
 vfl_status vfl_answer_link(vfl_session *session, const vfl_request *request, vfl_error *err)
 {
     return run_link(session, request, &(vfl_link_task){0}, err);
+}
+
+vfl_status vfl_end_link(vfl_session *session, vfl_error *err)
+{
+    if (!session->lookup.begun)
+        return VFL_OK;
+    const vfl_status status = vfl_table_lookup_end(&session->lookup, session->party, err);
+    vfl_table_lookup_free(&session->lookup);
+    session->linked = status == VFL_OK;
+    return status;
 }
 
 void vfl_add_own_values(vfl_session *session, const double *numbers)

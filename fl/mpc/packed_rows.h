@@ -42,4 +42,23 @@ VFL_MUST_USE vfl_status vfl_packed_rows_prepare(vfl_party *party, vfl_error *err
 VFL_MUST_USE vfl_status vfl_packed_rows_multiply(vfl_i128 *shares, vfl_party *party,
                                                  const vfl_packed_product *product, vfl_error *err);
 
+/* The same product, with each chunk of rows made only when it is awaited. The next step can then
+ * work on the first rows while the last are still on their way. The two must await the same rows,
+ * at the same place among their messages, and may make no other such product in between. */
+typedef struct vfl_packed_rows vfl_packed_rows;
+
+/* The guest waits for nothing here. The matrices and `shares` must outlive *out, which the caller
+ * frees even if this fails. */
+VFL_MUST_USE vfl_status vfl_packed_rows_start(vfl_packed_rows **out, vfl_i128 *shares,
+                                              vfl_party *party, const vfl_packed_product *product,
+                                              vfl_error *err);
+
+/* Await the first `count` rows. The first piece's last row brings all the rest with it. These three
+ * accept NULL, and then do nothing. */
+VFL_MUST_USE vfl_status vfl_packed_rows_await(vfl_packed_rows *self, size_t count, vfl_error *err);
+
+/* Await the rows after the first piece. */
+VFL_MUST_USE vfl_status vfl_packed_rows_await_rest(vfl_packed_rows *self, vfl_error *err);
+void vfl_packed_rows_free(vfl_packed_rows *self);
+
 #endif

@@ -18,8 +18,8 @@ VFL_MUST_USE vfl_status vfl_find_range(uint32_t *out, vfl_session *session, cons
                                        vfl_error *err);
 
 /* One test, of the rows or with VFL_TAIL of the hosts' tails. The guest learns one bit, and nothing
- * of which row was too large. *holds is true if every score is under 15/17 of `range`, and false if
- * any is over it. */
+ * of which row was too large. *holds is true if every score is under 0.86 of `range`, and false if
+ * any is over 63/64 of it. */
 VFL_MUST_USE vfl_status vfl_ask_range(bool *holds, vfl_session *session, uint32_t range,
                                       uint32_t options, vfl_error *err);
 VFL_MUST_USE vfl_status vfl_answer_range(vfl_session *session, const vfl_request *request,

@@ -66,9 +66,9 @@ static vfl_status draw(bool *alike, vfl_session *session, const vfl_request *req
 
     if (request->count == 0 || request->count > design->rows / 2)
         return vfl_bad_request(party, err);
-    session->scored = session->linked = false;
+    vfl_session_forget_rows(session);
     design->sample.rows = request->count;
-    design->tested_range = 0;
+    design->tested.range = 0;
     design->sample.index = VFL_NEW(&design->arena, uint32_t, request->count);
     VFL_TRY(vfl_arena_check(&design->arena, err));
     pick(design, request->options & VFL_GROUPED);

@@ -4,6 +4,7 @@
 #define VFL_MPC_SCHEME_H
 
 #include "fl/mpc/design.h"
+#include "fl/mpc/packed_rows.h"
 
 /* From the guest's and its partner's shares of s to the data parties' shares of factor * shape(own
  * + s), for the sigmoid or its slope. */
@@ -15,6 +16,7 @@ typedef struct {
     unsigned factor_bits;      /* they are from 0 to 2^this */
     size_t count;
     const vfl_i128 *scores;
+    vfl_packed_rows *scoring;    /* between two parties, if the scores may be on their way */
     const double *own, *factors; /* the guest's; `own` may be NULL for zeros */
     vfl_i128 *values;
     vfl_i128 *integrals; /* of the sigmoid; NULL if they are not wanted */

@@ -37,17 +37,14 @@ static size_t extra_rows(const vfl_session *session, size_t host)
            vfl_session_tail_rows(session) / vfl_party_hosts(session->party);
 }
 
-static vfl_status multiply_packed(vfl_i128 *out, vfl_session *session, size_t host, const double *v,
-                                  vfl_error *err)
+static vfl_packed_product packed_product(const vfl_session *session, size_t host, const double *v)
 {
-    const vfl_packed_product product = {
+    return (vfl_packed_product){
         .host = host,
         .columns = session->design->blocks[host].columns,
         .pieces = {{session->rows.x, session->rows.span},
                    {&session->design->extra, {0, extra_rows(session, host)}}},
         .v = v};
-
-    return vfl_packed_rows_multiply(out, session->party, &product, err);
 }
 
 /* The host hands its part to the arbiter under a mask c, which the guest adds to its own. The bits
@@ -90,7 +87,8 @@ static vfl_status share_one_host(vfl_u128 *part, vfl_session *session, size_t ho
     if (masked != NULL) {
         VFL_TRY(vfl_masked_columns_multiply(part, masked, &session->rows, extra, v, err));
     } else if (self == VFL_GUEST || self == host) {
-        VFL_TRY(multiply_packed((vfl_i128 *)part, session, host, v, err));
+        const vfl_packed_product product = packed_product(session, host, v);
+        VFL_TRY(vfl_packed_rows_multiply((vfl_i128 *)part, session->party, &product, err));
         for (size_t i = 0; i < count; i++)
             part[i] <<= EXTRA_BITS;
     } else if (self == VFL_ARBITER) {
@@ -149,9 +147,10 @@ static vfl_status share_scores(vfl_session *session, const vfl_request *request,
         return vfl_bad_request(session->party, err);
     VFL_TRY(vfl_session_select(session, request, err));
     session->scored = true;
-    if (session->party->job->two_party)
-        return multiply_packed(session->scores, session, VFL_FIRST_HOST, v, err);
-    return share_with_arbiter(session, v, err);
+    if (!session->party->job->two_party)
+        return share_with_arbiter(session, v, err);
+    const vfl_packed_product product = packed_product(session, VFL_FIRST_HOST, v);
+    return vfl_packed_rows_start(&session->scoring, session->scores, session->party, &product, err);
 }
 
 vfl_status vfl_ask_scores(vfl_session *session, vfl_design_slot design, uint32_t part,
@@ -176,4 +175,9 @@ vfl_status vfl_ask_spaced_scores(vfl_session *session, vfl_design_slot design, s
 vfl_status vfl_answer_scores(vfl_session *session, const vfl_request *request, vfl_error *err)
 {
     return share_scores(session, request, NULL, err);
+}
+
+vfl_status vfl_await_scores(vfl_session *session, vfl_error *err)
+{
+    return vfl_packed_rows_await(session->scoring, SIZE_MAX, err);
 }

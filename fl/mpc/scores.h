@@ -5,12 +5,16 @@
 
 #include "fl/mpc/session.h"
 
-/* `v` has the coefficients of every host's columns, host after host. The shares are under 2^95. */
+/* `v` has the coefficients of every host's columns, host after host. The shares are under 2^95.
+ * Between two parties they are only begun, and travel when a later request needs them. */
 VFL_MUST_USE vfl_status vfl_ask_scores(vfl_session *session, vfl_design_slot design, uint32_t part,
                                        const double *v, vfl_error *err);
 VFL_MUST_USE vfl_status vfl_ask_spaced_scores(vfl_session *session, vfl_design_slot design,
                                               size_t count, const double *v, vfl_error *err);
 VFL_MUST_USE vfl_status vfl_answer_scores(vfl_session *session, const vfl_request *request,
                                           vfl_error *err);
+
+/* For the exchanges: the guest and its partner complete the session's `scores`. */
+VFL_MUST_USE vfl_status vfl_await_scores(vfl_session *session, vfl_error *err);
 
 #endif

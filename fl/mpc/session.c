@@ -11,11 +11,19 @@
 
 #include <stdlib.h>
 
+void vfl_session_forget_rows(vfl_session *session)
+{
+    vfl_packed_rows_free(session->scoring);
+    session->scoring = NULL;
+    vfl_table_lookup_free(&session->lookup);
+    session->scored = session->linked = false;
+}
+
 static vfl_status open_design(vfl_session *session, vfl_columns own, const vfl_request *request,
                               vfl_error *err)
 {
     session->design = NULL;
-    session->scored = session->linked = session->penalised = false;
+    vfl_session_forget_rows(session);
     return vfl_design_open(&session->designs[request->design], session->party, own, request, err);
 }
 
@@ -45,7 +53,6 @@ static const answer answers[VFL_REQUEST_KINDS] = {
     [VFL_ASK_SCORES] = vfl_answer_scores,
     [VFL_ASK_RANGE] = vfl_answer_range,
     [VFL_ASK_LINK] = vfl_answer_link,
-    [VFL_ASK_PENALTY] = vfl_answer_penalty,
     [VFL_ASK_SUMS] = vfl_answer_sums,
     [VFL_ASK_LOSS] = vfl_answer_loss,
     [VFL_ASK_CURVATURE] = vfl_answer_curvature,
@@ -64,6 +71,7 @@ vfl_status vfl_session_answer(vfl_session *session, const vfl_request *request, 
 
 void vfl_session_close(vfl_session *session)
 {
+    vfl_session_forget_rows(session);
     for (size_t slot = 0; slot < VFL_DESIGNS; slot++)
         vfl_design_close(&session->designs[slot]);
     vfl_metric_free(&session->metric);
@@ -96,7 +104,7 @@ vfl_status vfl_session_select(vfl_session *session, const vfl_request *request, 
 {
     vfl_arena *registers = &session->registers;
 
-    session->scored = session->linked = session->penalised = false;
+    vfl_session_forget_rows(session);
     session->design = &session->designs[request->design];
     if (asks_for_spaced_rows(session, request))
         VFL_TRY(vfl_design_space_rows(&session->rows, session->design, request->count, err));

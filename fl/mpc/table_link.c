@@ -1,6 +1,5 @@
 #include "fl/mpc/table_link.h"
 
-#include "core/transfer/table_link.h"
 #include "fl/mpc/transfers.h"
 
 #define INTEGRAL_BITS 28 /* whole ones: it is under half of the guest's own score */
@@ -13,8 +12,8 @@ bool vfl_table_link_serves(const vfl_sigmoid_task *task)
            task->factor_bits <= VFL_TABLE_MAX_FACTOR_BITS;
 }
 
-static vfl_status look_up(vfl_party *party, vfl_arena *arena, const vfl_sigmoid_task *task,
-                          vfl_error *err)
+vfl_status vfl_table_lookup_begin(vfl_table_lookup *lookup, vfl_party *party,
+                                  const vfl_sigmoid_task *task, vfl_error *err)
 {
     const bool guest = party->self == VFL_GUEST;
     const vfl_table_link_request request = {.shape = task->shape,
@@ -25,39 +24,56 @@ static vfl_status look_up(vfl_party *party, vfl_arena *arena, const vfl_sigmoid_
                                             .integral = task->integrals != NULL};
     vfl_table_link_plan plan =
         guest ? vfl_table_link_choose_plan(request) : (vfl_table_link_plan){0};
-    vfl_table_link link;
+    vfl_table_link *link = &lookup->link;
 
     VFL_TRY(
         vfl_hand_over(party, VFL_GUEST, party->partner, "table-plan", &plan, 1, sizeof plan, err));
-    if (!vfl_table_link_lay_out(&link, plan, request))
+    if (!vfl_table_link_lay_out(link, plan, request))
         return vfl_out_of_range(party, VFL_GUEST, "table-plan", err);
-    VFL_TRY(vfl_table_link_prepare(&link, arena, request, task->count, guest, err));
-    link.rows.scores = task->scores;
-    link.rows.own = task->own;
-    link.rows.factors = task->factors;
-    link.rows.out[0] = task->values;
-    link.rows.out[1] = task->integrals;
-    uint8_t *flips = VFL_NEW(arena, uint8_t, vfl_table_link_flip_bytes(&link));
-    VFL_TRY(vfl_arena_check(arena, err));
+    VFL_TRY(vfl_table_link_prepare(link, &lookup->arena, request, task->count, guest, err));
+    link->rows.scores = task->scores;
+    link->rows.own = task->own;
+    link->rows.factors = task->factors;
+    link->rows.out[0] = task->values;
+    link->rows.out[1] = task->integrals;
+    lookup->begun = true;
+    return vfl_transfers_run_on_scores(party, &link->steps, task->count, task->scoring, err);
+}
 
-    VFL_TRY(vfl_transfers_run(party, VFL_GUEST, &link.steps, task->count, err));
-    if (!guest)
-        vfl_table_link_end_choosing(&link, flips);
-    VFL_TRY(vfl_hand_over(party, party->partner, VFL_GUEST, "transfer-flips", flips,
-                          vfl_table_link_flip_bytes(&link), 1, err));
-    if (guest)
-        vfl_table_link_end_holding(&link, flips);
+vfl_status vfl_table_lookup_end(vfl_table_lookup *lookup, vfl_party *party, vfl_error *err)
+{
+    const size_t bytes = vfl_table_link_flip_bytes(&lookup->link);
+    uint8_t *flips = VFL_NEW(&lookup->arena, uint8_t, bytes);
+
+    VFL_TRY(vfl_arena_check(&lookup->arena, err));
+    lookup->begun = false;
+    if (party->self != VFL_GUEST) {
+        vfl_table_link_end_choosing(&lookup->link, flips);
+        return vfl_net_send(party->net, VFL_GUEST, "transfer-flips", flips, bytes, 1, err);
+    }
+    VFL_TRY(vfl_net_receive(party->net, party->partner, "transfer-flips", flips, bytes, 1, err));
+    vfl_table_link_end_holding(&lookup->link, flips);
     return VFL_OK;
+}
+
+void vfl_table_lookup_free(vfl_table_lookup *lookup)
+{
+    vfl_arena_free(&lookup->arena);
+    lookup->begun = false;
 }
 
 vfl_status vfl_table_link_sigmoid(vfl_party *party, const vfl_sigmoid_task *task, vfl_error *err)
 {
     const unsigned bits = VFL_SHARE_BITS + task->factor_bits;
-    vfl_arena arena = {0};
-    const vfl_status status = vfl_holds_scores(party) ? look_up(party, &arena, task, err) : VFL_OK;
 
-    vfl_arena_free(&arena);
-    VFL_TRY(status);
+    if (vfl_holds_scores(party)) {
+        vfl_table_lookup lookup = {0};
+        vfl_status status = vfl_table_lookup_begin(&lookup, party, task, err);
+        if (status == VFL_OK)
+            status = vfl_table_lookup_end(&lookup, party, err);
+        vfl_table_lookup_free(&lookup);
+        VFL_TRY(status);
+    }
     VFL_TRY(vfl_to_data_parties(party, task->values, task->count, bits, err));
     if (task->integrals == NULL)
         return VFL_OK;

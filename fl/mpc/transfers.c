@@ -72,6 +72,7 @@ typedef struct {
     struct vfl_transfers *state;
     vfl_extension *extension;
     const vfl_steps *steps;
+    vfl_packed_rows *scoring;
     bool on_gpu;
     size_t rows, step; /* in all, and in a chunk */
     vfl_u128 *request;
@@ -92,6 +93,7 @@ static vfl_u128 *keys_of(const run *r, vfl_steps_rows chunk)
 
 static vfl_status ask(const run *r, vfl_steps_rows chunk, vfl_error *err)
 {
+    VFL_TRY(vfl_packed_rows_await(r->scoring, chunk.first_row + chunk.count, err));
     if (r->on_gpu)
         VFL_TRY(r->state->gpu->ask(r->state->gpu_state, r->steps, r->request, chunk, err));
     else if (!vfl_steps_ask(r->steps, r->extension, r->request, keys_of(r, chunk), chunk))
@@ -105,6 +107,7 @@ static vfl_status answer(const run *r, vfl_steps_rows chunk, vfl_error *err)
 {
     const size_t partner = vfl_other_end(r->party, r->party->self);
 
+    VFL_TRY(vfl_packed_rows_await(r->scoring, chunk.first_row + chunk.count, err));
     VFL_TRY(vfl_net_receive(r->party->net, partner, "transfer-request", r->request,
                             vfl_steps_blocks(r->steps, chunk.count) * VFL_TREES, sizeof *r->request,
                             err));
@@ -190,8 +193,8 @@ static vfl_status need_extension(vfl_party *party, size_t holder, vfl_error *err
     return *extension == NULL ? make_base_transfers(party, extension, holder, err) : VFL_OK;
 }
 
-vfl_status vfl_transfers_run(vfl_party *party, size_t holder, const vfl_steps *steps, size_t rows,
-                             vfl_error *err)
+static vfl_status run_steps(vfl_party *party, size_t holder, const vfl_steps *steps, size_t rows,
+                            vfl_packed_rows *scoring, vfl_error *err)
 {
     const bool holds = party->self == holder;
     const size_t row_bytes = vfl_steps_bytes(steps) + steps->count * VFL_TRANSFER_BYTES;
@@ -203,6 +206,7 @@ vfl_status vfl_transfers_run(vfl_party *party, size_t holder, const vfl_steps *s
              .state = state,
              .extension = state->extensions[holds],
              .steps = steps,
+             .scoring = scoring,
              .on_gpu = steps->table != NULL && holder == VFL_GUEST && rows >= LEAST_GPU_ROWS &&
                        party->device.kind == VFL_DEVICE_GPU,
              .rows = rows,
@@ -213,6 +217,18 @@ vfl_status vfl_transfers_run(vfl_party *party, size_t holder, const vfl_steps *s
     const vfl_status status = holds ? hold(&r, err) : choose(&r, err);
     state->blocks += vfl_steps_blocks(steps, rows);
     return status;
+}
+
+vfl_status vfl_transfers_run(vfl_party *party, size_t holder, const vfl_steps *steps, size_t rows,
+                             vfl_error *err)
+{
+    return run_steps(party, holder, steps, rows, NULL, err);
+}
+
+vfl_status vfl_transfers_run_on_scores(vfl_party *party, const vfl_steps *steps, size_t rows,
+                                       vfl_packed_rows *scoring, vfl_error *err)
+{
+    return run_steps(party, VFL_GUEST, steps, rows, scoring, err);
 }
 
 /* Some layers of a shuffle, one after another in each message. */

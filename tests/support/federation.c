@@ -1,5 +1,6 @@
 #include "tests/support/federation.h"
 
+#include "fl/mpc/scores.h"
 #include "fl/mpc/shards.h"
 #include "fl/net/launch.h"
 #include "tests/support/harness.h"
@@ -10,7 +11,10 @@
 
 #define RARITY 4
 #define WIDEST_BASIS 64
-#define SETTLE 1 /* as the count of a request to finish, it only calls the parties together */
+
+/* As the count of a request to finish, these do not end the job. */
+#define SETTLE 1
+#define AWAIT_SCORES 2
 
 double *test_numbers(test_federation *f, size_t count)
 {
@@ -60,6 +64,8 @@ static vfl_status answer(test_federation *f, vfl_session *session, vfl_error *er
         VFL_TRY(vfl_request_receive(&request, session->party, err));
         if (request.kind != VFL_ASK_FINISH)
             VFL_TRY(vfl_session_answer(session, &request, err));
+        else if (request.count == AWAIT_SCORES)
+            VFL_TRY(vfl_await_scores(session, err));
         else if (request.count == SETTLE)
             VFL_TRY(vfl_barrier(session->party, &bytes, err));
         else
@@ -193,6 +199,16 @@ vfl_status test_settle(test_federation *f, uint64_t *bytes, vfl_error *err)
     if (bytes != NULL)
         *bytes = f->bytes - before - f->settling_bytes;
     return VFL_OK;
+}
+
+vfl_status test_await_scores(test_federation *f, vfl_error *err)
+{
+    const vfl_request request = {.kind = VFL_ASK_FINISH, .count = AWAIT_SCORES};
+
+    if (!f->plan.two_party)
+        return VFL_OK;
+    VFL_TRY(vfl_request_send(f->guest->party, &request, err));
+    return vfl_await_scores(f->guest, err);
 }
 
 vfl_status test_disband(test_federation *f, vfl_status status, vfl_error *err)

@@ -61,6 +61,9 @@ vfl_design_plan test_design(const test_federation *f, vfl_design_slot slot, size
  * sent since the last time. */
 VFL_MUST_USE vfl_status test_settle(test_federation *f, uint64_t *bytes, vfl_error *err);
 
+/* Two parties' scores travel when a request needs them. This has them travel at once. */
+VFL_MUST_USE vfl_status test_await_scores(test_federation *f, vfl_error *err);
+
 /* End the job and free it. The guest ends with `status`, whose message is in `err`. The result is
  * the job's: a failure's message starts with the party that failed first. */
 VFL_MUST_USE vfl_status test_disband(test_federation *f, vfl_status status, vfl_error *err);

@@ -166,9 +166,10 @@ vfl_status spy_vfl_link_split(vfl_link *link, uint8_t *remainders, const vfl_ser
 }
 
 /* The rest is what is opened to the guest. */
-vfl_status spy_vfl_ask_sums(double *out, double *loss, vfl_session *session, vfl_error *err)
+vfl_status spy_vfl_ask_sums(double *out, vfl_session *session, const vfl_sums_task *task,
+                            vfl_error *err)
 {
-    VFL_TRY(real_vfl_ask_sums(out, loss, session, err));
+    VFL_TRY(real_vfl_ask_sums(out, session, task, err));
     spy_keep("sums", out, vfl_design_columns(session->design), sizeof *out);
     return VFL_OK;
 }

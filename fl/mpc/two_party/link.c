@@ -25,7 +25,7 @@ vfl_status vfl_two_party_sigmoid(vfl_party *party, const vfl_sigmoid_task *task,
     link.values = task->values;
     link.integrals = task->integrals;
     if (status == VFL_OK)
-        status = vfl_transfers_run(party, VFL_GUEST, &link.steps, task->count, err);
+        status = vfl_transfers_run_on_scores(party, &link.steps, task->count, task->scoring, err);
     vfl_arena_free(&arena);
     return status;
 }

@@ -83,6 +83,7 @@ static vfl_leveling leveling_of(vfl_session *session, const vfl_request *request
 static vfl_status open_levels(uint32_t **list, vfl_leveling *rows, vfl_arena *arena,
                               vfl_session *session, const vfl_request *request, vfl_error *err)
 {
+    VFL_TRY(vfl_await_scores(session, err));
     memcpy(rows->scores.shares, session->scores, request->count * sizeof *session->scores);
     session->linked = false;
     VFL_TRY(vfl_share_levels(rows, err));
