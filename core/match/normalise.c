@@ -56,15 +56,35 @@ static bool normalise_text(char out[VFL_NORMAL_BYTES], const char *cell)
     return true;
 }
 
-/* Undo what a program does to digits that it holds as a float. 12345.0 loses its ending, whose 0
- * would otherwise be one more digit. False for 1.23457E+15, whose digits are lost. */
+static bool has_exponent(const char *text)
+{
+    const char *end = text + strspn(text, DIGITS ".,");
+
+    return isdigit((unsigned char)text[0]) && toupper((unsigned char)end[0]) == 'E' &&
+           end[1] == '+';
+}
+
+/* Undo what a program does to digits that it holds as a number. 12345.0 and 12,345.00 lose their
+ * decimals, whose zeros would otherwise be more digits. False for 1e+05, and for 123.000, which may
+ * be either 123 or 123000. */
 static bool restore_digits(char *text)
 {
-    const size_t whole = strspn(text, DIGITS), mantissa = strspn(text, DIGITS ".,");
+    size_t zeros = strlen(text); /* where the last ones start */
+    double number = 0;
 
-    if (whole > 0 && strcmp(text + whole, ".0") == 0)
-        text[whole] = '\0';
-    return whole == 0 || toupper((unsigned char)text[mantissa]) != 'E' || text[mantissa + 1] != '+';
+    if (has_exponent(text))
+        return false;
+    while (zeros > 0 && text[zeros - 1] == '0')
+        zeros--;
+    if (zeros < 2 || text[zeros] == '\0')
+        return true;
+    const char mark = text[zeros - 1];
+    if ((mark != '.' && mark != ',') || !vfl_cell_number(&number, text, mark))
+        return true;
+    if (vfl_cell_number(&number, text, mark == '.' ? ',' : '.'))
+        return false;
+    text[zeros - 1] = '\0';
+    return true;
 }
 
 static bool normalise_code(char text[VFL_NORMAL_BYTES])
@@ -125,7 +145,7 @@ static bool normalise_phone(char text[VFL_NORMAL_BYTES], const char *country)
 
 bool vfl_normalise(char out[VFL_NORMAL_BYTES], const vfl_match_key *key, const char *cell)
 {
-    bool usable = normalise_text(out, cell);
+    bool usable = normalise_text(out, cell) && !vfl_id_is_rounded(out, strlen(out));
 
     if (usable && key->kind == VFL_MATCH_CODE)
         usable = normalise_code(out);

@@ -7,7 +7,7 @@
 #include <zlib.h>
 
 /* Change it too when a key's normal form changes, so that no kept tag outlives its rule. */
-#define FORMAT 1
+#define FORMAT 2
 
 int vfl_read_at(int descriptor, void *out, size_t bytes, uint64_t offset)
 {

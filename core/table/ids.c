@@ -1,5 +1,6 @@
 #include "core/table/ids.h"
 
+#include "core/table/cell.h"
 #include "core/table/dictionary.h"
 
 #include <math.h>
@@ -7,7 +8,24 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define GROUP 32 /* ids whose slots are fetched from memory together */
+#define GROUP 32               /* ids whose slots are fetched from memory together */
+#define SHEET_ROUNDS_FROM 1e11 /* a spreadsheet shows a number of 12 digits with an exponent */
+
+bool vfl_id_is_rounded(const char *part, size_t length)
+{
+    char text[32] = "";
+    double number = 0;
+
+    if (length >= sizeof text || strspn(part, "0123456789.,eE+") < length)
+        return false;
+    memcpy(text, part, length);
+    if (strpbrk(text, ".,") == NULL ||
+        (!vfl_cell_number(&number, text, '.') && !vfl_cell_number(&number, text, ',')))
+        return false;
+    if (strchr(text, '+') != NULL)
+        return number >= SHEET_ROUNDS_FROM;
+    return number >= 0x1p53 && strcmp(text + length - 2, ".0") == 0;
+}
 
 /* A hash set that threads fill together. A slot has half of the hash above 1 + the row, or is 0. */
 typedef struct {

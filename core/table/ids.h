@@ -40,6 +40,9 @@ static inline size_t vfl_id_prefix(const char *id, size_t parts)
     return length;
 }
 
+/* Such as 1.23457E+15 or 9007199254740992.0: a long id that a program has held as a float. */
+bool vfl_id_is_rounded(const char *part, size_t length);
+
 /* The distinct beginnings, `parts` parts long, of some ids; and for each id, the number of its own.
  * They live in `arena`. */
 VFL_MUST_USE vfl_status vfl_ids_shorten(vfl_ids *out, uint32_t **number, vfl_arena *arena,

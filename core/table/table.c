@@ -5,8 +5,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define SHEET_ROUNDS_FROM 1e11 /* a spreadsheet shows a number of 12 digits with an exponent */
 #include <strings.h>
 
 static vfl_status keep_options(vfl_table *table, const char *path, const vfl_table_options *options,
@@ -57,23 +55,6 @@ static bool ends_in_totals(const vfl_table *table)
     return vfl_names_hold((vfl_names){VFL_COUNT(words), words}, id);
 }
 
-/* Such as 1.23457E+15 or 9007199254740992.0: a long id that a program has held as a float. */
-static bool is_rounded(const char *part, size_t length)
-{
-    char text[32] = "";
-    double number = 0;
-
-    if (length >= sizeof text || strspn(part, "0123456789.,eE+") < length)
-        return false;
-    memcpy(text, part, length);
-    if (strpbrk(text, ".,") == NULL ||
-        (!vfl_cell_number(&number, text, '.') && !vfl_cell_number(&number, text, ',')))
-        return false;
-    if (strchr(text, '+') != NULL)
-        return number >= SHEET_ROUNDS_FROM;
-    return number >= 0x1p53 && strcmp(text + length - 2, ".0") == 0;
-}
-
 /* Rounding gives different people the same id, so such ids would join the wrong rows. */
 static vfl_status check_rounding(const vfl_table *table, vfl_error *err)
 {
@@ -85,7 +66,7 @@ static vfl_status check_rounding(const vfl_table *table, vfl_error *err)
     for (size_t row = 0; row < ids.count; row++) {
         for (const char *part = vfl_id_at(ids, row); *part != '\0'; part += *part != '\0') {
             const size_t length = vfl_id_prefix(part, 1);
-            if (is_rounded(part, length))
+            if (vfl_id_is_rounded(part, length))
                 return vfl_fail(err, VFL_EINPUT,
                                 "%s, line %zu: the id \"%s\" has been rounded, so it could join "
                                 "another person. Export the ids again, as text",
