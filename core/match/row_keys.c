@@ -55,9 +55,14 @@ static vfl_status find_people(vfl_row_keys *out, vfl_arena *arena, const vfl_tab
         return VFL_OK;
     VFL_TRY(vfl_ids_shorten(&distinct, &person, arena,
                             groups.count > 0 ? groups : vfl_table_ids(table), 1, err));
-    for (size_t row = 0; row < groups.count; row++)
-        if (*vfl_id_at(groups, row) == '\0')
-            person[row] = (uint32_t)(distinct.count + row);
+    uint32_t *first_row = VFL_NEW(arena, uint32_t, distinct.count);
+    VFL_TRY(vfl_arena_check(arena, err));
+    for (size_t row = table->rows; row-- > 0;)
+        first_row[person[row]] = (uint32_t)row;
+    for (uint32_t row = 0; row < table->rows; row++) {
+        const bool nameless = groups.count > 0 && *vfl_id_at(groups, row) == '\0';
+        person[row] = nameless ? row : first_row[person[row]];
+    }
     out->person = person;
     return VFL_OK;
 }
@@ -70,7 +75,7 @@ static vfl_status find_holders(vfl_row_keys *out, vfl_arena *arena, size_t k, vf
     VFL_TRY(vfl_arena_check(arena, err));
     VFL_TRY(vfl_ids_find_equal(holder, out->values[k], err));
     for (size_t row = 0; row < out->rows; row++)
-        if (out->person != NULL ? out->person[row] != out->person[holder[row]] : holder[row] != row)
+        if (vfl_person_of(out, row) != vfl_person_of(out, holder[row]))
             shared[holder[row]] = true;
     for (size_t row = 0; row < out->rows; row++) {
         const bool blank = *vfl_id_at(out->values[k], row) == '\0';

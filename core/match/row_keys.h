@@ -16,13 +16,18 @@ typedef struct {
     /* For each row, the first that has its value, or VFL_NO_ROW if that is blank or shared. NULL
      * for ids that are all different. */
     const uint32_t *holder[VFL_MAX_MATCH_KEYS];
-    const uint32_t *person; /* a number for each row; NULL if they are all different */
+    const uint32_t *person; /* for each row, its person's first; NULL if they are all different */
     size_t blank[VFL_MAX_MATCH_KEYS], shared[VFL_MAX_MATCH_KEYS]; /* rows */
 } vfl_row_keys;
 
 static inline bool vfl_has_key(const vfl_row_keys *keys, size_t k, size_t row)
 {
     return keys->holder[k] == NULL || keys->holder[k][row] != VFL_NO_ROW;
+}
+
+static inline size_t vfl_person_of(const vfl_row_keys *keys, size_t row)
+{
+    return keys->person != NULL ? keys->person[row] : row;
 }
 
 static inline vfl_row_keys vfl_row_keys_of_ids(vfl_ids ids)

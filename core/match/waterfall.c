@@ -92,7 +92,7 @@ void vfl_mark_losers(bool *lost, const vfl_matches *matches, const vfl_row_keys 
 {
     for (size_t i = 0; i < matches->count; i++) {
         const uint32_t row = matches->rows[i], winner = matches->rows[winners[i]];
-        lost[i] |= keys->person != NULL ? keys->person[row] != keys->person[winner] : row != winner;
+        lost[i] |= vfl_person_of(keys, row) != vfl_person_of(keys, winner);
     }
 }
 

@@ -21,10 +21,12 @@
 
 /* Two counts that differ by one id show whether the host has it, so a list must be long. */
 #define LEAST_COUNTED 1000
+#define ANY_KEY SIZE_MAX
 
 typedef struct {
     vfl_tag_asker asker;
     const vfl_row_keys *keys;
+    bool counting;
 } guest;
 
 static bool has_match_keys(const vfl_party *party)
@@ -46,14 +48,19 @@ typedef struct {
 } question;
 
 /* The list has a slot for each row. A key that is wanted stands in its holder's, and every other
- * slot has a text that is no key. Once blinded, they all look alike. */
-static vfl_status pad_keys(question *out, vfl_arena *arena, const vfl_row_keys *keys, size_t k,
+ * slot has a text that is no key. Once blinded, they all look alike. In a count, a person has one
+ * slot for all keys, so as to be counted once, and it gets the key of their last row that has one.
+ */
+static vfl_status pad_keys(question *out, vfl_arena *arena, const guest *self, size_t k,
                            const bool *wanted, vfl_error *err)
 {
+    const vfl_row_keys *keys = self->keys;
     char *text = vfl_arena_alloc(arena, keys->rows, VFL_MATCH_KEY_BYTES);
 
     VFL_TRY(vfl_arena_check(arena, err));
     *out = (question){{keys->rows, text, keys->values[k].start}, keys->holder[k]};
+    if (self->counting && keys->person != NULL)
+        out->slot = keys->person;
     for (size_t row = 0; row < keys->rows; row++)
         if (wanted[row])
             memcpy(text + out->keys.start[out->slot[row]], vfl_id_at(keys->values[k], row),
@@ -73,7 +80,7 @@ static vfl_status pose(question *out, vfl_arena *arena, const guest *self, size_
 
     *out = (question){.keys = self->keys->values[k]};
     if (has_match_keys(party))
-        return pad_keys(out, arena, self->keys, k, wanted, err);
+        return pad_keys(out, arena, self, k, wanted, err);
     if (has_shorter_id(party, host))
         VFL_TRY(vfl_ids_shorten(&out->keys, &slot, arena, out->keys, party->options[host].id_parts,
                                 err));
@@ -239,12 +246,46 @@ static vfl_status check_crowd(const vfl_party *party, size_t k, size_t count, vf
                       match.count > 0 ? match.items[k].column : "");
 }
 
-static vfl_status count_matches(size_t *by_key, vfl_arena *arena, guest *self, vfl_error *err)
+/* The people who have key k, or with k = ANY_KEY all of them. */
+static vfl_status count_people(size_t *out, vfl_arena *arena, const guest *self, size_t k,
+                               vfl_error *err)
+{
+    const vfl_party *party = self->asker.party;
+    const vfl_row_keys *keys = self->keys;
+    bool *seen = VFL_NEW(arena, bool, keys->rows);
+
+    VFL_TRY(vfl_arena_check(arena, err));
+    if (has_shorter_id(party, VFL_FIRST_HOST)) {
+        uint32_t *number = NULL;
+        vfl_ids distinct = {0};
+        const vfl_status status = vfl_ids_shorten(&distinct, &number, arena, keys->values[0],
+                                                  party->options[VFL_FIRST_HOST].id_parts, err);
+        *out = distinct.count;
+        return status;
+    }
+    *out = 0;
+    for (size_t row = 0; row < keys->rows; row++) {
+        if (seen[vfl_person_of(keys, row)] || (k != ANY_KEY && !vfl_has_key(keys, k, row)))
+            continue;
+        seen[vfl_person_of(keys, row)] = true;
+        ++*out;
+    }
+    return VFL_OK;
+}
+
+static vfl_status count_matches(size_t *by_key, size_t *people, vfl_arena *arena, guest *self,
+                                vfl_error *err)
 {
     const vfl_row_keys *keys = self->keys;
     bool *wanted = VFL_NEW(arena, bool, keys->rows), *joined = VFL_NEW(arena, bool, keys->rows);
 
     VFL_TRY(vfl_arena_check(arena, err));
+    VFL_TRY(count_people(people, arena, self, ANY_KEY, err));
+    for (size_t k = 0; k < keys->count; k++) {
+        size_t holders = 0;
+        VFL_TRY(count_people(&holders, arena, self, k, err));
+        VFL_TRY(check_crowd(self->asker.party, k, holders, err));
+    }
     for (size_t k = 0; k < keys->count; k++) {
         uint32_t *answers = NULL;
         question asked;
@@ -260,19 +301,13 @@ static vfl_status count_matches(size_t *by_key, vfl_arena *arena, guest *self, v
     return VFL_OK;
 }
 
-vfl_status vfl_psi_ask_count(size_t by_key[VFL_MAX_MATCH_KEYS], vfl_party *party,
+vfl_status vfl_psi_ask_count(size_t by_key[VFL_MAX_MATCH_KEYS], size_t *people, vfl_party *party,
                              const vfl_row_keys *keys, vfl_error *err)
 {
-    guest self = {.asker = {.party = party, .device = *VFL_CPU}, .keys = keys};
+    guest self = {.asker = {.party = party, .device = *VFL_CPU}, .keys = keys, .counting = true};
     vfl_arena arena = {0};
+    const vfl_status status = count_matches(by_key, people, &arena, &self, err);
 
-    for (size_t k = 0; k < keys->count; k++) {
-        size_t distinct = 0;
-        for (size_t row = 0; row < keys->rows; row++)
-            distinct += keys->holder[k] == NULL || keys->holder[k][row] == row;
-        VFL_TRY(check_crowd(party, k, distinct, err));
-    }
-    const vfl_status status = count_matches(by_key, &arena, &self, err);
     vfl_curve_device_wait(&self.asker.device);
     vfl_arena_free(&arena);
     return status;

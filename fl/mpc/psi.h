@@ -25,9 +25,11 @@ VFL_MUST_USE vfl_status vfl_psi_answer(vfl_rows *lines, vfl_arena *arena, vfl_pa
                                        vfl_host_tags *tags, bool checks_zeros, vfl_error *err);
 
 /* The size of the join alone, with one host, whose tags must be fresh. It returns the guest's
- * points shuffled, so the guest cannot tell whose are found, and the host is told nothing. */
-VFL_MUST_USE vfl_status vfl_psi_ask_count(size_t by_key[VFL_MAX_MATCH_KEYS], vfl_party *party,
-                                          const vfl_row_keys *keys, vfl_error *err);
+ * points shuffled, so the guest cannot tell whose are found, and the host is told nothing. So the
+ * count is of the guest's *people, whose rows cannot be told apart. */
+VFL_MUST_USE vfl_status vfl_psi_ask_count(size_t by_key[VFL_MAX_MATCH_KEYS], size_t *people,
+                                          vfl_party *party, const vfl_row_keys *keys,
+                                          vfl_error *err);
 VFL_MUST_USE vfl_status vfl_psi_answer_count(vfl_party *party, vfl_host_tags *tags, vfl_error *err);
 
 #endif

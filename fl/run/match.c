@@ -21,6 +21,7 @@ typedef struct {
     bool counting;
     vfl_match_rules rules;
     vfl_dataset data; /* the guest's ids */
+    size_t rows;      /* the guest's; or in a count, its people */
     vfl_matches matches;
     vfl_host_tags tags;
     vfl_folder_lock lock;
@@ -37,7 +38,7 @@ static cJSON *match_json(const run *self, uint64_t bytes_sent)
     bool ok = true;
 
     vfl_json_put_number(&ok, json, "format", FORMAT);
-    vfl_json_put_number(&ok, json, "rows", (double)self->data.table->rows);
+    vfl_json_put_number(&ok, json, "rows", (double)self->rows);
     vfl_json_put_number(&ok, json, "matched", (double)self->matches.count);
     cJSON *by_key = vfl_json_put(&ok, json, "by_key", cJSON_CreateArray());
     for (size_t k = 0; k < vfl_match_key_count(&self->rules); k++)
@@ -104,13 +105,18 @@ static vfl_status play_guest(run *self, vfl_error *err)
     VFL_TRY(vfl_folder_claim(&self->lock, party->job->output, party->name, err));
     VFL_TRY(vfl_dataset_read_ids(data, err));
     VFL_TRY(vfl_dataset_keys(&keys, &data->arena, data, &self->rules, err));
+    self->rows = keys.rows;
     if (!self->counting)
         return vfl_match_guest(matches, &data->arena, party, vfl_table_ids(data->table), &keys,
                                err);
-    VFL_TRY(vfl_psi_ask_count(matches->by_key, party, &keys, err));
+    VFL_TRY(vfl_psi_ask_count(matches->by_key, &self->rows, party, &keys, err));
+    if (self->rows < keys.rows)
+        vfl_note(party->notes, "our %zu rows are of %zu people, and each counts as one row",
+                 keys.rows, self->rows);
     for (size_t k = 0; k < keys.count; k++)
         matches->count += matches->by_key[k];
-    vfl_note_join(party->notes, &own_keys(self)->table, matches->count, keys.rows, matches->by_key);
+    vfl_note_join(party->notes, &own_keys(self)->table, matches->count, self->rows,
+                  matches->by_key);
     return VFL_OK;
 }
 

@@ -73,6 +73,20 @@ class Waterfall(MatchTest):
             self.assertEqual([found[k] for k in ("rows", "matched", "by_key")], [160, 120, BY_KEY])
         self.assertFalse((self.out / "guest/matched.csv").exists())
 
+    def test_a_count_is_of_people_among_people(self):
+        guest, host = messy(self.draw)
+        months = {name: [*cells, *cells] for name, cells in guest.items()}
+        months["month"] = [1] * PEOPLE + [2] * PEOPLE
+        months["tel"][:PEOPLE] = [""] * PEOPLE  # they gave it later
+        for use, tables in (
+            (self.use_keys, (months, host)),
+            (self.use, (months, clean(guest, host)[1])),
+        ):
+            use(*tables)
+            self.run_job("match", "--count", 'guest.id=["id","month"]')
+            found = self.read("guest", "match.json")
+            self.assertEqual([found["rows"], found["matched"]], [160, 120])
+
     def test_the_model_and_its_scores_are_those_of_clean_ids(self):
         guest, host = messy(self.draw)
         self.use(*clean(guest, host), model={"l2": 0.01})
