@@ -45,9 +45,14 @@ static vfl_status name_member(vfl_table *table, const char *member, vfl_error *e
     return vfl_arena_check(&table->arena, err);
 }
 
-/* A file fits if its header names the id and any marker column. One that cannot be read may
- * be the table, or a part of it, so that is a failure. */
-static vfl_status try_member(bool *fits, const vfl_reader *reader, const char *path,
+typedef enum {
+    NO_ID,
+    ID_ALONE,
+    ID_AND_MARKER, /* or the id, where there is no marker column */
+} header_fit;
+
+/* A file that cannot be read may be the table, or a part of it, so that is a failure. */
+static vfl_status try_member(header_fit *fit, const vfl_reader *reader, const char *path,
                              vfl_names members, size_t member, vfl_error *err)
 {
     const char *marker = vfl_marker_column(reader->options, reader->schema);
@@ -58,7 +63,9 @@ static vfl_status try_member(bool *fits, const vfl_reader *reader, const char *p
     vfl_status status = name_member(&table, members.items[member], err);
     if (status == VFL_OK)
         status = open_member(&trial, path, member, err);
-    *fits = status == VFL_OK && (marker == NULL || vfl_names_hold(trial.fields, marker));
+    *fit = NO_ID;
+    if (status == VFL_OK)
+        *fit = marker == NULL || vfl_names_hold(trial.fields, marker) ? ID_AND_MARKER : ID_ALONE;
     if (trial.headless || vfl_bytes_has_no_table(trial.source.file))
         status = VFL_OK;
     vfl_text_source_close(&trial.source);
@@ -72,11 +79,18 @@ static vfl_status choose_member(size_t *chosen, const vfl_reader *reader, const 
     const vfl_table *table = reader->table;
     const char *marker = vfl_marker_column(reader->options, reader->schema);
     vfl_listing fitting = {0}, others = {0}, wanted = {0};
+    header_fit found[VFL_MAX_ZIP_FILES];
+    /* Matching needs no label, so then the id will do, unless some file has more. */
+    header_fit needed = reader->ids_only ? ID_ALONE : ID_AND_MARKER;
     size_t count = 0;
 
     for (size_t member = 0; member < members.count; member++) {
-        bool fits = false;
-        VFL_TRY(try_member(&fits, reader, path, members, member, err));
+        VFL_TRY(try_member(&found[member], reader, path, members, member, err));
+        if (found[member] > needed)
+            needed = found[member];
+    }
+    for (size_t member = 0; member < members.count; member++) {
+        const bool fits = found[member] == needed;
         vfl_listing_add(fits ? &fitting : &others, members.items[member], 0);
         if (fits) {
             *chosen = member;
@@ -84,7 +98,7 @@ static vfl_status choose_member(size_t *chosen, const vfl_reader *reader, const 
         }
     }
     vfl_listing_add(&wanted, table->asked[VFL_ROLE_ID], 0);
-    if (marker != NULL)
+    if (marker != NULL && needed == ID_AND_MARKER)
         vfl_listing_add(&wanted, marker, 0);
     if (count == 0)
         return vfl_refuse(err, "no file in its zip archive fits the job",

@@ -6,6 +6,7 @@ import hashlib
 import json
 import subprocess
 
+from formats import zipped
 from serving import ServingTest
 from standing import StandingTest, ask
 from tables import TableTest, logistic
@@ -177,6 +178,14 @@ class PlainIds(MatchTest):
             self.assertRegex(self.run_job(command), 'about 67 more of our ids.*"kind": "email"')
         self.use({"id": ours, "y": y}, {"id": ours[:120], "b": b[:120]})
         self.assertNotIn("normalised", self.run_job("match"))
+
+    def test_a_zip_of_ids_needs_no_label(self):
+        self.use({"y": [0]}, {"b": [1, 2, 3]})
+        files = {"ids.csv": "id,region\n1,east\n7,west\n", "README.txt": "Our customers.\n"}
+        self.write("guest.csv", zipped(files))
+        self.assertEqual(set(self.matched()), {"1"})
+        self.write("guest.csv", zipped(files | {"loans.csv": "id,y\n2,0\n"}))
+        self.assertEqual(set(self.matched()), {"2"})
 
     def test_a_hosts_few_repeated_ids_join_nobody(self):
         y, b = self.draw.integers(2, size=100), self.draw.normal(size=101)
