@@ -17,24 +17,40 @@ typedef struct {
     double origin; /* its score where all its features are 0 */
 } writer;
 
-static void write_quoted(FILE *sql, char quote, const char *text)
+static void write_name(FILE *sql, const char *name)
 {
-    fputc(quote, sql);
-    for (; *text != '\0'; text++) {
-        if (*text == quote)
-            fputc(quote, sql);
-        fputc(*text, sql);
+    fputc('"', sql);
+    for (; *name != '\0'; name++) {
+        if (*name == '"')
+            fputc('"', sql);
+        fputc(*name, sql);
     }
-    fputc(quote, sql);
+    fputc('"', sql);
+}
+
+/* In some databases a backslash escapes the next character, so one in a text could end it early.
+ * The first character of '\\' is a backslash in all of them. */
+static void write_text(FILE *sql, const char *text)
+{
+    fputc('\'', sql);
+    for (; *text != '\0'; text++) {
+        if (*text == '\'')
+            fputs("''", sql);
+        else if (*text == '\\')
+            fputs("' || SUBSTR('\\\\', 1, 1) || '", sql);
+        else
+            fputc(*text, sql);
+    }
+    fputc('\'', sql);
 }
 
 void vfl_sql_name(FILE *sql, const char *table, const char *column)
 {
-    write_quoted(sql, '"', table);
+    write_name(sql, table);
     if (column == NULL)
         return;
     fputc('.', sql);
-    write_quoted(sql, '"', column);
+    write_name(sql, column);
 }
 
 bool vfl_encoder_has_sql(const vfl_encoder *encoder)
@@ -53,8 +69,15 @@ static void write_cell(const writer *w, const char *before)
 {
     fprintf(w->sql, "%sCAST(", before);
     vfl_sql_name(w->sql, w->model->table, w->rule->name);
-    fputs(w->rule->kind == VFL_COLUMN_TEXT ? " AS VARCHAR(4096))" : " AS DOUBLE PRECISION)",
-          w->sql);
+    fputs(" AS DOUBLE PRECISION)", w->sql);
+}
+
+/* The cell as text, which is empty for NULL. */
+static void write_cell_text(const writer *w, const char *before, bool caseless)
+{
+    fprintf(w->sql, "%s%s(COALESCE(TRIM(CAST(", before, caseless ? "LOWER" : "");
+    vfl_sql_name(w->sql, w->model->table, w->rule->name);
+    fputs(" AS VARCHAR(4096))), ''))", w->sql);
 }
 
 static double slope_of(const writer *w, size_t feature)
@@ -80,11 +103,28 @@ static void write_when(const writer *w, const char *comparison, double value)
     write_number(w, comparison, value);
 }
 
+/* The words come first, since they cannot be cast to a number. */
 static void write_when_missing(const writer *w, double score)
 {
-    fputs(INDENT "WHEN ", w->sql);
-    vfl_sql_name(w->sql, w->model->table, w->rule->name);
-    write_number(w, " IS NULL THEN ", score);
+    const vfl_names listed = w->model->encoder->missing_values;
+    double number = 0;
+
+    write_cell_text(w, INDENT "WHEN ", true);
+    fputs(" IN (''", w->sql);
+    for (size_t i = 0; i < listed.count; i++) {
+        if (vfl_cell_number(&number, listed.items[i], '.'))
+            continue;
+        fputs(", LOWER(", w->sql);
+        write_text(w->sql, listed.items[i]);
+        fputc(')', w->sql);
+    }
+    write_number(w, ") THEN ", score);
+    for (size_t i = 0; i < listed.count; i++) {
+        if (!vfl_cell_number(&number, listed.items[i], '.'))
+            continue;
+        write_when(w, " = ", number);
+        write_number(w, " THEN ", score);
+    }
 }
 
 /* The straight line through a point. */
@@ -166,19 +206,44 @@ static bool find_caseless(bool *out, vfl_names levels)
     return ok;
 }
 
+static void write_spelling(const writer *w, const char *text, bool caseless, double score)
+{
+    fputs(caseless ? INDENT "WHEN LOWER(" : INDENT "WHEN (", w->sql);
+    write_text(w->sql, text);
+    write_number(w, ") THEN ", score);
+}
+
+/* Scoring takes 7, 7.0 and 007 for one level. A table that holds it as a number gives it in one of
+ * the first two ways. */
+static void write_level(const writer *w, const char *text, bool caseless, double score)
+{
+    double number = 0;
+
+    write_spelling(w, text, caseless, score);
+    if (!caseless || !vfl_cell_number(&number, text, '.'))
+        return;
+    const vfl_decimal plain = vfl_decimal_of(number + 0.0);
+    char with_point[sizeof plain.text + sizeof ".0"];
+    snprintf(with_point, sizeof with_point, "%s.0", plain.text);
+    if (strcmp(text, plain.text) != 0)
+        write_spelling(w, plain.text, caseless, score);
+    if (strpbrk(plain.text, ".e") == NULL && strcmp(text, with_point) != 0)
+        write_spelling(w, with_point, caseless, score);
+}
+
 static bool write_levels(const writer *w)
 {
     const vfl_rule *rule = w->rule;
+    const vfl_names missing_values = w->model->encoder->missing_values;
     bool caseless = false;
 
     if (!find_caseless(&caseless, rule->levels))
         return false;
-    write_cell(w, caseless ? " LOWER(COALESCE(TRIM(" : " (COALESCE(TRIM(");
-    fputs("), ''))", w->sql);
+    write_cell_text(w, " ", caseless);
     for (size_t l = 0; l < rule->levels.count; l++) {
-        fputs(caseless ? INDENT "WHEN LOWER(" : INDENT "WHEN (", w->sql);
-        write_quoted(w->sql, '\'', rule->levels.items[l]);
-        write_number(w, ") THEN ", score_of(w, l, 0));
+        write_level(w, rule->levels.items[l], caseless, score_of(w, l, 0));
+        for (size_t i = 0; i < missing_values.count && *rule->levels.items[l] == '\0'; i++)
+            write_level(w, missing_values.items[i], caseless, score_of(w, l, 0));
     }
     write_number(w, INDENT "ELSE ",
                  rule->pooled ? score_of(w, vfl_rule_other(rule), 0) : w->origin);

@@ -1,5 +1,5 @@
-/* An encoder's columns as standard SQL, in which a missing cell is NULL. Names and levels are
- * quoted, so they stay text wherever a backslash is an ordinary character. */
+/* An encoder's columns as standard SQL, in which a missing cell is NULL, blank, or one of the
+ * encoder's missing_values. Names and levels are quoted, so that they stay text. */
 #ifndef VFL_ENCODE_SQL_H
 #define VFL_ENCODE_SQL_H
 

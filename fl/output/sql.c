@@ -66,13 +66,12 @@ vfl_status vfl_write_scorecard_sql(FILE *sql, const vfl_job *job, const vfl_mode
 {
     const vfl_job_party *guest = &job->parties[VFL_GUEST];
 
-    fprintf(
-        sql,
-        "-- The scorecard of vfl run %s.\n"
-        "-- Each party's file is a table of that party's name, and a missing cell is NULL.\n"
-        "-- This is standard SQL. In MySQL, first set sql_mode to 'ANSI,NO_BACKSLASH_ESCAPES'.\n"
-        "SELECT\n",
-        model->run);
+    fprintf(sql,
+            "-- The scorecard of vfl run %s.\n"
+            "-- Each party's file is a table of that party's name, with plain numbers.\n"
+            "-- A missing cell is NULL, blank, or one of the job's missing_values.\n"
+            "SELECT\n",
+            model->run);
     for (size_t k = 0; k < guest->table.id.count; k++) {
         fputs("  ", sql);
         vfl_sql_name(sql, guest->name, guest->table.id.items[k]);

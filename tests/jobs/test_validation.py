@@ -2,7 +2,7 @@
 
 import csv
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 from outputs_page import Page
 from tables import TableTest, logistic, np
@@ -245,7 +245,7 @@ class Sql(ValidationTest):
         keys = {"bins": {self.NAME: 5}, "special_values": {self.NAME: [-99]}, "winsorise": 0.05}
         self.use(self.guest, self.host, guest=keys, host={"bins": 4}, scorecard={"pdo": 30})
 
-    def points_by_sql(self):
+    def points_by_sql(self, load=lambda cell: cell or None):
         with closing(sqlite3.connect(":memory:")) as database:
             for table, name in (("guest", "guest.csv"), ("host", "host0.csv")):
                 with open(self.folder / name, newline="") as file:
@@ -254,7 +254,7 @@ class Sql(ValidationTest):
                 database.execute(f"CREATE TABLE {table} ({columns})")
                 database.executemany(
                     f"INSERT INTO {table} VALUES ({', '.join('?' * len(header))})",
-                    [[cell or None for cell in row] for row in rows],
+                    [[row[0], *map(load, row[1:])] for row in rows],
                 )
             found = dict(database.execute((self.out / "guest/scorecard.sql").read_text()))
         return [found[row["id"]] for row in self.rows("guest", "predictions.csv")]
@@ -277,6 +277,31 @@ class Sql(ValidationTest):
                 self.table("host0.csv", self.host | {"level": later})
                 self.run_job("predict", *settings)
                 self.assert_near(self.points_by_sql(), self.column("points"), 1e-6)
+
+    def test_it_reads_the_cells_as_a_database_holds_them(self):
+        def typed(cell):
+            with suppress(ValueError):
+                return float(cell)
+            return cell
+
+        self.guest["plain"][5::13] = -999
+        self.host["b"] = np.where(np.arange(800) % 7 == 3, "Refused", self.host["b"].astype(object))
+        self.host["level"][5::17] = "refused"
+        self.host["branch"] = self.draw.choice(["007", "8", "9.0", "", "-1"], 800)
+        self.table("guest.csv", self.guest)
+        self.table("host0.csv", self.host)
+        self.job["guest"]["missing_values"] = ["-999"]
+        self.job["hosts"][0] |= {"missing_values": ["refused", "-1"], "categorical": ["branch"]}
+        self.run_job("fit")
+        self.run_job("predict")
+        for load in (str, typed):
+            self.assert_near(self.points_by_sql(load), self.column("points"), 1e-6)
+
+    def test_no_backslash_can_escape_a_quote(self):
+        self.run_job("fit")
+        query = (self.out / "guest/scorecard.sql").read_text()
+        self.assertIn("\\", query)
+        self.assertNotIn("\\", query.replace("\\\\", ""))
 
     def test_the_guest_has_a_host_s_points_only_if_it_discloses_them(self):
         self.run_job("train")
