@@ -43,28 +43,67 @@ static vfl_status write_party(FILE *sql, const vfl_job *job, const vfl_model *mo
     return VFL_OK;
 }
 
-/* Under `match` the parties' own ids are unrelated, so a host's table must be given the guest's. */
-static void write_join(FILE *sql, const vfl_job_party *guest, const vfl_job_party *host)
+static vfl_status write_points(FILE *sql, const vfl_job *job, const vfl_model *model,
+                               vfl_error *err)
+{
+    const vfl_job_party *guest = &job->parties[VFL_GUEST];
+
+    fprintf(sql, "  %s", vfl_decimal_of(vfl_base_points(job, model)).text);
+    if (model->offset) {
+        fprintf(sql, "\n  + %s * ", vfl_decimal_of(vfl_part_points(job, 1)).text);
+        vfl_sql_name(sql, guest->name, guest->table.offset);
+    }
+    return write_party(sql, job, model, guest->name, err);
+}
+
+/* Part k of the id in a host's table. Under `match` the parties' own ids are unrelated, so that
+ * table must be given the guest's. */
+static void write_host_id(FILE *sql, const vfl_job_party *guest, const vfl_job_party *host,
+                          size_t k)
+{
+    char guest_id[sizeof "guest_" + VFL_MAX_CELL_BYTES];
+
+    snprintf(guest_id, sizeof guest_id, "guest_%s", guest->table.id.items[k]);
+    vfl_sql_name(sql, host->name,
+                 guest->table.match.count > 0 ? guest_id : host->table.id.items[k]);
+}
+
+static void write_join(FILE *sql, const char *join, const vfl_job_party *guest,
+                       const vfl_job_party *host)
 {
     const bool matched = guest->table.match.count > 0;
     const vfl_names ids = guest->table.id;
 
-    fputs("\nJOIN ", sql);
+    fprintf(sql, "\n%s ", join);
     vfl_sql_name(sql, host->name, NULL);
     for (size_t k = 0; k < ids.count && (matched || k < host->table.id.count); k++) {
-        char guest_id[sizeof "guest_" + VFL_MAX_CELL_BYTES];
-        snprintf(guest_id, sizeof guest_id, "guest_%s", ids.items[k]);
         fputs(k == 0 ? " ON " : " AND ", sql);
-        vfl_sql_name(sql, host->name, matched ? guest_id : host->table.id.items[k]);
+        write_host_id(sql, guest, host, k);
         fputs(" = ", sql);
         vfl_sql_name(sql, guest->name, ids.items[k]);
     }
+}
+
+/* The start of a CASE, which gives the guest's own points to a row that some host lacks. */
+static vfl_status write_unmatched(FILE *sql, const vfl_job *job, const vfl_model *model,
+                                  vfl_error *err)
+{
+    for (size_t h = 0; h < model->hosts; h++) {
+        fputs(h == 0 ? "  CASE WHEN " : " OR ", sql);
+        write_host_id(sql, &job->parties[VFL_GUEST], &job->parties[VFL_FIRST_HOST + h], 0);
+        fputs(" IS NULL", sql);
+    }
+    fputs(" THEN\n", sql);
+    VFL_TRY(write_points(sql, job, model->alone, err));
+    fputs("\n  ELSE\n", sql);
+    return VFL_OK;
 }
 
 vfl_status vfl_write_scorecard_sql(FILE *sql, const vfl_job *job, const vfl_model *model,
                                    vfl_error *err)
 {
     const vfl_job_party *guest = &job->parties[VFL_GUEST];
+    const bool scores_unmatched = guest->guest_only && model->alone != NULL;
 
     fprintf(sql,
             "-- The scorecard of vfl run %s.\n"
@@ -77,19 +116,19 @@ vfl_status vfl_write_scorecard_sql(FILE *sql, const vfl_job *job, const vfl_mode
         vfl_sql_name(sql, guest->name, guest->table.id.items[k]);
         fputs(",\n", sql);
     }
-    fprintf(sql, "  %s", vfl_decimal_of(vfl_base_points(job, model)).text);
-    if (model->offset) {
-        fprintf(sql, "\n  + %s * ", vfl_decimal_of(vfl_part_points(job, 1)).text);
-        vfl_sql_name(sql, guest->name, guest->table.offset);
-    }
-    VFL_TRY(write_party(sql, job, model, guest->name, err));
+    if (scores_unmatched)
+        VFL_TRY(write_unmatched(sql, job, model, err));
+    VFL_TRY(write_points(sql, job, model, err));
     for (size_t h = 0; h < model->hosts; h++)
         VFL_TRY(
             write_party(sql, job, model->host_parts[h].disclosed, model->host_parts[h].name, err));
+    if (scores_unmatched)
+        fputs("\n  END", sql);
     fputs(" AS points\nFROM ", sql);
     vfl_sql_name(sql, guest->name, NULL);
     for (size_t h = 0; h < model->hosts; h++)
-        write_join(sql, guest, &job->parties[VFL_FIRST_HOST + h]);
+        write_join(sql, scores_unmatched ? "LEFT JOIN" : "JOIN", guest,
+                   &job->parties[VFL_FIRST_HOST + h]);
     fputs(";\n", sql);
     return VFL_OK;
 }

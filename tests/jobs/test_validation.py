@@ -297,6 +297,16 @@ class Sql(ValidationTest):
         for load in (str, typed):
             self.assert_near(self.points_by_sql(load), self.column("points"), 1e-6)
 
+    def test_it_scores_the_people_that_a_host_lacks_if_predict_does(self):
+        self.table("guest.csv", self.guest | {"shift": np.arange(800) / 800})
+        self.table("host0.csv", {name: cells[:600] for name, cells in self.host.items()})
+        self.job["guest"] |= {"unmatched": "guest_only", "offset": "shift", "event_rate": 0.05}
+        for command in ("fit", "train"):
+            self.run_job(command)
+            self.run_job("predict")
+            self.assertEqual(len(self.column("points")), 800)
+            self.assert_near(self.points_by_sql(), self.column("points"), 1e-6)
+
     def test_no_backslash_can_escape_a_quote(self):
         self.run_job("fit")
         query = (self.out / "guest/scorecard.sql").read_text()
