@@ -4,9 +4,14 @@
 
 #include "core/metrics/metrics.h"
 
-/* The population stability index, over the bands of the `earlier` rows. It needs no scores: the
- * later rows' shares of those bands are interpolated between the edges of their own. It is NaN
- * unless both have three bands. */
-double vfl_score_stability(const vfl_outcome_metrics *earlier, const vfl_outcome_metrics *later);
+/* The population stability index of the later rows' scores, over the bands of the `earlier` rows.
+ * It is NaN if they have only one. */
+double vfl_score_stability(const vfl_outcome_metrics *earlier, const vfl_target *later,
+                           const double *scores);
+
+/* The same without the scores: the later rows' shares of those bands are interpolated between the
+ * edges of their own. That is rough if many rows have the same score. It is NaN unless both have
+ * three bands. */
+double vfl_estimate_stability(const vfl_outcome_metrics *earlier, const vfl_outcome_metrics *later);
 
 #endif

@@ -40,12 +40,21 @@ size_t vfl_cutoffs(vfl_cutoff out[VFL_BINS], const vfl_results *results)
     return metrics->bin_count;
 }
 
+bool vfl_stability_is_exact(const vfl_results *results)
+{
+    return results->record->validation.scores != NULL && results->model->labels.classes.count == 2;
+}
+
 double vfl_results_stability(const vfl_results *results)
 {
+    const vfl_scored *held_out = &results->record->validation;
+
     if (results->training.model == NULL || results->validation.model == NULL)
         return NAN;
-    return vfl_score_stability(&results->training.model->overall,
-                               &results->validation.model->overall);
+    const vfl_outcome_metrics *training = &results->training.model->overall;
+    if (vfl_stability_is_exact(results))
+        return vfl_score_stability(training, &held_out->target, held_out->scores);
+    return vfl_estimate_stability(training, &results->validation.model->overall);
 }
 
 vfl_bin vfl_whole_band(const vfl_metrics *metrics)

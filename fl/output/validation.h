@@ -21,6 +21,7 @@ size_t vfl_cutoffs(vfl_cutoff out[VFL_BINS], const vfl_results *results);
 
 /* The stability index of the score between the training and the held-out rows, or NaN. */
 double vfl_results_stability(const vfl_results *results);
+bool vfl_stability_is_exact(const vfl_results *results);
 
 /* The one band of a segment, or one that is all NaN. */
 vfl_bin vfl_whole_band(const vfl_metrics *metrics);

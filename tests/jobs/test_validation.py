@@ -160,6 +160,19 @@ class Stability(ValidationTest):
             self.assertLess(found["still"], 0.03)
             self.assert_near(self.summary["stability"]["score"], found["(score)"])
 
+    def test_a_score_of_few_values_is_counted_or_called_an_estimate(self):
+        flags = (self.draw.random((4, 6000)) < [[0.15], [0.2], [0.35], [0.45]]).astype(int)
+        y = logistic(self.draw, [1.2, 0.9, 0.5, 0.3] @ flags - 2)
+        columns = dict(zip("abcd", flags, strict=True))
+        guest = {"y": y} | {name: columns[name] for name in "abc"}
+        self.use(guest, {"d": columns["d"]}, validation={"fraction": 0.3})
+        for seed in range(5):
+            self.run_job("fit", f"train.seed={seed}")
+            self.assertLess(self.summary["stability"]["score"], 0.02)  # nothing has moved
+        self.assertNotIn("estimated from its bands", self.page())
+        self.run_job("train")
+        self.assertIn("estimated from its bands", self.page())
+
 
 class Segments(ValidationTest):
     def setUp(self):

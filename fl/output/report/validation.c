@@ -156,8 +156,12 @@ void vfl_report_stability(FILE *page, vfl_arena *arena, const vfl_results *resul
     fprintf(page,
             "<h2>Stability</h2>\n<p class='muted'>The population stability index (PSI) of the "
             "validation rows against the training rows, for the score and the guest’s columns. "
-            "Under 0.1 is commonly taken as stable, and over 0.25 as a shift.%s</p>\n"
+            "Under 0.1 is commonly taken as stable, and over 0.25 as a shift.%s%s</p>\n"
             "<div class='table'><table class='narrow'><tbody>\n",
+            isfinite(score.index) && !vfl_stability_is_exact(results)
+                ? " The score’s is estimated from its bands, and is rough if the score takes only "
+                  "a few dozen values."
+                : "",
             count > MOST_COLUMNS ? " These columns moved most, and stability.csv has the rest."
                                  : "");
     if (isfinite(score.index))
