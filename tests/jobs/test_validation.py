@@ -49,6 +49,8 @@ class Challengers(ValidationTest):
             for text in (said, self.page()):
                 self.assertIn("the joint model loses to the guest's own binned model", text)
                 self.assertIn("Set guest.bins", text)
+            coarse = summary.get("protocol") == "two_party"
+            self.assertEqual("chosen before rounding" in self.page(), coarse)
         self.assertIn("the joint model beats", self.run_job("fit", "guest.bins=16"))
         self.assertNotIn("What to try", self.page())
 

@@ -104,6 +104,10 @@ static void write_caveats(FILE *page, const vfl_results *results)
                 : " But it saw those people, which flatters any partner: set validation.fraction "
                   "to measure what the partner adds.",
             page);
+    if (metrics->rough_baseline != NULL && results->model->labels.family == VFL_BINOMIAL)
+        fputs(" Two parties see only coarse scores, so the challengers’ are rounded too, and each "
+              "AUC varies a little between runs. The best challenger is chosen before rounding.",
+              page);
     if (metrics->by_class != NULL)
         fputs(" Figures are means over the classes.", page);
     if (isfinite(results->uplift.low) && results->uplift.alone != results->advantage.alone)
