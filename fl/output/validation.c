@@ -57,11 +57,32 @@ double vfl_results_stability(const vfl_results *results)
     return vfl_estimate_stability(training, &results->validation.model->overall);
 }
 
-vfl_bin vfl_whole_band(const vfl_metrics *metrics)
+/* The guest has the labels, so their mean needs nothing of the ranking. */
+static double mean_label(const vfl_target *target, vfl_rows rows)
 {
+    double total = 0, sum = 0;
+
+    for (size_t i = 0; i < rows.count; i++) {
+        const double weight = target->weight != NULL ? target->weight[rows.index[i]] : 1;
+        total += weight;
+        sum += weight * target->y[rows.index[i]];
+    }
+    return sum / total;
+}
+
+vfl_segment_means vfl_means_of_segment(const vfl_results *results, size_t slice)
+{
+    const vfl_slice *segment = &results->record->slices[slice];
+    const vfl_metrics *metrics = results->slices[slice].model;
+
     if (metrics != NULL && metrics->overall.bin_count == 1)
-        return metrics->overall.bins[0];
-    return (vfl_bin){.share = NAN, .predicted = NAN, .observed = NAN, .lift = NAN, .lowest = NAN};
+        return (vfl_segment_means){.observed = metrics->overall.bins[0].observed,
+                                   .predicted = metrics->overall.bins[0].predicted};
+    if (segment->withheld || results->model->labels.classes.count != 2)
+        return (vfl_segment_means){.observed = NAN, .predicted = NAN};
+    return (vfl_segment_means){.observed =
+                                   mean_label(&results->record->validation.target, segment->rows),
+                               .predicted = NAN};
 }
 
 /* In the unit of the predictions: points if they have those, and otherwise the probability. */
@@ -114,8 +135,9 @@ void vfl_write_segments(FILE *csv, const vfl_results *results)
         fputc(',', csv);
         vfl_csv_cell(csv, "", segment->level);
         vfl_csv_number(csv, (double)segment->rows.count);
-        vfl_csv_number(csv, vfl_whole_band(found->model).observed);
-        vfl_csv_number(csv, vfl_whole_band(found->model).predicted);
+        const vfl_segment_means means = vfl_means_of_segment(results, p);
+        vfl_csv_number(csv, means.observed);
+        vfl_csv_number(csv, means.predicted);
         vfl_csv_number(csv, vfl_figure_value(figure, found->model));
         for (size_t c = 0; c < VFL_CHALLENGERS; c++)
             if (results->validation.challengers[c] != NULL)

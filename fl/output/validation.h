@@ -23,8 +23,12 @@ size_t vfl_cutoffs(vfl_cutoff out[VFL_BINS], const vfl_results *results);
 double vfl_results_stability(const vfl_results *results);
 bool vfl_stability_is_exact(const vfl_results *results);
 
-/* The one band of a segment, or one that is all NaN. */
-vfl_bin vfl_whole_band(const vfl_metrics *metrics);
+/* The mean label and prediction of a segment, by its place among the slices. Each may be NaN. */
+typedef struct {
+    double observed, predicted;
+} vfl_segment_means;
+
+vfl_segment_means vfl_means_of_segment(const vfl_results *results, size_t slice);
 
 void vfl_write_cutoffs(FILE *csv, const vfl_results *results);
 void vfl_write_segments(FILE *csv, const vfl_results *results);

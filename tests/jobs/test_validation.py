@@ -235,6 +235,9 @@ class Segments(ValidationTest):
         self.assertIsNone(found["safe"]["metrics"]["auc"])
         self.assertGreater(found["usual"]["metrics"]["auc"], 0.7)
         self.assertIn("in each month or segment", said)
+        held, safe = self.held_out(), self.rows("guest", "segments.csv")[0]
+        self.assert_near(float(safe["observed"]), self.y[held][few[held]].mean())
+        self.assertEqual(safe["predicted"], "")
 
     def test_what_cannot_divide_the_rows_is_refused(self):
         self.divide(zone=np.arange(2400) % 2)

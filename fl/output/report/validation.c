@@ -75,18 +75,19 @@ static void start_segments(FILE *page, const vfl_results *results, const char *c
     fputs("</tr></thead><tbody>\n", page);
 }
 
-static void write_segment(FILE *page, const vfl_results *results, const vfl_slice *segment,
-                          const vfl_evaluation *found)
+static void write_segment(FILE *page, const vfl_results *results, size_t slice)
 {
+    const vfl_slice *segment = &results->record->slices[slice];
+    const vfl_evaluation *found = &results->slices[slice];
     const vfl_figure *figure = vfl_main_figure(results->model->labels.family);
-    const vfl_bin whole = vfl_whole_band(found->model);
+    const vfl_segment_means means = vfl_means_of_segment(results, slice);
 
     vfl_html_between(page, "<tr><th>", segment->level, "</th>");
     fprintf(page, "<td>%s</td>",
             vfl_show(segment->withheld ? NAN : (double)segment->rows.count).text);
     if (results->model->labels.classes.count == 2)
-        fprintf(page, "<td>%s</td><td>%s</td>", vfl_show_share(whole.observed).text,
-                vfl_show_share(whole.predicted).text);
+        fprintf(page, "<td>%s</td><td>%s</td>", vfl_show_share(means.observed).text,
+                vfl_show_share(means.predicted).text);
     fprintf(page, "<td class='marked'>%s</td>",
             vfl_show_metric(vfl_figure_value(figure, found->model)).text);
     for (size_t c = 0; c < VFL_CHALLENGERS; c++)
@@ -110,7 +111,7 @@ void vfl_report_segments(FILE *page, const vfl_results *results)
     for (size_t p = record->slice_count - record->segments.count; p < record->slice_count; p++) {
         if (p == 0 || slices[p - 1].division != slices[p].division)
             start_segments(page, results, slices[p].column);
-        write_segment(page, results, &slices[p], &results->slices[p]);
+        write_segment(page, results, p);
         if (p + 1 == record->slice_count || slices[p + 1].division != slices[p].division)
             fputs("</tbody></table></div>\n", page);
     }
