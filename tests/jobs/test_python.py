@@ -80,6 +80,14 @@ class Frames(PartyTest, TableTest):
     def fit(self, guest, host, **keys):
         return vfl.fit(guest, [host], output=self.out, quiet=True, model={"l2": 0.001}, **keys)
 
+    def test_a_key_that_blanks_have_made_a_float_still_matches(self):
+        numbers = np.arange(len(self.guest))
+        keys = {"match": [{"column": "account"}]}
+        guest = self.guest.assign(account=np.where(numbers % 4 == 0, np.nan, numbers))
+        host = pd.DataFrame({"id": numbers, "account": numbers, "b": numbers % 3})
+        run = self.fit({"data": guest} | keys, {"data": host} | keys)
+        self.assertEqual(run.summary["rows"], guest["account"].count())
+
     def test_float_ids_join_as_integers_or_are_refused_if_rounded(self):
         expected = self.fit(self.guest, self.host).model("host")["coefficients"]
         kinds = [("float64", 53), ("float32", 24), ("Float64", 53), ("Float32", 24)]

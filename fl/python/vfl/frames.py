@@ -74,9 +74,12 @@ def whole_ids(column: pd.Series, place: str) -> pd.Series:
         precision = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype))
         cells = column.astype(object).to_numpy(dtype=precision, na_value=np.nan)
         check_digits(cells, place)
-        # An id that is missing stays so, for the program to name its line.
-        if np.isfinite(cells).all() and (cells % 1 == 0).all():
-            return pd.Series(cells.astype("int64"), index=column.index)
+        blank = np.isnan(cells)  # a key of `match` may be, and the program refuses a blank id
+        if (cells[~blank] % 1 == 0).all():
+            whole = np.where(blank, 0, cells).astype("int64")
+            return pd.Series(
+                pd.arrays.IntegerArray(whole, blank) if blank.any() else whole, index=column.index
+            )
     elif dtype == np.dtype(object):
         return pd.Series([whole_id(cell, place) for cell in column], column.index, dtype=object)
     return column

@@ -16,7 +16,7 @@ from .program import InputError, call
 Data: TypeAlias = pd.DataFrame | ArrowTable | str | os.PathLike[str]
 Party: TypeAlias = Data | Mapping[str, Any]
 FILES = ("data", "validation")
-ROLES = ("label", "weight", "exposure", "offset", "group", "date")
+ROLES = ("label", "weight", "exposure", "offset", "group", "date", "incumbent")
 LONGEST_NAME = 249  # bytes, of a file in memory
 
 
