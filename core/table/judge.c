@@ -146,6 +146,11 @@ static vfl_status judge_numbers(const vfl_reader *reader, const vfl_column *colu
     const vfl_excerpt name = vfl_excerpt_of(column->name);
     const vfl_tally *odd = first_of(column, VFL_CELL_AMOUNT, VFL_CELL_WORD);
 
+    if (odd->count > 0 && column->role == VFL_ROLE_INCUMBENT && numbers_in(column) == 0)
+        return vfl_fail(err, VFL_EINPUT,
+                        "%s: column \"%s\", which \"incumbent\" names, has grades such as \"%s\", "
+                        "whose order vfl cannot know. Number them in the order of their risk",
+                        table->path, name.text, odd->first.text);
     if (odd->count > 0)
         return vfl_fail(err, VFL_EINPUT,
                         "%s, line %zu: column \"%s\" holds numbers, but \"%s\" is "

@@ -87,10 +87,11 @@ static vfl_status add_column(vfl_slices *out, vfl_dataset *guest, const vfl_tabl
     level levels[VFL_MAX_SEGMENTS + 1];
     uint32_t *next[VFL_MAX_SEGMENTS];
 
-    if (column == NULL || column->role < VFL_ROLE_FEATURE || column->kind > VFL_COLUMN_TEXT)
+    if (column == NULL || column->role < VFL_ROLE_INCUMBENT || column->kind > VFL_COLUMN_TEXT)
         return vfl_fail(err, VFL_EINPUT,
                         "%s cannot be divided by \"%s\", which \"segments\" names. That must be "
-                        "one of its features, or a column that is listed in \"exclude\"",
+                        "a feature, the incumbent, or a column that is listed in \"exclude\" and "
+                        "has no other role",
                         table->path, vfl_excerpt_of(name).text);
     const size_t count = list_levels(levels, VFL_MAX_SEGMENTS - out->count, column, rows);
     if (out->count + count > VFL_MAX_SEGMENTS)

@@ -80,6 +80,16 @@ class Challengers(ValidationTest):
         self.table("guest.csv", {"a": a})
         self.run_job("predict")
 
+    def test_an_incumbent_s_grades_must_be_numbered_and_may_be_segments(self):
+        a, b = self.draw.normal(size=(2, 600))
+        guest = {"y": logistic(self.draw, a + b), "a": a, "grade": np.where(a > 0, "B", "AA")}
+        keys = {"incumbent": "grade", "segments": ["grade"]}
+        self.use(guest, {"b": b}, guest=keys, validation={"fraction": 0.5})
+        self.assertIn("Number them in the order", self.run_job("fit", status=2))
+        self.table("guest.csv", guest | {"grade": np.where(a > 0, 2, 1)})
+        self.run_job("fit")
+        self.assertEqual(list(self.summary["by_segment"]["grade"]), ["1", "2"])
+
     def test_counts_and_classes_have_challengers_too(self):
         a, b = self.draw.normal(size=(2, 1500))
         years = self.draw.uniform(0.5, 2, 1500)
