@@ -50,6 +50,12 @@ typedef struct {
     vfl_encoded training, validation;
 } vfl_dataset;
 
+/* The party's own section of the job. */
+static inline const vfl_job_party *vfl_dataset_party(const vfl_dataset *data)
+{
+    return &data->job->parties[data->party];
+}
+
 /* Read the party's data file: as it was read in training, if the dataset has an encoder. */
 VFL_MUST_USE vfl_status vfl_dataset_read(vfl_dataset *data, vfl_error *err);
 

@@ -10,7 +10,7 @@
 
 static const vfl_table_options *options_of(const vfl_dataset *data)
 {
-    return &data->job->parties[data->party].table;
+    return &vfl_dataset_party(data)->table;
 }
 
 vfl_status vfl_dataset_keys(vfl_row_keys *out, vfl_arena *arena, const vfl_dataset *data,

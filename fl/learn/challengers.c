@@ -15,11 +15,6 @@
 #define CUTTING_ROWS 32768   /* from which the bins are learnt */
 #define TRAINING_ROWS 262144 /* beyond which a model of bins gains next to nothing */
 
-static const vfl_job_party *keys_of(const vfl_dataset *guest)
-{
-    return &guest->job->parties[VFL_GUEST];
-}
-
 /* The positions of at most `most` of `count` rows, evenly spaced. The caller checks `arena`. */
 static vfl_rows spaced(vfl_arena *arena, size_t count, size_t most)
 {
@@ -49,7 +44,7 @@ static vfl_status learn_bins(vfl_encoder **out, const vfl_challengers *self, vfl
                              vfl_error *err)
 {
     const vfl_table *table = self->training_table;
-    const vfl_encoder_options *asked = &keys_of(self->guest)->encoding;
+    const vfl_encoder_options *asked = &vfl_dataset_party(self->guest)->encoding;
     const vfl_rows rows = spaced_training_rows(scratch, self->guest, CUTTING_ROWS);
     vfl_column_setting every_column = {.column = "*", .count = BINS};
     const vfl_encoder_options options = {
@@ -203,7 +198,7 @@ static void *run(void *challengers)
 
 void vfl_challengers_prepare(vfl_challengers *self, vfl_dataset *guest)
 {
-    const vfl_job_party *keys = keys_of(guest);
+    const vfl_job_party *keys = vfl_dataset_party(guest);
 
     if (guest->held_out_rows.rows.count > 0 || keys->validation != NULL) {
         self->guest = guest;
@@ -219,7 +214,7 @@ static vfl_status read_incumbent(vfl_challengers *self, vfl_error *err)
 {
     const vfl_table *table = self->held_out_table;
     const vfl_column *column = vfl_table_role(table, VFL_ROLE_INCUMBENT);
-    const vfl_excerpt name = vfl_excerpt_of(keys_of(self->guest)->table.incumbent);
+    const vfl_excerpt name = vfl_excerpt_of(vfl_dataset_party(self->guest)->table.incumbent);
     const vfl_rows rows = self->guest->held_out_rows.rows;
     double *cells = VFL_NEW(&self->arena, double, rows.count);
     size_t blanks = 0;
@@ -253,7 +248,7 @@ vfl_status vfl_challengers_start(vfl_challengers *self, vfl_run_record *record, 
     if (guest == NULL)
         return VFL_OK;
     self->held_out_table = guest->kept[1] != NULL ? guest->kept[1] : self->training_table;
-    if (keys_of(guest)->table.incumbent != NULL)
+    if (vfl_dataset_party(guest)->table.incumbent != NULL)
         VFL_TRY(read_incumbent(self, err));
     if (!guest->borrowed)
         VFL_TRY(vfl_segments_read(&record->segments, guest, self->held_out_table, err));
