@@ -159,6 +159,21 @@ bool vfl_matrix_select(vfl_matrix *out, const vfl_matrix *x, const uint32_t *row
     return true;
 }
 
+bool vfl_matrix_sample(vfl_matrix *out, const vfl_matrix *x, size_t most)
+{
+    const size_t count = vfl_min(x->rows, most);
+    uint32_t *rows = calloc(count + 1, sizeof *rows);
+
+    *out = (vfl_matrix){0};
+    if (rows == NULL)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        rows[i] = (uint32_t)(i * x->rows / count);
+    const bool selected = vfl_matrix_select(out, x, rows, count);
+    free(rows);
+    return selected;
+}
+
 bool vfl_matrix_fold(vfl_matrix *out, const vfl_matrix *x, size_t first, size_t count, size_t parts)
 {
     const size_t rows = vfl_ceil_div(count, parts), sparse = x->sparse_columns * parts;

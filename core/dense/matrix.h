@@ -41,6 +41,9 @@ void vfl_matrix_expand(const vfl_matrix *x, double *out, size_t first, size_t co
 /* The rows with these increasing numbers. False when memory runs out. Free `out` either way. */
 bool vfl_matrix_select(vfl_matrix *out, const vfl_matrix *x, const uint32_t *rows, size_t count);
 
+/* The same for at most `most` rows, evenly spaced. */
+bool vfl_matrix_sample(vfl_matrix *out, const vfl_matrix *x, size_t most);
+
 /* A row for each run of rows with one number in `groups`: their mean. False when memory runs out.
  * Free `out` either way. */
 bool vfl_matrix_average(vfl_matrix *out, const vfl_matrix *x, const uint32_t *groups);

@@ -24,12 +24,8 @@ typedef struct {
 vfl_status vfl_blur_sample(vfl_matrix *out, const vfl_matrix *x, vfl_error *err)
 {
     const size_t most = vfl_min(SAMPLE_ROWS, SAMPLE_CELLS / (vfl_matrix_columns(x) + 1));
-    const size_t count = vfl_min(x->rows, most);
-    uint32_t index[SAMPLE_ROWS];
 
-    for (size_t i = 0; i < count; i++)
-        index[i] = (uint32_t)(i * x->rows / count);
-    return vfl_matrix_select(out, x, index, count) ? VFL_OK : vfl_no_memory(err);
+    return vfl_matrix_sample(out, x, most) ? VFL_OK : vfl_no_memory(err);
 }
 
 static double deviation(const double *centred, size_t count)

@@ -205,34 +205,21 @@ double vfl_entropy(double *values, size_t count)
     return bits;
 }
 
-/* Rows from all through the matrix, and room to expand them. */
-static vfl_status take_some(vfl_matrix *some, double **room, vfl_arena *arena, const vfl_matrix *x,
-                            vfl_error *err)
-{
-    const size_t count =
-        vfl_min(x->rows, vfl_min(ENTROPY_ROWS, MOST_PART_VALUES / 8 / (vfl_matrix_columns(x) + 1)));
-    uint32_t index[ENTROPY_ROWS];
-
-    for (size_t i = 0; i < count; i++)
-        index[i] = (uint32_t)(i * x->rows / count);
-    *room = VFL_NEW(arena, double, (2 * count * vfl_matrix_columns(x) + 2 * count));
-    return vfl_matrix_select(some, x, index, count) && *room != NULL ? VFL_OK : vfl_no_memory(err);
-}
-
 vfl_status vfl_row_bits(double *out, const vfl_matrix *x, vfl_error *err)
 {
-    vfl_arena arena = {0};
+    const size_t columns = vfl_matrix_columns(x);
+    const size_t most = vfl_min(ENTROPY_ROWS, MOST_PART_VALUES / 8 / (columns + 1));
+    double *cells = calloc(vfl_min(x->rows, most) * columns + 1, sizeof *cells);
     vfl_matrix some = {0};
-    double *room = NULL;
-    const vfl_status status = take_some(&some, &room, &arena, x, err);
+    const bool ok = cells != NULL && vfl_matrix_sample(&some, x, most);
 
     *out = 0;
-    if (status == VFL_OK)
-        vfl_matrix_expand(&some, room, 0, some.rows);
-    for (size_t j = 0; j < vfl_matrix_columns(x) && *out < VFL_AMPLE_BITS && status == VFL_OK; j++)
-        *out += vfl_entropy(room + j * some.rows, some.rows);
+    if (ok)
+        vfl_matrix_expand(&some, cells, 0, some.rows);
+    for (size_t j = 0; j < columns && *out < VFL_AMPLE_BITS && ok; j++)
+        *out += vfl_entropy(cells + j * some.rows, some.rows);
     *out = fmin(*out, VFL_AMPLE_BITS);
     vfl_matrix_free(&some);
-    vfl_arena_free(&arena);
-    return status;
+    free(cells);
+    return ok ? VFL_OK : vfl_no_memory(err);
 }

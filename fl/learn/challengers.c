@@ -15,26 +15,17 @@
 #define CUTTING_ROWS 32768   /* from which the bins are learnt */
 #define TRAINING_ROWS 262144 /* beyond which a model of bins gains next to nothing */
 
-/* The positions of at most `most` of `count` rows, evenly spaced. The caller checks `arena`. */
-static vfl_rows spaced(vfl_arena *arena, size_t count, size_t most)
+/* At most `most` of the rows, evenly spaced. A NULL index stands for their positions. The caller
+ * checks `arena`. */
+static vfl_rows spaced(vfl_arena *arena, vfl_rows all, size_t most)
 {
-    const size_t taken = vfl_min(count, most);
-    uint32_t *index = VFL_NEW(arena, uint32_t, taken);
-
-    for (size_t i = 0; i < taken && index != NULL; i++)
-        index[i] = (uint32_t)(i * count / taken);
-    return (vfl_rows){taken, index};
-}
-
-/* The table's rows at those positions among the training rows. */
-static vfl_rows spaced_training_rows(vfl_arena *arena, const vfl_dataset *guest, size_t most)
-{
-    const vfl_rows all = guest->training_rows.rows;
     const size_t taken = vfl_min(all.count, most);
     uint32_t *index = VFL_NEW(arena, uint32_t, taken);
 
-    for (size_t i = 0; i < taken && index != NULL; i++)
-        index[i] = all.index[i * all.count / taken];
+    for (size_t i = 0; i < taken && index != NULL; i++) {
+        const size_t position = i * all.count / taken;
+        index[i] = all.index != NULL ? all.index[position] : (uint32_t)position;
+    }
     return (vfl_rows){taken, index};
 }
 
@@ -45,7 +36,7 @@ static vfl_status learn_bins(vfl_encoder **out, const vfl_challengers *self, vfl
 {
     const vfl_table *table = self->training_table;
     const vfl_encoder_options *asked = &vfl_dataset_party(self->guest)->encoding;
-    const vfl_rows rows = spaced_training_rows(scratch, self->guest, CUTTING_ROWS);
+    const vfl_rows rows = spaced(scratch, self->guest->training_rows.rows, CUTTING_ROWS);
     vfl_column_setting every_column = {.column = "*", .count = BINS};
     const vfl_encoder_options options = {
         .bins = {1, &every_column},
@@ -68,7 +59,7 @@ static vfl_status learn_bins(vfl_encoder **out, const vfl_challengers *self, vfl
 static vfl_status code_columns(vfl_binned_column *out, const vfl_challengers *self,
                                const vfl_encoder *encoder, vfl_arena *scratch, vfl_error *err)
 {
-    const vfl_rows training = spaced_training_rows(scratch, self->guest, TRAINING_ROWS);
+    const vfl_rows training = spaced(scratch, self->guest->training_rows.rows, TRAINING_ROWS);
     const vfl_rows held_out = self->guest->held_out_rows.rows;
     const size_t count = vfl_encoder_columns(encoder);
     bool ok = true;
@@ -94,7 +85,8 @@ static vfl_status fit_binned(vfl_challengers *self, const vfl_encoder *encoder, 
     const vfl_dataset *guest = self->guest;
     const vfl_target *held_out = &guest->validation.target;
     const size_t outcomes = vfl_labels_outcomes(&guest->labels);
-    const vfl_rows sample = spaced(scratch, guest->training.target.rows, TRAINING_ROWS);
+    const vfl_rows sample =
+        spaced(scratch, (vfl_rows){guest->training.target.rows, NULL}, TRAINING_ROWS);
 
     VFL_TRY(vfl_arena_check(scratch, err));
     const vfl_target training = vfl_target_select(scratch, &guest->training.target, sample);
