@@ -192,6 +192,17 @@ static bool is_missing(const char *cell, size_t length, vfl_names missing_values
     return vfl_cell_read(&number, &unit, cell, length, '.', missing_values) >= VFL_CELL_DASH;
 }
 
+/* The normal form of a cell that is not hashed, as it is compared. NULL if it has none. */
+static const char *compared_form(char normal[VFL_NORMAL_BYTES], const vfl_match_rules *rules,
+                                 size_t k, const char *cell)
+{
+    if (!vfl_normalise(normal, &rules->keys.items[k], cell))
+        return NULL;
+    if (!rules->ignores_zeros || normal[strspn(normal, DIGITS)] != '\0')
+        return normal;
+    return normal + vfl_min(strspn(normal, "0"), strlen(normal) - 1);
+}
+
 void vfl_match_key_of(char out[VFL_MATCH_KEY_BYTES], const vfl_match_rules *rules, size_t k,
                       const char *cell, size_t length)
 {
@@ -206,11 +217,14 @@ void vfl_match_key_of(char out[VFL_MATCH_KEY_BYTES], const vfl_match_rules *rule
     cell = vfl_cell_trim(memcpy(copy, cell, length), &length);
     if (is_missing(cell, length, rules->missing_values))
         return;
-    const bool usable = key->digest != VFL_DIGEST_NONE
-                            ? read_digest(digest, bytes, cell)
-                            : vfl_normalise(normal, key, cell) && hash(digest, bytes, normal);
-    if (!usable)
-        return;
+    if (key->digest != VFL_DIGEST_NONE) {
+        if (!read_digest(digest, bytes, cell))
+            return;
+    } else {
+        const char *form = compared_form(normal, rules, k, cell);
+        if (form == NULL || !hash(digest, bytes, form))
+            return;
+    }
     *out++ = (char)('1' + k);
     *out++ = ':';
     out = stpcpy(out, vfl_match_kind_names[key->kind]);

@@ -19,7 +19,8 @@ extern const char *const vfl_match_kind_names[VFL_MATCH_PHONE + 1];
 typedef struct {
     vfl_match_keys keys;
     vfl_names missing_values;
-    unsigned md5_keys; /* a bit for each key that some party holds as MD5 */
+    unsigned md5_keys;  /* a bit for each key that some party holds as MD5 */
+    bool ignores_zeros; /* at the start of a text or a code that is all digits */
 } vfl_match_rules;
 
 static inline size_t vfl_match_key_count(const vfl_match_rules *rules)

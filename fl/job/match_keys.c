@@ -152,7 +152,8 @@ vfl_status vfl_match_agree(vfl_match_rules *out, const vfl_job *job, size_t self
                         "those cannot be compared");
     *out = (vfl_match_rules){.keys = own->match,
                              .missing_values = own->missing_values,
-                             .md5_keys = keys_with[VFL_DIGEST_MD5]};
+                             .md5_keys = keys_with[VFL_DIGEST_MD5],
+                             .ignores_zeros = own->id_zeros == VFL_ZEROS_IGNORE};
     return vfl_match_rules_check(out, err);
 }
 

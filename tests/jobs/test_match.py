@@ -142,6 +142,14 @@ class Waterfall(MatchTest):
         one_person = self.matched("guest.group=who")
         self.assertEqual(one_person, {"ann": "tel", "bob": "mail", "cat": "mail", "dan": "mail"})
 
+    def test_keys_that_lost_their_zeros_match_if_the_job_says_so(self):
+        keys = [{"column": "account", "kind": "code"}, KEYS[1]]
+        ours = {"account": ["1234", "234", "0", ""], "tel": ["", "", "", "07700 900001"]}
+        theirs = {"account": ["1234", "02-34", "0000", ""], "tel": ["", "", "", "00447700900001"]}
+        self.use_keys(ours, theirs, keys=keys)
+        self.assertEqual(set(self.matched()), {"0", "3"})
+        self.assertEqual(len(self.matched("guest.id_zeros=ignore", "hosts.0.id_zeros=ignore")), 4)
+
     def test_digests_meet_plain_keys(self):
         guest, host = messy(self.draw)
         forms = {
