@@ -15,31 +15,17 @@
 #define CUTTING_ROWS 32768   /* from which the bins are learnt */
 #define TRAINING_ROWS 262144 /* beyond which a model of bins gains next to nothing */
 
-static const vfl_job_party *keys_of(const vfl_dataset *guest)
+/* At most `most` of the rows, evenly spaced. A NULL index stands for their positions. The caller
+ * checks `arena`. */
+static vfl_rows spaced(vfl_arena *arena, vfl_rows all, size_t most)
 {
-    return &guest->job->parties[VFL_GUEST];
-}
-
-/* The positions of at most `most` of `count` rows, evenly spaced. The caller checks `arena`. */
-static vfl_rows spaced(vfl_arena *arena, size_t count, size_t most)
-{
-    const size_t taken = vfl_min(count, most);
-    uint32_t *index = VFL_NEW(arena, uint32_t, taken);
-
-    for (size_t i = 0; i < taken && index != NULL; i++)
-        index[i] = (uint32_t)(i * count / taken);
-    return (vfl_rows){taken, index};
-}
-
-/* The table's rows at those positions among the training rows. */
-static vfl_rows spaced_training_rows(vfl_arena *arena, const vfl_dataset *guest, size_t most)
-{
-    const vfl_rows all = guest->training_rows.rows;
     const size_t taken = vfl_min(all.count, most);
     uint32_t *index = VFL_NEW(arena, uint32_t, taken);
 
-    for (size_t i = 0; i < taken && index != NULL; i++)
-        index[i] = all.index[i * all.count / taken];
+    for (size_t i = 0; i < taken && index != NULL; i++) {
+        const size_t position = i * all.count / taken;
+        index[i] = all.index != NULL ? all.index[position] : (uint32_t)position;
+    }
     return (vfl_rows){taken, index};
 }
 
@@ -49,8 +35,8 @@ static vfl_status learn_bins(vfl_encoder **out, const vfl_challengers *self, vfl
                              vfl_error *err)
 {
     const vfl_table *table = self->training_table;
-    const vfl_encoder_options *asked = &keys_of(self->guest)->encoding;
-    const vfl_rows rows = spaced_training_rows(scratch, self->guest, CUTTING_ROWS);
+    const vfl_encoder_options *asked = &vfl_dataset_party(self->guest)->encoding;
+    const vfl_rows rows = spaced(scratch, self->guest->training_rows.rows, CUTTING_ROWS);
     vfl_column_setting every_column = {.column = "*", .count = BINS};
     const vfl_encoder_options options = {
         .bins = {1, &every_column},
@@ -73,7 +59,7 @@ static vfl_status learn_bins(vfl_encoder **out, const vfl_challengers *self, vfl
 static vfl_status code_columns(vfl_binned_column *out, const vfl_challengers *self,
                                const vfl_encoder *encoder, vfl_arena *scratch, vfl_error *err)
 {
-    const vfl_rows training = spaced_training_rows(scratch, self->guest, TRAINING_ROWS);
+    const vfl_rows training = spaced(scratch, self->guest->training_rows.rows, TRAINING_ROWS);
     const vfl_rows held_out = self->guest->held_out_rows.rows;
     const size_t count = vfl_encoder_columns(encoder);
     bool ok = true;
@@ -99,7 +85,8 @@ static vfl_status fit_binned(vfl_challengers *self, const vfl_encoder *encoder, 
     const vfl_dataset *guest = self->guest;
     const vfl_target *held_out = &guest->validation.target;
     const size_t outcomes = vfl_labels_outcomes(&guest->labels);
-    const vfl_rows sample = spaced(scratch, guest->training.target.rows, TRAINING_ROWS);
+    const vfl_rows sample =
+        spaced(scratch, (vfl_rows){guest->training.target.rows, NULL}, TRAINING_ROWS);
 
     VFL_TRY(vfl_arena_check(scratch, err));
     const vfl_target training = vfl_target_select(scratch, &guest->training.target, sample);
@@ -203,7 +190,7 @@ static void *run(void *challengers)
 
 void vfl_challengers_prepare(vfl_challengers *self, vfl_dataset *guest)
 {
-    const vfl_job_party *keys = keys_of(guest);
+    const vfl_job_party *keys = vfl_dataset_party(guest);
 
     if (guest->held_out_rows.rows.count > 0 || keys->validation != NULL) {
         self->guest = guest;
@@ -219,7 +206,7 @@ static vfl_status read_incumbent(vfl_challengers *self, vfl_error *err)
 {
     const vfl_table *table = self->held_out_table;
     const vfl_column *column = vfl_table_role(table, VFL_ROLE_INCUMBENT);
-    const vfl_excerpt name = vfl_excerpt_of(keys_of(self->guest)->table.incumbent);
+    const vfl_excerpt name = vfl_excerpt_of(vfl_dataset_party(self->guest)->table.incumbent);
     const vfl_rows rows = self->guest->held_out_rows.rows;
     double *cells = VFL_NEW(&self->arena, double, rows.count);
     size_t blanks = 0;
@@ -253,7 +240,7 @@ vfl_status vfl_challengers_start(vfl_challengers *self, vfl_run_record *record, 
     if (guest == NULL)
         return VFL_OK;
     self->held_out_table = guest->kept[1] != NULL ? guest->kept[1] : self->training_table;
-    if (keys_of(guest)->table.incumbent != NULL)
+    if (vfl_dataset_party(guest)->table.incumbent != NULL)
         VFL_TRY(read_incumbent(self, err));
     if (!guest->borrowed)
         VFL_TRY(vfl_segments_read(&record->segments, guest, self->held_out_table, err));

@@ -6,6 +6,7 @@ import hashlib
 import json
 import subprocess
 
+from formats import zipped
 from serving import ServingTest
 from standing import StandingTest, ask
 from tables import TableTest, logistic
@@ -73,6 +74,20 @@ class Waterfall(MatchTest):
             self.assertEqual([found[k] for k in ("rows", "matched", "by_key")], [160, 120, BY_KEY])
         self.assertFalse((self.out / "guest/matched.csv").exists())
 
+    def test_a_count_is_of_people_among_people(self):
+        guest, host = messy(self.draw)
+        months = {name: [*cells, *cells] for name, cells in guest.items()}
+        months["month"] = [1] * PEOPLE + [2] * PEOPLE
+        months["tel"][:PEOPLE] = [""] * PEOPLE  # they gave it later
+        for use, tables in (
+            (self.use_keys, (months, host)),
+            (self.use, (months, clean(guest, host)[1])),
+        ):
+            use(*tables)
+            self.run_job("match", "--count", 'guest.id=["id","month"]')
+            found = self.read("guest", "match.json")
+            self.assertEqual([found["rows"], found["matched"]], [160, 120])
+
     def test_the_model_and_its_scores_are_those_of_clean_ids(self):
         guest, host = messy(self.draw)
         self.use(*clean(guest, host), model={"l2": 0.01})
@@ -127,6 +142,14 @@ class Waterfall(MatchTest):
         one_person = self.matched("guest.group=who")
         self.assertEqual(one_person, {"ann": "tel", "bob": "mail", "cat": "mail", "dan": "mail"})
 
+    def test_keys_that_lost_their_zeros_match_if_the_job_says_so(self):
+        keys = [{"column": "account", "kind": "code"}, KEYS[1]]
+        ours = {"account": ["1234", "234", "0", ""], "tel": ["", "", "", "07700 900001"]}
+        theirs = {"account": ["1234", "02-34", "0000", ""], "tel": ["", "", "", "00447700900001"]}
+        self.use_keys(ours, theirs, keys=keys)
+        self.assertEqual(set(self.matched()), {"0", "3"})
+        self.assertEqual(len(self.matched("guest.id_zeros=ignore", "hosts.0.id_zeros=ignore")), 4)
+
     def test_digests_meet_plain_keys(self):
         guest, host = messy(self.draw)
         forms = {
@@ -163,6 +186,14 @@ class PlainIds(MatchTest):
             self.assertRegex(self.run_job(command), 'about 67 more of our ids.*"kind": "email"')
         self.use({"id": ours, "y": y}, {"id": ours[:120], "b": b[:120]})
         self.assertNotIn("normalised", self.run_job("match"))
+
+    def test_a_zip_of_ids_needs_no_label(self):
+        self.use({"y": [0]}, {"b": [1, 2, 3]})
+        files = {"ids.csv": "id,region\n1,east\n7,west\n", "README.txt": "Our customers.\n"}
+        self.write("guest.csv", zipped(files))
+        self.assertEqual(set(self.matched()), {"1"})
+        self.write("guest.csv", zipped(files | {"loans.csv": "id,y\n2,0\n"}))
+        self.assertEqual(set(self.matched()), {"2"})
 
     def test_a_hosts_few_repeated_ids_join_nobody(self):
         y, b = self.draw.integers(2, size=100), self.draw.normal(size=101)

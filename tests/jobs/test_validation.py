@@ -2,7 +2,7 @@
 
 import csv
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 from outputs_page import Page
 from tables import TableTest, logistic, np
@@ -49,6 +49,8 @@ class Challengers(ValidationTest):
             for text in (said, self.page()):
                 self.assertIn("the joint model loses to the guest's own binned model", text)
                 self.assertIn("Set guest.bins", text)
+            coarse = summary.get("protocol") == "two_party"
+            self.assertEqual("chosen before rounding" in self.page(), coarse)
         self.assertIn("the joint model beats", self.run_job("fit", "guest.bins=16"))
         self.assertNotIn("What to try", self.page())
 
@@ -77,6 +79,16 @@ class Challengers(ValidationTest):
         self.assertEqual(self.pooled().keys(), {"a", "b", "intercept"})
         self.table("guest.csv", {"a": a})
         self.run_job("predict")
+
+    def test_an_incumbent_s_grades_must_be_numbered_and_may_be_segments(self):
+        a, b = self.draw.normal(size=(2, 600))
+        guest = {"y": logistic(self.draw, a + b), "a": a, "grade": np.where(a > 0, "B", "AA")}
+        keys = {"incumbent": "grade", "segments": ["grade"]}
+        self.use(guest, {"b": b}, guest=keys, validation={"fraction": 0.5})
+        self.assertIn("Number them in the order", self.run_job("fit", status=2))
+        self.table("guest.csv", guest | {"grade": np.where(a > 0, 2, 1)})
+        self.run_job("fit")
+        self.assertEqual(list(self.summary["by_segment"]["grade"]), ["1", "2"])
 
     def test_counts_and_classes_have_challengers_too(self):
         a, b = self.draw.normal(size=(2, 1500))
@@ -160,6 +172,19 @@ class Stability(ValidationTest):
             self.assertLess(found["still"], 0.03)
             self.assert_near(self.summary["stability"]["score"], found["(score)"])
 
+    def test_a_score_of_few_values_is_counted_or_called_an_estimate(self):
+        flags = (self.draw.random((4, 6000)) < [[0.15], [0.2], [0.35], [0.45]]).astype(int)
+        y = logistic(self.draw, [1.2, 0.9, 0.5, 0.3] @ flags - 2)
+        columns = dict(zip("abcd", flags, strict=True))
+        guest = {"y": y} | {name: columns[name] for name in "abc"}
+        self.use(guest, {"d": columns["d"]}, validation={"fraction": 0.3})
+        for seed in range(5):
+            self.run_job("fit", f"train.seed={seed}")
+            self.assertLess(self.summary["stability"]["score"], 0.02)  # nothing has moved
+        self.assertNotIn("estimated from its bands", self.page())
+        self.run_job("train")
+        self.assertIn("estimated from its bands", self.page())
+
 
 class Segments(ValidationTest):
     def setUp(self):
@@ -220,6 +245,9 @@ class Segments(ValidationTest):
         self.assertIsNone(found["safe"]["metrics"]["auc"])
         self.assertGreater(found["usual"]["metrics"]["auc"], 0.7)
         self.assertIn("in each month or segment", said)
+        held, safe = self.held_out(), self.rows("guest", "segments.csv")[0]
+        self.assert_near(float(safe["observed"]), self.y[held][few[held]].mean())
+        self.assertEqual(safe["predicted"], "")
 
     def test_what_cannot_divide_the_rows_is_refused(self):
         self.divide(zone=np.arange(2400) % 2)
@@ -245,7 +273,7 @@ class Sql(ValidationTest):
         keys = {"bins": {self.NAME: 5}, "special_values": {self.NAME: [-99]}, "winsorise": 0.05}
         self.use(self.guest, self.host, guest=keys, host={"bins": 4}, scorecard={"pdo": 30})
 
-    def points_by_sql(self):
+    def points_by_sql(self, load=lambda cell: cell or None):
         with closing(sqlite3.connect(":memory:")) as database:
             for table, name in (("guest", "guest.csv"), ("host", "host0.csv")):
                 with open(self.folder / name, newline="") as file:
@@ -254,7 +282,7 @@ class Sql(ValidationTest):
                 database.execute(f"CREATE TABLE {table} ({columns})")
                 database.executemany(
                     f"INSERT INTO {table} VALUES ({', '.join('?' * len(header))})",
-                    [[cell or None for cell in row] for row in rows],
+                    [[row[0], *map(load, row[1:])] for row in rows],
                 )
             found = dict(database.execute((self.out / "guest/scorecard.sql").read_text()))
         return [found[row["id"]] for row in self.rows("guest", "predictions.csv")]
@@ -277,6 +305,41 @@ class Sql(ValidationTest):
                 self.table("host0.csv", self.host | {"level": later})
                 self.run_job("predict", *settings)
                 self.assert_near(self.points_by_sql(), self.column("points"), 1e-6)
+
+    def test_it_reads_the_cells_as_a_database_holds_them(self):
+        def typed(cell):
+            with suppress(ValueError):
+                return float(cell)
+            return cell
+
+        self.guest["plain"][5::13] = -999
+        self.host["b"] = np.where(np.arange(800) % 7 == 3, "Refused", self.host["b"].astype(object))
+        self.host["level"][5::17] = "refused"
+        self.host["branch"] = self.draw.choice(["007", "8", "9.0", "", "-1"], 800)
+        self.table("guest.csv", self.guest)
+        self.table("host0.csv", self.host)
+        self.job["guest"]["missing_values"] = ["-999"]
+        self.job["hosts"][0] |= {"missing_values": ["refused", "-1"], "categorical": ["branch"]}
+        self.run_job("fit")
+        self.run_job("predict")
+        for load in (str, typed):
+            self.assert_near(self.points_by_sql(load), self.column("points"), 1e-6)
+
+    def test_it_scores_the_people_that_a_host_lacks_if_predict_does(self):
+        self.table("guest.csv", self.guest | {"shift": np.arange(800) / 800})
+        self.table("host0.csv", {name: cells[:600] for name, cells in self.host.items()})
+        self.job["guest"] |= {"unmatched": "guest_only", "offset": "shift", "event_rate": 0.05}
+        for command in ("fit", "train"):
+            self.run_job(command)
+            self.run_job("predict")
+            self.assertEqual(len(self.column("points")), 800)
+            self.assert_near(self.points_by_sql(), self.column("points"), 1e-6)
+
+    def test_no_backslash_can_escape_a_quote(self):
+        self.run_job("fit")
+        query = (self.out / "guest/scorecard.sql").read_text()
+        self.assertIn("\\", query)
+        self.assertNotIn("\\", query.replace("\\\\", ""))
 
     def test_the_guest_has_a_host_s_points_only_if_it_discloses_them(self):
         self.run_job("train")
