@@ -32,7 +32,7 @@ settings = $(filter $(addprefix $(SETTINGS)/,$1),$(CHANGED) $(wildcard $(SETTING
 
 VERSION  := $(shell sed -n 's/.*VFL_VERSION "\(.*\)"/\1/p' core/base/basics.h)
 SONAME   := libvfl.so.0
-PACKAGES := gmp libsodium libcjson openblas lapacke zlib libssl libcrypto ompi-c libmicrohttpd sqlite3
+PACKAGES := gmp libsodium libcjson openblas lapacke zlib libssl libcrypto ompi-c libmicrohttpd gnutls sqlite3
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes \
             -Wmissing-prototypes -Wformat=2 -Wundef -Wvla $(WERROR)
 # libarchive is loaded only when a file needs it, so the build takes just its headers.

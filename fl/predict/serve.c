@@ -40,6 +40,27 @@ static sigset_t catch_signals(void)
     return none;
 }
 
+static vfl_http_files files_of(const vfl_job *job)
+{
+    return (vfl_http_files){.token = job->token_file,
+                            .certificate = job->http_certificate,
+                            .certificate_key = job->http_key};
+}
+
+/* The files are those of the last job that could be read: *latest, or before that `first`. */
+static void renew_access(vfl_http *server, vfl_job **latest, const vfl_job *first)
+{
+    vfl_job *job = NULL;
+    vfl_error ignored; /* loading the model reports it */
+
+    if (vfl_job_from_arguments(&job, first->arguments, &ignored) == VFL_OK) {
+        vfl_job_free(*latest);
+        *latest = job;
+    }
+    vfl_log_set_run(NULL);
+    vfl_http_renew(server, files_of(*latest != NULL ? *latest : first));
+}
+
 static vfl_status listen_for_requests(vfl_http **out, vfl_service *service, const vfl_job *job,
                                       vfl_error *err)
 {
@@ -50,20 +71,19 @@ static vfl_status listen_for_requests(vfl_http **out, vfl_service *service, cons
         .health = vfl_answer_health,
         .metrics = vfl_write_guest_metrics,
         .routes = {{"POST", "/score", vfl_answer_score}, {"GET", "/drift", vfl_answer_drift}},
-        .token_file = job->token_file,
-        .certificate = job->http_certificate,
-        .certificate_key = job->http_key};
+        .files = files_of(job)};
 
     return vfl_http_start(out, &options, err);
 }
 
-/* The HTTP server keeps the settings of `job`. Each model reads the job anew. */
+/* The HTTP server keeps the address of `job`. Each model reads the job anew. */
 static vfl_status serve_guest(const vfl_job *job, vfl_error *err)
 {
     const sigset_t open_mask = catch_signals();
     vfl_service service = {.lock = PTHREAD_MUTEX_INITIALIZER};
     vfl_served_model *first = NULL;
     vfl_http *server = NULL;
+    vfl_job *reread = NULL;
 
     VFL_TRY(vfl_served_model_load(&first, job->arguments, err));
     vfl_rollover_start(&service.rollover, first);
@@ -71,6 +91,7 @@ static vfl_status serve_guest(const vfl_job *job, vfl_error *err)
     while (status == VFL_OK && !must_stop) {
         if (must_reload) {
             must_reload = 0;
+            renew_access(server, &reread, job);
             vfl_rollover_load(&service.rollover, job->arguments);
         }
         vfl_rollover_advance(&service.rollover);
@@ -78,6 +99,7 @@ static vfl_status serve_guest(const vfl_job *job, vfl_error *err)
     }
     vfl_log_set_run(NULL);
     vfl_http_stop(server);
+    vfl_job_free(reread);
     const bool ended = vfl_rollover_stop(&service.rollover);
     if (status == VFL_OK)
         vfl_log("guest", "stopped");

@@ -39,17 +39,25 @@ enum {
 struct vfl_http {
     vfl_http_options options;
     vfl_http_route routes[ROUTE_END + 1];
-    vfl_http_access access;
+    vfl_http_access *first_access; /* which the daemon was started with */
     vfl_address address;
     bool loopback;
     time_t started;
     struct MHD_Daemon *daemon;
     vfl_http_connections connections;
     atomic_bool stopping;
-    pthread_mutex_t lock; /* over the rest */
+    atomic_bool access_is_stale; /* its files were bad when they were last read */
+    pthread_mutex_t lock;        /* over the rest */
+    vfl_http_access *access;
     uint64_t answers[ROUTE_END + 1][STATUS_END];
     vfl_durations durations[ROUTE_END + 1];
 };
+
+/* What is kept for each connection. */
+typedef struct {
+    vfl_http_connection *place;
+    vfl_http_access *access; /* whose certificate it was shown */
+} client;
 
 /* One request, from its headers to its answer. */
 typedef struct {
@@ -80,10 +88,21 @@ static const char *header(const exchange *x, const char *name)
 
 static void mark(const exchange *x, vfl_http_state state)
 {
-    vfl_http_connection_mark(
-        &x->server->connections,
-        MHD_get_connection_info(x->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context,
-        state);
+    const client *c =
+        MHD_get_connection_info(x->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+
+    if (c != NULL)
+        vfl_http_connection_mark(&x->server->connections, c->place, state);
+}
+
+/* The caller releases it. */
+static vfl_http_access *access_now(vfl_http *server)
+{
+    pthread_mutex_lock(&server->lock);
+    vfl_http_access *access = server->access;
+    access->users++;
+    pthread_mutex_unlock(&server->lock);
+    return access;
 }
 
 static bool takes_posts(const vfl_http_route *route)
@@ -106,9 +125,11 @@ static unsigned list_routes(exchange *x)
 static unsigned judge_headers(exchange *x, const char *method)
 {
     const vfl_http *server = x->server;
-    const bool has_token = server->access.token != NULL;
+    vfl_http_access *access = access_now(x->server);
+    const bool has_token = access->token != NULL;
 
-    x->authorised = !has_token || vfl_http_bears_token(&server->access, header(x, "Authorization"));
+    x->authorised = !has_token || vfl_http_bears_token(access, header(x, "Authorization"));
+    vfl_http_access_release(access);
     if (!x->authorised && x->route != HEALTH)
         return vfl_http_error(&x->json, MHD_HTTP_UNAUTHORIZED,
                               "give the token, as \"Authorization: Bearer TOKEN\"");
@@ -138,10 +159,14 @@ static void write_own_metrics(FILE *out, vfl_http *server)
                       (double)server->started);
     vfl_metric_single(out, "vfl_http_connections", "gauge", "Open HTTP connections.",
                       (double)vfl_http_connections_count(&server->connections));
-    if (server->access.certificate != NULL)
-        vfl_metric_single(out, "vfl_http_certificate_expiry_timestamp_seconds", "gauge",
-                          "When the HTTPS certificate expires.", server->access.expiry);
     pthread_mutex_lock(&server->lock);
+    if (server->access->certificate != NULL)
+        vfl_metric_single(out, "vfl_http_certificate_expiry_timestamp_seconds", "gauge",
+                          "When the HTTPS certificate expires.", server->access->expiry);
+    if (server->routes[OWN_ROUTES].path != NULL)
+        vfl_metric_single(out, "vfl_http_access_stale", "gauge",
+                          "1 if the token or the certificate was bad when it was last read.",
+                          server->access_is_stale);
     vfl_metric_declare(out, answers, "counter", "HTTP requests that were answered.");
     for (size_t route = 0; route <= NO_ROUTE; route++) {
         const char *path = route != NO_ROUTE ? server->routes[route].path : "other";
@@ -302,26 +327,50 @@ static void forget(void *context, struct MHD_Connection *connection, void **stat
     *state = NULL;
 }
 
+/* The daemon knows only the first certificate, so each connection is given the present one before
+ * its handshake. NULL when memory runs out. */
+static client *new_client(vfl_http *server, struct MHD_Connection *connection)
+{
+    client *c = malloc(sizeof *c);
+
+    if (c == NULL)
+        return NULL;
+    c->place = vfl_http_connection_add(
+        &server->connections,
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+    c->access = access_now(server);
+    if (c->access->credentials != NULL)
+        gnutls_credentials_set(
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session,
+            GNUTLS_CRD_CERTIFICATE, c->access->credentials);
+    return c;
+}
+
+static void free_client(vfl_http *server, client *c)
+{
+    if (c == NULL)
+        return;
+    vfl_http_connection_remove(&server->connections, c->place);
+    vfl_http_access_release(c->access);
+    free(c);
+}
+
 static void track(void *context, struct MHD_Connection *connection, void **state,
                   enum MHD_ConnectionNotificationCode code)
 {
-    vfl_http *server = context;
-
     if (code == MHD_CONNECTION_NOTIFY_CLOSED)
-        vfl_http_connection_remove(&server->connections, *state);
+        free_client(context, *state);
     else
-        *state = vfl_http_connection_add(
-            &server->connections,
-            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+        *state = new_client(context, connection);
 }
 
 /* Its threads inherit the mask of the thread that starts it. */
 static struct MHD_Daemon *start_daemon(vfl_http *server, const struct addrinfo *at)
 {
-    const bool secure = server->access.certificate != NULL;
+    const bool secure = server->access->certificate != NULL;
     const struct MHD_OptionItem tls[] = {
-        {secure ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, server->access.certificate},
-        {MHD_OPTION_HTTPS_MEM_KEY, 0, server->access.key},
+        {secure ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, server->access->certificate},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, server->access->key},
         {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_VERSIONS},
         {MHD_OPTION_END, 0, NULL}};
     const unsigned flags = MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION |
@@ -343,11 +392,11 @@ static struct MHD_Daemon *start_daemon(vfl_http *server, const struct addrinfo *
 static vfl_status listen_at(vfl_http *server, const struct addrinfo *at, vfl_error *err)
 {
     const char *address = server->options.address;
-    const bool secure = server->access.certificate != NULL;
+    const bool secure = server->access->certificate != NULL;
 
     server->loopback = vfl_is_loopback(at->ai_addr);
     if (server->routes[OWN_ROUTES].path != NULL && !server->loopback &&
-        (server->access.token == NULL || !secure))
+        (server->access->token == NULL || !secure))
         return vfl_fail(err, VFL_EINPUT,
                         "--http %s is not a loopback address, so it needs serve.token_file, "
                         "serve.certificate and serve.certificate_key",
@@ -367,7 +416,8 @@ static vfl_status open_server(vfl_http *server, vfl_error *err)
     const vfl_address *address = &server->address;
     struct addrinfo *found = NULL;
 
-    VFL_TRY(vfl_http_access_read(&server->access, &server->options, err));
+    VFL_TRY(vfl_http_access_read(&server->access, server->options.files, err));
+    server->first_access = access_now(server);
     if (!vfl_address_parse(&server->address, server->options.address) ||
         getaddrinfo(*address->host ? address->host : "127.0.0.1", address->port,
                     &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found) != 0)
@@ -401,6 +451,39 @@ vfl_status vfl_http_start(vfl_http **out, const vfl_http_options *options, vfl_e
     return status;
 }
 
+static vfl_status read_again(vfl_http_access **out, const vfl_http_access *old,
+                             vfl_http_files files, vfl_error *err)
+{
+    if ((files.certificate == NULL) != (old->certificate == NULL) ||
+        (files.token == NULL && old->token != NULL))
+        return vfl_fail(err, VFL_EINPUT,
+                        "only a restart can turn HTTPS on or off, or do without the token");
+    return vfl_http_access_read(out, files, err);
+}
+
+void vfl_http_renew(vfl_http *server, vfl_http_files files)
+{
+    vfl_http_access *old = server->access, *fresh = NULL;
+    vfl_error err;
+    const vfl_status status = read_again(&fresh, old, files, &err);
+
+    server->access_is_stale = status != VFL_OK;
+    if (status != VFL_OK) {
+        vfl_log(server->options.speaker, "warning: the earlier token and certificate stay: %s",
+                err.message);
+        vfl_http_access_release(fresh);
+        return;
+    }
+    pthread_mutex_lock(&server->lock);
+    server->access = fresh;
+    pthread_mutex_unlock(&server->lock);
+    vfl_http_access_release(old);
+    if (files.token != NULL)
+        vfl_log(server->options.speaker, "read the token again");
+    if (files.certificate != NULL)
+        vfl_log(server->options.speaker, "read the HTTPS certificate again");
+}
+
 /* The listening socket may be closed only once the daemon has stopped. Shutting it down refuses new
  * callers meanwhile, so that they try another server at once. */
 static void drain(vfl_http *server)
@@ -423,6 +506,7 @@ void vfl_http_stop(vfl_http *server)
         return;
     if (server->daemon != NULL)
         drain(server);
-    vfl_http_access_free(&server->access);
+    vfl_http_access_release(server->access);
+    vfl_http_access_release(server->first_access);
     free(server);
 }

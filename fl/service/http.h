@@ -27,6 +27,12 @@ typedef struct {
 
 #define VFL_HTTP_MOST_ROUTES 4
 
+/* Any may be NULL, but a server with routes listens beyond loopback only if it has all three. With
+ * a token, every request but /health must bear it. */
+typedef struct {
+    const char *token, *certificate, *certificate_key;
+} vfl_http_files;
+
 /* The strings and the context must outlive the server. */
 typedef struct {
     const char *speaker; /* in the log */
@@ -34,10 +40,9 @@ typedef struct {
     void *context;
     vfl_http_answer *health;
     void (*metrics)(FILE *out, void *context); /* the server adds its own, and the process's */
-    /* The rest may be left out. A server with routes listens beyond loopback only if it has all
-     * three files. With a token, every request but /health must bear it. */
+    /* The rest may be left out. */
     vfl_http_route routes[VFL_HTTP_MOST_ROUTES];
-    const char *token_file, *certificate, *certificate_key;
+    vfl_http_files files;
 } vfl_http_options;
 
 typedef struct vfl_http vfl_http;
@@ -45,6 +50,11 @@ typedef struct vfl_http vfl_http;
 /* On failure *out is NULL. */
 VFL_MUST_USE vfl_status vfl_http_start(vfl_http **out, const vfl_http_options *options,
                                        vfl_error *err);
+
+/* Read these files in place of the last. The token holds from the next request, and the certificate
+ * from the next connection. If one is bad, it logs why, and both stay as they were. One thread
+ * calls it at a time. */
+void vfl_http_renew(vfl_http *server, vfl_http_files files);
 
 /* Take no more connections, finish the requests that have begun, and free it. Accepts NULL. */
 void vfl_http_stop(vfl_http *server);

@@ -18,9 +18,12 @@ static vfl_status read_text(char **out, const char *path, vfl_error *err)
     const bool whole = file != NULL && getdelim(out, &room, '\0', file) > 0;
     if (file != NULL)
         fclose(file);
-    return whole ? VFL_OK
-                 : vfl_fail(err, VFL_EINPUT, "cannot read %s: %s", path,
-                            file == NULL ? strerror(errno) : "it is empty");
+    if (whole)
+        return VFL_OK;
+    free(*out); /* getdelim has put no text in it */
+    *out = NULL;
+    return vfl_fail(err, VFL_EINPUT, "cannot read %s: %s", path,
+                    file == NULL ? strerror(errno) : "it is empty");
 }
 
 static vfl_status check_dates(vfl_http_access *access, const char *path, vfl_error *err)
@@ -47,20 +50,46 @@ static vfl_status check_dates(vfl_http_access *access, const char *path, vfl_err
                     expired ? "expired on" : "is not valid until", date);
 }
 
-vfl_status vfl_http_access_read(vfl_http_access *out, const vfl_http_options *options,
-                                vfl_error *err)
+static gnutls_datum_t datum_of(char *text)
 {
-    VFL_TRY(read_text(&out->token, options->token_file, err));
-    VFL_TRY(read_text(&out->certificate, options->certificate, err));
-    VFL_TRY(read_text(&out->key, options->certificate_key, err));
-    if (out->token != NULL)
-        out->token[strcspn(out->token, " \r\n")] = '\0';
-    if (out->token != NULL && strlen(out->token) < LEAST_TOKEN)
+    return (gnutls_datum_t){.data = (unsigned char *)text, .size = (unsigned)strlen(text)};
+}
+
+static vfl_status make_credentials(vfl_http_access *access, vfl_http_files files, vfl_error *err)
+{
+    const gnutls_datum_t certificate = datum_of(access->certificate), key = datum_of(access->key);
+
+    if (gnutls_certificate_allocate_credentials(&access->credentials) < 0)
+        return vfl_no_memory(err);
+    const int code = gnutls_certificate_set_x509_key_mem(access->credentials, &certificate, &key,
+                                                         GNUTLS_X509_FMT_PEM);
+    if (code < 0)
+        return vfl_fail(err, VFL_EINPUT, "cannot use %s as the key of %s: %s",
+                        files.certificate_key, files.certificate, gnutls_strerror(code));
+    return VFL_OK;
+}
+
+vfl_status vfl_http_access_read(vfl_http_access **out, vfl_http_files files, vfl_error *err)
+{
+    vfl_http_access *access = *out = calloc(1, sizeof *access);
+
+    if (access == NULL)
+        return vfl_no_memory(err);
+    access->users = 1;
+    VFL_TRY(read_text(&access->token, files.token, err));
+    VFL_TRY(read_text(&access->certificate, files.certificate, err));
+    VFL_TRY(read_text(&access->key, files.certificate_key, err));
+    if (access->token != NULL)
+        access->token[strcspn(access->token, " \r\n")] = '\0';
+    if (access->token != NULL && strlen(access->token) < LEAST_TOKEN)
         return vfl_fail(err, VFL_EINPUT, "the token in %s needs at least %d characters",
-                        options->token_file, LEAST_TOKEN);
-    if ((out->certificate == NULL) != (out->key == NULL))
+                        files.token, LEAST_TOKEN);
+    if (access->certificate == NULL && access->key == NULL)
+        return VFL_OK;
+    if (access->certificate == NULL || access->key == NULL)
         return vfl_fail(err, VFL_EINPUT, "serve.certificate and serve.certificate_key go together");
-    return out->certificate != NULL ? check_dates(out, options->certificate, err) : VFL_OK;
+    VFL_TRY(check_dates(access, files.certificate, err));
+    return make_credentials(access, files, err);
 }
 
 static void wipe(char *text)
@@ -70,11 +99,16 @@ static void wipe(char *text)
     free(text);
 }
 
-void vfl_http_access_free(vfl_http_access *access)
+void vfl_http_access_release(vfl_http_access *access)
 {
+    if (access == NULL || --access->users > 0)
+        return;
+    if (access->credentials != NULL)
+        gnutls_certificate_free_credentials(access->credentials);
     wipe(access->token);
     wipe(access->key);
     free(access->certificate);
+    free(access);
 }
 
 bool vfl_http_bears_token(const vfl_http_access *access, const char *authorization)

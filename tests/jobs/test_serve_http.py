@@ -3,11 +3,12 @@
 import contextlib
 import http.client
 import json
+import signal
 import socket
 import ssl
 import warnings
 
-from serving import ServingTest
+from serving import ServingTest, read_metrics
 
 TOKEN = "0123456789abcdef"
 
@@ -81,11 +82,14 @@ class Plain(Alone):
 class Secured(Alone):
     def setUp(self):
         super().setUp()
-        words = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=vfl -keyout key -out own.pem"
-        self.run_command([*words.split(), "-addext", "subjectAltName=IP:127.0.0.1"])
+        self.issue("own.pem", "key")
         self.trust = ssl.create_default_context(cafile=self.folder / "own.pem")
         token = self.write("token", f"{TOKEN}\n")
         self.keys = {"token_file": token, "certificate": "own.pem", "certificate_key": "key"}
+
+    def issue(self, certificate, key):
+        words = f"req -x509 -newkey rsa:2048 -nodes -subj /CN=vfl -keyout {key} -out {certificate}"
+        self.run_command(["openssl", *words.split(), "-addext", "subjectAltName=IP:127.0.0.1"])
 
     def connect(self):
         return http.client.HTTPSConnection("127.0.0.1", self.http, context=self.trust, timeout=30)
@@ -102,6 +106,51 @@ class Secured(Alone):
         self.assertEqual(answer.status, 401)
         self.assertRegex(answer.getheader("WWW-Authenticate"), "^Bearer ")
         self.assertTrue(self.score(1, headers={"Authorization": f"Bearer {TOKEN}"})[0]["matched"])
+
+    def renew(self, guest, outcome):
+        times = guest.printed().count(outcome)
+        guest.process.send_signal(signal.SIGHUP)
+        guest.says(outcome, times + 1)
+
+    def test_sighup_takes_up_a_new_token_and_certificate_and_closes_no_connection(self):
+        self.job["serve"] = self.keys
+        guest = self.serve()
+        kept = self.connect()
+        self.addCleanup(kept.close)
+
+        def status_with(token):
+            kept.request("GET", "/drift", headers={"Authorization": f"Bearer {token}"})
+            answer = kept.getresponse()
+            answer.read()
+            return answer.status
+
+        self.assertEqual(status_with(TOKEN), 200)
+        self.issue("own.pem", "key")
+        self.write("token", TOKEN[::-1])
+        self.write(guest.process.args[2], "{")  # a bad job must not keep a leaked token alive
+        self.renew(guest, "read the HTTPS certificate again")
+        self.assertEqual([status_with(TOKEN), status_with(TOKEN[::-1])], [401, 200])
+        self.assertRaises(ssl.SSLCertVerificationError, self.ask, "/health")
+        self.trust = ssl.create_default_context(cafile=self.folder / "own.pem")
+        self.ask("/health")
+
+    def test_a_bad_renewal_leaves_the_token_and_the_certificate(self):
+        self.job["serve"] = self.keys
+        guest = self.serve()
+        path, bearer = guest.process.args[2], {"Authorization": f"Bearer {TOKEN}"}
+        self.issue("other.pem", "other.key")
+        for keys, cause, stale in [
+            ({"certificate": "other.pem"}, "cannot use key as the key of other.pem", 1),
+            ({"token_file": self.write("empty", "")}, "it is empty", 1),
+            ({"token_file": None}, "only a restart", 1),
+            ({"certificate": None, "certificate_key": None}, "only a restart", 1),
+            ({}, "read the token again", 0),
+        ]:
+            self.write_job(self.job | {"serve": self.keys | keys}, path)
+            self.renew(guest, cause)
+            self.score(1, status=401)
+            text = self.request("GET", "/metrics", headers=bearer)[1].decode()
+            self.assertEqual(read_metrics(text)["vfl_http_access_stale"], stale)
 
     def test_it_speaks_tls_1_2_or_later(self):
         self.job["serve"] = self.keys
