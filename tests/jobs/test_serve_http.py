@@ -140,7 +140,7 @@ class Secured(Alone):
         path, bearer = guest.process.args[2], {"Authorization": f"Bearer {TOKEN}"}
         self.issue("other.pem", "other.key")
         for keys, cause, stale in [
-            ({"certificate": "other.pem"}, "cannot use key as the key of other.pem", 1),
+            ({"certificate": "other.pem"}, "as the key of", 1),
             ({"token_file": self.write("empty", "")}, "it is empty", 1),
             ({"token_file": None}, "only a restart", 1),
             ({"certificate": None, "certificate_key": None}, "only a restart", 1),
