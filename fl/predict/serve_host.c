@@ -19,14 +19,67 @@
 #define DIAL_PAUSE 250000     /* microseconds */
 #define PAUSES_TO_BE_CALLED 6 /* that a host with a port gives the guest, before it dials */
 
+/* One reading of our keys and the guest's authority. A handshake may outlast the next. */
+typedef struct {
+    vfl_credentials credentials;
+    _Atomic size_t users;
+} keyring;
+
 typedef struct {
     const vfl_job *job;
     const vfl_job_party *own;
-    vfl_credentials credentials;
+    pthread_mutex_t lock; /* over `keys` */
+    keyring *keys;
     vfl_lookup_host *lookups;
     vfl_repeats said;
     sem_t reload;
 } service;
+
+/* Accepts NULL. */
+static void release_keys(keyring *keys)
+{
+    if (keys == NULL || --keys->users > 0)
+        return;
+    vfl_credentials_free(&keys->credentials);
+    free(keys);
+}
+
+/* After a failure, any earlier keys stay. */
+static vfl_status read_keys(service *self, vfl_error *err)
+{
+    vfl_notes notes = {.speaker = self->own->name};
+    keyring *keys = calloc(1, sizeof *keys), *unused = keys;
+
+    if (keys == NULL)
+        return vfl_no_memory(err);
+    keys->users = 1;
+    const vfl_status status =
+        vfl_credentials_read(&keys->credentials, self->job, self->job->party, &notes, err);
+    vfl_notes_free(&notes);
+    keys->credentials.standing = true;
+    if (status == VFL_OK) {
+        pthread_mutex_lock(&self->lock);
+        unused = self->keys;
+        self->keys = keys;
+        pthread_mutex_unlock(&self->lock);
+    }
+    release_keys(unused);
+    return status;
+}
+
+/* As vfl_tls_connect, with the keys that we have now. */
+static vfl_status shake_hands(vfl_connection *out, service *self, int socket, size_t peer,
+                              vfl_error *err)
+{
+    pthread_mutex_lock(&self->lock);
+    keyring *keys = self->keys;
+    keys->users++;
+    pthread_mutex_unlock(&self->lock);
+    const vfl_status status =
+        vfl_tls_connect(&keys->credentials, out, socket, peer, vfl_now() + VFL_CALL_SECONDS, err);
+    release_keys(keys);
+    return status;
+}
 
 static vfl_status job_of_call(vfl_job **out, const void *context, const vfl_call *call,
                               vfl_error *err)
@@ -66,8 +119,7 @@ static void answer(void *context, vfl_caller *caller)
     service *self = context;
     vfl_connection connection;
     vfl_error err;
-    vfl_status status = vfl_tls_connect(&self->credentials, &connection, caller->socket, SIZE_MAX,
-                                        vfl_now() + VFL_CALL_SECONDS, &err);
+    vfl_status status = shake_hands(&connection, self, caller->socket, SIZE_MAX, &err);
 
     if (status == VFL_OK) {
         vfl_caller_keep(caller);
@@ -87,8 +139,7 @@ static vfl_status meet_dialled(void *context, int socket, vfl_error *err)
 {
     service *self = context;
     vfl_connection connection;
-    const vfl_status status = vfl_tls_connect(&self->credentials, &connection, socket, VFL_GUEST,
-                                              vfl_now() + VFL_CALL_SECONDS, err);
+    const vfl_status status = shake_hands(&connection, self, socket, VFL_GUEST, err);
 
     if (status == VFL_OK)
         return take_call(self, vfl_line_of_tls(connection.ssl), true, err);
@@ -148,7 +199,6 @@ static vfl_status open_port(service *self, vfl_error *err)
 static vfl_status start(service *self, vfl_error *err)
 {
     const vfl_job *job = self->job;
-    vfl_notes notes = {.speaker = self->own->name};
 
     VFL_TRY(vfl_job_need_identities(job, err));
     if (vfl_party_port(self->own) == NULL && job->parties[VFL_GUEST].address == NULL)
@@ -156,11 +206,7 @@ static vfl_status start(service *self, vfl_error *err)
                         "neither %s nor guest has an address in this job: of each two parties, at "
                         "least one needs one",
                         self->own->name);
-    const vfl_status status =
-        vfl_credentials_read(&self->credentials, job, job->party, &notes, err);
-    vfl_notes_free(&notes);
-    VFL_TRY(status);
-    self->credentials.standing = true;
+    VFL_TRY(read_keys(self, err));
     self->lookups = vfl_lookup_host_new(self->own->name, job_of_call, job, self->own->max_scores);
     return self->lookups != NULL ? VFL_OK : vfl_no_memory(err);
 }
@@ -181,7 +227,7 @@ static _Noreturn void *await_signals(void *context)
 
 static vfl_status serve(const vfl_job *job, vfl_error *err)
 {
-    static service self = {.said = VFL_NO_REPEATS};
+    static service self = {.lock = PTHREAD_MUTEX_INITIALIZER, .said = VFL_NO_REPEATS};
     const sigset_t signals = vfl_service_signals();
     pthread_t watcher;
 
@@ -198,6 +244,8 @@ static vfl_status serve(const vfl_job *job, vfl_error *err)
         until.tv_sec++;
         if (sem_clockwait(&self.reload, CLOCK_MONOTONIC, &until) != 0)
             continue;
+        if (read_keys(&self, err) != VFL_OK)
+            vfl_log(self.own->name, "warning: the earlier keys stay: %s", err->message);
         if (preload_latest(&self, err) == VFL_OK)
             vfl_log(self.own->name, "the latest model is ready");
         else

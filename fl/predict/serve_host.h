@@ -5,8 +5,9 @@
 
 #include "fl/job/job.h"
 
-/* It ends the process itself, even if it cannot start. SIGHUP prepares the latest model
- * ahead of its first use, and SIGTERM or SIGINT ends the process with status 0. */
+/* It ends the process itself, even if it cannot start. SIGHUP reads the keys and certificates
+ * again, and prepares the latest model ahead of its first use. SIGTERM or SIGINT ends the process
+ * with status 0. */
 int vfl_serve_host(vfl_job *job);
 
 #endif

@@ -3,18 +3,17 @@
 import shutil
 import unittest
 
+from authority import AUTHORITY, Authority
 from parties import PartyTest, entry
 from scenes import SCENES
 
 NAME = "subjectAltName=DNS:vfl.bank.example"
-AUTHORITY = ["basicConstraints=critical,CA:true", "keyUsage=keyCertSign,cRLSign"]
 
 
 @unittest.skipUnless(shutil.which("openssl"), "no openssl command")
-class Certificates(PartyTest):
+class Certificates(Authority, PartyTest):
     def setUp(self):
         super().setUp()
-        self.write("bare.cnf", "[req]\ndistinguished_name=none\n[none]\n")
         self.issue("root", None, *AUTHORITY)
         self.issue("bank", "root", *AUTHORITY)
         self.trust("root", "bank")
@@ -26,27 +25,6 @@ class Certificates(PartyTest):
             certificate_authority="trusted.pem",
             certificate_name="vfl.bank.example",
         )
-
-    def openssl(self, words):
-        self.run_command(["openssl", *words.split()])
-
-    def issue(self, name, issuer, *extensions, common_name=None):
-        words = "req -x509 -config bare.cnf -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
-        words += f" -subj /CN={common_name or name} -keyout {name}.key -out {name}.pem"
-        words += f" -CA {issuer}.pem -CAkey {issuer}.key" if issuer else ""
-        self.openssl(words + "".join(f" -addext {extension}" for extension in extensions))
-
-    def make_list(self, issuer, *revoked, dates="-crldays 1"):
-        self.write("index", "")
-        self.write("ca.cnf", "[ca]\ndefault_ca=own\n[own]\ndatabase=index\ndefault_md=sha256\n")
-        signer = f"ca -config ca.cnf -cert {issuer}.pem -keyfile {issuer}.key"
-        for name in revoked:
-            self.openssl(f"{signer} -revoke {name}.pem")
-        self.openssl(f"{signer} -gencrl {dates} -out list.pem")
-        return "list"
-
-    def trust(self, *names):
-        self.write("trusted.pem", "".join((self.folder / f"{n}.pem").read_text() for n in names))
 
     def check(self, fault=None):
         """`vfl check` judges a party's own certificate as the others would."""

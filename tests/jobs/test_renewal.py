@@ -1,0 +1,63 @@
+"""Certificates that are renewed or revoked while the parties serve."""
+
+import shutil
+import signal
+import unittest
+
+from authority import AUTHORITY, Authority
+from relay import Relay
+from serving import ServingTest
+from standing import StandingTest
+
+needs_openssl = unittest.skipUnless(shutil.which("openssl"), "no openssl command")
+
+
+class Certified(Authority):
+    def setUp(self):
+        super().setUp()
+        self.issue("root", None, *AUTHORITY)
+        self.trust("root")
+
+    def certify(self, name, file=None):
+        """Issue a certificate, and give its owner's keys."""
+        file = file or name
+        self.issue(file, "root", f"subjectAltName=DNS:{name}.example")
+        return {"certificate": f"{file}.pem", "certificate_key": f"{file}.key"}
+
+    def known(self, name):
+        """What the others' jobs have."""
+        keys = {"certificate_authority": "trusted.pem", "certificate_name": f"{name}.example"}
+        return keys | {"identity": None}
+
+    def revoke(self, name):
+        self.trust("root", self.make_list("root", name))
+
+
+@needs_openssl
+class ServingHost(Certified, ServingTest):
+    def test_sighup_takes_up_its_renewed_certificate_and_not_a_bad_one(self):
+        self.train()
+        self.job["hosts"][0] |= self.known("host") | self.certify("host") | {"identity_file": None}
+        host = self.start("host", "serve")
+        host.says("listening")
+        self.revoke("host")
+        guest = self.serve_guest()
+        guest.says("it has been revoked")
+        self.write("host.key", "half a key")
+        host.process.send_signal(signal.SIGHUP)
+        host.says("the earlier keys stay: cannot use .*host.key")
+        self.certify("host")
+        host.process.send_signal(signal.SIGHUP)
+        guest.says("ready to score")
+
+
+@needs_openssl
+class Standing(Certified, StandingTest):
+    def setUp(self):
+        super().setUp()
+        self.policy["timeout"] = 1000  # so that no session here ends by silence
+        for guest in (self.bank, self.shop):
+            guest.entry |= self.known(guest.name)
+            guest.job["guest"] |= self.known(guest.name) | self.certify(guest.name)
+            guest.job["guest"]["identity_file"] = None
+            guest.job["timeout"] = 1000
