@@ -374,8 +374,9 @@ static cJSON *for_lookups(const vfl_policy_guest *guest)
 {
     cJSON *json = cJSON_Duplicate(guest->json, true), *hosts = member(json, "hosts");
     cJSON *own = cJSON_GetArrayItem(hosts, cJSON_GetArraySize(hosts) - 1);
-    const char *const *key = LIST("max_scores", "min_rows", "max_passes", "disclose", "bins",
-                                  "binning", "min_level_rows", "winsorise");
+    const char *const *key =
+        LIST("max_scores", "min_rows", "max_passes", "disclose", "bins", "binning",
+             "min_level_rows", "winsorise", "certificate", "certificate_key");
 
     for (; *key != NULL; key++)
         cJSON_DeleteItemFromObjectCaseSensitive(own, *key);

@@ -61,3 +61,17 @@ class Standing(Certified, StandingTest):
             guest.job["guest"] |= self.known(guest.name) | self.certify(guest.name)
             guest.job["guest"]["identity_file"] = None
             guest.job["timeout"] = 1000
+
+    def test_its_certificate_moves_to_another_file_with_no_pause_in_look_ups(self):
+        self.policy |= self.certify("bureau", "old") | {"identity_file": None}
+        self.bank.job["hosts"][0] |= self.known("bureau")
+        self.policy |= self.known("bureau")
+        host = self.stand()
+        self.bank.train()
+        replica, workers = self.bank.serve(), self.workers(host, "lookups")
+        self.revoke("old")
+        self.policy |= self.certify("bureau", "new")
+        self.reload(host)
+        self.bank.serve()
+        self.assertEqual(self.workers(host, "lookups"), workers)
+        self.assertNotIn("meet again", replica.printed())
