@@ -147,9 +147,8 @@ static vfl_status open_links(attempt *a, size_t first, vfl_error *err)
         return status;
     if (job->party == VFL_GUEST)
         name_runs(&member->net.runs, job, a->ranks.command);
-    const vfl_tcp_options options = {.command = a->ranks.command->name,
-                                     .runs = member->net.runs,
-                                     .port_is_optional = a->is_service};
+    const vfl_tcp_options options = {
+        .command = a->ranks.command->name, .runs = member->net.runs, .is_service = a->is_service};
     const vfl_status opened =
         vfl_tcp_open(&a->tcp, mailbox, &a->credentials, &options, status == VFL_OK ? err : &other);
     return status == VFL_OK ? opened : status;

@@ -222,7 +222,7 @@ static void *keep_dialling(void *argument)
     for (double pause = 0; (state = await_need(d->tcp, vfl_mailbox_link(mailbox, d->peer),
                                                fmax(least, pause))) != VFL_STREAM_FINISHED;) {
         const vfl_status status = vfl_dial(&how, party->address, &err);
-        if (status == VFL_EINPUT && state == VFL_STREAM_NEW) {
+        if (status == VFL_EINPUT && (state == VFL_STREAM_NEW || d->tcp->options.is_service)) {
             vfl_mailbox_end(mailbox, status, &err);
             break;
         }
@@ -266,7 +266,7 @@ static vfl_status open_port(vfl_tcp *tcp, const char *port, bool needed, vfl_err
     tcp->answers = status == VFL_OK;
     if (status == VFL_OK)
         vfl_note(tcp->mailbox->notes, "listening on %s", port);
-    return tcp->options.port_is_optional && !needed ? VFL_OK : status;
+    return tcp->options.is_service && !needed ? VFL_OK : status;
 }
 
 vfl_status vfl_tcp_open(vfl_tcp **out, vfl_mailbox *mailbox, const vfl_credentials *ours,

@@ -15,8 +15,10 @@ typedef struct {
     /* For the call, should a peer be a standing party. */
     const char *command;
     vfl_call_runs runs;
-    bool port_is_optional; /* if ours is busy and we can dial every peer, go on without it */
-    bool standing;         /* we open no port and never dial the guest: vfl_tcp_offer is called */
+    /* Another session follows this one. So a busy port is no failure if we can dial every peer, and
+     * a peer that stops accepting our keys ends the session, since the next reads them again. */
+    bool is_service;
+    bool standing; /* we open no port and never dial the guest: vfl_tcp_offer is called */
 } vfl_tcp_options;
 
 /* Link the mailbox of a party's first shard to the other parties, and keep the links connected.

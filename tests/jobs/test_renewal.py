@@ -75,3 +75,16 @@ class Standing(Certified, StandingTest):
         self.bank.serve()
         self.assertEqual(self.workers(host, "lookups"), workers)
         self.assertNotIn("meet again", replica.printed())
+
+    def test_a_replica_that_is_cut_off_takes_up_its_renewed_certificate(self):
+        relay = Relay(self.ports["bureau"])
+        self.addCleanup(relay.close)
+        self.bank.job["hosts"][0]["address"] = f"127.0.0.1:{relay.port}"
+        self.stand()
+        self.bank.train()
+        replica = self.bank.serve()
+        self.revoke("bank")
+        self.certify("bank")
+        relay.cut()
+        replica.says("the channels are", 2)
+        self.until(lambda: self.bank.look_up(replica, 0)[0] == 200, replica)
