@@ -120,18 +120,35 @@ static const char *describe(int code)
     return X509_verify_cert_error_string(code);
 }
 
+/* The name that a party's certificate must bear, or NULL. It may lie in `address`. */
+static const char *name_of(vfl_address *address, const vfl_job_party *party)
+{
+    if (party->certificate_name != NULL)
+        return party->certificate_name;
+    if (party->address != NULL && vfl_address_parse(address, party->address))
+        return address->host;
+    return NULL;
+}
+
+bool vfl_certificate_names(const vfl_job_party *party, X509 *certificate)
+{
+    vfl_address address;
+    const char *name = name_of(&address, party);
+
+    return certificate != NULL && name != NULL &&
+           (X509_check_ip_asc(certificate, name, 0) == 1 ||
+            X509_check_host(certificate, name, 0, 0, NULL) == 1);
+}
+
 /* Either party may dial, so a certificate for a TLS server will do, and so will one for a client.
  */
 const char *vfl_certificate_fault(X509_STORE *issuers, const vfl_job_party *party,
                                   X509 *certificate, STACK_OF(X509) * intermediates)
 {
-    claim claimed = {issuers, party->certificate_name, certificate, intermediates};
-    STACK_OF(X509) *chain = NULL;
     vfl_address address;
+    const claim claimed = {issuers, name_of(&address, party), certificate, intermediates};
+    STACK_OF(X509) *chain = NULL;
 
-    if (claimed.name == NULL && party->address != NULL &&
-        vfl_address_parse(&address, party->address))
-        claimed.name = address.host;
     if (issuers == NULL || certificate == NULL || claimed.name == NULL || claimed.name[0] == '\0')
         return UNCHECKED;
     int code = verify(&chain, &claimed, X509_PURPOSE_SSL_SERVER);

@@ -12,4 +12,8 @@
 const char *vfl_certificate_fault(X509_STORE *issuers, const vfl_job_party *party,
                                   X509 *certificate, STACK_OF(X509) * intermediates);
 
+/* Whether it has the party's name anywhere. That proves nothing, but shows whose it is meant to be.
+ */
+bool vfl_certificate_names(const vfl_job_party *party, X509 *certificate);
+
 #endif

@@ -1,6 +1,7 @@
 #include "fl/net/tls.h"
 
 #include "fl/job/address.h"
+#include "fl/net/certificate.h"
 #include "fl/net/frame.h"
 
 #include <arpa/inet.h>
@@ -174,12 +175,23 @@ static vfl_status recognise(const handshake *shake, size_t *peer, vfl_error *err
     return VFL_OK;
 }
 
-/* The objection tells a stranger nothing of the guests: only what is wrong with its certificate. */
+/* Whether the caller sets out to be this party, whatever else is wrong. */
+static bool claims_to_be(const handshake *shake, const vfl_job_party *party)
+{
+    if (party->identity != NULL)
+        return strcasecmp(party->identity, vfl_identity_show(shake->said[CALLER].identity).text) ==
+               0;
+    return vfl_certificate_names(party, SSL_get0_peer_certificate(shake->ssl));
+}
+
+/* The objection tells a stranger nothing of the guests: only what is wrong with its certificate.
+ * That is as the job sees it whose party it claims to be, since the rest see only a wrong name. */
 static vfl_status recognise_among(const handshake *shake, size_t *peer, vfl_error *err)
 {
     const introduction *theirs = &shake->said[CALLER];
     const vfl_rank_name us = shake->said[ANSWERER].from;
     handshake one = *shake;
+    bool explained = false;
     vfl_error fault;
 
     if (strcmp(theirs->to.text, us.text) != 0)
@@ -194,8 +206,12 @@ static vfl_status recognise_among(const handshake *shake, size_t *peer, vfl_erro
         shake->peers[i] = accepted ? rank : SIZE_MAX;
         if (accepted)
             *peer = rank;
-        else if (rank != SIZE_MAX && job->parties[vfl_rank_party(job, rank)].identity == NULL &&
-                 sodium_is_zero(theirs->identity, VFL_IDENTITY_BYTES))
+        if (accepted || rank == SIZE_MAX || explained)
+            continue;
+        const vfl_job_party *party = &job->parties[vfl_rank_party(job, rank)];
+        explained = claims_to_be(shake, party);
+        if (explained ||
+            (party->identity == NULL && sodium_is_zero(theirs->identity, VFL_IDENTITY_BYTES)))
             *err = fault;
     }
     return *peer != SIZE_MAX ? VFL_OK : VFL_EPROTO;

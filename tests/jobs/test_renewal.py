@@ -62,6 +62,16 @@ class Standing(Certified, StandingTest):
             guest.job["guest"]["identity_file"] = None
             guest.job["timeout"] = 1000
 
+    def test_a_guest_hears_what_is_wrong_with_its_certificate_whoever_else_is_listed(self):
+        pinned = self.keys("pinned")
+        self.shop.entry["identity"] = pinned["identity"]
+        self.shop.job["guest"] |= pinned
+        self.policy["guests"].append({"name": "last"} | self.known("last"))
+        self.stand()
+        for guest in (self.bank, self.shop):
+            self.revoke(guest.name)
+            self.assertIn("it has been revoked", guest.run("train", status=2))
+
     def test_its_certificate_moves_to_another_file_with_no_pause_in_look_ups(self):
         self.policy |= self.certify("bureau", "old") | {"identity_file": None}
         self.bank.job["hosts"][0] |= self.known("bureau")
