@@ -172,6 +172,15 @@ vfl_status vfl_credentials_check(const vfl_credentials *credentials, size_t rank
     if (party->identity != NULL && !is_pinned(party, identity))
         return vfl_fail(err, VFL_EPROTO, "%s shows the identity %s, but the job here pins %s",
                         party->name, vfl_identity_show(identity).text, party->identity);
+    return vfl_credentials_check_certificate(credentials, rank, ssl, err);
+}
+
+vfl_status vfl_credentials_check_certificate(const vfl_credentials *credentials, size_t rank,
+                                             SSL *ssl, vfl_error *err)
+{
+    const vfl_job *job = credentials->job;
+    const vfl_job_party *party = &job->parties[vfl_rank_party(job, rank)];
+
     if (party->certificate_authority == NULL)
         return VFL_OK;
     const char *fault =

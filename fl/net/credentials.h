@@ -31,6 +31,10 @@ VFL_MUST_USE vfl_status vfl_credentials_check(const vfl_credentials *credentials
                                               const uint8_t identity[VFL_IDENTITY_BYTES], SSL *ssl,
                                               vfl_error *err);
 
+/* The same for the certificate alone, which may be revoked while its session lasts. */
+VFL_MUST_USE vfl_status vfl_credentials_check_certificate(const vfl_credentials *credentials,
+                                                          size_t rank, SSL *ssl, vfl_error *err);
+
 /* VFL_EINPUT, with the cause, if parties with this job would refuse our own certificate. */
 VFL_MUST_USE vfl_status vfl_credentials_check_own(const vfl_credentials *credentials,
                                                   vfl_error *err);

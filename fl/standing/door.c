@@ -21,7 +21,10 @@ typedef struct {
     vfl_guest_tally *tally;    /* of the guest whose connections it counts among */
     vfl_line line, worker;
     vfl_call call;
+    /* Once it is admitted. */
     bool to_job;
+    const char *guest;  /* whose worker it has */
+    uint64_t adoptions; /* the supervisor's, when its certificate was last checked */
 } visitor;
 
 static void free_visitor(visitor *v)
@@ -114,6 +117,8 @@ static vfl_reply route(visitor *v)
         return vfl_reply_of(VFL_CALL_LATER, "it has too many open files");
     v->worker = (vfl_line){.socket = ends[0]};
     v->to_job = worker->kind != VFL_CALL_TO_SERVE;
+    v->guest = worker->tally->guest;
+    v->adoptions = v->supervisor->adoptions;
     const bool sent = vfl_supervisor_order(v->supervisor, worker, ends[1]);
     close(ends[1]);
     return sent ? reply : vfl_reply_of(VFL_CALL_LATER, "it is busy");
@@ -142,6 +147,37 @@ static vfl_reply answer_call(visitor *v)
     return reply;
 }
 
+/* A guest or a partner that the policy no longer has is for vfl_supervisor_adopt to deal with. */
+static vfl_status check_certificate(const visitor *v, const vfl_loaded_policy *loaded,
+                                    vfl_error *err)
+{
+    const vfl_policy_guest *guest = vfl_policy_find(&loaded->policy, v->guest);
+
+    for (size_t party = 0; guest != NULL && party < guest->job->party_count; party++)
+        if (strcmp(guest->job->parties[party].name, v->call.head.from) == 0)
+            return vfl_credentials_check_certificate(
+                &loaded->credentials[guest - loaded->policy.guests], party, v->line.ssl, err);
+    return VFL_OK;
+}
+
+/* A connection for look-ups lasts for months, so each new policy checks its certificate again. */
+static bool may_stay(void *context)
+{
+    visitor *v = context;
+    const uint64_t adoptions = v->supervisor->adoptions;
+    vfl_error err;
+
+    if (adoptions == v->adoptions)
+        return true;
+    v->adoptions = adoptions;
+    vfl_loaded_policy *loaded = vfl_supervisor_policy(v->supervisor);
+    const vfl_status status = check_certificate(v, loaded, &err);
+    vfl_policy_release(loaded);
+    if (status != VFL_OK)
+        vfl_log(v->supervisor->name, "%s: closed a connection: %s", v->guest, err.message);
+    return status == VFL_OK;
+}
+
 static void *attend(void *context)
 {
     visitor *v = context;
@@ -155,7 +191,7 @@ static void *attend(void *context)
     if (v->to_job)
         vfl_lower_priority();
     if (reply.verdict == VFL_CALL_ADMITTED)
-        vfl_relay(v->line, v->worker);
+        vfl_relay(v->line, v->worker, may_stay, v);
     free_visitor(v);
     return NULL;
 }

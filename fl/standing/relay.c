@@ -49,7 +49,7 @@ static vfl_line_state advance(flow *f)
     return flushed;
 }
 
-void vfl_relay(vfl_line caller, vfl_line worker)
+void vfl_relay(vfl_line caller, vfl_line worker, bool (*may_stay)(void *context), void *context)
 {
     struct pollfd events[2];
     flow in = {.from = caller, .to = worker, .from_event = &events[0], .to_event = &events[1]};
@@ -57,7 +57,7 @@ void vfl_relay(vfl_line caller, vfl_line worker)
     double deadline = INFINITY;
 
     /* The worker closes a line that is silent, so only its last bytes need a deadline. */
-    while (deadline == INFINITY || vfl_now() < deadline) {
+    while ((deadline == INFINITY || vfl_now() < deadline) && may_stay(context)) {
         const bool closing = deadline < INFINITY;
         events[0] = (struct pollfd){.fd = -1};
         events[1] = (struct pollfd){.fd = closing ? -1 : worker.socket};

@@ -136,6 +136,7 @@ void vfl_supervisor_adopt(vfl_supervisor *self, vfl_loaded_policy *loaded)
     pthread_mutex_lock(&self->lock);
     vfl_loaded_policy *old = self->loaded;
     self->loaded = loaded;
+    self->adoptions++;
     for (vfl_worker *worker = self->workers; worker != NULL; worker = worker->next) {
         const vfl_policy_guest *before = vfl_policy_find(&old->policy, worker->tally->guest);
         const vfl_policy_guest *now = vfl_policy_find(&loaded->policy, worker->tally->guest);

@@ -47,6 +47,7 @@ typedef struct {
     vfl_loaded_policy *loaded;
     vfl_guest_tally *tallies;
     vfl_worker *workers;
+    _Atomic uint64_t adoptions;   /* of a new policy */
     _Atomic bool policy_is_stale; /* the file was bad when it was last read */
     pthread_mutex_t database_lock;
     vfl_database *database;

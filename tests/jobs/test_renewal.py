@@ -98,3 +98,14 @@ class Standing(Certified, StandingTest):
         relay.cut()
         replica.says("the channels are", 2)
         self.until(lambda: self.bank.look_up(replica, 0)[0] == 200, replica)
+
+    def test_sighup_ends_the_look_ups_of_a_guest_whose_certificate_is_revoked(self):
+        host = self.stand()
+        self.bank.train()
+        self.shop.train()
+        bank, shop = self.bank.serve(), self.shop.serve()
+        self.revoke("bank")
+        self.reload(host)
+        self.until(lambda: "it has been revoked" in str(self.bank.look_up(bank, 0)), bank)
+        self.until(lambda: self.shop.look_up(shop, 0)[0] == 200, shop)
+        self.assertNotIn("lost the connection", shop.printed())
