@@ -17,8 +17,9 @@
 #define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* A policy has the keys of a job's hosts[], and these. */
-static const char *const *const job_keys = LIST("arbiter", "hosts", "crypto", "privacy", "device",
-                                                "timeout", "wait", "audit", "proxy", "state");
+static const char *const *const job_keys =
+    LIST("arbiter", "hosts", "crypto", "privacy", "device", "timeout", "wait", "audit", "proxy",
+         "state", "allow_unconverged");
 static const vfl_key limits[] = {
     {"max_runs", .type = VFL_KEY_COUNT, .offset = offsetof(vfl_policy_guest, max_runs),
      .fallback = "100", .most = 1e12},

@@ -183,6 +183,15 @@ class Limits(StandingTest):
             self.assertIn(words, self.refusal("predict"))
         self.shop.train()
 
+    def test_the_policy_may_allow_a_shared_model_that_did_not_converge(self):
+        host = self.stand()
+        self.bank.job["allow_unconverged"] = True
+        self.bank.train("guest.share_model=true", "train.max_passes=1")
+        self.assertIn("did not converge", self.refusal("predict"))
+        self.bank.entry["allow_unconverged"] = True
+        self.reload(host)
+        self.bank.predict()
+
     def test_runs_count_for_30_days_and_across_a_kill(self):
         self.policy["max_runs"] = 1
         host = self.stand()
