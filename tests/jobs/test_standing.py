@@ -186,7 +186,7 @@ class Limits(StandingTest):
     def test_the_policy_may_allow_a_shared_model_that_did_not_converge(self):
         host = self.stand()
         self.bank.job["allow_unconverged"] = True
-        self.bank.train("guest.share_model=true", "train.max_passes=1")
+        self.bank.run("train", "guest.share_model=true", "train.max_passes=1", status=3)
         self.assertIn("did not converge", self.refusal("predict"))
         self.bank.entry["allow_unconverged"] = True
         self.reload(host)
