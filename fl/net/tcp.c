@@ -221,13 +221,16 @@ static void *keep_dialling(void *argument)
     snprintf(what, sizeof what, "cannot yet reach %s at", party->name);
     for (double pause = 0; (state = await_need(d->tcp, vfl_mailbox_link(mailbox, d->peer),
                                                fmax(least, pause))) != VFL_STREAM_FINISHED;) {
+        const double start = vfl_now();
         const vfl_status status = vfl_dial(&how, party->address, &err);
         if (status == VFL_EINPUT && (state == VFL_STREAM_NEW || d->tcp->options.is_service)) {
             vfl_mailbox_end(mailbox, status, &err);
             break;
         }
         pause = status == VFL_OK ? FIRST_PAUSE : fmin(1.2 * pause + FIRST_PAUSE, LONGEST_PAUSE);
-        if (status != VFL_OK && (status != VFL_EIO || pause > 10 * FIRST_PAUSE))
+        /* A peer that is just starting is no news, but one that made us wait in vain is. */
+        const bool lasting = pause > 10 * FIRST_PAUSE || vfl_now() > start + VFL_CALL_SECONDS / 2;
+        if (status != VFL_OK && (status != VFL_EIO || lasting))
             warn_once(d->tcp, what, party->address, err.message);
     }
     return NULL;
