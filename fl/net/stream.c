@@ -30,6 +30,8 @@ typedef struct {
 typedef struct {
     vfl_peer_link link;
     bool redialled;
+    bool
+        called; /* the peer is a guest whose call we have admitted, so its silence counts at once */
     pthread_t thread;
     int bell; /* an eventfd, which wakes the thread */
 
@@ -282,7 +284,7 @@ static void check_silence(stream *s, double listened, bool broken)
                      "lost the connection to %s, and will wait %g s for another",
                      peer_name(s, &name), timeout);
     }
-    if (s->ours.known != 0 && s->silence > timeout) {
+    if ((s->ours.known != 0 || s->called) && s->silence > timeout) {
         vfl_explain(&err,
                     "%s has been silent for %g s, the job's timeout: its process has ended or is "
                     "frozen, or the network is down",
@@ -398,6 +400,7 @@ vfl_status vfl_stream_open(vfl_mailbox *mailbox, size_t peer, bool redialled, vf
         return vfl_no_memory(err);
     *s = (stream){.link = {&transport, mailbox, peer},
                   .redialled = redialled,
+                  .called = peer == VFL_GUEST * mailbox->job->shards && mailbox->session != 0,
                   .bell = eventfd(0, EFD_CLOEXEC),
                   .offered = VFL_NO_LINE,
                   .line = VFL_NO_LINE,

@@ -319,6 +319,23 @@ class Faults(StandingTest):
         self.stand()
         self.assertIn("resuming after pass", self.bank.run("train", *self.SLOW, "--resume"))
 
+    def test_a_guest_that_goes_before_its_call_is_answered_holds_nothing_past_the_timeout(self):
+        host = self.stand()
+        self.bank.train()
+        self.policy["timeout"] = 3
+        self.reload(host)
+        self.bank.serve().process.terminate()
+        host.says("look-ups has ended")
+        (worker,) = self.workers(host, "lookups")
+        os.kill(worker, signal.SIGSTOP)
+        try:
+            replica = self.bank.serve(ready=False)
+            replica.says("did not (answer|reply)")
+            replica.kill()
+        finally:
+            os.kill(worker, signal.SIGCONT)
+        host.says("look-ups has ended: guest has been silent for 3 s")
+
     def test_a_guest_s_fifth_job_waits_for_its_turn(self):
         host = self.stand()
         jobs = [self.bank.start("train", f"output=out{k}", *self.SLOW) for k in range(4)]
