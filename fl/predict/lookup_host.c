@@ -160,6 +160,17 @@ void vfl_lookup_host_tidy(vfl_lookup_host *host)
     }
 }
 
+bool vfl_lookup_host_is_stale(vfl_lookup_host *host)
+{
+    bool stale = false;
+
+    pthread_mutex_lock(&host->lock);
+    for (live_run *run = host->runs; run != NULL; run = run->next)
+        stale |= vfl_table_source_is_stale(&run->server.tables);
+    pthread_mutex_unlock(&host->lock);
+    return stale;
+}
+
 void vfl_lookup_host_set_max_scores(vfl_lookup_host *host, size_t max_scores)
 {
     pthread_mutex_lock(&host->lock);

@@ -30,6 +30,9 @@ void vfl_lookup_host_take(vfl_lookup_host *host, const vfl_call *call, vfl_line 
 /* Whether any session has a connection. */
 bool vfl_lookup_host_has_guest(vfl_lookup_host *host);
 
+/* Whether the host's file was bad when it was last read for any run that is loaded. */
+bool vfl_lookup_host_is_stale(vfl_lookup_host *host);
+
 void vfl_lookup_host_set_max_scores(vfl_lookup_host *host, size_t max_scores);
 
 /* Let go of the runs that are unused. Call it about once a second. */

@@ -134,6 +134,14 @@ vfl_status vfl_table_source_get(vfl_score_table **out, vfl_table_source *source,
     return status;
 }
 
+bool vfl_table_source_is_stale(vfl_table_source *source)
+{
+    pthread_mutex_lock(&source->lock);
+    const bool stale = source->status != VFL_OK;
+    pthread_mutex_unlock(&source->lock);
+    return stale;
+}
+
 void vfl_table_source_stop(vfl_table_source *source)
 {
     if (!source->watching)

@@ -29,6 +29,9 @@ VFL_MUST_USE vfl_status vfl_table_source_start(vfl_table_source *out,
 VFL_MUST_USE vfl_status vfl_table_source_get(vfl_score_table **out, vfl_table_source *source,
                                              vfl_error *err);
 
+/* Whether the file was bad when it was last tried. */
+bool vfl_table_source_is_stale(vfl_table_source *source);
+
 /* It waits for a table that is being made. */
 void vfl_table_source_stop(vfl_table_source *source);
 

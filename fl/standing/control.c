@@ -95,6 +95,21 @@ bool vfl_order_receive(vfl_order *out)
     return true;
 }
 
+bool vfl_staleness_send(bool stale)
+{
+    const uint8_t byte = stale;
+
+    return send(VFL_CONTROL_SOCKET, &byte, 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+}
+
+void vfl_staleness_receive(bool *stale, int control)
+{
+    uint8_t byte = 0;
+
+    while (recv(control, &byte, 1, MSG_DONTWAIT) == 1)
+        *stale = byte != 0;
+}
+
 static vfl_status copy_policy(int to, int from, const char *path, vfl_error *err)
 {
     char block[1 << 14];

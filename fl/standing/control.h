@@ -31,6 +31,13 @@ bool vfl_order_send(int control, vfl_order order);
 /* At a worker: wait for the next order. False once the main process has gone. */
 bool vfl_order_receive(vfl_order *out);
 
+/* At a worker for look-ups: say whether our file was bad when it was last read. It never waits, and
+ * gives false if it must be said again. */
+bool vfl_staleness_send(bool stale);
+
+/* Set *stale to the last that a worker has said, if it has said any more. It never waits. */
+void vfl_staleness_receive(bool *stale, int control);
+
 /* Copy a policy's file into memory, where nothing can change it. The caller closes *out. */
 VFL_MUST_USE vfl_status vfl_policy_snapshot(int *out, const char *path, vfl_error *err);
 

@@ -62,6 +62,7 @@ enum {
     MAX_RUNS,
     SCORES_TODAY,
     SCORES,
+    DATA_STALE,
     FIGURES
 };
 
@@ -76,6 +77,8 @@ static const struct {
     [MAX_RUNS] = {"vfl_host_max_runs", "gauge", "The most runs in 30 days."},
     [SCORES_TODAY] = {"vfl_host_scores_today", "gauge", "Scores given today, by UTC."},
     [SCORES] = {"vfl_host_scores_total", "counter", "Scores given since the state was made."},
+    [DATA_STALE] = {"vfl_host_data_stale", "gauge",
+                    "1 if the data file was bad when it was last read for look-ups."},
 };
 
 typedef struct {
@@ -92,6 +95,7 @@ static void measure(guest_figures *out, vfl_supervisor *self, const vfl_policy_g
     pthread_mutex_lock(&self->lock);
     const vfl_guest_tally *tally = vfl_supervisor_tally(self, guest->name);
     values[JOBS] = (double)vfl_supervisor_jobs(self, tally);
+    values[DATA_STALE] = vfl_supervisor_data_is_stale(self, tally);
     pthread_mutex_unlock(&self->lock);
     out->tally = tally != NULL ? tally : &none;
     values[CONNECTIONS] = (double)out->tally->connections;
@@ -121,6 +125,19 @@ static void write_jobs(FILE *out, const char *guest, const vfl_guest_tally *tall
     }
 }
 
+/* Every guest is shown the same certificate. */
+static void write_expiry(FILE *out, const vfl_loaded_policy *loaded)
+{
+    const vfl_credentials *ours = &loaded->credentials[0];
+    struct tm until;
+
+    if (ours->job->parties[ours->job->party].certificate != NULL &&
+        ASN1_TIME_to_tm(X509_get0_notAfter(SSL_CTX_get0_certificate(ours->context)), &until))
+        vfl_metric_single(out, "vfl_host_certificate_expiry_timestamp_seconds", "gauge",
+                          "When the certificate that the guests are shown expires.",
+                          (double)timegm(&until));
+}
+
 void vfl_standing_metrics(FILE *out, void *context)
 {
     vfl_supervisor *self = context;
@@ -144,6 +161,7 @@ void vfl_standing_metrics(FILE *out, void *context)
         out, "vfl_host_policy_stale", "gauge",
         "1 if the policy's file was bad when it was last read, so an earlier one holds.",
         self->policy_is_stale);
+    write_expiry(out, loaded);
     vfl_metric_single(out, "vfl_host_state_free_bytes", "gauge", "Free space on the state's disk.",
                       free_bytes(policy));
     free(all);

@@ -123,6 +123,15 @@ size_t vfl_supervisor_jobs(const vfl_supervisor *self, const vfl_guest_tally *ta
     return jobs;
 }
 
+bool vfl_supervisor_data_is_stale(const vfl_supervisor *self, const vfl_guest_tally *tally)
+{
+    bool stale = false;
+
+    for (const vfl_worker *worker = self->workers; worker != NULL; worker = worker->next)
+        stale |= worker->tally == tally && worker->data_is_stale;
+    return stale;
+}
+
 static void retire(vfl_worker *worker, int signal_number)
 {
     if (worker->retired > 0)
@@ -185,6 +194,7 @@ size_t vfl_supervisor_look_over(vfl_supervisor *self)
     for (vfl_worker **link = &self->workers, *worker = NULL; (worker = *link) != NULL;) {
         if (waitpid(worker->pid, &how, WNOHANG) == 0) {
             check_time(self, worker);
+            vfl_staleness_receive(&worker->data_is_stale, worker->control);
             link = &worker->next;
             left++;
             continue;

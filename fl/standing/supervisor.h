@@ -38,6 +38,7 @@ typedef struct vfl_worker {
     vfl_call_kind kind; /* one that serves has all of its guest's sessions */
     uint64_t session;   /* of a job */
     double retired;     /* when it was told to stop, or 0 */
+    bool data_is_stale; /* of one that serves: our file was bad when it last read it */
 } vfl_worker;
 
 typedef struct {
@@ -83,5 +84,6 @@ VFL_MUST_USE vfl_status vfl_supervisor_spawn(vfl_worker **out, vfl_supervisor *s
 bool vfl_supervisor_order(const vfl_supervisor *self, const vfl_worker *worker, int line);
 
 size_t vfl_supervisor_jobs(const vfl_supervisor *self, const vfl_guest_tally *tally);
+bool vfl_supervisor_data_is_stale(const vfl_supervisor *self, const vfl_guest_tally *tally);
 
 #endif

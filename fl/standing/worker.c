@@ -93,6 +93,7 @@ static vfl_status job_of_call(vfl_job **out, const void *context, const vfl_call
 static vfl_status answer_lookups(worker *w, vfl_error *err)
 {
     pthread_t taker;
+    bool said_stale = false;
 
     vfl_give_freed_memory_back();
     w->lookups = vfl_lookup_host_new(w->speaker, job_of_call, w, 0);
@@ -100,6 +101,9 @@ static vfl_status answer_lookups(worker *w, vfl_error *err)
         return vfl_no_memory(err);
     while (!stopping) {
         vfl_lookup_host_tidy(w->lookups);
+        const bool stale = vfl_lookup_host_is_stale(w->lookups);
+        if (stale != said_stale && vfl_staleness_send(stale))
+            said_stale = stale;
         usleep(200000);
     }
     vfl_lookup_host_stop(w->lookups);

@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import time
 import unittest
 
 from authority import AUTHORITY, Authority
@@ -85,6 +86,8 @@ class Standing(Certified, StandingTest):
         self.bank.serve()
         self.assertEqual(self.workers(host, "lookups"), workers)
         self.assertNotIn("meet again", replica.printed())
+        left = self.metric("vfl_host_certificate_expiry_timestamp_seconds") - time.time()
+        self.assertAlmostEqual(left / 86400, 30, delta=1)  # openssl's default
 
     def test_a_replica_that_is_cut_off_takes_up_its_renewed_certificate(self):
         relay = Relay(self.ports["bureau"])

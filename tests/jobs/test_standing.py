@@ -368,6 +368,18 @@ class Faults(StandingTest):
             self.assertEqual(answer[0], 200)
             self.assertGreater(answer[1], old[1])
 
+    def test_the_metrics_show_a_bad_file_while_the_earlier_rows_are_served(self):
+        self.stand()
+        self.bank.train()
+        replica = self.bank.serve()
+        before, stale = self.bank.look_up(replica, 0), 'vfl_host_data_stale{guest="bank"}'
+        self.assertEqual(self.metric(stale), 0)
+        self.write("bureau.csv", "id,other\n1,2\n")
+        self.until(lambda: self.metric(stale) == 1)
+        self.assertEqual(self.bank.look_up(replica, 0), before)
+        self.table("bureau.csv", self.columns)
+        self.until(lambda: self.metric(stale) == 0)
+
     def test_on_a_full_disk_nothing_is_answered_that_is_not_on_record(self):
         if self.run_command(["unshare", "--mount", "true"], status=None).returncode:
             self.skipTest("no mount namespace")
