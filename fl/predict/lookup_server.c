@@ -130,14 +130,14 @@ static vfl_status keep_up(connection *c, bool shows_ids, vfl_error *err)
     return VFL_OK;
 }
 
-static vfl_spending spending_of(const connection *c, size_t held, size_t lookups)
+static vfl_spending spending_of(const connection *c, size_t lookups)
 {
     const vfl_party *party = c->session.party;
     const size_t max_scores =
         c->server != NULL ? c->server->max_scores : party->job->parties[party->self].max_scores;
 
     return (vfl_spending){.scores = (double)(lookups * c->session.sharing.outcomes),
-                          .cap = vfl_quota_cap(party->job, max_scores, held),
+                          .cap = vfl_quota_cap(party->job, max_scores, c->next->file_rows),
                           .run = c->predictor.model.run};
 }
 
@@ -147,7 +147,7 @@ static vfl_status record_lookups(uint64_t *capped, connection *c, size_t count,
                                  const shown_ids *shown, vfl_error *err)
 {
     const vfl_party *party = c->session.party;
-    vfl_spending spending = spending_of(c, c->next->entries, count);
+    vfl_spending spending = spending_of(c, count);
     bool over = false;
 
     if (party->job->parties[party->self].logged) {
@@ -297,6 +297,7 @@ static vfl_status recall_table(connection *c, const vfl_table_key *kept, vfl_err
     if (table == NULL)
         return vfl_no_memory(err);
     *table = (vfl_score_table){.entries = kept->entries,
+                               .file_rows = kept->file_rows,
                                .drift = kept->drift,
                                .padded_width = kept->padded_width,
                                .key = kept->key,
@@ -329,7 +330,7 @@ static vfl_status prepare_batch(connection *c, vfl_party *party, preparation *p,
     }
     VFL_TRY(recalled ? recall_table(c, &p->kept, err) : make_table(c, p, err));
     const size_t counted = own->logged ? c->prepaid : vfl_min(c->prepaid, p->kept.entries);
-    const vfl_spending spending = spending_of(c, p->kept.file_rows, counted);
+    const vfl_spending spending = spending_of(c, counted);
     VFL_TRY(vfl_quota_spend(&over, &c->quota, &spending, err));
     if (!tickets)
         return VFL_OK;

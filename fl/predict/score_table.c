@@ -192,6 +192,7 @@ vfl_status vfl_score_table_make(vfl_score_table **out, const vfl_predictor *pred
     if ((*out = calloc(1, sizeof **out)) == NULL)
         return vfl_no_memory(err);
     (*out)->users = 1;
+    (*out)->file_rows = file->rows;
     vfl_status status = fill(*out, predictor, file, only, &drift, notes, err);
     if (status == VFL_OK && anonymous)
         status = tag_rows(*out, &scratch, err);

@@ -13,6 +13,7 @@ typedef struct {
 typedef struct {
     /* A row has an entry for its id, or for each of its keys. */
     size_t entries;
+    size_t file_rows;   /* of the whole file */
     vfl_dictionary ids; /* numbers the entries */
     uint32_t *row_of;   /* each entry */
     /* For each row, its first key that is not blank; and if look-ups are logged, its own id. */

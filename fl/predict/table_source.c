@@ -26,8 +26,7 @@ static bool same_file(struct stat a, struct stat b)
            memcmp(&a.st_ctim, &b.st_ctim, sizeof a.st_ctim) == 0;
 }
 
-static vfl_status make_table(vfl_score_table **out, size_t *rows, const vfl_table_source *source,
-                             vfl_error *err)
+static vfl_status make_table(vfl_score_table **out, const vfl_table_source *source, vfl_error *err)
 {
     const vfl_predictor *predictor = source->predictor;
     const vfl_job_party *own = own_keys(source);
@@ -37,8 +36,6 @@ static vfl_status make_table(vfl_score_table **out, size_t *rows, const vfl_tabl
 
     if (status == VFL_OK)
         status = vfl_score_table_make(out, predictor, &file, NULL, !own->logged, &notes, err);
-    if (status == VFL_OK)
-        *rows = file.rows;
     vfl_host_file_free(&file);
     vfl_notes_free(&notes);
     return status;
@@ -50,8 +47,7 @@ static void load(vfl_table_source *source, struct stat before)
     const vfl_job_party *own = own_keys(source);
     vfl_score_table *table = NULL;
     vfl_error err = {0};
-    size_t rows = 0;
-    const vfl_status status = make_table(&table, &rows, source, &err);
+    const vfl_status status = make_table(&table, source, &err);
     const bool still = same_file(before, look_at(own->data));
 
     pthread_mutex_lock(&source->lock);
@@ -64,7 +60,7 @@ static void load(vfl_table_source *source, struct stat before)
     pthread_cond_broadcast(&source->changed);
     pthread_mutex_unlock(&source->lock);
     if (taken)
-        vfl_log(own->name, "serving %zu rows of %s", rows, own->data);
+        vfl_log(own->name, "serving %zu rows of %s", table->file_rows, own->data);
     else if (status != VFL_OK && earlier != NULL)
         vfl_log(own->name, "warning: the earlier rows are still served: %s", err.message);
     vfl_score_table_release(taken ? earlier : table);

@@ -68,6 +68,21 @@ class Host(ServingTest):
         self.until(lambda: self.score(0) != before)
         self.assertGreater(sum(relay.carried) - carried, 3 * 125_000)
 
+    def test_the_default_cap_goes_by_its_rows_however_many_keys_each_has(self):
+        self.train()
+        match = [{"column": name, "kind": "text"} for name in ("id", "code")]
+        self.job["guest"]["match"] = match
+        self.job["hosts"][0] |= {"match": match, "lookups": "logged"}
+        rows = 26_000
+        codes = [f"c{i}" for i in range(rows)]
+        self.table("host0.csv", {"b": self.draw.normal(50, 10, rows).round(3), "code": codes})
+        self.job |= {"state": str(self.folder / "state"), "privacy": {"policy": "refuse"}}
+        self.serve()
+        self.score(0)
+        self.query(f"UPDATE scores SET count = {4 * rows - 1}", self.folder / "state")
+        self.score(0)
+        self.assertIn("in a day", self.score(0, status=429))
+
     def test_a_log_that_cannot_grow_keeps_whole_lines_and_stops_the_answers(self):
         self.train(host={"lookups": "logged"})
         log = self.out / "host/lookups.csv"
