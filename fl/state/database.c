@@ -165,8 +165,22 @@ void vfl_database_close(vfl_database *database)
     free(database);
 }
 
+/* SQLite would go on with a file that has lost its name, and all that we wrote would be lost. */
+static vfl_status check_in_place(vfl_database *database, vfl_error *err)
+{
+    int moved = 0;
+
+    sqlite3_file_control(database->handle, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    if (!moved)
+        return VFL_OK;
+    return vfl_refuse(err, "its state is damaged",
+                      "%s was removed or replaced while it was in use: start vfl again",
+                      database->path);
+}
+
 vfl_status vfl_database_begin(vfl_database *database, vfl_error *err)
 {
+    VFL_TRY(check_in_place(database, err));
     return execute(database, "BEGIN IMMEDIATE", err);
 }
 
@@ -245,5 +259,6 @@ vfl_status vfl_database_numbers(vfl_database *database, double *out, size_t coun
                                 vfl_error *err)
 {
     memset(out, 0, count * sizeof *out);
+    VFL_TRY(check_in_place(database, err));
     return vfl_database_rows(database, sql, read_numbers, &(vfl_numbers){count, out}, err);
 }

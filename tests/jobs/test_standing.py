@@ -4,10 +4,11 @@ import json
 import os
 import shutil
 import signal
+import time
 import unittest
 from pathlib import Path
 
-from harness import VFL
+from harness import ROOT, VFL
 from relay import Relay
 from standing import ROWS, StandingTest, ask
 from tables import np
@@ -203,6 +204,21 @@ class Limits(StandingTest):
                 f"UPDATE runs SET time = strftime('%Y-%m-%dT%H:%M:%SZ', 'now', '-{days} days')"
             )
             self.bank.run("train", status=status)
+
+    def test_a_released_model_is_copied_in_with_its_count_of_scores(self):
+        released = ROOT / "tests/released/a93e7dc"
+        shutil.copytree(released / "two_party", self.bank.out)
+        place = self.folder / "bureau-state/runs/bank" / self.bank.model()["run"] / "host"
+        shutil.copytree(released / "two_party/host", place)
+        count = json.loads((place / "scored.json").read_text())
+        today = time.strftime("%Y-%m-%d", time.gmtime())
+        (place / "scored.json").write_text(json.dumps(count | {"day": today}))
+        self.bank.job["guest"]["data"] = str(released / "applicants.csv")
+        self.bank.job["hosts"] = [self.pinned("host")]
+        own = {"data": str(released / "host.csv"), "state": "bureau-state", "max_scores": 79}
+        self.stand(self.policy_of("host") | own | {"guests": [self.bank.entry]})
+        self.assertIn("max_scores", self.refusal("predict"))
+        self.assertEqual(self.state_rows("SELECT guest, sum(count) FROM scores"), [("bank", 40)])
 
     def test_no_guest_can_use_another_s_run(self):
         self.stand()
@@ -405,6 +421,16 @@ class Faults(StandingTest):
         shutil.copytree(state, self.folder / "copy")
         totals = "SELECT count(*), (SELECT sum(count) FROM scores) FROM lookups"
         self.assertEqual(self.query(totals, self.folder / "copy"), [(answered + 1, answered + 1)])
+
+    def test_nothing_is_counted_into_a_state_that_has_been_removed(self):
+        host = self.stand()
+        self.bank.train()
+        replica = self.bank.serve()
+        for path in (self.folder / "bureau-state").glob("state.db*"):
+            path.unlink()
+        self.assertEqual(self.bank.look_up(replica, 0)[0], 503)
+        self.assertEqual(ask(self.http, "/health")[0], 503)
+        host.says("state.db was removed or replaced")
 
     def test_what_was_answered_is_on_record_after_a_kill(self):
         self.policy["lookups"] = "logged"
