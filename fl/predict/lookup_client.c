@@ -306,6 +306,8 @@ static vfl_status play_round(vfl_lookup_client *client, vfl_arena *arena, vfl_ho
         VFL_TRY(vfl_arena_check(arena, err));
         if (k == 0 || count > 0)
             VFL_TRY(exchange(client, arena, out, (vfl_names){count, keys}, rows, room, err));
+        if (!client->session.batch)
+            room = 0; /* requests are waiting, so one piece is enough */
     }
     return VFL_OK;
 }

@@ -26,6 +26,7 @@ typedef struct vfl_waiting_request {
 typedef struct {
     size_t rows;
     double quickest; /* of the rounds, in seconds: about the line's round trip */
+    double due;      /* when a round of look-ups must next carry a piece */
 } piece_size;
 
 static bool wait_until(vfl_lookup_queue *queue, double deadline)
@@ -120,11 +121,21 @@ static double patience_for(const vfl_lookup_session *session, size_t lookups)
     return AWAY_SECONDS + SHARE_SECONDS * (double)(rows * session->sharing.outcomes);
 }
 
+/* A request may have waited for a piece already, so its own round has none. But under steady
+ * look-ups, the table still gets half of the time. */
+static size_t room_for(const piece_size *piece, bool ready, size_t lookups)
+{
+    if (!ready)
+        return VFL_MOST_PIECE_ROWS;
+    return lookups == 0 || vfl_now() >= piece->due ? piece->rows : 0;
+}
+
 /* On a long line a piece may take as long as the round trip, or the table would hardly move. */
 static void adjust(piece_size *piece, bool loading, double seconds)
 {
     piece->quickest = fmin(piece->quickest, seconds);
     const double allowed = piece->quickest + fmax(PIECE_SECONDS, piece->quickest);
+    piece->due = vfl_now() + (loading ? seconds - piece->quickest : 0);
     if (!loading)
         piece->rows = LEAST_PIECE_ROWS;
     else if (seconds < allowed)
@@ -149,12 +160,13 @@ static vfl_status run_round(vfl_lookup_queue *queue, vfl_lookup_client *client, 
     queue->patience = patience_for(&client->session, ids.count);
     pthread_mutex_unlock(&queue->lock);
     const double start = vfl_now();
-    const vfl_status status =
-        vfl_lookup_round(client, all, ids, ready ? piece->rows : VFL_MOST_PIECE_ROWS, err);
+    const size_t room = room_for(piece, ready, ids.count);
+    const vfl_status status = vfl_lookup_round(client, all, ids, room, err);
     const double seconds = vfl_now() - start;
     pthread_mutex_lock(&queue->lock);
     VFL_TRY(status);
-    adjust(piece, ready && client->loading, seconds);
+    if (room > 0)
+        adjust(piece, ready && client->loading, seconds);
     hand_back(queue, client, all, ids.count);
     return VFL_OK;
 }
@@ -162,7 +174,7 @@ static vfl_status run_round(vfl_lookup_queue *queue, vfl_lookup_client *client, 
 vfl_status vfl_lookup_queue_run(vfl_lookup_queue *queue, vfl_party *party, vfl_error *err)
 {
     vfl_lookup_client client = {0};
-    piece_size piece = {LEAST_PIECE_ROWS, INFINITY};
+    piece_size piece = {.rows = LEAST_PIECE_ROWS, .quickest = INFINITY};
 
     pthread_mutex_lock(&queue->lock);
     queue->met = *queue->predictor;

@@ -1,5 +1,6 @@
 """`vfl serve --party HOST`: what keeps it up, and what it keeps."""
 
+import csv
 import os
 import resource
 import signal
@@ -60,6 +61,7 @@ class Host(ServingTest):
         self.addCleanup(relay.close)
         own = self.job["hosts"][0]
         own |= {"listen": own["address"], "address": f"127.0.0.1:{relay.port}"}
+        self.job["audit"] = True
         self.serve()
         before, carried = self.score(0), sum(relay.carried)
         b = np.concatenate([self.host["b"] + 1, self.draw.normal(50, 10, 14_000).round(3)])
@@ -67,6 +69,12 @@ class Host(ServingTest):
         os.rename(self.folder / "next.csv", self.folder / "host0.csv")
         self.until(lambda: self.score(0) != before)
         self.assertGreater(sum(relay.carried) - carried, 3 * 125_000)
+
+        # A request that has waited for one piece of the new table does not wait for another.
+        lines = (self.out / "guest/audit.csv").read_text().splitlines()
+        letters = {"answer": "R", "reblinded-ids": "l", "sealed-scores": "p"}
+        rounds = "".join(letters.get(row["kind"], "") for row in csv.DictReader(lines))
+        self.assertRegex(rounds[rounds.index("l") :], "pRlR.*p")
 
     def test_the_default_cap_goes_by_its_rows_however_many_keys_each_has(self):
         self.train()
