@@ -25,8 +25,9 @@ typedef struct vfl_waiting_request {
  * holding up the look-ups. */
 typedef struct {
     size_t rows;
-    double quickest; /* of the rounds, in seconds: about the line's round trip */
-    double due;      /* when a round of look-ups must next carry a piece */
+    double round_trip; /* the line's, in seconds: the quickest of all the rounds */
+    double quickest;   /* of the rounds that have carried a piece of this table */
+    double due;        /* when a round of look-ups must next carry a piece */
 } piece_size;
 
 static bool wait_until(vfl_lookup_queue *queue, double deadline)
@@ -121,6 +122,11 @@ static double patience_for(const vfl_lookup_session *session, size_t lookups)
     return AWAY_SECONDS + SHARE_SECONDS * (double)(rows * session->sharing.outcomes);
 }
 
+static piece_size first_piece(double round_trip)
+{
+    return (piece_size){.rows = LEAST_PIECE_ROWS, .round_trip = round_trip, .quickest = INFINITY};
+}
+
 /* A request may have waited for a piece already, so its own round has none. But under steady
  * look-ups, the table still gets half of the time. */
 static size_t room_for(const piece_size *piece, bool ready, size_t lookups)
@@ -130,18 +136,23 @@ static size_t room_for(const piece_size *piece, bool ready, size_t lookups)
     return lookups == 0 || vfl_now() >= piece->due ? piece->rows : 0;
 }
 
-/* On a long line a piece may take as long as the round trip, or the table would hardly move. */
+/* So that the table moves, a piece may take as long as a long line's round trip, and half as
+ * long again as even the smallest does: the lattice cipher's needs a round trip of its own. */
 static void adjust(piece_size *piece, bool loading, double seconds)
 {
+    const double round_trip = fmin(piece->round_trip, seconds);
+
+    if (!loading) {
+        *piece = first_piece(round_trip);
+        return;
+    }
+    piece->round_trip = round_trip;
     piece->quickest = fmin(piece->quickest, seconds);
-    const double allowed = piece->quickest + fmax(PIECE_SECONDS, piece->quickest);
-    piece->due = vfl_now() + (loading ? seconds - piece->quickest : 0);
-    if (!loading)
-        piece->rows = LEAST_PIECE_ROWS;
-    else if (seconds < allowed)
-        piece->rows = vfl_min(2 * piece->rows, VFL_MOST_PIECE_ROWS);
-    else if (seconds > 2 * allowed)
-        piece->rows = vfl_max(piece->rows / 2, LEAST_PIECE_ROWS);
+    piece->due = vfl_now() + seconds - round_trip;
+    const double allowed =
+        fmax(round_trip + fmax(PIECE_SECONDS, round_trip), 1.5 * piece->quickest);
+    const double rows = (double)piece->rows * fmin(2, allowed / seconds);
+    piece->rows = (size_t)fmax(LEAST_PIECE_ROWS, fmin(rows, VFL_MOST_PIECE_ROWS));
 }
 
 /* It holds the lock but while it speaks. */
@@ -174,7 +185,7 @@ static vfl_status run_round(vfl_lookup_queue *queue, vfl_lookup_client *client, 
 vfl_status vfl_lookup_queue_run(vfl_lookup_queue *queue, vfl_party *party, vfl_error *err)
 {
     vfl_lookup_client client = {0};
-    piece_size piece = {.rows = LEAST_PIECE_ROWS, .quickest = INFINITY};
+    piece_size piece = first_piece(INFINITY);
 
     pthread_mutex_lock(&queue->lock);
     queue->met = *queue->predictor;

@@ -384,6 +384,23 @@ class Faults(StandingTest):
             self.assertEqual(answer[0], 200)
             self.assertGreater(answer[1], old[1])
 
+    def test_a_new_file_comes_in_large_pieces_under_the_lattice_cipher_on_a_long_line(self):
+        self.bank.job["crypto"]["cipher"] = "lattice"
+        self.stand()
+        self.bank.train()
+        relay = Relay(self.ports["bureau"], delay=0.05)
+        self.addCleanup(relay.close)
+        replica = self.bank.serve(f"hosts.0.address=127.0.0.1:{relay.port}", "audit=true")
+        self.table("next.csv", {name: self.draw.normal(50, 10, 4000) for name in self.columns})
+        os.rename(self.folder / "next.csv", self.folder / "bureau.csv")
+
+        def pieces():
+            lines = (self.bank.out / "guest/audit.csv").read_text().split("\n")[:-1]
+            return [int(line.split(",")[3]) for line in lines if ",sealed-scores," in line][1:]
+
+        self.until(lambda: sum(pieces()) == 4000, replica)
+        self.assertLess(len(pieces()), 50)
+
     def test_the_metrics_show_a_bad_file_while_the_earlier_rows_are_served(self):
         self.stand()
         self.bank.train()
