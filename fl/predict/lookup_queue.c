@@ -25,7 +25,9 @@ typedef struct vfl_waiting_request {
  * holding up the look-ups. */
 typedef struct {
     size_t rows;
-    double quickest; /* of the rounds, in seconds: about the line's round trip */
+    double round_trip; /* the line's, in seconds: the quickest of all the rounds */
+    double quickest;   /* of the rounds that have carried a piece of this table */
+    double due;        /* when a round of look-ups must next carry a piece */
 } piece_size;
 
 static bool wait_until(vfl_lookup_queue *queue, double deadline)
@@ -120,17 +122,37 @@ static double patience_for(const vfl_lookup_session *session, size_t lookups)
     return AWAY_SECONDS + SHARE_SECONDS * (double)(rows * session->sharing.outcomes);
 }
 
-/* On a long line a piece may take as long as the round trip, or the table would hardly move. */
+static piece_size first_piece(double round_trip)
+{
+    return (piece_size){.rows = LEAST_PIECE_ROWS, .round_trip = round_trip, .quickest = INFINITY};
+}
+
+/* A request may have waited for a piece already, so its own round has none. But under steady
+ * look-ups, the table still gets half of the time. */
+static size_t room_for(const piece_size *piece, bool ready, size_t lookups)
+{
+    if (!ready)
+        return VFL_MOST_PIECE_ROWS;
+    return lookups == 0 || vfl_now() >= piece->due ? piece->rows : 0;
+}
+
+/* So that the table moves, a piece may take as long as a long line's round trip, and half as
+ * long again as even the smallest does: the lattice cipher's needs a round trip of its own. */
 static void adjust(piece_size *piece, bool loading, double seconds)
 {
+    const double round_trip = fmin(piece->round_trip, seconds);
+
+    if (!loading) {
+        *piece = first_piece(round_trip);
+        return;
+    }
+    piece->round_trip = round_trip;
     piece->quickest = fmin(piece->quickest, seconds);
-    const double allowed = piece->quickest + fmax(PIECE_SECONDS, piece->quickest);
-    if (!loading)
-        piece->rows = LEAST_PIECE_ROWS;
-    else if (seconds < allowed)
-        piece->rows = vfl_min(2 * piece->rows, VFL_MOST_PIECE_ROWS);
-    else if (seconds > 2 * allowed)
-        piece->rows = vfl_max(piece->rows / 2, LEAST_PIECE_ROWS);
+    piece->due = vfl_now() + seconds - round_trip;
+    const double allowed =
+        fmax(round_trip + fmax(PIECE_SECONDS, round_trip), 1.5 * piece->quickest);
+    const double rows = (double)piece->rows * fmin(2, allowed / seconds);
+    piece->rows = (size_t)fmax(LEAST_PIECE_ROWS, fmin(rows, VFL_MOST_PIECE_ROWS));
 }
 
 /* It holds the lock but while it speaks. */
@@ -149,12 +171,13 @@ static vfl_status run_round(vfl_lookup_queue *queue, vfl_lookup_client *client, 
     queue->patience = patience_for(&client->session, ids.count);
     pthread_mutex_unlock(&queue->lock);
     const double start = vfl_now();
-    const vfl_status status =
-        vfl_lookup_round(client, all, ids, ready ? piece->rows : VFL_MOST_PIECE_ROWS, err);
+    const size_t room = room_for(piece, ready, ids.count);
+    const vfl_status status = vfl_lookup_round(client, all, ids, room, err);
     const double seconds = vfl_now() - start;
     pthread_mutex_lock(&queue->lock);
     VFL_TRY(status);
-    adjust(piece, ready && client->loading, seconds);
+    if (room > 0)
+        adjust(piece, ready && client->loading, seconds);
     hand_back(queue, client, all, ids.count);
     return VFL_OK;
 }
@@ -162,7 +185,7 @@ static vfl_status run_round(vfl_lookup_queue *queue, vfl_lookup_client *client, 
 vfl_status vfl_lookup_queue_run(vfl_lookup_queue *queue, vfl_party *party, vfl_error *err)
 {
     vfl_lookup_client client = {0};
-    piece_size piece = {LEAST_PIECE_ROWS, INFINITY};
+    piece_size piece = first_piece(INFINITY);
 
     pthread_mutex_lock(&queue->lock);
     queue->met = *queue->predictor;

@@ -17,8 +17,9 @@
 #define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* A policy has the keys of a job's hosts[], and these. */
-static const char *const *const job_keys = LIST("arbiter", "hosts", "crypto", "privacy", "device",
-                                                "timeout", "wait", "audit", "proxy", "state");
+static const char *const *const job_keys =
+    LIST("arbiter", "hosts", "crypto", "privacy", "device", "timeout", "wait", "audit", "proxy",
+         "state", "allow_unconverged");
 static const vfl_key limits[] = {
     {"max_runs", .type = VFL_KEY_COUNT, .offset = offsetof(vfl_policy_guest, max_runs),
      .fallback = "100", .most = 1e12},
@@ -374,8 +375,9 @@ static cJSON *for_lookups(const vfl_policy_guest *guest)
 {
     cJSON *json = cJSON_Duplicate(guest->json, true), *hosts = member(json, "hosts");
     cJSON *own = cJSON_GetArrayItem(hosts, cJSON_GetArraySize(hosts) - 1);
-    const char *const *key = LIST("max_scores", "min_rows", "max_passes", "disclose", "bins",
-                                  "binning", "min_level_rows", "winsorise");
+    const char *const *key =
+        LIST("max_scores", "min_rows", "max_passes", "disclose", "bins", "binning",
+             "min_level_rows", "winsorise", "certificate", "certificate_key");
 
     for (; *key != NULL; key++)
         cJSON_DeleteItemFromObjectCaseSensitive(own, *key);

@@ -1,5 +1,6 @@
 """`vfl serve --party HOST`: what keeps it up, and what it keeps."""
 
+import csv
 import os
 import resource
 import signal
@@ -60,6 +61,7 @@ class Host(ServingTest):
         self.addCleanup(relay.close)
         own = self.job["hosts"][0]
         own |= {"listen": own["address"], "address": f"127.0.0.1:{relay.port}"}
+        self.job["audit"] = True
         self.serve()
         before, carried = self.score(0), sum(relay.carried)
         b = np.concatenate([self.host["b"] + 1, self.draw.normal(50, 10, 14_000).round(3)])
@@ -67,6 +69,27 @@ class Host(ServingTest):
         os.rename(self.folder / "next.csv", self.folder / "host0.csv")
         self.until(lambda: self.score(0) != before)
         self.assertGreater(sum(relay.carried) - carried, 3 * 125_000)
+
+        # A request that has waited for one piece of the new table does not wait for another.
+        lines = (self.out / "guest/audit.csv").read_text().splitlines()
+        letters = {"answer": "R", "reblinded-ids": "l", "sealed-scores": "p"}
+        rounds = "".join(letters.get(row["kind"], "") for row in csv.DictReader(lines))
+        self.assertRegex(rounds[rounds.index("l") :], "pRlR.*p")
+
+    def test_the_default_cap_goes_by_its_rows_however_many_keys_each_has(self):
+        self.train()
+        match = [{"column": name, "kind": "text"} for name in ("id", "code")]
+        self.job["guest"]["match"] = match
+        self.job["hosts"][0] |= {"match": match, "lookups": "logged"}
+        rows = 26_000
+        codes = [f"c{i}" for i in range(rows)]
+        self.table("host0.csv", {"b": self.draw.normal(50, 10, rows).round(3), "code": codes})
+        self.job |= {"state": str(self.folder / "state"), "privacy": {"policy": "refuse"}}
+        self.serve()
+        self.score(0)
+        self.query(f"UPDATE scores SET count = {4 * rows - 1}", self.folder / "state")
+        self.score(0)
+        self.assertIn("in a day", self.score(0, status=429))
 
     def test_a_log_that_cannot_grow_keeps_whole_lines_and_stops_the_answers(self):
         self.train(host={"lookups": "logged"})

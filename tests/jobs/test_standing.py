@@ -4,10 +4,11 @@ import json
 import os
 import shutil
 import signal
+import time
 import unittest
 from pathlib import Path
 
-from harness import VFL
+from harness import ROOT, VFL
 from relay import Relay
 from standing import ROWS, StandingTest, ask
 from tables import np
@@ -183,6 +184,15 @@ class Limits(StandingTest):
             self.assertIn(words, self.refusal("predict"))
         self.shop.train()
 
+    def test_the_policy_may_allow_a_shared_model_that_did_not_converge(self):
+        host = self.stand()
+        self.bank.job["allow_unconverged"] = True
+        self.bank.run("train", "guest.share_model=true", "train.max_passes=1", status=3)
+        self.assertIn("did not converge", self.refusal("predict"))
+        self.bank.entry["allow_unconverged"] = True
+        self.reload(host)
+        self.bank.predict()
+
     def test_runs_count_for_30_days_and_across_a_kill(self):
         self.policy["max_runs"] = 1
         host = self.stand()
@@ -194,6 +204,21 @@ class Limits(StandingTest):
                 f"UPDATE runs SET time = strftime('%Y-%m-%dT%H:%M:%SZ', 'now', '-{days} days')"
             )
             self.bank.run("train", status=status)
+
+    def test_a_released_model_is_copied_in_with_its_count_of_scores(self):
+        released = ROOT / "tests/released/a93e7dc"
+        shutil.copytree(released / "two_party", self.bank.out)
+        place = self.folder / "bureau-state/runs/bank" / self.bank.model()["run"] / "host"
+        shutil.copytree(released / "two_party/host", place)
+        count = json.loads((place / "scored.json").read_text())
+        today = time.strftime("%Y-%m-%d", time.gmtime())
+        (place / "scored.json").write_text(json.dumps(count | {"day": today}))
+        self.bank.job["guest"]["data"] = str(released / "applicants.csv")
+        self.bank.job["hosts"] = [self.pinned("host")]
+        own = {"data": str(released / "host.csv"), "state": "bureau-state", "max_scores": 79}
+        self.stand(self.policy_of("host") | own | {"guests": [self.bank.entry]})
+        self.assertIn("max_scores", self.refusal("predict"))
+        self.assertEqual(self.state_rows("SELECT guest, sum(count) FROM scores"), [("bank", 40)])
 
     def test_no_guest_can_use_another_s_run(self):
         self.stand()
@@ -310,6 +335,23 @@ class Faults(StandingTest):
         self.stand()
         self.assertIn("resuming after pass", self.bank.run("train", *self.SLOW, "--resume"))
 
+    def test_a_guest_that_goes_before_its_call_is_answered_holds_nothing_past_the_timeout(self):
+        host = self.stand()
+        self.bank.train()
+        self.policy["timeout"] = 3
+        self.reload(host)
+        self.bank.serve().process.terminate()
+        host.says("look-ups has ended")
+        (worker,) = self.workers(host, "lookups")
+        os.kill(worker, signal.SIGSTOP)
+        try:
+            replica = self.bank.serve(ready=False)
+            replica.says("did not (answer|reply)")
+            replica.kill()
+        finally:
+            os.kill(worker, signal.SIGCONT)
+        host.says("look-ups has ended: guest has been silent for 3 s")
+
     def test_a_guest_s_fifth_job_waits_for_its_turn(self):
         host = self.stand()
         jobs = [self.bank.start("train", f"output=out{k}", *self.SLOW) for k in range(4)]
@@ -342,6 +384,35 @@ class Faults(StandingTest):
             self.assertEqual(answer[0], 200)
             self.assertGreater(answer[1], old[1])
 
+    def test_a_new_file_comes_in_large_pieces_under_the_lattice_cipher_on_a_long_line(self):
+        self.bank.job["crypto"]["cipher"] = "lattice"
+        self.stand()
+        self.bank.train()
+        relay = Relay(self.ports["bureau"], delay=0.05)
+        self.addCleanup(relay.close)
+        replica = self.bank.serve(f"hosts.0.address=127.0.0.1:{relay.port}", "audit=true")
+        self.table("next.csv", {name: self.draw.normal(50, 10, 4000) for name in self.columns})
+        os.rename(self.folder / "next.csv", self.folder / "bureau.csv")
+
+        def pieces():
+            lines = (self.bank.out / "guest/audit.csv").read_text().split("\n")[:-1]
+            return [int(line.split(",")[3]) for line in lines if ",sealed-scores," in line][1:]
+
+        self.until(lambda: sum(pieces()) == 4000, replica)
+        self.assertLess(len(pieces()), 50)
+
+    def test_the_metrics_show_a_bad_file_while_the_earlier_rows_are_served(self):
+        self.stand()
+        self.bank.train()
+        replica = self.bank.serve()
+        before, stale = self.bank.look_up(replica, 0), 'vfl_host_data_stale{guest="bank"}'
+        self.assertEqual(self.metric(stale), 0)
+        self.write("bureau.csv", "id,other\n1,2\n")
+        self.until(lambda: self.metric(stale) == 1)
+        self.assertEqual(self.bank.look_up(replica, 0), before)
+        self.table("bureau.csv", self.columns)
+        self.until(lambda: self.metric(stale) == 0)
+
     def test_on_a_full_disk_nothing_is_answered_that_is_not_on_record(self):
         if self.run_command(["unshare", "--mount", "true"], status=None).returncode:
             self.skipTest("no mount namespace")
@@ -367,6 +438,16 @@ class Faults(StandingTest):
         shutil.copytree(state, self.folder / "copy")
         totals = "SELECT count(*), (SELECT sum(count) FROM scores) FROM lookups"
         self.assertEqual(self.query(totals, self.folder / "copy"), [(answered + 1, answered + 1)])
+
+    def test_nothing_is_counted_into_a_state_that_has_been_removed(self):
+        host = self.stand()
+        self.bank.train()
+        replica = self.bank.serve()
+        for path in (self.folder / "bureau-state").glob("state.db*"):
+            path.unlink()
+        self.assertEqual(self.bank.look_up(replica, 0)[0], 503)
+        self.assertEqual(ask(self.http, "/health")[0], 503)
+        host.says("state.db was removed or replaced")
 
     def test_what_was_answered_is_on_record_after_a_kill(self):
         self.policy["lookups"] = "logged"
