@@ -46,6 +46,7 @@ find_missing() {
     need libcsv-dev has_header csv.h
     need libunistring-dev has_header uninorm.h
     need libmicrohttpd-dev pkg-config --exists libmicrohttpd
+    need libgnutls28-dev pkg-config --exists gnutls
     need libsqlite3-dev pkg-config --exists sqlite3
     need libopenmpi-dev pkg-config --exists ompi-c
     if $may_install || [[ $1 == test ]]; then # building needs none of these
