@@ -93,6 +93,17 @@ void vfl_lbfgs_free(vfl_lbfgs *solver)
     free(solver->vectors);
 }
 
+void vfl_lbfgs_start(vfl_lbfgs *solver, double tolerance, double start_square)
+{
+    memset(solver->vectors, 0, 3 * solver->size * sizeof *solver->vectors);
+    solver->state = VFL_LBFGS_RUNNING;
+    solver->tolerance = tolerance;
+    solver->start_square = start_square;
+    solver->evaluations = solver->trials = solver->small_steps = 0;
+    solver->step = solver->slope = solver->penalty_change = 0;
+    solver->lengths[0] = solver->lengths[1] = 0;
+}
+
 static void stop(vfl_lbfgs *solver, vfl_lbfgs_state state)
 {
     solver->state = state;

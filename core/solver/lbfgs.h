@@ -23,14 +23,14 @@ typedef enum {
     VFL_LBFGS_UNBOUNDED, /* the loss flattens out along `direction`, and has no minimum */
 } vfl_lbfgs_state;
 
-/* Start it with the first five fields, `start_square` and `separated`, and call vfl_lbfgs_open. */
+/* Start it with the first four fields and `separated`; then call vfl_lbfgs_open and _start. */
 typedef struct {
     size_t size;
-    bool proximal;    /* the objective has an L1 term */
-    bool may_escape;  /* nothing guarantees that it has a minimum */
-    double tolerance; /* of the answer. For one shorter than 1 it shrinks with the length, */
-    double relative;  /* though not below this share of that length */
+    bool proximal;   /* the objective has an L1 term */
+    bool may_escape; /* nothing guarantees that it has a minimum */
+    double relative; /* the least tolerance, as a share of the answer's length */
 
+    double tolerance; /* of the answer. For one shorter than 1 it shrinks with the length */
     vfl_lbfgs_state state;
     size_t evaluations, pairs;
     size_t trials, small_steps; /* in this line search; in a row */
@@ -71,6 +71,10 @@ typedef struct {
 
 VFL_MUST_USE vfl_status vfl_lbfgs_open(vfl_lbfgs *solver, vfl_error *err);
 void vfl_lbfgs_free(vfl_lbfgs *solver);
+
+/* Set out from a point of this squared length. The metric and the pairs of any earlier objective
+ * stay, so that must have curved much as this one does. */
+void vfl_lbfgs_start(vfl_lbfgs *solver, double tolerance, double start_square);
 
 static inline double *vfl_lbfgs_direction(const vfl_lbfgs *solver)
 {

@@ -196,11 +196,17 @@ static void warn_of_ending(const vfl_fit *fit)
 vfl_status vfl_fit_solve(vfl_fit *fit, vfl_penalty penalty, vfl_solving how, bool silent,
                          vfl_error *err)
 {
+    vfl_lbfgs_loop *kept = NULL;
+
+    /* The partners hold one metric at a time, so several outcomes can keep nothing. */
+    how.kept = fit->problem.outcomes == 1 ? &kept : NULL;
     fit->penalty = penalty;
-    if (penalty.l2 < 0)
-        VFL_TRY(settle_l2(fit, how, err));
+    vfl_status status = penalty.l2 < 0 ? settle_l2(fit, how, err) : VFL_OK;
     how.troubles = silent ? NULL : fit->troubles;
-    VFL_TRY(solve_outcomes(fit, fit->states, &how, err));
+    if (status == VFL_OK)
+        status = solve_outcomes(fit, fit->states, &how, err);
+    vfl_lbfgs_loop_free(kept);
+    VFL_TRY(status);
     for (size_t k = 0; k < fit->problem.outcomes; k++)
         doubt_optimum(fit, &fit->states[k]);
     warn_of_ending(fit);

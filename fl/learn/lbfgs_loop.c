@@ -9,6 +9,7 @@
 #include "fl/learn/link_noise.h"
 #include "fl/learn/sample.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Of the answer: in the solver's coordinates, in any standardised coefficient, the least that the
@@ -20,6 +21,8 @@
 #define SAMPLE_TOLERANCE                                                                           \
     0.3 /* of the root of columns over rows: about how far its optimum is off */
 
+#define MOST_L2_CHANGE 10 /* as a factor, over which a fit may keep what earlier ones learnt */
+
 #define COARSE_FALL 2e-4                 /* a step that gains less needs a finer link after it */
 #define LEAST_NOISY_ROWS 8192            /* a smaller job's link is always precise */
 #define METRIC_NOISE ((vfl_precision)13) /* so little that no row's curvature falls below 0 */
@@ -29,7 +32,7 @@
 #define MAX_REACH 6.0
 #define HOST_DEVIATIONS 4.0
 
-typedef struct {
+typedef struct vfl_lbfgs_loop {
     vfl_fit_state *state;
     vfl_objective *objective;
     const vfl_problem *problem;
@@ -39,6 +42,7 @@ typedef struct {
     vfl_lbfgs solver;
     vfl_link_noise link_noise;
     double tolerance;
+    double first_l2; /* for which the whitening was made */
     bool sampling, has_hessian;
     size_t passes;
 
@@ -135,7 +139,7 @@ static vfl_status update_metric(lbfgs_loop *d, bool first, bool new_rows, vfl_er
     const vfl_curvature *plan = &d->curvature;
     const bool uneven = !d->state->cold || d->problem->weighted; /* the rows' curvatures differ */
 
-    if (first && plan->gram_pays)
+    if (first && plan->gram_pays && !plan->measured)
         return measure(d, plan->hessian_pays && uneven, err);
     VFL_TRY(vfl_precondition(plan, &d->solver, d->whitened, err));
     if (!plan->hessian_pays || d->problem->form.information.shape == VFL_SHAPE_ONE)
@@ -263,6 +267,31 @@ static double sample_tolerance(const vfl_problem *problem)
     return fmax(ROUGH_TOLERANCE, SAMPLE_TOLERANCE * sqrt(share));
 }
 
+/* A penalty that has fallen since the whitening leaves some directions flatter than they seem. */
+static double fit_tolerance(const lbfgs_loop *d)
+{
+    const double l2 = d->objective->penalty.l2, fall = l2 < d->first_l2 ? d->first_l2 / l2 : 1;
+    const double gain = fall * sqrt(fmax(vfl_whitening_gain(&d->whitening) / 2, 1));
+
+    return d->how->rough ? ROUGH_TOLERANCE
+                         : fmax(fmin(TOLERANCE, COEFFICIENT_TOLERANCE / gain), LEAST_TOLERANCE);
+}
+
+static void set_out(lbfgs_loop *d)
+{
+    const vfl_problem *problem = d->problem;
+
+    memcpy(d->start, d->state->w, problem->size * sizeof *d->start);
+    memcpy(d->base, d->start, problem->size * sizeof *d->start);
+    d->link_noise = vfl_link_noise_of(d->objective, d->how->rough);
+    d->sampling = d->state->cold && vfl_fit_can_sample(problem);
+    d->tolerance = fit_tolerance(d);
+    vfl_lbfgs_start(&d->solver, d->sampling ? sample_tolerance(problem) : d->tolerance,
+                    vfl_whitened_square(&d->whitening, d->start));
+    if (d->how->troubles != NULL && d->objective->outcome == 0)
+        vfl_dataset_warn_of_collinear(problem->data, d->whitening.bases[VFL_GUEST].collinear);
+}
+
 static vfl_status begin(lbfgs_loop *d, vfl_error *err)
 {
     const vfl_problem *problem = d->problem;
@@ -272,47 +301,76 @@ static vfl_status begin(lbfgs_loop *d, vfl_error *err)
     for (size_t k = 0; k < VFL_COUNT(vectors); k++)
         *vectors[k] = VFL_NEW(&d->arena, double, problem->size);
     VFL_TRY(vfl_whitening_make(&d->whitening, &d->arena, d->objective, err));
-    memcpy(d->start, d->state->w, problem->size * sizeof *d->start);
-    memcpy(d->base, d->start, problem->size * sizeof *d->start);
     d->curvature = vfl_curvature_plan(&d->whitening);
-    d->link_noise = vfl_link_noise_of(d->objective, d->how->rough);
-    d->sampling = d->state->cold && vfl_fit_can_sample(problem);
-
-    const double gain = sqrt(fmax(vfl_whitening_gain(&d->whitening) / 2, 1));
-    d->tolerance = d->how->rough
-                       ? ROUGH_TOLERANCE
-                       : fmax(fmin(TOLERANCE, COEFFICIENT_TOLERANCE / gain), LEAST_TOLERANCE);
     d->solver = (vfl_lbfgs){.size = problem->size,
                             .proximal = d->whitening.nonsmooth,
                             .may_escape = penalty.l1 == 0 && penalty.l2 == 0 &&
                                           problem->form.terms->shape != VFL_SHAPE_LINE,
-                            .tolerance = d->sampling ? sample_tolerance(problem) : d->tolerance,
                             .relative = TOLERANCE,
-                            .separated = -INFINITY,
-                            .start_square = vfl_whitened_square(&d->whitening, d->start)};
+                            .separated = -INFINITY};
     /* A row on the wrong side costs at least log 2. */
     if (problem->data->labels.classes.count > 0 && !problem->weighted &&
         problem->noisy.sums == NULL)
         d->solver.separated = M_LN2 / (double)problem->rows;
-    if (d->how->troubles != NULL && d->objective->outcome == 0)
-        vfl_dataset_warn_of_collinear(problem->data, d->whitening.bases[VFL_GUEST].collinear);
+    d->first_l2 = penalty.l2;
     return vfl_lbfgs_open(&d->solver, err);
+}
+
+void vfl_lbfgs_loop_free(vfl_lbfgs_loop *loop)
+{
+    if (loop == NULL)
+        return;
+    vfl_lbfgs_free(&loop->solver);
+    vfl_curvature_free(&loop->curvature);
+    vfl_arena_free(&loop->arena);
+    free(loop);
+}
+
+/* A cheap Hessian is better than old pairs. And along a direction that only the penalty steadies,
+ * those are off by the penalties' ratio. */
+static bool is_worth_keeping(const lbfgs_loop *d)
+{
+    const double change = d->objective->penalty.l2 / d->first_l2;
+
+    if (d->solver.state != VFL_LBFGS_CONVERGED ||
+        (d->curvature.hessian_pays && d->curvature.hessian_after_sample))
+        return false;
+    return fmax(change, 1 / change) < MOST_L2_CHANGE;
+}
+
+static vfl_status solve(lbfgs_loop **loop, vfl_fit_state *state, vfl_objective *objective,
+                        const vfl_solving *how, vfl_error *err)
+{
+    const bool afresh = *loop == NULL || !is_worth_keeping(*loop);
+
+    if (afresh) {
+        vfl_lbfgs_loop_free(*loop);
+        *loop = calloc(1, sizeof **loop);
+    }
+    lbfgs_loop *d = *loop;
+    if (d == NULL)
+        return vfl_no_memory(err);
+    d->state = state;
+    d->objective = objective;
+    d->problem = objective->work->problem;
+    d->how = how;
+    objective->least_curvature = 0;
+    if (afresh)
+        VFL_TRY(begin(d, err));
+    set_out(d);
+    VFL_TRY(descend(d, err));
+    if (d->has_hessian && vfl_is_noisy(d->pass.precision))
+        objective->least_curvature = vfl_lbfgs_least_curvature(&d->solver);
+    return VFL_OK;
 }
 
 vfl_status vfl_solve_by_lbfgs(vfl_fit_state *state, vfl_objective *objective,
                               const vfl_solving *how, vfl_error *err)
 {
-    lbfgs_loop d = {
-        .state = state, .objective = objective, .problem = objective->work->problem, .how = how};
-    vfl_status status = begin(&d, err);
+    lbfgs_loop *own = NULL;
+    const vfl_status status =
+        solve(how->kept != NULL ? how->kept : &own, state, objective, how, err);
 
-    if (status == VFL_OK)
-        status = descend(&d, err);
-    objective->least_curvature = 0;
-    if (status == VFL_OK && d.has_hessian && vfl_is_noisy(d.pass.precision))
-        objective->least_curvature = vfl_lbfgs_least_curvature(&d.solver);
-    vfl_lbfgs_free(&d.solver);
-    vfl_curvature_free(&d.curvature);
-    vfl_arena_free(&d.arena);
+    vfl_lbfgs_loop_free(own);
     return status;
 }

@@ -1,5 +1,5 @@
 /* lbfgs is a quasi-Newton method on whitened columns. With l1 or monotone it takes proximal steps,
- * whose zeros are exact. It saves passes in four ways:
+ * whose zeros are exact. It saves passes in five ways:
  *
  * - At the start the hosts' scores are zero, so no link is needed.
  * - It starts from the pooled Gram matrix or Hessian. If every host is open, the guest gets that.
@@ -11,6 +11,7 @@
  *   is a 16th, an 8th or a quarter of the rows: the least that has 3,072 and resembles the whole.
  *   If none does, there is no sample.
  * - The last step needs no pass to confirm it.
+ * - Fits that choose l2 hand on what they have learnt of the curvature, unless a Hessian is cheap.
  *
  * direct is the same for a gaussian model, and uses the Gram matrix wherever it may. sgd,
  * momentum, adagrad, rmsprop and adam step after each mini-batch. With "sigmoid": "taylor" this is

@@ -21,6 +21,10 @@ typedef struct {
     bool too_large; /* the last scores were */
 } vfl_fit_state;
 
+/* What the quasi-Newton method has learnt of one objective's curvature. Freeing accepts NULL. */
+typedef struct vfl_lbfgs_loop vfl_lbfgs_loop;
+void vfl_lbfgs_loop_free(vfl_lbfgs_loop *loop);
+
 typedef struct {
     /* Called after each pass, unless it is NULL. `passes_left` is a guess, and 0 after the last. */
     vfl_status (*pass_done)(void *context, const vfl_fit_state *state, double passes_left,
@@ -30,6 +34,9 @@ typedef struct {
     /* NULL, or room for a vector of coefficients for each vfl_trouble, which gains the columns at
      * fault. The guest is then also warned of its collinear columns. */
     double *troubles;
+    /* NULL, or where fits of one state that differ only in l2 hand on what they learn. It starts as
+     * NULL, and the caller frees it. No other metric may be measured between those fits. */
+    vfl_lbfgs_loop **kept;
 } vfl_solving;
 
 /* Its arrays live in the problem's arena. */

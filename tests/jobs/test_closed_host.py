@@ -56,6 +56,10 @@ class ClosedHost(TableTest):
                 if "standard_errors" in fitted:
                     self.assert_near(found["standard_errors"]["a"], fitted["standard_errors"]["a"])
 
+    def test_a_scorecard_whose_fits_hand_on_their_curvature(self):
+        self.use(self.guest, self.host | self.other)
+        self.assert_pooled("guest.bins=4", "hosts.0.bins=4", "model.l2=auto")
+
     def test_every_family(self):
         counts = self.draw.poisson(np.exp(self.z / 2))
         amounts = self.draw.gamma(2, 40 * np.exp(self.z / 2)).round(2) + 1
