@@ -30,7 +30,7 @@
 #include "core/solver/vector.h"
 #include "fl/mpc/range.h"
 #include "fl/mpc/scores.h"
-#include "fl/mpc/two_party/levels.h"
+#include "fl/mpc/two_party/rank_steps.h"
 #include "fl/mpc/two_party/segments.h"
 
 #include <stdlib.h>
@@ -41,113 +41,10 @@
 #define MOST_OWN 0x1p20 /* cells */
 #define RANGE_STEP 4
 #define MOST_TRIES 3
-#define SAMPLE_ROWS 65535
 #define HELD_OUT_SAMPLE_ROWS 262143
-/* More people than this are dealt to as many blocks, which moves the interval's width by 1%. */
-#define MOST_BLOCKS 4096
 #define INFLUENCE_UNIT 0x1p-31 /* times the number of outcomes; squares that sum to under 4 fit */
 
-/* The rows of a request are evenly spaced among the design's. One with no options opens their list,
- * and leaves their levels as the session's `losses`. One with VFL_GROUPED shares their influences.
- * Those become the session's `values`, or with VFL_ADD are added to them, and with VFL_OPENED their
- * squares are opened. */
-static size_t sampled_row(const vfl_session *session, const vfl_request *request, size_t i)
-{
-    return vfl_spaced_row(&session->designs[request->design], request->count, i);
-}
-
-/* Each sampled row's person, numbered from 0. It is NULL when memory runs out. */
-static uint32_t *number_people(vfl_arena *arena, const vfl_session *session,
-                               const vfl_request *request)
-{
-    const uint32_t *group = session->designs[request->design].own.group;
-    uint32_t *people = VFL_NEW(arena, uint32_t, request->count);
-
-    for (size_t i = 1; i < request->count && people != NULL; i++) {
-        const bool same = group != NULL && group[sampled_row(session, request, i)] ==
-                                               group[sampled_row(session, request, i - 1)];
-        people[i] = people[i - 1] + !same;
-    }
-    return people;
-}
-
-/* The guest adds the fields that are its own. */
-static vfl_leveling leveling_of(vfl_session *session, const vfl_request *request)
-{
-    return (vfl_leveling){
-        .party = session->party,
-        .scores = {.count = request->count, .shares = session->scratch[0], .range = request->range},
-        .levels = session->losses};
-}
-
-static vfl_status open_levels(uint32_t **list, vfl_leveling *rows, vfl_arena *arena,
-                              vfl_session *session, const vfl_request *request, vfl_error *err)
-{
-    VFL_TRY(vfl_await_scores(session, err));
-    memcpy(rows->scores.shares, session->scores, request->count * sizeof *session->scores);
-    session->linked = false;
-    VFL_TRY(vfl_share_levels(rows, err));
-    return vfl_open_levels(list, rows, arena, err);
-}
-
-/* The guest's side of the two gains. The host's stays empty. */
-typedef struct {
-    /* By row: its influence on the gain over the challenger, less that on the gain over the
-     * baseline. */
-    int64_t *moves;
-    uint64_t baseline_squares, challenger_squares;
-} comparison;
-
-static vfl_status open_squares(comparison *gains, vfl_arena *arena, vfl_session *session,
-                               const vfl_request *request, vfl_error *err)
-{
-    const uint32_t *people = number_people(arena, session, request);
-    vfl_i128 *blocks = VFL_NEW(arena, vfl_i128, MOST_BLOCKS);
-
-    VFL_TRY(vfl_arena_check(arena, err));
-    for (size_t i = 0; i < request->count; i++)
-        blocks[people[i] % MOST_BLOCKS] += (uint64_t)session->values[i];
-    const size_t count = vfl_min(people[request->count - 1] + 1, MOST_BLOCKS);
-    VFL_TRY(vfl_open_squares(&gains->baseline_squares, session->party, blocks, count, arena, err));
-    for (size_t i = 0; i < request->count && gains->moves != NULL; i++)
-        blocks[people[i] % MOST_BLOCKS] += (uint64_t)gains->moves[i];
-    return vfl_open_squares(&gains->challenger_squares, session->party, blocks, count, arena, err);
-}
-
-/* Only the guest has `fill` and its context. */
-static vfl_status share_influences(comparison *gains, vfl_arena *arena, vfl_session *session,
-                                   const vfl_request *request, vfl_by_level fill,
-                                   const void *context, vfl_error *err)
-{
-    const vfl_leveling rows = leveling_of(session, request);
-
-    if (!(request->options & VFL_ADD))
-        memset(session->values, 0, request->count * sizeof *session->values);
-    VFL_TRY(vfl_look_up_levels(session->values, &rows, fill, context, arena, err));
-    if (request->options & VFL_OPENED)
-        return open_squares(gains, arena, session, request, err);
-    return VFL_OK;
-}
-
-vfl_status vfl_two_party_answer_ranks(vfl_arena *scratch, vfl_session *session,
-                                      const vfl_request *request, vfl_error *err)
-{
-    const vfl_design *design = &session->designs[request->design];
-    vfl_leveling rows = leveling_of(session, request);
-    uint32_t *list = NULL;
-    comparison gains = {0};
-
-    if (!session->scored || session->design != design || session->rows.part != VFL_SPACED_ROWS ||
-        request->count != session->rows.span.count ||
-        request->count < vfl_max(1, vfl_min(design->rows, SAMPLE_ROWS)))
-        return vfl_bad_request(session->party, err);
-    if (request->options & VFL_GROUPED)
-        return share_influences(&gains, scratch, session, request, NULL, NULL, err);
-    return open_levels(&list, &rows, scratch, session, request, err);
-}
-
-/* The rest is the guest's, for one outcome at a time. It ranks the joint model, the baseline, and
- * each challenger. */
+/* One outcome at a time, the guest ranks the joint model, the baseline, and each challenger. */
 enum {
     JOINT,
     BASELINE,
@@ -171,7 +68,7 @@ typedef struct {
     /* The weight of the other rows at each level of the joint model, and then of the events. */
     double totals[2 * LEVELS];
     double *sorted; /* room for a number a row */
-    comparison gains;
+    vfl_gain_squares gains;
     bool withheld; /* a view of some outcome has got no figures */
 } ranking;
 
@@ -202,12 +99,13 @@ static vfl_status tag_sample(ranking *r, vfl_error *err)
         .view = list->view,
         .segments = segments,
         .segment_columns = all->segment_columns,
-        .person = number_people(r->arena, r->session, &r->request),
+        .person = vfl_number_ranked_people(r->arena, r->session, &r->request),
         .classes = r->labels.family == VFL_BINOMIAL && !r->labels.proportions,
         .least_people = r->task->guarded ? VFL_LEAST_PEOPLE : 1};
     VFL_TRY(vfl_arena_check(r->arena, err));
     for (size_t i = 0; i < listed; i++) {
-        const size_t row = i < count ? sampled_row(r->session, &r->request, i) : i - count + shown;
+        const size_t row =
+            i < count ? vfl_ranked_row(r->session, &r->request, i) : i - count + shown;
         const double y = all->target.y[row];
         list->target.y[i] = isnan(y) ? y : vfl_labels_response(r->task->labels, r->outcome, y);
         list->target.weight[i] = all->target.weight != NULL ? all->target.weight[row] : 1;
@@ -220,7 +118,7 @@ static vfl_status tag_sample(ranking *r, vfl_error *err)
     for (size_t c = 0; c < all->segment_columns; c++)
         for (size_t i = 0; i < count; i++)
             segments[c * count + i] =
-                all->segments[c * all->target.rows + sampled_row(r->session, &r->request, i)];
+                all->segments[c * all->target.rows + vfl_ranked_row(r->session, &r->request, i)];
     VFL_TRY(vfl_tag_rows(&r->tagging, r->arena, &request, err));
     return vfl_share_out_tags(&r->segments, r->arena, &request, &r->tagging, &r->task->views, err);
 }
@@ -228,7 +126,8 @@ static vfl_status tag_sample(ranking *r, vfl_error *err)
 /* One of the task's lists of scores, at a sampled row. */
 static double score_at(const ranking *r, const double *scores, size_t i)
 {
-    return scores[r->outcome * r->task->list.target.rows + sampled_row(r->session, &r->request, i)];
+    return scores[r->outcome * r->task->list.target.rows +
+                  vfl_ranked_row(r->session, &r->request, i)];
 }
 
 /* Where the scores of the sampled rows with a tag lie, once they are in the list. */
@@ -325,12 +224,12 @@ static vfl_status open_list(ranking *r, const scale *s, vfl_error *err)
     for (size_t i = 0; i < r->request.count; i++)
         own[i] = in_cells(s, score_at(r, r->task->list.scores, i));
     VFL_TRY(share_cells(r, s, err));
-    r->rows = leveling_of(r->session, &r->request);
+    r->rows = vfl_leveling_of(r->session, &r->request);
     r->rows.scores.own = own;
     r->rows.width = level_width(r);
     r->rows.tags = r->tagging.of_row;
     VFL_TRY(vfl_request_send(party, &r->request, err));
-    VFL_TRY(open_levels(&opened, &r->rows, r->arena, r->session, &r->request, err));
+    VFL_TRY(vfl_list_levels(&opened, &r->rows, r->arena, r->session, &r->request, err));
 
     memset(r->totals, 0, sizeof r->totals);
     for (size_t i = 0; i < r->request.count; i++) {
@@ -428,7 +327,7 @@ static vfl_status share_gains(ranking *r, const double *baseline, const double *
     if (r->outcome + 1 == vfl_labels_outcomes(r->task->labels))
         request.options |= VFL_OPENED;
     VFL_TRY(vfl_request_send(r->session->party, &request, err));
-    return share_influences(&r->gains, r->arena, r->session, &request, fill_gains, &of, err);
+    return vfl_share_influences(&r->gains, r->arena, r->session, &request, fill_gains, &of, err);
 }
 
 /* The metrics of the list as it stands. Segments are the last views, and follow from the tags. */
@@ -570,7 +469,8 @@ vfl_status vfl_two_party_ask_ranks(vfl_metrics *out, vfl_arena *arena, vfl_arena
                  .request = {.kind = VFL_ASK_RANKS,
                              .design = task->design,
                              .count = vfl_min(session->designs[task->design].rows,
-                                              task->held_out ? HELD_OUT_SAMPLE_ROWS : SAMPLE_ROWS)},
+                                              task->held_out ? HELD_OUT_SAMPLE_ROWS
+                                                             : VFL_LEAST_RANKED_ROWS)},
                  .labels = *task->labels};
     size_t ranked = 0; /* the outcomes that have an AUC, whose mean is the figure */
 
