@@ -7,7 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define NULL_CURVATURE 1e-14 /* quantising the columns leaves less than this */
+#define NULL_CURVATURE 1e-14     /* quantising the columns leaves less than this */
+#define SHARED_CURVATURE 0x1p-27 /* the rounding of a Hessian in shares hides anything flatter */
 
 /* Divide and conquer can fail to converge, and the slower QR method then takes over. */
 vfl_status vfl_decompose(double *axes, double *values, const double *matrix, size_t size,
@@ -78,4 +79,17 @@ void vfl_metric_apply(const vfl_metric *metric, double *out, const double *vecto
 void vfl_metric_solve(const vfl_metric *metric, double *out, const double *vector)
 {
     multiply(metric, out, vector, true);
+}
+
+void vfl_metric_invert(vfl_metric *metric, double *out, double *work)
+{
+    const size_t size = metric->size;
+
+    for (size_t k = 0; k < size; k++)
+        metric->curvatures[k] = fmax(metric->curvatures[k], SHARED_CURVATURE);
+    for (size_t j = 0; j < size; j++) {
+        memset(work, 0, size * sizeof *work);
+        work[j] = 1;
+        vfl_metric_solve(metric, out + j * size, work);
+    }
 }

@@ -27,4 +27,8 @@ void vfl_metric_apply(const vfl_metric *metric, double *out, const double *vecto
 /* Multiply by the inverse. The result has no part in the null space. */
 void vfl_metric_solve(const vfl_metric *metric, double *out, const double *vector);
 
+/* The whole inverse, after curvatures too small to trust have been raised. `work` has room for a
+ * vector. */
+void vfl_metric_invert(vfl_metric *metric, double *out, double *work);
+
 #endif

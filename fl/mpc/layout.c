@@ -33,6 +33,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#define PARALLEL 50000 /* rows */
+
 #define PASSES 8.0
 #define MOST_EPOCHS 20
 
@@ -187,4 +189,17 @@ void vfl_layout_free(vfl_layout *layout)
     layout->ops->release(layout);
     vfl_arena_free(&layout->arena);
     free(layout);
+}
+
+vfl_status vfl_sum_own_columns(const vfl_product_task *task, vfl_arena *arena, vfl_error *err)
+{
+    const vfl_subset *rows = &task->rows;
+    double *numbers = VFL_NEW(arena, double, rows->span.count);
+
+    VFL_TRY(vfl_arena_check(arena, err));
+#pragma omp parallel for if (rows->span.count > PARALLEL)
+    for (size_t i = 0; i < rows->span.count; i++)
+        numbers[i] = ldexp(1, -VFL_SHARE_BITS) * (double)task->shares[i];
+    vfl_matrix_sums(rows->x, task->out, numbers, rows->span.first, rows->span.count);
+    return VFL_OK;
 }

@@ -21,6 +21,10 @@ typedef struct {
     double *out; /* the guest's: all the parties' sums; NaN if one has overflowed */
 } vfl_product_task;
 
+/* At the guest, when all the shares are its own: its columns' sums need no encryption. */
+VFL_MUST_USE vfl_status vfl_sum_own_columns(const vfl_product_task *task, vfl_arena *arena,
+                                            vfl_error *err);
+
 typedef struct vfl_layout vfl_layout;
 
 typedef struct {

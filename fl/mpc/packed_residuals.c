@@ -325,20 +325,6 @@ static vfl_status hear_shares(vfl_u128 *sums, const product *p, size_t owner, si
     return VFL_OK;
 }
 
-/* The guest's columns times numbers that it knows need no encryption. */
-static vfl_status multiply_known(const product *p, vfl_arena *arena, vfl_error *err)
-{
-    const vfl_subset *rows = &p->task->rows;
-    double *numbers = VFL_NEW(arena, double, rows->span.count);
-
-    VFL_TRY(vfl_arena_check(arena, err));
-#pragma omp parallel for if (rows->span.count > MAX_CHUNK)
-    for (size_t i = 0; i < rows->span.count; i++)
-        numbers[i] = (double)p->task->shares[i] * ldexp(1, -VFL_SHARE_BITS);
-    vfl_matrix_sums(rows->x, p->task->out, numbers, rows->span.first, rows->span.count);
-    return VFL_OK;
-}
-
 /* Open the sums that were raised, from the guest's shares of them and the others'. */
 static vfl_status open_sums(vfl_u128 *sums, const product *p, vfl_error *err)
 {
@@ -377,7 +363,7 @@ static vfl_status multiply_in(const product *p, vfl_arena *arena, vfl_error *err
     if (vfl_has_data(p->party))
         VFL_TRY(raise_columns(sums + vfl_columns_before(p->design, self), p, err));
     if (self == VFL_GUEST && !is_raised(p, self) && p->design->blocks[self].columns > 0)
-        VFL_TRY(multiply_known(p, arena, err));
+        VFL_TRY(vfl_sum_own_columns(p->task, arena, err));
     for (size_t owner = p->party->job->party_count; owner-- > VFL_GUEST;)
         if (decryptor_of(p->party, owner) == self && is_raised(p, owner) &&
             p->design->blocks[owner].columns > 0)

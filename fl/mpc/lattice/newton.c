@@ -13,9 +13,8 @@
 #include <string.h>
 
 #define HOST VFL_FIRST_HOST
-#define LEAST_CURVATURE 0x1p-27 /* the Hessian's rounding hides anything flatter */
-#define MEAN_BITS 36            /* fractional, of the Hessian's mean over the rows */
-#define VECTOR_BITS 40          /* fractional, of a vector that is no longer than 1 */
+#define MEAN_BITS 36   /* fractional, of the Hessian's mean over the rows */
+#define VECTOR_BITS 40 /* fractional, of a vector that is no longer than 1 */
 
 /* A party's matrix times shared vectors. Its cells are at most 1, and get as many fractional bits
  * as a product drops. So the results are shares in the vectors' own units. */
@@ -111,12 +110,9 @@ static vfl_status invert(vfl_shared_inverse *out, double *least, const double *m
     vfl_metric metric = {0};
     const vfl_status status = vfl_metric_set(&metric, work, matrix, size, err);
 
-    for (size_t k = 0; k < size && status == VFL_OK; k++)
-        metric.curvatures[k] = fmax(metric.curvatures[k], LEAST_CURVATURE);
-    for (size_t j = 0; j < size && status == VFL_OK; j++) {
-        memset(work, 0, size * sizeof *work);
-        work[j] = metric.curvatures[0];
-        vfl_metric_solve(&metric, out->factor + j * size, work);
+    if (status == VFL_OK) {
+        vfl_metric_invert(&metric, out->factor, work);
+        vfl_scale(out->factor, metric.curvatures[0], out->factor, size * size);
         out->gain = 1 / metric.curvatures[0];
     }
     *least = metric.least;

@@ -99,20 +99,6 @@ static vfl_status multiply_slab(const product *p, vfl_error *err)
     return VFL_OK;
 }
 
-/* The guest's columns times numbers that it knows need no encryption. */
-static vfl_status multiply_known(const product *p, vfl_arena *arena, vfl_error *err)
-{
-    const vfl_subset *rows = &p->task->rows;
-    double *numbers = VFL_NEW(arena, double, rows->span.count);
-
-    VFL_TRY(vfl_arena_check(arena, err));
-#pragma omp parallel for if (rows->span.count > PARALLEL)
-    for (size_t i = 0; i < rows->span.count; i++)
-        numbers[i] = ldexp(1, -VFL_SHARE_BITS) * (double)p->task->shares[i];
-    vfl_matrix_sums(rows->x, p->task->out, numbers, rows->span.first, rows->span.count);
-    return VFL_OK;
-}
-
 /* Our shares of the numbers to add to a closed host's sums. The guest rounds down, and it up. */
 static void add_extra(const product *p, size_t host)
 {
@@ -156,7 +142,7 @@ static vfl_status multiply_in(product *p, vfl_arena *arena, vfl_error *err)
     p->sums = VFL_NEW(arena, vfl_u128, vfl_design_columns(p->design));
     VFL_TRY(vfl_arena_check(arena, err));
     if (self == VFL_GUEST && p->task->from == VFL_GUEST && is_summed(p, self))
-        VFL_TRY(multiply_known(p, arena, err));
+        VFL_TRY(vfl_sum_own_columns(p->task, arena, err));
     for (size_t slab = 0; slab < slabs && vfl_has_data(p->party); slab++) {
         p->slab = vfl_span_part((vfl_span){0, rows}, slab, slabs);
         VFL_TRY(multiply_slab(p, err));

@@ -13,8 +13,7 @@
 #include <string.h>
 
 #define HOST VFL_FIRST_HOST
-#define LEAST_CURVATURE 0x1p-27 /* the Hessian's rounding hides anything flatter */
-#define GRADIENT_BITS 40        /* fractional, once its largest entry is 1 */
+#define GRADIENT_BITS 40 /* fractional, once its largest entry is 1 */
 
 /* The guest's share of the turned inverse is all of it. */
 static vfl_status invert(vfl_i128 *out, double *least, double *matrix, size_t size, double *work,
@@ -23,14 +22,10 @@ static vfl_status invert(vfl_i128 *out, double *least, double *matrix, size_t si
     vfl_metric metric = {0};
     const vfl_status status = vfl_metric_set(&metric, work, matrix, size, err);
 
-    for (size_t k = 0; k < size && status == VFL_OK; k++)
-        metric.curvatures[k] = fmax(metric.curvatures[k], LEAST_CURVATURE);
-    for (size_t j = 0; j < size && status == VFL_OK; j++) {
-        memset(work, 0, size * sizeof *work);
-        work[j] = 1;
-        vfl_metric_solve(&metric, matrix, work);
-        for (size_t k = 0; k < size; k++)
-            out[j * size + k] = vfl_to_fixed(matrix[k], VFL_TURNED_BITS);
+    if (status == VFL_OK) {
+        vfl_metric_invert(&metric, matrix, work);
+        for (size_t at = 0; at < size * size; at++)
+            out[at] = vfl_to_fixed(matrix[at], VFL_TURNED_BITS);
     }
     *least = metric.least;
     vfl_metric_free(&metric);
