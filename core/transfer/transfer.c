@@ -1,6 +1,5 @@
 #include "core/transfer/transfer.h"
 
-#include "core/curve/point.h"
 #include "core/transfer/vaes.h"
 
 #include <omp.h>
@@ -17,11 +16,10 @@ typedef struct {
 
 struct vfl_extension {
     bool holds;
-    uint8_t
-        scalar[crypto_core_ristretto255_SCALARBYTES]; /* the chooser's, for the base transfers */
-    vfl_base_offer offer;
+    vfl_scalar scalar; /* the chooser's, for the base transfers */
+    vfl_curve_point offer;
     vfl_u128 delta; /* the leaves that the holder lacks: the opposite of its base choices */
-    vfl_u128 seeds[2][VFL_BLOCK];           /* the holder has only the first row */
+    vfl_base_seed seeds[2 * VFL_BLOCK];     /* the holder has only the first half */
     vfl_u128 leaves[VFL_TREES][VFL_LEAVES]; /* the holder numbers them from the one that it lacks */
     vfl_u128 hash_key;
     EVP_CIPHER *aes;
@@ -64,71 +62,44 @@ void vfl_extension_free(vfl_extension *extension)
     free(extension);
 }
 
-/* The hash of scalar * point, under the transcript of base transfer k. */
-static bool derive_seed(vfl_u128 *seed, const vfl_extension *extension, const vfl_base_reply *reply,
-                        size_t k, const uint8_t *scalar, const uint8_t *point)
+static vfl_u128 seed_at(const vfl_extension *extension, size_t at)
 {
-    uint8_t text[4][32] = {{(uint8_t)k}};
+    vfl_u128 seed = 0;
 
-    memcpy(text[1], extension->offer.point, sizeof text[1]);
-    memcpy(text[2], reply->points[k], sizeof text[2]);
-    const bool ok = crypto_scalarmult_ristretto255(text[3], scalar, point) == 0;
-    crypto_generichash((uint8_t *)seed, sizeof *seed, text[0], sizeof text, NULL, 0);
-    sodium_memzero(text, sizeof text);
-    return ok;
+    memcpy(&seed, &extension->seeds[at], sizeof seed);
+    return seed;
 }
 
 static vfl_status seal_base(vfl_extension *extension, const vfl_base_reply *reply, bool ok,
                             vfl_error *err)
 {
     crypto_generichash((uint8_t *)&extension->hash_key, sizeof extension->hash_key,
-                       reply->points[0], sizeof *reply, NULL, 0);
-    sodium_memzero(extension->scalar, sizeof extension->scalar);
-    return ok ? VFL_OK
-              : vfl_fail(err, VFL_EPROTO, "a base transfer holds something that is no point");
+                       (const uint8_t *)reply, sizeof *reply, NULL, 0);
+    sodium_memzero(&extension->scalar, sizeof extension->scalar);
+    return ok ? VFL_OK : vfl_base_refuse(err);
 }
 
-vfl_status vfl_extension_offer(vfl_extension **out, vfl_base_offer *offer, vfl_error *err)
+vfl_status vfl_extension_offer(vfl_extension **out, vfl_curve_point *offer, vfl_error *err)
 {
     if ((*out = new_extension(false)) == NULL)
         return vfl_no_memory(err);
-    do
-        crypto_core_ristretto255_scalar_random((*out)->scalar);
-    while (crypto_scalarmult_ristretto255_base(offer->point, (*out)->scalar) != 0);
+    vfl_base_make_offer(offer, &(*out)->scalar);
     (*out)->offer = *offer;
     return VFL_OK;
 }
 
-static bool reply_to_offer(vfl_extension *extension, vfl_base_reply *reply, size_t k)
-{
-    const uint8_t chosen = (uint8_t)((extension->delta >> k & 1) - 1);
-    const uint8_t *offer = extension->offer.point;
-    uint8_t scalar[crypto_core_ristretto255_SCALARBYTES], options[2][32];
-
-    crypto_core_ristretto255_scalar_random(scalar);
-    bool ok = crypto_scalarmult_ristretto255_base(options[0], scalar) == 0 &&
-              crypto_core_ristretto255_add(options[1], options[0], offer) == 0;
-    for (size_t i = 0; i < sizeof options[0] && ok; i++)
-        reply->points[k][i] = options[0][i] ^ (chosen & (options[0][i] ^ options[1][i]));
-    ok = ok && derive_seed(&extension->seeds[0][k], extension, reply, k, scalar, offer);
-    sodium_memzero(scalar, sizeof scalar);
-    sodium_memzero(options, sizeof options);
-    return ok;
-}
-
 vfl_status vfl_extension_reply(vfl_extension **out, vfl_base_reply *reply,
-                               const vfl_base_offer *offer, vfl_error *err)
+                               const vfl_curve_point *offer, vfl_error *err)
 {
     vfl_extension *extension = *out = new_extension(true);
-    bool ok = true;
 
     if (extension == NULL)
         return vfl_no_memory(err);
-    extension->offer = *offer;
     randombytes_buf(&extension->delta, sizeof extension->delta);
-#pragma omp parallel for reduction(&& : ok)
-    for (size_t k = 0; k < VFL_BLOCK; k++)
-        ok = ok && vfl_point_top_bit_clear(offer->point) && reply_to_offer(extension, reply, k);
+    vfl_u128 choices = ~extension->delta;
+    const bool ok = vfl_base_choose(extension->seeds, reply->points, VFL_BLOCK,
+                                    (const uint8_t *)&choices, offer);
+    sodium_memzero(&choices, sizeof choices);
     return seal_base(extension, reply, ok, err);
 }
 
@@ -159,22 +130,14 @@ static void expand_leaves(vfl_extension *extension)
 vfl_status vfl_extension_grow(vfl_extension *extension, vfl_base_trees *trees,
                               const vfl_base_reply *reply, vfl_error *err)
 {
-    bool ok = true;
+    const bool ok = vfl_base_find_seeds(extension->seeds, reply->points, VFL_BLOCK,
+                                        &extension->offer, &extension->scalar);
 
-#pragma omp parallel for reduction(&& : ok)
-    for (size_t k = 0; k < VFL_BLOCK; k++) {
-        uint8_t other[32];
-        ok = ok && vfl_point_top_bit_clear(reply->points[k]) &&
-             crypto_core_ristretto255_sub(other, reply->points[k], extension->offer.point) == 0 &&
-             derive_seed(&extension->seeds[0][k], extension, reply, k, extension->scalar,
-                         reply->points[k]) &&
-             derive_seed(&extension->seeds[1][k], extension, reply, k, extension->scalar, other);
-    }
     for (size_t k = 0; k < VFL_BLOCK; k++) {
         const size_t tree = k / VFL_TREE_DEPTH, level = k % VFL_TREE_DEPTH;
         vfl_u128 *pads = level == 0 ? extension->leaves[tree] : trees->sums[tree][level - 1];
-        pads[0] = extension->seeds[0][k];
-        pads[1] = extension->seeds[1][k];
+        pads[0] = seed_at(extension, k);
+        pads[1] = seed_at(extension, VFL_BLOCK + k);
         if (level > 0)
             branch(extension->leaves[tree], pads, 0, (size_t)1 << level, 0);
     }
@@ -188,7 +151,7 @@ void vfl_extension_finish(vfl_extension *extension, const vfl_base_trees *trees)
         const size_t tree = k / VFL_TREE_DEPTH, level = k % VFL_TREE_DEPTH,
                      width = (size_t)1 << level;
         const vfl_u128 swap = -(extension->delta >> k & 1);
-        vfl_u128 known[2] = {0, extension->seeds[0][k]};
+        vfl_u128 known[2] = {0, seed_at(extension, k)};
         branch(extension->leaves[tree], known, 1, width, swap);
         if (level > 0)
             known[1] ^= (trees->sums[tree][level - 1][0] & swap) |

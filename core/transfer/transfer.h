@@ -1,7 +1,7 @@
 /* Random oblivious transfers between a holder, who gets two pads for each, and a chooser, who gets
  * the one that its bit picks. It is secure against a party that follows the protocol.
  *
- * 128 base transfers on ristretto255 (Chou and Orlandi, eprint 2015/267) are extended by Roy's
+ * 128 base transfers (base.h) are extended by Roy's
  * SoftSpokenOT (eprint 2022/192), with k = 8, the repetition code, and AES-128 in counter mode as
  * the generator. Pads are H(x, i) = P(P(x) ^ i) ^ P(x), the tweakable correlation-robust hash of
  * Guo, Katz, Wang and Yu (eprint 2019/074, section 7.4), where P is AES under a key that is public
@@ -15,6 +15,7 @@
 
 #include "core/base/basics.h"
 #include "core/base/error.h"
+#include "core/transfer/base.h"
 
 #include <stdbool.h>
 
@@ -30,11 +31,7 @@ typedef struct vfl_extension vfl_extension;
 
 /* The base transfers run the other way: the chooser offers, and the holder replies. */
 typedef struct {
-    uint8_t point[32];
-} vfl_base_offer;
-
-typedef struct {
-    uint8_t points[VFL_BLOCK][32];
+    vfl_curve_point points[VFL_BLOCK];
 } vfl_base_reply;
 
 /* Then the chooser grows trees of seeds. From each level's two sums, under the base transfers'
@@ -44,10 +41,10 @@ typedef struct {
 } vfl_base_trees;
 
 /* Free *out even if these fail. A message that is not made of points is VFL_EPROTO. */
-VFL_MUST_USE vfl_status vfl_extension_offer(vfl_extension **out, vfl_base_offer *offer,
+VFL_MUST_USE vfl_status vfl_extension_offer(vfl_extension **out, vfl_curve_point *offer,
                                             vfl_error *err);
 VFL_MUST_USE vfl_status vfl_extension_reply(vfl_extension **out, vfl_base_reply *reply,
-                                            const vfl_base_offer *offer, vfl_error *err);
+                                            const vfl_curve_point *offer, vfl_error *err);
 VFL_MUST_USE vfl_status vfl_extension_grow(vfl_extension *extension, vfl_base_trees *trees,
                                            const vfl_base_reply *reply, vfl_error *err);
 void vfl_extension_finish(vfl_extension *extension, const vfl_base_trees *trees);

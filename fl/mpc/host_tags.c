@@ -18,12 +18,14 @@
 #define MOST_TAGS_IN_MEMORY ((size_t)1 << 22)
 #define LEAST_KEPT_BYTES (1 << 20) /* a smaller file is tagged again in a moment */
 #define BYTES_A_ROW 64             /* of a file, as a guess */
+#define ROWS_A_CURVE_KEY                                                                           \
+    16 /* of ours that a coded table tags, for the cost of one of the guest's */
 #define PROGRESS_SECONDS 5.0
 
 vfl_status vfl_curve_device(vfl_device *device, const vfl_party *party, size_t points,
                             vfl_error *err)
 {
-    if (device->kind == VFL_DEVICE_GPU)
+    if (device->kind == VFL_DEVICE_GPU || device->refusal[0] != '\0')
         return VFL_OK;
     *device = party->device;
     if (device->kind == VFL_DEVICE_GPU)
@@ -42,6 +44,7 @@ typedef struct {
     const vfl_party *party;
     const vfl_tag_source *source;
     vfl_tag_head *head;
+    const vfl_coded_table *coded; /* or NULL, for the curve */
     const vfl_curve_ops *curve;
     vfl_tag_sorter *sorter;
     vfl_padding padding;
@@ -63,6 +66,19 @@ static vfl_ids keys_of(tagging *self, size_t k, vfl_ids batch)
     return (vfl_ids){batch.count, self->text.data, start};
 }
 
+static vfl_status find_points(tagging *self, vfl_curve_point *out, vfl_ids keys, vfl_rows rows,
+                              vfl_error *err)
+{
+    void *blinder = NULL;
+
+    if (self->coded != NULL)
+        return vfl_coded_table_tags(out, self->coded, keys, rows, err);
+    VFL_TRY(self->curve->open(&blinder, &self->head->secret, keys, err));
+    const vfl_status status = self->curve->blind_ids(blinder, out, rows, err);
+    self->curve->close(blinder);
+    return status;
+}
+
 /* A blank key gets a random tag, so that the guest cannot count them. */
 static vfl_status tag_key(tagging *self, size_t k, vfl_ids keys, const uint32_t *lines,
                           vfl_error *err)
@@ -71,15 +87,11 @@ static vfl_status tag_key(tagging *self, size_t k, vfl_ids keys, const uint32_t 
     vfl_curve_point *points = self->points.data;
     vfl_id_tag *tags = self->tags.data;
     vfl_rows filled = {0, index};
-    void *blinder = NULL;
 
     for (uint32_t row = 0; row < keys.count; row++)
         if (*vfl_id_at(keys, row) != '\0')
             index[filled.count++] = row;
-    VFL_TRY(self->curve->open(&blinder, &self->head->secret, keys, err));
-    const vfl_status status = self->curve->blind_ids(blinder, points, filled, err);
-    self->curve->close(blinder);
-    VFL_TRY(status);
+    VFL_TRY(find_points(self, points, keys, filled, err));
     if (filled.count < keys.count)
         randombytes_buf(points + filled.count, (keys.count - filled.count) * sizeof *points);
     for (size_t i = 0; i < keys.count; i++)
@@ -145,19 +157,30 @@ static vfl_status check_repeats(const vfl_tag_head *head, const vfl_tag_source *
                       vfl_max(head->repeat_lines[0], head->repeat_lines[1]));
 }
 
+static size_t guess_rows(const vfl_tag_source *source)
+{
+    return source->table != NULL ? source->table->rows : size_of(source->path) / BYTES_A_ROW;
+}
+
+static vfl_status choose_device(vfl_host_tags *tags, const vfl_party *party,
+                                const vfl_tag_source *source, vfl_error *err)
+{
+    return vfl_curve_device(&tags->device, party,
+                            guess_rows(source) * vfl_match_key_count(source->rules), err);
+}
+
 static vfl_status make_tags(vfl_host_tags *tags, const vfl_party *party,
-                            const vfl_tag_source *source, vfl_error *err)
+                            const vfl_tag_source *source, const vfl_coded_table *coded,
+                            vfl_error *err)
 {
     vfl_tag_head *head = &tags->file->head;
-    const size_t rows =
-        source->table != NULL ? source->table->rows : size_of(source->path) / BYTES_A_ROW;
 
     head->keys = vfl_match_key_count(source->rules);
     crypto_core_ristretto255_scalar_random(head->secret.bytes);
-    VFL_TRY(vfl_curve_device(&tags->device, party, rows * head->keys, err));
     tagging self = {.party = party,
                     .source = source,
                     .head = head,
+                    .coded = coded,
                     .curve = vfl_curve_on(&tags->device),
                     .sorter = vfl_tag_sorter_new(tags->file->folder, MOST_TAGS_IN_MEMORY),
                     .told = vfl_now()};
@@ -206,7 +229,7 @@ static vfl_status make_kept(vfl_host_tags *tags, const vfl_party *party,
     VFL_TRY(vfl_arena_check(&tags->arena, err));
     unlink(path);
     file->descriptor = open(draft, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    vfl_status status = file->descriptor >= 0 ? make_tags(tags, party, source, err)
+    vfl_status status = file->descriptor >= 0 ? make_tags(tags, party, source, NULL, err)
                                               : vfl_cannot_write_tags(file->folder, errno, err);
     /* There is no wait for the disk: what a power cut damages fails its checks. */
     if (status == VFL_OK && rename(draft, path) != 0)
@@ -234,24 +257,35 @@ static vfl_status find_or_make(vfl_host_tags *tags, const vfl_party *party,
         return VFL_OK;
     }
     tags->file->head.source = now;
+    VFL_TRY(choose_device(tags, party, source, err));
     /* If another job of this guest's is making tags to keep, ours are for this job alone. */
     const int folder = open(tags->file->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     const vfl_status status = folder >= 0 && flock(folder, LOCK_EX | LOCK_NB) == 0
                                   ? make_kept(tags, party, source, path, err)
-                                  : make_tags(tags, party, source, err);
+                                  : make_tags(tags, party, source, NULL, err);
     if (folder >= 0)
         close(folder);
     return status;
 }
 
-vfl_status vfl_host_tags_open(vfl_host_tags *out, vfl_party *party, const vfl_tag_source *source,
-                              vfl_error *err)
+static vfl_status open_tags(vfl_host_tags *out, vfl_party *party, const vfl_tag_source *source,
+                            vfl_coded_table *coded, vfl_error *err)
 {
     const vfl_job *job = party->job;
-    const bool keeps =
-        job->guest_name != NULL && !source->fresh && size_of(source->path) >= LEAST_KEPT_BYTES;
+    bool keeps =
+        job->guest_name != NULL && !source->counting && size_of(source->path) >= LEAST_KEPT_BYTES;
 
-    *out = (vfl_host_tags){.device = *VFL_CPU};
+    /* A coded table's tags serve one job, so they do not pay for a large file that could keep its
+     * own. And a table is for one key. */
+    size_t least = keeps ? guess_rows(source) / ROWS_A_CURVE_KEY : 0;
+    if (vfl_match_key_count(source->rules) > 1)
+        least = SIZE_MAX;
+    if (!keeps) /* so that a GPU starts while we wait */
+        VFL_TRY(choose_device(out, party, source, err));
+    if (!source->counting)
+        VFL_TRY(vfl_receive_table(coded, &out->coded_keys, party, least, err));
+    keeps &= out->coded_keys == 0;
+
     const char *parent = keeps ? vfl_arena_printf(&out->arena, "%s/tags", job->state) : job->output;
     const char *name = keeps ? job->guest_name : job->parties[party->self].name;
     VFL_TRY(vfl_arena_check(&out->arena, err));
@@ -262,10 +296,25 @@ vfl_status vfl_host_tags_open(vfl_host_tags *out, vfl_party *party, const vfl_ta
     out->file->descriptor = -1;
     out->file->folder = folder;
     VFL_TRY(vfl_folder_prepare(parent, name, err));
-    VFL_TRY(keeps ? find_or_make(out, party, source, err) : make_tags(out, party, source, err));
+    if (keeps)
+        return find_or_make(out, party, source, err);
+    return make_tags(out, party, source, out->coded_keys > 0 ? coded : NULL, err);
+}
+
+vfl_status vfl_host_tags_open(vfl_host_tags *out, vfl_party *party, const vfl_tag_source *source,
+                              vfl_error *err)
+{
+    vfl_coded_table coded = {0};
+
+    *out = (vfl_host_tags){.device = *VFL_CPU};
+    const vfl_status status = open_tags(out, party, source, &coded, err);
+    vfl_arena_free(&coded.arena);
+    sodium_memzero(&coded, sizeof coded);
+    VFL_TRY(status);
+
     const vfl_tag_head *head = &out->file->head;
-    vfl_note_unusable_keys(party->notes, &job->parties[party->self].table, head->rows, head->blank,
-                           head->shared);
+    vfl_note_unusable_keys(party->notes, &party->job->parties[party->self].table, head->rows,
+                           head->blank, head->shared);
     return VFL_OK;
 }
 

@@ -7,23 +7,25 @@
 
 #include "core/match/normalise.h"
 #include "core/match/tag_file.h"
-#include "fl/mpc/party.h"
+#include "fl/mpc/coded_tags.h"
 
 typedef struct {
     const char *path;
     const vfl_table *table; /* the file, if it has been read whole; or NULL */
     const vfl_match_rules *rules;
-    bool fresh; /* under a secret that is used for this job alone */
+    bool counting; /* which needs the curve, and a secret that is used for this job alone */
 } vfl_tag_source;
 
 typedef struct {
     vfl_arena arena;
     vfl_tag_file *file;
-    const char *kept; /* its path, or NULL */
+    const char *kept;  /* its path, or NULL */
+    size_t coded_keys; /* the guest's, if the tags are from its coded table; or else 0 */
     vfl_device device;
 } vfl_host_tags;
 
-/* Close it even after a failure, which leaves no file behind. */
+/* Unless it is counting, it first hears whether the guest has a coded table (coded_tags.h). Close
+ * it even after a failure, which leaves no file behind. */
 VFL_MUST_USE vfl_status vfl_host_tags_open(vfl_host_tags *out, vfl_party *party,
                                            const vfl_tag_source *source, vfl_error *err);
 void vfl_host_tags_close(vfl_host_tags *tags);

@@ -84,9 +84,8 @@ static vfl_status apply_factors(const linking *l, vfl_i128 *shares, const double
 static vfl_status share_line(const linking *l, vfl_error *err)
 {
     memcpy(l->values, l->scores.shares, l->count * sizeof *l->values);
-    if (l->party->self == VFL_GUEST)
-        for (size_t i = 0; i < l->count; i++)
-            l->values[i] += vfl_to_fixed(l->scores.own[i], VFL_SHARE_BITS);
+    for (size_t i = 0; i < l->count && l->scores.own != NULL; i++)
+        l->values[i] += vfl_to_fixed(l->scores.own[i], VFL_SHARE_BITS);
     return vfl_to_data_parties(l->party, l->values, l->count, LINE_BITS, err);
 }
 

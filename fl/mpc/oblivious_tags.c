@@ -68,22 +68,27 @@ static vfl_status send_blinded(exchange *self, vfl_curve_point *points, vfl_ids 
                         sizeof *points, err);
 }
 
-/* `sorted` gets the tags of the host's answers. */
-static vfl_status unblind(exchange *self, vfl_id_tag *sorted, vfl_curve_point *points, size_t count,
-                          vfl_error *err)
+/* Replace our blinded points by the host's answers to them, unblinded. */
+static vfl_status unblind(exchange *self, vfl_curve_point *points, size_t count, vfl_error *err)
+{
+    VFL_TRY(use_scalar(self, &self->inverse, (vfl_ids){0}, err));
+    for (size_t first = 0; first < count; first += POINTS_AT_ONCE) {
+        const size_t some = vfl_min(POINTS_AT_ONCE, count - first);
+        VFL_TRY(vfl_net_receive(self->party->net, self->peer, "reblinded-ids", points + first, some,
+                                sizeof *points, err));
+        VFL_TRY(multiply(self, points + first, some, err));
+    }
+    return VFL_OK;
+}
+
+static vfl_status sort_tags(exchange *self, vfl_id_tag *sorted, const vfl_curve_point *points,
+                            size_t count, vfl_error *err)
 {
     vfl_id_tag *tags = VFL_NEW(&self->arena, vfl_id_tag, count);
 
     VFL_TRY(vfl_arena_check(&self->arena, err));
-    VFL_TRY(use_scalar(self, &self->inverse, (vfl_ids){0}, err));
-    for (size_t first = 0; first < count; first += POINTS_AT_ONCE) {
-        const size_t some = vfl_min(POINTS_AT_ONCE, count - first);
-        VFL_TRY(vfl_net_receive(self->party->net, self->peer, "reblinded-ids", points, some,
-                                sizeof *points, err));
-        VFL_TRY(multiply(self, points, some, err));
-        for (size_t i = 0; i < some; i++)
-            tags[first + i] = vfl_tag_of(&points[i], (uint32_t)(first + i));
-    }
+    for (uint32_t i = 0; i < count; i++)
+        tags[i] = vfl_tag_of(&points[i], i);
     return vfl_tags_sort(sorted, tags, count, 0) ? VFL_OK : vfl_no_memory(err);
 }
 
@@ -117,21 +122,41 @@ static vfl_status ask(exchange *self, uint32_t *places, vfl_tag_asker *asker, vf
 {
     vfl_curve_point *points = VFL_NEW(&self->arena, vfl_curve_point, keys.count);
     vfl_id_tag *ours = VFL_NEW(&self->arena, vfl_id_tag, keys.count);
+    bool coded = false;
     tag_count told;
 
     VFL_TRY(vfl_arena_check(&self->arena, err));
-    VFL_TRY(send_blinded(self, points, keys, err));
+    VFL_TRY(vfl_send_table(&coded, points, self->party, self->peer, &asker->proposals[self->peer],
+                           keys, err));
+    if (!coded)
+        VFL_TRY(send_blinded(self, points, keys, err));
     VFL_TRY(vfl_net_receive(self->party->net, self->peer, "tag-count", &told, 1, sizeof told, err));
     if (told.rows > VFL_MAX_TAGS)
         return vfl_out_of_range(self->party, self->peer, "tag-count", err);
     asker->padded_width = vfl_max(asker->padded_width, told.padded_width);
-    VFL_TRY(unblind(self, ours, points, keys.count, err));
+    if (!coded)
+        VFL_TRY(unblind(self, points, keys.count, err));
+    VFL_TRY(sort_tags(self, ours, points, keys.count, err));
     memset(places, 0xff, keys.count * sizeof *places);
     vfl_tag_search search = {.layout = vfl_tag_layout_for(told.rows),
                              .ours = ours,
                              .count = keys.count,
                              .places = places};
     return search_pieces(self, &search, told.rows, err);
+}
+
+void vfl_tag_asker_close(vfl_tag_asker *asker)
+{
+    vfl_curve_device_wait(&asker->device);
+    sodium_memzero(asker->proposals, sizeof asker->proposals);
+}
+
+vfl_status vfl_announce_keys(vfl_tag_asker *asker, size_t host, size_t keys, vfl_error *err)
+{
+    VFL_TRY(vfl_curve_device(&asker->device, asker->party, 2 * keys, err));
+    const bool pays = asker->device.kind != VFL_DEVICE_GPU && keys >= VFL_LEAST_CODED_KEYS &&
+                      keys <= VFL_MOST_BANDS;
+    return vfl_propose_table(&asker->proposals[host], asker->party, host, pays ? keys : 0, err);
 }
 
 vfl_status vfl_ask_places(uint32_t *places, vfl_tag_asker *asker, size_t host, vfl_ids keys,
@@ -142,17 +167,27 @@ vfl_status vfl_ask_places(uint32_t *places, vfl_tag_asker *asker, size_t host, v
     return end(&self, ask(&self, places, asker, keys, err));
 }
 
-vfl_status vfl_count_asked(size_t *out, vfl_party *party, vfl_error *err)
+vfl_status vfl_count_asked(size_t *out, vfl_party *party, const vfl_host_tags *tags, vfl_error *err)
 {
+    *out = tags->coded_keys;
+    if (*out > 0)
+        return VFL_OK;
     return vfl_net_peek(party->net, VFL_GUEST, "blinded-ids", out, VFL_MAX_TAGS,
                         sizeof(vfl_curve_point), err);
+}
+
+static vfl_status send_count(vfl_net *net, const vfl_tag_head *head, vfl_places_answer answer,
+                             vfl_error *err)
+{
+    const tag_count told = {head->rows, answer.padded_width};
+
+    return vfl_net_send(net, VFL_GUEST, "tag-count", &told, 1, sizeof told, err);
 }
 
 static vfl_status send_answers(exchange *self, const vfl_tag_head *head, vfl_places_answer answer,
                                vfl_error *err)
 {
     vfl_net *net = self->party->net;
-    const tag_count told = {head->rows, answer.padded_width};
     vfl_curve_point *asked = VFL_NEW(&self->arena, vfl_curve_point, answer.count);
     vfl_curve_point *points =
         VFL_NEW(&self->arena, vfl_curve_point, vfl_min(answer.count, POINTS_AT_ONCE));
@@ -160,7 +195,7 @@ static vfl_status send_answers(exchange *self, const vfl_tag_head *head, vfl_pla
     VFL_TRY(vfl_arena_check(&self->arena, err));
     VFL_TRY(
         vfl_net_receive(net, VFL_GUEST, "blinded-ids", asked, answer.count, sizeof *asked, err));
-    VFL_TRY(vfl_net_send(net, VFL_GUEST, "tag-count", &told, 1, sizeof told, err));
+    VFL_TRY(send_count(net, head, answer, err));
     VFL_TRY(use_scalar(self, &head->secret, (vfl_ids){0}, err));
     for (size_t first = 0; first < answer.count; first += POINTS_AT_ONCE) {
         const size_t some = vfl_min(POINTS_AT_ONCE, answer.count - first);
@@ -187,8 +222,11 @@ static vfl_status send_pieces(exchange *self, vfl_tag_file *file, size_t k, vfl_
 vfl_status vfl_answer_places(vfl_party *party, vfl_host_tags *tags, vfl_places_answer answer,
                              vfl_error *err)
 {
-    VFL_TRY(vfl_curve_device(&tags->device, party, answer.count, err));
+    if (tags->coded_keys == 0)
+        VFL_TRY(vfl_curve_device(&tags->device, party, answer.count, err));
     exchange self = {.party = party, .peer = VFL_GUEST, .curve = vfl_curve_on(&tags->device)};
-    const vfl_status status = send_answers(&self, &tags->file->head, answer, err);
+    const vfl_status status = tags->coded_keys > 0
+                                  ? send_count(party->net, &tags->file->head, answer, err)
+                                  : send_answers(&self, &tags->file->head, answer, err);
     return end(&self, status == VFL_OK ? send_pieces(&self, tags->file, answer.key, err) : status);
 }

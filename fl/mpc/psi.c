@@ -149,14 +149,24 @@ static vfl_status settle_claims(vfl_matches *matches, vfl_arena *arena, vfl_part
     return VFL_OK;
 }
 
+static vfl_status find_matches(vfl_matches *out, vfl_arena *arena, guest *self, vfl_error *err)
+{
+    const vfl_party *party = self->asker.party;
+
+    for (size_t host = VFL_FIRST_HOST; host < party->job->party_count; host++) {
+        const bool one_list = self->keys->count == 1 && !has_shorter_id(party, host);
+        VFL_TRY(vfl_announce_keys(&self->asker, host, one_list ? self->keys->rows : 0, err));
+    }
+    return vfl_waterfall(out, arena, self->keys, vfl_party_hosts(party), find_places, self, err);
+}
+
 vfl_status vfl_psi_ask(vfl_matches *out, size_t *padded_width, vfl_arena *arena, vfl_party *party,
                        const vfl_row_keys *keys, vfl_error *err)
 {
     guest self = {.asker = {.party = party, .device = *VFL_CPU}, .keys = keys};
-    const vfl_status status =
-        vfl_waterfall(out, arena, keys, vfl_party_hosts(party), find_places, &self, err);
+    const vfl_status status = find_matches(out, arena, &self, err);
 
-    vfl_curve_device_wait(&self.asker.device);
+    vfl_tag_asker_close(&self.asker);
     *padded_width = self.asker.padded_width;
     if (status != VFL_OK || out->count == 0)
         return status;
@@ -216,7 +226,7 @@ vfl_status vfl_psi_answer(vfl_rows *lines, vfl_arena *arena, vfl_party *party, v
     vfl_status status = VFL_OK;
 
     for (; answer.key < head->keys; answer.key++) {
-        VFL_TRY(vfl_count_asked(&answer.count, party, err));
+        VFL_TRY(vfl_count_asked(&answer.count, party, tags, err));
         VFL_TRY(vfl_answer_places(party, tags, answer, err));
     }
     const size_t most = has_shorter_id(party, party->self) ? VFL_MAX_TAGS : answer.count;
@@ -308,7 +318,7 @@ vfl_status vfl_psi_ask_count(size_t by_key[VFL_MAX_MATCH_KEYS], size_t *people, 
     vfl_arena arena = {0};
     const vfl_status status = count_matches(by_key, people, &arena, &self, err);
 
-    vfl_curve_device_wait(&self.asker.device);
+    vfl_tag_asker_close(&self.asker);
     vfl_arena_free(&arena);
     return status;
 }
@@ -332,7 +342,7 @@ vfl_status vfl_psi_answer_count(vfl_party *party, vfl_host_tags *tags, vfl_error
 {
     vfl_places_answer answer = {0};
 
-    VFL_TRY(vfl_count_asked(&answer.count, party, err));
+    VFL_TRY(vfl_count_asked(&answer.count, party, tags, err));
     VFL_TRY(check_crowd(party, 0, answer.count, err));
     uint32_t *order = VFL_NEW(&tags->arena, uint32_t, answer.count);
     VFL_TRY(vfl_arena_check(&tags->arena, err));

@@ -46,7 +46,7 @@ static vfl_status make_base_transfers(vfl_party *party, vfl_extension **out, siz
                                       vfl_error *err)
 {
     const bool holds = party->self == holder;
-    vfl_base_offer offer;
+    vfl_curve_point offer;
     vfl_base_reply reply;
     vfl_base_trees trees;
 

@@ -66,6 +66,12 @@ const vfl_message_kind vfl_message_kinds[] = {
      "A party's own numbers, which stay within it."},
 
     /* Matching. */
+    {"key-count", GUEST, HOST, VFL_FORM_PLAIN, NULL,
+     "How many ids the guest would put in a coded table, or 0 to match on the curve."},
+    {"coded-table", GUEST, HOST, VFL_FORM_OBLIVIOUS, NULL, "Nothing: it hides the guest's ids."},
+    {"table-challenge", HOST, GUEST, VFL_FORM_RANDOM, NULL,
+     "Which rows of the coded table to add up."},
+    {"table-sums", GUEST, HOST, VFL_FORM_MASKED, NULL, "That the coded table is well formed."},
     {"blinded-ids", GUEST, HOST, VFL_FORM_BLINDED, are_points,
      "How many ids the sender has, or looks up."},
     {"reblinded-ids", HOST, GUEST, VFL_FORM_BLINDED, NULL,

@@ -6,7 +6,7 @@
 
 #include "fl/job/job.h"
 
-#define VFL_MAX_MESSAGE_KINDS 128
+#define VFL_MAX_MESSAGE_KINDS 160
 
 typedef enum {
     VFL_FORM_PLAIN,     /* the receiver can read it */

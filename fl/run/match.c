@@ -125,7 +125,7 @@ static vfl_status play_host(run *self, vfl_error *err)
     vfl_party *party = &self->party;
     const vfl_job_party *own = own_keys(self);
     const vfl_tag_source source = {
-        .path = own->data, .rules = &self->rules, .fresh = self->counting};
+        .path = own->data, .rules = &self->rules, .counting = self->counting};
     vfl_rows lines;
 
     VFL_TRY(vfl_job_need_data(party->job, party->self, err));

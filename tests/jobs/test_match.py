@@ -208,6 +208,56 @@ class PlainIds(MatchTest):
         self.assertIn("100 rows share their id", self.run_job("match", status=2))
 
 
+class CodedTables(MatchTest):
+    """With many ids and no GPU, the guest gets its tags from transfers and not from the curve."""
+
+    ROWS = 5000
+
+    def kinds(self, *settings, party="guest"):
+        for log in self.out.glob("*/audit.csv"):
+            log.unlink()
+        found = self.matched("audit=true", *settings)
+        return found, {row["kind"] for row in self.rows(party, "audit.csv")}
+
+    def test_they_join_the_same_rows_as_the_curve(self):
+        ids = [f"c{i}" for i in range(3 * self.ROWS)]
+        theirs = [*ids[::2], "c4"][::-1]
+        for rows, used in ((self.ROWS, "coded-table"), (4000, "blinded-ids")):
+            self.use({"id": ids[:rows]}, {"id": theirs}, {"id": ids[::3]})
+            found, kinds = self.kinds()
+            self.assertEqual(set(found), set(ids[:rows:6]))
+            self.assertEqual(kinds & {"coded-table", "blinded-ids"}, {used})
+            self.assertIn("2 of our rows share their id", self.said)
+
+    def test_one_key_with_blanks_uses_a_table_and_two_keys_the_curve(self):
+        people = range(self.ROWS)
+        ours = {"mail": [f"P.{i}@gmail.com" if i % 3 else "" for i in people], "nino": people}
+        theirs = {"mail": [f"p{i}@gmail.com" if i % 5 else "" for i in people], "nino": people}
+        self.use_keys(ours, theirs, keys=KEYS[:1])
+        found, kinds = self.kinds()
+        self.assertEqual(set(found), {str(i) for i in people if i % 3 and i % 5})
+        self.assertIn("coded-table", kinds)
+        self.use_keys(ours, theirs, keys=KEYS[::2])
+        found, kinds = self.kinds()
+        self.assertEqual(len(found), self.ROWS)
+        self.assertNotIn("coded-table", kinds)
+
+    def test_a_count_stays_on_the_curve(self):
+        self.use({"id": range(self.ROWS)}, {"id": range(1000, 9000)})
+        self.run_job("match", "--count", "audit=true")
+        self.assertEqual(self.read("guest", "match.json")["matched"], self.ROWS - 1000)
+        self.assertNotIn("coded-table", {row["kind"] for row in self.rows("guest", "audit.csv")})
+
+    def test_the_model_is_the_pooled_one(self):
+        a, b = self.draw.normal(size=(2, self.ROWS)).round(3)
+        theirs = self.draw.permutation(self.ROWS)[500:]
+        self.use({"y": logistic(self.draw, a - b), "a": a}, {"id": theirs, "b": b[theirs]})
+        self.run_job("fit")
+        pooled = self.pooled()
+        self.run_job("train", "protocol=two_party", "crypto.cipher=lattice")
+        self.assert_near(self.pooled(), pooled)
+
+
 class Streaming(MatchTest):
     def test_a_host_holds_only_the_rows_that_match(self):
         """The file is wide and not long, so that it is quick to tag. Some cells span lines."""
@@ -291,6 +341,17 @@ class Standing(StandingTest):
         self.assertEqual(host.printed().count("the kept tags"), before)
         self.assertIn(("match --count",), self.state_rows("SELECT command FROM runs"))
         self.assertEqual(ask(self.http, "/health")[0], 200)
+
+    def test_a_much_larger_host_declines_a_coded_table_and_keeps_its_tags(self):
+        self.table("bank.csv", {"id": range(4096)})
+        self.enlarge(5000, "x" * 300)
+        self.stand()
+        kept = self.folder / "bureau-state/tags/bank/data"
+        self.assertEqual(self.match()["matched"], 4096)
+        self.assertFalse(kept.exists())
+        self.enlarge(5000, "x" * 1000)  # its rows are guessed from its size
+        self.assertEqual(self.match()["matched"], 4096)
+        self.assertTrue(kept.exists())
 
     def test_a_full_disk_leaves_nothing_behind(self):
         self.enlarge(1200, "x" * 1000)

@@ -5,7 +5,7 @@
 test_transfers test_transfers_open(void)
 {
     test_transfers two = {0};
-    vfl_base_offer offer;
+    vfl_curve_point offer;
     vfl_base_reply reply;
     vfl_base_trees trees;
 

@@ -91,8 +91,8 @@ START_TEST(the_wide_aes_is_openssls)
 START_TEST(a_base_message_must_be_points)
 {
     vfl_extension *holder = NULL, *chooser = NULL;
-    vfl_base_offer offer = {{0}};
-    vfl_base_reply reply = {{{0}}};
+    vfl_curve_point offer = {{0}};
+    vfl_base_reply reply = {0};
     vfl_base_trees trees;
 
     FAILS(vfl_extension_reply(&holder, &reply, &offer, &test_err), VFL_EPROTO, "no point");
@@ -106,17 +106,17 @@ START_TEST(a_base_message_must_be_points)
 START_TEST(a_point_with_its_top_bit_set_is_refused)
 {
     vfl_extension *holder = NULL, *chooser = NULL;
-    vfl_base_offer offer;
+    vfl_curve_point offer;
     vfl_base_reply reply;
     vfl_base_trees trees;
 
     OK(vfl_extension_offer(&chooser, &offer, &test_err));
-    offer.point[31] ^= 128;
+    offer.bytes[31] ^= 128;
     FAILS(vfl_extension_reply(&holder, &reply, &offer, &test_err), VFL_EPROTO, "no point");
     vfl_extension_free(holder);
-    offer.point[31] ^= 128;
+    offer.bytes[31] ^= 128;
     OK(vfl_extension_reply(&holder, &reply, &offer, &test_err));
-    reply.points[VFL_BLOCK - 1][31] ^= 128;
+    reply.points[VFL_BLOCK - 1].bytes[31] ^= 128;
     FAILS(vfl_extension_grow(chooser, &trees, &reply, &test_err), VFL_EPROTO, "no point");
     vfl_extension_free(holder);
     vfl_extension_free(chooser);
@@ -138,7 +138,7 @@ START_TEST(the_pads_of_each_1024_transfers_are_hashed_under_their_own_key)
 {
     static const uint64_t blocks[] = {0, 7, 8, (uint64_t)1 << 40, 1};
     vfl_extension *holder = NULL, *chooser = NULL;
-    vfl_base_offer offer;
+    vfl_curve_point offer;
     vfl_base_reply reply;
     vfl_base_trees trees;
     vfl_u128 hash_key, keys[VFL_BLOCK], pads[VFL_BLOCK];
@@ -146,8 +146,8 @@ START_TEST(the_pads_of_each_1024_transfers_are_hashed_under_their_own_key)
     OK(vfl_extension_offer(&chooser, &offer, &test_err));
     OK(vfl_extension_reply(&holder, &reply, &offer, &test_err));
     OK(vfl_extension_grow(chooser, &trees, &reply, &test_err));
-    crypto_generichash((uint8_t *)&hash_key, sizeof hash_key, reply.points[0], sizeof reply, NULL,
-                       0);
+    crypto_generichash((uint8_t *)&hash_key, sizeof hash_key, (const uint8_t *)&reply, sizeof reply,
+                       NULL, 0);
     for (size_t i = 0; i < VFL_BLOCK; i++)
         keys[i] = test_random();
     for (size_t b = 0; b < VFL_COUNT(blocks); b++) {
