@@ -1,5 +1,6 @@
 #include "core/transfer/transfer.h"
 
+#include "core/dense/tile.h"
 #include "core/transfer/vaes.h"
 
 #include <omp.h>
@@ -7,11 +8,15 @@
 #include <sodium.h>
 #include <string.h>
 
+_Static_assert(VFL_BLOCK <= VFL_MOST_HASHED, "a block is hashed at once");
+
 typedef struct {
     EVP_CIPHER_CTX *generators[VFL_TREES][VFL_LEAVES];
     EVP_CIPHER_CTX *key_maker;   /* under hash_key: turns key_number into key */
     EVP_CIPHER_CTX *permutation; /* under key */
     vfl_u128 key_number, key;
+    vfl_round_keys round_keys; /* of that key, for VAES */
+    bool keyed;
 } ciphers;
 
 struct vfl_extension {
@@ -23,7 +28,7 @@ struct vfl_extension {
     vfl_u128 leaves[VFL_TREES][VFL_LEAVES]; /* the holder numbers them from the one that it lacks */
     vfl_u128 hash_key;
     EVP_CIPHER *aes;
-    const vfl_vaes_ops *vaes; /* if the processor has it, it takes the generators' place */
+    const vfl_vaes_ops *vaes; /* if the processor has it, it takes OpenSSL's place */
     vfl_round_keys leaf_keys[VFL_TREES][VFL_LEAVES];
     size_t threads;
     ciphers by_thread[];
@@ -190,7 +195,7 @@ static ciphers *own_ciphers(vfl_extension *extension)
 }
 
 /* Exchange bit j of value i with bit i of value j. */
-static void transpose(vfl_u128 block[VFL_BLOCK])
+VFL_WIDEST_VECTORS static void transpose(vfl_u128 block[VFL_BLOCK])
 {
     uint64_t halves[VFL_BLOCK][2];
     uint64_t mask = UINT32_MAX;
@@ -236,28 +241,38 @@ static void add_stream(vfl_u128 *restrict sum, const vfl_u128 *restrict stream, 
         out[at] ^= in[at];
 }
 
+/* The subtree of this height that ends at a leaf has its sum in subtrees[height], but for its left
+ * children from height `level` up. */
+static void finish_subtree(tree_sums *sums, __typeof__(add_stream) *add, size_t level,
+                           size_t height)
+{
+    for (; level < height; level++) {
+        add(sums->columns[level], sums->subtrees[height], sums->blocks);
+        add(sums->subtrees[height], sums->subtrees[level], sums->blocks);
+    }
+}
+
+/* The holder lacks leaf 0, which is in no column. It has no use for the sum of all the streams. */
 static bool sum_tree(tree_sums *sums, vfl_extension *extension, size_t tree)
 {
     ciphers *own = own_ciphers(extension);
     const vfl_vaes_ops *vaes = extension->vaes;
-    __typeof__(add_stream) *add = vaes != NULL ? vaes->add : add_stream;
-    const size_t blocks = sums->blocks;
+    const size_t blocks = sums->blocks, step = vaes != NULL ? 4 : 1;
 
     for (size_t level = 0; level < VFL_TREE_DEPTH; level++)
         memset(sums->columns[level], 0, blocks * sizeof(vfl_u128));
-    memset(sums->subtrees[0], 0,
-           blocks * sizeof(vfl_u128)); /* for the leaf that the holder lacks */
-    for (size_t leaf = extension->holds; leaf < VFL_LEAVES; leaf++) {
-        const size_t height = (size_t)__builtin_ctzl(~leaf); /* of the subtree that it finishes */
+    for (size_t leaf = 0; leaf < VFL_LEAVES; leaf += step) {
+        const size_t height = (size_t)__builtin_ctzl(leaf + step); /* of the subtree that ends */
         vfl_u128 *sum = sums->subtrees[height];
-        if (vaes != NULL)
-            vaes->encipher(sum, &extension->leaf_keys[tree][leaf], sums->counters, blocks);
-        else if (!encipher(extension, &own->generators[tree][leaf], &extension->leaves[tree][leaf],
-                           sum, sums->counters, blocks))
+        if (vaes != NULL) {
+            vaes->sum_streams(sum, sums->columns[0], sums->columns[1],
+                              &extension->leaf_keys[tree][leaf], sums->counters, blocks);
+            finish_subtree(sums, vaes->add, 2, height);
+        } else if (encipher(extension, &own->generators[tree][leaf], &extension->leaves[tree][leaf],
+                            sum, sums->counters, blocks)) {
+            finish_subtree(sums, add_stream, 0, height);
+        } else {
             return false;
-        for (size_t level = 0; level < height; level++) {
-            add(sums->columns[level], sum, blocks);
-            add(sum, sums->subtrees[level], blocks);
         }
     }
     return true;
@@ -309,11 +324,14 @@ static bool rekey(ciphers *own, const vfl_extension *extension, uint64_t block)
 {
     const vfl_u128 number = block / VFL_BLOCKS_A_KEY;
 
-    if (own->permutation != NULL && number == own->key_number)
+    if (own->keyed && number == own->key_number)
         return true;
     own->key_number = number;
     if (!encipher(extension, &own->key_maker, &extension->hash_key, &own->key, &number, 1))
         return false;
+    own->keyed = true;
+    if (extension->vaes != NULL)
+        extension->vaes->expand(&own->round_keys, &own->key);
     return own->permutation == NULL ||
            EVP_EncryptInit_ex(own->permutation, NULL, NULL, (const uint8_t *)&own->key, NULL);
 }
@@ -322,12 +340,18 @@ bool vfl_extension_pads(vfl_extension *extension, vfl_u128 *pads, size_t stride,
                         const vfl_u128 *keys, uint64_t block, bool bit)
 {
     ciphers *own = own_ciphers(extension);
+    const vfl_u128 offset = bit ? extension->delta : 0;
     vfl_u128 inner[VFL_BLOCK], outer[VFL_BLOCK];
 
     if (!rekey(own, extension, block))
         return false;
+    if (extension->vaes != NULL) {
+        extension->vaes->hash(pads, stride, length, &own->round_keys, keys, VFL_BLOCK, &offset,
+                              block);
+        return true;
+    }
     for (size_t i = 0; i < VFL_BLOCK; i++)
-        inner[i] = keys[i] ^ (bit ? extension->delta : 0);
+        inner[i] = keys[i] ^ offset;
     bool ok = encipher(extension, &own->permutation, &own->key, inner, inner, VFL_BLOCK);
     for (size_t part = 0; part < length && ok; part++) {
         for (size_t i = 0; i < VFL_BLOCK; i++)

@@ -4,7 +4,6 @@
 #include "core/transfer/lookup.h"
 #include "core/transfer/multiply.h"
 #include "core/transfer/shuffle.h"
-#include "core/transfer/vaes.h"
 #include "tests/support/transfers.h"
 
 #include <openssl/evp.h>
@@ -66,28 +65,6 @@ START_TEST(the_chooser_has_just_one_pad_and_no_pad_comes_twice)
         ck_assert(flat[at] != flat[at - 1]);
 }
 
-START_TEST(the_wide_aes_is_openssls)
-{
-    const vfl_vaes_ops *vaes = vfl_vaes();
-    vfl_u128 key, text[12], ours[12], theirs[12];
-    vfl_round_keys keys;
-    int written = 0;
-
-    if (vaes == NULL) {
-        test_skip("this processor has no VAES");
-        return;
-    }
-    randombytes_buf(&key, sizeof key);
-    randombytes_buf(text, sizeof text);
-    EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
-    ck_assert(EVP_EncryptInit_ex(cipher, EVP_aes_128_ecb(), NULL, (uint8_t *)&key, NULL));
-    ck_assert(EVP_EncryptUpdate(cipher, (uint8_t *)theirs, &written, (uint8_t *)text, sizeof text));
-    EVP_CIPHER_CTX_free(cipher);
-    vaes->expand(&keys, &key);
-    vaes->encipher(ours, &keys, text, VFL_COUNT(text));
-    ck_assert_mem_eq(ours, theirs, sizeof ours);
-}
-
 START_TEST(a_base_message_must_be_points)
 {
     vfl_extension *holder = NULL, *chooser = NULL;
@@ -134,6 +111,33 @@ static vfl_u128 aes(vfl_u128 key, vfl_u128 plain)
     return out;
 }
 
+/* Two parties may differ in their processors, so each must follow the method to the bit. */
+START_TEST(the_choosers_keys_are_sums_of_its_leaves_streams)
+{
+    const uint64_t first = 9, last = 13;
+    vfl_u128 choices[5], message[5][VFL_TREES], keys[5][VFL_BLOCK];
+    test_transfers two = test_transfers_open();
+
+    randombytes_buf(choices, sizeof choices);
+    ck_assert(vfl_extension_choose(two.chooser, *message, *keys, choices, first, 5));
+    const vfl_u128 *leaves = vfl_extension_secrets_of(two.chooser).leaves;
+    for (size_t tree = 0; tree < VFL_TREES; tree++) {
+        vfl_u128 total = 0, columns[VFL_TREE_DEPTH] = {0};
+        for (size_t leaf = 0; leaf < VFL_LEAVES; leaf++) {
+            const vfl_u128 stream = aes(leaves[tree * VFL_LEAVES + leaf], last);
+            total ^= stream;
+            for (size_t level = 0; level < VFL_TREE_DEPTH; level++)
+                columns[level] ^= (leaf >> level & 1) * stream;
+        }
+        ck_assert(message[4][tree] == (total ^ choices[4]));
+        for (size_t level = 0; level < VFL_TREE_DEPTH; level++)
+            for (size_t i = 0; i < VFL_BLOCK; i++)
+                ck_assert((keys[4][i] >> (tree * VFL_TREE_DEPTH + level) & 1) ==
+                          (columns[level] >> i & 1));
+    }
+    test_transfers_close(&two);
+}
+
 START_TEST(the_pads_of_each_1024_transfers_are_hashed_under_their_own_key)
 {
     static const uint64_t blocks[] = {0, 7, 8, (uint64_t)1 << 40, 1};
@@ -141,7 +145,7 @@ START_TEST(the_pads_of_each_1024_transfers_are_hashed_under_their_own_key)
     vfl_curve_point offer;
     vfl_base_reply reply;
     vfl_base_trees trees;
-    vfl_u128 hash_key, keys[VFL_BLOCK], pads[VFL_BLOCK];
+    vfl_u128 hash_key, keys[VFL_BLOCK], pads[VFL_BLOCK][4];
 
     OK(vfl_extension_offer(&chooser, &offer, &test_err));
     OK(vfl_extension_reply(&holder, &reply, &offer, &test_err));
@@ -152,10 +156,11 @@ START_TEST(the_pads_of_each_1024_transfers_are_hashed_under_their_own_key)
         keys[i] = test_random();
     for (size_t b = 0; b < VFL_COUNT(blocks); b++) {
         const vfl_u128 key = aes(hash_key, blocks[b] * VFL_BLOCK / 1024);
-        ck_assert(vfl_extension_pads(chooser, pads, 1, 1, keys, blocks[b], false));
+        ck_assert(vfl_extension_pads(chooser, *pads, 4, 3, keys, blocks[b], false));
         for (size_t i = 0; i < VFL_BLOCK; i++) {
             const vfl_u128 inner = aes(key, keys[i]), tweak = (vfl_u128)blocks[b] << 64 | i;
-            ck_assert(pads[i] == (aes(key, inner ^ tweak) ^ inner));
+            for (uint64_t part = 0; part < 3; part++)
+                ck_assert(pads[i][part] == (aes(key, inner ^ tweak ^ part << 32) ^ inner));
         }
     }
     vfl_extension_free(holder);
@@ -385,7 +390,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_shuffle_of_any_length_puts_each_item_in_its_place);
     tcase_add_test(tests, the_chooser_has_just_one_pad_and_no_pad_comes_twice);
-    tcase_add_test(tests, the_wide_aes_is_openssls);
+    tcase_add_test(tests, the_choosers_keys_are_sums_of_its_leaves_streams);
     tcase_add_test(tests, a_base_message_must_be_points);
     tcase_add_test(tests, a_point_with_its_top_bit_set_is_refused);
     tcase_add_test(tests, the_pads_of_each_1024_transfers_are_hashed_under_their_own_key);
