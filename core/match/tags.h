@@ -1,7 +1,8 @@
 /* Tags, and the form in which a host sends them.
  *
- * A tag is 80 bits of a key's point times the host's secret. Among a million of the guest's and a
- * hundred million of a host's, two meet by chance in one match in ten billion.
+ * A tag is 80 bits of a key's point times the host's secret, or of the hash that a coded table
+ * gives it (coded_table.h). Among a million of the guest's and a hundred million of a host's, two
+ * meet by chance in one match in ten billion.
  *
  * A host's tags are sorted, and cut by their first bits into pieces. The first one to three bytes
  * of a tag are its cell, which is coded as Elias and Fano do. A piece is:

@@ -3,7 +3,8 @@
  * A host's tag for a key comes from the key's point times the host's secret. The guest gets the
  * tags of its own keys obliviously: it blinds their points, the host multiplies them, and it
  * unblinds them. The host then sends all its tags, sorted, and the guest finds its own among them.
- * So the guest does no work on the curve for a host's rows, and a host's tags can be kept.
+ * So the guest does no work on the curve for a host's rows, and a host's tags can be kept. A guest
+ * with no GPU may get its tags from oblivious transfers instead (coded_tags.h).
  *
  * The guest learns which of its rows each host holds, and by which key. It asks about a worse key
  * only for rows that are still unmatched, and fills the rest of the list with padding. A host
