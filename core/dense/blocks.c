@@ -70,7 +70,7 @@ static vfl_status cpu_multiply(void *state, double *out, const double *p, vfl_er
     const vfl_matrix *x = cpu->sparse->x;
 
     VFL_TRY(vfl_cpu_dense.scores((void *)x, cpu->scores, p, 0, 1, 0, x->rows, err));
-    vfl_sparse_add_scores(x, cpu->scores, p, 0, x->rows);
+    vfl_sparse_add_scores(x, cpu->scores, p, 1, 0, x->rows);
 #pragma omp parallel for num_threads(vfl_tile_threads(x, 4 * x->rows))
     for (size_t i = 0; i < x->rows; i++)
         cpu->scores[i] *= cpu->weights[i];

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define THREAD_ROWS 20000 /* with fewer, threads cost more than they save */
+
 struct vfl_dense {
     const vfl_matrix *x;
     const vfl_dense_ops *ops;
@@ -56,12 +58,15 @@ vfl_status vfl_dense_scores(vfl_dense *dense, double *z, const double *w, size_t
     assert(first + count <= dense->x->rows);
     if (lanes == 0 || count == 0)
         return VFL_OK;
-    if (dense->state != NULL)
+    if (dense->state != NULL) {
         VFL_TRY(dense->ops->scores(dense->state, z, w, columns, lanes, first, count, err));
-    else
-        memset(z, 0, lanes * count * sizeof *z);
-    for (size_t lane = 0; dense->x->sparse_columns > 0 && lane < lanes; lane++)
-        vfl_sparse_add_scores(dense->x, z + lane * count, w + lane * columns, first, count);
+    } else {
+#pragma omp parallel for if (lanes > 1 && count > THREAD_ROWS)
+        for (size_t lane = 0; lane < lanes; lane++)
+            memset(z + lane * count, 0, count * sizeof *z);
+    }
+    if (dense->x->sparse_columns > 0)
+        vfl_sparse_add_scores(dense->x, z, w, lanes, first, count);
     return VFL_OK;
 }
 

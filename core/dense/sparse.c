@@ -56,25 +56,32 @@ vfl_status vfl_sparse_index(vfl_sparse *out, vfl_arena *arena, const vfl_matrix 
     return VFL_OK;
 }
 
-void vfl_sparse_add_scores(const vfl_matrix *x, double *z, const double *w, size_t first,
-                           size_t count)
+static void add_band(const vfl_matrix *x, double *z, const double *w, size_t first, size_t end)
 {
-    const size_t step = band_rows(x);
     double shift = 0;
 
-    w += x->dense_columns;
     for (size_t k = 0; k < x->sparse_columns; k++)
         shift += x->centre[k] * w[k];
-#pragma omp parallel for schedule(dynamic) if (count > THREAD_ROWS)
-    for (size_t from = first; from < first + count; from += step) {
-        const size_t end = vfl_min(from + step, first + count);
-        for (size_t i = from; i < end; i++)
-            z[i - first] -= shift;
-        for (size_t k = 0; k < x->sparse_columns; k++)
-            for (size_t at = vfl_matrix_seek(x, k, from); at < x->start[k + 1] && x->row[at] < end;
-                 at++)
-                z[x->row[at] - first] += x->value[at] * w[k];
+    for (size_t i = first; i < end; i++)
+        z[i - first] -= shift;
+    for (size_t k = 0; k < x->sparse_columns; k++) {
+        const size_t last = x->start[k + 1];
+        const double weight = w[k];
+        for (size_t at = vfl_matrix_seek(x, k, first); at < last && x->row[at] < end; at++)
+            z[x->row[at] - first] += x->value[at] * weight;
     }
+}
+
+void vfl_sparse_add_scores(const vfl_matrix *x, double *z, const double *w, size_t lanes,
+                           size_t first, size_t count)
+{
+    const size_t step = band_rows(x), columns = vfl_matrix_columns(x);
+
+#pragma omp parallel for schedule(dynamic) if (count > THREAD_ROWS)
+    for (size_t at = 0; at < count; at += step)
+        for (size_t lane = 0; lane < lanes; lane++)
+            add_band(x, z + lane * count + at, w + lane * columns + x->dense_columns, first + at,
+                     first + vfl_min(at + step, count));
 }
 
 static double weight_of(const double *weights, size_t row)

@@ -19,9 +19,10 @@ typedef struct {
 VFL_MUST_USE vfl_status vfl_sparse_index(vfl_sparse *out, vfl_arena *arena, const vfl_matrix *x,
                                          vfl_error *err);
 
-/* Add the sparse columns' part of X w, on rows [first, first + count), to z[0...count). */
-void vfl_sparse_add_scores(const vfl_matrix *x, double *z, const double *w, size_t first,
-                           size_t count);
+/* Add the sparse columns' part of X w, on rows [first, first + count), to z[0...count). Each lane
+ * has its own w and z, one after another. */
+void vfl_sparse_add_scores(const vfl_matrix *x, double *z, const double *w, size_t lanes,
+                           size_t first, size_t count);
 
 /* Write the entries of X' r from column `first` on. */
 void vfl_sparse_correlate(const vfl_matrix *x, double *out, const double *r, size_t first);

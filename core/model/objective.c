@@ -68,7 +68,7 @@ static vfl_status sum_rows(vfl_glm_objective *objective, vfl_pass *pass, vfl_err
         return cache->ops->run(cache->pass, pass, err);
     for (size_t i = 0; i < x->rows; i++)
         objective->offset[i] = offset != NULL ? offset[i] : 0;
-    vfl_sparse_add_scores(x, objective->offset, pass->w, 0, x->rows);
+    vfl_sparse_add_scores(x, objective->offset, pass->w, 1, 0, x->rows);
     VFL_TRY(cache->ops->run(cache->pass, pass, err));
     vfl_sparse_correlate(x, pass->gradient, pass->residual, x->dense_columns);
     if (pass->hessian != NULL)
