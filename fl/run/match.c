@@ -95,6 +95,13 @@ static vfl_status write_outputs(run *self, uint64_t bytes_sent, vfl_error *err)
     return VFL_OK;
 }
 
+/* Other commands say nothing of a join that loses no row, but here it is the answer. */
+static void note_if_whole(const run *self, size_t joined, size_t rows)
+{
+    if (joined == rows)
+        vfl_note(self->party.notes, "all %zu of our ids are common to all parties", rows);
+}
+
 static vfl_status play_guest(run *self, vfl_error *err)
 {
     vfl_party *party = &self->party;
@@ -137,6 +144,7 @@ static vfl_status play_host(run *self, vfl_error *err)
     VFL_TRY(vfl_psi_answer(&lines, &self->tags.arena, party, &self->tags, false, err));
     VFL_TRY(vfl_distinct_lines(&lines, &self->tags.arena, lines, err));
     vfl_note_join(party->notes, &own->table, lines.count, self->tags.file->head.rows, NULL);
+    note_if_whole(self, lines.count, self->tags.file->head.rows);
     if (lines.count >= own->min_rows)
         return VFL_OK;
     return vfl_refuse(err, "the join has fewer people than its hosts[].min_rows",
@@ -166,6 +174,8 @@ static vfl_status play_role(run *self, vfl_error *err)
         VFL_TRY(vfl_match_agree(&self->rules, party->job, party->self, party->options, err));
         VFL_TRY(party->self == VFL_GUEST ? play_guest(self, err) : play_host(self, err));
     }
+    if (party->self == VFL_GUEST)
+        note_if_whole(self, self->matches.count, self->rows);
     VFL_TRY(vfl_barrier(party, &bytes_sent, err));
     return party->self == VFL_GUEST ? write_outputs(self, bytes_sent, err) : VFL_OK;
 }

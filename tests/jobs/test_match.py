@@ -195,6 +195,12 @@ class PlainIds(MatchTest):
         self.write("guest.csv", zipped(files | {"loans.csv": "id,y\n2,0\n"}))
         self.assertEqual(set(self.matched()), {"2"})
 
+    def test_a_match_of_every_row_says_so(self):
+        self.use({"id": range(50)}, {"id": range(50)})
+        for party in ("guest", "host"):
+            self.assertIn(f"{party}: all 50 of our ids are common", self.run_job("match"))
+        self.assertIn("guest: all 50 of our ids", self.run_job("match", "--count"))
+
     def test_a_hosts_few_repeated_ids_join_nobody(self):
         y, b = self.draw.integers(2, size=100), self.draw.normal(size=101)
         self.use({"y": y, "a": b[1:]}, {"id": [*range(100), 7], "b": b})
