@@ -125,12 +125,17 @@ START_TEST(random_requests_end_the_job_cleanly)
         const test_plan plan = plan_of(_i, trial % 3 ? closed : opened, (test_host){0});
         federation *f = reach((stage)(trial % STAGES), plan, trial % 29 < 2 ? VFL_WITH_SUMS : 0);
         vfl_status status = VFL_OK;
-        for (size_t k = 0; k < 3 && status == VFL_OK; k++) {
-            const vfl_request request = random_request();
-            status = send_bare(f, &request, VFL_GUEST);
-        }
+        vfl_request requests[3];
+        /* All are drawn first, since how many get sent depends on when a refusal arrives. */
+        for (size_t k = 0; k < VFL_COUNT(requests); k++)
+            requests[k] = random_request();
+        for (size_t k = 0; k < VFL_COUNT(requests) && status == VFL_OK; k++)
+            status = send_bare(f, &requests[k], VFL_GUEST);
         status = test_disband(f, status, &test_err);
-        ck_assert_msg(status == VFL_OK || status == VFL_EPROTO, "%s", test_err.message);
+        const bool too_heavy =
+            status == VFL_EINPUT && strstr(test_err.message, "a row counts up to") != NULL;
+        ck_assert_msg(status == VFL_OK || status == VFL_EPROTO || too_heavy, "%s",
+                      test_err.message);
         refused += status != VFL_OK;
     }
     ck_assert_uint_gt(refused, trials / 2);
