@@ -31,7 +31,7 @@ vfl_status vfl_bands_hash(vfl_bands *bands, vfl_arena *arena, vfl_ids ids, vfl_r
     VFL_TRY(vfl_arena_check(arena, err));
 #pragma omp parallel for if (rows.count > PARALLEL)
     for (size_t i = 0; i < rows.count; i++)
-        bands->items[i] = band_of(bands, ids.text + ids.start[rows.index[i]]);
+        bands->items[i] = band_of(bands, vfl_id_at(ids, rows.index[i]));
     for (size_t i = 0; i < rows.count; i++)
         next[bands->items[i].start / width + 1]++;
     for (size_t bucket = 1; bucket < buckets; bucket++)

@@ -47,13 +47,11 @@ vfl_status vfl_coded_table_reply(vfl_coded_table *table, vfl_curve_point replies
 
 static vfl_status solve_in(vfl_coded_table *table, vfl_arena *scratch, vfl_ids keys, vfl_error *err)
 {
-    uint32_t *all = VFL_NEW(scratch, uint32_t, keys.count);
+    const vfl_rows all = vfl_all_rows(scratch, keys.count);
     uint64_t *values = VFL_NEW(scratch, uint64_t, table->row_count);
 
     VFL_TRY(vfl_arena_check(scratch, err));
-    for (uint32_t i = 0; i < keys.count; i++)
-        all[i] = i;
-    VFL_TRY(vfl_bands_hash(&table->bands, &table->arena, keys, (vfl_rows){keys.count, all}, err));
+    VFL_TRY(vfl_bands_hash(&table->bands, &table->arena, keys, all, err));
     VFL_TRY(vfl_bands_solve(values, &table->bands, err));
     randombytes_buf(values + table->bands.slots, VFL_TABLE_SUMS * sizeof *values);
 #pragma omp parallel for

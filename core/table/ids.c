@@ -11,6 +11,15 @@
 #define GROUP 32               /* ids whose slots are fetched from memory together */
 #define SHEET_ROUNDS_FROM 1e11 /* a spreadsheet shows a number of 12 digits with an exponent */
 
+vfl_rows vfl_all_rows(vfl_arena *arena, size_t count)
+{
+    uint32_t *index = VFL_NEW(arena, uint32_t, count);
+
+    for (uint32_t i = 0; i < count && index != NULL; i++)
+        index[i] = i;
+    return (vfl_rows){count, index};
+}
+
 bool vfl_id_is_rounded(const char *part, size_t length)
 {
     char text[32] = "";

@@ -24,6 +24,9 @@ typedef struct {
     const uint32_t *index;
 } vfl_rows;
 
+/* The first `count` rows, in their order. The caller checks `arena`. */
+vfl_rows vfl_all_rows(vfl_arena *arena, size_t count);
+
 static inline const char *vfl_id_at(vfl_ids ids, size_t row)
 {
     assert(ids.start != NULL);

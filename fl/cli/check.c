@@ -19,12 +19,9 @@
 static vfl_status all_rows(vfl_rows *out, vfl_dataset *data, vfl_error *err)
 {
     const size_t count = vfl_table_ids(data->table).count;
-    uint32_t *index = VFL_NEW(&data->arena, uint32_t, count);
 
+    *out = vfl_all_rows(&data->arena, count);
     VFL_TRY(vfl_arena_check(&data->arena, err));
-    for (uint32_t i = 0; i < count; i++)
-        index[i] = i;
-    *out = (vfl_rows){count, index};
     vfl_describe_table(data->table, data->notes->speaker);
     return VFL_OK;
 }

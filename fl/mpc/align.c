@@ -98,12 +98,8 @@ static vfl_status confirm(vfl_party *party, vfl_ids ids, vfl_rows rows, vfl_erro
 vfl_status vfl_align_in_order(vfl_rows *out, vfl_arena *arena, vfl_party *party, vfl_ids ids,
                               vfl_error *err)
 {
-    uint32_t *rows = VFL_NEW(arena, uint32_t, ids.count);
-
+    *out = vfl_all_rows(arena, ids.count);
     VFL_TRY(vfl_arena_check(arena, err));
-    for (uint32_t i = 0; i < ids.count; i++)
-        rows[i] = i;
-    *out = (vfl_rows){ids.count, rows};
     return confirm(party, ids, *out, err);
 }
 

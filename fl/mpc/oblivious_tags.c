@@ -54,16 +54,14 @@ static vfl_status multiply(exchange *self, vfl_curve_point *points, size_t count
 static vfl_status send_blinded(exchange *self, vfl_curve_point *points, vfl_ids keys,
                                vfl_error *err)
 {
-    uint32_t *all = VFL_NEW(&self->arena, uint32_t, keys.count);
+    const vfl_rows all = vfl_all_rows(&self->arena, keys.count);
 
     VFL_TRY(vfl_arena_check(&self->arena, err));
-    for (uint32_t i = 0; i < keys.count; i++)
-        all[i] = i;
     crypto_core_ristretto255_scalar_random(self->blind.bytes);
     if (crypto_core_ristretto255_scalar_invert(self->inverse.bytes, self->blind.bytes) != 0)
         return vfl_fail(err, VFL_ENUMERIC, "a random scalar is 0");
     VFL_TRY(use_scalar(self, &self->blind, keys, err));
-    VFL_TRY(self->curve->blind_ids(self->blinder, points, (vfl_rows){keys.count, all}, err));
+    VFL_TRY(self->curve->blind_ids(self->blinder, points, all, err));
     return vfl_net_send(self->party->net, self->peer, "blinded-ids", points, keys.count,
                         sizeof *points, err);
 }

@@ -318,15 +318,13 @@ static vfl_status evaluate_all_guest_rows(vfl_results *results, vfl_arena *arena
     const vfl_scored *joined =
         record->all_guest_rows_held_out ? &record->validation : &record->training;
     vfl_scored all_guest_rows = record->all_guest_rows;
-    uint32_t *index = VFL_NEW(arena, uint32_t, all_guest_rows.target.rows);
+    const uint32_t *index = vfl_all_rows(arena, all_guest_rows.target.rows).index;
     vfl_evaluation whole = {0}, unmatched = {0};
 
     if (joined->scores != NULL)
         all_guest_rows.scores = vfl_all_guest_rows_scores(
             arena, record, joined->scores, joined->target.rows, vfl_labels_outcomes(labels));
     VFL_TRY(vfl_arena_check(arena, err));
-    for (uint32_t i = 0; i < all_guest_rows.target.rows; i++)
-        index[i] = i;
     VFL_TRY(evaluate(&whole, arena, labels, &all_guest_rows, err));
     VFL_TRY(evaluate_some(
         &unmatched, arena, labels, &record->all_guest_rows,

@@ -63,12 +63,8 @@ static vfl_status read_rows(scoring *s, const cJSON *json, vfl_error *err)
 {
     VFL_TRY(vfl_request_read(&s->request, json, s->predictor, err));
     const size_t count = s->request.ids.count;
-    uint32_t *index = VFL_NEW(&s->request.arena, uint32_t, count);
-    VFL_TRY(vfl_host_scores_new(&s->hosts, &s->request.arena, s->predictor, count, err));
-    for (uint32_t i = 0; i < count; i++)
-        index[i] = i;
-    s->rows = (vfl_rows){count, index};
-    return VFL_OK;
+    s->rows = vfl_all_rows(&s->request.arena, count);
+    return vfl_host_scores_new(&s->hosts, &s->request.arena, s->predictor, count, err);
 }
 
 static vfl_status ask_hosts(scoring *s, vfl_error *err)
