@@ -88,11 +88,6 @@ static vfl_status use_certificate(SSL_CTX *context, const vfl_job_party *party, 
     return VFL_OK;
 }
 
-static bool is_pinned(const vfl_job_party *party, const uint8_t *public_key)
-{
-    return strcasecmp(party->identity, vfl_identity_show(public_key).text) == 0;
-}
-
 static vfl_status read_identity(vfl_key_pair *out, const vfl_job_party *party, vfl_notes *notes,
                                 vfl_error *err)
 {
@@ -100,7 +95,7 @@ static vfl_status read_identity(vfl_key_pair *out, const vfl_job_party *party, v
         return vfl_fail(err, VFL_EINPUT, "the job pins identities, but gives %s no identity_file",
                         party->name);
     VFL_TRY(vfl_identity_read(out, party->identity_file, notes, err));
-    if (!is_pinned(party, out->public_key))
+    if (!vfl_identity_is_pinned(party, out->public_key))
         return vfl_fail(err, VFL_EINPUT, "%s holds the identity %s, but the job pins %s for %s",
                         party->identity_file, vfl_identity_show(out->public_key).text,
                         party->identity, party->name);
@@ -169,7 +164,7 @@ vfl_status vfl_credentials_check(const vfl_credentials *credentials, size_t rank
         return vfl_fail(err, VFL_EPROTO,
                         "%s shows no identity: its job pins none, or it cannot read its key file",
                         party->name);
-    if (party->identity != NULL && !is_pinned(party, identity))
+    if (party->identity != NULL && !vfl_identity_is_pinned(party, identity))
         return vfl_fail(err, VFL_EPROTO, "%s shows the identity %s, but the job here pins %s",
                         party->name, vfl_identity_show(identity).text, party->identity);
     return vfl_credentials_check_certificate(credentials, rank, ssl, err);

@@ -23,6 +23,12 @@ vfl_identity_text vfl_identity_show(const uint8_t public_key[VFL_IDENTITY_BYTES]
     return shown;
 }
 
+bool vfl_identity_is_pinned(const vfl_job_party *party,
+                            const uint8_t public_key[VFL_IDENTITY_BYTES])
+{
+    return strcasecmp(party->identity, vfl_identity_show(public_key).text) == 0;
+}
+
 vfl_status vfl_identity_create(vfl_key_pair *out, const char *path, vfl_error *err)
 {
     char line[HEADING_BYTES + DIGITS + 1] = HEADING;

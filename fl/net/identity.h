@@ -19,6 +19,10 @@ void vfl_key_pair_new(vfl_key_pair *out);
 /* A public key as a job pins it. */
 vfl_identity_text vfl_identity_show(const uint8_t public_key[VFL_IDENTITY_BYTES]);
 
+/* Whether it is the key that the job pins for a party, which must have one. */
+bool vfl_identity_is_pinned(const vfl_job_party *party,
+                            const uint8_t public_key[VFL_IDENTITY_BYTES]);
+
 /* Make a key and store it with mode 0600. It is an error if anything is at the path. */
 VFL_MUST_USE vfl_status vfl_identity_create(vfl_key_pair *out, const char *path, vfl_error *err);
 

@@ -179,8 +179,7 @@ static vfl_status recognise(const handshake *shake, size_t *peer, vfl_error *err
 static bool claims_to_be(const handshake *shake, const vfl_job_party *party)
 {
     if (party->identity != NULL)
-        return strcasecmp(party->identity, vfl_identity_show(shake->said[CALLER].identity).text) ==
-               0;
+        return vfl_identity_is_pinned(party, shake->said[CALLER].identity);
     return vfl_certificate_names(party, SSL_get0_peer_certificate(shake->ssl));
 }
 
