@@ -225,3 +225,14 @@ double *shared_links(federation *f, bool loss)
         values[i] = shared_link(f, i, loss);
     return values;
 }
+
+void check_on_gpu(void (*check)(test_plan plan))
+{
+    if (test_device(VFL_DEVICE_GPU) == NULL)
+        return;
+    for (int two_party = 0; two_party < 2; two_party++) {
+        test_plan plan = plan_of(two_party, closed, opened);
+        plan.on_gpu = true;
+        check(plan);
+    }
+}

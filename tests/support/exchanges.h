@@ -30,6 +30,9 @@ void repeat_on_lattices(const TTest *test, int cases);
 /* With an arbiter, there is also a second host. */
 test_plan plan_of(int two_party, test_host first, test_host second);
 
+/* Run a check under each protocol on the GPU, or count the test as skipped. */
+void check_on_gpu(void (*check)(test_plan plan));
+
 uint64_t settle(federation *f);
 federation *start(test_plan plan, size_t batches, uint32_t options);
 void finish(federation *f);

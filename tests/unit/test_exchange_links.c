@@ -115,13 +115,7 @@ END_TEST
 
 START_TEST(a_gpu_does_the_same)
 {
-    if (test_device(VFL_DEVICE_GPU) == NULL)
-        return;
-    for (int two_party = 0; two_party < 2; two_party++) {
-        test_plan plan = plan_of(two_party, closed, opened);
-        plan.on_gpu = true;
-        check_links(plan);
-    }
+    check_on_gpu(check_links);
 }
 END_TEST
 
