@@ -46,7 +46,6 @@ vfl_status vfl_table_lookup_end(vfl_table_lookup *lookup, vfl_party *party, vfl_
     uint8_t *flips = VFL_NEW(&lookup->arena, uint8_t, bytes);
 
     VFL_TRY(vfl_arena_check(&lookup->arena, err));
-    lookup->begun = false;
     if (party->self != VFL_GUEST) {
         vfl_table_link_end_choosing(&lookup->link, flips);
         return vfl_net_send(party->net, VFL_GUEST, "transfer-flips", flips, bytes, 1, err);

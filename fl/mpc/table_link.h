@@ -24,7 +24,7 @@ typedef struct {
 VFL_MUST_USE vfl_status vfl_table_lookup_begin(vfl_table_lookup *lookup, vfl_party *party,
                                                const vfl_sigmoid_task *task, vfl_error *err);
 
-/* The partner sends one short message, which makes the two's shares whole. */
+/* The partner sends one short message, which makes the two's shares whole. Free it next. */
 VFL_MUST_USE vfl_status vfl_table_lookup_end(vfl_table_lookup *lookup, vfl_party *party,
                                              vfl_error *err);
 void vfl_table_lookup_free(vfl_table_lookup *lookup);
