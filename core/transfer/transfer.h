@@ -1,12 +1,11 @@
 /* Random oblivious transfers between a holder, who gets two pads for each, and a chooser, who gets
  * the one that its bit picks. It is secure against a party that follows the protocol.
  *
- * 128 base transfers (base.h) are extended by Roy's
- * SoftSpokenOT (eprint 2022/192), with k = 8, the repetition code, and AES-128 in counter mode as
- * the generator. Pads are H(x, i) = P(P(x) ^ i) ^ P(x), the tweakable correlation-robust hash of
- * Guo, Katz, Wang and Yu (eprint 2019/074, section 7.4), where P is AES under a key that is public
- * but new for each 1,024 transfers. That hash loses a bit of security whenever the uses of one key
- * double.
+ * 128 base transfers (base.h) are extended by Roy's SoftSpokenOT (eprint 2022/192), with k = 8, the
+ * repetition code, and AES-128 in counter mode as the generator. Pads are H(x, i) = P(P(x) ^ i) ^
+ * P(x), the tweakable correlation-robust hash of Guo, Katz, Wang and Yu (eprint 2019/074,
+ * section 7.4), where P is AES under a key that is public but new for each 1,024 transfers. That
+ * hash loses a bit of security whenever the uses of one key double.
  *
  * Transfers come in blocks of 128. A block's number must never be used twice with one extension.
  * Everything here is secret but the messages. */

@@ -18,8 +18,7 @@
 #define MOST_TAGS_IN_MEMORY ((size_t)1 << 22)
 #define LEAST_KEPT_BYTES (1 << 20) /* a smaller file is tagged again in a moment */
 #define BYTES_A_ROW 64             /* of a file, as a guess */
-#define ROWS_A_CURVE_KEY                                                                           \
-    16 /* of ours that a coded table tags, for the cost of one of the guest's */
+#define ROWS_A_CURVE_KEY 16        /* that a coded table tags, for the cost of a key on the curve */
 #define PROGRESS_SECONDS 5.0
 
 vfl_status vfl_curve_device(vfl_device *device, const vfl_party *party, size_t points,

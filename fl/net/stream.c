@@ -30,8 +30,7 @@ typedef struct {
 typedef struct {
     vfl_peer_link link;
     bool redialled;
-    bool
-        called; /* the peer is a guest whose call we have admitted, so its silence counts at once */
+    bool called; /* the peer is a guest whose call we admitted, so its silence counts at once */
     pthread_t thread;
     int bell; /* an eventfd, which wakes the thread */
 
