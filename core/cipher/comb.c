@@ -49,14 +49,19 @@ static vfl_status start(vfl_comb *comb, vfl_arena *arena, const uint64_t *bases,
                                    uses, err);
 }
 
+static bool pays(const vfl_comb *comb, size_t uses)
+{
+    return comb->cipher->ops->comb_start != NULL && uses >= LEAST_USES &&
+           comb->bases <= MOST_BASES && comb->bits <= MOST_BITS;
+}
+
 vfl_status vfl_comb_start(vfl_comb *out, vfl_cipher *cipher, const uint64_t *bases, size_t count,
                           unsigned bits, size_t uses, vfl_error *err)
 {
     vfl_arena arena = {0};
 
     *out = (vfl_comb){.cipher = cipher, .bases = count, .bits = bits};
-    if (cipher->ops->comb_start == NULL || uses < LEAST_USES || count > MOST_BASES ||
-        bits > MOST_BITS)
+    if (!pays(out, uses))
         return VFL_OK;
     const vfl_status status = start(out, &arena, bases, uses, err);
     vfl_arena_free(&arena);
@@ -110,4 +115,20 @@ vfl_status vfl_comb_multiply(const vfl_comb *comb, uint64_t *wire, bool *missed,
     }
     vfl_arena_free(&arena);
     return status;
+}
+
+vfl_status vfl_comb_start_subsets(vfl_comb *out, vfl_cipher *cipher, const uint64_t *bases,
+                                  size_t count, size_t uses, vfl_error *err)
+{
+    *out = (vfl_comb){.cipher = cipher, .bases = count, .bits = 1};
+    if (!pays(out, uses))
+        return VFL_OK;
+    VFL_TRY(vfl_wire_check(cipher->key, bases, count, err));
+    return cipher->ops->comb_start(cipher, &out->field_bits, bases, count, 1, uses, err);
+}
+
+vfl_status vfl_comb_multiply_subsets(const vfl_comb *comb, uint64_t *wire, const uint64_t *chosen,
+                                     size_t sets, vfl_error *err)
+{
+    return comb->cipher->ops->comb_product(comb->cipher, wire, chosen, sets, err);
 }

@@ -28,4 +28,18 @@ VFL_MUST_USE vfl_status vfl_comb_multiply(const vfl_comb *comb, uint64_t *wire, 
                                           size_t sets, vfl_scalars scalars, const void *context,
                                           vfl_error *err);
 
+/* The same for products of some of the bases themselves. A product has a bit for each base, in
+ * vfl_comb_words words. */
+VFL_MUST_USE vfl_status vfl_comb_start_subsets(vfl_comb *out, vfl_cipher *cipher,
+                                               const uint64_t *bases, size_t count, size_t uses,
+                                               vfl_error *err);
+VFL_MUST_USE vfl_status vfl_comb_multiply_subsets(const vfl_comb *comb, uint64_t *wire,
+                                                  const uint64_t *chosen, size_t sets,
+                                                  vfl_error *err);
+
+static inline size_t vfl_comb_words(const vfl_comb *comb)
+{
+    return vfl_ceil_div(comb->bases, 64);
+}
+
 #endif

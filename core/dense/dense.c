@@ -1,6 +1,7 @@
 #include "core/dense/dense.h"
 
 #include "core/dense/blas.h"
+#include "core/dense/indicators.h"
 #include "core/dense/ops.h"
 #include "core/dense/sparse.h"
 
@@ -79,6 +80,8 @@ vfl_status vfl_dense_gram(vfl_dense *dense, double *gram, const double *weights,
 
     if (columns == 0)
         return VFL_OK;
+    if (dense->x->indicators != NULL)
+        return vfl_indicators_gram(gram, dense->x, weights, err);
     memset(gram, 0, columns * columns * sizeof *gram);
     if (dense->state != NULL)
         VFL_TRY(dense->ops->gram(dense->state, gram, columns, weights, err));

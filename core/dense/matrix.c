@@ -1,6 +1,7 @@
 #include "core/dense/matrix.h"
 
 #include "core/base/basics.h"
+#include "core/dense/indicators.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -251,13 +252,23 @@ void vfl_matrix_means(const vfl_matrix *x, double *out)
     }
 }
 
-void vfl_matrix_free(vfl_matrix *x)
+static void free_arrays(const vfl_matrix *x)
 {
     free(x->dense);
     free(x->start);
     free(x->row);
     free(x->value);
     free(x->centre);
+}
+
+void vfl_matrix_free(vfl_matrix *x)
+{
+    if (x->indicators != NULL) {
+        free_arrays(&x->indicators->marks);
+        free(x->indicators->effects);
+        free(x->indicators);
+    }
+    free_arrays(x);
     *x = (vfl_matrix){0};
 }
 
@@ -315,7 +326,8 @@ bool vfl_matrix_as_sparse(vfl_matrix *out, const vfl_matrix *x)
                         calloc(columns + 1, sizeof *out->start),
                         malloc((entries + 1) * sizeof *out->row),
                         malloc((entries + 1) * sizeof *out->value),
-                        calloc(columns + 1, sizeof *out->centre)};
+                        calloc(columns + 1, sizeof *out->centre),
+                        NULL};
     if (out->dense == NULL || out->start == NULL || out->row == NULL || out->value == NULL ||
         out->centre == NULL)
         return false;

@@ -19,6 +19,7 @@ typedef struct {
     uint32_t *row;  /* increasing within a column */
     double *value;  /* beside `row` */
     double *centre; /* one for each sparse column */
+    struct vfl_indicators *indicators; /* NULL, or the same matrix as in indicators.h */
 } vfl_matrix;
 
 static inline size_t vfl_matrix_columns(const vfl_matrix *x)

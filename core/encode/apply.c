@@ -1,5 +1,7 @@
 #include "core/encode/rules.h"
 
+#include "core/base/huge_pages.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>

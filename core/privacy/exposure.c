@@ -120,6 +120,7 @@ static size_t count_by_column(bool *at_fault, const vfl_matrix *x, vfl_span rows
 {
     size_t found = 0;
 
+#pragma omp parallel for schedule(dynamic) reduction(+ : found) if (rows.count > BLOCK_VALUES)
     for (size_t j = 0; j < vfl_matrix_columns(x); j++) {
         const bool dense = j < x->dense_columns;
         const size_t first =

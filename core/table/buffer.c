@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 bool vfl_buffer_reserve(vfl_buffer *buffer, size_t bytes)
 {
@@ -34,12 +33,4 @@ void vfl_buffer_free(vfl_buffer *buffer)
 {
     free(buffer->data);
     *buffer = (vfl_buffer){0};
-}
-
-void vfl_prefer_huge_pages(void *data, size_t bytes)
-{
-    const size_t page = (size_t)2 << 20, skipped = -(uintptr_t)data % page;
-
-    if (data != NULL && bytes >= 2 * page)
-        madvise((char *)data + skipped, (bytes - skipped) / page * page, MADV_HUGEPAGE);
 }

@@ -28,7 +28,4 @@ static inline void *vfl_buffer_extend(vfl_buffer *buffer, size_t bytes)
 bool vfl_buffer_append(vfl_buffer *buffer, const void *data, size_t bytes);
 void vfl_buffer_free(vfl_buffer *buffer);
 
-/* Before a large array is first written: it then costs far fewer page faults. Accepts NULL. */
-void vfl_prefer_huge_pages(void *data, size_t bytes);
-
 #endif

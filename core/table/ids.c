@@ -1,5 +1,6 @@
 #include "core/table/ids.h"
 
+#include "core/base/huge_pages.h"
 #include "core/table/cell.h"
 #include "core/table/dictionary.h"
 

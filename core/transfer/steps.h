@@ -14,6 +14,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#define VFL_STEPS_AHEAD 4 /* requests that a chooser may have under way */
+
 /* The functions run on several threads at once. A pad starts on a multiple of 16 bytes, after the
  * last step's. They may read, but not write, 16 bytes past a message. */
 typedef struct vfl_steps vfl_steps;

@@ -11,7 +11,8 @@ typedef struct {
     vfl_status (*open)(void **state, const vfl_extension_secrets *secrets, vfl_error *err);
     void (*close)(void *state);
 
-    /* As in steps.h, but the chooser makes its keys again rather than keep them. */
+    /* As in steps.h, but the state keeps the chooser's keys. Requests end in the order in which
+     * they were asked, and at most VFL_STEPS_AHEAD are under way. */
     vfl_status (*ask)(void *state, const vfl_steps *steps, vfl_u128 *request, vfl_steps_rows rows,
                       vfl_error *err);
     vfl_status (*answer)(void *state, const vfl_steps *steps, uint8_t *answer,

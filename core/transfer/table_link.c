@@ -22,7 +22,7 @@
  *
  * On a GPU, the extension, the pads and the tables are kernels with a thread for each transfer or
  * row (gpu/transfer). The messages are the CPU's, so the two parties may have different devices.
- * The kernels' AES looks up a table that has a copy in each bank of shared memory, so its time
+ * The kernels' AES looks up tables that have a copy in each bank of shared memory, so its time
  * does not depend on the key. On either device, addresses depend on the guest's scores and on the
  * partner's cell. */
 #include "core/transfer/table_link.h"

@@ -1,6 +1,7 @@
 #include "fl/host/columns.h"
 
 #include "core/dense/dense.h"
+#include "core/dense/indicators.h"
 #include "core/encode/bins.h"
 #include "core/model/evidence.h"
 #include "core/privacy/blur.h"
@@ -199,7 +200,8 @@ static vfl_status offer(vfl_host *host, vfl_design_slot slot, vfl_matrix *z, vfl
     if (z->rows > 0 && host->blocks.later > 0 &&
         !vfl_matrix_in_blocks(x, z, host->basis.map, host->blocks))
         return vfl_no_memory(err);
-    vfl_matrix_quantise(x);
+    if (x->indicators == NULL)
+        vfl_matrix_quantise(x);
     if (host->closed)
         vfl_matrix_free(z);
     return VFL_OK;
@@ -267,6 +269,8 @@ vfl_status vfl_answer_columns(vfl_host *host, const vfl_request *request, vfl_er
     VFL_TRY(vfl_blur_sample(&host->sample, &data->training.x, err));
     if (!host->closed)
         vfl_matrix_quantise(&data->training.x);
+    if (!vfl_indicators_find(&data->training.x))
+        return vfl_no_memory(err);
     if (with_gram || host->closed)
         VFL_TRY(make_basis(host, request, err));
     VFL_TRY(offer(host, VFL_TRAINING, &data->training.x, err));

@@ -28,7 +28,7 @@
 #define STEP_SHARE 0.01 /* of a step: the noise in the next, which is perhaps a tenth as long */
 #define LOSS_GAIN 4.0   /* times the noise in a coordinate: a bound on the noise in the loss */
 #define ROUGH 1e-4      /* a fit with a wider tolerance needs no better loss than that */
-#define GOOD_LOSS 5e-6  /* a bound that is good enough for the report */
+#define GOOD_LOSS 1e-5  /* a bound that is good enough for the report */
 #define REPEATABLE_BITS 13
 #define LONG_STEP 0.05 /* over which the loss is too far from a parabola to be inferred */
 #define NEAR 4.0       /* tolerances, within which noise could be what keeps steps long */

@@ -1,6 +1,7 @@
 #include "fl/learn/problem.h"
 
 #include "core/cost/cost.h"
+#include "core/dense/indicators.h"
 #include "core/solver/vector.h"
 #include "fl/learn/label_noise.h"
 #include "fl/learn/models.h"
@@ -66,8 +67,9 @@ vfl_status vfl_problem_encode(vfl_problem *problem, vfl_error *err)
     VFL_TRY(vfl_arena_check(&problem->arena, err));
     vfl_matrix_quantise(&data->training.x);
     if (cover->position == NULL) {
+        const bool found = vfl_indicators_find(&data->training.x);
         problem->shown.x = data->training.x;
-        return VFL_OK;
+        return found ? VFL_OK : vfl_no_memory(err);
     }
     status = vfl_encoder_apply(data->encoder, &problem->shown.x, data->table, cover->shown.rows,
                                true, &unspoken, err);
@@ -75,7 +77,7 @@ vfl_status vfl_problem_encode(vfl_problem *problem, vfl_error *err)
     VFL_TRY(status);
     vfl_matrix_keep_rows(&problem->shown.x, problem->shown.target.weight);
     vfl_matrix_quantise(&problem->shown.x);
-    return VFL_OK;
+    return vfl_indicators_find(&problem->shown.x) ? VFL_OK : vfl_no_memory(err);
 }
 
 static void add_block(vfl_problem *problem, size_t party, vfl_party_block block)

@@ -1,6 +1,7 @@
 #include "fl/mpc/curvature.h"
 
 #include "core/dense/blas.h"
+#include "core/dense/indicators.h"
 #include "core/paillier/fixed_point.h"
 #include "core/solver/vector.h"
 #include "fl/mpc/lattice/lattice.h"
@@ -40,11 +41,13 @@ static vfl_status find_columns(curvature *c, vfl_error *err)
     if (c->opened ? c->design->own.closed : c->map == NULL)
         return vfl_bad_request(c->party, err);
     c->task.u = x->dense;
+    c->task.indicators = vfl_indicators_for(x, c->task.rows.span.count);
     if (as_served && x->sparse_columns == 0)
         return VFL_OK;
     if (!as_served) {
         VFL_TRY(vfl_matrix_in_basis(&c->turned, x, c->map, err));
         c->task.u = c->turned.dense;
+        c->task.indicators = vfl_indicators_for(&c->turned, c->task.rows.span.count);
         return VFL_OK;
     }
     double *u = VFL_NEW(&c->arena, double, (c->own * x->rows));

@@ -2,6 +2,7 @@
 
 #include "core/dense/blas.h"
 #include "core/dense/dense.h"
+#include "core/dense/indicators.h"
 #include "core/solver/vector.h"
 #include "fl/mpc/arbiter/masked_columns.h"
 #include "fl/mpc/layout.h"
@@ -71,7 +72,7 @@ vfl_status vfl_design_space_rows(vfl_subset *out, vfl_design *design, size_t cou
     for (size_t i = 0; i < count; i++)
         index[i] = (uint32_t)vfl_spaced_row(design, count, i);
     vfl_matrix_free(&design->spaced);
-    const bool selected = vfl_matrix_select(&design->spaced, design->own.x, index, count);
+    const bool selected = vfl_indicators_select(&design->spaced, design->own.x, index, count);
     free(index);
     return selected ? VFL_OK : vfl_no_memory(err);
 }
@@ -95,6 +96,9 @@ vfl_status vfl_mean_gram(double **out, vfl_arena *arena, const vfl_matrix *x, vf
 vfl_status vfl_matrix_in_basis(vfl_matrix *out, const vfl_matrix *x, const double *map,
                                vfl_error *err)
 {
+    if (x->indicators != NULL)
+        return vfl_indicators_map(out, x, map) ? VFL_OK : vfl_no_memory(err);
+
     const size_t size = vfl_matrix_columns(x);
     double *axes = malloc((size * size + 1) * sizeof *axes);
     vfl_dense *dense = NULL;
@@ -212,6 +216,7 @@ static vfl_status describe_own(vfl_design *design, vfl_error *err)
         block->stored = block->columns; /* which rows are in use is its secret */
         return VFL_OK;
     }
+    block->marked = own->x->indicators != NULL;
     if (own->x->sparse_columns > 0)
         block->stored += own->x->start[own->x->sparse_columns] / design->rows;
     if (design->slot == VFL_FOR_STATISTICS)
@@ -225,8 +230,8 @@ static vfl_status describe_own(vfl_design *design, vfl_error *err)
 static bool is_plausible(const vfl_block *block)
 {
     return block->columns <= VFL_MAX_DESIGN_COLUMNS && block->stored <= block->columns &&
-           block->closed <= 1 && block->body >= 0 && block->longest >= block->body &&
-           isfinite(block->longest) &&
+           block->closed <= 1 && block->marked <= 1 && block->body >= 0 &&
+           block->longest >= block->body && isfinite(block->longest) &&
            (block->penalty_rows == 0 || (block->closed && block->penalty_rows == block->columns));
 }
 

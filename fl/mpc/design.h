@@ -26,7 +26,7 @@ typedef struct {
 /* What a data party tells the others of its columns. */
 typedef struct {
     uint64_t columns, stored; /* the second is the values that a row stores, on average */
-    uint64_t closed;          /* 0 or 1 */
+    uint64_t closed, marked;  /* 0 or 1; the second for a host whose matrix has indicators */
     uint64_t penalty_rows;    /* a closed host's columns, if the design is trained on; or else 0 */
     /* A host's, rounded up: the length of its longest row, and of the longest outside its tail. */
     double longest, body;
@@ -126,7 +126,8 @@ VFL_MUST_USE vfl_status vfl_design_gram(const double **out, vfl_design *design, 
 VFL_MUST_USE vfl_status vfl_mean_gram(double **out, vfl_arena *arena, const vfl_matrix *x,
                                       vfl_error *err);
 
-/* X map, as a dense matrix. `map` is square, row after row. Free `out` even if this fails. */
+/* X map, as a dense matrix, which has indicators if x has. `map` is square, row after row. Free
+ * `out` even if this fails. */
 VFL_MUST_USE vfl_status vfl_matrix_in_basis(vfl_matrix *out, const vfl_matrix *x, const double *map,
                                             vfl_error *err);
 

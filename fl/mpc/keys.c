@@ -1,6 +1,7 @@
 #include "fl/mpc/keys.h"
 
 #include "core/cipher/held.h"
+#include "core/cipher/product.h"
 #include "core/paillier/fixed_point.h"
 #include "core/paillier/number.h"
 
@@ -324,7 +325,7 @@ vfl_status vfl_crypt_combine(vfl_crypt *crypt, uint64_t *out, const uint64_t *ba
 {
     combination c = {.rows = rows,
                      .sets = sets,
-                     .shifted = sets > rows,
+                     .shifted = sets > (width > 1 ? rows / 2 : rows),
                      .most = vfl_min(sets, vfl_max(1, MOST_SCALARS / rows)),
                      .scalars = scalars,
                      .context = context};
@@ -342,6 +343,38 @@ vfl_status vfl_crypt_combine(vfl_crypt *crypt, uint64_t *out, const uint64_t *ba
         status = combine_held(out, width * 2 * crypt->key->words, held, bases, &c, err);
     vfl_held_free(held);
     vfl_arena_free(&arena);
+    return status;
+}
+
+/* What vfl_crypt_product must free. */
+typedef struct {
+    vfl_product *prepared;
+    vfl_vector *vector;
+} product_room;
+
+static vfl_status find_product(vfl_cipher *cipher, product_room *room, uint64_t *out,
+                               const uint64_t *bases, const vfl_matrix *x, vfl_error *err)
+{
+    const size_t columns = vfl_matrix_columns(x);
+
+    VFL_TRY(vfl_product_new(&room->prepared, cipher, x, 0, x->rows, err));
+    VFL_TRY(cipher->ops->vector_new(cipher, &room->vector, vfl_max(x->rows, columns), err));
+    VFL_TRY(cipher->ops->from_wire(cipher, room->vector, bases, x->rows, err));
+    VFL_TRY(vfl_product_feed(room->prepared, room->vector, 0, x->rows, err));
+    VFL_TRY(vfl_product_finish(room->prepared, room->vector, err));
+    return cipher->ops->to_wire(cipher, out, room->vector, columns, err);
+}
+
+vfl_status vfl_crypt_product(vfl_crypt *crypt, uint64_t *out, const uint64_t *bases,
+                             const vfl_matrix *x, vfl_error *err)
+{
+    vfl_cipher *cipher = NULL;
+    product_room room = {0};
+
+    VFL_TRY(vfl_crypt_cipher(&cipher, crypt, err));
+    const vfl_status status = find_product(cipher, &room, out, bases, x, err);
+    cipher->ops->vector_free(cipher, room.vector);
+    vfl_product_free(room.prepared);
     return status;
 }
 

@@ -4,6 +4,7 @@
 #define VFL_MPC_KEYS_H
 
 #include "core/cipher/comb.h"
+#include "core/dense/matrix.h"
 #include "fl/mpc/party.h"
 
 /* One party's key, and our cipher under it. */
@@ -64,6 +65,11 @@ void vfl_crypt_add_plain(const vfl_crypt *crypt, uint64_t *residues, const uint6
 VFL_MUST_USE vfl_status vfl_crypt_combine(vfl_crypt *crypt, uint64_t *out, const uint64_t *bases,
                                           size_t rows, size_t width, size_t sets,
                                           vfl_scalars scalars, const void *context, vfl_error *err);
+
+/* The product of core/cipher/product.h, with a base for each row of a matrix that is not needed
+ * again. */
+VFL_MUST_USE vfl_status vfl_crypt_product(vfl_crypt *crypt, uint64_t *out, const uint64_t *bases,
+                                          const vfl_matrix *x, vfl_error *err);
 
 /* The asker learns the plaintexts of its ciphertexts, which are spoiled. The key's owner
  * sees them under masks that are uniform mod n, and passes NULL for both. */

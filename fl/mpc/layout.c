@@ -40,10 +40,14 @@
 
 /* In products of two ciphertexts. */
 #define ENCRYPTION 75.0
-#define REPLY 2700.0 /* a full randomiser, and a decryption */
-#define POWER 9.0    /* of a held ciphertext, to a share */
-#define SCORE 150.0  /* of a row, between two parties */
-#define CELL 3.0     /* of packed residuals, to a stored value */
+#define REPLY 2700.0     /* a full randomiser, and a decryption */
+#define POWER 9.0        /* of a held ciphertext, to a share */
+#define SCORE 150.0      /* of a row, between two parties */
+#define CELL 3.0         /* of packed residuals, to a stored value */
+#define MARKED_SHARE 0.1 /* of that, where the columns have indicators */
+
+#define MASKED_CELL_BYTES 16.0 /* that a host sends once, if an arbiter helps with its scores */
+#define PACKED_ROW_BYTES 25.0  /* that it sends in each pass, if not */
 
 #define DENSE_LANE_BITS 78.0 /* in a held row */
 #define SPARSE_LANE_BITS 48.0
@@ -62,15 +66,17 @@ typedef struct {
 
 /* What the guest tells the others. */
 typedef struct {
-    uint32_t kind, reply_cost;
+    uint32_t kind, reply_cost, least_packed;
 } choice;
 
-static double stored_cells(const vfl_design *design)
+/* In a row. Those of a party with indicators count as `marked_share` each. */
+static double stored_cells(const vfl_design *design, double marked_share)
 {
     double stored = 0;
 
     for (size_t party = VFL_GUEST; party < design->party->job->party_count; party++)
-        stored += (double)design->blocks[party].stored;
+        stored += (double)design->blocks[party].stored *
+                  (design->blocks[party].marked ? marked_share : 1);
     return stored;
 }
 
@@ -78,7 +84,7 @@ static cost cost_of_features(const vfl_layout *layout, double products, double p
 {
     const vfl_design *design = layout->design;
     const vfl_job *job = design->party->job;
-    const double hosts = (double)vfl_party_hosts(design->party), stored = stored_cells(design);
+    const double hosts = (double)vfl_party_hosts(design->party), stored = stored_cells(design, 1);
     const double columns = (double)vfl_design_columns(design);
     const double bits = stored * DENSE_LANE_BITS + (columns - stored) * SPARSE_LANE_BITS +
                         (layout->bounded ? 0 : columns * VFL_UNBOUNDED_BITS);
@@ -97,14 +103,14 @@ static cost cost_of_residuals(const vfl_layout *layout, double products, double 
     const double sent =
         (double)(2 * vfl_party_hosts(design->party) * lanes.plaintexts * design->batches);
     const double replies = (double)(vfl_design_columns(design) * lanes.count * design->batches);
-    const double raising = stored_cells(design) * (double)design->rows * CELL;
+    const double raising = stored_cells(design, MARKED_SHARE) * (double)design->rows * CELL;
 
     return (cost){products * (raising + 2 * sent * ENCRYPTION + replies * REPLY) * product_seconds,
                   products * (sent + replies)};
 }
 
 /* The guest's. It measures the link only if the choice turns on that. */
-static vfl_status choose_kind(uint32_t *out, const vfl_layout *layout, const vfl_request *request,
+static vfl_status choose_kind(choice *out, const vfl_layout *layout, const vfl_request *request,
                               double product_seconds, vfl_error *err)
 {
     vfl_party *party = layout->design->party;
@@ -124,9 +130,13 @@ static vfl_status choose_kind(uint32_t *out, const vfl_layout *layout, const vfl
 
     VFL_TRY(
         vfl_measure_link(&speed, party, measured ? (size_t)(fabs(bytes) / PROBE_SHARE) : 0, err));
-    *out = bytes / fmin(speed, FASTEST_LINK) > seconds ? VFL_LAYOUT_RESIDUALS : VFL_LAYOUT_FEATURES;
+    out->kind =
+        bytes / fmin(speed, FASTEST_LINK) > seconds ? VFL_LAYOUT_RESIDUALS : VFL_LAYOUT_FEATURES;
     if (job->layout != VFL_LAYOUT_AUTO)
-        *out = job->layout;
+        out->kind = job->layout;
+    out->least_packed = (uint32_t)fmin(
+        products * (SCORE * product_seconds * FASTEST_LINK + PACKED_ROW_BYTES) / MASKED_CELL_BYTES,
+        UINT32_MAX);
 
     const double scoring = job->two_party ? (double)layout->design->rows * SCORE : 0;
     vfl_lattice_advise(layout->design, products,
@@ -150,7 +160,7 @@ static vfl_status choose(choice *out, vfl_layout *layout, const vfl_request *req
             slowest = fmax(slowest, fmin(by_party[p], 1));
         layout->reply_cost = out->reply_cost =
             (uint32_t)ceil((REPLY * slowest + sending) / (2 * ENCRYPTION * slowest + sending));
-        VFL_TRY(choose_kind(&out->kind, layout, request, slowest, err));
+        VFL_TRY(choose_kind(out, layout, request, slowest, err));
     } else if (vfl_has_data(party)) {
         VFL_TRY(vfl_echo_link(party, err));
     }
@@ -164,7 +174,8 @@ static vfl_status choose(choice *out, vfl_layout *layout, const vfl_request *req
 
 vfl_status vfl_layout_open(vfl_design *design, const vfl_request *request, vfl_error *err)
 {
-    vfl_layout layout = {.design = design, .bounded = request->options & VFL_BOUNDED};
+    vfl_layout layout = {
+        .design = design, .bounded = request->options & VFL_BOUNDED, .least_packed = SIZE_MAX};
     choice chosen = {0};
 
     if (vfl_uses_lattice(design->party)) {
@@ -172,6 +183,7 @@ vfl_status vfl_layout_open(vfl_design *design, const vfl_request *request, vfl_e
     } else {
         VFL_TRY(choose(&chosen, &layout, request, err));
         layout.reply_cost = chosen.reply_cost;
+        layout.least_packed = chosen.least_packed;
         layout.ops = chosen.kind == VFL_LAYOUT_FEATURES ? &vfl_held_features_layout
                                                         : &vfl_packed_residuals_layout;
     }

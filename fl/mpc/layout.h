@@ -40,6 +40,8 @@ struct vfl_layout {
     const vfl_design *design;
     bool bounded; /* no r is over 1 in size; otherwise their mean is under 2^VFL_UNBOUNDED_BITS */
     unsigned reply_cost; /* of a ciphertext that returns a sum, in those that bring residuals */
+    /* With an arbiter: the columns from which a host with indicators scores by packed rows. */
+    size_t least_packed;
     vfl_arena arena;
 };
 

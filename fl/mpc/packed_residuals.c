@@ -5,12 +5,14 @@
  * The owner raises [[r]] to the cells of one lane's rows, for each column and lane. Only that lane
  * of the result is wanted. It adds a mask that is uniform mod n, so the decryptor gets noise. Each
  * of the two cuts the wanted lanes out of its own numbers and adds them up, and the guest gets
- * those two shares of the column's sum. */
+ * those two shares of the column's sum. An owner whose columns have indicators takes the products
+ * for its marks, and applies their effects to the results. */
 #include "fl/mpc/layout.h"
 
 #include "core/cipher/product.h"
 #include "core/link/wide.h"
 #include "core/paillier/fixed_point.h"
+#include "fl/mpc/effects.h"
 #include "fl/mpc/keys.h"
 #include "fl/mpc/lanes.h"
 
@@ -74,7 +76,8 @@ static size_t chunk_of(vfl_lanes lanes)
     return vfl_min(vfl_min(MAX_CHUNK, lanes.plaintexts), wanted);
 }
 
-/* Our columns of some rows, with a column for each of their lanes. It is prepared on first use. */
+/* Our columns of some rows, or their marks, with a column for each of their lanes. It is prepared
+ * on first use. */
 static vfl_status find_product(vfl_product **out, residuals *self, const vfl_subset *rows,
                                vfl_error *err)
 {
@@ -92,7 +95,9 @@ static vfl_status find_product(vfl_product **out, residuals *self, const vfl_sub
     }
     if (*kept == NULL) {
         const size_t lanes = vfl_lanes_of(&self->layout, rows->span.count).count;
-        status = vfl_matrix_fold(&folded, rows->x, rows->span.first, rows->span.count, lanes)
+        const vfl_indicators *indicators = vfl_indicators_for(rows->x, rows->span.count);
+        const vfl_matrix *x = indicators != NULL ? &indicators->marks : rows->x;
+        status = vfl_matrix_fold(&folded, x, rows->span.first, rows->span.count, lanes)
                      ? vfl_product_new(kept, self->cipher, &folded, 0, folded.rows, err)
                      : vfl_no_memory(err);
     }
@@ -112,7 +117,7 @@ static vfl_status open_layout(vfl_layout *layout, vfl_error *err)
     for (size_t owner = VFL_GUEST; owner < party->job->party_count; owner++) {
         VFL_TRY(vfl_key_of(&self->keys[owner], party, decryptor_of(party, owner),
                            vfl_has_data(party) ? TYPICAL_PASSES * lanes.plaintexts : 0, err));
-        self->room = vfl_max(self->room, design->blocks[owner].columns * lanes.count);
+        self->room = vfl_max(self->room, (design->blocks[owner].columns + 1) * lanes.count);
     }
     /* Fewer rows have no more lanes, but may have a few more plaintexts. */
     self->room = vfl_max(self->room, vfl_min(MAX_CHUNK, design->rows));
@@ -276,6 +281,23 @@ static vfl_status tell_guest(const product *p, vfl_u128 *sums, size_t owner, con
     return vfl_net_send(p->party->net, VFL_GUEST, kind, sums, columns, sizeof *sums, err);
 }
 
+/* Our `count` products, into self->wire. There is one more mark than there are columns. */
+static vfl_status finish_columns(const product *p, vfl_product *columns, size_t count,
+                                 vfl_error *err)
+{
+    residuals *self = p->self;
+    const vfl_indicators *indicators =
+        vfl_indicators_for(p->task->rows.x, p->task->rows.span.count);
+
+    VFL_TRY(vfl_product_finish(columns, self->mine, err));
+    VFL_TRY(self->cipher->ops->to_wire(self->cipher, self->wire, self->mine,
+                                       count + (indicators != NULL ? p->lanes.count : 0), err));
+    if (indicators == NULL)
+        return VFL_OK;
+    return vfl_effects_on_sums(self->keys[p->party->self], self->wire, self->wire, indicators,
+                               p->lanes.count, err);
+}
+
 /* The owner's part. `sums` is for its own columns. */
 static vfl_status raise_columns(vfl_u128 *sums, const product *p, vfl_error *err)
 {
@@ -288,8 +310,7 @@ static vfl_status raise_columns(vfl_u128 *sums, const product *p, vfl_error *err
     VFL_TRY(sweep(p, columns, err));
     if (columns == NULL)
         return VFL_OK;
-    VFL_TRY(vfl_product_finish(columns, self->mine, err));
-    VFL_TRY(self->cipher->ops->to_wire(self->cipher, self->wire, self->mine, count, err));
+    VFL_TRY(finish_columns(p, columns, count, err));
     VFL_TRY(vfl_crypt_mask(self->keys[owner], self->wire, self->plain, count, err));
     VFL_TRY(vfl_net_send(p->party->net, decryptor_of(p->party, owner), "masked-sums", self->wire,
                          count, ciphertext_bytes(p), err));

@@ -5,7 +5,7 @@
 #include "core/solver/vector.h"
 #include "fl/mpc/keys.h"
 #include "fl/mpc/lattice/lattice.h"
-#include "fl/mpc/sparse_rows.h"
+#include "fl/mpc/marked_rows.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -32,6 +32,7 @@ struct vfl_packed_rows {
     size_t first, count; /* the ciphertexts of the current chunk */
     uint64_t *bases, *wire, *plain;
     vfl_sparse_rows sparse;
+    vfl_marked_rows marked;
     vfl_comb comb;
     bool *missed;   /* by the comb, for each ciphertext of the chunk */
     size_t skipped; /* the ciphertexts of the chunk before those that are being made */
@@ -133,6 +134,16 @@ static vfl_status start_comb(vfl_packed_rows *e, size_t replies, vfl_error *err)
                           cell_bits(e->product.pieces), replies, err);
 }
 
+/* The chunk's ciphertexts from `first` up to `end`, a power for every cell. */
+static vfl_status combine_cells(vfl_packed_rows *e, size_t first, size_t end, vfl_error *err)
+{
+    e->skipped = first;
+    if (first == end)
+        return VFL_OK;
+    return vfl_crypt_combine(e->crypt, e->wire + first * 2 * e->words, e->bases,
+                             e->product.columns * e->lanes, 1, end - first, find_exponents, e, err);
+}
+
 /* The comb may miss the rows of the second piece, or there may be none. */
 static vfl_status multiply_dense(vfl_packed_rows *e, vfl_error *err)
 {
@@ -146,16 +157,26 @@ static vfl_status multiply_dense(vfl_packed_rows *e, vfl_error *err)
         while (first < end && !e->missed[end - 1])
             end--;
     }
-    e->skipped = first;
-    if (first == end)
-        return VFL_OK;
-    return vfl_crypt_combine(e->crypt, e->wire + first * 2 * e->words, e->bases,
-                             e->product.columns * e->lanes, 1, end - first, find_exponents, e, err);
+    return combine_cells(e, first, end, err);
+}
+
+/* The marks serve for the ciphertexts that have no row of the second piece. */
+static vfl_status multiply_marked(vfl_packed_rows *e, vfl_error *err)
+{
+    const size_t rows = e->product.pieces->span.count;
+    const size_t end = rows < e->rows ? rows / e->lanes : SIZE_MAX;
+    const size_t count = vfl_min(e->count, end - vfl_min(end, e->first));
+
+    if (count > 0)
+        VFL_TRY(vfl_marked_rows_multiply(e->wire, &e->marked, (vfl_span){e->first, count}, err));
+    return combine_cells(e, count, e->count, err);
 }
 
 static vfl_status give_chunk(vfl_packed_rows *e, vfl_error *err)
 {
-    if (vfl_sparse_rows_pay(&e->product))
+    if (e->marked.marks.columns > 0)
+        VFL_TRY(multiply_marked(e, err));
+    else if (vfl_sparse_rows_pay(&e->product))
         VFL_TRY(vfl_sparse_rows_multiply(e->wire, &e->sparse, (vfl_span){e->first, e->count}, err));
     else
         VFL_TRY(multiply_dense(e, err));
@@ -204,6 +225,10 @@ static vfl_status start_paillier(vfl_packed_rows *e, vfl_error *err)
                                 2 * e->words * sizeof *e->bases, err));
     e->sparse = (vfl_sparse_rows){
         .product = &e->product, .crypt = e->crypt, .lanes = e->lanes, .coefficients = e->bases};
+    const vfl_indicators *indicators =
+        vfl_indicators_for(e->product.pieces->x, e->product.pieces->span.count);
+    if (indicators != NULL)
+        return vfl_marked_rows_open(&e->marked, &e->sparse, indicators, err);
     return vfl_sparse_rows_pay(&e->product) ? VFL_OK : start_comb(e, replies, err);
 }
 
@@ -287,6 +312,7 @@ void vfl_packed_rows_free(vfl_packed_rows *self)
     if (self == NULL)
         return;
     vfl_sparse_rows_free(&self->sparse);
+    vfl_marked_rows_free(&self->marked);
     vfl_arena_free(&self->arena);
     free(self);
 }

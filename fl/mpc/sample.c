@@ -1,6 +1,7 @@
 #include "fl/mpc/sample.h"
 
 #include "core/dense/blas.h"
+#include "core/dense/indicators.h"
 
 #include <sodium.h>
 #include <string.h>
@@ -49,8 +50,8 @@ static vfl_status judge(bool *alike, vfl_design *design, vfl_error *err)
     vfl_arena arena = {0};
 
     vfl_matrix_free(&design->sample.x);
-    if (!vfl_matrix_select(&design->sample.x, design->own.x, design->sample.index,
-                           design->sample.rows))
+    if (!vfl_indicators_select(&design->sample.x, design->own.x, design->sample.index,
+                               design->sample.rows))
         return vfl_no_memory(err);
     const vfl_status status = compare(alike, design, &arena, err);
     vfl_arena_free(&arena);

@@ -36,9 +36,10 @@ typedef struct {
 typedef struct {
     vfl_design *design;
     vfl_subset rows;
-    const double *u;        /* our columns, each for all the rows of rows.x, and near unit size */
-    const vfl_i128 *shares; /* of V */
-    bool weighted;          /* or else V is the identity */
+    const double *u; /* our columns, each for all the rows of rows.x, and near unit size */
+    const struct vfl_indicators *indicators; /* of u, or NULL */
+    const vfl_i128 *shares;                  /* of V */
+    bool weighted;                           /* or else V is the identity */
 } vfl_hessian_task;
 
 /* Additive shares of a square matrix modulo 2^128, among all the parties, the arbiter too. */

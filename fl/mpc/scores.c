@@ -9,9 +9,9 @@
  * - With an arbiter, a host sends the guest U - A once, where it shares the mask A with the
  *   arbiter. In each pass the guest sends the arbiter v - b, for a fresh mask b that the host
  *   knows, and the host sends it A b under another mask.
- * - Between two parties, or for a very large host, the guest sends v encrypted. The host raises
- *   that to its cells, with many rows in each ciphertext, and adds a uniform mask. The guest
- *   decrypts its share.
+ * - Between two parties, for a very large host, or on GPUs for one with many bins, the guest sends
+ * v encrypted. The host raises that to its cells, with many rows in each ciphertext, and adds a
+ * uniform mask. The guest decrypts its share.
  *
  * FIXED POINT AND LANES
  *

@@ -1,6 +1,5 @@
 #include "fl/mpc/sparse_rows.h"
 
-#include "core/cipher/product.h"
 #include "core/paillier/fixed_point.h"
 
 #include <string.h>
@@ -31,20 +30,17 @@ static void negative_centres(const void *context, vfl_i128 *out, size_t set)
         out[k] = -vfl_to_fixed(x->centre[k], VFL_FEATURE_BITS);
 }
 
-static vfl_status load_bases(vfl_sparse_rows *self, vfl_arena *arena, vfl_error *err)
+static vfl_status find_bases(vfl_sparse_rows *self, vfl_error *err)
 {
     const vfl_matrix *x = self->product->pieces[0].x;
     const size_t column_words = self->lanes * 2 * vfl_crypt_key(self->crypt)->words;
     const size_t words = self->product->columns * column_words;
-    uint64_t *wire = VFL_NEW(arena, uint64_t, words + column_words);
+    uint64_t *wire = self->bases = VFL_NEW(&self->arena, uint64_t, words + column_words);
 
-    VFL_TRY(vfl_arena_check(arena, err));
+    VFL_TRY(vfl_arena_check(&self->arena, err));
     memcpy(wire, self->coefficients, words * sizeof *wire);
-    VFL_TRY(vfl_crypt_combine(self->crypt, wire + words, wire + x->dense_columns * column_words,
-                              x->sparse_columns, self->lanes, 1, negative_centres, x, err));
-    VFL_TRY(vfl_crypt_cipher(&self->cipher, self->crypt, err));
-    VFL_TRY(self->cipher->ops->vector_new(self->cipher, &self->bases, base_count(self), err));
-    return self->cipher->ops->from_wire(self->cipher, self->bases, wire, base_count(self), err);
+    return vfl_crypt_combine(self->crypt, wire + words, wire + x->dense_columns * column_words,
+                             x->sparse_columns, self->lanes, 1, negative_centres, x, err);
 }
 
 /* The exponents as a matrix, with a row for each base and a sparse column for each reply. The cells
@@ -129,44 +125,22 @@ static vfl_status transpose(vfl_matrix *out, const vfl_sparse_rows *self, vfl_ar
     return VFL_OK;
 }
 
-/* What a product must free. */
-typedef struct {
-    vfl_arena arena;
-    vfl_product *product;
-    vfl_vector *results;
-} workspace;
-
-static vfl_status multiply(uint64_t *out, vfl_sparse_rows *self, workspace *w, vfl_span replies,
-                           vfl_error *err)
-{
-    vfl_matrix exponents;
-
-    if (self->bases == NULL)
-        VFL_TRY(load_bases(self, &w->arena, err));
-    vfl_cipher *cipher = self->cipher;
-    VFL_TRY(transpose(&exponents, self, &w->arena, replies, err));
-    VFL_TRY(vfl_product_new(&w->product, cipher, &exponents, 0, exponents.rows, err));
-    VFL_TRY(vfl_product_feed(w->product, self->bases, 0, exponents.rows, err));
-    VFL_TRY(cipher->ops->vector_new(cipher, &w->results, replies.count, err));
-    VFL_TRY(vfl_product_finish(w->product, w->results, err));
-    return cipher->ops->to_wire(cipher, out, w->results, replies.count, err);
-}
-
 vfl_status vfl_sparse_rows_multiply(uint64_t *out, vfl_sparse_rows *self, vfl_span replies,
                                     vfl_error *err)
 {
-    workspace w = {0};
-    const vfl_status status = multiply(out, self, &w, replies, err);
+    vfl_arena arena = {0};
+    vfl_matrix exponents;
 
-    if (w.results != NULL)
-        self->cipher->ops->vector_free(self->cipher, w.results);
-    vfl_product_free(w.product);
-    vfl_arena_free(&w.arena);
+    if (self->bases == NULL)
+        VFL_TRY(find_bases(self, err));
+    vfl_status status = transpose(&exponents, self, &arena, replies, err);
+    if (status == VFL_OK)
+        status = vfl_crypt_product(self->crypt, out, self->bases, &exponents, err);
+    vfl_arena_free(&arena);
     return status;
 }
 
 void vfl_sparse_rows_free(vfl_sparse_rows *self)
 {
-    if (self->bases != NULL)
-        self->cipher->ops->vector_free(self->cipher, self->bases);
+    vfl_arena_free(&self->arena);
 }

@@ -15,8 +15,8 @@ typedef struct {
     vfl_crypt *crypt;
     size_t lanes;
     const uint64_t *coefficients; /* encrypted: column after column, one for each lane */
-    vfl_cipher *cipher;
-    vfl_vector *bases; /* those, and then what centring takes from the score in each lane */
+    uint64_t *bases; /* those, and then what centring takes from the score in each lane */
+    vfl_arena arena;
 } vfl_sparse_rows;
 
 /* The ciphertexts with these numbers, each of which has a row in each lane. */

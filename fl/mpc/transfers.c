@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 #define CHUNK_BYTES ((size_t)12 << 20)  /* of a request and its answer */
-#define AHEAD 4                         /* requests under way */
 #define MOST_SHUFFLED ((size_t)1 << 22) /* items times layers, in one round trip */
 #define LEAST_GPU_ROWS 4096
 
@@ -87,8 +86,8 @@ static vfl_steps_rows chunk_at(const run *r, size_t first)
 
 static vfl_u128 *keys_of(const run *r, vfl_steps_rows chunk)
 {
-    return r->state->keys +
-           chunk.first_row / r->step % AHEAD * vfl_steps_blocks(r->steps, r->step) * VFL_BLOCK;
+    return r->state->keys + chunk.first_row / r->step % VFL_STEPS_AHEAD *
+                                vfl_steps_blocks(r->steps, r->step) * VFL_BLOCK;
 }
 
 static vfl_status ask(const run *r, vfl_steps_rows chunk, vfl_error *err)
@@ -142,7 +141,7 @@ static vfl_status hold(const run *r, vfl_error *err)
 static vfl_status choose(const run *r, vfl_error *err)
 {
     for (size_t first = 0, asked = 0; first < r->rows; first += r->step) {
-        for (; asked < vfl_min(r->rows, first + AHEAD * r->step); asked += r->step)
+        for (; asked < vfl_min(r->rows, first + VFL_STEPS_AHEAD * r->step); asked += r->step)
             VFL_TRY(ask(r, chunk_at(r, asked), err));
         VFL_TRY(end(r, chunk_at(r, first), err));
     }
@@ -155,7 +154,7 @@ static vfl_status make_room(run *r, bool holds, vfl_error *err)
     struct vfl_transfers *state = r->state;
     const size_t blocks = vfl_steps_blocks(r->steps, r->step);
     const size_t wire = blocks * VFL_TREES + r->step * vfl_steps_bytes(r->steps) / 16 + 2;
-    const size_t keys = holds || r->on_gpu ? 0 : AHEAD * blocks * VFL_BLOCK;
+    const size_t keys = holds || r->on_gpu ? 0 : VFL_STEPS_AHEAD * blocks * VFL_BLOCK;
 
     if (state->wire_values < wire) {
         const size_t values = vfl_max(wire, vfl_min(8 * wire, CHUNK_BYTES / 15));
@@ -198,7 +197,7 @@ static vfl_status run_steps(vfl_party *party, size_t holder, const vfl_steps *st
 {
     const bool holds = party->self == holder;
     const size_t row_bytes = vfl_steps_bytes(steps) + steps->count * VFL_TRANSFER_BYTES;
-    const size_t most = vfl_min(vfl_ceil_div(rows, AHEAD), CHUNK_BYTES / row_bytes);
+    const size_t most = vfl_min(vfl_ceil_div(rows, VFL_STEPS_AHEAD), CHUNK_BYTES / row_bytes);
 
     VFL_TRY(need_extension(party, holder, err));
     struct vfl_transfers *state = party->transfers;

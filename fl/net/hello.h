@@ -6,7 +6,7 @@
 #include "fl/net/message.h"
 
 /* Raise it with any change to what the parties send. Releases that share it work together. */
-#define VFL_PROTOCOL_VERSION 4
+#define VFL_PROTOCOL_VERSION 5
 
 #define VFL_SETTINGS_LIMIT 65536 /* bytes */
 

@@ -1,5 +1,5 @@
-// AES-128 (FIPS 197) by one table in shared memory. Each lane of a warp has a copy in a bank of its
-// own, so no look-up waits for another, and the time does not depend on the key or the text.
+// AES-128 (FIPS 197) by two tables in shared memory. Each lane of a warp has a copy in a bank of
+// its own, so no look-up waits for another, and the time does not depend on the key or the text.
 //
 // A block's bytes are read as four little-endian words, each a column of the state.
 #pragma once
@@ -22,17 +22,20 @@ __device__ inline uint4 operator^(uint4 a, uint4 b)
 class Aes
 {
   public:
-    static constexpr unsigned LANES = 32, TABLE_WORDS = 256 * LANES;
+    // A byte's entries are a column of MixColumns for each lane, and then the same turned by two
+    // rows. They take 256 bytes, so that one instruction makes an address from a byte and a lane.
+    static constexpr unsigned LANES = 32, SHARED_BYTES = 256 * 2 * LANES * sizeof(uint32_t);
 
-    // All the threads of a block make one together, in `table`, which is shared memory.
-    __device__ explicit Aes(uint32_t *table) : own_(table + threadIdx.x % LANES)
+    // All the threads of a block make one together, in their dynamic shared memory.
+    __device__ Aes() : lane_offset_(threadIdx.x % LANES * sizeof(uint32_t))
     {
-        for (unsigned byte = threadIdx.x; byte < 256; byte += blockDim.x) {
-            const uint32_t s = substitute(byte), twice = times(s, 2);
+        for (unsigned at = threadIdx.x; at < 2 * 256; at += blockDim.x) {
+            const uint32_t s = substitute(at / 2), twice = times(s, 2);
             const uint32_t column = twice | s << 8 | s << 16 | (twice ^ s) << 24;
 
             for (unsigned lane = 0; lane < LANES; lane++)
-                table[byte * LANES + (lane + byte) % LANES] = column;
+                table()[at * LANES + (lane + at) % LANES] =
+                    __funnelshift_l(column, column, at % 2 * 16);
         }
         __syncthreads();
     }
@@ -91,28 +94,38 @@ class Aes
         return (spread ^ spread >> 8 ^ 0x63) & 0xff;
     }
 
-    __device__ uint32_t look_up(uint32_t word, unsigned row) const
+    __device__ static uint32_t *table()
     {
-        return own_[(word >> 8 * row & 0xff) * LANES];
+        extern __shared__ uint32_t aes_table[];
+
+        return aes_table;
+    }
+
+    // The entry of one of a word's bytes, as it is or turned.
+    __device__ uint32_t look_up(uint32_t word, unsigned row, bool turned) const
+    {
+        const uint32_t offset = __byte_perm(word, lane_offset_, 0x5504 | row << 4);
+
+        return *reinterpret_cast<const uint32_t *>(
+            reinterpret_cast<const char *>(table() + turned * LANES) + offset);
     }
 
     // A column after a whole round, from the four whose rows are shifted into it.
     __device__ uint32_t mixed(uint32_t a, uint32_t b, uint32_t c, uint32_t d) const
     {
-        const uint32_t second = look_up(b, 1), third = look_up(c, 2), fourth = look_up(d, 3);
+        const uint32_t odd = look_up(b, 1, false) ^ look_up(d, 3, true);
 
-        return look_up(a, 0) ^ __funnelshift_l(second, second, 8) ^
-               __funnelshift_l(third, third, 16) ^ __funnelshift_l(fourth, fourth, 24);
+        return look_up(a, 0, false) ^ look_up(c, 2, true) ^ __funnelshift_l(odd, odd, 8);
     }
 
     // The same with no mixing.
     __device__ uint32_t substituted(uint32_t a, uint32_t b, uint32_t c, uint32_t d) const
     {
-        return (look_up(a, 0) >> 8 & 0xff) | (look_up(b, 1) & 0xff00) | (look_up(c, 2) & 0xff0000) |
-               (look_up(d, 3) << 8 & 0xff000000);
+        return (look_up(a, 0, true) & 0xff) | (look_up(b, 1, false) & 0xff00) |
+               (look_up(c, 2, false) & 0xff0000) | (look_up(d, 3, true) & 0xff000000);
     }
 
-    const uint32_t *own_;
+    uint32_t lane_offset_;
 };
 
 } // namespace vfl

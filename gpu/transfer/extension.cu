@@ -6,13 +6,25 @@ namespace
 {
 
 constexpr unsigned SEEDS = VFL_TREES * VFL_LEAVES, HASH_KEY = SEEDS, DELTA = SEEDS + 1;
-constexpr unsigned THREADS = 256, WARP = 32;
-constexpr unsigned BLOCKS_AT_ONCE = THREADS / VFL_BLOCK; // of transfers, in one block of threads
+constexpr unsigned THREADS = 512, WARP = 32, SECTOR = 32; // the last is in bytes, of the cache
+constexpr unsigned BLOCKS_AT_ONCE = THREADS / VFL_BLOCK;  // of transfers, in one block of threads
+constexpr unsigned LEAF_BITS_AT_ONCE = 2, LEAVES_AT_ONCE = 1 << LEAF_BITS_AT_ONCE;
 
 // Making the AES table takes a while, so each block of threads stays for many items.
 unsigned resident_blocks(size_t items)
 {
-    return unsigned(vfl_min(vfl_ceil_div(items, THREADS), 4 * size_t(card().multiProcessorCount)));
+    return unsigned(vfl_min(vfl_ceil_div(items, THREADS), 2 * size_t(card().multiProcessorCount)));
+}
+
+template <class... Parameters, class... Arguments>
+vfl_status launch_with_aes(void (*kernel)(Parameters...), dim3 grid, vfl_error *err,
+                           Arguments... arguments)
+{
+    VFL_CUDA(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                  Aes::SHARED_BYTES));
+    kernel<<<grid, THREADS, Aes::SHARED_BYTES>>>(arguments...);
+    VFL_CUDA(cudaGetLastError());
+    return VFL_OK;
 }
 
 __device__ uint4 counter(uint64_t number)
@@ -29,38 +41,59 @@ __device__ uint4 if_set(uint4 value, uint32_t bit)
 __global__ void expand_kernel(RoundKeys *out, const uint4 *seeds, const RoundKeys *maker,
                               uint64_t first, size_t count)
 {
-    __shared__ uint32_t table[Aes::TABLE_WORDS];
-    const Aes aes(table);
+    const Aes aes;
 
     for (size_t at = blockIdx.x * THREADS + threadIdx.x; at < count; at += gridDim.x * THREADS)
         aes.expand(out[at],
                    maker != nullptr ? aes.encipher(*maker, counter(first + at)) : seeds[at]);
 }
 
-// A thread makes one tree's columns of one block. A warp has one tree, and so the same round keys.
-__global__ void extend_kernel(uint4 *columns, uint4 *request, const uint4 *choices,
-                              const RoundKeys *leaves, const uint32_t *delta, uint64_t first,
-                              size_t blocks)
+// For each bit of a leaf's number, the sum of the streams of the leaves that have it. It returns
+// the sum of them all.
+__device__ uint4 sum_streams(uint4 (&sums)[VFL_TREE_DEPTH], const Aes &aes, const RoundKeys *leaves,
+                             uint4 text)
 {
-    __shared__ uint32_t table[Aes::TABLE_WORDS];
-    const Aes aes(table);
-    const size_t items = (blocks + WARP - 1) / WARP * WARP * VFL_TREES;
+    uint4 total = {};
 
-    for (size_t at = blockIdx.x * THREADS + threadIdx.x; at < items; at += gridDim.x * THREADS) {
-        const unsigned tree = at / WARP % VFL_TREES;
-        const size_t block = at / WARP / VFL_TREES * WARP + at % WARP;
-        uint4 sums[VFL_TREE_DEPTH] = {}, total = {};
+    for (unsigned first = 0; first < VFL_LEAVES; first += LEAVES_AT_ONCE) {
+        uint4 together = {};
 
-        if (block >= blocks)
-            continue;
-        for (unsigned leaf = delta != nullptr; leaf < VFL_LEAVES; leaf++) {
-            const uint4 stream =
-                aes.encipher(leaves[tree * VFL_LEAVES + leaf], counter(first + block));
+#pragma unroll
+        for (unsigned leaf = 0; leaf < LEAVES_AT_ONCE; leaf++) {
+            const uint4 stream = aes.encipher(leaves[first + leaf], text);
 
-            total = total ^ stream;
-            for (unsigned level = 0; level < VFL_TREE_DEPTH; level++)
+            together = together ^ stream;
+            for (unsigned level = 0; level < LEAF_BITS_AT_ONCE; level++)
                 sums[level] = sums[level] ^ if_set(stream, leaf >> level & 1);
         }
+        for (unsigned level = LEAF_BITS_AT_ONCE; level < VFL_TREE_DEPTH; level++)
+            sums[level] = sums[level] ^ if_set(together, first >> level & 1);
+        total = total ^ together;
+    }
+    return total;
+}
+
+// A thread makes one tree's columns of one block of transfers. A multiprocessor keeps to one tree,
+// whose round keys then stay in its cache. The holder lacks leaf 0, which is in none of the sums.
+__global__ void __launch_bounds__(THREADS)
+    extend_kernel(uint4 *__restrict__ columns, uint4 *__restrict__ request, const uint4 *choices,
+                  const RoundKeys *__restrict__ leaves, const uint32_t *delta, uint64_t first,
+                  size_t blocks)
+{
+    const unsigned tree = blockIdx.y;
+    const size_t warp = threadIdx.x / WARP * gridDim.x + blockIdx.x;
+
+    leaves += tree * VFL_LEAVES;
+    for (unsigned at = threadIdx.x; at < VFL_LEAVES * sizeof *leaves / SECTOR; at += THREADS)
+        asm volatile(
+            "prefetch.global.L1 [%0];" ::"l"(reinterpret_cast<const char *>(leaves) + at * SECTOR));
+    const Aes aes;
+
+    for (size_t block = warp * WARP + threadIdx.x % WARP; block < blocks;
+         block += gridDim.x * THREADS) {
+        uint4 sums[VFL_TREE_DEPTH] = {};
+        const uint4 total = sum_streams(sums, aes, leaves, counter(first + block));
+
         for (unsigned level = 0; level < VFL_TREE_DEPTH; level++) {
             const unsigned k = tree * VFL_TREE_DEPTH + level;
 
@@ -94,12 +127,12 @@ __device__ uint4 key_of(const uint4 *columns, unsigned transfer)
 }
 
 // A thread for each transfer.
-__global__ void pads_kernel(uint4 *pads0, uint4 *pads1, const __grid_constant__ PadLayout layout,
-                            const uint4 *columns, const RoundKeys *permutations, const uint4 *delta,
-                            uint64_t first, size_t blocks)
+__global__ void __launch_bounds__(THREADS)
+    pads_kernel(uint4 *pads0, uint4 *pads1, const __grid_constant__ PadLayout layout,
+                const uint4 *columns, const RoundKeys *permutations, const uint4 *delta,
+                uint64_t first, size_t blocks)
 {
-    __shared__ uint32_t table[Aes::TABLE_WORDS];
-    const Aes aes(table);
+    const Aes aes;
     const unsigned transfer = threadIdx.x % VFL_BLOCK;
 
     for (size_t block = blockIdx.x * BLOCKS_AT_ONCE + threadIdx.x / VFL_BLOCK; block < blocks;
@@ -141,37 +174,36 @@ vfl_status Extension::open(const vfl_extension_secrets &secrets, vfl_error *err)
     VFL_CUDA(
         cudaMemcpy(seeds_.get() + HASH_KEY, secrets.hash_key, sizeof(uint4), cudaMemcpyDefault));
     VFL_CUDA(cudaMemcpy(seeds_.get() + DELTA, secrets.delta, sizeof(uint4), cudaMemcpyDefault));
-    expand_kernel<<<resident_blocks(HASH_KEY + 1), THREADS>>>(leaves_.get(), seeds_.get(), nullptr,
-                                                              0, HASH_KEY + 1);
-    VFL_CUDA(cudaGetLastError());
-    return VFL_OK;
+    return launch_with_aes(expand_kernel, resident_blocks(HASH_KEY + 1), err, leaves_.get(),
+                           seeds_.get(), nullptr, 0, HASH_KEY + 1);
 }
 
-vfl_status Extension::extend(uint4 *request, const uint4 *choices, uint64_t first, size_t blocks,
-                             vfl_error *err)
+vfl_status Extension::extend(Keys &out, uint4 *request, const uint4 *choices, uint64_t first,
+                             size_t blocks, vfl_error *err) const
 {
     const uint32_t *delta = holds_ ? &seeds_.get()[DELTA].x : nullptr;
+    const dim3 grid(unsigned(vfl_max(1, size_t(card().multiProcessorCount) / VFL_TREES)),
+                    VFL_TREES);
 
-    VFL_TRY(columns_.reserve(blocks * VFL_BLOCK, err));
-    extend_kernel<<<resident_blocks(blocks * VFL_TREES), THREADS>>>(
-        columns_.get(), request, choices, leaves_.get(), delta, first, blocks);
-    VFL_CUDA(cudaGetLastError());
-    return VFL_OK;
+    out.first = first;
+    out.blocks = blocks;
+    VFL_TRY(out.columns.reserve(blocks * VFL_BLOCK, err));
+    return launch_with_aes(extend_kernel, grid, err, out.columns.get(), request, choices,
+                           leaves_.get(), delta, first, blocks);
 }
 
-vfl_status Extension::make_pads(uint4 *pads0, uint4 *pads1, const PadLayout &layout, uint64_t first,
-                                size_t blocks, vfl_error *err)
+vfl_status Extension::make_pads(uint4 *pads0, uint4 *pads1, const PadLayout &layout,
+                                const Keys &keys, vfl_error *err)
 {
-    const size_t keys = blocks / VFL_BLOCKS_A_KEY + 2;
+    const size_t count = keys.blocks / VFL_BLOCKS_A_KEY + 2;
 
-    VFL_TRY(permutations_.reserve(keys, err));
-    expand_kernel<<<resident_blocks(keys), THREADS>>>(
-        permutations_.get(), nullptr, leaves_.get() + HASH_KEY, first / VFL_BLOCKS_A_KEY, keys);
-    pads_kernel<<<resident_blocks(blocks * VFL_BLOCK), THREADS>>>(
-        pads0, pads1, layout, columns_.get(), permutations_.get(), seeds_.get() + DELTA, first,
-        blocks);
-    VFL_CUDA(cudaGetLastError());
-    return VFL_OK;
+    VFL_TRY(permutations_.reserve(count, err));
+    VFL_TRY(launch_with_aes(expand_kernel, resident_blocks(count), err, permutations_.get(),
+                            nullptr, leaves_.get() + HASH_KEY, keys.first / VFL_BLOCKS_A_KEY,
+                            count));
+    return launch_with_aes(pads_kernel, resident_blocks(keys.blocks * VFL_BLOCK), err, pads0, pads1,
+                           layout, keys.columns.get(), permutations_.get(), seeds_.get() + DELTA,
+                           keys.first, keys.blocks);
 }
 
 } // namespace vfl

@@ -20,6 +20,13 @@ struct PadLayout {
     explicit PadLayout(const vfl_steps &of);
 };
 
+// The keys of some blocks of transfers, as their columns.
+struct Keys {
+    uint64_t first = 0;
+    size_t blocks = 0;
+    DeviceArray<uint4> columns;
+};
+
 class Extension
 {
   public:
@@ -27,20 +34,19 @@ class Extension
 
     // Make the keys of `blocks` blocks from number `first`. The holder has heard a `request`. The
     // chooser writes one if it gives its `choices`.
-    vfl_status extend(uint4 *request, const uint4 *choices, uint64_t first, size_t blocks,
-                      vfl_error *err);
+    vfl_status extend(Keys &out, uint4 *request, const uint4 *choices, uint64_t first,
+                      size_t blocks, vfl_error *err) const;
 
     // The pads of those keys, for whole groups of rows. The holder gets both kinds; the chooser
     // passes null for the second.
-    vfl_status make_pads(uint4 *pads0, uint4 *pads1, const PadLayout &layout, uint64_t first,
-                         size_t blocks, vfl_error *err);
+    vfl_status make_pads(uint4 *pads0, uint4 *pads1, const PadLayout &layout, const Keys &keys,
+                         vfl_error *err);
 
   private:
     bool holds_ = false;
     DeviceArray<uint4> seeds_;      // the leaves, the hash key, and delta
     DeviceArray<RoundKeys> leaves_; // and after them the hash key
     DeviceArray<RoundKeys> permutations_;
-    DeviceArray<uint4> columns_; // of each block's keys
 };
 
 } // namespace vfl

@@ -79,7 +79,8 @@ class State
         VFL_TRY(request_.reserve(blocks * VFL_TREES, err));
         choose_kernel<<<groups(rows), THREADS>>>(&choices_.get()->x, table_, unsigned(steps.count),
                                                  rows.count);
-        VFL_TRY(extension.extend(request_.get(), choices_.get(), rows.first_block, blocks, err));
+        VFL_TRY(extension.extend(keys_[asked_++ % VFL_STEPS_AHEAD], request_.get(), choices_.get(),
+                                 rows.first_block, blocks, err));
         return request_.download(reinterpret_cast<uint4 *>(request), blocks * VFL_TREES, err);
     }
 
@@ -91,7 +92,8 @@ class State
 
         VFL_TRY(bring(*steps.table, rows, err));
         VFL_TRY(request_.upload(reinterpret_cast<const uint4 *>(request), blocks * VFL_TREES, err));
-        VFL_TRY(make_pads(steps, rows, 2, err));
+        VFL_TRY(extension.extend(keys_[0], request_.get(), nullptr, rows.first_block, blocks, err));
+        VFL_TRY(make_pads(steps, rows, keys_[0], 2, err));
         VFL_TRY(entries_.reserve(rows.count * strides.entries, err));
         VFL_TRY(answer_.reserve(rows.count * strides.message, err));
         hold_kernel<<<groups(rows), THREADS>>>(answer_.get(), entries_.get(), table_,
@@ -109,7 +111,7 @@ class State
         VFL_TRY(bring(*steps.table, rows, err));
         VFL_TRY(answer_.reserve(rows.count * strides.message + sizeof(uint4), err));
         VFL_TRY(answer_.upload(answer, rows.count * strides.message, err));
-        VFL_TRY(make_pads(steps, rows, 1, err));
+        VFL_TRY(make_pads(steps, rows, keys_[ended_++ % VFL_STEPS_AHEAD], 1, err));
         take_kernel<<<groups(rows), THREADS>>>(table_, answer_.get(), pads_[0].get(), strides,
                                                rows.count);
         VFL_CUDA(cudaGetLastError());
@@ -159,17 +161,14 @@ class State
         return VFL_OK;
     }
 
-    vfl_status make_pads(const vfl_steps &steps, vfl_steps_rows rows, unsigned kinds,
-                         vfl_error *err)
+    vfl_status make_pads(const vfl_steps &steps, vfl_steps_rows rows, const Keys &keys,
+                         unsigned kinds, vfl_error *err)
     {
-        const size_t blocks = vfl_steps_blocks(&steps, rows.count);
         const PadLayout layout(steps);
 
         for (unsigned kind = 0; kind < kinds; kind++)
             VFL_TRY(pads_[kind].reserve(size_t(groups(rows)) * VFL_BLOCK * layout.stride, err));
-        VFL_TRY(extension.extend(request_.get(), nullptr, rows.first_block, blocks, err));
-        return extension.make_pads(pads_[0].get(), pads_[1].get(), layout, rows.first_block, blocks,
-                                   err);
+        return extension.make_pads(pads_[0].get(), pads_[1].get(), layout, keys, err);
     }
 
     vfl_status fetch(const vfl_table_link_rows &table, vfl_steps_rows rows, vfl_error *err) const
@@ -180,6 +179,8 @@ class State
     }
 
     vfl_table_link_rows table_{};
+    Keys keys_[VFL_STEPS_AHEAD]; // the chooser uses them in turn
+    size_t asked_ = 0, ended_ = 0;
     DeviceArray<vfl_i128> scores_, out_[VFL_TABLE_FUNCTIONS];
     DeviceArray<double> own_, factors_, grid_;
     DeviceArray<uint8_t> coins_, answer_;

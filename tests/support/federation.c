@@ -1,5 +1,6 @@
 #include "tests/support/federation.h"
 
+#include "core/dense/indicators.h"
 #include "fl/mpc/scores.h"
 #include "fl/mpc/shards.h"
 #include "fl/net/launch.h"
@@ -25,26 +26,47 @@ double *test_numbers(test_federation *f, size_t count)
     return numbers;
 }
 
-static void make_columns(test_federation *f, size_t party, test_host shape)
+static void make_basis(test_federation *f, size_t party, size_t size)
 {
-    const size_t rows = f->plan.rows, size = shape.dense + shape.sparse;
-    vfl_matrix *x = &f->x[party];
-
-    *x = test_design_matrix(rows, shape.dense, shape.sparse, f->plan.rare ? 8 * RARITY : RARITY);
-    if (party != VFL_GUEST && shape.dense > 0)
-        for (size_t i = 0; i < rows; i++)
-            x->dense[i] = test_normal();
-    vfl_matrix_quantise(x);
-    f->cells[party] = test_numbers(f, rows * size);
-    vfl_matrix_expand(x, f->cells[party], 0, rows);
-    if (size > WIDEST_BASIS)
-        return;
     f->basis[party] = test_numbers(f, size * size);
     f->centring[party] = test_numbers(f, size);
     for (size_t at = 0; at < size * size; at++)
         f->basis[party][at] = (at % (size + 1) == 0) + (test_uniform() - 0.5) / (double)size;
     for (size_t j = 0; j < size; j++)
         f->centring[party][j] = test_normal();
+}
+
+static void make_bins(test_federation *f, size_t party, test_host shape)
+{
+    vfl_matrix z = test_binned_matrix(f->plan.rows, shape.dense > 0, shape.sparse);
+
+    vfl_matrix_quantise(&z);
+    ck_assert(vfl_indicators_find(&z));
+    f->x[party] = z;
+    if (!shape.closed)
+        return;
+    OK(vfl_matrix_in_basis(&f->x[party], &z, f->basis[party], &test_err));
+    vfl_matrix_free(&z);
+}
+
+static void make_columns(test_federation *f, size_t party, test_host shape)
+{
+    const size_t rows = f->plan.rows, size = shape.dense + shape.sparse;
+    vfl_matrix *x = &f->x[party];
+
+    if (!f->plan.binned) {
+        *x =
+            test_design_matrix(rows, shape.dense, shape.sparse, f->plan.rare ? 8 * RARITY : RARITY);
+        for (size_t i = 0; i < rows && party != VFL_GUEST && shape.dense > 0; i++)
+            x->dense[i] = test_normal();
+        vfl_matrix_quantise(x);
+    }
+    if (size <= WIDEST_BASIS)
+        make_basis(f, party, size);
+    if (f->plan.binned)
+        make_bins(f, party, shape);
+    f->cells[party] = test_numbers(f, rows * size);
+    vfl_matrix_expand(x, f->cells[party], 0, rows);
 }
 
 static vfl_status open_device(test_federation *f, vfl_party *party, vfl_error *err)
@@ -138,7 +160,9 @@ static void make_data(test_federation *f)
     OK(vfl_arena_check(&f->arena, &test_err));
     for (size_t i = 0; i < plan->rows && plan->person_rows > 0; i++)
         f->group[i] = (uint32_t)(i / plan->person_rows);
-    make_columns(f, VFL_GUEST, (test_host){.dense = 2, .sparse = 1});
+    make_columns(f, VFL_GUEST,
+                 plan->binned ? (test_host){.dense = 1, .sparse = (size_t)2 * TEST_BIN_COLUMNS}
+                              : (test_host){.dense = 2, .sparse = 1});
     f->parties = VFL_FIRST_HOST;
     for (size_t k = 0; k < TEST_MAX_HOSTS && plan->hosts[k].dense + plan->hosts[k].sparse > 0;
          k++) {

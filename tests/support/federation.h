@@ -26,7 +26,8 @@ typedef struct {
     size_t shards;      /* 0 for 1 */
     size_t person_rows; /* in each person's run of rows; 0 if there are no groups */
     bool on_gpu;
-    bool rare; /* whether sparse columns store very few rows */
+    bool binned; /* whether all the columns are bins; a closed host then serves them in its basis */
+    bool rare;   /* whether sparse columns store very few rows */
 } test_plan;
 
 /* Arrays are by party. The test may read or change any of it while the others are idle, as they are

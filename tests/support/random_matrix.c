@@ -2,6 +2,7 @@
 
 #include "tests/support/harness.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 static void *allocate(size_t count, size_t size)
@@ -36,5 +37,35 @@ vfl_matrix test_design_matrix(size_t rows, size_t dense_columns, size_t sparse_c
         }
         x.start[k + 1] = at;
     }
+    return x;
+}
+
+static bool is_set(size_t column, size_t bin)
+{
+    const size_t k = column % TEST_BIN_COLUMNS;
+
+    if (column / TEST_BIN_COLUMNS % 2 == 1)
+        return bin == k + 1;
+    return k < 2 ? bin <= k : bin > k;
+}
+
+vfl_matrix test_binned_matrix(size_t rows, bool intercept, size_t sparse_columns)
+{
+    vfl_matrix x = test_design_matrix(rows, intercept, sparse_columns, 1);
+    size_t *bins = allocate(rows, sizeof *bins);
+
+    for (size_t k = 0, at = 0; k < sparse_columns; x.start[++k] = at) {
+        for (size_t i = 0; i < rows; i++) {
+            if (k % TEST_BIN_COLUMNS == 0)
+                bins[i] = test_random() % (TEST_BIN_COLUMNS + 1);
+            if (is_set(k, bins[i]))
+                x.row[at++] = (uint32_t)i;
+        }
+        const double share = (double)(at - x.start[k]) / (double)rows;
+        for (size_t entry = x.start[k]; entry < at; entry++)
+            x.value[entry] = 1 / sqrt(share * (1 - share));
+        x.centre[k] = sqrt(share / (1 - share));
+    }
+    free(bins);
     return x;
 }

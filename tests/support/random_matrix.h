@@ -9,4 +9,10 @@
 vfl_matrix test_design_matrix(size_t rows, size_t dense_columns, size_t sparse_columns,
                               size_t rarity);
 
+#define TEST_BIN_COLUMNS 5
+
+/* Standardised columns, with perhaps an intercept. Each run of TEST_BIN_COLUMNS codes a random bin:
+ * by turns as steps outwards from the third bin, and as levels. */
+vfl_matrix test_binned_matrix(size_t rows, bool intercept, size_t sparse_columns);
+
 #endif

@@ -1,6 +1,7 @@
 #include "core/base/arena.h"
 #include "core/dense/cholesky.h"
 #include "core/dense/dense.h"
+#include "core/dense/indicators.h"
 #include "tests/support/harness.h"
 #include "tests/support/random_matrix.h"
 
@@ -91,6 +92,78 @@ START_TEST(cpu_products_match_plain_loops)
     check_products(VFL_DEVICE_CPU, 1);
 }
 
+/* Each row of x must be the sum of its marks' effects, to the last bit. */
+static void check_indicators(const vfl_matrix *x, vfl_arena *arena)
+{
+    const vfl_matrix *marks = &x->indicators->marks;
+    const size_t columns = vfl_matrix_columns(x);
+    double *cells = VFL_NEW(arena, double, (x->rows * columns));
+    double *sums = VFL_NEW(arena, double, (x->rows * columns));
+    vfl_dense *dense = NULL;
+    size_t wrong = 0;
+
+    vfl_matrix_expand(x, cells, 0, x->rows);
+    for (size_t mark = 0; mark <= columns; mark++)
+        for (size_t at = marks->start[mark]; at < marks->start[mark + 1]; at++)
+            for (size_t j = 0; j < columns; j++)
+                sums[j * x->rows + marks->row[at]] += x->indicators->effects[mark * columns + j];
+    for (size_t at = 0; at < x->rows * columns; at++)
+        wrong += sums[at] != cells[at];
+    ck_assert_uint_eq(wrong, 0);
+    OK(vfl_dense_open(&dense, VFL_CPU, x, &test_err));
+    check_gram(dense, arena, x, cells, NULL);
+    check_gram(dense, arena, x, cells, normals(arena, x->rows));
+    vfl_dense_close(dense);
+}
+
+/* The second case has rows that are not used. Three runs of bins leave a row three marks, and the
+ * intercept and the centres two more. */
+START_TEST(bins_are_marks_times_effects)
+{
+    const size_t rows = 4099, columns = 1 + 3 * TEST_BIN_COLUMNS;
+    const uint32_t some[] = {0, 63, 64, 700, 4098};
+    vfl_matrix x = test_binned_matrix(rows, true, columns - 1), mapped, chosen;
+    vfl_arena arena = {0};
+    const double *map = normals(&arena, columns * columns);
+    double *used = VFL_NEW(&arena, double, rows), *row = VFL_NEW(&arena, double, columns);
+
+    for (size_t i = 0; i < rows; i++)
+        used[i] = _i == 0 || i % 3 > 0;
+    vfl_matrix_keep_rows(&x, used);
+    vfl_matrix_quantise(&x);
+    ck_assert(vfl_indicators_find(&x) && x.indicators != NULL);
+    ck_assert_uint_le(x.indicators->marks.start[columns + 1], 5 * rows);
+    check_indicators(&x, &arena);
+    ck_assert(vfl_indicators_map(&mapped, &x, map));
+    check_indicators(&mapped, &arena);
+    for (size_t i = 0; i < rows; i += 97) {
+        vfl_matrix_expand(&x, row, i, 1);
+        for (size_t k = 0; k < columns; k++) {
+            double sum = 0;
+            for (size_t j = 0; j < columns; j++)
+                sum += row[j] * map[j * columns + k];
+            ck_assert_double_eq_tol(mapped.dense[k * rows + i], sum, 3 * VFL_MARK);
+        }
+    }
+    ck_assert(vfl_indicators_select(&chosen, &mapped, some, VFL_COUNT(some)));
+    check_indicators(&chosen, &arena);
+    vfl_matrix_free(&chosen);
+    vfl_matrix_free(&mapped);
+    vfl_matrix_free(&x);
+    vfl_arena_free(&arena);
+}
+END_TEST
+
+START_TEST(one_other_value_leaves_no_indicators)
+{
+    vfl_matrix x = test_binned_matrix(4099, true, (size_t)3 * TEST_BIN_COLUMNS);
+
+    *(_i ? &x.dense[4098] : &x.value[x.start[7] - 1]) += VFL_MARK;
+    ck_assert(vfl_indicators_find(&x) && x.indicators == NULL);
+    vfl_matrix_free(&x);
+}
+END_TEST
+
 START_TEST(gpu_products_match_plain_loops)
 {
     check_products(VFL_DEVICE_GPU, 100);
@@ -166,6 +239,8 @@ START_TEST(cholesky_factors_and_inverts_the_independent_columns)
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, cpu_products_match_plain_loops);
+    tcase_add_loop_test(tests, bins_are_marks_times_effects, 0, 2);
+    tcase_add_loop_test(tests, one_other_value_leaves_no_indicators, 0, 2);
     tcase_add_test(tests, gpu_products_match_plain_loops);
     tcase_add_test(tests, streamed_gpu_products_match_plain_loops);
     tcase_add_loop_test(tests, cholesky_factors_and_inverts_the_independent_columns, 0, 5);

@@ -1,6 +1,7 @@
 #include "fl/mpc/arbiter/masked_columns.h"
 
 #include "core/paillier/fixed_point.h"
+#include "fl/mpc/layout.h"
 
 #include <math.h>
 #include <openssl/evp.h>
@@ -27,6 +28,9 @@ bool vfl_masked_columns_pay(const vfl_design *design, size_t host)
 {
     const size_t columns = design->blocks[host].columns;
 
+    if (design->blocks[host].marked && design->layout != NULL &&
+        columns >= design->layout->least_packed)
+        return false;
     return !design->party->job->two_party && columns > 0 && columns <= MOST_COLUMNS &&
            columns * design->rows <= MOST_CELLS;
 }

@@ -7,6 +7,9 @@
  * other raises those to its columns, and the share to the products of its columns. The sums come
  * back under masks that are uniform mod n, and each cuts its shares out of its own numbers.
  *
+ * A party whose columns have indicators finds its own block as in marked_block.h. That rounds no
+ * product, so the share's lane has room for twice a column's fractional bits.
+ *
  * If V is the identity, each party works out its own block, and only the guest sends its rows. */
 #include "fl/mpc/two_party/two_party.h"
 
@@ -14,6 +17,7 @@
 #include "core/paillier/fixed_point.h"
 #include "fl/mpc/keys.h"
 #include "fl/mpc/layout.h"
+#include "fl/mpc/two_party/marked_block.h"
 
 #include <string.h>
 
@@ -41,16 +45,13 @@ typedef struct {
     size_t size, words;             /* of the matrix, and of a plaintext */
     unsigned share_bits, lane_bits; /* the second is under DROPPED_BITS + 128 */
     size_t lanes;                   /* in a plaintext */
+    size_t step;                    /* the rows in a message */
     vfl_span chunk;                 /* of the rows */
     vfl_u128 *entries;              /* the lower triangle has our shares so far */
     uint64_t *plain, *wire, *sums, *part, *kept;
     size_t kept_rows;
+    vfl_marked_block marked; /* if it has indicators */
 } hessian;
-
-static size_t triangle(size_t columns)
-{
-    return columns * (columns + 1) / 2;
-}
 
 /* The ciphertexts that go back to a side: its rows by each of the other's columns, and then its
  * shares by each product of two of those. */
@@ -91,6 +92,12 @@ static void write_products(const void *context, vfl_i128 *out, size_t pair)
         out[i] = vfl_to_fixed(first[i] * second[i], VFL_FEATURE_BITS);
 }
 
+/* Where a lane after the first starts in its plaintext. */
+static size_t lane_start(const hessian *h, size_t lane)
+{
+    return VFL_FEATURE_BITS + lane % h->lanes * h->lane_bits;
+}
+
 static vfl_u128 *entry_at(const hessian *h, size_t row, size_t column)
 {
     return h->entries + vfl_max(row, column) * h->size + vfl_min(row, column);
@@ -100,7 +107,7 @@ static vfl_u128 *entry_at(const hessian *h, size_t row, size_t column)
 static void add_own_block(const hessian *h)
 {
 #pragma omp parallel for if (h->chunk.count > PARALLEL)
-    for (size_t pair = 0; pair < triangle(h->own.columns); pair++) {
+    for (size_t pair = 0; pair < vfl_triangle(h->own.columns); pair++) {
         size_t j = 0, k = 0;
         vfl_u128 high = 0;
         vfl_i128 low = 0;
@@ -131,7 +138,7 @@ static vfl_status send_rows(const hessian *h, vfl_error *err)
             const vfl_i128 product = vfl_share_times(
                 share, (uint64_t)vfl_to_fixed(fabs(cell), VFL_FEATURE_BITS), VFL_FEATURE_BITS);
             vfl_plain_add(row + lane / h->lanes * h->words, h->words, cell < 0 ? -product : product,
-                          lane % h->lanes * h->lane_bits);
+                          lane_start(h, lane));
         }
     }
     VFL_TRY(vfl_crypt_encrypt(h->own.crypt, h->wire, h->plain, h->words, count, err));
@@ -147,6 +154,41 @@ static vfl_status add_sums(const hessian *h, uint64_t *sums, const uint64_t *bas
                               h->chunk.count, width, sets, scalars, h, err));
     return h->chunk.first == 0 ? VFL_OK
                                : vfl_crypt_add(h->other.crypt, sums, h->part, sets * width, err);
+}
+
+/* Add our shares to the other's, which are kept, and those to the marks' sums. */
+static vfl_status add_marked_rows(hessian *h, vfl_error *err)
+{
+    const size_t wide = 2 * h->words;
+    vfl_i128 *shares = (vfl_i128 *)h->plain;
+
+    for (size_t first = 0; first < h->chunk.count; first += h->step) {
+        const size_t count = vfl_min(h->step, h->chunk.count - first);
+        for (size_t i = 0; i < count; i++)
+            shares[i] = share_of(h, first + i);
+        VFL_TRY(vfl_crypt_encrypt(h->other.crypt, h->wire, h->plain, 2, count, err));
+        VFL_TRY(vfl_crypt_add(h->other.crypt, h->kept + first * wide, h->wire, count, err));
+    }
+    return vfl_marked_block_add(
+        &h->marked, h->kept, (vfl_span){h->task->rows.span.first + h->chunk.first, h->chunk.count},
+        err);
+}
+
+/* Where the sums for the pairs of our columns start. */
+static uint64_t *pair_sums(const hessian *h)
+{
+    return h->sums + h->own.columns * h->other.width * 2 * h->words;
+}
+
+/* Leave those sums with twice VFL_FEATURE_BITS. */
+static vfl_status finish_pairs(const hessian *h, vfl_error *err)
+{
+    if (h->marked.indicators != NULL)
+        return vfl_marked_block_finish(pair_sums(h), &h->marked, err);
+    for (size_t pair = 0; pair < h->own.pairs; pair++)
+        h->plain[pair] = UINT64_C(1) << VFL_FEATURE_BITS;
+    return vfl_crypt_multiply(h->other.crypt, pair_sums(h), h->plain, VFL_FEATURE_BITS + 1,
+                              h->own.pairs, err);
 }
 
 /* The pairs of columns are many, and are cheaper over many rows. So the ciphertexts that have the
@@ -170,8 +212,9 @@ static vfl_status raise_rows(hessian *h, vfl_error *err)
         return VFL_OK;
     h->chunk = (vfl_span){end - h->kept_rows, h->kept_rows};
     h->kept_rows = 0;
-    return add_sums(h, h->sums + h->own.columns * width * wide, h->kept, 1, h->own.pairs,
-                    write_products, err);
+    if (h->marked.indicators != NULL)
+        return add_marked_rows(h, err);
+    return add_sums(h, pair_sums(h), h->kept, 1, h->own.pairs, write_products, err);
 }
 
 /* Add the lanes of h->plain to the entries, as the sender of the rows, or take them off. */
@@ -184,11 +227,11 @@ static void cut_lanes(const hessian *h, const side *sender, const side *raiser)
         for (size_t lane = 1; lane <= sender->columns; lane++)
             *entry_at(h, raiser->first + j, sender->first + lane - 1) +=
                 sign * vfl_plain_bits(plain + lane / h->lanes * h->words, h->words,
-                                      lane % h->lanes * h->lane_bits + DROPPED_BITS);
+                                      lane_start(h, lane) + DROPPED_BITS);
     for (size_t j = 0; j < raiser->columns && raiser->pairs > 0; j++)
         for (size_t k = 0; k <= j; k++, plain += h->words)
             *entry_at(h, raiser->first + j, raiser->first + k) +=
-                sign * vfl_plain_bits(plain, h->words, DROPPED_BITS);
+                sign * vfl_plain_bits(plain, h->words, VFL_FEATURE_BITS + DROPPED_BITS);
 }
 
 static vfl_status split_sums(const hessian *h, vfl_error *err)
@@ -218,7 +261,7 @@ static vfl_status split_sums(const hessian *h, vfl_error *err)
 static vfl_status share_entries(hessian *h, vfl_arena *arena, vfl_error *err)
 {
     const size_t rows = h->task->rows.span.count, widest = vfl_max(h->own.width, h->other.width);
-    const size_t step = vfl_min(rows, vfl_max(1, CHUNK_CIPHERTEXTS / widest));
+    const size_t step = h->step = vfl_min(rows, vfl_max(1, CHUNK_CIPHERTEXTS / widest));
     const size_t sums = vfl_max(sum_count(&h->own, &h->other), sum_count(&h->other, &h->own));
 
     h->plain = VFL_NEW(arena, uint64_t, (vfl_max(step * widest, sums) * h->words));
@@ -228,17 +271,22 @@ static vfl_status share_entries(hessian *h, vfl_arena *arena, vfl_error *err)
         VFL_NEW(arena, uint64_t, (h->own.pairs > 0 ? vfl_min(rows, KEPT_ROWS) * 2 * h->words : 0));
     h->part = VFL_NEW(arena, uint64_t, (sums * 2 * h->words));
     VFL_TRY(vfl_arena_check(arena, err));
+    if (h->own.pairs > 0 && h->task->indicators != NULL)
+        VFL_TRY(vfl_marked_block_open(&h->marked, arena, h->other.crypt, h->task->indicators, err));
     /* Each party's next chunk travels while it raises the other's last. */
     for (size_t first = 0; first < rows + step; first += step) {
         h->chunk = (vfl_span){first, vfl_min(step, rows - vfl_min(first, rows))};
         if (first < rows && sum_count(&h->own, &h->other) > 0)
             VFL_TRY(send_rows(h, err));
-        add_own_block(h);
+        if (h->marked.indicators == NULL)
+            add_own_block(h);
         if (first == 0 || sum_count(&h->other, &h->own) == 0)
             continue;
         h->chunk = (vfl_span){first - step, vfl_min(step, rows - (first - step))};
         VFL_TRY(raise_rows(h, err));
     }
+    if (h->own.pairs > 0)
+        VFL_TRY(finish_pairs(h, err));
     return split_sums(h, err);
 }
 
@@ -260,13 +308,13 @@ vfl_status vfl_two_party_hessian(vfl_shared_matrix *out, const vfl_hessian_task 
 
     h.lane_bits =
         (unsigned)vfl_min(h.share_bits + VFL_FEATURE_BITS + row_bits + 4, DROPPED_BITS + 128);
-    h.lanes = (party->job->key_bits - SPARE_BITS) / h.lane_bits;
+    h.lanes = (party->job->key_bits - SPARE_BITS - 2 * VFL_FEATURE_BITS) / h.lane_bits;
     for (size_t owner = VFL_GUEST; owner <= VFL_FIRST_HOST; owner++) {
         side *s = owner == party->self ? &h.own : &h.other;
         s->first = vfl_columns_before(design, owner);
         s->columns = design->blocks[owner].columns;
         s->width = task->weighted || owner == VFL_GUEST ? vfl_ceil_div(s->columns + 1, h.lanes) : 0;
-        s->pairs = task->weighted ? triangle(s->columns) : 0;
+        s->pairs = task->weighted ? vfl_triangle(s->columns) : 0;
         VFL_TRY(vfl_key_of(&s->crypt, party, owner, 0, err));
     }
     out->fraction_bits = ENTRY_BITS;

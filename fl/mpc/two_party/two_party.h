@@ -40,6 +40,12 @@ VFL_MUST_USE vfl_status vfl_two_party_newton_step(double *out, const vfl_shared_
                                                   vfl_party *party, const double *gradient,
                                                   vfl_error *err);
 
+/* The entries of a lower triangle. */
+static inline size_t vfl_triangle(size_t size)
+{
+    return size * (size + 1) / 2;
+}
+
 /* The row and the column of entry number `index` of a lower triangle. */
 static inline void vfl_triangle_place(size_t *row, size_t *column, size_t index)
 {
