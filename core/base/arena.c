@@ -1,10 +1,15 @@
 #include "core/base/arena.h"
 
+#include "core/base/basics.h"
+#include "core/base/huge_pages.h"
+
 #include <sodium.h>
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#define WIPED_AT_ONCE ((size_t)4 << 20) /* bytes, by one thread */
 
 struct vfl_arena_block {
     struct vfl_arena_block *next;
@@ -22,6 +27,7 @@ void *vfl_arena_alloc(vfl_arena *arena, size_t count, size_t size)
         arena->failed = true;
         return NULL;
     }
+    vfl_prefer_huge_pages(block->data, count * size);
     block->next = arena->blocks;
     block->bytes = count * size;
     arena->blocks = block;
@@ -45,12 +51,23 @@ char *vfl_arena_printf(vfl_arena *arena, const char *format, ...)
     return text;
 }
 
+static void wipe(char *data, size_t bytes)
+{
+    if (bytes <= 4 * WIPED_AT_ONCE) {
+        sodium_memzero(data, bytes);
+        return;
+    }
+#pragma omp parallel for
+    for (size_t at = 0; at < bytes; at += WIPED_AT_ONCE)
+        sodium_memzero(data + at, vfl_min(WIPED_AT_ONCE, bytes - at));
+}
+
 void vfl_arena_free(vfl_arena *arena)
 {
     while (arena->blocks != NULL) {
         struct vfl_arena_block *block = arena->blocks;
         arena->blocks = block->next;
-        sodium_memzero(block->data, block->bytes);
+        wipe((char *)block->data, block->bytes);
         free(block);
     }
     arena->failed = false;

@@ -1,3 +1,4 @@
+/* Advice to the kernel on large arrays. */
 #ifndef VFL_BASE_HUGE_PAGES_H
 #define VFL_BASE_HUGE_PAGES_H
 

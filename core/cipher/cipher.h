@@ -118,6 +118,10 @@ struct vfl_cipher_ops {
     vfl_status (*comb_product)(vfl_cipher *cipher, uint64_t *wire, const uint64_t *exponents,
                                size_t count, vfl_error *err);
 
+    /* Begin to make about `count` full randomisers ahead, unless some are left. It is NULL where
+     * that would keep the caller waiting. */
+    vfl_status (*stock)(vfl_cipher *cipher, size_t count, vfl_error *err);
+
     /* Operations may return before the device has done them. Only benchmarks need to wait. */
     vfl_status (*wait)(vfl_cipher *cipher, vfl_error *err);
 };

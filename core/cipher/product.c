@@ -5,6 +5,7 @@
 
 #include "core/base/arena.h"
 #include "core/base/basics.h"
+#include "core/base/span.h"
 #include "core/paillier/number.h"
 
 #include <math.h>
@@ -77,40 +78,63 @@ static vfl_status add_dense(vfl_product *product, vfl_exponents *parts, vfl_aren
     return bad == SIZE_MAX ? VFL_OK : too_large(bad, err);
 }
 
-static vfl_status add_sparse(vfl_product *product, vfl_exponents *parts, vfl_arena *scratch,
-                             const vfl_matrix *x, size_t k, size_t first, size_t count,
-                             vfl_error *err)
+/* A sparse column's positive values and then its negative ones, which take the place of its stored
+ * ones in `values` and `rows`. False if one is too large. */
+static bool split_by_sign(vfl_exponents out[2], uint64_t *values, uint32_t *rows,
+                          const vfl_matrix *x, vfl_span stored, size_t first)
 {
-    const size_t j = x->dense_columns + k;
-    const size_t begin = vfl_matrix_seek(x, k, first);
-    const size_t end = vfl_matrix_seek(x, k, first + count);
-    uint64_t *values = VFL_NEW(scratch, uint64_t, end - begin);
-    uint32_t *rows = VFL_NEW(scratch, uint32_t, end - begin);
+    bool fits = true;
 
-    VFL_TRY(vfl_arena_check(scratch, err));
-    bool fits = to_integer(&product->offset[j], -x->centre[k]);
-    for (int sign = 1; sign >= -1; sign -= 2) {
+    for (size_t side = 0; side < 2; side++) {
         size_t kept = 0;
 
-        for (size_t at = begin; at < end; at++) {
+        for (size_t at = stored.first; at < stored.first + stored.count; at++) {
             int64_t value;
 
-            fits &= to_integer(&value, sign * x->value[at]);
+            fits &= to_integer(&value, side == 0 ? x->value[at] : -x->value[at]);
             if (value > 0) {
                 values[kept] = (uint64_t)value;
                 rows[kept++] = (uint32_t)(x->row[at] - first);
             }
         }
-        if (sign > 0) {
-            parts[j] = (vfl_exponents){kept, values, rows};
-        } else if (kept > 0) {
-            product->negative_part[j] = product->parts;
-            parts[product->parts++] = (vfl_exponents){kept, values, rows};
-        }
+        out[side] = (vfl_exponents){kept, values, rows};
         values += kept;
         rows += kept;
     }
-    return fits ? VFL_OK : too_large(j, err);
+    return fits;
+}
+
+static vfl_status add_sparse(vfl_product *product, vfl_exponents *parts, vfl_arena *scratch,
+                             const vfl_matrix *x, size_t first, size_t count, vfl_error *err)
+{
+    const size_t columns = x->sparse_columns;
+    vfl_span *stored = VFL_NEW(scratch, vfl_span, columns);
+    size_t *before = VFL_NEW(scratch, size_t, columns + 1), bad = SIZE_MAX;
+    vfl_exponents *sides = VFL_NEW(scratch, vfl_exponents, 2 * columns);
+
+    VFL_TRY(vfl_arena_check(scratch, err));
+    for (size_t k = 0; k < columns; k++) {
+        stored[k].first = vfl_matrix_seek(x, k, first);
+        stored[k].count = vfl_matrix_seek(x, k, first + count) - stored[k].first;
+        before[k + 1] = before[k] + stored[k].count;
+    }
+    uint64_t *values = VFL_NEW(scratch, uint64_t, before[columns]);
+    uint32_t *rows = VFL_NEW(scratch, uint32_t, before[columns]);
+    VFL_TRY(vfl_arena_check(scratch, err));
+#pragma omp parallel for schedule(guided) reduction(min : bad) if (before[columns] > 100000)
+    for (size_t k = 0; k < columns; k++)
+        if (!split_by_sign(sides + 2 * k, values + before[k], rows + before[k], x, stored[k],
+                           first) ||
+            !to_integer(&product->offset[x->dense_columns + k], -x->centre[k]))
+            bad = vfl_min(bad, x->dense_columns + k);
+    for (size_t k = 0; k < columns; k++) {
+        parts[x->dense_columns + k] = sides[2 * k];
+        if (sides[2 * k + 1].count > 0) {
+            product->negative_part[x->dense_columns + k] = product->parts;
+            parts[product->parts++] = sides[2 * k + 1];
+        }
+    }
+    return bad == SIZE_MAX ? VFL_OK : too_large(bad, err);
 }
 
 static vfl_status build(vfl_product *product, vfl_arena *scratch, const vfl_matrix *x, size_t first,
@@ -129,8 +153,7 @@ static vfl_status build(vfl_product *product, vfl_arena *scratch, const vfl_matr
     VFL_TRY(vfl_arena_check(scratch, err));
 
     VFL_TRY(add_dense(product, parts, scratch, x, first, count, err));
-    for (size_t k = 0; k < x->sparse_columns; k++)
-        VFL_TRY(add_sparse(product, parts, scratch, x, k, first, count, err));
+    VFL_TRY(add_sparse(product, parts, scratch, x, first, count, err));
     product->offset_bits = 1;
     for (size_t j = 0; j < columns; j++) {
         product->magnitude[j] = (uint64_t)llabs(product->offset[j]);

@@ -1,6 +1,7 @@
 #include "core/dense/matrix.h"
 
 #include "core/base/basics.h"
+#include "core/base/huge_pages.h"
 #include "core/dense/indicators.h"
 
 #include <math.h>
@@ -187,6 +188,7 @@ bool vfl_matrix_fold(vfl_matrix *out, const vfl_matrix *x, size_t first, size_t 
                         .centre = malloc((sparse + 1) * sizeof *out->centre)};
     if (out->dense == NULL || out->start == NULL || out->centre == NULL)
         return false;
+    vfl_prefer_huge_pages(out->dense, rows * out->dense_columns * sizeof *out->dense);
 #pragma omp parallel for if (count > 10000)
     for (size_t j = 0; j < x->dense_columns; j++)
         memcpy(out->dense + j * parts * rows, x->dense + j * x->rows + first,

@@ -1,5 +1,6 @@
 #include "fl/mpc/design.h"
 
+#include "core/base/huge_pages.h"
 #include "core/dense/blas.h"
 #include "core/dense/dense.h"
 #include "core/dense/indicators.h"
@@ -105,6 +106,7 @@ vfl_status vfl_matrix_in_basis(vfl_matrix *out, const vfl_matrix *x, const doubl
 
     *out = (vfl_matrix){.rows = x->rows, .dense_columns = size};
     out->dense = malloc((size * x->rows + 1) * sizeof *out->dense);
+    vfl_prefer_huge_pages(out->dense, size * x->rows * sizeof *out->dense);
     vfl_status status = axes != NULL && out->dense != NULL ? vfl_dense_open(&dense, VFL_CPU, x, err)
                                                            : vfl_no_memory(err);
     if (status == VFL_OK && size > 0) {

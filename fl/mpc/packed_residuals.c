@@ -25,6 +25,7 @@
 #define CHUNKS_WANTED 4
 #define LOOKAHEAD 3 /* chunks that a party sends before it waits for the first of the others' */
 #define TYPICAL_PASSES 10
+#define STOCKED_PASSES 4
 #define NOISE_BITS 27 /* which hide the carries from the lanes that are not wanted */
 #define PARALLEL 256  /* ciphertexts */
 
@@ -133,6 +134,11 @@ static vfl_status open_layout(vfl_layout *layout, vfl_error *err)
     VFL_TRY(vfl_crypt_cipher(&self->cipher, self->keys[party->self], err));
     VFL_TRY(self->cipher->ops->vector_new(self->cipher, &self->mine, self->room, err));
     VFL_TRY(self->cipher->ops->vector_new(self->cipher, &self->theirs, self->room, err));
+    /* Sorting the columns leaves a GPU idle, and a lone host's scores will need full randomisers.
+     */
+    if (party->job->two_party && party->self != VFL_GUEST && design->slot == VFL_TRAINING &&
+        self->cipher->ops->stock != NULL)
+        VFL_TRY(self->cipher->ops->stock(self->cipher, STOCKED_PASSES * lanes.plaintexts, err));
     for (uint32_t batch = 0; batch < design->batches && design->blocks[party->self].columns > 0;
          batch++) {
         vfl_product *prepared = NULL;

@@ -283,6 +283,8 @@ int vfl_launch(const vfl_command *command, vfl_names arguments)
     } else {
         sigaction(SIGINT, &action, NULL);
         sigaction(SIGTERM, &action, NULL);
+        if (job != NULL && job->one_party && command->warm_up != NULL)
+            command->warm_up(job);
     }
     for (;;) {
         const char *speaker = "vfl";

@@ -13,6 +13,8 @@ typedef struct {
     vfl_status (*run)(const vfl_job *job, vfl_net *net, vfl_notes *notes, void *context,
                       vfl_error *err);
     void *context;
+    /* NULL, or what a party that is started apart may begin while it meets the others. */
+    void (*warm_up)(const vfl_job *job);
     bool quiet;          /* print no notes */
     const char *speaker; /* of the notes, in place of the rank's name; or NULL */
     /* What a guest tells a standing party: the run that it scores with; or else a function that

@@ -50,6 +50,12 @@ static bool expects_gpu(const vfl_job *job, const char *path)
            vfl_gpu_pays_for_training((size_t)file.st_size / BYTES_A_CELL / 16, 32, job->key_bits);
 }
 
+void vfl_attempt_warm_up(const vfl_job *job)
+{
+    if (expects_gpu(job, job->parties[job->party].data))
+        vfl_device_start_early(0);
+}
+
 /* Reading, making a key and starting CUDA all take a while, so they start together. */
 static vfl_status start_early(vfl_attempt *attempt, vfl_error *err)
 {

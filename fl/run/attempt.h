@@ -25,6 +25,9 @@ VFL_MUST_USE vfl_status vfl_attempt_open(vfl_attempt *out, const vfl_job *job, v
                                          vfl_notes *notes, vfl_error *err);
 void vfl_attempt_close(vfl_attempt *attempt);
 
+/* For a party that is started apart: start its GPU, if it is likely to use one. */
+void vfl_attempt_warm_up(const vfl_job *job);
+
 /* Read our file, and agree on the run's id and on any checkpoint. It chooses the device. */
 VFL_MUST_USE vfl_status vfl_attempt_begin(vfl_attempt *attempt, vfl_error *err);
 

@@ -94,7 +94,8 @@ static void name_runs(vfl_call_runs *out, const vfl_job *job)
         vfl_run_in(out->warm_start, job->train.warm_start, guest);
 }
 
-const vfl_command vfl_train = {.name = "train", .run = play, .name_runs = name_runs};
+const vfl_command vfl_train = {
+    .name = "train", .run = play, .warm_up = vfl_attempt_warm_up, .name_runs = name_runs};
 
 int vfl_command_train(vfl_names arguments)
 {

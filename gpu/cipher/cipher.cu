@@ -39,7 +39,7 @@
 //
 // Randomisers are ChaCha20's output, made on the card under a key that the system's generator
 // gives afresh for every batch. One r^n takes as long as a few thousand, so they are made that
-// many at a time, and each is wiped when it is used.
+// many at a time, or more while the card would be idle, and each is wiped when it is used.
 //
 // The parties may share a card. A party's table takes at most an eighth of the memory that is free
 // when it starts, and its product a quarter; longer vectors and matrices go through in blocks.
@@ -289,6 +289,13 @@ class Cipher : public vfl_cipher
         return wire_.download(wire, count * wide(), err);
     }
 
+    vfl_status stock(size_t count, vfl_error *err)
+    {
+        const size_t most = memory_share_ / 4 / ring_->slot_bytes();
+
+        return randomiser_->stock(vfl_min(count, most), err);
+    }
+
     vfl_status wait(vfl_error *err)
     {
         VFL_CUDA(cudaStreamSynchronize(nullptr));
@@ -421,6 +428,7 @@ constexpr vfl_cipher_ops back_end(const char *name, decltype(vfl_cipher_ops::sup
     ops.powers_finish = call<&Cipher::powers_finish>;
     ops.comb_start = call<&Cipher::comb_start>;
     ops.comb_product = call<&Cipher::comb_product>;
+    ops.stock = call<&Cipher::stock>;
     ops.wait = call<&Cipher::wait>;
     return ops;
 }

@@ -31,7 +31,9 @@ vfl_status Prepared::add_tile(const Schedule &schedule, size_t block, vfl_error 
     tile.block = block;
     tile.round_ends = schedule.round_ends;
     slots_ = vfl_max(slots_, schedule.slots);
-    VFL_TRY(tile.sources.upload(schedule.sources.get(), schedule.source_count, err));
+    VFL_TRY(tile.sources.reserve(schedule.source_count, err));
+    VFL_TRY(upload_fast(tile.sources.get(), schedule.sources.get(),
+                        schedule.source_count * sizeof(uint32_t), err));
     return tile.runs.upload(schedule.runs.data(), schedule.runs.size(), err);
 }
 

@@ -110,12 +110,14 @@ vfl_status Randomiser::apply_table(Slots numbers, size_t count, vfl_error *err)
 }
 
 // A whole wave takes no longer than one number, so that many are made at once.
-vfl_status Randomiser::restock(size_t wanted, vfl_error *err)
+vfl_status Randomiser::stock(size_t wanted, vfl_error *err)
 {
     const size_t wave = key_->bits >= SMALLEST_REAL_KEY ? ring_.wave() : 1;
     const size_t count = vfl_ceil_div(wanted, wave) * wave;
     Slots powers;
 
+    if (stocked_ > 0 || count == 0)
+        return VFL_OK;
     if (n_.get() == nullptr)
         VFL_TRY(upload_integers(n_, {mpz_class(key_->n)}, key_->words, err));
     VFL_TRY(ring_.reserve(powers, stock_, count, err));
@@ -129,8 +131,7 @@ vfl_status Randomiser::restock(size_t wanted, vfl_error *err)
 vfl_status Randomiser::apply_full(Slots numbers, size_t count, vfl_error *err)
 {
     while (count > 0) {
-        if (stocked_ == 0)
-            VFL_TRY(restock(count, err));
+        VFL_TRY(stock(count, err));
 
         const size_t taken = vfl_min(count, stocked_);
         stocked_ -= taken;

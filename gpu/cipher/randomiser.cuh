@@ -30,13 +30,15 @@ class Randomiser
     vfl_status apply_table(Slots numbers, size_t count, vfl_error *err); // h^a
     vfl_status apply_full(Slots numbers, size_t count, vfl_error *err);  // r^n
 
+    // Make at least that many r^n, if none is left.
+    vfl_status stock(size_t wanted, vfl_error *err);
+
   private:
     Exponents short_exponents() const;
     unsigned choose_width(size_t uses, size_t bytes) const;
     vfl_status read_squares(Slots out, size_t count, vfl_error *err);
     vfl_status draw(size_t words, vfl_error *err);
     vfl_status draw_units(size_t count, vfl_error *err);
-    vfl_status restock(size_t wanted, vfl_error *err);
 
     const vfl_public_key *key_;
     Ring &ring_;

@@ -4,6 +4,10 @@
 #include <numeric>
 #include <omp.h>
 
+extern "C" {
+#include "core/base/huge_pages.h"
+}
+
 namespace vfl
 {
 namespace
@@ -12,6 +16,7 @@ namespace
 // Long runs keep their product in registers; short ones keep a small problem from waiting on a few.
 constexpr size_t LONGEST_RUN = 32, SHORTEST_LIMIT = 4;
 constexpr unsigned WIDEST_WINDOW = 16;
+constexpr size_t BATCH_CELLS = 1 << 24; // whose circuits are built before any is put in a group
 [[maybe_unused]] constexpr size_t THREADED_CELLS = 1 << 16; // only pragmas use it
 
 // A slot, and how many rounds pass before it holds its value.
@@ -60,7 +65,9 @@ class Circuit
 
         first_work_ = uint32_t(layout.first_work());
         longest_ = longest;
-        const Node factors[] = {power_product(terms_of(column, layout, block)), Node{total}};
+        const std::vector<Term> terms = terms_of(column, layout, block);
+        sources.reserve(4 * terms.size()); // usually enough, and what is not used is never touched
+        const Node factors[] = {power_product(terms), Node{total}};
         add_run(factors, block.first_row == 0 ? 1 : 2, total);
     }
 
@@ -175,8 +182,9 @@ class Circuit
     {
         Step step{{uint32_t(sources.size()), uint32_t(count), target}, 0};
 
+        sources.resize(sources.size() + count);
         for (size_t i = 0; i < count; i++) {
-            sources.push_back(nodes[i].slot);
+            sources[step.run.first + i] = nodes[i].slot;
             step.round = std::max(step.round, nodes[i].ready);
         }
         steps.push_back(step);
@@ -214,6 +222,7 @@ class Group
         schedule.slots = first_work_ + work_slots_;
         schedule.source_count = source_count_;
         schedule.sources.reset(new uint32_t[source_count_]);
+        vfl_prefer_huge_pages(schedule.sources.get(), source_count_ * sizeof(uint32_t));
 #pragma omp parallel for if (source_count_ >= THREADED_CELLS)
         for (size_t m = 0; m < members_.size(); m++) {
             const Member &member = members_[m];
@@ -290,17 +299,25 @@ std::vector<Circuit> build_circuits(const vfl_exponents *columns, size_t first, 
     return circuits;
 }
 
+// How many of these columns to take at once: at least one for each thread.
+size_t batch_size(const vfl_exponents *columns, size_t most, Block block)
+{
+    size_t count = 0;
+
+    for (size_t cells = 0; count < most && cells < BATCH_CELLS; count++)
+        cells += vfl_min(columns[count].count, block.rows);
+    return vfl_min(most, vfl_max(count, size_t(omp_get_max_threads())));
+}
+
 } // namespace
 
 vfl_status schedule_block(const vfl_exponents *columns, Layout layout, Block block,
                           const std::function<vfl_status(const Schedule &)> &take)
 {
-    const size_t at_once = size_t(omp_get_max_threads());
     Group group(layout);
 
-    for (size_t first = 0; first < layout.columns; first += at_once) {
-        const size_t count = vfl_min(at_once, layout.columns - first);
-
+    for (size_t first = 0, count = 0; first < layout.columns; first += count) {
+        count = batch_size(columns + first, layout.columns - first, block);
         for (Circuit &circuit : build_circuits(columns, first, count, layout, block)) {
             if (!group.has_room(circuit, block.work_slots)) {
                 VFL_TRY(take(group.merge()));

@@ -77,6 +77,8 @@ static void no_full_randomiser_comes_twice(subject *s)
 
     for (size_t done = 0, count = 1; done < total; done += count) {
         count = vfl_min(3 * count, total - done);
+        if (s->cipher->ops->stock != NULL)
+            DO(s, stock, total / 2);
         DO(s, encrypt, vector, zeros, 1, count, VFL_FULL);
         DO(s, to_wire, wire + done * s->width, vector, count);
     }

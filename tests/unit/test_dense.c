@@ -2,6 +2,7 @@
 #include "core/dense/cholesky.h"
 #include "core/dense/dense.h"
 #include "core/dense/indicators.h"
+#include "core/dense/wide_product.h"
 #include "tests/support/harness.h"
 #include "tests/support/random_matrix.h"
 
@@ -164,6 +165,37 @@ START_TEST(one_other_value_leaves_no_indicators)
 }
 END_TEST
 
+static vfl_u128 *wide_numbers(vfl_arena *arena, size_t count)
+{
+    vfl_u128 *numbers = VFL_NEW(arena, vfl_u128, count);
+
+    for (size_t at = 0; at < count; at++)
+        numbers[at] = at % 7 == 0 ? ~(vfl_u128)0 : (vfl_u128)test_random() << 64 | test_random();
+    return numbers;
+}
+
+START_TEST(wide_products_wrap_as_plain_loops_do)
+{
+    const vfl_device *device = test_device(_i ? VFL_DEVICE_GPU : VFL_DEVICE_CPU);
+    const size_t rows = 301, left = 37, right = 70;
+    vfl_arena arena = {0};
+
+    if (device == NULL)
+        return;
+    const vfl_wide_factors f = {rows, left, right, wide_numbers(&arena, rows * left),
+                                wide_numbers(&arena, rows * right)};
+    vfl_u128 *sums = wide_numbers(&arena, left * right),
+             *expected = wide_numbers(&arena, left * right);
+    memcpy(expected, sums, left * right * sizeof *sums);
+    for (size_t at = 0; at < left * right; at++)
+        for (size_t i = 0; i < rows; i++)
+            expected[at] += f.left[at / right * rows + i] * f.right[at % right * rows + i];
+    OK(vfl_add_wide_product(sums, device, f, &test_err));
+    ck_assert_mem_eq(sums, expected, left * right * sizeof *sums);
+    vfl_arena_free(&arena);
+}
+END_TEST
+
 START_TEST(gpu_products_match_plain_loops)
 {
     check_products(VFL_DEVICE_GPU, 100);
@@ -239,6 +271,7 @@ START_TEST(cholesky_factors_and_inverts_the_independent_columns)
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, cpu_products_match_plain_loops);
+    tcase_add_loop_test(tests, wide_products_wrap_as_plain_loops_do, 0, 2);
     tcase_add_loop_test(tests, bins_are_marks_times_effects, 0, 2);
     tcase_add_loop_test(tests, one_other_value_leaves_no_indicators, 0, 2);
     tcase_add_test(tests, gpu_products_match_plain_loops);

@@ -5,12 +5,14 @@
  * sum is the party's share. For a constant V, U + S and its correction are enough. */
 #include "fl/mpc/arbiter/arbiter.h"
 
+#include "core/dense/wide_product.h"
+
 #include <assert.h>
 #include <math.h>
 #include <string.h>
 
 #define CHUNK_VALUES ((size_t)1 << 18)
-#define BLOCK_ROWS 256 /* whose columns stay in the cache */
+#define LEAST_CHUNK_ROWS 256
 
 /* Matrices are column after column, for one chunk of rows. */
 typedef struct {
@@ -23,22 +25,11 @@ typedef struct {
 } exchange;
 
 /* Rows [first_row, ...) of the sums gain a'b, where a has `count` columns and b has them all. */
-static void add_products(const exchange *x, size_t first_row, const vfl_u128 *a, size_t count,
-                         const vfl_u128 *b)
+static vfl_status add_products(const exchange *x, size_t first_row, const vfl_u128 *a, size_t count,
+                               const vfl_u128 *b, vfl_error *err)
 {
-#pragma omp parallel
-    for (size_t start = 0; start < x->rows; start += BLOCK_ROWS) {
-        const size_t end = vfl_min(start + BLOCK_ROWS, x->rows);
-#pragma omp for schedule(static) nowait
-        for (size_t at = 0; at < count * x->size; at++) {
-            const vfl_u128 *left = a + at / x->size * x->rows, *right = b + at % x->size * x->rows;
-            vfl_u128 sum = 0;
-#pragma GCC unroll 4
-            for (size_t i = start; i < end; i++)
-                sum += left[i] * right[i];
-            x->sums[first_row * x->size + at] += sum;
-        }
-    }
+    return vfl_add_wide_product(x->sums + first_row * x->size, &x->party->device,
+                                (vfl_wide_factors){x->rows, count, x->size, a, b}, err);
 }
 
 static vfl_status send(const exchange *x, const char *kind, const vfl_u128 *values, size_t columns,
@@ -88,9 +79,8 @@ static vfl_status submit_variances(const exchange *x, vfl_error *err)
         x->v[i] += (vfl_u128)shares[i];
     VFL_TRY(send(x, "masked-variances", x->v, 1, err));
     VFL_TRY(send(x, "masked-products", x->t, x->size, err));
-    add_products(x, 0, x->left, x->size, x->s);
-    add_products(x, x->offset, x->u, x->own, x->mask);
-    return VFL_OK;
+    VFL_TRY(add_products(x, 0, x->left, x->size, x->s, err));
+    return add_products(x, x->offset, x->u, x->own, x->mask, err);
 }
 
 static vfl_status submit(const exchange *x, vfl_error *err)
@@ -111,8 +101,7 @@ static vfl_status submit(const exchange *x, vfl_error *err)
         return submit_variances(x, err);
     for (size_t at = 0; at < values; at++)
         x->left[at] = -(x->left[at] + x->u[at]);
-    add_products(x, x->offset, x->left, x->own, x->s);
-    return VFL_OK;
+    return add_products(x, x->offset, x->left, x->own, x->s, err);
 }
 
 /* The arbiter keeps U + S in `u`, v + r in `r`, and -(T + R) in `left`. */
@@ -140,8 +129,7 @@ static vfl_status combine(const exchange *x, vfl_error *err)
     for (size_t j = 0; j < x->size && x->task->weighted; j++)
         for (size_t i = 0; i < x->rows; i++)
             x->left[j * x->rows + i] += x->r[i] * x->u[j * x->rows + i];
-    add_products(x, 0, x->task->weighted ? x->left : x->u, x->size, x->u);
-    return VFL_OK;
+    return add_products(x, 0, x->task->weighted ? x->left : x->u, x->size, x->u, err);
 }
 
 /* Only the symmetric part of the sums is wanted. This leaves twice that. */
@@ -162,7 +150,7 @@ static vfl_status share_hessian(vfl_shared_matrix *out, const vfl_hessian_task *
     vfl_party *party = task->design->party;
     const size_t size = out->size, rows = task->rows.span.count;
     assert(size > 0);
-    const size_t step = vfl_min(rows, vfl_max(BLOCK_ROWS, CHUNK_VALUES / size));
+    const size_t step = vfl_min(rows, vfl_max(LEAST_CHUNK_ROWS, CHUNK_VALUES / size));
     exchange x = {.task = task,
                   .party = party,
                   .size = size,
@@ -220,14 +208,14 @@ static vfl_status square_chunk(const exchange *x, vfl_cluster_gradients gradient
         x->u[at] += share;
         x->left[at] = -(2 * share) - (party->self == VFL_GUEST ? x->s[at] : 0);
     }
-    add_products(x, 0, vfl_has_data(party) ? x->left : x->s, x->size, x->s);
+    VFL_TRY(add_products(x, 0, vfl_has_data(party) ? x->left : x->s, x->size, x->s, err));
     return vfl_has_data(party) ? send(x, "masked-clusters", x->u, x->size, err) : VFL_OK;
 }
 
 vfl_status vfl_arbiter_square(vfl_shared_matrix *out, vfl_party *party,
                               vfl_cluster_gradients gradients, vfl_error *err)
 {
-    const size_t size = out->size, step = vfl_max(BLOCK_ROWS, CHUNK_VALUES / size);
+    const size_t size = out->size, step = vfl_max(LEAST_CHUNK_ROWS, CHUNK_VALUES / size);
     vfl_arena arena = {0};
     exchange x = {.party = party,
                   .size = size,

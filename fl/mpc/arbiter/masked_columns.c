@@ -1,5 +1,6 @@
 #include "fl/mpc/arbiter/masked_columns.h"
 
+#include "core/base/huge_pages.h"
 #include "core/paillier/fixed_point.h"
 #include "fl/mpc/layout.h"
 
@@ -138,6 +139,7 @@ static vfl_status take_columns(vfl_masked_columns *masked, vfl_error *err)
     masked->cells = malloc((design->rows + extra) * masked->columns * sizeof *masked->cells);
     if (masked->cells == NULL)
         return vfl_no_memory(err);
+    vfl_prefer_huge_pages(masked->cells, design->rows * masked->columns * sizeof *masked->cells);
     VFL_TRY(receive_rows(masked, design->rows, 0, err));
     return receive_rows(masked, extra, design->rows, err);
 }
