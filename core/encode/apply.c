@@ -7,7 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define STRIPE 65536 /* rows that one thread takes from one column */
+#define LINE_COUNTS 8 /* in a line of the cache */
+#define STRIPE 65536  /* rows that one thread takes from one column */
 
 /* What one rule met in the rows. */
 typedef struct {
@@ -160,10 +161,19 @@ static void encode_numbers(encoding *job, bool intercept)
     }
 }
 
+/* Threads walk different rules, so those keep their counts apart in the cache. */
+static size_t *next_of(const encoding *job, size_t feature)
+{
+    const vfl_encoder *encoder = job->encoder;
+
+    return job->next + feature - encoder->number_count +
+           (encoder->sparse ? 0 : LINE_COUNTS * encoder->features[feature].column);
+}
+
 /* The sparse columns are walked twice: to count their entries, and then to store them. */
 static void put(encoding *job, size_t feature, size_t row, double raw)
 {
-    const size_t at = job->next[feature - job->encoder->number_count]++;
+    const size_t at = (*next_of(job, feature))++;
 
     if (job->x->row != NULL) {
         job->x->row[at] = (uint32_t)row;
@@ -237,7 +247,9 @@ static vfl_status encode_sparse(encoding *job, vfl_error *err)
     vfl_matrix *x = job->x;
     size_t *rule_of = VFL_NEW(&job->scratch, size_t, job->table->indices.count);
 
-    job->next = VFL_NEW(&job->scratch, size_t, x->sparse_columns);
+    job->next =
+        VFL_NEW(&job->scratch, size_t,
+                x->sparse_columns + (encoder->sparse ? 0 : LINE_COUNTS * encoder->rule_count));
     x->start = calloc(x->sparse_columns + 1, sizeof *x->start);
     x->centre = calloc(x->sparse_columns + 1, sizeof *x->centre);
     if (job->scratch.failed || x->start == NULL || x->centre == NULL)
@@ -249,14 +261,16 @@ static vfl_status encode_sparse(encoding *job, vfl_error *err)
     walk(job, rule_of);
     for (size_t k = 0; k < x->sparse_columns; k++) {
         const vfl_feature *feature = &encoder->features[encoder->number_count + k];
+        size_t *next = next_of(job, encoder->number_count + k);
         x->centre[k] = feature->mean / feature->scale;
-        x->start[k + 1] = x->start[k] + job->next[k];
-        job->next[k] = x->start[k];
+        x->start[k + 1] = x->start[k] + *next;
+        *next = x->start[k];
     }
     x->row = calloc(x->start[x->sparse_columns] + 1, sizeof *x->row);
     x->value = calloc(x->start[x->sparse_columns] + 1, sizeof *x->value);
     if (x->row == NULL || x->value == NULL)
         return vfl_no_memory(err);
+    vfl_prefer_huge_pages(x->row, x->start[x->sparse_columns] * sizeof *x->row);
     vfl_prefer_huge_pages(x->value, x->start[x->sparse_columns] * sizeof *x->value);
     walk(job, rule_of);
     return VFL_OK;

@@ -155,7 +155,8 @@ static vfl_status share_sigmoid(linking *l, vfl_arena *arena, vfl_error *err)
         .own = l->scores.own,
         .factors = l->scores.factors,
         .values = l->values,
-        .integrals = l->with_integrals ? l->integrals : NULL};
+        .integrals = l->with_integrals ? l->integrals : NULL,
+        .summed = l->request->options & VFL_BEFORE_SUMS && l->request->rate == 1};
     if (vfl_table_link_serves(&task) && l->later != NULL)
         return vfl_table_lookup_begin(l->later, l->party, &task, err);
     if (vfl_table_link_serves(&task)) {

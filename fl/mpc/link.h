@@ -20,7 +20,8 @@ typedef struct {
      * VFL_WITH_INTEGRALS, the integrals of the sigmoid or of e^x over s go to `losses` too. With
      * VFL_ADD, all these are added to what is there. A square can only be a loss.
      * VFL_BEFORE_SUMS promises that vfl_ask_sums comes next, and that `own` and `factors` last
-     * until then. The link may leave its ending to that, which saves a round trip. */
+     * until then. The link may leave its ending to that, which saves a round trip, and may
+     * keep only the sum of the integrals. */
     uint32_t options;
 } vfl_link_task;
 

@@ -20,6 +20,7 @@ typedef struct {
     const double *own, *factors; /* the guest's; `own` may be NULL for zeros */
     vfl_i128 *values;
     vfl_i128 *integrals; /* of the sigmoid; NULL if they are not wanted */
+    bool summed;         /* only the integrals' sum, modulo 2^128, is wanted */
 } vfl_sigmoid_task;
 
 /* Multiply the data parties' integer shares by one party's integers, and divide by 2^shift. The new

@@ -2,7 +2,8 @@
 
 #include "fl/mpc/transfers.h"
 
-#define INTEGRAL_BITS 28 /* whole ones: it is under half of the guest's own score */
+#define INTEGRAL_BITS 28   /* whole ones: it is under half of the guest's own score */
+#define WHOLE_RING_BITS 88 /* with the spare ones, which makes new shares uniform modulo 2^128 */
 
 _Static_assert(VFL_TABLE_SCORE_BITS == VFL_SHARE_BITS, "the table link reads and writes shares");
 
@@ -61,6 +62,19 @@ void vfl_table_lookup_free(vfl_table_lookup *lookup)
     lookup->begun = false;
 }
 
+/* The first row takes the sum of them all, so that only one number passes from the arbiter. */
+static vfl_status share_total(vfl_party *party, vfl_i128 *shares, size_t count, vfl_error *err)
+{
+    vfl_u128 total = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        total += (vfl_u128)shares[i];
+        shares[i] = 0;
+    }
+    shares[0] = (vfl_i128)total;
+    return vfl_to_data_parties(party, shares, 1, WHOLE_RING_BITS, err);
+}
+
 vfl_status vfl_table_link_sigmoid(vfl_party *party, const vfl_sigmoid_task *task, vfl_error *err)
 {
     const unsigned bits = VFL_SHARE_BITS + task->factor_bits;
@@ -76,5 +90,7 @@ vfl_status vfl_table_link_sigmoid(vfl_party *party, const vfl_sigmoid_task *task
     VFL_TRY(vfl_to_data_parties(party, task->values, task->count, bits, err));
     if (task->integrals == NULL)
         return VFL_OK;
+    if (task->summed && !party->job->two_party)
+        return share_total(party, task->integrals, task->count, err);
     return vfl_to_data_parties(party, task->integrals, task->count, bits + INTEGRAL_BITS, err);
 }

@@ -71,22 +71,22 @@ static double *plain_hessian(federation *f, const double *weights, const double 
         for (size_t j = 0; j < own; j++)
             vfl_add_scaled(u, cell(f, row, j), map + j * own, own);
         for (size_t j = 0; j < size; j++)
-            vfl_add_scaled(hessian + j * size, weights[i] * u[j], u, size);
+            vfl_add_scaled(hessian + j * size, (weights != NULL ? weights[i] : 1) * u[j], u, size);
     }
     return hessian;
 }
 
 /* An open host's is compared entry by entry, and a closed one's by Newton's step. */
-static void check_hessian(bool is_closed, uint32_t part, bool on_gpu)
+static void check_hessian(bool is_closed, bool weighted, uint32_t part, bool on_gpu)
 {
     federation *f = start_binned(true, is_closed, on_gpu);
     const size_t size = all_columns(f);
     const vfl_curvature_task task = {
-        .part = part, .weighted = true, .map = is_closed ? f->basis[VFL_GUEST] : NULL};
+        .part = part, .weighted = weighted, .map = is_closed ? f->basis[VFL_GUEST] : NULL};
     double *found = test_numbers(f, size * size), least = 0;
 
     ask_link(f, part, (link_case){.shape = VFL_SHAPE_SLOPE, .precision = (vfl_precision)12});
-    const double *hessian = plain_hessian(f, shared_links(f, false), task.map);
+    const double *hessian = plain_hessian(f, weighted ? shared_links(f, false) : NULL, task.map);
     const double *gradient = normals(f, size, 1), unit = 1 / (double)session_rows(f);
     if (is_closed) {
         OK(vfl_ask_metric(&least, found, f->guest, &task, unit, &test_err));
@@ -103,7 +103,7 @@ static void check_hessian(bool is_closed, uint32_t part, bool on_gpu)
 
 START_TEST(two_parties_hessian_is_that_of_the_cells)
 {
-    check_hessian(_i, _i ? VFL_THE_SAMPLE : 1, false);
+    check_hessian(_i > 0, _i < 2, _i ? VFL_THE_SAMPLE : 1, false);
 }
 END_TEST
 
@@ -113,8 +113,8 @@ START_TEST(a_gpu_does_the_same)
         return;
     for (int k = 0; k < 4; k++)
         check_passes(k % 2, k / 2, true);
-    check_hessian(false, VFL_ALL_ROWS, true);
-    check_hessian(true, VFL_THE_SAMPLE, true);
+    check_hessian(false, true, VFL_ALL_ROWS, true);
+    check_hessian(true, true, VFL_THE_SAMPLE, true);
 }
 END_TEST
 
@@ -122,6 +122,6 @@ void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, use_paillier, NULL);
     tcase_add_loop_test(tests, scores_and_sums_are_those_of_the_cells, 0, 4);
-    tcase_add_loop_test(tests, two_parties_hessian_is_that_of_the_cells, 0, 2);
+    tcase_add_loop_test(tests, two_parties_hessian_is_that_of_the_cells, 0, 3);
     tcase_add_test(tests, a_gpu_does_the_same);
 }

@@ -7,8 +7,8 @@
  * other raises those to its columns, and the share to the products of its columns. The sums come
  * back under masks that are uniform mod n, and each cuts its shares out of its own numbers.
  *
- * A party whose columns have indicators finds its own block as in marked_block.h. That rounds no
- * product, so the share's lane has room for twice a column's fractional bits.
+ * A party whose columns have indicators finds its sums as in marked_sums.h. That rounds no product
+ * of two columns, so the share's lane has room for twice a column's fractional bits.
  *
  * If V is the identity, each party works out its own block, and only the guest sends its rows. */
 #include "fl/mpc/two_party/two_party.h"
@@ -17,7 +17,7 @@
 #include "core/paillier/fixed_point.h"
 #include "fl/mpc/keys.h"
 #include "fl/mpc/layout.h"
-#include "fl/mpc/two_party/marked_block.h"
+#include "fl/mpc/two_party/marked_sums.h"
 
 #include <string.h>
 
@@ -50,7 +50,7 @@ typedef struct {
     vfl_u128 *entries;              /* the lower triangle has our shares so far */
     uint64_t *plain, *wire, *sums, *part, *kept;
     size_t kept_rows;
-    vfl_marked_block marked; /* if it has indicators */
+    vfl_marked_sums marked; /* if our columns have indicators */
 } hessian;
 
 /* The ciphertexts that go back to a side: its rows by each of the other's columns, and then its
@@ -60,9 +60,15 @@ static size_t sum_count(const side *sender, const side *raiser)
     return raiser->columns * sender->width + raiser->pairs;
 }
 
+/* The chunk, among the rows of u. */
+static vfl_span chunk_rows(const hessian *h)
+{
+    return (vfl_span){h->task->rows.span.first + h->chunk.first, h->chunk.count};
+}
+
 static const double *column_of(const hessian *h, size_t j)
 {
-    return h->task->u + j * h->task->rows.x->rows + h->task->rows.span.first + h->chunk.first;
+    return h->task->u + j * h->task->rows.x->rows + chunk_rows(h).first;
 }
 
 static vfl_i128 share_of(const hessian *h, size_t i)
@@ -157,7 +163,7 @@ static vfl_status add_sums(const hessian *h, uint64_t *sums, const uint64_t *bas
 }
 
 /* Add our shares to the other's, which are kept, and those to the marks' sums. */
-static vfl_status add_marked_rows(hessian *h, vfl_error *err)
+static vfl_status add_marked_weights(hessian *h, vfl_error *err)
 {
     const size_t wide = 2 * h->words;
     vfl_i128 *shares = (vfl_i128 *)h->plain;
@@ -169,9 +175,7 @@ static vfl_status add_marked_rows(hessian *h, vfl_error *err)
         VFL_TRY(vfl_crypt_encrypt(h->other.crypt, h->wire, h->plain, 2, count, err));
         VFL_TRY(vfl_crypt_add(h->other.crypt, h->kept + first * wide, h->wire, count, err));
     }
-    return vfl_marked_block_add(
-        &h->marked, h->kept, (vfl_span){h->task->rows.span.first + h->chunk.first, h->chunk.count},
-        err);
+    return vfl_marked_sums_add_weights(&h->marked, h->kept, chunk_rows(h), err);
 }
 
 /* Where the sums for the pairs of our columns start. */
@@ -180,11 +184,13 @@ static uint64_t *pair_sums(const hessian *h)
     return h->sums + h->own.columns * h->other.width * 2 * h->words;
 }
 
-/* Leave those sums with twice VFL_FEATURE_BITS. */
-static vfl_status finish_pairs(const hessian *h, vfl_error *err)
+/* Leave the other's sums in h->sums, those for pairs with twice VFL_FEATURE_BITS. */
+static vfl_status finish_sums(const hessian *h, vfl_error *err)
 {
     if (h->marked.indicators != NULL)
-        return vfl_marked_block_finish(pair_sums(h), &h->marked, err);
+        return vfl_marked_sums_finish(h->sums, &h->marked, err);
+    if (h->own.pairs == 0)
+        return VFL_OK;
     for (size_t pair = 0; pair < h->own.pairs; pair++)
         h->plain[pair] = UINT64_C(1) << VFL_FEATURE_BITS;
     return vfl_crypt_multiply(h->other.crypt, pair_sums(h), h->plain, VFL_FEATURE_BITS + 1,
@@ -200,7 +206,10 @@ static vfl_status raise_rows(hessian *h, vfl_error *err)
 
     VFL_TRY(vfl_net_receive(h->party->net, h->peer, "encrypted-rows", h->wire, rows * width,
                             wide * sizeof *h->wire, err));
-    VFL_TRY(add_sums(h, h->sums, h->wire, width, h->own.columns, write_column, err));
+    if (h->marked.indicators != NULL)
+        VFL_TRY(vfl_marked_sums_add_rows(&h->marked, h->wire, chunk_rows(h), err));
+    else
+        VFL_TRY(add_sums(h, h->sums, h->wire, width, h->own.columns, write_column, err));
     if (h->own.pairs == 0)
         return VFL_OK;
 #pragma omp parallel for if (rows > PARALLEL)
@@ -213,7 +222,7 @@ static vfl_status raise_rows(hessian *h, vfl_error *err)
     h->chunk = (vfl_span){end - h->kept_rows, h->kept_rows};
     h->kept_rows = 0;
     if (h->marked.indicators != NULL)
-        return add_marked_rows(h, err);
+        return add_marked_weights(h, err);
     return add_sums(h, pair_sums(h), h->kept, 1, h->own.pairs, write_products, err);
 }
 
@@ -271,22 +280,22 @@ static vfl_status share_entries(hessian *h, vfl_arena *arena, vfl_error *err)
         VFL_NEW(arena, uint64_t, (h->own.pairs > 0 ? vfl_min(rows, KEPT_ROWS) * 2 * h->words : 0));
     h->part = VFL_NEW(arena, uint64_t, (sums * 2 * h->words));
     VFL_TRY(vfl_arena_check(arena, err));
-    if (h->own.pairs > 0 && h->task->indicators != NULL)
-        VFL_TRY(vfl_marked_block_open(&h->marked, arena, h->other.crypt, h->task->indicators, err));
+    if (h->other.width > 0 && h->task->indicators != NULL)
+        VFL_TRY(vfl_marked_sums_open(&h->marked, arena, h->other.crypt, h->task->indicators,
+                                     h->other.width, err));
     /* Each party's next chunk travels while it raises the other's last. */
     for (size_t first = 0; first < rows + step; first += step) {
         h->chunk = (vfl_span){first, vfl_min(step, rows - vfl_min(first, rows))};
         if (first < rows && sum_count(&h->own, &h->other) > 0)
             VFL_TRY(send_rows(h, err));
-        if (h->marked.indicators == NULL)
+        if (h->marked.indicators == NULL || !h->task->weighted)
             add_own_block(h);
         if (first == 0 || sum_count(&h->other, &h->own) == 0)
             continue;
         h->chunk = (vfl_span){first - step, vfl_min(step, rows - (first - step))};
         VFL_TRY(raise_rows(h, err));
     }
-    if (h->own.pairs > 0)
-        VFL_TRY(finish_pairs(h, err));
+    VFL_TRY(finish_sums(h, err));
     return split_sums(h, err);
 }
 
