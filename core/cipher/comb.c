@@ -12,7 +12,24 @@
 #define LEAST_USES 1024
 #define MOST_BASES 16384
 #define MOST_BITS 48
+#define NARROWEST_DIGIT 4
+#define WIDEST_DIGIT 14
 #define MOST_WORDS ((size_t)1 << 23) /* of exponents at once */
+
+vfl_comb_shape vfl_comb_choose(size_t bases, unsigned bits, size_t uses, size_t most_entries,
+                               size_t entry_cost)
+{
+    vfl_comb_shape best = {0};
+
+    for (unsigned width = NARROWEST_DIGIT; width <= WIDEST_DIGIT; width++) {
+        const unsigned field_bits = bits == 1 ? 1 : (unsigned)vfl_ceil_div(bits, width) * width;
+        const size_t windows = vfl_ceil_div(bases * field_bits, width);
+        const size_t cost = windows * (uses + (entry_cost << width));
+        if (windows << width <= most_entries && (best.width == 0 || cost < best.cost))
+            best = (vfl_comb_shape){width, field_bits, windows, cost};
+    }
+    return best;
+}
 
 /* Write the further base after the others. False if it has no inverse. */
 static bool add_correction(uint64_t *bases, const vfl_comb *comb)

@@ -1,4 +1,4 @@
-/* Many products of powers of the same few ciphertexts, by tables of their powers. It pays on a GPU
+/* Many products of powers of the same few ciphertexts, by tables of their powers. It pays
  * when there are thousands of products. These calls count as uses of the cipher, which has one comb
  * at a time. Addresses depend on the scalars. */
 #ifndef VFL_CIPHER_COMB_H
@@ -41,5 +41,16 @@ static inline size_t vfl_comb_words(const vfl_comb *comb)
 {
     return vfl_ceil_div(comb->bases, 64);
 }
+
+/* For back ends. Exponents of one bit share a digit, and longer ones fill whole digits. */
+typedef struct {
+    unsigned width, field_bits; /* of a digit, and of an exponent; both 0 if no table fits */
+    size_t windows;             /* digits in a product */
+    size_t cost;                /* in products, of the table and all its uses */
+} vfl_comb_shape;
+
+/* The cheapest with at most `most_entries`, each of which costs `entry_cost` products to make. */
+vfl_comb_shape vfl_comb_choose(size_t bases, unsigned bits, size_t uses, size_t most_entries,
+                               size_t entry_cost);
 
 #endif

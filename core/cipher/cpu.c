@@ -48,6 +48,7 @@
 #include "core/base/basics.h"
 #include "core/cipher/back_ends.h"
 #include "core/cipher/buckets.h"
+#include "core/cipher/comb.h"
 #include "core/cipher/decrypt.h"
 #include "core/cipher/pippenger.h"
 #include "core/cipher/randomiser.h"
@@ -55,18 +56,21 @@
 #include "core/cipher/tasks.h"
 
 #include <assert.h>
+#include <math.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    BUCKET_BYTES = 700 * 1000 * 1000
+    BUCKET_BYTES = 700 * 1000 * 1000, /* or for a comb */
+    COMB_ENTRY_COST = 2, /* in products, since its memory is touched for the first time */
 };
 
 typedef struct {
     vfl_cipher base;
     bool decrypts;
-    vfl_fixed_base table; /* with no entries until it is wanted */
+    vfl_power_table table, comb; /* each with no entries until it is wanted */
+    size_t comb_words;           /* of one product's exponents */
     vfl_pippenger product;
     vfl_work powers;
     vfl_ring ring;
@@ -110,6 +114,7 @@ static void close_cipher(vfl_cipher *cipher)
     cpu_cipher *self = (cpu_cipher *)cipher;
 
     free(self->table.entries);
+    free(self->comb.entries);
     vfl_pippenger_free(&self->product);
     vfl_work_free(&self->powers);
     sodium_memzero(&self->secret, sizeof self->secret);
@@ -358,6 +363,57 @@ static vfl_status powers_finish(vfl_cipher *cipher, const vfl_powers *powers, ui
     return vfl_buckets_finish(&self->powers, &self->ring, powers, wire, err);
 }
 
+/* The products that one set of exponents takes by buckets. */
+static double bucket_products(const vfl_cipher *cipher, size_t count, unsigned bits)
+{
+    const double bucket_cost = powers_room(cipher).bucket_cost;
+    double least = INFINITY;
+
+    for (unsigned width = 1; width <= bits; width++)
+        least = fmin(least, (double)vfl_ceil_div(bits, width) *
+                                ((double)count + ldexp(bucket_cost, (int)width)));
+    return least;
+}
+
+static vfl_status comb_start(vfl_cipher *cipher, unsigned *field_bits, const uint64_t *bases,
+                             size_t count, unsigned bits, size_t uses, vfl_error *err)
+{
+    cpu_cipher *self = (cpu_cipher *)cipher;
+    const size_t bytes = vfl_min(BUCKET_BYTES, vfl_spare_memory());
+    const vfl_comb_shape shape = vfl_comb_choose(
+        count, bits, uses, bytes / (self->ring.number_words * sizeof(uint64_t)), COMB_ENTRY_COST);
+
+    free(self->comb.entries);
+    self->comb = (vfl_power_table){shape.width, shape.windows, NULL};
+    self->comb_words = vfl_ceil_div(count * shape.field_bits, 64);
+    *field_bits = 0;
+    if (shape.width == 0 ||
+        (double)shape.cost >= (double)uses * bucket_products(cipher, count, bits))
+        return VFL_OK;
+    *field_bits = shape.field_bits;
+    return vfl_power_table_build(&self->comb, &self->ring, bases, count, shape.field_bits, err);
+}
+
+static void comb_batch(const void *context, size_t first, size_t count)
+{
+    const job *j = context;
+    const cpu_cipher *self = j->self;
+    alignas(64) uint64_t batch[VFL_BATCH_WORDS];
+
+    memcpy(batch, self->ring.one, self->ring.batch_words * sizeof *batch);
+    vfl_power_table_walk_var(&self->comb, &self->ring, batch,
+                             j->integers + first * self->comb_words, self->comb_words, count);
+    vfl_ring_export(&self->ring, (uint64_t *)j->out + first * 2 * self->base.key->words, batch,
+                    count);
+}
+
+static vfl_status comb_product(vfl_cipher *cipher, uint64_t *wire, const uint64_t *exponents,
+                               size_t count, vfl_error *err)
+{
+    (void)err;
+    return run(cipher, comb_batch, VFL_HEAVY, count, (job){.out = wire, .integers = exponents});
+}
+
 #define SHARED_OPERATIONS                                                                          \
     .close = close_cipher, .vector_new = vector_new, .vector_free = vfl_free_host_vector,          \
     .encrypt = encrypt, .rerandomise = rerandomise, .decrypt = decrypt, .add = add,                \
@@ -365,7 +421,7 @@ static vfl_status powers_finish(vfl_cipher *cipher, const vfl_powers *powers, ui
     .prepare = prepare, .prepared_free = prepared_free, .product_feed = product_feed,              \
     .product_finish = product_finish, .powers_room = powers_room, .place = place,                  \
     .powers_start = powers_start, .powers_feed = powers_feed, .powers_finish = powers_finish,      \
-    .wait = vfl_wait_for_nothing
+    .comb_start = comb_start, .comb_product = comb_product, .wait = vfl_wait_for_nothing
 
 static vfl_status open_gmp(vfl_cipher **out, const vfl_public_key *key,
                            const vfl_private_key *secret, size_t encryptions, vfl_error *err)

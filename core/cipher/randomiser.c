@@ -15,26 +15,14 @@
 #include "core/cipher/randomiser.h"
 
 #include "core/base/basics.h"
-#include "core/cipher/tasks.h"
 
 #include <sodium.h>
-#include <string.h>
 
 enum {
-    NARROWEST = 4, /* a window fills two batches at least */
+    NARROWEST = 4,
     WIDEST = 16,
     MOST_BYTES = 1000 * 1000 * 1000,
 };
-
-typedef struct {
-    const vfl_fixed_base *table;
-    const vfl_ring *ring;
-} job;
-
-static uint64_t *entry(const vfl_fixed_base *table, const vfl_ring *ring, size_t window, size_t d)
-{
-    return table->entries + ((window << table->width) + d) * ring->number_words;
-}
 
 static size_t choose_width(const vfl_ring *ring, size_t bits, size_t uses)
 {
@@ -56,84 +44,27 @@ static size_t choose_width(const vfl_ring *ring, size_t bits, size_t uses)
     return best;
 }
 
-/* Entry 1 is there already. The lanes start at consecutive powers of it, and stride on together. */
-static void fill_window(const void *context, size_t window, size_t count)
-{
-    static const uint64_t powers[VFL_MAX_LANES] = {0, 1, 2, 3, 4, 5, 6, 7};
-    const job *j = context;
-    const vfl_ring *ring = j->ring;
-    alignas(64) uint64_t batch[VFL_BATCH_WORDS], stride[VFL_BATCH_WORDS];
-
-    (void)count;
-    vfl_ring_read(ring, stride, entry(j->table, ring, window, 1), 1);
-    memcpy(batch, stride, ring->batch_words * sizeof *batch);
-    vfl_ring_power(ring, batch, powers, 1, 3, ring->lanes);
-    for (size_t power = 1; power < ring->lanes; power *= 2)
-        ring->engine->square(ring, stride, stride);
-    for (size_t d = 0; d >> j->table->width == 0; d += ring->lanes) {
-        vfl_ring_write(ring, entry(j->table, ring, window, d), batch, ring->lanes);
-        ring->engine->multiply(ring, batch, batch, stride, NULL);
-    }
-}
-
-vfl_status vfl_fixed_base_build(vfl_fixed_base *table, const vfl_ring *ring,
+vfl_status vfl_fixed_base_build(vfl_power_table *table, const vfl_ring *ring,
                                 const vfl_public_key *key, size_t uses, vfl_error *err)
 {
     const size_t bits = vfl_ceil_div(key->bits, 2);
-    alignas(64) uint64_t base[VFL_BATCH_WORDS];
     uint64_t h[2 * VFL_MAX_KEY_WORDS];
 
     table->width = choose_width(ring, bits, uses);
     table->windows = vfl_ceil_div(bits, table->width);
-    table->entries = vfl_ring_numbers_new(ring, table->windows << table->width);
-    if (table->entries == NULL)
-        return vfl_no_memory(err);
-
     vfl_number_write(h, 2 * key->words, key->h);
-    vfl_ring_import_var(ring, base, h, 1);
-    for (size_t window = 0; window < table->windows; window++) {
-        vfl_ring_write(ring, entry(table, ring, window, 1), base, 1);
-        for (size_t k = 0; k < table->width; k++)
-            ring->engine->square(ring, base, base);
-    }
-    vfl_run_tasks(fill_window, &(job){table, ring}, table->windows, 1, VFL_HEAVY);
-    return VFL_OK;
+    return vfl_power_table_build(table, ring, h, 1, table->windows * table->width, err);
 }
 
 /* The windows cover half of n's length or a few bits more, and all their bits are random. */
-static size_t exponent_words(const vfl_fixed_base *table)
-{
-    return vfl_ceil_div(table->windows * table->width, 64);
-}
-
-/* Find each lane's entry in a window. */
-static void look_up(const vfl_fixed_base *table, const vfl_ring *ring, vfl_upcoming *entries,
-                    const uint64_t *exponents, size_t window)
-{
-    const size_t words = exponent_words(table);
-
-    for (size_t lane = 0; lane < entries->count; lane++, exponents += words)
-        entries->numbers[lane] =
-            entry(table, ring, window,
-                  vfl_bit_field(exponents, words, window * table->width, table->width));
-}
-
-void vfl_randomise_by_table_var(const vfl_fixed_base *table, const vfl_ring *ring, uint64_t *batch,
+void vfl_randomise_by_table_var(const vfl_power_table *table, const vfl_ring *ring, uint64_t *batch,
                                 size_t count)
 {
-    const size_t words = exponent_words(table);
+    const size_t words = vfl_ceil_div(table->windows * table->width, 64);
     uint64_t exponents[VFL_MAX_LANES * (VFL_MAX_KEY_WORDS / 2 + 1)];
-    alignas(64) uint64_t factor[VFL_BATCH_WORDS];
-    vfl_upcoming entries = {.count = count};
 
     randombytes_buf(exponents, count * words * sizeof *exponents);
-    look_up(table, ring, &entries, exponents, 0);
-    for (size_t next = 1; next <= table->windows; next++) {
-        ring->engine->gather(ring, factor, entries.numbers, count);
-        if (next < table->windows)
-            look_up(table, ring, &entries, exponents, next);
-        ring->engine->multiply(ring, batch, batch, factor, &entries);
-    }
+    vfl_power_table_walk_var(table, ring, batch, exponents, words, count);
 }
 
 void vfl_randomise_fully(const vfl_public_key *key, const vfl_ring *ring, uint64_t *batch,

@@ -10,7 +10,7 @@
 typedef struct {
     vfl_packed_product marks; /* of the first piece alone; its columns are 0 until it is open */
     vfl_sparse_rows sparse;
-    vfl_comb comb; /* which is quicker, where the device has one */
+    vfl_comb comb; /* which is quicker, where it has tables */
     vfl_arena arena;
 } vfl_marked_rows;
 

@@ -1,11 +1,14 @@
 #include "gpu/cipher/comb.cuh"
 
+extern "C" {
+#include "core/cipher/comb.h"
+}
+
 namespace vfl
 {
 namespace
 {
 
-constexpr unsigned WIDEST_DIGIT = 14;
 constexpr size_t MOST_ENTRIES = 1 << 22;
 constexpr size_t ENTRY_COST = 3; // in gathered products, since it must be written too
 
@@ -37,28 +40,16 @@ vfl_status Comb::start(Ring &ring, unsigned *field_bits, const uint64_t *bases, 
                        unsigned bits, size_t uses, size_t bytes, vfl_error *err)
 {
     const size_t most = vfl_min(MOST_ENTRIES, bytes / ring.slot_bytes());
-    // Exponents of one bit share a digit, and longer ones fill whole digits.
-    const auto field_for = [&](unsigned width) {
-        return bits == 1 ? 1 : unsigned(vfl_ceil_div(bits, width)) * width;
-    };
-    const auto windows = [&](unsigned width) {
-        return vfl_ceil_div(count * field_for(width), width);
-    };
-    const auto cost = [&](unsigned width) {
-        return windows(width) * (uses + (ENTRY_COST << width));
-    };
+    const vfl_comb_shape shape = vfl_comb_choose(count, bits, uses, most, ENTRY_COST);
+    const unsigned field = *field_bits = shape.field_bits;
     Slots table, squares;
 
-    *field_bits = width_ = 0;
-    for (unsigned width = 4; width <= WIDEST_DIGIT; width++)
-        if ((windows(width) << width) <= most && (width_ == 0 || cost(width) < cost(width_)))
-            width_ = width;
+    width_ = shape.width;
     if (width_ == 0)
         return VFL_OK;
-    const unsigned field = *field_bits = field_for(width_);
     bits_ = unsigned(count * field);
 
-    VFL_TRY(ring.reserve(table, table_, windows(width_) << width_, err));
+    VFL_TRY(ring.reserve(table, table_, shape.windows << width_, err));
     VFL_TRY(ring.reserve(squares, work_, bits_ + width_, err));
     VFL_TRY(set_to_one(ring, squares.from(bits_), width_, err)); // to fill out the last digit
     VFL_TRY(ring.read(spaced(squares, field), bases, count, err));
@@ -67,7 +58,7 @@ vfl_status Comb::start(Ring &ring, unsigned *field_bits, const uint64_t *bases, 
 
         VFL_TRY(ring.gather(Pairs{spaced(squares.from(bit), field), last, last}, count, err));
     }
-    return grow_table(ring, table, squares, windows(width_), width_, err);
+    return grow_table(ring, table, squares, shape.windows, width_, err);
 }
 
 vfl_status Comb::multiply(Ring &ring, Slots &out, const uint64_t *exponents, size_t count,

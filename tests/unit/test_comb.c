@@ -46,8 +46,8 @@ static void a_comb_gives_the_products_or_says_that_it_cannot(subject *s)
     vfl_comb comb;
 
     OK(vfl_comb_start(&comb, s->cipher, bases, BASES, BITS, SETS, &test_err));
-    ck_assert((comb.field_bits > 0) == s->on_gpu);
-    if (!s->on_gpu)
+    ck_assert((comb.field_bits == 0) == s->is_reference);
+    if (s->is_reference)
         return;
     for (size_t at = 0; at < (size_t)SETS * BASES; at++)
         scalars[at] = at / BASES < VFL_COUNT(edges) ? edges[at / BASES]
@@ -64,6 +64,32 @@ static void a_comb_gives_the_products_or_says_that_it_cannot(subject *s)
     vfl_number_write(bases, s->width, s->key->n);
     FAILS(vfl_comb_start(&comb, s->cipher, bases, BASES, BITS, SETS, &test_err), VFL_EPROTO,
           "factor");
+}
+
+/* The bases do not fill the last digit. */
+static void a_comb_multiplies_the_chosen_bases(subject *s)
+{
+    const size_t count = 10 * BASES + 1;
+    uint64_t *plain = new_words(s, count * s->words), *sums = new_words(s, SETS * s->words);
+    uint64_t *chosen = new_words(s, (size_t)2 * SETS), *wire = new_words(s, SETS * s->width);
+    vfl_comb comb;
+
+    for (size_t k = 0; k < count; k++)
+        plain[k * s->words] = test_random() >> 8;
+    OK(vfl_comb_start_subsets(&comb, s->cipher, oracle_encrypt(s, plain, count), count, SETS,
+                              &test_err));
+    ck_assert((comb.field_bits == 0) == s->is_reference && vfl_comb_words(&comb) == 2);
+    if (s->is_reference)
+        return;
+    for (size_t at = count; at < SETS * count; at++) {
+        const size_t set = at / count, k = at % count;
+        const uint64_t bit = set == 1 || test_random() % 2;
+        chosen[2 * set + k / 64] |= bit << k % 64;
+        sums[set * s->words] += bit * plain[k * s->words];
+    }
+    OK(vfl_comb_multiply_subsets(&comb, wire, chosen, SETS, &test_err));
+    expect_plaintexts(s, "the first", wire, sums, 20);
+    expect_plaintexts(s, "the last", wire + (SETS - 5) * s->width, sums + (SETS - 5) * s->words, 5);
 }
 
 /* A GPU makes full randomisers ahead. Calls of many sizes must never get one twice. */
@@ -94,5 +120,6 @@ static void no_full_randomiser_comes_twice(subject *s)
 void add_tests(TCase *tests)
 {
     CIPHER_TEST(tests, a_comb_gives_the_products_or_says_that_it_cannot, KEY_1024 | KEY_2048);
+    CIPHER_TEST(tests, a_comb_multiplies_the_chosen_bases, KEY_1024 | KEY_2048);
     CIPHER_TEST(tests, no_full_randomiser_comes_twice, KEY_2048);
 }

@@ -7,7 +7,7 @@
 #include "tests/support/exchanges.h"
 #include "tests/support/random_matrix.h"
 
-/* Enough for a tail, and on a GPU for a comb. */
+/* The rows are enough for a tail, and on a GPU for a comb. */
 static federation *start_binned(bool two_party, bool is_closed, bool on_gpu)
 {
     const test_plan plan = {
