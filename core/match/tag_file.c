@@ -137,33 +137,33 @@ static size_t piece_at(const size_t *firsts, size_t pieces, size_t place)
     return piece;
 }
 
-/* The places in each piece are chained through `next`, so that a piece's lines are read once. */
-static vfl_status find_lines(uint32_t *places, uint32_t *next, size_t count, vfl_buffer *lines,
+/* The places are taken piece by piece, so that a piece's lines are read once. `order` is room for a
+ * number for each. */
+static vfl_status find_lines(uint32_t *places, uint32_t *order, size_t count, vfl_buffer *lines,
                              vfl_tag_file *file, size_t k, vfl_error *err)
 {
     const vfl_tag_layout layout = vfl_tag_layout_for(file->head.rows);
     const size_t pieces = (size_t)1 << layout.piece_bits;
     const vfl_piece_place *all = file->head.pieces[k];
-    size_t firsts[VFL_MOST_PIECES] = {0};
-    uint32_t chains[VFL_MOST_PIECES];
+    size_t firsts[VFL_MOST_PIECES] = {0}, next[VFL_MOST_PIECES + 1] = {0};
 
-    memset(chains, 0xff, sizeof chains);
     for (size_t piece = 1; piece < pieces; piece++)
         firsts[piece] = firsts[piece - 1] + all[piece - 1].count;
-    for (uint32_t i = 0; i < count; i++) {
-        uint32_t *chain = &chains[piece_at(firsts, pieces, places[i])];
-        next[i] = *chain;
-        *chain = i;
-    }
-    for (size_t piece = 0; piece < pieces; piece++) {
+    for (size_t i = 0; i < count; i++)
+        next[piece_at(firsts, pieces, places[i]) + 1]++;
+    for (size_t piece = 1; piece < pieces; piece++)
+        next[piece] += next[piece - 1];
+    for (uint32_t i = 0; i < count; i++)
+        order[next[piece_at(firsts, pieces, places[i])]++] = i;
+    for (size_t piece = 0, at = 0; piece < pieces; piece++) {
         const vfl_piece_place *place = &all[piece];
-        if (chains[piece] == UINT32_MAX)
+        if (at == next[piece])
             continue;
         VFL_TRY(read_checked(lines, file, place->count * sizeof *places,
                              place->offset + vfl_piece_bytes(layout, place->count),
                              place->lines_check, err));
-        for (uint32_t i = chains[piece]; i != UINT32_MAX; i = next[i])
-            places[i] = ((const uint32_t *)lines->data)[places[i] - firsts[piece]];
+        for (; at < next[piece]; at++)
+            places[order[at]] = ((const uint32_t *)lines->data)[places[order[at]] - firsts[piece]];
     }
     return VFL_OK;
 }
@@ -171,12 +171,12 @@ static vfl_status find_lines(uint32_t *places, uint32_t *next, size_t count, vfl
 vfl_status vfl_tag_file_find_lines(uint32_t *places, size_t count, vfl_tag_file *file, size_t k,
                                    vfl_error *err)
 {
-    uint32_t *next = calloc(count + 1, sizeof *next);
+    uint32_t *order = calloc(count + 1, sizeof *order);
     vfl_buffer lines = {0};
     const vfl_status status =
-        next != NULL ? find_lines(places, next, count, &lines, file, k, err) : vfl_no_memory(err);
+        order != NULL ? find_lines(places, order, count, &lines, file, k, err) : vfl_no_memory(err);
 
     vfl_buffer_free(&lines);
-    free(next);
+    free(order);
     return status;
 }

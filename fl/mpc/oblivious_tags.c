@@ -6,6 +6,9 @@
 #include <string.h>
 
 /* Points in one message of a host's, so that the guest unblinds some while it makes the next. */
+#define PILE_BITS 8
+#define PILES ((size_t)1 << PILE_BITS)
+#define PARALLEL 50000 /* tags */
 #define POINTS_AT_ONCE ((size_t)1 << 17)
 #define PROGRESS_SECONDS 5.0
 
@@ -79,15 +82,28 @@ static vfl_status unblind(exchange *self, vfl_curve_point *points, size_t count,
     return VFL_OK;
 }
 
+/* They are dealt out by their first byte, and threads sort those piles. */
 static vfl_status sort_tags(exchange *self, vfl_id_tag *sorted, const vfl_curve_point *points,
                             size_t count, vfl_error *err)
 {
     vfl_id_tag *tags = VFL_NEW(&self->arena, vfl_id_tag, count);
+    size_t starts[PILES + 2] = {0};
+    bool ok = true;
 
     VFL_TRY(vfl_arena_check(&self->arena, err));
     for (uint32_t i = 0; i < count; i++)
-        tags[i] = vfl_tag_of(&points[i], i);
-    return vfl_tags_sort(sorted, tags, count, 0) ? VFL_OK : vfl_no_memory(err);
+        starts[(vfl_tag_of(&points[i], i).high >> (64 - PILE_BITS)) + 2]++;
+    for (size_t pile = 2; pile <= PILES; pile++)
+        starts[pile] += starts[pile - 1];
+    for (uint32_t i = 0; i < count; i++) {
+        const vfl_id_tag tag = vfl_tag_of(&points[i], i);
+        tags[starts[(tag.high >> (64 - PILE_BITS)) + 1]++] = tag;
+    }
+#pragma omp parallel for schedule(dynamic) reduction(&& : ok) if (count > PARALLEL)
+    for (size_t pile = 0; pile < PILES; pile++)
+        ok = ok && vfl_tags_sort(sorted + starts[pile], tags + starts[pile],
+                                 starts[pile + 1] - starts[pile], PILE_BITS);
+    return ok ? VFL_OK : vfl_no_memory(err);
 }
 
 static vfl_status search_pieces(exchange *self, vfl_tag_search *search, size_t rows, vfl_error *err)
