@@ -95,6 +95,19 @@ class Jobs(BenchmarkTest):
         for folder in (self.out, self.state, self.folder / "ledger"):
             self.assertFalse(folder.exists(), folder)
 
+    def test_the_layout_follows_the_measured_speed_of_the_link(self):
+        """Held features would save this job some arithmetic, at a cost of over 30 MB. The cost
+        model counts the threads. One pass shows the choice, and is too few to converge."""
+        settings = ["protocol=two_party", "device=cpu", "train.max_passes=1"]
+        command = [VFL, "benchmark", "wide", "--rows=12000", *QUICK]
+        command += [f"--set={setting}" for setting in settings]
+        cases = [([], "features"), (["--link=16Mbit/s,1ms"], "residuals")]
+        for number, (options, layout) in enumerate(cases, 1):
+            done = self.run_command([*command, *options], status=1, OMP_NUM_THREADS="4")
+            self.assertIn("ended with status 3", done.stdout)
+            summary = self.folder / f"kept/wide-{number}/run-1/guest/summary.json"
+            self.assertEqual(json.loads(summary.read_text())["layout"], layout)
+
     def test_a_party_that_fails_stops_the_others(self):
         options = ["small", "--rows=300", "--set=hosts.0.data=absent.csv", *QUICK]
         self.assertRegex(self.vfl("benchmark", *options, status=1).stdout, "FAILED: .* status 2")
