@@ -45,9 +45,15 @@ def coefficients(models: dict[str, Any]) -> list[float]:
 
 
 def log_standard_errors(models: dict[str, Any]) -> list[float]:
-    """The guest's. A difference of logarithms is a relative difference."""
-    errors = (one.get("standard_errors", {}) for one in outcomes(models["guest"]))
-    return [math.log(error) for by_column in errors for error in by_column.values() if error]
+    """Of the guest's coefficients. A difference of logarithms is a relative difference. The
+    intercept's is left out: a blind host keeps its means secret, so the two fits' intercepts are
+    not the same quantity."""
+    return [
+        math.log(error)
+        for one in outcomes(models["guest"])
+        for column, error in one.get("standard_errors", {}).items()
+        if error and column in one["coefficients"]
+    ]
 
 
 def largest_difference(ours: list[float], theirs: list[float]) -> float:
