@@ -6,8 +6,8 @@
  *   and cheap.
  * - A fit ends only on a pass whose noise gives no standardised coefficient a deviation over
  *   2.5e-5.
- * - The loss is one more function in the table. It is measured once, with a deviation of about
- *   1e-6, and after long steps. The other passes' losses follow from their gradients.
+ * - The loss is one more function in the table. It is measured once, with a deviation of 1e-6
+ *   to 3e-6, and after long steps. The other passes' losses follow from their gradients.
  * - If noise misleads the line search, the last point is evaluated again, more precisely.
  *
  * The precise links serve smaller jobs, events rarer than about one in 200, a loss that is nearly
