@@ -1,10 +1,10 @@
 #include "core/dense/indicators.h"
 
+#include "core/base/arena.h"
 #include "core/base/huge_pages.h"
 #include "core/dense/blas.h"
 #include "core/dense/sparse.h"
 
-#include <math.h>
 #include <omp.h>
 #include <stdlib.h>
 #include <string.h>

@@ -8,7 +8,7 @@
 #ifndef VFL_DENSE_INDICATORS_H
 #define VFL_DENSE_INDICATORS_H
 
-#include "core/base/arena.h"
+#include "core/base/error.h"
 #include "core/dense/matrix.h"
 
 /* The value of a mark: 1, once it is in fixed point. */

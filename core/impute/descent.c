@@ -1,7 +1,6 @@
 #include "core/impute/descent.h"
 
 #include "core/base/huge_pages.h"
-#include "core/table/buffer.h"
 
 #include <math.h>
 #include <stdbool.h>

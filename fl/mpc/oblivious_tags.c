@@ -5,10 +5,11 @@
 #include <sodium.h>
 #include <string.h>
 
-/* Points in one message of a host's, so that the guest unblinds some while it makes the next. */
 #define PILE_BITS 8
 #define PILES ((size_t)1 << PILE_BITS)
 #define PARALLEL 50000 /* tags */
+
+/* Points in one message of a host's, so that the guest unblinds some while it makes the next. */
 #define POINTS_AT_ONCE ((size_t)1 << 17)
 #define PROGRESS_SECONDS 5.0
 

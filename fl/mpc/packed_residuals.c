@@ -134,8 +134,7 @@ static vfl_status open_layout(vfl_layout *layout, vfl_error *err)
     VFL_TRY(vfl_crypt_cipher(&self->cipher, self->keys[party->self], err));
     VFL_TRY(self->cipher->ops->vector_new(self->cipher, &self->mine, self->room, err));
     VFL_TRY(self->cipher->ops->vector_new(self->cipher, &self->theirs, self->room, err));
-    /* Sorting the columns leaves a GPU idle, and a lone host's scores will need full randomisers.
-     */
+    /* Sorting the columns leaves a GPU idle, and a lone host's scores need full randomisers. */
     if (party->job->two_party && party->self != VFL_GUEST && design->slot == VFL_TRAINING &&
         self->cipher->ops->stock != NULL)
         VFL_TRY(self->cipher->ops->stock(self->cipher, STOCKED_PASSES * lanes.plaintexts, err));

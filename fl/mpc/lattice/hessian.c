@@ -35,11 +35,6 @@ typedef struct {
     vfl_u128 *asked, *answered; /* our shares of the products with the other's cells, and ours */
 } hessian;
 
-static size_t triangle(size_t columns)
-{
-    return columns * (columns + 1) / 2;
-}
-
 static const double *column_of(const hessian *h, size_t j)
 {
     return h->task->u + j * h->task->rows.x->rows + h->task->rows.span.first + h->slab.first;
@@ -137,7 +132,7 @@ static vfl_status share_cross_block(hessian *h, size_t step, vfl_error *err)
 
 static void set_block(const hessian *h, vfl_span columns, const vfl_u128 *shares)
 {
-    for (size_t pair = 0, j = 0, k = 0; pair < triangle(columns.count); pair++) {
+    for (size_t pair = 0, j = 0, k = 0; pair < vfl_triangle(columns.count); pair++) {
         vfl_triangle_place(&j, &k, pair);
         set_entry(h, columns.first + j, columns.first + k, shares[pair]);
     }
@@ -146,7 +141,7 @@ static void set_block(const hessian *h, vfl_span columns, const vfl_u128 *shares
 static void find_own_block(hessian *h)
 {
     h->slab = (vfl_span){0, h->task->rows.span.count};
-    for (size_t pair = 0, j = 0, k = 0; pair < triangle(h->own.count); pair++) {
+    for (size_t pair = 0, j = 0, k = 0; pair < vfl_triangle(h->own.count); pair++) {
         vfl_triangle_place(&j, &k, pair);
         h->answered[pair] =
             (vfl_u128)vfl_to_fixed(vfl_dot(column_of(h, j), column_of(h, k), h->slab.count),
@@ -157,7 +152,7 @@ static void find_own_block(hessian *h)
 static vfl_status share_own_blocks(hessian *h, vfl_error *err)
 {
     const size_t rows = h->task->rows.span.count, slabs = vfl_ceil_div(rows, VFL_LATTICE_SLAB);
-    const size_t ours = triangle(h->own.count), theirs = triangle(h->other.count);
+    const size_t ours = vfl_triangle(h->own.count), theirs = vfl_triangle(h->other.count);
     const vfl_lattice_matrix matrix = {.write = write_products, .context = h, .added = h->vectors};
 
     memset(h->asked, 0, theirs * sizeof *h->asked);

@@ -76,7 +76,7 @@ static vfl_status open_turned(double *out, const vfl_shared_inverse *inverse, vf
                               vfl_shared_matrix hessian, size_t rows, double unit, vfl_arena *arena,
                               vfl_error *err)
 {
-    const size_t size = hessian.size, count = size * (size + 1) / 2;
+    const size_t size = hessian.size, count = vfl_triangle(size);
     const int dropped = hessian.fraction_bits - MEAN_BITS + ilogb((double)rows);
     const factor rotation = {.inverse = inverse, .owner = HOST};
     vfl_u128 *shares = hessian.entries, *turned = VFL_NEW(arena, vfl_u128, (size * size));

@@ -83,7 +83,7 @@ static vfl_status run_turn(turn *t, const vfl_i128 *shares, vfl_error *err)
     uint64_t *ours = VFL_NEW(rotation->arena, uint64_t, (numbers * words));
     uint64_t *wire = VFL_NEW(rotation->arena, uint64_t, (numbers * words));
 
-    t->count = t->width > 1 ? t->width * (t->width + 1) / 2 : rotation->size;
+    t->count = t->width > 1 ? vfl_triangle(t->width) : rotation->size;
     t->plain = VFL_NEW(rotation->arena, uint64_t, (t->count * words / 2));
     VFL_TRY(vfl_arena_check(rotation->arena, err));
     VFL_TRY(vfl_crypt_encrypt(rotation->crypt, party->self == HOST ? ours : wire,
