@@ -238,13 +238,15 @@ vfl_status vfl_fit_without(vfl_fit_state **out, vfl_fit *fit, const bool *absent
 }
 
 /* Whether the solver's objective, less the penalty, is the loss of the model that it leaves. A
- * close gaussian fit's would lose its digits. */
-static bool solver_knows_losses(const vfl_problem *problem)
+ * close gaussian fit's would lose its digits, and that of a fit cut short may be noisy, or a
+ * sample's. */
+static bool solver_knows_losses(const vfl_fit *fit)
 {
-    const vfl_job *job = vfl_problem_job(problem);
+    const vfl_job *job = vfl_problem_job(&fit->problem);
 
-    return problem->noisy.sums == NULL && job->train.solver != VFL_SOLVER_MINIBATCH &&
-           !job->model.taylor && !job->model.balanced && job->model.family != VFL_GAUSSIAN;
+    return vfl_fit_is_optimal(fit) && fit->problem.noisy.sums == NULL &&
+           job->train.solver != VFL_SOLVER_MINIBATCH && !job->model.taylor &&
+           !job->model.balanced && job->model.family != VFL_GAUSSIAN;
 }
 
 vfl_status vfl_fit_losses(double *out, vfl_fit *fit, vfl_error *err)
@@ -256,7 +258,7 @@ vfl_status vfl_fit_losses(double *out, vfl_fit *fit, vfl_error *err)
         const vfl_fit_state *state = &fit->states[k];
         const vfl_loss_request request = {.rows = &problem->training, .outcome = k, .w = state->w};
         double squares = 0;
-        if (!solver_knows_losses(problem)) {
+        if (!solver_knows_losses(fit)) {
             VFL_TRY(vfl_mean_losses(&out[k], &fit->work, &request, err));
             continue;
         }

@@ -18,6 +18,15 @@ class Families(TrainingTest):
         self.train()
         self.assert_trained()
 
+    def test_a_large_fit_cut_short_reports_its_models_log_loss(self):
+        """Its passes' losses are noisy, and at first those of a sample."""
+        self.federate(synthetic(rows=12288, widths=(1, 1)))
+        for passes in (2, 3):
+            self.train("protocol=two_party", f"train.max_passes={passes}", status=3)
+            pairs = zip(self.scores(self.model()), self.parties[0]["y"], strict=True)
+            loss = statistics.fmean(LOSS["binomial"](z, y) for z, y in pairs)
+            self.assertAlmostEqual(self.summary["metrics"]["log_loss"], loss, delta=2e-6)
+
     def test_the_reference_device_and_a_long_key(self):
         self.federate(synthetic(rows=24, widths=(1, 1)))
         self.train("device=reference")
