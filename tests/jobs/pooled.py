@@ -29,6 +29,11 @@ def sigmoid(z):
     return 0.5 + math.tanh(z / 2) / 2
 
 
+# How far a reported loss may be off. A large logistic fit's has a deviation of up to 2.5e-6
+# (fl/learn/link_noise.c), and is allowed six of them.
+PRECISE_LOSS_ERROR, NOISY_LOSS_ERROR = 3e-6, 1.5e-5
+LEAST_NOISY_ROWS = 8192
+
 MEAN = {"binomial": sigmoid, "gaussian": lambda z: z, "poisson": math.exp}
 LOSS = {
     "binomial": lambda z, y: max(z, 0) - y * z + math.log1p(math.exp(-abs(z))),
@@ -142,6 +147,8 @@ class TrainingTest(JobTest):
         """The saved model is the optimum, and the reported loss is its pooled objective."""
         objective = self.assert_optimal(self.model(), family, **given)
         self.assertTrue(self.summary["converged"])
+        noisy = family == "binomial" and len(self.parties[0]["y"]) >= LEAST_NOISY_ROWS
+        error = NOISY_LOSS_ERROR if noisy else PRECISE_LOSS_ERROR
         self.assertAlmostEqual(
-            self.summary["loss"][-1], objective, delta=3e-6 * max(1, abs(objective))
+            self.summary["loss"][-1], objective, delta=error * max(1, abs(objective))
         )
