@@ -143,6 +143,11 @@ class TrainingTest(JobTest):
             objective += l2 / 2 * w * w + l1 * abs(w)
         return objective
 
+    def log_loss(self):
+        """The saved model's mean log-loss on the parties' rows."""
+        pairs = zip(self.scores(self.model()), self.parties[0]["y"], strict=True)
+        return statistics.fmean(LOSS["binomial"](z, y) for z, y in pairs)
+
     def assert_trained(self, family="binomial", **given):
         """The saved model is the optimum, and the reported loss is its pooled objective."""
         objective = self.assert_optimal(self.model(), family, **given)

@@ -2,9 +2,8 @@
 
 import math
 import random
-import statistics
 
-from pooled import LOSS, TrainingTest, shipped, synthetic, weights_for
+from pooled import TrainingTest, shipped, synthetic, weights_for
 
 
 class Families(TrainingTest):
@@ -23,9 +22,7 @@ class Families(TrainingTest):
         self.federate(synthetic(rows=12288, widths=(1, 1)))
         for passes in (2, 3):
             self.train("protocol=two_party", f"train.max_passes={passes}", status=3)
-            pairs = zip(self.scores(self.model()), self.parties[0]["y"], strict=True)
-            loss = statistics.fmean(LOSS["binomial"](z, y) for z, y in pairs)
-            self.assertAlmostEqual(self.summary["metrics"]["log_loss"], loss, delta=2e-6)
+            self.assertAlmostEqual(self.summary["metrics"]["log_loss"], self.log_loss(), delta=2e-6)
 
     def test_the_reference_device_and_a_long_key(self):
         self.federate(synthetic(rows=24, widths=(1, 1)))
@@ -220,9 +217,8 @@ class Validation(TrainingTest):
         self.train("validation.fraction=0.25")
         kept, held = self.summary["metrics"], self.summary["validation_metrics"]
         self.assertEqual((kept["rows"], held["rows"]), (88, 32))
-        whole = map(LOSS["binomial"], self.scores(self.model()), self.parties[0]["y"])
         mixed = (88 * kept["log_loss"] + 32 * held["log_loss"]) / 120
-        self.assertAlmostEqual(statistics.fmean(whole), mixed, delta=1e-6)
+        self.assertAlmostEqual(self.log_loss(), mixed, delta=1e-6)
 
     def test_validation_files(self):
         self.federate(synthetic())
@@ -232,7 +228,7 @@ class Validation(TrainingTest):
         self.assertIn("same ids", self.train(guest, status=2))
         self.train(guest, host)
         self.parties = later
-        loss = statistics.fmean(map(LOSS["binomial"], self.scores(self.model()), later[0]["y"]))
+        loss = self.log_loss()
         self.assertAlmostEqual(self.summary["validation_metrics"]["log_loss"], loss, delta=1e-6)
 
     def test_a_host_can_refuse_scoring(self):
@@ -240,8 +236,6 @@ class Validation(TrainingTest):
         refusal = "hosts.0.allow_scoring=false"
         for solver in ("adam", "lbfgs"):
             self.train(refusal, f"train.solver={solver}", "train.max_passes=12")
-            losses = map(LOSS["binomial"], self.scores(self.model()), self.parties[0]["y"])
-            metrics = self.summary["metrics"]
-            self.assertAlmostEqual(metrics["log_loss"], statistics.fmean(losses), delta=2e-6)
+            self.assertAlmostEqual(self.summary["metrics"]["log_loss"], self.log_loss(), delta=2e-6)
         done = self.vfl(*self.arguments(refusal, command="predict"), ranks=3, status=2)
         self.assertIn("refuses", done.stderr)
